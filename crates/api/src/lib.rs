@@ -1,0 +1,1 @@
+//! Resource types, keys, names, conditions and selectors.

@@ -1,0 +1,118 @@
+//! What a Work remembers of where it came from, so that the delete gate needs no binding.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Dependency, ObjectId, OnRecreate, Uid, group_of};
+
+/// Written by Flotilla on the Works that it builds. A Work without it was written by a person.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// The template that this is a copy of.
+    pub template: TemplateRef,
+    /// UID of `kube-system` on the API server that held the template.
+    pub api_server_uid: Uid,
+    /// Why the cluster has this copy.
+    pub role: Role,
+    /// The policy that placed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<PolicyRef>,
+    /// What becomes of the copy when its template is deleted and created again.
+    #[serde(default)]
+    pub on_recreate: OnRecreate,
+    /// The replicas in the manifest, for a workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Share>,
+    /// Digest of the overrides and scripts that shaped the manifest.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub rules: String,
+    /// Dependencies that must stay in this cluster, those of a revision still running included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Dependency>,
+    /// State carried over from the cluster that this copy replaced.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub preserved_labels: BTreeMap<String, String>,
+    /// Only try the manifest in a dry run: the copy that it replaces must go first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub standby: bool,
+    /// The copy was taken over from a template that was deleted and created again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    /// Set while the template keeps being deleted and created again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaps: Option<Flaps>,
+}
+
+/// One revision of one incarnation of a template.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateRef {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    pub uid: Uid,
+    pub revision: Revision,
+    /// UID of the CustomResourceDefinition of its kind, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition_uid: Option<Uid>,
+}
+
+impl TemplateRef {
+    pub fn id(&self) -> ObjectId {
+        let group = group_of(&self.api_version);
+        ObjectId::new(group, &self.kind, &self.namespace, &self.name)
+    }
+}
+
+/// The state of a template at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Digest of what its author wrote: no status, server-set metadata or claim markers.
+    pub content: String,
+    /// Its `metadata.generation`; 0 for a kind that has none.
+    #[serde(default)]
+    pub generation: i64,
+}
+
+/// Why a cluster has a copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    #[default]
+    Placed,
+    Required,
+    Namespace,
+}
+
+/// Names a PropagationPolicy or, without a namespace, a ClusterPropagationPolicy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyRef {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+/// One cluster's part of a workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Share {
+    pub replicas: i32,
+    /// The template's replicas when this share was set.
+    pub of: i32,
+}
+
+/// Deletions of one template name, each within five minutes of the last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Flaps {
+    pub count: i32,
+    pub last_at: Time,
+    /// The field manager that created the template last.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub manager: String,
+}

@@ -1,0 +1,137 @@
+//! The delete gate's mark on a Work: why its copy is to go, and how far that has come.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Uid;
+
+/// Stored as JSON in the annotation [`crate::keys::REMOVAL`], which leaves the generation alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub reason: RemovalReason,
+    pub template_uid: Uid,
+    pub since: Timestamp,
+    pub brake: Brake,
+    /// What keeps the gate shut, when that is something for a person to know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// The gate's verdict. Execution acts on nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<Disposal>,
+}
+
+impl Removal {
+    /// Whether only `flotilla deletions confirm`, or undoing the cause, ends the wait.
+    pub fn awaits_confirmation(&self) -> bool {
+        self.approved.is_none()
+            && self.brake != Brake::Confirmed
+            && (self.brake == Brake::Held || self.hold.is_some_and(Hold::is_lifted_by_confirming))
+    }
+}
+
+/// The only reasons for which a copy is let go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RemovalReason {
+    TemplateDeleted,
+    TemplateReplaced,
+    /// The template was deleted with `--cascade=orphan`: the copy is released, never deleted.
+    TemplateOrphaned,
+    ImmutableAfterAdoption,
+    NoLongerPlaced,
+    NoLongerNeeded,
+    BindingDeleted,
+}
+
+impl RemovalReason {
+    /// Indirect reasons follow from something other than a request to delete this very object.
+    pub fn is_indirect(self) -> bool {
+        matches!(self, Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted)
+    }
+
+    /// The reason as it appears in events.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TemplateDeleted => "TemplateDeleted",
+            Self::TemplateReplaced => "TemplateReplaced",
+            Self::TemplateOrphaned => "TemplateOrphaned",
+            Self::ImmutableAfterAdoption => "ImmutableAfterAdoption",
+            Self::NoLongerPlaced => "NoLongerPlaced",
+            Self::NoLongerNeeded => "NoLongerNeeded",
+            Self::BindingDeleted => "BindingDeleted",
+        }
+    }
+}
+
+impl fmt::Display for RemovalReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TemplateDeleted => "its template was deleted",
+            Self::TemplateReplaced => "its template was deleted and created again",
+            Self::TemplateOrphaned => "its template was deleted with --cascade=orphan",
+            Self::ImmutableAfterAdoption => {
+                "its template was created again with another value in an immutable field"
+            }
+            Self::NoLongerPlaced => "the placement no longer has this cluster",
+            Self::NoLongerNeeded => "no workload in this cluster needs it",
+            Self::BindingDeleted => "its binding was deleted and no policy claims its template",
+        })
+    }
+}
+
+/// Where a removal stands with its cluster's brake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Brake {
+    /// The brake has no say: a direct reason, a release, failover, failback or a drain.
+    Exempt,
+    /// Waits for the count of removals in the cluster to settle.
+    Counting,
+    Cleared,
+    Held,
+    /// A person confirmed it, which also lifts the holds that ask for one.
+    Confirmed,
+}
+
+/// What keeps a removal from being approved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hold {
+    /// The object holds data, which no indirect reason deletes.
+    Data,
+    Suspended,
+    /// The template's whole kind left the hub, which proves nothing about this template.
+    KindVanished,
+    /// The Work was restored into another API server, and its template was not.
+    Restored,
+    /// A successor may yet adopt the copy: see the annotation [`crate::keys::HELD_UNTIL`].
+    Successor,
+}
+
+impl Hold {
+    pub fn is_lifted_by_confirming(self) -> bool {
+        self != Self::Successor
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Data => "it holds data",
+            Self::Suspended => "dispatching is suspended",
+            Self::KindVanished => "its whole kind was removed from the hub",
+            Self::Restored => "its Work was restored without its template",
+            Self::Successor => "its template may be created again",
+        })
+    }
+}
+
+/// What execution does with the copy once the Work is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Disposal {
+    Delete,
+    /// Delete, and keep the Work until the copy and its pods are gone.
+    DeleteAndWait,
+    /// Remove Flotilla's markers and leave the copy running.
+    Release,
+}

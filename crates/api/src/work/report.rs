@@ -1,0 +1,30 @@
+//! What execution has seen of a Work's copy, beyond the fields that Karmada reports.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Revision, Uid};
+
+/// Says which template and revision the rest of a Work's status describes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    /// The generation of the Work that this status answers.
+    pub observed_generation: i64,
+    /// The template that the copy in the member was last written from.
+    #[serde(skip_serializing_if = "Uid::is_empty")]
+    pub template_uid: Uid,
+    /// The revision of that template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// The largest share that the copy has been healthy at and still holds; 0 for a healthy
+    /// object without replicas, and absent until it has been healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_replicas: Option<i32>,
+    /// Per manifest, a digest of the fields that Flotilla owned after its last apply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owned_fields: Vec<String>,
+    /// The stamp on a copy that is newer than this Work, until a person accepts the hub's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<String>,
+}

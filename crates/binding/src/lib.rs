@@ -1,0 +1,1 @@
+//! Turns a binding into Works, and holds the delete gate.

@@ -1,0 +1,1 @@
+//! Member health, capacity and taints, and joining a fleet.

@@ -1,0 +1,1 @@
+//! Turns templates and policies into claims and bindings.

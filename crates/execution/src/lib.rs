@@ -1,0 +1,1 @@
+//! Applies Works to members and reports their status.

@@ -1,0 +1,1 @@
+//! Clients, indexed caches, queues, writes, events, leader election and metrics.

@@ -1,0 +1,1 @@
+//! Divides a binding over clusters.

@@ -1,0 +1,1 @@
+//! The real planners, run against a model of the API server.

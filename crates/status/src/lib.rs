@@ -1,0 +1,1 @@
+//! Carries status from Works to bindings and templates.

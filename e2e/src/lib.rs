@@ -1,0 +1,1 @@
+//! Drives the built binary and kubectl against a sandbox.
