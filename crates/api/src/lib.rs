@@ -1,1 +1,50 @@
 //! Resource types, keys, names, conditions and selectors.
+
+mod binding;
+mod claim;
+mod cluster;
+pub mod conditions;
+mod decision;
+mod dependency;
+mod digest;
+mod id;
+pub mod install;
+mod interpreter;
+mod json_annotation;
+pub mod keys;
+pub mod names;
+mod overrides;
+mod policy;
+pub mod quantity;
+mod rebalancer;
+mod revision;
+pub mod selector;
+mod taint;
+mod work;
+
+pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
+
+pub use binding::*;
+pub use claim::Claim;
+pub use cluster::*;
+pub use decision::*;
+pub use dependency::Dependency;
+pub use digest::digest;
+pub use id::{ObjectId, Uid, group_of};
+pub use interpreter::*;
+pub use overrides::*;
+pub use policy::*;
+pub use quantity::ResourceList;
+pub use rebalancer::*;
+pub use selector::{
+    ClusterAffinity, ClusterField, FieldRequirement, FieldSelector, Rank, ResourceSelector,
+    SelectorError, SetOperator,
+};
+pub use taint::*;
+pub use work::*;
+
+/// Lets a field be left out of the JSON when it holds its zero value, as Karmada does.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -48,7 +48,10 @@ pub enum RemovalReason {
 impl RemovalReason {
     /// Indirect reasons follow from something other than a request to delete this very object.
     pub fn is_indirect(self) -> bool {
-        matches!(self, Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted)
+        matches!(
+            self,
+            Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted
+        )
     }
 
     /// The reason as it appears in events.

@@ -1,0 +1,58 @@
+//! What the scheduler and the members report on a binding.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Condition, Time};
+
+/// How scheduling went, and how each copy is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingStatus {
+    /// The generation that the scheduler last saw.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub scheduler_observed_generation: i64,
+    /// The term of clusterAffinities in use.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub scheduler_observing_affinity_name: String,
+    /// When it was last scheduled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_scheduled_time: Option<Time>,
+    /// Scheduled, FullyApplied, and whatever it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// One report for each cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aggregated_status: Vec<AggregatedStatus>,
+    /// What is where, such as "cluster1=1 cluster2=1".
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub summary: String,
+}
+
+/// One cluster's report on its copy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AggregatedStatus {
+    pub cluster_name: String,
+    /// The status of the copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Value>,
+    /// Whether the manifest was applied.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub applied: bool,
+    /// Why it was not.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub applied_message: String,
+    #[serde(default)]
+    pub health: Health,
+}
+
+/// Whether a copy is doing its job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Health {
+    #[default]
+    Unknown,
+    Healthy,
+    Unhealthy,
+}

@@ -1,0 +1,90 @@
+//! Which policy has claimed a template, as recorded in labels and annotations.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use kube::core::ObjectMeta;
+
+use crate::json_annotation::remove;
+use crate::{PolicyRef, ResourceBinding, Uid, keys};
+
+/// One incarnation of a policy. Only a binding's claim is trusted, never a template's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub policy: PolicyRef,
+    pub uid: Uid,
+}
+
+impl Claim {
+    /// Partial markers are no claim. If both kinds of policy left theirs, the namespaced one wins.
+    pub fn read(meta: &ObjectMeta) -> Option<Self> {
+        let get = |map: &Option<BTreeMap<String, String>>, key: &str| {
+            map.as_ref()?
+                .get(key)
+                .filter(|value| !value.is_empty())
+                .cloned()
+        };
+        let claim = |namespace, name_key, id_key| {
+            let policy = PolicyRef {
+                namespace,
+                name: get(&meta.annotations, name_key)?,
+            };
+            Some(Self {
+                policy,
+                uid: Uid(get(&meta.labels, id_key)?),
+            })
+        };
+        get(&meta.annotations, keys::POLICY_NAMESPACE)
+            .and_then(|namespace| claim(namespace, keys::POLICY_NAME, keys::POLICY_ID))
+            .or_else(|| {
+                claim(
+                    String::new(),
+                    keys::CLUSTER_POLICY_NAME,
+                    keys::CLUSTER_POLICY_ID,
+                )
+            })
+    }
+
+    /// Replaces any earlier claim, by either kind of policy.
+    pub fn write(&self, meta: &mut ObjectMeta) {
+        Self::erase(meta);
+        let annotations = meta.annotations.get_or_insert_default();
+        let (name_key, id_key) = if self.policy.namespace.is_empty() {
+            (keys::CLUSTER_POLICY_NAME, keys::CLUSTER_POLICY_ID)
+        } else {
+            annotations.insert(
+                keys::POLICY_NAMESPACE.to_owned(),
+                self.policy.namespace.clone(),
+            );
+            (keys::POLICY_NAME, keys::POLICY_ID)
+        };
+        annotations.insert(name_key.to_owned(), self.policy.name.clone());
+        meta.labels
+            .get_or_insert_default()
+            .insert(id_key.to_owned(), self.uid.to_string());
+    }
+
+    pub fn erase(meta: &mut ObjectMeta) {
+        for key in keys::CLAIM_LABELS {
+            remove(&mut meta.labels, key);
+        }
+        for key in keys::CLAIM_ANNOTATIONS {
+            remove(&mut meta.annotations, key);
+        }
+    }
+}
+
+impl ResourceBinding {
+    pub fn claim(&self) -> Option<Claim> {
+        Claim::read(&self.metadata)
+    }
+}
+
+impl fmt::Display for PolicyRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "ClusterPropagationPolicy {}", self.name),
+            namespace => write!(f, "PropagationPolicy {namespace}/{}", self.name),
+        }
+    }
+}

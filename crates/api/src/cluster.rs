@@ -1,0 +1,161 @@
+//! Cluster: a member of the fleet, and how to reach it.
+
+mod status;
+
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use status::*;
+
+use crate::{Condition, Quantity, SelectorError, Taint, conditions, keys, selector};
+
+/// How to reach a member, and where it is.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "cluster.karmada.io",
+    version = "v1alpha1",
+    kind = "Cluster",
+    status = "ClusterStatus",
+    doc = "A member cluster.",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSpec {
+    /// The UID of the member's kube-system namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// Push: the hub writes to the member. Pull: an agent in the member does.
+    pub sync_mode: SyncMode,
+    /// The URL of the member's API server.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub api_endpoint: String,
+    /// The Secret with the keys token and caBundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// The Secret with a token that may impersonate users.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impersonator_secret_ref: Option<SecretRef>,
+    /// Do not verify the member's certificate.
+    #[serde(
+        rename = "insecureSkipTLSVerification",
+        default,
+        skip_serializing_if = "crate::is_default"
+    )]
+    pub insecure_skip_tls_verification: bool,
+    /// The http, https or socks5 proxy to connect through.
+    #[serde(rename = "proxyURL", default, skip_serializing_if = "String::is_empty")]
+    pub proxy_url: String,
+    /// Headers to send to the proxy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub proxy_header: BTreeMap<String, String>,
+    /// The cloud provider.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub provider: String,
+    /// The region.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub region: String,
+    /// Deprecated: use zones.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub zone: String,
+    /// The zones that the cluster spans.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
+    /// Keep away the workloads that do not tolerate them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    /// Grades of node, by free resources.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_models: Vec<ResourceModel>,
+}
+
+impl Cluster {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn conditions(&self) -> &[Condition] {
+        self.status
+            .as_ref()
+            .map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn record(&self) -> Option<&ClusterRecord> {
+        self.status.as_ref()?.flotilla.as_ref()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        conditions::is_true(self.conditions(), conditions::READY)
+    }
+
+    /// `spec.zones`, or else the deprecated `spec.zone`.
+    pub fn zones(&self) -> &[String] {
+        if self.spec.zones.is_empty() && !self.spec.zone.is_empty() {
+            std::slice::from_ref(&self.spec.zone)
+        } else {
+            &self.spec.zones
+        }
+    }
+
+    /// Whether the member has reported this kind at this very version.
+    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
+        self.status
+            .iter()
+            .flat_map(|status| &status.api_enablements)
+            .filter(|api| api.group_version == api_version)
+            .flat_map(|api| &api.resources)
+            .any(|resource| resource.kind == kind)
+    }
+
+    /// Whether templates of a namespace with these labels may be placed here.
+    pub fn admits_namespace(
+        &self,
+        namespace_labels: &BTreeMap<String, String>,
+    ) -> Result<bool, SelectorError> {
+        match self.annotations().get(keys::NAMESPACES) {
+            Some(text) => selector::matches(&selector::parse(text)?, namespace_labels),
+            None => Ok(true),
+        }
+    }
+}
+
+/// Who writes to a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum SyncMode {
+    #[default]
+    Push,
+    Pull,
+}
+
+/// Names a Secret on the hub.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretRef {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// One grade of node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceModel {
+    /// Higher grades have more free resources.
+    pub grade: u32,
+    /// The free resources of a node of this grade.
+    pub ranges: Vec<ResourceRange>,
+}
+
+/// A range of one resource.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceRange {
+    /// The resource, such as cpu.
+    pub name: String,
+    /// The lower bound, included.
+    pub min: Quantity,
+    /// The upper bound, excluded.
+    pub max: Quantity,
+}

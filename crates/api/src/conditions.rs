@@ -1,0 +1,119 @@
+//! The condition types that Karmada defines, and how a list of conditions is read and written.
+
+use jiff::Timestamp;
+
+use crate::{Condition, Time};
+
+/// On a Cluster, a policy or an interpreter customization.
+pub const READY: &str = "Ready";
+/// On a Cluster.
+pub const COMPLETE_API_ENABLEMENTS: &str = "CompleteAPIEnablements";
+/// On a binding.
+pub const SCHEDULED: &str = "Scheduled";
+/// On a binding.
+pub const FULLY_APPLIED: &str = "FullyApplied";
+/// On a Work.
+pub const APPLIED: &str = "Applied";
+/// On a Work.
+pub const DISPATCHING: &str = "Dispatching";
+
+/// Longer messages are cut, since they quote text from members and scripts.
+pub const MAX_MESSAGE_BYTES: usize = 2048;
+
+pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    find(conditions, type_).is_some_and(|condition| condition.status == "True")
+}
+
+/// Not the opposite of [`is_true`]: a condition may also be absent or `Unknown`.
+pub fn is_false(conditions: &[Condition], type_: &str) -> bool {
+    find(conditions, type_).is_some_and(|condition| condition.status == "False")
+}
+
+/// Adds or updates a condition. Its transition time moves only when its status does.
+pub fn set(
+    conditions: &mut Vec<Condition>,
+    type_: &str,
+    status: bool,
+    reason: &str,
+    message: impl AsRef<str>,
+    observed_generation: Option<i64>,
+    now: Timestamp,
+) {
+    let status = if status { "True" } else { "False" };
+    put(
+        conditions,
+        build(
+            type_,
+            status,
+            reason,
+            message.as_ref(),
+            observed_generation,
+            now,
+        ),
+    );
+}
+
+/// Like [`set`], with the status `Unknown`.
+pub fn set_unknown(
+    conditions: &mut Vec<Condition>,
+    type_: &str,
+    reason: &str,
+    message: impl AsRef<str>,
+    observed_generation: Option<i64>,
+    now: Timestamp,
+) {
+    put(
+        conditions,
+        build(
+            type_,
+            "Unknown",
+            reason,
+            message.as_ref(),
+            observed_generation,
+            now,
+        ),
+    );
+}
+
+pub fn remove(conditions: &mut Vec<Condition>, type_: &str) {
+    conditions.retain(|condition| condition.type_ != type_);
+}
+
+/// A moment as the API stores it. A finer one would differ from itself once read back.
+pub fn whole_seconds(moment: Timestamp) -> Time {
+    Time(Timestamp::from_second(moment.as_second()).unwrap_or(moment))
+}
+
+fn build(
+    type_: &str,
+    status: &str,
+    reason: &str,
+    message: &str,
+    observed_generation: Option<i64>,
+    now: Timestamp,
+) -> Condition {
+    Condition {
+        type_: type_.to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
+        observed_generation,
+        last_transition_time: whole_seconds(now),
+    }
+}
+
+fn put(conditions: &mut Vec<Condition>, mut new: Condition) {
+    match conditions.iter_mut().find(|old| old.type_ == new.type_) {
+        Some(old) => {
+            if old.status == new.status {
+                new.last_transition_time = old.last_transition_time.clone();
+            }
+            *old = new;
+        }
+        None => conditions.push(new),
+    }
+}

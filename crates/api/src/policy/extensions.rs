@@ -1,0 +1,192 @@
+//! The settings under `spec.flotilla`, which Karmada does not have.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ClusterAffinity;
+
+const DEFAULT_FAILBACK_SECONDS: i32 = 300;
+const DEFAULT_PROGRESS_DEADLINE_SECONDS: i32 = 600;
+
+/// Settings that Karmada does not have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Extensions {
+    /// When no cluster fits any more: Hold (the default) keeps what runs.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub on_no_fit: OnNoFit,
+    /// When the template is deleted and created again: Replace (the default) or Adopt the copies.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub on_recreate: OnRecreate,
+    /// The order of a move between clusters. The default depends on the kind.
+    #[serde(rename = "move", default, skip_serializing_if = "Option::is_none")]
+    pub move_kind: Option<Move>,
+    /// Whether to return to a recovered cluster. Automatic if unset, but Never for a workload that mounts a claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failback: Option<Failback>,
+    /// How long a cluster must be Ready again before failback; 300 if unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failback_after_seconds: Option<i32>,
+    /// When a copy is changed in its member: Repair (the default) or Report.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub drift: Drift,
+    /// JSON pointers to fields that the member may own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore_fields: Vec<String>,
+    /// Bounds on the share of each cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replica_limits: Vec<ReplicaLimit>,
+    /// Sends a change to the clusters in stages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+impl Extensions {
+    /// What a policy without the block gets.
+    pub const DEFAULT: &'static Self = &Self {
+        on_no_fit: OnNoFit::Hold,
+        on_recreate: OnRecreate::Replace,
+        move_kind: None,
+        failback: None,
+        failback_after_seconds: None,
+        drift: Drift::Repair,
+        ignore_fields: Vec::new(),
+        replica_limits: Vec::new(),
+        rollout: None,
+    };
+
+    /// In seconds.
+    pub fn failback_after(&self) -> i32 {
+        self.failback_after_seconds
+            .unwrap_or(DEFAULT_FAILBACK_SECONDS)
+    }
+
+    /// The settings in use that are accepted and have no effect, for the policy's status to name.
+    pub fn not_acted_on(&self) -> Vec<&'static str> {
+        let settings = [
+            ("rollout", self.rollout.is_some()),
+            ("replicaLimits", !self.replica_limits.is_empty()),
+            ("ignoreFields", !self.ignore_fields.is_empty()),
+            ("drift: Report", self.drift == Drift::Report),
+        ];
+        settings
+            .into_iter()
+            .filter_map(|(name, set)| set.then_some(name))
+            .collect()
+    }
+}
+
+/// What becomes of running copies when no cluster fits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OnNoFit {
+    #[default]
+    Hold,
+    Remove,
+}
+
+/// What becomes of copies whose template is deleted and created again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OnRecreate {
+    #[default]
+    Replace,
+    Adopt,
+}
+
+/// The order in which the old copy goes and the new one comes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Move {
+    #[default]
+    MakeBeforeBreak,
+    BreakBeforeMake,
+    Immediate,
+}
+
+/// Whether a workload returns to a cluster that has recovered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Failback {
+    #[default]
+    Automatic,
+    Never,
+}
+
+/// What is done about a change made in a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Drift {
+    #[default]
+    Repair,
+    Report,
+}
+
+/// Bounds the share of each of some clusters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaLimit {
+    /// The clusters that the bounds apply to; all if unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_cluster: Option<ClusterAffinity>,
+    /// The fewest replicas in each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min: Option<i32>,
+    /// The most replicas in each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max: Option<i32>,
+}
+
+/// Sends a change to the clusters in stages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// The stages in order. Clusters in none form a last one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
+    /// How long a stage may take to become healthy; 600 if unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress_deadline_seconds: Option<i32>,
+    /// When the deadline passes: Halt (the default) or Rollback.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub on_failure: OnFailure,
+}
+
+impl Rollout {
+    /// In seconds.
+    pub fn progress_deadline(&self) -> i32 {
+        self.progress_deadline_seconds
+            .unwrap_or(DEFAULT_PROGRESS_DEADLINE_SECONDS)
+    }
+}
+
+/// Clusters that get a change together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    /// Unique among the stages.
+    pub name: String,
+    /// The clusters of this stage; all that remain if unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_cluster: Option<ClusterAffinity>,
+    /// The most clusters updating at once; unlimited if unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_concurrent: Option<i32>,
+    /// How long its clusters must be healthy before the next stage.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub soak_seconds: i32,
+    /// Automatic (the default), or Manual to wait for a person.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub approval: Approval,
+}
+
+/// What lets a stage begin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    #[default]
+    Automatic,
+    Manual,
+}
+
+/// What follows a failed stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Halt,
+    Rollback,
+}

@@ -1,0 +1,123 @@
+//! Work: the manifests that one cluster is to run, and their status there.
+
+mod origin;
+mod removal;
+mod report;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use origin::*;
+pub use removal::*;
+pub use report::*;
+
+use crate::{Condition, Health, json_annotation, keys, names};
+
+/// What to apply, and how.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "work.karmada.io",
+    version = "v1alpha1",
+    kind = "Work",
+    namespaced,
+    shortname = "wk",
+    category = "karmada-io",
+    status = "WorkStatus",
+    doc = "Manifests for the cluster whose execution namespace holds this object.",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkSpec {
+    /// What to apply.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub workload: Workload,
+    /// Write nothing to the member.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub suspend_dispatching: bool,
+    /// Leave the objects running when this Work is deleted.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub preserve_resources_on_deletion: bool,
+    /// Where the manifest came from. Absent on a Work that a person wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flotilla: Option<Origin>,
+}
+
+impl Work {
+    pub fn origin(&self) -> Option<&Origin> {
+        self.spec.flotilla.as_ref()
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.status.as_ref()?.flotilla.as_ref()
+    }
+
+    pub fn removal(&self) -> Option<Removal> {
+        json_annotation::read(&self.metadata, keys::REMOVAL)
+    }
+
+    pub fn set_removal(&mut self, removal: Option<&Removal>) {
+        json_annotation::write(&mut self.metadata, keys::REMOVAL, removal);
+    }
+
+    /// `None` for a Work outside any execution namespace.
+    pub fn cluster(&self) -> Option<&str> {
+        names::cluster_of(self.metadata.namespace.as_deref()?)
+    }
+}
+
+/// The objects of a Work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    /// Complete Kubernetes objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<Value>,
+}
+
+/// How the manifests are doing in the member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkStatus {
+    /// Applied, Dispatching, and whatever it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// One report for each manifest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifest_statuses: Vec<ManifestStatus>,
+    /// The template and revision that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flotilla: Option<Report>,
+}
+
+/// The state of one object in the member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestStatus {
+    /// The object.
+    pub identifier: ManifestIdentifier,
+    /// Its status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Value>,
+    #[serde(default)]
+    pub health: Health,
+}
+
+/// Names the object of one manifest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestIdentifier {
+    /// Its index in spec.workload.manifests.
+    pub ordinal: i64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    /// The plural of its kind; may be empty.
+    pub resource: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
