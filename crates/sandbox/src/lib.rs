@@ -1,1 +1,28 @@
-//! A local fleet of real API servers.
+//! A hub and members on this machine, as real Kubernetes control planes over simulated nodes.
+
+mod cluster;
+mod directory;
+mod error;
+mod etcd;
+mod files;
+mod flags;
+mod nodes;
+mod options;
+mod pki;
+mod port;
+mod process;
+mod programs;
+mod sandbox;
+
+pub use cluster::{Cluster, Stop};
+pub use directory::{ClusterState, Down, State, default_dir, down};
+pub use error::Error;
+pub use etcd::Snapshot;
+pub use nodes::{OUTCOME_ANNOTATION, UNPULLABLE};
+pub use options::{MAX_MEMBERS, MemberOptions, NodeOptions, Options};
+pub use port::Port;
+pub use process::Process;
+pub use programs::{Programs, Sources};
+pub use sandbox::Sandbox;
+
+type Result<T, E = Error> = std::result::Result<T, E>;

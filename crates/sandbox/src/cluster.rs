@@ -1,0 +1,267 @@
+//! One cluster: its API server, its controller manager and, in a member, its simulated nodes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::config::Kubeconfig;
+use kube::{Api, Client, Config};
+use parking_lot::Mutex;
+
+use crate::directory::Directory;
+use crate::error::During;
+use crate::etcd::Etcd;
+use crate::flags::{self, Role};
+use crate::nodes::{self, Simulation};
+use crate::pki::{self, Authority, Identity};
+use crate::{ClusterState, Error, NodeOptions, Port, Process, Programs, Result, files};
+
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(15);
+
+/// How an API server is stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// SIGKILL: connections are cut.
+    Kill,
+    /// SIGTERM: requests finish, and clients are sent GOAWAY.
+    Terminate,
+}
+
+pub struct Cluster {
+    name: String,
+    role: Role,
+    programs: Programs,
+    dir: PathBuf,
+    kubeconfig: PathBuf,
+    api_server_log: PathBuf,
+    controller_manager_log: PathBuf,
+    flags: Vec<String>,
+    administrator: Identity,
+    running: Mutex<Option<Running>>,
+    port: Port,
+}
+
+/// The controllers start and stop with their API server. Left running through an outage, they
+/// would back off and then lag for up to a minute.
+struct Running {
+    _nodes: Option<Simulation>,
+    controller_manager: Process,
+    api_server: Process,
+    client: Client,
+}
+
+impl Cluster {
+    pub(crate) fn prepare(
+        role: Role,
+        extra_flags: &[String],
+        etcd: &Etcd,
+        programs: &Programs,
+        home: &Directory,
+    ) -> Result<Self> {
+        let name = role.name();
+        let dir = home.data(&name);
+        files::create_dir(&dir)?;
+        etcd.admit(&dir)?;
+        pki::write_token_keys(&dir)?;
+        let clients = Authority::new(&format!("{name} clients"))?;
+        files::write(&dir.join("client-ca.crt"), &clients.pem())?;
+        let port = Port::reserve()?;
+        let mut flags = flags::api_server(role, port.address().port(), &etcd.url());
+        flags.extend_from_slice(extra_flags);
+        let cluster = Self {
+            role,
+            programs: programs.clone(),
+            dir,
+            kubeconfig: home.kubeconfig(&name),
+            api_server_log: home.log(&format!("{name}-apiserver")),
+            controller_manager_log: home.log(&format!("{name}-controller-manager")),
+            flags,
+            administrator: clients.administrator("admin")?,
+            running: Mutex::default(),
+            port,
+            name,
+        };
+        cluster.issue_serving_certificate()?;
+        Ok(cluster)
+    }
+
+    fn issue_serving_certificate(&self) -> Result<()> {
+        let authority = Authority::new(&self.name)?;
+        files::write(&self.dir.join("serving-ca.crt"), &authority.pem())?;
+        authority
+            .server("kube-apiserver")?
+            .write(&self.dir, "serving")?;
+        let kubeconfig = self
+            .administrator
+            .kubeconfig(&self.name, &self.server(), &authority);
+        files::write(&self.dir.join("controller-manager.yaml"), &kubeconfig)?;
+        files::write(&self.kubeconfig, &kubeconfig)
+    }
+
+    /// `hub`, or `cluster1`, `cluster2` and so on.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The URL of the API server.
+    pub fn server(&self) -> String {
+        self.port.url()
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// An administrator's client, with no deadlines and no retries.
+    pub fn client(&self) -> Result<Client> {
+        self.with_running(|running| Ok(running.client.clone()))
+    }
+
+    /// Starts a stopped API server on the same port and data, and waits until it is ready.
+    /// `extra_flags` last until it next stops. A running one is left as it is.
+    pub async fn start(&self, extra_flags: &[&str]) -> Result<()> {
+        if self.running.lock().is_some() {
+            return Ok(());
+        }
+        let client = self.connect().await?;
+        let mut api_server = Process::spawn(
+            &format!("the kube-apiserver of {}", self.name),
+            flags::server(&self.programs.api_server, &self.dir)
+                .args(&self.flags)
+                .args(extra_flags),
+            &self.api_server_log,
+        )?;
+        api_server.wait_until(|| is_ready(&client)).await?;
+        let mut controller_manager = Process::spawn(
+            &format!("the kube-controller-manager of {}", self.name),
+            flags::server(&self.programs.controller_manager, &self.dir)
+                .args(flags::controller_manager(self.role)),
+            &self.controller_manager_log,
+        )?;
+        controller_manager
+            .wait_until(|| controllers_have_run(self.role, &client))
+            .await?;
+        let nodes = matches!(self.role, Role::Member(_)).then(|| Simulation::start(client.clone()));
+        *self.running.lock() = Some(Running {
+            _nodes: nodes,
+            controller_manager,
+            api_server,
+            client,
+        });
+        Ok(())
+    }
+
+    /// Stops the API server, frozen or not, and waits until it is gone.
+    pub async fn stop(&self, how: Stop) -> Result<()> {
+        let running = self.running.lock().take();
+        if let (Some(mut running), Stop::Terminate) = (running, how) {
+            running.api_server.terminate()?;
+            let asked = Instant::now();
+            while running.api_server.exit_status()?.is_none() && asked.elapsed() < SHUTDOWN_PATIENCE
+            {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Kills the API server and starts it again.
+    pub async fn restart(&self, extra_flags: &[&str]) -> Result<()> {
+        self.stop(Stop::Kill).await?;
+        self.start(extra_flags).await
+    }
+
+    /// Restarts with a certificate from a new authority, and rewrites the kubeconfig to trust it.
+    /// Tokens and client certificates stay valid.
+    pub async fn rotate_serving_ca(&self) -> Result<()> {
+        self.stop(Stop::Kill).await?;
+        self.issue_serving_certificate()?;
+        self.start(&[]).await
+    }
+
+    /// Suspends the API server: connections stay open, and nothing answers.
+    pub fn freeze(&self) -> Result<()> {
+        self.with_running(|running| running.api_server.freeze())
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.with_running(|running| running.api_server.thaw())
+    }
+
+    pub(crate) async fn add_nodes(&self, nodes: &[NodeOptions]) -> Result<()> {
+        nodes::register(&self.client()?, nodes)
+            .await
+            .map_err(|error| self.cannot_set_up(&error))
+    }
+
+    /// Fails if a process has ended that was not told to.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.running.lock().as_mut().map_or(Ok(()), |running| {
+            running.api_server.check()?;
+            running.controller_manager.check()
+        })
+    }
+
+    pub(crate) fn state(&self) -> ClusterState {
+        ClusterState {
+            name: self.name.clone(),
+            server: self.server(),
+            kubeconfig: self.kubeconfig.clone(),
+        }
+    }
+
+    async fn connect(&self) -> Result<Client> {
+        // Not the published kubeconfig, which kubectl may have edited.
+        let path = self.dir.join("controller-manager.yaml");
+        let text = fs::read_to_string(&path).during("read", &path)?;
+        let file = Kubeconfig::from_yaml(&text).map_err(|error| self.cannot_set_up(&error))?;
+        let mut config = Config::from_custom_kubeconfig(file, &Default::default())
+            .await
+            .map_err(|error| self.cannot_set_up(&error))?;
+        config.proxy_url = None;
+        config.default_retry = false;
+        Client::try_from(config).map_err(|error| self.cannot_set_up(&error))
+    }
+
+    fn with_running<T>(&self, act: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
+        act(self
+            .running
+            .lock()
+            .as_mut()
+            .ok_or_else(|| Error::NotRunning(self.name.clone()))?)
+    }
+
+    fn cannot_set_up(&self, error: &dyn std::error::Error) -> Error {
+        Error::Setup {
+            cluster: self.name.clone(),
+            problem: error.to_string(),
+        }
+    }
+}
+
+async fn is_ready(client: &Client) -> bool {
+    let Ok(request) = http::Request::get("/readyz").body(Vec::new().into()) else {
+        return false;
+    };
+    client
+        .send(request)
+        .await
+        .is_ok_and(|response| response.status().is_success())
+}
+
+/// The controller manager serves no port, so it is judged by the first thing that it writes.
+async fn controllers_have_run(role: Role, client: &Client) -> bool {
+    match role {
+        Role::Hub => Api::<ClusterRole>::all(client.clone())
+            .get("admin")
+            .await
+            .is_ok_and(|role| role.rules.is_some_and(|rules| !rules.is_empty())),
+        Role::Member(_) => Api::<ServiceAccount>::namespaced(client.clone(), "default")
+            .get("default")
+            .await
+            .is_ok(),
+    }
+}

@@ -1,0 +1,259 @@
+//! Decides, with no I/O, what the simulated nodes do next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use kube::{Resource, ResourceExt};
+
+use super::PROVISIONER;
+use super::action::Action;
+use super::kubelet::{self, PodState};
+use super::scheduler::Scheduler;
+
+#[derive(Default)]
+pub(super) struct Observed {
+    pub(super) pods: Vec<Arc<Pod>>,
+    pub(super) nodes: Vec<Arc<Node>>,
+    pub(super) claims: Vec<Arc<PersistentVolumeClaim>>,
+    pub(super) volumes: Vec<Arc<PersistentVolume>>,
+}
+
+/// One version of one object.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Revision(Option<String>, Option<String>);
+
+/// Writes that the caches do not show yet, by the revision that called for them.
+pub(super) type Done = HashMap<Revision, Action>;
+
+fn revision(object: &impl Resource) -> Revision {
+    Revision(object.uid(), object.resource_version())
+}
+
+impl Observed {
+    pub(super) fn revisions(&self) -> impl Iterator<Item = Revision> {
+        let pods = self.pods.iter().map(|pod| revision(&**pod));
+        let claims = self.claims.iter().map(|claim| revision(&**claim));
+        pods.chain(claims)
+            .chain(self.volumes.iter().map(|volume| revision(&**volume)))
+    }
+}
+
+pub(super) fn plan(seen: &Observed, done: &Done) -> Vec<(Revision, Action)> {
+    let run = seen
+        .pods
+        .iter()
+        .filter_map(|pod| Some((revision(&**pod), run(pod)?)));
+    let provision = seen.claims.iter().filter(|claim| needs_volume(claim));
+    let reclaim = seen.volumes.iter().filter(|volume| is_released(volume));
+    run.chain(schedule(seen, done))
+        .chain(provision.map(|claim| (revision(&**claim), Action::Provision(claim.clone()))))
+        .chain(reclaim.map(|volume| (revision(&**volume), Action::Reclaim(volume.clone()))))
+        .filter(|(revision, _)| !done.contains_key(revision))
+        .collect()
+}
+
+fn node_of(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+/// The kubelet's part, for a pod that has a node.
+fn run(pod: &Arc<Pod>) -> Option<Action> {
+    node_of(pod)?;
+    let terminating = pod.metadata.deletion_timestamp.is_some();
+    let finished = kubelet::has_finished(pod);
+    // The Job controller holds a pod by a finalizer until it has seen how the pod ended.
+    if terminating && !finished && !pod.finalizers().is_empty() {
+        return Some(Action::Report(pod.clone(), PodState::Failed));
+    }
+    if terminating {
+        let removed = pod.metadata.deletion_grace_period_seconds == Some(0);
+        return (!removed).then(|| Action::Remove(pod.clone()));
+    }
+    let wanted = kubelet::wanted(pod);
+    (!finished && kubelet::reported(pod) != Some(wanted))
+        .then(|| Action::Report(pod.clone(), wanted))
+}
+
+/// The scheduler's part. The oldest pods go first.
+fn schedule(seen: &Observed, done: &Done) -> Vec<(Revision, Action)> {
+    let mut waiting: Vec<_> = seen
+        .pods
+        .iter()
+        .filter(|pod| wants_node(pod) && !done.contains_key(&revision(&***pod)))
+        .collect();
+    if waiting.is_empty() {
+        return Vec::new();
+    }
+    waiting.sort_by_key(|pod| (&pod.metadata.creation_timestamp, &pod.metadata.name));
+
+    let mut scheduler = Scheduler::new(&seen.nodes);
+    for pod in seen.pods.iter().filter(|pod| !kubelet::has_finished(pod)) {
+        if let Some(node) = node_of(pod) {
+            scheduler.occupy(node, pod);
+        }
+    }
+    for action in done.values() {
+        if let Action::Bind(pod, node) = action {
+            scheduler.occupy(node, pod);
+        }
+    }
+    let mut place = |pod: &Arc<Pod>| match has_its_claims(pod, seen).then(|| scheduler.place(pod)) {
+        Some(Some(node)) => Some(Action::Bind(pod.clone(), node)),
+        _ if kubelet::reported(pod) == Some(PodState::Unschedulable) => None,
+        _ => Some(Action::Report(pod.clone(), PodState::Unschedulable)),
+    };
+    waiting
+        .into_iter()
+        .filter_map(|pod| Some((revision(&**pod), place(pod)?)))
+        .collect()
+}
+
+fn wants_node(pod: &Pod) -> bool {
+    let gated = pod
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.scheduling_gates)
+        .flatten()
+        .next()
+        .is_some();
+    node_of(pod).is_none()
+        && pod.metadata.deletion_timestamp.is_none()
+        && !gated
+        && !kubelet::has_finished(pod)
+}
+
+fn has_its_claims(pod: &Pod, seen: &Observed) -> bool {
+    let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
+    volumes
+        .filter_map(|volume| volume.persistent_volume_claim.as_ref())
+        .all(|mounted| {
+            seen.claims.iter().any(|claim| {
+                claim.metadata.namespace == pod.metadata.namespace
+                    && claim.metadata.name.as_ref() == Some(&mounted.claim_name)
+                    && claim
+                        .status
+                        .as_ref()
+                        .and_then(|status| status.phase.as_deref())
+                        == Some("Bound")
+            })
+        })
+}
+
+/// An empty class, or a named volume, asks for a volume that someone made by hand.
+fn needs_volume(claim: &PersistentVolumeClaim) -> bool {
+    claim.metadata.deletion_timestamp.is_none()
+        && claim.spec.as_ref().is_some_and(|spec| {
+            spec.volume_name.is_none() && spec.storage_class_name.as_deref() != Some("")
+        })
+}
+
+fn is_released(volume: &PersistentVolume) -> bool {
+    volume.metadata.deletion_timestamp.is_none()
+        && volume
+            .status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref())
+            == Some("Released")
+        && volume.spec.as_ref().is_some_and(|spec| {
+            spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete")
+                && spec
+                    .csi
+                    .as_ref()
+                    .is_some_and(|csi| csi.driver == PROVISIONER)
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::NodeOptions;
+    use crate::nodes::node;
+
+    /// `node1` has 1 CPU; `node2` has 2 CPUs, a GPU and a taint.
+    fn observed(specs: &[Value]) -> Observed {
+        let small = node("node1", &NodeOptions::default().with("cpu", "1"));
+        let mut gpu = node(
+            "node2",
+            &NodeOptions::default().with("cpu", "2").with("gpu", "1"),
+        );
+        let taint = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]});
+        gpu.spec = serde_json::from_value(taint).expect("a node spec");
+        let pods = specs.iter().enumerate().map(|(index, spec)| {
+            let name = index.to_string();
+            let pod = json!({"metadata": {"name": name, "uid": name}, "spec": spec});
+            Arc::new(serde_json::from_value(pod).expect("a pod"))
+        });
+        Observed {
+            pods: pods.collect(),
+            nodes: vec![small.into(), gpu.into()],
+            ..Default::default()
+        }
+    }
+
+    fn outcomes(plan: &[(Revision, Action)]) -> Vec<String> {
+        let describe = |action: &Action| match action {
+            Action::Bind(_, node) => node.clone(),
+            Action::Report(_, state) => format!("{state:?}"),
+            other => format!("{other:?}"),
+        };
+        plan.iter().map(|(_, action)| describe(action)).collect()
+    }
+
+    #[track_caller]
+    fn check(specs: &[Value], expected: &[&str]) {
+        assert_eq!(outcomes(&plan(&observed(specs), &Done::new())), expected);
+    }
+
+    fn asking(requests: &Value) -> Value {
+        json!({"containers": [{"name": "app", "resources": {"requests": requests}}]})
+    }
+
+    #[test]
+    fn pods_are_bound_until_the_room_runs_out() {
+        let half = asking(&json!({"cpu": "500m"}));
+        check(
+            &[half.clone(), half.clone(), half],
+            &["node1", "node1", "Unschedulable"],
+        );
+    }
+
+    #[test]
+    fn a_tainted_gpu_goes_to_one_pod_that_tolerates_it() {
+        let intolerant = asking(&json!({"gpu": "1"}));
+        let mut tolerant = intolerant.clone();
+        tolerant["tolerations"] = json!([{"key": "gpu", "operator": "Exists"}]);
+        check(
+            &[intolerant, tolerant.clone(), tolerant],
+            &["Unschedulable", "node2", "Unschedulable"],
+        );
+    }
+
+    #[test]
+    fn a_daemon_pod_goes_to_the_node_that_it_names() {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["node2"]}]});
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        let spec = json!({"tolerations": [{"operator": "Exists"}], "affinity": {"nodeAffinity": required}});
+        check(&[spec], &["node2"]);
+    }
+
+    #[test]
+    fn a_pod_waits_for_its_claim() {
+        let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+        check(&[json!({"volumes": [volume]})], &["Unschedulable"]);
+    }
+
+    #[test]
+    fn a_binding_that_the_cache_does_not_show_yet_takes_room_and_is_not_repeated() {
+        let whole = asking(&json!({"cpu": "1"}));
+        let done = plan(&observed(std::slice::from_ref(&whole)), &Done::new())
+            .into_iter()
+            .collect();
+        assert_eq!(
+            outcomes(&plan(&observed(&[whole.clone(), whole]), &done)),
+            ["Unschedulable"]
+        );
+    }
+}

@@ -1,0 +1,137 @@
+//! Picks a node for a pod, by room, selectors, required node affinity and taints.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, Pod, PodSpec, Taint, Toleration};
+use kube::ResourceExt;
+
+use super::resources::Resources;
+
+pub(super) struct Scheduler<'a>(BTreeMap<&'a str, Room<'a>>);
+
+struct Room<'a> {
+    node: &'a Node,
+    free: Resources,
+    pods: usize,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(super) fn new(nodes: &'a [Arc<Node>]) -> Self {
+        let rooms = nodes.iter().filter_map(|node| {
+            let free = Resources::of(node.status.as_ref()?.allocatable.as_ref());
+            Some((
+                node.metadata.name.as_deref()?,
+                Room {
+                    node,
+                    free,
+                    pods: 0,
+                },
+            ))
+        });
+        Self(rooms.collect())
+    }
+
+    pub(super) fn occupy(&mut self, node: &str, pod: &Pod) {
+        if let (Some(room), Some(spec)) = (self.0.get_mut(node), &pod.spec) {
+            room.free.subtract(&Resources::requested_by(spec));
+            room.pods += 1;
+        }
+    }
+
+    /// Takes room on the emptiest node that suits the pod.
+    pub(super) fn place(&mut self, pod: &Pod) -> Option<String> {
+        let spec = pod.spec.as_ref()?;
+        let needed = Resources::requested_by(spec);
+        let suits = |room: &Room| {
+            room.free.covers(&needed) && admits(room.node, spec) && is_selected(room.node, spec)
+        };
+        let (&name, _) = self
+            .0
+            .iter()
+            .filter(|(_, room)| suits(room))
+            .min_by_key(|(_, room)| room.pods)?;
+        self.occupy(name, pod);
+        Some(name.into())
+    }
+}
+
+fn admits(node: &Node, pod: &PodSpec) -> bool {
+    let mut conditions = node
+        .status
+        .iter()
+        .flat_map(|status| &status.conditions)
+        .flatten();
+    let ready =
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let cordon = node
+        .spec
+        .as_ref()
+        .filter(|spec| spec.unschedulable == Some(true))
+        .map(|_| Taint {
+            key: "node.kubernetes.io/unschedulable".into(),
+            effect: "NoSchedule".into(),
+            ..Default::default()
+        });
+    let taints = node
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.taints)
+        .flatten()
+        .chain(&cordon);
+    ready
+        && taints
+            .filter(|taint| taint.effect != "PreferNoSchedule")
+            .all(|taint| {
+                pod.tolerations
+                    .iter()
+                    .flatten()
+                    .any(|toleration| tolerates(toleration, taint))
+            })
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    toleration
+        .effect
+        .as_ref()
+        .is_none_or(|effect| *effect == taint.effect)
+        && toleration.key.as_ref().is_none_or(|key| *key == taint.key)
+        && (toleration.operator.as_deref() == Some("Exists") || toleration.value == taint.value)
+}
+
+fn is_selected(node: &Node, pod: &PodSpec) -> bool {
+    let (labels, name) = (node.labels(), node.metadata.name.as_ref());
+    let required = pod.affinity.as_ref().and_then(|affinity| {
+        affinity
+            .node_affinity
+            .as_ref()?
+            .required_during_scheduling_ignored_during_execution
+            .as_ref()
+    });
+    pod.node_selector
+        .iter()
+        .flatten()
+        .all(|(key, value)| labels.get(key) == Some(value)) && required.is_none_or(|selector| {
+        selector.node_selector_terms.iter().any(|term| {
+            term.match_expressions.iter().flatten().all(|rule| holds(rule, labels.get(&rule.key)))
+                    // The name is the only field that the API server accepts here.
+                    && term.match_fields.iter().flatten().all(|rule| holds(rule, name))
+        })
+    })
+}
+
+fn holds(rule: &NodeSelectorRequirement, actual: Option<&String>) -> bool {
+    let values = rule.values.as_deref().unwrap_or_default();
+    let listed = actual.is_some_and(|actual| values.contains(actual));
+    let number = |text: Option<&String>| text?.parse::<i64>().ok();
+    let numbers = number(actual).zip(number(values.first()));
+    match rule.operator.as_str() {
+        "In" => listed,
+        "NotIn" => !listed,
+        "Exists" => actual.is_some(),
+        "DoesNotExist" => actual.is_none(),
+        "Gt" => numbers.is_some_and(|(actual, bound)| actual > bound),
+        "Lt" => numbers.is_some_and(|(actual, bound)| actual < bound),
+        _ => false,
+    }
+}

@@ -1,0 +1,106 @@
+//! Certificate authorities, keys and kubeconfigs. Keys are ECDSA, which is quick to make and use.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+use serde_json::json;
+
+use crate::{Result, files};
+
+/// Its key lives in memory only.
+pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key, in PEM.
+pub(crate) struct Identity {
+    certificate: String,
+    key: String,
+}
+
+impl Authority {
+    pub(crate) fn new(name: &str) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("flotilla-sandbox {name}"));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Ok(Self(CertifiedIssuer::self_signed(
+            params,
+            KeyPair::generate()?,
+        )?))
+    }
+
+    pub(crate) fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// For a server on loopback. It is also a client's, since etcd dials itself with it.
+    pub(crate) fn server(&self, name: &str) -> Result<Identity> {
+        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        params
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ServerAuth);
+        self.sign(name, params)
+    }
+
+    /// For a client that may do anything.
+    pub(crate) fn administrator(&self, name: &str) -> Result<Identity> {
+        let mut params = CertificateParams::default();
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
+        self.sign(name, params)
+    }
+
+    fn sign(&self, name: &str, mut params: CertificateParams) -> Result<Identity> {
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.key_usages.push(KeyUsagePurpose::DigitalSignature);
+        params
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ClientAuth);
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Identity {
+            certificate: params.signed_by(&key, &self.0)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+impl Identity {
+    /// Writes `NAME.crt` and `NAME.key`.
+    pub(crate) fn write(&self, dir: &Path, name: &str) -> Result<()> {
+        files::write(&dir.join(format!("{name}.crt")), &self.certificate)?;
+        files::write(&dir.join(format!("{name}.key")), &self.key)
+    }
+
+    /// A self-contained kubeconfig, whose one context is called `name`.
+    pub(crate) fn kubeconfig(&self, name: &str, server: &str, trusted: &Authority) -> String {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "clusters": [{"name": name, "cluster": {
+                "server": server,
+                "certificate-authority-data": BASE64_STANDARD.encode(trusted.pem()),
+            }}],
+            "users": [{"name": name, "user": {
+                "client-certificate-data": BASE64_STANDARD.encode(&self.certificate),
+                "client-key-data": BASE64_STANDARD.encode(&self.key),
+            }}],
+        });
+        format!("{config:#}\n")
+    }
+}
+
+/// Writes the pair that signs and verifies service-account tokens.
+pub(crate) fn write_token_keys(dir: &Path) -> Result<()> {
+    let key = KeyPair::generate()?;
+    files::write(&dir.join("tokens.key"), &key.serialize_pem())?;
+    files::write(&dir.join("tokens.pub"), &key.public_key_pem())
+}

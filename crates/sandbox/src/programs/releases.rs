@@ -1,0 +1,166 @@
+//! Downloads the programs from the Kubernetes and etcd releases, and verifies their checksums.
+
+use std::env::consts::{ARCH, OS};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use flate2::read::GzDecoder;
+use indicatif::{ProgressBar, ProgressStyle};
+use ring::digest::{Context, SHA256};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::{KUBERNETES_VERSION, Sources};
+use crate::error::During;
+use crate::{Error, Result, files};
+
+const ETCD_VERSION: &str = "3.6.5";
+/// About ten times the largest of the programs.
+const MAX_BYTES: u64 = 1 << 30;
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+
+pub(super) fn install(sources: &Sources, bin: &Path) -> Result<()> {
+    let arch = architecture().ok_or_else(|| Error::Download {
+        url: sources.kubernetes_url.clone(),
+        problem: format!("Kubernetes publishes no servers for {OS} on {ARCH}"),
+    })?;
+    files::create_dir(bin)?;
+
+    let base = sources.kubernetes_url.trim_end_matches('/');
+    for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
+        let url = format!("{base}/v{KUBERNETES_VERSION}/bin/linux/{arch}/{name}");
+        download(
+            &url,
+            &checksum(&format!("{url}.sha256"), name)?,
+            &bin.join(name),
+        )?;
+        make_executable(&bin.join(name))?;
+    }
+
+    let base = format!("{}/v{ETCD_VERSION}", sources.etcd_url.trim_end_matches('/'));
+    let release = format!("etcd-v{ETCD_VERSION}-linux-{arch}");
+    let name = format!("{release}.tar.gz");
+    let (archive, etcd) = (bin.join(&name), bin.join("etcd"));
+    download(
+        &format!("{base}/{name}"),
+        &checksum(&format!("{base}/SHA256SUMS"), &name)?,
+        &archive,
+    )?;
+    unpack(
+        &archive,
+        &Path::new(&release).join("etcd"),
+        files::append(&etcd)?,
+    )
+    .during("unpack etcd from", &archive)?;
+    files::remove(&archive)?;
+    make_executable(&etcd)
+}
+
+fn architecture() -> Option<&'static str> {
+    match (OS, ARCH) {
+        ("linux", "x86_64") => Some("amd64"),
+        ("linux", "aarch64") => Some("arm64"),
+        ("linux", "s390x") => Some("s390x"),
+        _ => None,
+    }
+}
+
+fn get(url: &str) -> Result<ureq::Body> {
+    let mut config = ureq::Agent::config_builder()
+        .tls_config(
+            TlsConfig::builder()
+                .root_certs(RootCerts::PlatformVerifier)
+                .build(),
+        )
+        .https_only(url.starts_with("https:"))
+        .timeout_connect(PATIENCE)
+        .timeout_per_read(PATIENCE);
+    if url
+        .parse::<http::Uri>()
+        .is_ok_and(|uri| matches!(uri.host(), Some("127.0.0.1" | "localhost")))
+    {
+        config = config.proxy(None);
+    }
+    let response = config.build().new_agent().get(url).call();
+    Ok(response.map_err(|error| failure(url, error))?.into_body())
+}
+
+/// Reads either a bare digest, or lines of a digest and a file name.
+fn checksum(url: &str, name: &str) -> Result<String> {
+    let text = get(url)?
+        .read_to_string()
+        .map_err(|error| failure(url, error))?;
+    let digest = text.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        let digest = words.next()?;
+        let is_digest = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_ours = words
+            .next()
+            .is_none_or(|file| file.trim_start_matches('*') == name);
+        (is_digest && is_ours).then(|| digest.to_ascii_lowercase())
+    });
+    digest.ok_or_else(|| failure(url, format!("it has no SHA-256 checksum for {name}")))
+}
+
+fn download(url: &str, expected: &str, target: &Path) -> Result<()> {
+    eprintln!("Downloading {url}");
+    let body = get(url)?;
+    let bar = body
+        .content_length()
+        .map_or_else(ProgressBar::no_length, ProgressBar::new);
+    if let Ok(style) = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}") {
+        bar.set_style(style);
+    }
+    let mut reader = bar.wrap_read(body.into_with_config().limit(MAX_BYTES).reader());
+    let mut file = files::append(target)?;
+    let mut digest = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let count = reader
+            .read(&mut buffer)
+            .map_err(|error| failure(url, format!("it broke off: {error}")))?;
+        let Some(chunk @ [_, ..]) = buffer.get(..count) else {
+            break;
+        };
+        digest.update(chunk);
+        file.write_all(chunk).during("write", target)?;
+    }
+    bar.finish_and_clear();
+    let actual: String = digest
+        .finish()
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    if actual != expected {
+        return Err(failure(
+            url,
+            format!("its checksum is {actual}, not the published {expected}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Copies one entry out, so that no path in the archive decides where anything is written.
+fn unpack(archive: &Path, wanted: &Path, mut target: File) -> io::Result<()> {
+    for entry in tar::Archive::new(GzDecoder::new(File::open(archive)?)).entries()? {
+        let entry = entry?;
+        if entry.path()? == wanted {
+            return io::copy(&mut entry.take(MAX_BYTES), &mut target).map(drop);
+        }
+    }
+    Err(io::ErrorKind::NotFound.into())
+}
+
+fn make_executable(path: &Path) -> Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(0o700)).during("set the mode of", path)
+}
+
+fn failure(url: &str, problem: impl ToString) -> Error {
+    Error::Download {
+        url: url.into(),
+        problem: problem.to_string(),
+    }
+}

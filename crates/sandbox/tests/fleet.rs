@@ -1,0 +1,215 @@
+//! The sandbox on real Kubernetes programs.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use flotilla_sandbox::{Cluster, Down, Error, Options, Programs, Sandbox, State, Stop, down};
+use tokio::runtime::Runtime;
+
+const WORKLOADS: &str = include_str!("workloads.yaml");
+const OWNER_DIR: &str = "FLOTILLA_TEST_OWNER_DIR";
+
+fn start(runtime: &Runtime, options: &Options) -> Result<Sandbox, Error> {
+    runtime.block_on(Sandbox::start(options, &Programs::find()?))
+}
+
+struct Kubectl<'a>(&'a Sandbox, &'a Cluster);
+
+impl Kubectl<'_> {
+    #[track_caller]
+    fn feed(&self, args: &str, input: &str) -> String {
+        let mut child = Command::new(&self.0.programs().kubectl)
+            .env("KUBECONFIG", self.1.kubeconfig())
+            .env("KUBECACHEDIR", self.0.dir().with_file_name("kubectl-cache"))
+            .args(args.split(' '))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("kubectl starts");
+        child
+            .stdin
+            .take()
+            .expect("a pipe")
+            .write_all(input.as_bytes())
+            .expect("kubectl reads");
+        let output = child.wait_with_output().expect("kubectl ends");
+        assert!(
+            output.status.success(),
+            "{args}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout).trim().into()
+    }
+
+    #[track_caller]
+    fn run(&self, args: &str) -> String {
+        self.feed(args, "")
+    }
+
+    #[track_caller]
+    fn wait(&self, object: &str, path: &str, value: &str) {
+        self.run(&format!(
+            "wait --timeout=90s --for=jsonpath={{{path}}}={value} {object}"
+        ));
+    }
+}
+
+#[test]
+fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
+    let (runtime, dir) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let options = Options::new(dir.path().join("sandbox"), 1);
+    let sandbox = start(&runtime, &options).unwrap();
+    assert_eq!(State::read(&options.dir).unwrap(), Some(sandbox.state()));
+    let (hub, member) = (
+        Kubectl(&sandbox, sandbox.hub()),
+        Kubectl(&sandbox, &sandbox.members()[0]),
+    );
+    hub.feed("apply -f -", WORKLOADS);
+    member.feed("apply -f -", WORKLOADS);
+
+    workloads_reach_their_states(&member);
+    assert_eq!(hub.run("get replicasets,pods -A -o name"), "");
+    let address = "get service/kubernetes -o jsonpath={.spec.clusterIP}";
+    assert_ne!(hub.run(address), member.run(address));
+    assert_private(&options.dir);
+
+    a_member_carries_on_after_outages(&runtime, &member);
+    a_restored_hub_is_as_it_was(&runtime, &hub);
+    assert_eq!(
+        member.run("get deploy/broken -o jsonpath={.status.readyReplicas}"),
+        ""
+    );
+
+    let owner = async move { sandbox.wait().await };
+    let (waited, outcome) = runtime.block_on(async { tokio::join!(owner, down(&options.dir)) });
+    waited.unwrap();
+    assert_eq!(outcome.unwrap(), Down::Stopped);
+    assert_eq!(processes_in(&options.dir), 0);
+}
+
+fn workloads_reach_their_states(member: &Kubectl) {
+    member.wait("deploy/web", ".status.readyReplicas", "2");
+    member.wait("daemonset/agent", ".status.numberReady", "3");
+    member.run("wait --timeout=90s --for=condition=Complete job/once");
+    member.run("wait --timeout=90s --for=condition=Failed job/doomed");
+    member.wait("statefulset/db", ".status.readyReplicas", "1");
+    member.wait("pvc/data-db-0", ".status.phase", "Bound");
+    let waiting = ".status.containerStatuses[0].state.waiting.reason";
+    member.wait("pod -l app=broken", waiting, "ImagePullBackOff");
+    member.run("wait --timeout=90s --for=jsonpath={.data.token} secret/robot");
+    member.run("delete --timeout=90s --cascade=foreground statefulset/db pvc/data-db-0");
+    eventually("the volume is reclaimed", || {
+        member.run("get pv -o name").is_empty()
+    });
+}
+
+fn a_member_carries_on_after_outages(runtime: &Runtime, member: &Kubectl) {
+    let cluster = member.1;
+    let scales_to = |replicas: &str| {
+        member.run(&format!("scale deploy/web --replicas={replicas}"));
+        member.wait("deploy/web", ".status.readyReplicas", replicas);
+    };
+    let client = cluster.client().expect("a client");
+    cluster.freeze().expect("it freezes");
+    let ask = async {
+        tokio::time::timeout(Duration::from_millis(300), client.apiserver_version()).await
+    };
+    assert!(runtime.block_on(ask).is_err(), "a frozen server answered");
+    cluster.thaw().expect("it thaws");
+    scales_to("3");
+
+    runtime
+        .block_on(cluster.stop(Stop::Terminate))
+        .expect("it stops");
+    let refused = runtime
+        .block_on(cluster.start(&["--no-such-flag"]))
+        .expect_err("a bad flag");
+    assert!(
+        refused.to_string().contains("unknown flag: --no-such-flag"),
+        "{refused}"
+    );
+    runtime
+        .block_on(cluster.rotate_serving_ca())
+        .expect("it restarts");
+    assert!(
+        runtime.block_on(client.apiserver_version()).is_err(),
+        "the old CA is still good"
+    );
+    scales_to("4");
+    let authority = member.run("config view --raw -o jsonpath={..certificate-authority-data}");
+    eventually("the token's Secret has the new CA", || {
+        member.run(r"get secret/robot -o jsonpath={.data.ca\.crt}") == authority
+    });
+}
+
+fn a_restored_hub_is_as_it_was(runtime: &Runtime, hub: &Kubectl) {
+    hub.run("create configmap before");
+    let snapshot = hub.0.snapshot_hub().expect("a snapshot");
+    hub.run("create configmap after");
+    runtime
+        .block_on(hub.0.restore_hub(&snapshot))
+        .expect("it restores");
+    assert_eq!(hub.run("get configmaps -o name"), "configmap/before");
+}
+
+/// The test runs itself a second time, as the owner that is killed.
+#[test]
+fn nothing_outlives_a_killed_owner() {
+    if let Some(dir) = std::env::var_os(OWNER_DIR) {
+        let runtime = Runtime::new().unwrap();
+        let sandbox = start(&runtime, &Options::new(dir, 0)).unwrap();
+        sandbox.hub().freeze().unwrap();
+        println!("\nstarted");
+        std::io::stdin().read_line(&mut String::new()).unwrap();
+        return;
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let mut owner = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "nothing_outlives_a_killed_owner", "--nocapture"])
+        .env(OWNER_DIR, dir.path())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(owner.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap() == "started"));
+    assert_eq!(processes_in(dir.path()), 4);
+
+    owner.kill().unwrap();
+    owner.wait().unwrap();
+    eventually("every process has ended", || processes_in(dir.path()) == 0);
+    assert_eq!(State::read(dir.path()).unwrap(), None);
+    assert_eq!(
+        Runtime::new().unwrap().block_on(down(dir.path())).unwrap(),
+        Down::NotRunning
+    );
+    assert!(!dir.path().join("data").exists());
+}
+
+/// Each server runs in its own folder of the sandbox's directory.
+fn processes_in(dir: &Path) -> usize {
+    let processes = std::fs::read_dir("/proc").expect("a Linux /proc").flatten();
+    let folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
+    folders.filter(|folder| folder.starts_with(dir)).count()
+}
+
+fn assert_private(path: &Path) {
+    let mode = path.metadata().expect("it exists").permissions().mode();
+    assert_eq!(mode & 0o077, 0, "{path:?} has mode {mode:o}");
+    for entry in path.read_dir().into_iter().flatten().flatten() {
+        assert_private(&entry.path());
+    }
+}
+
+#[track_caller]
+fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !holds() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
