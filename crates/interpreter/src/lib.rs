@@ -1,1 +1,31 @@
 //! What a kind means: replicas, health, status, dependencies and pruning.
+//!
+//! For each operation a Lua script wins over the built-in rule, and a custom kind with neither is
+//! read by the conventions of its CRD. Nothing here does I/O.
+
+mod dependencies;
+mod error;
+mod health;
+mod interpreter;
+mod json;
+mod json_path;
+mod kind;
+mod lua;
+mod operation;
+mod prune;
+mod requirements;
+mod retain;
+mod script;
+mod status;
+
+pub use error::Error;
+pub use interpreter::{Interpreter, Replicas};
+pub use json_path::json_path;
+pub use kind::{
+    completions, holds_data, mounts_claim, must_not_run_twice, runs_again_when_recreated,
+    set_completions,
+};
+pub use operation::Operation;
+pub use prune::prune;
+pub use script::check_scripts;
+pub use status::{Fleet, Member};

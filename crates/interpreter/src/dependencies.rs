@@ -1,0 +1,169 @@
+//! The objects that a workload refers to and cannot run without.
+
+use std::collections::BTreeSet;
+
+use flotilla_api::{Dependency, LabelSelector};
+use serde_json::Value;
+
+use crate::json::Json;
+use crate::kind::Kind;
+
+const CONFIG_MAP: &str = "ConfigMap";
+const SECRET: &str = "Secret";
+const CLAIM: &str = "PersistentVolumeClaim";
+
+/// Where a list's items name another object: its kind, and the pointer to the name.
+type References = &'static [(&'static str, &'static str)];
+
+const ENV: References = &[
+    (CONFIG_MAP, "/valueFrom/configMapKeyRef/name"),
+    (SECRET, "/valueFrom/secretKeyRef/name"),
+];
+const ENV_FROM: References = &[
+    (CONFIG_MAP, "/configMapRef/name"),
+    (SECRET, "/secretRef/name"),
+];
+const PROJECTED: References = &[(CONFIG_MAP, "/configMap/name"), (SECRET, "/secret/name")];
+const VOLUME: References = &[
+    (CONFIG_MAP, "/configMap/name"),
+    (CLAIM, "/persistentVolumeClaim/claimName"),
+    (SECRET, "/secret/secretName"),
+    (SECRET, "/azureFile/secretName"),
+    (SECRET, "/cephfs/secretRef/name"),
+    (SECRET, "/cinder/secretRef/name"),
+    (SECRET, "/csi/nodePublishSecretRef/name"),
+    (SECRET, "/flexVolume/secretRef/name"),
+    (SECRET, "/iscsi/secretRef/name"),
+    (SECRET, "/rbd/secretRef/name"),
+    (SECRET, "/scaleIO/secretRef/name"),
+    (SECRET, "/storageos/secretRef/name"),
+];
+
+pub(crate) fn built_in(kind: Kind, template: &Value) -> Vec<Dependency> {
+    let namespace = template.text("/metadata/namespace");
+    match kind {
+        Kind::Ingress => named(template.list("/spec/tls"), &[(SECRET, "/secretName")])
+            .map(|(kind, name)| core(kind, namespace, name))
+            .collect(),
+        Kind::ServiceImport => derived_service(namespace, template.text("/metadata/name")),
+        _ if namespace.is_empty() && kind == Kind::Other => Vec::new(),
+        _ => {
+            let mut found = kind
+                .pod_spec(template)
+                .map(|pod| of_pod(pod, namespace))
+                .unwrap_or_default();
+            // A claim template takes the place of the volume that has its name.
+            for claim in template.list("/spec/volumeClaimTemplates") {
+                found.retain(|found| {
+                    found.kind != CLAIM || found.name != claim.text("/metadata/name")
+                });
+            }
+            found
+        }
+    }
+}
+
+pub(crate) fn of_pod(pod: &Value, namespace: &str) -> Vec<Dependency> {
+    let mut found = BTreeSet::new();
+    for containers in ["/containers", "/initContainers", "/ephemeralContainers"] {
+        for container in pod.list(containers) {
+            found.extend(named(container.list("/env"), ENV));
+            found.extend(named(container.list("/envFrom"), ENV_FROM));
+        }
+    }
+    found.extend(named(pod.list("/imagePullSecrets"), &[(SECRET, "/name")]));
+    found.extend(named(pod.list("/volumes"), VOLUME));
+    for volume in pod.list("/volumes") {
+        found.extend(named(volume.list("/projected/sources"), PROJECTED));
+    }
+    // Every cluster makes these two in each namespace, with content of its own.
+    found.insert((
+        "ServiceAccount",
+        pod["serviceAccountName"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("default"),
+    ));
+    found.remove(&("ServiceAccount", "default"));
+    found.remove(&(CONFIG_MAP, "kube-root-ca.crt"));
+    found
+        .into_iter()
+        .map(|(kind, name)| core(kind, namespace, name))
+        .collect()
+}
+
+fn named(items: &[Value], references: References) -> impl Iterator<Item = (&'static str, &str)> {
+    items
+        .iter()
+        .flat_map(move |item| {
+            references
+                .iter()
+                .map(move |(kind, pointer)| (*kind, item.text(pointer)))
+        })
+        .filter(|(_, name)| !name.is_empty())
+}
+
+fn core(kind: &str, namespace: &str, name: &str) -> Dependency {
+    Dependency {
+        api_version: "v1".into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
+        name: name.into(),
+        label_selector: None,
+    }
+}
+
+fn derived_service(namespace: &str, import: &str) -> Vec<Dependency> {
+    let service = format!("derived-{import}");
+    let slices = Dependency {
+        api_version: "discovery.k8s.io/v1".into(),
+        label_selector: Some(LabelSelector {
+            match_labels: Some([("kubernetes.io/service-name".into(), service.clone())].into()),
+            match_expressions: None,
+        }),
+        ..core("EndpointSlice", namespace, "")
+    };
+    vec![core("Service", namespace, &service), slices]
+}
+
+/// Completes one entry of a script's result, or says what is wrong with it.
+pub(crate) fn from_script(
+    mut dependency: Dependency,
+    namespace: &str,
+) -> Result<Dependency, String> {
+    if dependency.api_version.is_empty() || dependency.kind.is_empty() {
+        return Err("every dependency needs an apiVersion and a kind".into());
+    }
+    if !dependency.name.is_empty() {
+        dependency.label_selector = None;
+    } else if dependency.label_selector.is_none() {
+        return Err(format!(
+            "a {} dependency needs a name or a labelSelector",
+            dependency.kind
+        ));
+    }
+    if dependency.namespace.is_empty() {
+        dependency.namespace = namespace.into();
+    }
+    if dependency.namespace != namespace {
+        return Err(format!(
+            "a {} dependency is in namespace {:?}, but must be in the workload's own, {namespace:?}",
+            dependency.kind, dependency.namespace
+        ));
+    }
+    Ok(dependency)
+}
+
+pub(crate) fn sorted(mut dependencies: Vec<Dependency>) -> Vec<Dependency> {
+    dependencies.sort_by_cached_key(|it| {
+        let selector = serde_json::to_string(&it.label_selector).unwrap_or_default();
+        (
+            it.api_version.clone(),
+            it.kind.clone(),
+            it.name.clone(),
+            selector,
+        )
+    });
+    dependencies.dedup();
+    dependencies
+}

@@ -1,0 +1,30 @@
+//! Why an object could not be interpreted.
+
+use crate::Operation;
+
+/// A failure to interpret one object. It never holds the content of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("ResourceInterpreterCustomization {customization}: {operation}: {problem}")]
+    Script {
+        customization: String,
+        operation: Operation,
+        problem: String,
+    },
+    #[error("{path} must be {expected}")]
+    Field {
+        path: String,
+        expected: &'static str,
+    },
+    #[error("JSONPath {template:?}: {problem}")]
+    JsonPath { template: String, problem: String },
+}
+
+impl Error {
+    pub(crate) fn field(path: impl Into<String>, expected: &'static str) -> Self {
+        Self::Field {
+            path: path.into(),
+            expected,
+        }
+    }
+}

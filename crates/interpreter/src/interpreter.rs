@@ -1,0 +1,262 @@
+//! Chooses, for each operation on one kind, between a script, a built-in rule and convention.
+
+use flotilla_api::{Component, Dependency, Health, KindRules, ReplicaRequirements, group_of, keys};
+use serde_json::Value;
+
+use crate::json::{COUNT, Json, as_count, follow, keys_of};
+use crate::kind::Kind;
+use crate::script::Script;
+use crate::status::{self, Fleet, custom};
+use crate::{Error, Operation, dependencies, health, requirements, retain};
+
+/// How many replicas a workload has, and what each needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Replicas {
+    pub count: i32,
+    pub requirements: Option<ReplicaRequirements>,
+}
+
+/// Interprets the objects of one kind.
+#[derive(Clone, Debug)]
+pub struct Interpreter {
+    rules: KindRules,
+    kind: Kind,
+}
+
+impl Interpreter {
+    pub fn new(mut rules: KindRules) -> Self {
+        // Where two customizations define one operation, the first by name wins.
+        rules
+            .scripts
+            .sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let kind = Kind::new(group_of(&rules.api_version), &rules.kind);
+        Self { rules, kind }
+    }
+
+    /// `None` for a kind without replicas.
+    pub fn replicas(&self, template: &Value) -> Result<Option<Replicas>, Error> {
+        if let Some(script) = self.script(Operation::GetReplicas) {
+            return script.replicas(template).map(Some);
+        }
+        let Some(count) = self.read_replicas(template)? else {
+            return Ok(None);
+        };
+        let requirements = self
+            .kind
+            .pod_spec(template)
+            .map(requirements::of_pod)
+            .transpose()?
+            .flatten();
+        Ok(Some(Replicas {
+            count,
+            requirements,
+        }))
+    }
+
+    /// The count alone, of a template, a manifest or a copy.
+    pub fn read_replicas(&self, object: &Value) -> Result<Option<i32>, Error> {
+        if let Some(script) = self.script(Operation::GetReplicas) {
+            return Ok(Some(script.replicas(object)?.count));
+        }
+        let written = self
+            .replicas_path()
+            .map(|path| count_at(object, &path))
+            .transpose()?
+            .flatten();
+        Ok(match self.kind {
+            Kind::Pod => Some(1),
+            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => written.or(Some(1)),
+            Kind::Job => {
+                let completions = count_at(object, &["spec", "completions"])?;
+                Some(written.unwrap_or(1).min(completions.unwrap_or(i32::MAX)))
+            }
+            _ => written,
+        })
+    }
+
+    /// The parts of a workload that has several pod templates.
+    pub fn components(&self, template: &Value) -> Result<Vec<Component>, Error> {
+        self.script(Operation::GetComponents)
+            .map_or(Ok(Vec::new()), |script| script.components(template))
+    }
+
+    /// Whether a share can be written into a manifest.
+    pub fn can_revise_replicas(&self) -> bool {
+        self.kind == Kind::Pod
+            || self.script(Operation::ReviseReplica).is_some()
+            || self.replicas_path().is_some()
+    }
+
+    /// Writes a cluster's share into its manifest. Does nothing where there is no place for it.
+    pub fn revise_replicas(&self, manifest: &mut Value, replicas: i32) -> Result<(), Error> {
+        if let Some(script) = self.script(Operation::ReviseReplica) {
+            *manifest = script.rewrite(manifest, &replicas.into())?;
+        } else if let Some(path) = self.replicas_path()
+            && !manifest.put(&path, replicas.into())
+        {
+            return Err(Error::field(
+                format!("every parent of {}", path.join(".")),
+                "an object",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether [`retain`](Self::retain) could change this manifest.
+    pub fn retains(&self, desired: &Value) -> bool {
+        self.script(Operation::Retain).is_some()
+            || retain::applies(self.kind, desired)
+            || self.retains_replicas(desired)
+    }
+
+    /// Carries into a manifest what the member owns in its live copy.
+    pub fn retain(&self, desired: &mut Value, live: &Value) -> Result<(), Error> {
+        if self.retains_replicas(desired)
+            && let Some(count) = self.read_replicas(live)?
+        {
+            self.revise_replicas(desired, count)?;
+        }
+        match self.script(Operation::Retain) {
+            Some(script) => *desired = script.rewrite(desired, live)?,
+            None => retain::retain(self.kind, desired, live),
+        }
+        Ok(())
+    }
+
+    /// The part of a copy's status to report to the hub.
+    pub fn reflect_status(&self, copy: &Value) -> Result<Option<Value>, Error> {
+        let mut reflected = match self.script(Operation::ReflectStatus) {
+            Some(script) => Some(script.reflect(copy)?),
+            None => status::reflect(self.kind, copy),
+        };
+        if let Some(reflected) = reflected.as_mut().filter(|_| self.has_status_subresource()) {
+            custom::mark_if_behind(reflected, copy);
+        }
+        Ok(reflected)
+    }
+
+    /// False for a kind that counts as healthy once it is applied.
+    pub fn has_health_rule(&self) -> bool {
+        self.script(Operation::InterpretHealth).is_some()
+            || health::rule(self.kind).is_some()
+            || self.has_status_subresource()
+    }
+
+    pub fn health(&self, copy: &Value) -> Result<Health, Error> {
+        Ok(
+            if let Some(script) = self.script(Operation::InterpretHealth) {
+                health::from_verdict(script.is_healthy(copy)?)
+            } else if let Some(is_healthy) = health::rule(self.kind) {
+                health::from_verdict(is_healthy(copy))
+            } else if self.has_status_subresource() {
+                health::by_convention(copy)
+            } else if self.rules.definition.is_some() {
+                health::by_ready_condition(copy)
+            } else {
+                Health::Healthy
+            },
+        )
+    }
+
+    /// Whether a reflected status shows a rollout that is under way and within its deadline.
+    pub fn is_rolling_out(&self, reflected: &Value) -> bool {
+        status::is_rolling_out(self.kind, reflected)
+    }
+
+    /// Whether a Job or Pod has run to its end, well or badly.
+    pub fn is_finished(&self, object: &Value) -> bool {
+        match self.kind {
+            Kind::Job => status::is_job_finished(&object["status"]),
+            Kind::Pod => matches!(object.text("/status/phase"), "Succeeded" | "Failed"),
+            _ => false,
+        }
+    }
+
+    /// The template's new `status`, or `None` to leave it alone.
+    pub fn aggregate_status(
+        &self,
+        template: &Value,
+        fleet: &Fleet,
+    ) -> Result<Option<Value>, Error> {
+        if let Some(script) = self.script(Operation::AggregateStatus) {
+            let mut status = script.aggregate(template, &custom::script_items(fleet))?;
+            if let Some(status) = &mut status {
+                custom::guard_generation(status, template, fleet);
+            }
+            return Ok(status);
+        }
+        Ok(match &self.rules.definition {
+            Some(definition) if definition.has_status => {
+                custom::aggregate(template, definition, fleet)
+            }
+            _ => status::aggregate(self.kind, template, fleet),
+        })
+    }
+
+    /// What must follow the template: sorted, unique, and all in its namespace.
+    pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
+        let scripted: Result<Vec<_>, _> = self
+            .scripts(Operation::GetDependencies)
+            .map(|script| script.dependencies(template))
+            .collect();
+        Ok(dependencies::sorted(match scripted?.as_slice() {
+            [] => dependencies::built_in(self.kind, template),
+            lists => lists.concat(),
+        }))
+    }
+
+    fn scripts(&self, operation: Operation) -> impl Iterator<Item = Script<'_>> {
+        self.rules
+            .scripts
+            .iter()
+            .filter_map(move |customization| Script::find(customization, operation))
+    }
+
+    fn script(&self, operation: Operation) -> Option<Script<'_>> {
+        self.scripts(operation).next()
+    }
+
+    fn has_status_subresource(&self) -> bool {
+        self.rules
+            .definition
+            .as_ref()
+            .is_some_and(|definition| definition.has_status)
+    }
+
+    /// The field that holds the count. A script may count something else than the scale
+    /// subresource does, so its count is never written there.
+    fn replicas_path(&self) -> Option<Vec<&str>> {
+        match self.kind {
+            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => {
+                Some(vec!["spec", "replicas"])
+            }
+            Kind::Job => Some(vec!["spec", "parallelism"]),
+            _ if self.script(Operation::GetReplicas).is_some() => None,
+            _ => Some(keys_of(
+                &self
+                    .rules
+                    .definition
+                    .as_ref()?
+                    .scale
+                    .as_ref()?
+                    .spec_replicas,
+            ))
+            .filter(|keys| !keys.is_empty()),
+        }
+    }
+
+    fn retains_replicas(&self, desired: &Value) -> bool {
+        desired.at("/metadata/labels")[keys::RETAIN_REPLICAS] == "true"
+            && self.kind != Kind::Pod
+            && self.can_revise_replicas()
+    }
+}
+
+fn count_at(object: &Value, path: &[&str]) -> Result<Option<i32>, Error> {
+    match follow(object, path) {
+        Value::Null => Ok(None),
+        value => as_count(value)
+            .map(Some)
+            .ok_or_else(|| Error::field(path.join("."), COUNT)),
+    }
+}

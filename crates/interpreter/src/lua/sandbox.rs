@@ -1,0 +1,49 @@
+//! Builds the state that a script runs in.
+
+use mlua::{HookTriggers, Lua, LuaOptions, StdLib, VmState};
+
+use super::budget::{Budget, Limit, MEMORY};
+use super::{kube, pattern};
+
+/// One instruction can copy megabytes, so the clock is read often.
+const INSTRUCTIONS_PER_CHECK: u32 = 50;
+
+pub(super) fn new(budget: &Budget) -> mlua::Result<Lua> {
+    let libraries = StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS;
+    let lua = Lua::new_with(libraries, LuaOptions::new())?;
+
+    let caught = budget.clone();
+    let on_caught = lua.create_function(move |_, error: mlua::Value| {
+        if is_out_of_memory(&error) {
+            caught.exceed(Limit::Memory);
+        }
+        caught.check()
+    })?;
+    let host = (
+        on_caught,
+        pattern::searcher(&lua, budget)?,
+        kube::module(&lua, budget)?,
+    );
+    lua.load(include_str!("prelude.lua"))
+        .set_name("=library")
+        .call::<()>(host)?;
+
+    lua.set_memory_limit(MEMORY)?;
+    let running = budget.clone();
+    let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_CHECK);
+    lua.set_hook(triggers, move |_, _| {
+        running.check().map(|()| VmState::Continue)
+    })?;
+    Ok(lua)
+}
+
+fn is_out_of_memory(error: &mlua::Value) -> bool {
+    match error {
+        mlua::Value::String(message) => *message.as_bytes() == *b"not enough memory",
+        mlua::Value::Error(error) => matches!(
+            mlua::Error::clone(error).into(),
+            super::Failure::Exceeded(_)
+        ),
+        _ => false,
+    }
+}

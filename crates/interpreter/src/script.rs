@@ -1,0 +1,211 @@
+//! The contract of each scripted operation: what it is given, and what it must return.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use flotilla_api::{Component, Dependency, ResourceInterpreterCustomization, selector};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::json::{COUNT, Json, as_count, is_empty};
+use crate::lua::{self, EmptyTables, Failure};
+use crate::{Error, Operation, Replicas, dependencies, requirements};
+
+const LONGEST_MESSAGE: usize = 400;
+
+/// Compiles every script of a customization, and runs none.
+pub fn check_scripts(customization: &ResourceInterpreterCustomization) -> Result<(), Error> {
+    let mut scripts = Operation::ALL
+        .into_iter()
+        .filter_map(|operation| Script::find(customization, operation));
+    scripts
+        .try_for_each(|script| lua::compile(script.source).map_err(|failure| script.error(failure)))
+}
+
+pub(crate) struct Script<'a> {
+    customization: &'a ResourceInterpreterCustomization,
+    operation: Operation,
+    source: &'a str,
+}
+
+impl<'a> Script<'a> {
+    pub(crate) fn find(
+        customization: &'a ResourceInterpreterCustomization,
+        operation: Operation,
+    ) -> Option<Self> {
+        let source = operation.source(&customization.spec.customizations)?;
+        Some(Self {
+            customization,
+            operation,
+            source,
+        })
+    }
+
+    pub(crate) fn replicas(&self, template: &Value) -> Result<Replicas, Error> {
+        let [count, mut needs] = self.call(&[template], EmptyTables::Drop)?;
+        let count = as_count(&count)
+            .ok_or_else(|| self.error(format!("the first result must be {COUNT}")))?;
+        if is_empty(&needs) {
+            return Ok(Replicas {
+                count,
+                requirements: None,
+            });
+        }
+        self.spell_quantities(&mut needs)?;
+        let requirements = Some(self.typed(
+            needs,
+            "the second result is not shaped like replicaRequirements",
+        )?);
+        Ok(Replicas {
+            count,
+            requirements,
+        })
+    }
+
+    pub(crate) fn components(&self, template: &Value) -> Result<Vec<Component>, Error> {
+        let [mut list, _] = self.call(&[template], EmptyTables::Drop)?;
+        if is_empty(&list) {
+            return Ok(Vec::new());
+        }
+        for component in list.items_mut("") {
+            if let Some(needs) = component.get_mut("replicaRequirements") {
+                self.spell_quantities(needs)?;
+            }
+        }
+        let components: Vec<Component> =
+            self.typed(list, "the result is not a list of components")?;
+        let mut names = BTreeSet::new();
+        let is_valid = |component: &&Component| {
+            (1..=32).contains(&component.name.len()) && component.replicas >= 0
+        };
+        if components
+            .iter()
+            .all(|component| is_valid(&component) && names.insert(&component.name))
+        {
+            Ok(components)
+        } else {
+            Err(self.error("every component needs a unique name of 1 to 32 characters, and at least 0 replicas"))
+        }
+    }
+
+    /// Runs `Retain` or `ReviseReplica`, which return the object that they were given.
+    pub(crate) fn rewrite(&self, object: &Value, argument: &Value) -> Result<Value, Error> {
+        let [result, _] = self.call(&[object, argument], EmptyTables::AsInInputs)?;
+        let identity = [
+            "/apiVersion",
+            "/kind",
+            "/metadata/namespace",
+            "/metadata/name",
+        ];
+        if result.is_object()
+            && identity
+                .iter()
+                .all(|field| result.at(field) == object.at(field))
+        {
+            Ok(result)
+        } else {
+            Err(self.error("the result must be the whole object, with its apiVersion, kind, namespace and name unchanged"))
+        }
+    }
+
+    pub(crate) fn reflect(&self, copy: &Value) -> Result<Value, Error> {
+        match self.call(&[copy], EmptyTables::Drop)? {
+            [status @ Value::Object(_), _] => Ok(status),
+            _ => Err(self.error("the result must be a table of named fields")),
+        }
+    }
+
+    pub(crate) fn aggregate(
+        &self,
+        template: &Value,
+        items: &Value,
+    ) -> Result<Option<Value>, Error> {
+        match self.call(&[template, items], EmptyTables::Drop)? {
+            [Value::Object(mut object), _] => Ok(object.remove("status")),
+            _ => Err(self.error("the result must be the whole object")),
+        }
+    }
+
+    pub(crate) fn is_healthy(&self, copy: &Value) -> Result<bool, Error> {
+        let [verdict, _] = self.call(&[copy], EmptyTables::Drop)?;
+        verdict
+            .as_bool()
+            .ok_or_else(|| self.error("the result must be true or false"))
+    }
+
+    pub(crate) fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
+        let listed: Vec<Dependency> = match self.call(&[template], EmptyTables::Drop)? {
+            // Nil too, since scripts return `kube.getPodDependencies` as it is.
+            [list, _] if is_empty(&list) => Vec::new(),
+            [list, _] => self.typed(list, "the result is not a list of dependencies")?,
+        };
+        let complete = |dependency| {
+            let dependency =
+                dependencies::from_script(dependency, template.text("/metadata/namespace"))?;
+            dependency
+                .label_selector
+                .iter()
+                .try_for_each(selector::validate)
+                .map_err(|error| error.to_string())?;
+            Ok(dependency)
+        };
+        let completed: Result<_, String> = listed.into_iter().map(complete).collect();
+        completed.map_err(|problem| self.quoting(problem))
+    }
+
+    fn call(&self, arguments: &[&Value], empty: EmptyTables) -> Result<[Value; 2], Error> {
+        lua::call(self.source, &self.operation.to_string(), arguments, empty).map_err(|failure| {
+            match failure {
+                Failure::Raised(message) => self.quoting(message),
+                limit => self.error(limit),
+            }
+        })
+    }
+
+    /// Checks the amounts in `resourceRequest`, and makes strings of those that are numbers.
+    fn spell_quantities(&self, needs: &mut Value) -> Result<(), Error> {
+        let request = needs
+            .get_mut("resourceRequest")
+            .and_then(Value::as_object_mut);
+        for (name, amount) in request.into_iter().flatten() {
+            requirements::parse(name, amount).map_err(|error| self.quoting(error))?;
+            if amount.is_number() {
+                *amount = amount.to_string().into();
+            }
+        }
+        Ok(())
+    }
+
+    fn typed<T: DeserializeOwned>(&self, result: Value, problem: &str) -> Result<T, Error> {
+        serde_json::from_value(result).map_err(|error| self.quoting(format!("{problem}: {error}")))
+    }
+
+    /// An error whose text may quote the object.
+    fn quoting(&self, problem: impl Display) -> Error {
+        if self.customization.spec.target.kind == "Secret" {
+            self.error("the script failed; its message is withheld because it may quote the Secret")
+        } else {
+            self.error(problem)
+        }
+    }
+
+    fn error(&self, problem: impl Display) -> Error {
+        let printable = |character: char| {
+            if character.is_control() {
+                ' '
+            } else {
+                character
+            }
+        };
+        Error::Script {
+            customization: self.customization.metadata.name.clone().unwrap_or_default(),
+            operation: self.operation,
+            problem: problem
+                .to_string()
+                .chars()
+                .take(LONGEST_MESSAGE)
+                .map(printable)
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A template's status being rewritten, in the very form that the API server will store.
+
+use serde_json::{Map, Value, json};
+
+use super::{Fleet, Member};
+use crate::json::{Json, is_empty};
+
+/// How the API server stores a count of 0. Matching it lets callers skip a write by comparing.
+#[derive(Clone, Copy)]
+pub(super) enum Zero {
+    Omitted,
+    Written,
+}
+
+/// What a condition says, without its times.
+pub(super) struct Verdict {
+    status: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+impl Verdict {
+    pub(super) fn yes(reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            status: "True",
+            reason,
+            message: message.into(),
+        }
+    }
+
+    pub(super) fn no(reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            status: "False",
+            ..Self::yes(reason, message)
+        }
+    }
+
+    pub(super) fn unknown(reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            status: "Unknown",
+            ..Self::yes(reason, message)
+        }
+    }
+}
+
+pub(super) struct Draft<'a> {
+    pub(super) template: &'a Value,
+    pub(super) fleet: Fleet<'a>,
+    status: Map<String, Value>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(template: &'a Value, fleet: &Fleet<'a>) -> Self {
+        let status = template["status"].as_object().cloned().unwrap_or_default();
+        Self {
+            template,
+            fleet: *fleet,
+            status,
+        }
+    }
+
+    /// The status that the template has now.
+    pub(super) fn old(&self) -> &'a Value {
+        &self.template["status"]
+    }
+
+    pub(super) fn now(&self) -> String {
+        self.fleet.now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+    }
+
+    /// Sets a field, or removes it if the value is null or empty.
+    pub(super) fn set(&mut self, field: &str, value: impl Into<Value>) {
+        let value = value.into();
+        if is_empty(&value) {
+            self.status.remove(field);
+        } else {
+            self.status.insert(field.into(), value);
+        }
+    }
+
+    pub(super) fn set_object(&mut self, field: &str, fields: Map<String, Value>) {
+        self.status.insert(field.into(), fields.into());
+    }
+
+    pub(super) fn set_count(&mut self, field: &str, zero: Zero, count: i64) -> i64 {
+        match (count, zero) {
+            (0, Zero::Omitted) => self.set(field, Value::Null),
+            _ => self.set(field, count),
+        }
+        count
+    }
+
+    pub(super) fn sum(
+        &mut self,
+        field: &str,
+        zero: Zero,
+        counts: impl Fn(&Member<'a>) -> bool,
+    ) -> i64 {
+        self.sum_within(i64::MAX, field, zero, counts)
+    }
+
+    /// A sum that the API server refuses above `limit`.
+    pub(super) fn sum_within(
+        &mut self,
+        limit: i64,
+        field: &str,
+        zero: Zero,
+        counts: impl Fn(&Member<'a>) -> bool,
+    ) -> i64 {
+        self.set_count(field, zero, self.fleet.sum(field, counts).min(limit))
+    }
+
+    /// Declares the template's present generation observed.
+    pub(super) fn observe(&mut self) {
+        self.set_count(
+            "observedGeneration",
+            Zero::Omitted,
+            self.template.count("/metadata/generation"),
+        );
+    }
+
+    /// Sets a condition and returns it. Its transition time moves only with its status.
+    pub(super) fn set_condition(&mut self, kind: &str, verdict: Verdict) -> Option<&mut Value> {
+        let since = match self.old().condition(kind) {
+            Some(old)
+                if old["status"] == verdict.status && old["lastTransitionTime"].is_string() =>
+            {
+                old["lastTransitionTime"].clone()
+            }
+            _ => self.now().into(),
+        };
+        let condition = json!({
+            "type": kind,
+            "status": verdict.status,
+            "reason": verdict.reason,
+            "message": verdict.message,
+            "lastTransitionTime": since,
+        });
+        let conditions = self.status.entry("conditions").or_insert(Value::Null);
+        if !conditions.is_array() {
+            *conditions = json!([]);
+        }
+        let conditions = conditions.as_array_mut()?;
+        match conditions.iter().position(|old| old["type"] == kind) {
+            Some(index) => {
+                let place = conditions.get_mut(index)?;
+                *place = condition;
+                Some(place)
+            }
+            None => {
+                conditions.push(condition);
+                conditions.last_mut()
+            }
+        }
+    }
+
+    /// Sets a condition that has a second time, in `field`, for the last change of any kind.
+    pub(super) fn set_stamped_condition(&mut self, kind: &str, field: &str, verdict: Verdict) {
+        let unchanged = self.old().condition(kind).filter(|old| {
+            old["status"] == verdict.status
+                && old["reason"] == verdict.reason
+                && old["message"] == verdict.message
+        });
+        let stamp = unchanged
+            .and_then(|old| old[field].as_str())
+            .map_or_else(|| self.now(), str::to_owned);
+        if let Some(condition) = self.set_condition(kind, verdict) {
+            condition.put(&[field], stamp.into());
+        }
+    }
+
+    pub(super) fn remove_condition(&mut self, kind: &str) {
+        if let Some(mut conditions) = self.status.remove("conditions") {
+            conditions.keep_items("", |condition| condition["type"] != kind);
+            self.set("conditions", conditions);
+        }
+    }
+
+    pub(super) fn finish(self) -> Value {
+        self.status.into()
+    }
+}
