@@ -161,7 +161,7 @@ pub struct EvictionTask {
     pub replicas: Option<i32>,
     /// Why, in one CamelCase word.
     pub reason: String,
-    /// Why, for a person.
+    /// Why, for a person, in at most 1,024 characters.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The controller that asked for the eviction.

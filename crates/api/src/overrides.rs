@@ -41,6 +41,12 @@ pub struct OverrideSpec {
 }
 
 impl OverrideSpec {
+    /// Whether the deprecated `overriders` has changes that `overrideRules` puts out of use.
+    /// Admission lets that through for `fieldOverrider` alone, as Karmada does.
+    pub fn has_unused_overriders(&self) -> bool {
+        !self.override_rules.is_empty() && !self.overriders.is_empty()
+    }
+
     /// The rules in order, the one that the deprecated fields imply included.
     pub fn rules(&self) -> impl Iterator<Item = (Option<&ClusterAffinity>, &Overriders)> {
         let implied = self.override_rules.is_empty() && !self.overriders.is_empty();

@@ -23,6 +23,7 @@ pub struct Taint {
 
 /// What a taint does to workloads that do not tolerate it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum TaintEffect {
     #[default]
     NoSchedule,
@@ -78,6 +79,7 @@ fn effect_or_any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TaintEffe
 
 /// How a toleration compares a taint's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum TolerationOperator {
     #[default]
     #[serde(alias = "")]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const DEFAULT_TOLERATION_SECONDS: i32 = 300;
+pub(crate) const DEFAULT_TOLERATION_SECONDS: i32 = 300;
 const DEFAULT_GRACE_PERIOD_SECONDS: i32 = 600;
 
 /// Moves a workload away from a failure.

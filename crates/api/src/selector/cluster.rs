@@ -112,6 +112,7 @@ impl FieldRequirement {
 
 /// A field of a Cluster's spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum ClusterField {
     #[serde(rename = "provider")]
     Provider,
@@ -126,6 +127,7 @@ pub enum ClusterField {
 
 /// Whether a value must be in a list, or must not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum SetOperator {
     In,
     NotIn,
