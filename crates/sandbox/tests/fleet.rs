@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -76,6 +76,7 @@ fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
     let address = "get service/kubernetes -o jsonpath={.spec.clusterIP}";
     assert_ne!(hub.run(address), member.run(address));
     assert_private(&options.dir);
+    etcd_answers_only_its_own_clients(&sandbox);
 
     a_member_carries_on_after_outages(&runtime, &member);
     a_restored_hub_is_as_it_was(&runtime, &hub);
@@ -88,7 +89,7 @@ fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
     let (waited, outcome) = runtime.block_on(async { tokio::join!(owner, down(&options.dir)) });
     waited.unwrap();
     assert_eq!(outcome.unwrap(), Down::Stopped);
-    assert_eq!(processes_in(&options.dir), 0);
+    assert_eq!(processes_in(&options.dir).len(), 0);
 }
 
 fn workloads_reach_their_states(member: &Kubectl) {
@@ -105,6 +106,42 @@ fn workloads_reach_their_states(member: &Kubectl) {
     eventually("the volume is reclaimed", || {
         member.run("get pv -o name").is_empty()
     });
+}
+
+fn etcd_answers_only_its_own_clients(sandbox: &Sandbox) {
+    let data = sandbox.dir().join("data");
+    let etcd = processes_in(&data.join("hub-etcd"))
+        .pop()
+        .expect("the hub's etcd");
+    let line = std::fs::read_to_string(etcd.join("cmdline")).expect("its command line");
+    for flag in ["--listen-client-urls", "--listen-peer-urls"] {
+        let url = line
+            .split('\0')
+            .skip_while(|word| *word != flag)
+            .nth(1)
+            .expect("a URL");
+        let ask = |credentials: &[&str]| {
+            Command::new(&sandbox.programs().kubectl)
+                .current_dir(&data)
+                // The peer port offers HTTP/2 but does not speak it.
+                .env("DISABLE_HTTP2", "true")
+                .args(["--kubeconfig=/dev/null", "--server", url, "--token=none"])
+                .args([
+                    "--certificate-authority=hub-etcd/ca.crt",
+                    "get",
+                    "--raw=/version",
+                ])
+                .args(credentials)
+                .output()
+                .expect("kubectl runs")
+        };
+        let admitted = ask(&[
+            "--client-certificate=hub/etcd-client.crt",
+            "--client-key=hub/etcd-client.key",
+        ]);
+        assert!(admitted.status.success(), "{flag}: {admitted:?}");
+        assert!(!ask(&[]).status.success(), "{flag} is open to anyone");
+    }
 }
 
 fn a_member_carries_on_after_outages(runtime: &Runtime, member: &Kubectl) {
@@ -177,11 +214,13 @@ fn nothing_outlives_a_killed_owner() {
         .unwrap();
     let mut lines = BufReader::new(owner.stdout.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap() == "started"));
-    assert_eq!(processes_in(dir.path()), 4);
+    assert_eq!(processes_in(dir.path()).len(), 4);
 
     owner.kill().unwrap();
     owner.wait().unwrap();
-    eventually("every process has ended", || processes_in(dir.path()) == 0);
+    eventually("every process has ended", || {
+        processes_in(dir.path()).is_empty()
+    });
     assert_eq!(State::read(dir.path()).unwrap(), None);
     assert_eq!(
         Runtime::new().unwrap().block_on(down(dir.path())).unwrap(),
@@ -191,10 +230,17 @@ fn nothing_outlives_a_killed_owner() {
 }
 
 /// Each server runs in its own folder of the sandbox's directory.
-fn processes_in(dir: &Path) -> usize {
+fn processes_in(dir: &Path) -> Vec<PathBuf> {
     let processes = std::fs::read_dir("/proc").expect("a Linux /proc").flatten();
-    let folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
-    folders.filter(|folder| folder.starts_with(dir)).count()
+    processes
+        .map(|process| process.path())
+        .filter(|process| {
+            process
+                .join("cwd")
+                .read_link()
+                .is_ok_and(|cwd| cwd.starts_with(dir))
+        })
+        .collect()
 }
 
 fn assert_private(path: &Path) {

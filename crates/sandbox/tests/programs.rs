@@ -227,3 +227,16 @@ fn a_conda_client_comes_before_downloads_and_its_failure_is_reported() {
         assert_eq!(releases.requests(), 0);
     }
 }
+
+#[test]
+fn an_https_mirror_that_does_not_speak_tls_is_refused() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut releases = Releases::serve(Fault::None);
+    releases.sources.kubernetes_url = format!("https://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.accept()?.0.write_all(b"HTTP/1.1 200 OK\r\n\r\n"));
+    let message = releases.sources.find().unwrap_err().to_string();
+    assert!(
+        message.contains("cannot download https://127.0.0.1"),
+        "{message}"
+    );
+}

@@ -111,13 +111,14 @@ fn is_selected(node: &Node, pod: &PodSpec) -> bool {
     pod.node_selector
         .iter()
         .flatten()
-        .all(|(key, value)| labels.get(key) == Some(value)) && required.is_none_or(|selector| {
-        selector.node_selector_terms.iter().any(|term| {
+        .all(|(key, value)| labels.get(key) == Some(value))
+        && required.is_none_or(|selector| {
+            selector.node_selector_terms.iter().any(|term| {
             term.match_expressions.iter().flatten().all(|rule| holds(rule, labels.get(&rule.key)))
                     // The name is the only field that the API server accepts here.
                     && term.match_fields.iter().flatten().all(|rule| holds(rule, name))
         })
-    })
+        })
 }
 
 fn holds(rule: &NodeSelectorRequirement, actual: Option<&String>) -> bool {

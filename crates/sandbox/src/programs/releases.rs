@@ -68,12 +68,13 @@ fn architecture() -> Option<&'static str> {
 }
 
 fn get(url: &str) -> Result<ureq::Body> {
+    #[expect(deprecated, reason = "ring is the one provider that Flotilla builds")]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider.into());
     let mut config = ureq::Agent::config_builder()
-        .tls_config(
-            TlsConfig::builder()
-                .root_certs(RootCerts::PlatformVerifier)
-                .build(),
-        )
+        .tls_config(tls.build())
         .https_only(url.starts_with("https:"))
         .timeout_connect(PATIENCE)
         .timeout_per_read(PATIENCE);
