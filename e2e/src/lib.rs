@@ -1,1 +1,35 @@
-//! Drives the built binary and kubectl against a sandbox.
+//! Drives the built `flotilla` binary and the real kubectl against a sandbox.
+//!
+//! Changes that a user would make go through kubectl. Reads go through a client in this process,
+//! since polling with kubectl would take the CPU that the servers need.
+
+mod binary;
+mod controller;
+mod discovery;
+mod fleet;
+mod kubectl;
+mod metrics;
+mod output;
+mod scratch;
+mod shared;
+mod wait;
+
+use std::sync::LazyLock;
+
+pub use binary::{binary, flotilla};
+pub use controller::Controller;
+pub use fleet::{Fleet, FleetOptions};
+pub use flotilla_sandbox::{MemberOptions, NodeOptions, OUTCOME_ANNOTATION, Stop, UNPULLABLE};
+pub use kubectl::Kubectl;
+pub use metrics::{Metrics, Writes};
+pub use output::Output;
+pub use scratch::Scratch;
+pub use shared::{Exclusive, Shared};
+pub use wait::{condition, consistently, eventually, eventually_within};
+
+/// Runs `future` on the runtime that also carries the simulated nodes.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+        LazyLock::new(|| tokio::runtime::Runtime::new().expect("a tokio runtime"));
+    RUNTIME.block_on(future)
+}

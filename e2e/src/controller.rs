@@ -1,0 +1,161 @@
+//! A `flotilla controller` process, which can be stopped and started again.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use flotilla_sandbox::{Port, Process};
+use parking_lot::Mutex;
+
+use crate::wait::{DEADLINE, poll};
+use crate::{Metrics, flotilla};
+
+/// It dies when this is dropped, or with the test process.
+pub struct Controller {
+    kubeconfig: PathBuf,
+    log: PathBuf,
+    run: Mutex<Option<Run>>,
+    port: Port,
+}
+
+struct Run {
+    process: Process,
+    args: Vec<String>,
+}
+
+impl Controller {
+    pub(crate) fn new(kubeconfig: &Path, log: PathBuf) -> Result<Self> {
+        Ok(Self {
+            kubeconfig: kubeconfig.into(),
+            log,
+            run: Mutex::default(),
+            port: Port::reserve()?,
+        })
+    }
+
+    /// Kills it if it runs, starts it with `extra_args`, and waits for `/healthz`.
+    /// Leader election is off unless an argument is `--leader-elect=true`.
+    pub fn restart(&self, extra_args: &[&str]) -> Result<()> {
+        self.kill();
+        let elects = extra_args
+            .iter()
+            .any(|arg| arg.split('=').next() == Some("--leader-elect"));
+        let mut command = flotilla()?;
+        command
+            .args(["controller", "--kubeconfig"])
+            .arg(&self.kubeconfig)
+            .args((!elects).then_some("--leader-elect=false"))
+            .arg(format!("--listen={}", self.port.address()))
+            .args(extra_args);
+        let mut process = Process::spawn("flotilla controller", &mut command, &self.log)?;
+        // An exit ends the wait at once, as the inner result.
+        poll(DEADLINE, || match process.check() {
+            Ok(()) => self.get("/healthz").map(|_| Ok(())),
+            exited => Ok(exited),
+        })??;
+        let args = extra_args.iter().map(ToString::to_string).collect();
+        *self.run.lock() = Some(Run { process, args });
+        Ok(())
+    }
+
+    /// Waits for `/readyz`.
+    pub fn wait_until_ready(&self) -> Result<()> {
+        poll(DEADLINE, || self.get("/readyz")).map(drop)
+    }
+
+    /// SIGKILL, if it runs.
+    pub fn kill(&self) {
+        *self.run.lock() = None;
+    }
+
+    /// SIGTERM, then waits for its exit.
+    pub fn terminate(&self) -> Result<ExitStatus> {
+        self.with_process(Process::terminate)?;
+        poll(DEADLINE, || {
+            self.exit_status()?
+                .context("the controller ignores SIGTERM")
+        })
+    }
+
+    /// SIGSTOP.
+    pub fn freeze(&self) -> Result<()> {
+        self.with_process(Process::freeze)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.with_process(Process::thaw)
+    }
+
+    /// `None` while it runs.
+    pub fn exit_status(&self) -> Result<Option<ExitStatus>> {
+        self.with_process(Process::exit_status)
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        self.with_process(|process| Ok(process.id()))
+    }
+
+    /// All that it has printed, over all its runs.
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&std::fs::read(&self.log)?).into())
+    }
+
+    /// What it has printed since `log` returned `earlier`.
+    pub fn log_since(&self, earlier: &str) -> Result<String> {
+        Ok(self
+            .log()?
+            .get(earlier.len()..)
+            .context("the log has shrunk")?
+            .into())
+    }
+
+    pub fn metrics(&self) -> Result<Metrics> {
+        Ok(Metrics {
+            text: self.get("/metrics")?,
+        })
+    }
+
+    /// The body of a 200 from its `--listen` address.
+    pub fn get(&self, path: &str) -> Result<String> {
+        let mut stream = TcpStream::connect(self.port.address())?;
+        stream.set_read_timeout(Some(Duration::from_secs(20)))?;
+        // With HTTP/1.0 the body is never chunked, and ends with the connection.
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response)?;
+        let (head, body) = response
+            .split_once("\r\n\r\n")
+            .context("the answer is not HTTP")?;
+        ensure!(
+            head.split(' ').nth(1) == Some("200"),
+            "{path} answered {response}"
+        );
+        Ok(body.into())
+    }
+
+    /// Leaves it running and ready with `args`, and restarts it only if it has to.
+    pub(crate) fn ensure(&self, args: &[String]) -> Result<()> {
+        let as_wanted = self.run.lock().as_mut().is_some_and(|run| {
+            run.args == args && run.process.check().is_ok() && run.process.thaw().is_ok()
+        });
+        if !as_wanted {
+            self.restart(&args.iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        self.wait_until_ready()
+    }
+
+    fn with_process<T>(
+        &self,
+        act: impl FnOnce(&mut Process) -> Result<T, flotilla_sandbox::Error>,
+    ) -> Result<T> {
+        Ok(act(&mut self
+            .run
+            .lock()
+            .as_mut()
+            .context("the controller was killed")?
+            .process)?)
+    }
+}

@@ -1,0 +1,245 @@
+//! One cluster as a test sees it: kubectl for changes, a client for reads, and its API server.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use flotilla_sandbox::{Cluster, Stop};
+use kube::api::{GetParams, ListParams};
+use kube::core::Request;
+use serde_json::Value;
+
+use crate::discovery::Kind;
+use crate::wait::{DEADLINE, poll};
+use crate::{Fleet, Metrics, Output, Writes, block_on};
+
+const READ_DEADLINE: Duration = Duration::from_secs(20);
+
+/// With no namespace set, `list` covers all of them, and the rest use `default`.
+#[derive(Clone)]
+pub struct Kubectl<'a> {
+    fleet: &'a Fleet,
+    cluster: &'a Cluster,
+    namespace: Option<String>,
+}
+
+impl<'a> Kubectl<'a> {
+    pub(crate) fn new(fleet: &'a Fleet, cluster: &'a Cluster) -> Self {
+        Self {
+            fleet,
+            cluster,
+            namespace: None,
+        }
+    }
+
+    /// The same cluster, in `namespace`.
+    #[must_use]
+    pub fn ns(&self, namespace: &str) -> Self {
+        Self {
+            namespace: Some(namespace.into()),
+            ..*self
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.cluster.name()
+    }
+
+    /// The path of an administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> String {
+        self.cluster.kubeconfig().display().to_string()
+    }
+
+    /// kubectl, pointed at this cluster and namespace.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.fleet.sandbox().programs().kubectl);
+        command
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .env(
+                "KUBECACHEDIR",
+                self.fleet.scratch().path().join("kubectl-cache"),
+            )
+            .env("KUBERC", "off")
+            .env("GOGC", "400")
+            .args(
+                self.namespace
+                    .iter()
+                    .map(|namespace| format!("--namespace={namespace}")),
+            );
+        command
+    }
+
+    /// Runs kubectl, whatever its exit code.
+    pub fn output(&self, args: &[&str], stdin: &str) -> Result<Output> {
+        Output::of(self.command().args(args), stdin)
+    }
+
+    /// Runs kubectl, which must succeed, and returns its stdout.
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        self.output(args, "")?.success()
+    }
+
+    /// `kubectl apply` of YAML or JSON.
+    pub fn apply(&self, manifests: &str) -> Result<()> {
+        self.try_apply(manifests)?.success().map(drop)
+    }
+
+    /// For manifests that may be refused: `try_apply(yaml)?.failure()?` is the message.
+    pub fn try_apply(&self, manifests: &str) -> Result<Output> {
+        self.output(&["apply", "--filename=-"], manifests)
+    }
+
+    /// A relative path starts at the root of the repository.
+    pub fn apply_file(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
+        Output::of(self.command().args(["apply", "--filename"]).arg(path), "")?
+            .success()
+            .map(drop)
+    }
+
+    /// A JSON merge patch.
+    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<()> {
+        self.run(&[
+            "patch",
+            kind,
+            name,
+            "--type=merge",
+            "--patch",
+            &patch.to_string(),
+        ])
+        .map(drop)
+    }
+
+    /// Does not wait for the object to go.
+    pub fn delete(&self, kind: &str, name: &str) -> Result<()> {
+        self.run(&["delete", kind, name, "--wait=false"]).map(drop)
+    }
+
+    /// `kind` is anything that kubectl takes, such as `deploy`, `Work` or `clusters.cluster.karmada.io`.
+    pub fn get(&self, kind: &str, name: &str) -> Result<Option<Value>> {
+        let path = self
+            .resolve(kind)?
+            .path(Some(self.namespace.as_deref().unwrap_or("default")));
+        let request = Request::new(path).get(name, &GetParams::default())?;
+        self.send(request)?
+            .map(|text| Ok(serde_json::from_str(&text)?))
+            .transpose()
+    }
+
+    /// Like `get`, but a missing object is an error.
+    pub fn object(&self, kind: &str, name: &str) -> Result<Value> {
+        self.get(kind, name)?
+            .with_context(|| format!("{} has no {kind} {name}", self.name()))
+    }
+
+    /// Fails if the object exists.
+    pub fn absent(&self, kind: &str, name: &str) -> Result<()> {
+        ensure!(
+            self.get(kind, name)?.is_none(),
+            "{} has {kind} {name}",
+            self.name()
+        );
+        Ok(())
+    }
+
+    pub fn list(&self, kind: &str) -> Result<Vec<Value>> {
+        self.list_labelled(kind, "")
+    }
+
+    pub fn list_labelled(&self, kind: &str, selector: &str) -> Result<Vec<Value>> {
+        let path = self.resolve(kind)?.path(self.namespace.as_deref());
+        let request = Request::new(path).list(&ListParams::default().labels(selector))?;
+        let text = self
+            .send(request)?
+            .with_context(|| format!("{} does not serve {kind}", self.name()))?;
+        Ok(serde_json::from_value(
+            serde_json::from_str::<Value>(&text)?["items"].take(),
+        )?)
+    }
+
+    /// For bulk work, with [`block_on`].
+    pub fn client(&self) -> Result<kube::Client> {
+        Ok(self.cluster.client()?)
+    }
+
+    /// The API server's own metrics.
+    pub fn metrics(&self) -> Result<Metrics> {
+        let request = http::Request::get("/metrics").body(Vec::new())?;
+        Ok(Metrics {
+            text: self.send(request)?.context("no metrics are served")?,
+        })
+    }
+
+    /// Leases are left out, since the API server renews one of its own.
+    pub fn writes(&self) -> Result<Writes> {
+        Ok(Writes::of(&self.metrics()?).without(&["leases"]))
+    }
+
+    /// Waits until nothing but the `ignored` resources is written for `period`, and returns the counts.
+    pub fn settled_writes(&self, period: Duration, ignored: &[&str]) -> Result<Writes> {
+        poll(DEADLINE, || {
+            let before = self.writes()?;
+            std::thread::sleep(period);
+            let after = self.writes()?;
+            let written = after.clone().since(&before).without(ignored);
+            ensure!(
+                written.total() == 0,
+                "{} is still written to: {written:?}",
+                self.name()
+            );
+            Ok(after)
+        })
+    }
+
+    fn resolve(&self, kind: &str) -> Result<Kind> {
+        within_deadline(self.fleet.discovery().resolve(&self.client()?, kind))?
+    }
+
+    /// `None` for a 404.
+    pub(crate) fn send(&self, request: http::Request<Vec<u8>>) -> Result<Option<String>> {
+        let what = format!("{} {} in {}", request.method(), request.uri(), self.name());
+        match within_deadline(self.client()?.request_text(request)).context(what.clone())? {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            answer => answer.map(Some).context(what),
+        }
+    }
+}
+
+/// Outages of the API server. They need a fleet that no other test is using.
+impl Kubectl<'_> {
+    pub fn stop(&self, how: Stop) -> Result<()> {
+        Ok(block_on(self.cluster.stop(how))?)
+    }
+
+    /// Starts it if it is stopped, on the same port and data, and waits until it is ready.
+    pub fn start(&self) -> Result<()> {
+        Ok(block_on(self.cluster.start(&[]))?)
+    }
+
+    /// Kills it and starts it again, with `extra_flags` until it next stops.
+    pub fn restart(&self, extra_flags: &[&str]) -> Result<()> {
+        if !extra_flags.is_empty() {
+            self.fleet.spoil();
+        }
+        Ok(block_on(self.cluster.restart(extra_flags))?)
+    }
+
+    pub fn freeze(&self) -> Result<()> {
+        Ok(self.cluster.freeze()?)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        Ok(self.cluster.thaw()?)
+    }
+
+    /// Restarts it under a new CA, which its kubeconfig then names.
+    pub fn rotate_serving_ca(&self) -> Result<()> {
+        self.fleet.spoil();
+        Ok(block_on(self.cluster.rotate_serving_ca())?)
+    }
+}
+
+fn within_deadline<F: Future>(read: F) -> Result<F::Output> {
+    block_on(async { tokio::time::timeout(READ_DEADLINE, read).await }).context("no answer")
+}

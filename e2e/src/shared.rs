@@ -1,0 +1,202 @@
+//! The one three-member fleet that the tests of a process share, and the guards that lend it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use kube::api::DeleteParams;
+use kube::core::Request;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use serde_json::{Value, json};
+
+use crate::wait::{self, DEADLINE, poll};
+use crate::{Fleet, FleetOptions};
+
+static TURN: RwLock<()> = RwLock::new(());
+
+/// A failed start is kept, so that each test does not wait for it again.
+static CURRENT: Mutex<Option<Result<Arc<Lent>, String>>> = Mutex::new(None);
+
+struct Lent {
+    fleet: Fleet,
+    settings: Value,
+    /// Of finished tests. They may still be terminating.
+    deleted_namespaces: Mutex<Vec<String>>,
+}
+
+/// The fleet, beside other tests. Dropping it deletes the namespaces that this test made.
+pub struct Shared {
+    lent: Arc<Lent>,
+    _turn: RwLockReadGuard<'static, ()>,
+}
+
+/// The fleet, alone. Dropping it puts the fleet back as it was, or else has a new one started.
+pub struct Exclusive {
+    lent: Arc<Lent>,
+    _turn: RwLockWriteGuard<'static, ()>,
+}
+
+impl Fleet {
+    /// For a test that keeps to its own namespaces. A test takes one guard at most.
+    pub fn shared() -> Shared {
+        let turn = TURN.read();
+        Shared {
+            lent: Lent::current(),
+            _turn: turn,
+        }
+    }
+
+    /// For a test that kills, freezes, counts, or changes what every namespace depends on.
+    pub fn exclusive() -> Exclusive {
+        let turn = TURN.write();
+        Exclusive {
+            lent: Lent::current(),
+            _turn: turn,
+        }
+    }
+}
+
+impl Exclusive {
+    /// Waits until the namespaces of earlier tests have left the hub, and their Works with them.
+    /// For a test that counts writes or copies.
+    pub fn wait_for_earlier_tests(&self) -> Result<()> {
+        let deleted = self.lent.deleted_namespaces.lock();
+        deleted
+            .iter()
+            .try_for_each(|name| poll(DEADLINE, || self.hub().absent("namespace", name)))?;
+        poll(DEADLINE, || {
+            for work in self.hub().list("works.work.karmada.io")? {
+                let text = work["spec"].to_string();
+                let is_leftover = deleted.iter().any(|name| text.contains(name));
+                ensure!(
+                    !is_leftover,
+                    "the Work {} remains",
+                    work["metadata"]["name"]
+                );
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Lent {
+    fn current() -> Arc<Self> {
+        let mut current = CURRENT.lock();
+        match current.get_or_insert_with(|| Self::start().map_err(|error| format!("{error:#}"))) {
+            Ok(lent) => {
+                lent.fleet.attend();
+                lent.clone()
+            }
+            Err(error) => panic!("the shared fleet did not start: {error}"),
+        }
+    }
+
+    fn start() -> Result<Arc<Self>> {
+        let fleet = Fleet::start(&FleetOptions::members(3))?;
+        Ok(Arc::new(Self {
+            settings: settings(&fleet)?,
+            fleet,
+            deleted_namespaces: Mutex::default(),
+        }))
+    }
+
+    fn delete_namespaces(&self) -> Result<()> {
+        for name in wait::take_namespaces() {
+            let request =
+                Request::new("/api/v1/namespaces").delete(&name, &DeleteParams::default())?;
+            self.fleet.hub().send(request)?;
+            self.deleted_namespaces.lock().push(name);
+        }
+        Ok(())
+    }
+
+    /// It does not wait for a Cluster to turn Ready again: a new fleet is quicker.
+    fn put_back(&self) -> Result<()> {
+        let fleet = &self.fleet;
+        ensure!(
+            !fleet.is_spoiled() && !std::thread::panicking(),
+            "its state is unknown"
+        );
+        for cluster in std::iter::once(fleet.hub()).chain(fleet.members()) {
+            cluster.start()?;
+            cluster.thaw()?;
+        }
+        ensure!(
+            settings(fleet)? == self.settings,
+            "its fleet-wide objects have changed"
+        );
+        fleet.ensure_controller()?;
+        fleet.clusters_are_ready()?;
+        self.delete_namespaces()
+    }
+}
+
+/// The objects that decide how Flotilla treats every namespace, and the members' nodes.
+fn settings(fleet: &Fleet) -> Result<Value> {
+    let hub = fleet.hub();
+    let mut objects = Vec::new();
+    for crd in hub.list("customresourcedefinitions")? {
+        let spec = &crd["spec"];
+        let group = spec["group"].as_str().unwrap_or_default();
+        if group.ends_with("karmada.io") || group.ends_with("flotilla.dev") {
+            if let (Some(name), true) =
+                (crd["metadata"]["name"].as_str(), spec["scope"] == "Cluster")
+            {
+                objects.extend(hub.list(name)?);
+            }
+            objects.push(crd);
+        }
+    }
+    for kind in ["configmaps", "secrets"] {
+        for namespace in ["karmada-system", "karmada-cluster"] {
+            objects.extend(hub.ns(namespace).list(kind)?);
+        }
+    }
+    for member in fleet.members() {
+        objects.extend(member.list("nodes")?);
+    }
+    // Bindings follow from templates, and those of earlier tests may still be going.
+    objects.retain(|object| object["kind"] != "ClusterResourceBinding");
+    let essence = |object: &Value| {
+        let metadata = ["uid", "labels", "annotations", "deletionTimestamp"];
+        json!([
+            metadata.map(|field| &object["metadata"][field]),
+            object["spec"],
+            object["data"]
+        ])
+    };
+    Ok(objects.iter().map(essence).collect())
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Err(error) = self.lent.delete_namespaces() {
+            eprintln!("cannot delete the test's namespaces: {error:#}");
+        }
+    }
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        if let Err(error) = self.lent.put_back() {
+            eprintln!("the next test gets a new fleet: {error:#}");
+            *CURRENT.lock() = None;
+        }
+    }
+}
+
+impl Deref for Shared {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.lent.fleet
+    }
+}
+
+impl Deref for Exclusive {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.lent.fleet
+    }
+}

@@ -1,0 +1,161 @@
+//! Waiting on conditions, and saying what the controller was doing when one does not come.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::Value;
+
+pub(crate) const DEADLINE: Duration = Duration::from_secs(90);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const TAIL_LINES: usize = 40;
+
+/// What the test on this thread is using.
+#[derive(Default)]
+struct Subject {
+    logs: Option<PathBuf>,
+    namespaces: Vec<String>,
+}
+
+thread_local! {
+    static SUBJECT: RefCell<Subject> = RefCell::default();
+}
+
+pub(crate) fn note_logs(dir: &Path) {
+    SUBJECT.set(Subject {
+        logs: Some(dir.into()),
+        namespaces: Vec::new(),
+    });
+}
+
+pub(crate) fn note_namespace(name: &str) {
+    SUBJECT.with_borrow_mut(|subject| subject.namespaces.push(name.into()));
+}
+
+pub(crate) fn take_namespaces() -> Vec<String> {
+    SUBJECT.take().namespaces
+}
+
+/// Polls `check` until it succeeds. Panics after 90 s, with its last error and the controller's log.
+#[track_caller]
+pub fn eventually<T>(description: &str, check: impl FnMut() -> Result<T>) -> T {
+    eventually_within(DEADLINE, description, check)
+}
+
+#[track_caller]
+pub fn eventually_within<T>(
+    deadline: Duration,
+    description: &str,
+    check: impl FnMut() -> Result<T>,
+) -> T {
+    match poll(deadline, check) {
+        Ok(value) => value,
+        Err(error) => panic!(
+            "waited {deadline:?} until {description}: {error:#}{}",
+            log_tails()
+        ),
+    }
+}
+
+/// Panics if `check` fails at any time during `period`. For what must not happen.
+#[track_caller]
+pub fn consistently(period: Duration, description: &str, mut check: impl FnMut() -> Result<()>) {
+    let started = Instant::now();
+    loop {
+        let elapsed = started.elapsed();
+        if let Err(error) = check() {
+            panic!(
+                "after {elapsed:?} it no longer held that {description}: {error:#}{}",
+                log_tails()
+            );
+        }
+        if elapsed >= period {
+            return;
+        }
+        std::thread::sleep(LONGEST_PAUSE);
+    }
+}
+
+pub(crate) fn poll<T>(deadline: Duration, mut check: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(25);
+    loop {
+        match check() {
+            Err(_) if started.elapsed() < deadline => std::thread::sleep(pause),
+            outcome => return outcome,
+        }
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// The status condition of this type, or JSON null: `condition(&object, "Ready")["status"]`.
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == type_)
+        .unwrap_or(&Value::Null)
+}
+
+/// The end of each controller's log: only lines about this test's namespaces, if it has any.
+pub(crate) fn log_tails() -> String {
+    SUBJECT.with_borrow(|Subject { logs, namespaces }| {
+        let is_relevant = |line: &&str| {
+            namespaces.is_empty()
+                || line.contains("panicked")
+                || namespaces.iter().any(|name| line.contains(name))
+        };
+        let mut report = String::new();
+        for file in logs
+            .iter()
+            .flat_map(|dir| dir.read_dir())
+            .flatten()
+            .flatten()
+        {
+            let text = std::fs::read_to_string(file.path()).unwrap_or_default();
+            let mut lines: Vec<_> = text
+                .lines()
+                .rev()
+                .filter(is_relevant)
+                .take(TAIL_LINES)
+                .collect();
+            lines.reverse();
+            let _ = write!(
+                report,
+                "\n--- {} ---\n{}",
+                file.file_name().display(),
+                lines.join("\n")
+            );
+        }
+        report
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_shows_the_last_error_and_the_log_of_its_own_namespace() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(
+            dir.path().join("controller.log"),
+            "placed mine/web\nplaced other/web\n",
+        )
+        .unwrap();
+        note_logs(dir.path());
+        note_namespace("mine");
+        let wait = || eventually_within::<()>(Duration::ZERO, "it rains", || anyhow::bail!("dry"));
+        assert_eq!(
+            *std::panic::catch_unwind(wait)
+                .unwrap_err()
+                .downcast::<String>()
+                .unwrap(),
+            "waited 0ns until it rains: dry\n--- controller.log ---\nplaced mine/web"
+        );
+    }
+}

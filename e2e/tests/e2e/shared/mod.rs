@@ -1,0 +1,3 @@
+//! Tests that take `Fleet::shared()` and keep to their own namespaces.
+
+mod clusters;
