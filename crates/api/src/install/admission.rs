@@ -15,7 +15,7 @@ use crate::{LabelSelector, keys};
 
 const POLICY_GROUP: &str = "policy.karmada.io";
 
-/// Every admission policy, and the binding that enforces each.
+/// Every admission policy, and the binding that enforces each, in the order to create them.
 pub fn admission() -> (
     Vec<ValidatingAdmissionPolicy>,
     Vec<ValidatingAdmissionPolicyBinding>,
