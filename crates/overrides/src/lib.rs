@@ -1,1 +1,17 @@
-//! Override policies applied to a manifest.
+//! Override policies applied to a manifest. Nothing here does I/O.
+
+mod applied;
+mod apply;
+mod container;
+mod embedded;
+mod error;
+mod guard;
+mod image;
+mod patch;
+mod step;
+mod validate;
+
+pub use applied::{Applied, PolicyName};
+pub use apply::apply;
+pub use error::Error;
+pub use validate::validate;

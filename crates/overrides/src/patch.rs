@@ -1,0 +1,86 @@
+//! JSON Patch operations, with list positions that may count from the end.
+
+use flotilla_api::OverrideOperator;
+use json_patch::jsonptr::{Pointer, PointerBuf};
+use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation};
+use serde_json::Value;
+
+use crate::error::Problem;
+
+/// Keeps a manifest within what JSON readers accept, once it is inside a Work.
+pub(crate) const DEEPEST: usize = 100;
+
+pub(crate) fn parse(path: &str) -> Result<&Pointer, Problem> {
+    Pointer::parse(path).map_err(|_| Problem::Pointer(path.to_owned()))
+}
+
+pub(crate) fn apply(
+    document: &mut Value,
+    operator: OverrideOperator,
+    written: &str,
+    value: Option<&Value>,
+) -> Result<(), Problem> {
+    let path = resolve(document, operator, parse(written)?);
+    let value = value.cloned().unwrap_or_default();
+    if path.count() + depth(&value) > DEEPEST {
+        return Err(Problem::TooDeep(written.to_owned()));
+    }
+    let (operation, problem): (_, fn(String) -> Problem) = match operator {
+        OverrideOperator::Add => (
+            PatchOperation::Add(AddOperation { path, value }),
+            Problem::NoParent,
+        ),
+        OverrideOperator::Replace => (
+            PatchOperation::Replace(ReplaceOperation { path, value }),
+            Problem::Missing,
+        ),
+        OverrideOperator::Remove => (
+            PatchOperation::Remove(RemoveOperation { path }),
+            Problem::Missing,
+        ),
+    };
+    json_patch::patch(document, &[operation]).map_err(|_| problem(written.to_owned()))
+}
+
+/// The string at a path, to be changed in place.
+pub(crate) fn string_at<'a>(
+    document: &'a mut Value,
+    written: &str,
+) -> Result<&'a mut String, Problem> {
+    let path = resolve(document, OverrideOperator::Replace, parse(written)?);
+    match document.pointer_mut(path.as_str()) {
+        Some(Value::String(text)) => Ok(text),
+        _ => Err(Problem::expected("a string", written)),
+    }
+}
+
+/// Turns negative list positions into ordinary ones. Adding at -1 appends.
+fn resolve(document: &Value, operator: OverrideOperator, path: &Pointer) -> PointerBuf {
+    let mut resolved = PointerBuf::new();
+    let mut tokens = path.tokens().peekable();
+    while let Some(token) = tokens.next() {
+        let inserts = operator == OverrideOperator::Add && tokens.peek().is_none();
+        let position = token
+            .encoded()
+            .parse::<isize>()
+            .ok()
+            .filter(|offset| *offset < 0)
+            .and_then(|offset| {
+                let list = document.pointer(resolved.as_str())?.as_array()?;
+                (list.len() + usize::from(inserts)).checked_add_signed(offset)
+            });
+        match position {
+            Some(position) => resolved.push_back(position),
+            None => resolved.push_back(token),
+        }
+    }
+    resolved
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

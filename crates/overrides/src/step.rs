@@ -1,0 +1,132 @@
+//! The entries of one rule, in the fixed order in which they run.
+
+use std::fmt;
+
+use flotilla_api::{
+    CommandArgsOverrider, FieldOverrider, ImageOverrider, LabelAnnotationOverrider,
+    OverrideOperator, OverridePolicy, Overriders, PlaintextOverrider,
+};
+use serde_json::{Map, Value};
+
+use crate::error::Problem;
+use crate::{container, embedded, image, patch};
+
+/// One entry of one overrider list.
+pub(crate) struct Step<'a> {
+    list: &'static str,
+    index: usize,
+    change: Change<'a>,
+}
+
+enum Change<'a> {
+    Image(&'a ImageOverrider),
+    /// A container's `command` or `args`.
+    Words(&'static str, &'a CommandArgsOverrider),
+    /// The object's `labels` or `annotations`.
+    Metadata(&'static str, &'a LabelAnnotationOverrider),
+    Embedded(&'a FieldOverrider),
+    Plaintext(&'a PlaintextOverrider),
+}
+
+pub(crate) fn steps(rule: &Overriders) -> impl Iterator<Item = Step<'_>> {
+    fn each<'a, T>(
+        list: &'static str,
+        entries: &'a [T],
+        change: impl Fn(&'a T) -> Change<'a>,
+    ) -> impl Iterator<Item = Step<'a>> {
+        entries.iter().enumerate().map(move |(index, entry)| Step {
+            list,
+            index,
+            change: change(entry),
+        })
+    }
+    each("imageOverrider", &rule.image_overrider, Change::Image)
+        .chain(each("commandOverrider", &rule.command_overrider, |it| {
+            Change::Words("command", it)
+        }))
+        .chain(each("argsOverrider", &rule.args_overrider, |it| {
+            Change::Words("args", it)
+        }))
+        .chain(each("labelsOverrider", &rule.labels_overrider, |it| {
+            Change::Metadata("labels", it)
+        }))
+        .chain(each(
+            "annotationsOverrider",
+            &rule.annotations_overrider,
+            |it| Change::Metadata("annotations", it),
+        ))
+        .chain(each(
+            "fieldOverrider",
+            &rule.field_overrider,
+            Change::Embedded,
+        ))
+        .chain(each("plaintext", &rule.plaintext, Change::Plaintext))
+}
+
+/// The start of the field path of a rule, for messages.
+pub(crate) fn rule_place(policy: &OverridePolicy, rule: usize) -> String {
+    if policy.spec.override_rules.is_empty() {
+        "spec.".into()
+    } else {
+        format!("spec.overrideRules[{rule}].")
+    }
+}
+
+impl Step<'_> {
+    pub(crate) fn apply(&self, manifest: &mut Value) -> Result<(), Problem> {
+        match self.change {
+            Change::Image(change) => image::apply(manifest, change),
+            Change::Words(field, change) => container::change_words(manifest, field, change),
+            Change::Metadata(field, change) => change_metadata(manifest, field, change),
+            Change::Embedded(change) => embedded::apply(manifest, change),
+            Change::Plaintext(change) => patch::apply(
+                manifest,
+                change.operator,
+                &change.path,
+                change.value.as_ref(),
+            ),
+        }
+    }
+
+    /// Finds what is wrong whatever the manifest.
+    pub(crate) fn validate(&self) -> Result<(), Problem> {
+        match self.change {
+            Change::Image(change) => image::validate(change),
+            Change::Embedded(change) => embedded::validate(change),
+            Change::Plaintext(change) => patch::parse(&change.path).map(drop),
+            Change::Words(..) | Change::Metadata(..) => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "overriders.{}[{}]", self.list, self.index)
+    }
+}
+
+fn change_metadata(
+    manifest: &mut Value,
+    field: &str,
+    change: &LabelAnnotationOverrider,
+) -> Result<(), Problem> {
+    let metadata = manifest.get_mut("metadata").and_then(Value::as_object_mut);
+    let metadata = metadata.ok_or_else(|| Problem::expected("an object", "/metadata"))?;
+    let mut entries = match metadata.remove(field) {
+        Some(Value::Object(entries)) => entries,
+        _ => Map::new(),
+    };
+    for (key, value) in &change.value {
+        match change.operator {
+            OverrideOperator::Replace if !entries.contains_key(key) => None,
+            OverrideOperator::Add | OverrideOperator::Replace => {
+                entries.insert(key.clone(), value.as_str().into())
+            }
+            OverrideOperator::Remove => entries.remove(key),
+        };
+    }
+    if !entries.is_empty() {
+        metadata.insert(field.into(), entries.into());
+    }
+    Ok(())
+}
