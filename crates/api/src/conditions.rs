@@ -12,6 +12,8 @@ pub const COMPLETE_API_ENABLEMENTS: &str = "CompleteAPIEnablements";
 pub const SCHEDULED: &str = "Scheduled";
 /// On a binding.
 pub const FULLY_APPLIED: &str = "FullyApplied";
+/// On a binding, while the detector waits for something.
+pub const WAITING: &str = "Waiting";
 /// On a Work.
 pub const APPLIED: &str = "Applied";
 /// On a Work.

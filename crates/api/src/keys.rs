@@ -49,6 +49,15 @@ pub const BINDING_FINALIZER: &str = "karmada.io/binding-controller";
 pub const CLUSTER_BINDING_FINALIZER: &str = "karmada.io/cluster-resource-binding-controller";
 pub const DEPENDENCIES_FINALIZER: &str = "karmada.io/binding-dependencies-distributor";
 pub const WORK_FINALIZER: &str = "karmada.io/execution-controller";
+pub const FINALIZERS: [&str; 7] = [
+    CLUSTER_FINALIZER,
+    POLICY_FINALIZER,
+    CLUSTER_POLICY_FINALIZER,
+    BINDING_FINALIZER,
+    CLUSTER_BINDING_FINALIZER,
+    DEPENDENCIES_FINALIZER,
+    WORK_FINALIZER,
+];
 
 // Karmada's taints.
 pub const TAINT_NOT_READY: &str = "cluster.karmada.io/not-ready";
@@ -77,5 +86,26 @@ pub const CREATED: &str = "flotilla.dev/created";
 pub const NAMESPACES: &str = "flotilla.dev/namespaces";
 /// On a binding: the [`crate::Revision`] of its template, as JSON.
 pub const REVISION: &str = "flotilla.dev/revision";
+/// On a binding: how far its policy has come in taking effect, as JSON.
+pub const ACTIVATION: &str = "flotilla.dev/activation";
 /// On a binding: the scheduler's [`crate::Decision`], as JSON.
 pub const DECISION: &str = "flotilla.dev/decision";
+
+/// The labels that mark an object as a copy, the claim's aside.
+pub const COPY_LABELS: [&str; 4] = [MANAGED, WORK_ID, BINDING_ID, CLUSTER_BINDING_ID];
+/// The annotations that mark an object as a copy, the claim's aside.
+pub const COPY_ANNOTATIONS: [&str; 13] = [
+    BINDING_NAMESPACE,
+    BINDING_NAME,
+    CLUSTER_BINDING_NAME,
+    WORK_NAMESPACE,
+    WORK_NAME,
+    TEMPLATE_UID,
+    TEMPLATE_GENERATION,
+    MANAGED_LABELS,
+    MANAGED_ANNOTATIONS,
+    HUB,
+    WORK_STAMP,
+    MANIFEST_HASH,
+    CREATED,
+];

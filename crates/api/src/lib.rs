@@ -1,5 +1,6 @@
 //! Resource types, keys, names, conditions and selectors.
 
+mod apportion;
 mod binding;
 mod claim;
 mod cluster;
@@ -19,12 +20,14 @@ pub mod quantity;
 mod rebalancer;
 mod revision;
 pub mod selector;
+mod skipped;
 mod taint;
 mod work;
 
 pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 
+pub use apportion::apportion;
 pub use binding::*;
 pub use claim::Claim;
 pub use cluster::*;
@@ -41,6 +44,7 @@ pub use selector::{
     ClusterAffinity, ClusterField, FieldRequirement, FieldSelector, Rank, ResourceSelector,
     SelectorError, SetOperator,
 };
+pub use skipped::{InvalidNamespacePattern, SkippedNamespaces};
 pub use taint::*;
 pub use work::*;
 

@@ -1,0 +1,109 @@
+//! Chooses the one policy that a template belongs to.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{
+    Claim, ObjectId, PolicyRef, Preemption, PropagationPolicy, Rank, ResourceSelector, Uid,
+};
+use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
+
+pub(crate) type Policy = Arc<PropagationPolicy>;
+
+/// The policies in reach of a template that have a selector for its kind, and its name or none.
+pub(crate) fn candidates(view: View<'_>, template: &ObjectId) -> Result<Vec<Policy>, Unknown> {
+    let mut scopes = vec![template.namespace.as_str(), ""];
+    scopes.dedup();
+    let mut found = Vec::new();
+    for namespace in scopes {
+        let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
+        for name in [template.name.as_str(), ""] {
+            let selected = ObjectId::new(&template.group, &template.kind, namespace, name);
+            let policies = view.objects_tagged(&feed, Tag::Selects(&selected))?;
+            let alive = policies.iter().filter(|policy| !policy.is_terminating());
+            found.extend(alive.filter_map(|policy| policy.typed().ok()));
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn claim_by(policy: &PropagationPolicy) -> Claim {
+    Claim {
+        policy: policy.policy_ref(),
+        uid: Uid(policy.metadata.uid.clone().unwrap_or_default()),
+    }
+}
+
+/// The policy that has the template from now on. `holds` picks out the one that has it so far,
+/// which keeps it for as long as it matches and is not preempted.
+pub(crate) fn choose<'a>(
+    candidates: &'a [Policy],
+    template: &ObjectId,
+    labels: &BTreeMap<String, String>,
+    holds: impl Fn(&PropagationPolicy) -> bool,
+) -> Option<&'a Policy> {
+    let mut matches: Vec<_> = candidates
+        .iter()
+        .filter_map(|policy| Match::of(policy, template, labels))
+        .collect();
+    matches.sort_by(|a, b| b.precedence().cmp(&a.precedence()));
+    let winner = match matches.iter().find(|found| holds(found.policy)) {
+        Some(holder) => matches
+            .iter()
+            .find(|found| found.preempts(holder))
+            .or(Some(holder)),
+        None => matches.first(),
+    };
+    winner.map(|found| found.policy)
+}
+
+struct Match<'a> {
+    policy: &'a Policy,
+    name: PolicyRef,
+    rank: Rank,
+    /// A selector spells out both the template's name and, unless it is implied, its namespace.
+    is_exact: bool,
+}
+
+impl<'a> Match<'a> {
+    fn of(
+        policy: &'a Policy,
+        template: &ObjectId,
+        labels: &BTreeMap<String, String>,
+    ) -> Option<Self> {
+        let name = policy.policy_ref();
+        let selectors = &policy.spec.resource_selectors;
+        let rank_of =
+            |selector: &ResourceSelector| selector.rank(&name.namespace, template, labels);
+        let rank = selectors.iter().filter_map(rank_of).max()?;
+        let is_exact = selectors.iter().any(|selector| {
+            rank_of(selector) == Some(Rank::Name)
+                && [&name.namespace, &selector.namespace].contains(&&template.namespace)
+        });
+        Some(Self {
+            policy,
+            name,
+            rank,
+            is_exact,
+        })
+    }
+
+    /// Any PropagationPolicy stands above any ClusterPropagationPolicy.
+    fn standing(&self) -> (bool, i32) {
+        (!self.name.namespace.is_empty(), self.policy.spec.priority)
+    }
+
+    fn precedence(&self) -> impl Ord {
+        (self.standing(), self.rank, Reverse(self.name.name.as_str()))
+    }
+
+    fn preempts(&self, holder: &Self) -> bool {
+        self.policy.spec.preemption == Preemption::Always
+            && self.is_exact
+            && self.standing() > holder.standing()
+    }
+}
+
+#[cfg(test)]
+mod tests;

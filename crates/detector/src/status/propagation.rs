@@ -1,0 +1,245 @@
+//! The status of PropagationPolicies and ClusterPropagationPolicies.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flotilla_api::{
+    Health, ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions,
+};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
+
+use super::selection::{Selection, select};
+use super::{Finding, PACE, Verdict, set_ready};
+use crate::Settings;
+use crate::claim::claim_by;
+use crate::template::{missing_overrides, priority};
+use crate::watches::own_key;
+
+/// Present while the policy has a setting that is accepted and has no effect.
+const FIELDS_IGNORED: &str = "FieldsIgnored";
+
+pub(crate) struct PropagationStatus(pub(crate) Settings);
+
+impl Controller for PropagationStatus {
+    fn name(&self) -> &'static str {
+        "policy-status"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<PropagationPolicy>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        own_key::<PropagationPolicy>(feed, object)
+    }
+
+    fn pace(&self) -> Duration {
+        PACE
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(policy) = view.get::<PropagationPolicy>(&key.namespace, &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        if policy.metadata.deletion_timestamp.is_some() {
+            return Ok(Plan::idle());
+        }
+        let mut survey = Survey::of(&self.0, view.spec(), &policy)?;
+        survey.problems.extend(problems(view.spec(), &policy)?);
+        let claim = claim_by(&policy);
+        let mut claimed = view.tagged::<ResourceBinding>(Tag::ClaimedBy(&claim.policy))?;
+        claimed.retain(|binding| {
+            binding.metadata.deletion_timestamp.is_none()
+                && binding.claim().as_ref() == Some(&claim)
+        });
+        let lost = survey.lost(view.spec(), &claim.policy, &claimed)?;
+
+        let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
+        let status = after.status.get_or_insert_default();
+        let count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
+        status.observed_generation = generation.unwrap_or_default();
+        status.matched = count(survey.matched.len());
+        status.claimed = count(claimed.len());
+        status.lost = count(lost.len());
+        status.healthy = count(claimed.iter().filter(|binding| is_healthy(binding)).count());
+        set_ready(
+            &mut status.conditions,
+            &survey.verdict(&lost),
+            generation,
+            view.now(),
+        );
+        match ignored_fields(&policy.spec) {
+            Some(message) => conditions::set(
+                &mut status.conditions,
+                FIELDS_IGNORED,
+                true,
+                "NotActedOn",
+                message,
+                generation,
+                view.now(),
+            ),
+            None => conditions::remove(&mut status.conditions, FIELDS_IGNORED),
+        }
+        Ok(Plan::of(Write::status(&*policy, &after)))
+    }
+}
+
+/// What a policy's selectors come to.
+#[derive(Default)]
+struct Survey {
+    matched: BTreeSet<ObjectId>,
+    /// The selectors that match nothing as yet.
+    idle: Vec<Finding>,
+    problems: Vec<Finding>,
+}
+
+impl Survey {
+    fn of(
+        settings: &Settings,
+        view: View<'_>,
+        policy: &PropagationPolicy,
+    ) -> Result<Self, Unknown> {
+        let (mut survey, namespace) = (Self::default(), policy.policy_ref().namespace);
+        for (index, selector) in policy.spec.resource_selectors.iter().enumerate() {
+            let located = |it: Finding| {
+                Finding::new(
+                    it.reason,
+                    format!("resourceSelectors[{index}]: {}", it.message),
+                )
+            };
+            match select(settings, view, &namespace, selector)? {
+                Selection::Templates(found) => survey.matched.extend(found),
+                Selection::Nothing(finding) => survey.idle.push(located(finding)),
+                Selection::Broken(finding) => survey.problems.push(located(finding)),
+            }
+        }
+        Ok(survey)
+    }
+
+    /// The matched templates that other policies have, and who has each.
+    fn lost(
+        &self,
+        view: View<'_>,
+        policy: &PolicyRef,
+        claimed: &[Arc<ResourceBinding>],
+    ) -> Result<Vec<(ObjectId, PolicyRef)>, Unknown> {
+        let claimed = claimed
+            .iter()
+            .map(|binding| binding.spec.resource.id())
+            .collect();
+        let mut lost = Vec::new();
+        for id in self.matched.difference(&claimed) {
+            let holder = view
+                .bindings(id)?
+                .first()
+                .and_then(|binding| binding.claim());
+            lost.extend(
+                holder
+                    .filter(|holder| holder.policy != *policy)
+                    .map(|holder| (id.clone(), holder.policy)),
+            );
+        }
+        Ok(lost)
+    }
+
+    fn verdict(&self, lost: &[(ObjectId, PolicyRef)]) -> Verdict {
+        let mut messages: Vec<_> = self
+            .problems
+            .iter()
+            .chain(&self.idle)
+            .map(|it| it.message.clone())
+            .collect();
+        if let Some(first) = self
+            .problems
+            .first()
+            .or(self.idle.first().filter(|_| self.matched.is_empty()))
+        {
+            return Err(Finding::new(first.reason, messages.join("; ")));
+        }
+        let reason = if messages.is_empty() {
+            "Matched"
+        } else {
+            "PartlyMatched"
+        };
+        messages.extend(
+            lost.first()
+                .map(|(template, holder)| format!("{template} is claimed by {holder}")),
+        );
+        if messages.is_empty() {
+            messages.push("every selector matches".to_owned());
+        }
+        Ok(Finding::new(reason, messages.join("; ")))
+    }
+}
+
+/// What is wrong with the policy beyond its selectors.
+fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, Unknown> {
+    let mut problems = Vec::new();
+    if let Err(error) = policy.spec.placement.validate() {
+        problems.push(Finding::new(
+            "InvalidPlacement",
+            format!("placement: {error}"),
+        ));
+    }
+    let missing = missing_overrides(view, policy)?;
+    if !missing.is_empty() {
+        let message = format!(
+            "dependentOverrides: new templates wait until these exist: {}",
+            missing.join(", ")
+        );
+        problems.push(Finding::new("DependentOverrideMissing", message));
+    }
+    if let Err(name) = priority(view, &policy.spec)? {
+        let message = format!(
+            "schedulePriority: PriorityClass {name} is not to be found on the hub, so priority 0 is used"
+        );
+        problems.push(Finding::new("PriorityClassMissing", message));
+    }
+    Ok(problems)
+}
+
+fn is_healthy(binding: &ResourceBinding) -> bool {
+    let Some(status) = &binding.status else {
+        return false;
+    };
+    let is_healthy_in = |cluster: &str| {
+        status
+            .aggregated_status
+            .iter()
+            .any(|item| item.cluster_name == cluster && item.health == Health::Healthy)
+    };
+    let required = binding
+        .spec
+        .required_by
+        .iter()
+        .flat_map(|parent| &parent.clusters);
+    conditions::is_true(&status.conditions, conditions::FULLY_APPLIED)
+        && binding
+            .spec
+            .clusters
+            .iter()
+            .chain(required)
+            .all(|target| is_healthy_in(&target.name))
+}
+
+fn ignored_fields(spec: &PropagationSpec) -> Option<String> {
+    let extensions = spec
+        .flotilla
+        .iter()
+        .flat_map(|extensions| extensions.not_acted_on());
+    let mut fields: Vec<_> = extensions
+        .map(|field| format!("flotilla.{field}"))
+        .collect();
+    if spec.association {
+        fields.push("association (use propagateDeps)".to_owned());
+    }
+    if spec
+        .suspension
+        .as_ref()
+        .is_some_and(|suspension| suspension.scheduling)
+    {
+        fields.push("suspension.scheduling (set it on a binding)".to_owned());
+    }
+    (!fields.is_empty()).then(|| format!("these settings have no effect: {}", fields.join(", ")))
+}

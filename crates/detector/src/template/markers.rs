@@ -1,0 +1,62 @@
+//! Mirrors the claim in a template's labels and annotations, for tools that look for it there.
+
+use flotilla_api::{Claim, Uid, keys};
+use flotilla_runtime::{Cause, Memo, Object, Outcome, Site, View, Write};
+
+/// The template on which the hub would not keep these markers.
+#[derive(Default, PartialEq)]
+struct Refused(Option<(Uid, Option<Claim>)>);
+
+/// The patch that makes the markers right. Since it raises the generation of some kinds, it goes
+/// ahead of the binding; once it has been tried it holds up nothing.
+pub(super) fn correct(
+    view: View<'_>,
+    template: &Object,
+    claim: Option<&Claim>,
+    memo: &mut Memo,
+) -> Option<Write> {
+    // Any change to these takes the rights that they grant, which the controller must not have.
+    if template.kind().group() == "rbac.authorization.k8s.io" {
+        return None;
+    }
+    let before = template.meta();
+    // The markers of a copy are the business of the hub that made it.
+    if claim.is_none()
+        && before
+            .labels
+            .as_ref()
+            .is_some_and(|labels| labels.contains_key(keys::MANAGED))
+    {
+        return None;
+    }
+    let mut after = before.clone();
+    match claim {
+        Some(claim) => claim.write(&mut after),
+        None => Claim::erase(&mut after),
+    }
+    let write = Write::metadata(&Site::Hub, template, &before, &after)?;
+    let this = Refused(Some((template.uid().clone(), claim.cloned())));
+    let cause = attempt(view, template)
+        .map(|tried| tried.result.as_ref().err().map(|failure| failure.cause));
+    memo.with(|refused: &mut Refused| match cause {
+        Some(Some(Cause::Forbidden | Cause::Invalid | Cause::Immutable)) => {
+            *refused = this;
+            None
+        }
+        None | Some(Some(Cause::Conflict | Cause::NotFound)) => (*refused != this).then_some(write),
+        Some(_) => None,
+    })
+}
+
+/// Whether a patch has just shown this incarnation of the template to be alive.
+pub(super) fn were_just_written(view: View<'_>, template: &Object) -> bool {
+    let written = attempt(view, template).and_then(|tried| tried.result.as_ref().ok()?.as_ref());
+    written.is_some_and(|written| written.uid() == template.uid())
+}
+
+fn attempt<'a>(view: View<'a>, template: &Object) -> Option<&'a Outcome> {
+    let target = template.target(&Site::Hub);
+    view.outcomes()
+        .iter()
+        .rfind(|tried| tried.write.target == target)
+}

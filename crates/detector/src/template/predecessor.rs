@@ -1,0 +1,119 @@
+//! Sees off a binding that is terminating, or whose template is gone or replaced.
+
+use std::sync::Arc;
+
+use flotilla_api::{ResourceBinding, Work, keys};
+use flotilla_runtime::{Event, Live, Object, Plan, Site, Target, Unknown, View, Write};
+use jiff::SignedDuration;
+
+use super::draft::{finalizer_of, has_owner};
+use super::is_managed_elsewhere;
+use super::waiting::{self, Wait};
+
+/// Flotilla's own finalizer goes within moments, and is worth a word only after this long.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+
+/// `successor` is the template that now has the name, and waits for the binding to go.
+pub(super) fn retire(
+    view: View<'_>,
+    old: &ResourceBinding,
+    successor: Option<&Object>,
+) -> Result<Plan, Unknown> {
+    if old.metadata.deletion_timestamp.is_some() {
+        return Ok(linger(view, old, successor));
+    }
+    let (id, uid) = (old.spec.resource.id(), &old.spec.resource.uid);
+    // One that a person wrote without a UID may be ahead of its template.
+    if uid.is_empty() {
+        return Ok(Plan::of(waiting::say(view, old, &[Wait::Template])));
+    }
+    let Some(kind) = view.hub_kind(&id.group, &id.kind)? else {
+        return Ok(Plan::idle());
+    };
+    let fate = match view.live(&Target::new(Site::Hub, &kind, &id.namespace, &id.name))? {
+        Live::Absent => "was deleted",
+        Live::Found(template) if template.uid() != uid => "was deleted and created again",
+        // The template's cache is behind, and wakes this key when it catches up.
+        Live::Found(_) => return Ok(Plan::idle()),
+        Live::KindMissing => return Ok(Plan::of(waiting::say(view, old, &[Wait::KindMissing]))),
+    };
+    if is_only_proof_of_orphaning(view, old)? {
+        return Ok(Plan::idle());
+    }
+    Ok(Plan::of([
+        Write::delete(old).because(format!("{id} {fate}"))
+    ]))
+}
+
+/// A lost owner reference is all that tells `--cascade=orphan` from a deletion, so the binding
+/// stays until the delete gate has marked its Works. It does not read restored Works that way.
+fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<bool, Unknown> {
+    if has_owner(old) || old.revision().is_none() {
+        return Ok(false);
+    }
+    let here = view.hub()?.api_server_uid;
+    let awaits_the_gate = |work: &Arc<Work>| {
+        let is_its_own = work.origin().is_some_and(|origin| {
+            origin.template.uid == old.spec.resource.uid && origin.api_server_uid == here
+        });
+        let is_marked = work
+            .removal()
+            .is_some_and(|removal| !removal.reason.is_indirect());
+        is_its_own && !is_marked && work.metadata.deletion_timestamp.is_none()
+    };
+    Ok(view
+        .works(&old.spec.resource.id())?
+        .iter()
+        .any(awaits_the_gate))
+}
+
+fn linger(view: View<'_>, old: &ResourceBinding, successor: Option<&Object>) -> Plan {
+    // Flotilla never adds this one, but a binding that Karmada made carries it.
+    if let Some(write) = Write::remove_finalizer(old, keys::DEPENDENCIES_FINALIZER) {
+        return Plan::of([write]);
+    }
+    let finalizers = old.metadata.finalizers.clone().unwrap_or_default();
+    let since = old.metadata.deletion_timestamp.as_ref();
+    let overdue = since.and_then(|since| since.0.checked_add(PATIENCE).ok());
+    if finalizers.is_empty() {
+        return Plan::idle();
+    }
+    if finalizers == [finalizer_of(old)] && overdue.is_some_and(|overdue| view.now() < overdue) {
+        return Plan {
+            recheck: overdue,
+            ..Plan::idle()
+        };
+    }
+    let wait = Wait::Finalizers {
+        binding: old.metadata.name.clone().unwrap_or_default(),
+        finalizers,
+    };
+    let warning = |template: &Object| {
+        Event::normal(
+            template.target(&Site::Hub),
+            template.uid().clone(),
+            wait.reason(),
+            wait.to_string(),
+        )
+        .as_warning()
+    };
+    let warnings = successor.map(warning).into_iter().collect();
+    Plan {
+        warnings,
+        ..Plan::of(waiting::say(view, old, &[wait]))
+    }
+}
+
+/// A lost response can leave one template bound under both its usual and its fallback name.
+pub(super) fn duplicates(bindings: &[Arc<ResourceBinding>]) -> impl Iterator<Item = Write> {
+    let is_surplus = |extra: &&Arc<ResourceBinding>| {
+        extra.revision().is_some()
+            && !is_managed_elsewhere(extra)
+            && extra.metadata.deletion_timestamp.is_none()
+            && bindings
+                .first()
+                .is_some_and(|first| first.spec.resource.uid == extra.spec.resource.uid)
+    };
+    let extras = bindings.iter().skip(1).filter(is_surplus);
+    extras.map(|extra| Write::delete(&**extra).because("its template has an older binding"))
+}

@@ -1,0 +1,110 @@
+//! Everything that the detector waits for, and the condition on the binding that says so.
+
+use std::fmt;
+
+use flotilla_api::{ObjectId, PolicyRef, ResourceBinding, conditions};
+use flotilla_runtime::{View, Write};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Wait {
+    Finalizers {
+        binding: String,
+        finalizers: Vec<String>,
+    },
+    KindMissing,
+    Template,
+    Refused(String),
+    Policy,
+    Edit(PolicyRef),
+    Overrides(PolicyRef, Vec<String>),
+    Interpreter(flotilla_interpreter::Error),
+    PriorityClass(String),
+    Dependencies(Vec<ObjectId>),
+    Unpropagated {
+        kind: String,
+        because: String,
+    },
+}
+
+impl Wait {
+    pub(super) fn reason(&self) -> &'static str {
+        match self {
+            Self::Finalizers { .. } => "BindingTerminating",
+            Self::KindMissing => "KindMissing",
+            Self::Template => "TemplateMissing",
+            Self::Refused(_) => "UpdateRefused",
+            Self::Policy => "NoPolicy",
+            Self::Edit(_) => "LazyActivation",
+            Self::Overrides(..) => "DependentOverrideMissing",
+            Self::Interpreter(_) => "InterpretFailed",
+            Self::PriorityClass(_) => "PriorityClassMissing",
+            Self::Dependencies(_) => "DependencyMissing",
+            Self::Unpropagated { .. } => "DependencyNotPropagated",
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finalizers { binding, finalizers } => write!(
+                f,
+                "binding {binding} is being deleted and is held by the finalizers {}; a template of its name is bound once they are removed",
+                finalizers.join(", ")
+            ),
+            Self::KindMissing => f.write_str("the hub does not serve the template's kind; what runs is kept until its CustomResourceDefinition is back"),
+            Self::Template => f.write_str("the template that spec.resource names does not exist"),
+            Self::Refused(failure) => write!(f, "the hub refuses to update this binding: {failure}"),
+            Self::Policy => f.write_str(
+                "no policy claims the template; what runs is kept as it is until one does. To remove the copies, delete this binding or the template",
+            ),
+            Self::Edit(policy) => write!(f, "{policy} is Lazy, and takes effect at the next change of the template"),
+            Self::Overrides(policy, names) => {
+                write!(f, "{policy} takes effect once these dependentOverrides exist: {}", names.join(", "))
+            }
+            Self::Interpreter(error) => write!(f, "the template cannot be interpreted, and what runs is kept: {error}"),
+            Self::PriorityClass(name) => {
+                write!(f, "PriorityClass {name} is not to be found on the hub, so the template is scheduled at priority 0")
+            }
+            Self::Dependencies(missing) => {
+                let missing: Vec<_> = missing.iter().map(ObjectId::to_string).collect();
+                write!(f, "the template is propagated without these, which follow once they exist on the hub: {}", missing.join(", "))
+            }
+            Self::Unpropagated { kind, because } => write!(f, "dependencies of kind {kind} do not follow the template: {because}"),
+        }
+    }
+}
+
+/// The write that makes `Waiting` name these, under the reason of the first, or removes it.
+pub(super) fn say(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) -> Option<Write> {
+    let said = conditions::find(
+        binding
+            .status
+            .as_ref()
+            .map_or(&[][..], |status| &status.conditions),
+        conditions::WAITING,
+    );
+    if waits.is_empty() && said.is_none() {
+        return None;
+    }
+    let mut after = binding.clone();
+    let list = &mut after.status.get_or_insert_default().conditions;
+    let message = waits
+        .iter()
+        .map(Wait::to_string)
+        .collect::<Vec<_>>()
+        .join("; ");
+    match waits.first() {
+        Some(first) => conditions::set(
+            list,
+            conditions::WAITING,
+            true,
+            first.reason(),
+            &message,
+            None,
+            view.now(),
+        ),
+        None => conditions::remove(list, conditions::WAITING),
+    }
+    Some(Write::status(binding, &after)?.because(message))
+}

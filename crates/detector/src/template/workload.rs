@@ -1,0 +1,82 @@
+//! What the interpreter makes of a template, in the form that a binding carries it.
+
+use flotilla_api::{
+    Component, Dependency, ReplicaRequirements, ResourceBinding, WorkloadAffinityGroups,
+    WorkloadAffinityTerm,
+};
+use flotilla_interpreter::{Error, Interpreter};
+use serde_json::Value;
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Workload {
+    replicas: i32,
+    /// Present, if only empty, for whatever has replicas: that tells 0 from none at all.
+    requirements: Option<ReplicaRequirements>,
+    components: Vec<Component>,
+    dependencies: Vec<Dependency>,
+}
+
+impl Workload {
+    /// Reads the template as far as the binding's settings call for.
+    pub(super) fn interpret(
+        interpreter: &Interpreter,
+        template: &Value,
+        binding: &ResourceBinding,
+    ) -> Result<Self, Error> {
+        let mut workload = Self {
+            components: interpreter.components(template)?,
+            ..Self::default()
+        };
+        if workload.components.is_empty()
+            && let Some(replicas) = interpreter.replicas(template)?
+        {
+            workload.replicas = replicas.count;
+            workload.requirements = Some(replicas.requirements.unwrap_or_default());
+        }
+        if binding.spec.propagate_deps {
+            workload.dependencies = interpreter.dependencies(template)?;
+        }
+        Ok(workload)
+    }
+
+    pub(super) fn of(binding: &ResourceBinding) -> Self {
+        Self {
+            replicas: binding.spec.replicas,
+            requirements: binding.spec.replica_requirements.clone(),
+            components: binding.spec.components.clone(),
+            dependencies: binding.dependencies(),
+        }
+    }
+
+    pub(super) fn write(self, binding: &mut ResourceBinding) {
+        binding.spec.replicas = self.replicas;
+        binding.spec.replica_requirements = self.requirements;
+        binding.spec.components = self.components;
+        binding.set_dependencies(&self.dependencies);
+    }
+}
+
+/// The groups that the template's labels put it in under the binding's placement.
+pub(super) fn affinity_groups(
+    template: &Value,
+    binding: &ResourceBinding,
+) -> Option<WorkloadAffinityGroups> {
+    let terms = binding
+        .spec
+        .placement
+        .as_ref()?
+        .workload_affinity
+        .as_ref()?;
+    let group = |term: &Option<WorkloadAffinityTerm>| {
+        let key = &term.as_ref()?.group_by_label_key;
+        Some(format!(
+            "{key}={}",
+            template["metadata"]["labels"][key].as_str()?
+        ))
+    };
+    let groups = WorkloadAffinityGroups {
+        affinity_group: group(&terms.affinity).unwrap_or_default(),
+        anti_affinity_group: group(&terms.anti_affinity).unwrap_or_default(),
+    };
+    (groups != WorkloadAffinityGroups::default()).then_some(groups)
+}

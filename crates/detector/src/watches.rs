@@ -1,0 +1,63 @@
+//! Keeps a watch running on each kind that a policy selects, which is what brings templates in.
+//!
+//! It is apart from the policy's status so that a first delivery never waits for that pace.
+
+use flotilla_api::{ObjectId, PropagationPolicy, keys};
+use flotilla_runtime::{
+    Controller, Feed, Kind, Lane, Memo, Object, Plan, Typed, Unknown, View, Write,
+};
+
+use crate::Settings;
+
+pub(crate) struct Watches(pub(crate) Settings);
+
+impl Controller for Watches {
+    fn name(&self) -> &'static str {
+        "policy-watches"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<PropagationPolicy>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        own_key::<PropagationPolicy>(feed, object)
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let view = view.spec();
+        let Some(policy) = view.get::<PropagationPolicy>(&key.namespace, &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        if policy.metadata.deletion_timestamp.is_some() {
+            // Flotilla never adds these, but a manifest exported from Karmada carries them.
+            let mut finalizers =
+                [keys::POLICY_FINALIZER, keys::CLUSTER_POLICY_FINALIZER].into_iter();
+            return Ok(Plan::of(
+                finalizers.find_map(|name| Write::remove_finalizer(&*policy, name)),
+            ));
+        }
+        for selector in &policy.spec.resource_selectors {
+            let kind = view.hub_kind(selector.group(), &selector.kind)?;
+            let in_reach = |kind: &Kind| kind.is_namespaced() || key.namespace.is_empty();
+            if let Some(kind) =
+                kind.filter(|kind| in_reach(kind) && !self.0.skipped_apis.covers(kind))
+            {
+                // A kind that is loading or failing holds up no other. The status reports it.
+                let _ = watch(view, &kind);
+            }
+        }
+        Ok(Plan::idle())
+    }
+}
+
+/// Starts the watch on a kind, without being woken by any of its objects.
+pub(crate) fn watch(view: View<'_>, kind: &Kind) -> Result<(), Unknown> {
+    view.object(&Feed::hub(kind), "", "").map(drop)
+}
+
+/// The key of a controller that looks after each object of one type.
+pub(crate) fn own_key<T: Typed>(feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+    (feed.is_whole() && feed.kind.is::<T>())
+        .then(|| (object.id(), Lane::tenant(object.namespace())))
+}
