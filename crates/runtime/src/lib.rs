@@ -1,1 +1,27 @@
-//! Clients, indexed caches, queues, writes, events, leader election and metrics.
+//! Runs pure planners against API servers, and knows no policy.
+//!
+//! A [`Controller`] plans one key at a time from a [`View`] of the caches. Whatever it reads, it
+//! is woken by, and the first read of a kind starts the watch on it. `cache` and `planning` do no
+//! I/O, so tests and the simulation drive them directly; `net` and `engine` add the servers.
+
+mod cache;
+mod catalog;
+mod engine;
+mod failure;
+mod kind;
+mod net;
+mod planning;
+
+pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, TaskId};
+pub use catalog::Catalog;
+pub use engine::{Election, Engine, Fence, Metrics, Sites};
+pub use failure::{Cause, Failure};
+pub use kind::{Kind, Site, Target, Typed};
+pub use net::{ConfigError, Connection, Sink, discover, follow, load_kubeconfig};
+pub use planning::{
+    Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,
+    Read, Rest, Round, Step, Template, Unknown, Unwind, View, Write,
+};
+
+/// The field manager of everything that Flotilla writes.
+pub const FIELD_MANAGER: &str = "flotilla";

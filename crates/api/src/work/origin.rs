@@ -91,7 +91,7 @@ pub enum Role {
 }
 
 /// Names a PropagationPolicy or, without a namespace, a ClusterPropagationPolicy.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyRef {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,

@@ -11,6 +11,9 @@ use crate::{Revision, Uid};
 pub struct Report {
     /// The generation of the Work that this status answers.
     pub observed_generation: i64,
+    /// The copy in the member.
+    #[serde(skip_serializing_if = "Uid::is_empty")]
+    pub copy_uid: Uid,
     /// The template that the copy in the member was last written from.
     #[serde(skip_serializing_if = "Uid::is_empty")]
     pub template_uid: Uid,

@@ -1,0 +1,220 @@
+//! The objects of one feed, kept in order whichever of a watch and a write's response comes first.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::{Failure, Object};
+
+/// An object before and after a change.
+pub(super) type Delta = (Option<Arc<Object>>, Option<Arc<Object>>);
+
+#[derive(Default)]
+pub(super) enum State {
+    #[default]
+    Loading,
+    Synced,
+    Failed(Failure),
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    pub(super) state: State,
+    /// Sweeps since a planner last read this table.
+    pub(super) idle_sweeps: u8,
+    objects: BTreeMap<Arc<str>, Arc<Object>>,
+    tagged: BTreeSet<(u64, Arc<str>)>,
+    /// How far the watch has come.
+    progress: u64,
+    /// During a list: the keys that it has shown.
+    listed: BTreeSet<Arc<str>>,
+    /// During a list: what this process has written, which the list may be too early to show.
+    written: Option<HashMap<Arc<str>, u64>>,
+}
+
+impl Table {
+    pub(super) fn get(&self, key: &str) -> Option<&Arc<Object>> {
+        self.objects.get(key)
+    }
+
+    /// The objects whose key starts with `prefix`.
+    pub(super) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a Arc<Object>> {
+        let from = self
+            .objects
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.take_while(move |(key, _)| key.starts_with(prefix))
+            .map(|(_, object)| object)
+    }
+
+    pub(super) fn tagged(&self, tag: u64) -> impl Iterator<Item = &Arc<Object>> {
+        let from = self.tagged.range((tag, Arc::default())..);
+        from.take_while(move |(found, _)| *found == tag)
+            .filter_map(|(_, key)| self.objects.get(key))
+    }
+
+    pub(super) fn begin_list(&mut self) {
+        self.listed.clear();
+        self.written = Some(HashMap::new());
+    }
+
+    /// A list overrules the cache even with an older version: the server may have been restored.
+    pub(super) fn list(&mut self, object: Object) -> Option<Delta> {
+        self.listed.insert(object.key.clone());
+        let written = self
+            .written
+            .as_ref()
+            .and_then(|written| written.get(&object.key));
+        if written.is_some_and(|written| Some(*written) >= object.sequence()) {
+            return None;
+        }
+        self.put(object)
+    }
+
+    /// Removes what the list did not show, since no watch will tell of those deletions.
+    pub(super) fn end_list(&mut self, version: u64) -> Vec<Delta> {
+        let (listed, written) = (
+            std::mem::take(&mut self.listed),
+            self.written.take().unwrap_or_default(),
+        );
+        let is_newer = |key: &Arc<str>| written.get(key).is_some_and(|written| *written > version);
+        let gone: Vec<_> = self
+            .objects
+            .keys()
+            .filter(|key| !listed.contains(*key) && !is_newer(key))
+            .cloned()
+            .collect();
+        self.progress = version;
+        gone.iter().filter_map(|key| self.remove(key)).collect()
+    }
+
+    pub(super) fn watched(&mut self, object: Object) -> Option<Delta> {
+        if self.is_superseded(&object) {
+            None
+        } else {
+            self.put(object)
+        }
+    }
+
+    pub(super) fn deleted(&mut self, object: &Object) -> Option<Delta> {
+        if self.is_superseded(object) {
+            None
+        } else {
+            self.remove(&object.key)
+        }
+    }
+
+    /// Notes the watch's progress, and says whether a write's response has overtaken this event.
+    fn is_superseded(&mut self, event: &Object) -> bool {
+        let Some(sequence) = event.sequence() else {
+            return false;
+        };
+        self.progress = self.progress.max(sequence);
+        self.get(&event.key)
+            .is_some_and(|cached| cached.sequence() > Some(sequence))
+    }
+
+    /// Takes in the response to a write, unless the watch has already come that far.
+    pub(super) fn written(&mut self, object: Object) -> Option<Delta> {
+        let sequence = object.sequence()?;
+        let cached = self.get(&object.key).and_then(|cached| cached.sequence());
+        // The write that removes a last finalizer answers with the version that it started from.
+        let is_news =
+            cached == Some(sequence) || (sequence > self.progress && cached < Some(sequence));
+        if !is_news {
+            return None;
+        }
+        if let Some(written) = &mut self.written {
+            written.insert(object.key.clone(), sequence);
+        }
+        self.put(object)
+    }
+
+    pub(super) fn clear(&mut self) -> Vec<Delta> {
+        self.begin_list();
+        self.end_list(0)
+    }
+
+    fn put(&mut self, object: Object) -> Option<Delta> {
+        let is_same = |cached: &Arc<Object>| {
+            cached.resource_version() == object.resource_version()
+                && cached.spec_print == object.spec_print
+        };
+        if self.get(&object.key).is_some_and(is_same) {
+            return None;
+        }
+        let before = self.remove(&object.key).and_then(|(before, _)| before);
+        let object = Arc::new(object);
+        self.tagged
+            .extend(object.tags.iter().map(|tag| (*tag, object.key.clone())));
+        self.objects.insert(object.key.clone(), object.clone());
+        Some((before, Some(object)))
+    }
+
+    fn remove(&mut self, key: &str) -> Option<Delta> {
+        let before = self.objects.remove(key)?;
+        for tag in &before.tags {
+            self.tagged.remove(&(*tag, before.key.clone()));
+        }
+        Some((Some(before), None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+
+    fn at(name: &str, version: u64) -> Object {
+        let json = format!(r#"{{"metadata":{{"name":"{name}","resourceVersion":"{version}"}}}}"#);
+        Object::whole(&Kind::new("v1", "Thing", "things", false), &json).expect("it is valid")
+    }
+
+    fn held(table: &Table) -> Vec<String> {
+        table
+            .under("")
+            .map(|object| format!("{}{}", object.name(), object.resource_version()))
+            .collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let mut table = Table::default();
+        table.written(at("a", 9));
+        assert!(table.watched(at("a", 7)).is_none());
+        assert!(table.deleted(&at("a", 8)).is_none());
+        assert!(table.watched(at("a", 9)).is_none(), "the echo wakes no one");
+        assert_eq!(held(&table), ["a9"]);
+    }
+
+    #[test]
+    fn a_late_response_does_not_bring_back_a_deleted_object() {
+        let mut table = Table::default();
+        table.watched(at("a", 7));
+        table.deleted(&at("a", 8));
+        table.written(at("a", 7));
+        assert!(held(&table).is_empty());
+    }
+
+    #[test]
+    fn a_relist_reports_what_was_deleted_meanwhile_and_keeps_later_writes() {
+        let mut table = Table::default();
+        table.watched(at("gone", 1));
+        table.begin_list();
+        table.written(at("new", 12));
+        table.written(at("old", 11));
+        table.list(at("old", 2));
+        assert_eq!(table.end_list(10).len(), 1);
+        assert_eq!(held(&table), ["new12", "old11"]);
+    }
+
+    #[test]
+    fn a_relist_follows_a_server_back_in_time() {
+        let mut table = Table::default();
+        table.watched(at("a", 90));
+        table.begin_list();
+        table.list(at("a", 5));
+        table.end_list(6);
+        table.written(at("b", 7));
+        assert_eq!(held(&table), ["a5", "b7"]);
+    }
+}

@@ -1,0 +1,127 @@
+//! Records Kubernetes events in the background, so that none ever holds up a reconcile.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use flotilla_api::conditions::whole_seconds;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::core::ObjectMeta;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use crate::cache::fingerprint;
+use crate::{Cause, Event, Site, Sites, Write};
+
+/// Events beyond this many waiting are dropped. The log has every deletion as well.
+const BACKLOG: usize = 8192;
+/// At most 50 a second.
+const SPACING: Duration = Duration::from_millis(20);
+/// A warning that still holds is repeated before the hub expires it, after an hour.
+const REPEAT_AFTER: Duration = Duration::from_secs(1800);
+const MESSAGE_BYTES: usize = 1024;
+const ATTEMPTS: u32 = 30;
+
+pub(super) struct Events {
+    queue: mpsc::Sender<Event>,
+    warned: Mutex<HashMap<u64, Instant>>,
+}
+
+pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>) {
+    let (queue, mut waiting) = mpsc::channel(BACKLOG);
+    let recorder = async move {
+        while let Some(event) = waiting.recv().await {
+            send(&sites, &Write::create(&render(event))).await;
+            sleep(SPACING).await;
+        }
+        std::future::pending().await
+    };
+    (
+        Events {
+            queue,
+            warned: Mutex::default(),
+        },
+        recorder,
+    )
+}
+
+impl Events {
+    pub(super) fn record(&self, event: Event) {
+        if !(event.is_warning && self.is_repeat(&event)) {
+            let _ = self.queue.try_send(event);
+        }
+    }
+
+    fn is_repeat(&self, event: &Event) -> bool {
+        let (mut warned, print) = (self.warned.lock(), fingerprint(event));
+        let is_recent = |at: &Instant| at.elapsed() < REPEAT_AFTER;
+        if warned.get(&print).is_some_and(is_recent) {
+            return true;
+        }
+        if warned.len() == warned.capacity() {
+            warned.retain(|_, at| is_recent(at));
+        }
+        warned.insert(print, Instant::now());
+        false
+    }
+}
+
+async fn send(sites: &Sites, write: &Write) {
+    let Ok(hub) = sites.connection(&Site::Hub) else {
+        return;
+    };
+    for _ in 0..ATTEMPTS {
+        match hub.perform(write).await {
+            Err(failure) if matches!(failure.cause, Cause::Unreachable | Cause::Busy(_)) => {
+                sleep(Duration::from_secs(1)).await;
+            }
+            Err(failure) => return tracing::debug!("cannot record an event: {failure}"),
+            Ok(_) => return,
+        }
+    }
+}
+
+fn render(event: Event) -> core::Event {
+    let Event {
+        about,
+        uid,
+        is_warning,
+        reason,
+        mut message,
+    } = event;
+    let now = Some(whole_seconds(Timestamp::now()));
+    message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
+    let namespace = (!about.namespace.is_empty()).then_some(about.namespace);
+    core::Event {
+        metadata: ObjectMeta {
+            namespace: namespace.clone().or_else(|| Some("default".to_owned())),
+            name: Some(format!(
+                "flotilla.{:x}.{:08x}",
+                Timestamp::now().as_nanosecond(),
+                fastrand::u32(..)
+            )),
+            ..ObjectMeta::default()
+        },
+        involved_object: core::ObjectReference {
+            api_version: Some(about.kind.api_version().to_owned()),
+            kind: Some(about.kind.name().to_owned()),
+            namespace,
+            name: Some(about.name),
+            uid: Some(uid.0),
+            ..core::ObjectReference::default()
+        },
+        type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
+        reason: Some(reason.to_owned()),
+        message: Some(message),
+        source: Some(core::EventSource {
+            component: Some("flotilla".to_owned()),
+            host: None,
+        }),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        count: Some(1),
+        ..core::Event::default()
+    }
+}

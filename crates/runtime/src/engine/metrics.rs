@@ -1,0 +1,102 @@
+//! What the process counts about itself. Every label has a small, fixed set of values.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::{Failure, Site, Write};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+pub struct Metrics {
+    registry: Registry,
+    depth: Family<Labels<1>, Gauge>,
+    seconds: Family<Labels<1>, Histogram>,
+    errors: Family<Labels<1>, Counter>,
+    writes: Family<Labels<3>, Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let seconds: Family<_, _> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9)));
+        let (depth, errors, writes) = (Family::default(), Family::default(), Family::default());
+        let mut registry = Registry::with_prefix("flotilla");
+        registry.register("queue_depth", "Keys that wait for a worker", depth.clone());
+        registry.register(
+            "reconcile_duration_seconds",
+            "Time to plan one key and make its writes",
+            seconds.clone(),
+        );
+        registry.register(
+            "reconcile_errors",
+            "Reconciles that failed, lost races aside",
+            errors.clone(),
+        );
+        registry.register(
+            "writes",
+            "Writes to the hub and the members, events aside",
+            writes.clone(),
+        );
+        Self {
+            registry,
+            depth,
+            seconds,
+            errors,
+            writes,
+        }
+    }
+}
+
+impl Metrics {
+    /// In the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to a String cannot fail");
+        text
+    }
+
+    pub(super) fn queued(&self, depths: &BTreeMap<&'static str, i64>) {
+        for (controller, depth) in depths {
+            self.depth
+                .get_or_create(&[("controller", controller)])
+                .set(*depth);
+        }
+    }
+
+    pub(super) fn reconciled(
+        &self,
+        controller: &'static str,
+        took: Duration,
+        failure: Option<&Failure>,
+    ) {
+        let labels = [("controller", controller)];
+        self.seconds
+            .get_or_create(&labels)
+            .observe(took.as_secs_f64());
+        let failed = failure.is_some_and(|failure| failure.cause != crate::Cause::Conflict);
+        self.errors.get_or_create(&labels).inc_by(failed.into());
+    }
+
+    pub(super) fn wrote(&self, write: &Write, succeeded: bool) {
+        let server = if write.target.site == Site::Hub {
+            "hub"
+        } else {
+            "member"
+        };
+        let result = if succeeded { "ok" } else { "error" };
+        self.writes
+            .get_or_create(&[
+                ("server", server),
+                ("verb", write.action.verb()),
+                ("result", result),
+            ])
+            .inc();
+    }
+}

@@ -1,0 +1,142 @@
+//! The thin loop around the planners: supplies their caches, queues their keys, makes their writes.
+
+mod credentials;
+mod events;
+mod leader;
+mod metrics;
+mod queue;
+mod sites;
+mod supply;
+mod worker;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio::time::{Instant, interval_at, sleep_until};
+
+pub use leader::{Election, Fence};
+pub use metrics::Metrics;
+pub(crate) use queue::backoff;
+pub use sites::Sites;
+
+use self::credentials::Credentials;
+use self::queue::{Job, Queue, Urgency};
+use self::worker::Worker;
+use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId};
+
+const SWEEP: Duration = Duration::from_secs(300);
+
+/// Runs controllers for one term of leadership.
+pub struct Engine {
+    store: Arc<Store>,
+    sites: Sites,
+    metrics: Arc<Metrics>,
+    fence: Fence,
+}
+
+impl Engine {
+    pub fn new(
+        hub: &Connection,
+        mut controllers: Vec<Arc<dyn Controller>>,
+        metrics: Arc<Metrics>,
+        fence: Fence,
+    ) -> Self {
+        let sites = Sites::new(hub, &fence);
+        if controllers
+            .iter()
+            .any(|controller| controller.reaches_members())
+        {
+            controllers.push(Arc::new(Credentials(sites.clone())));
+        }
+        Self {
+            store: Arc::new(Store::new(controllers, Timestamp::now())),
+            sites,
+            metrics,
+            fence,
+        }
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    pub fn sites(&self) -> &Sites {
+        &self.sites
+    }
+
+    /// Dropping the future stops every watch and every write.
+    pub async fn run(self) -> Infallible {
+        let Self {
+            store,
+            sites,
+            metrics,
+            fence,
+        } = self;
+        let mut background = JoinSet::new();
+        let (events, recorder) = events::channel(sites.clone());
+        background.spawn(recorder);
+        let worker = Arc::new(Worker {
+            store: store.clone(),
+            sites: sites.clone(),
+            metrics: metrics.clone(),
+            events,
+        });
+        let mut supplies: HashMap<Demand, AbortHandle> = HashMap::new();
+        let mut rounds: JoinSet<Rest> = JoinSet::new();
+        let mut running: HashMap<Id, TaskId> = HashMap::new();
+        let mut queue = Queue::default();
+        let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
+        let mut lease = fence.renewals();
+
+        loop {
+            for demand in store.take_demands() {
+                let supply = supply::run(demand.clone(), store.clone(), sites.clone());
+                supplies.insert(demand, background.spawn(supply));
+            }
+            for job in store
+                .take_woken()
+                .into_iter()
+                .filter_map(|task| Job::of(&store, task))
+            {
+                // A round sees its own writes, so the wake-ups that they cause are spent.
+                if job.stale {
+                    queue.push(job, Urgency::Change);
+                }
+            }
+            while let Some(task) = queue.pop() {
+                running.insert(rounds.spawn(worker.clone().run(task)).id(), task);
+            }
+            metrics.queued(queue.depths());
+
+            tokio::select! {
+                () = store.news.notified() => {}
+                () = sites.recovered() => queue.retry_now(),
+                () = lease.resumed() => queue.retry_now(),
+                () = sleep_until(queue.next_due().unwrap_or(Instant::now() + SWEEP)) => {}
+                Some(_) = background.join_next() => {}
+                Some(ended) = rounds.join_next_with_id() => {
+                    let (id, rest) = ended.unwrap_or_else(|error| {
+                        let failure = Failure::new(Cause::Other, "its planner panicked");
+                        (error.id(), Rest { failure: Some(failure), ..Rest::default() })
+                    });
+                    if let Some(task) = running.remove(&id) {
+                        queue.finish(task, Job::of(&store, task), rest);
+                    }
+                }
+                _ = sweeps.tick() => {
+                    let (tasks, unread) = store.sweep();
+                    for feed in unread {
+                        supplies.remove(&Demand::Feed(feed)).inspect(AbortHandle::abort);
+                    }
+                    for job in tasks.into_iter().filter_map(|task| Job::of(&store, task)) {
+                        queue.push(job, Urgency::Sweep);
+                    }
+                }
+            }
+        }
+    }
+}

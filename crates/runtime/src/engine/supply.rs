@@ -1,0 +1,172 @@
+//! Keeps the store supplied with what planners have asked for: feeds and catalogs.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::sites::Slot;
+use crate::{
+    Cause, Change, Connection, Demand, Failure, Feed, Object, Sink, Site, Sites, Store, discover,
+    follow,
+};
+
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+/// Discovery learns of a CRD a moment after its watchers do, so it is asked again, ever less often.
+const FIRST_REDISCOVERY: Duration = Duration::from_millis(150);
+
+/// Supplies one demand for good, from whichever connection its server has.
+pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) -> Infallible {
+    let site = match &demand {
+        Demand::Feed(feed) => &feed.site,
+        Demand::Catalog(site) => site,
+    };
+    let slot = sites.slot(site);
+    let mut link = slot.link.subscribe();
+    loop {
+        let present = link.borrow_and_update().clone();
+        let announce = announce_recoveries(present.clone().and_then(Result::ok), &sites);
+        let supply = async {
+            match (&demand, present) {
+                (Demand::Feed(feed), Some(Ok(connection))) => {
+                    return fill(&connection, feed, &store, &slot).await;
+                }
+                (Demand::Catalog(_), Some(Ok(connection))) => {
+                    return keep_discovering(&connection, &store, &slot).await;
+                }
+                (Demand::Feed(feed), Some(Err(failure))) => {
+                    store.apply(feed, Change::Failed(failure))
+                }
+                (Demand::Catalog(site), Some(Err(failure))) => {
+                    store.set_catalog(site, Err(failure))
+                }
+                (_, None) => {}
+            }
+            pending().await
+        };
+        tokio::select! {
+            never = supply => return never,
+            never = announce => return never,
+            _ = link.changed() => {}
+        }
+    }
+}
+
+async fn announce_recoveries(connection: Option<Connection>, sites: &Sites) -> Infallible {
+    let Some(connection) = connection else {
+        return pending().await;
+    };
+    loop {
+        connection.recovered().await;
+        sites.announce_recovery();
+    }
+}
+
+/// A feed whose kind is missing starts again as soon as the server's kinds change.
+async fn fill(connection: &Connection, feed: &Feed, store: &Store, slot: &Slot) -> Infallible {
+    loop {
+        let (is_missing, mut missing) = watch::channel(false);
+        let mut sink = Cache {
+            feed,
+            store,
+            slot,
+            is_missing,
+        };
+        let kinds_changed_since = async {
+            loop {
+                let _ = missing.wait_for(|missing| *missing).await.map(drop);
+                let _ = slot.kinds.subscribe().changed().await;
+                if *missing.borrow() {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            never = follow(connection, feed, &mut sink) => return never,
+            () = kinds_changed_since => {}
+        }
+    }
+}
+
+async fn keep_discovering(connection: &Connection, store: &Store, slot: &Slot) -> Infallible {
+    let site: &Site = connection.site();
+    let mut wait = DISCOVERY_INTERVAL;
+    loop {
+        let before = store.discovered(site);
+        let known = before.clone().and_then(Result::ok).unwrap_or_default();
+        let found = discover(connection, &known).await;
+        if found.is_err() {
+            wait = wait.min(Duration::from_secs(2));
+        }
+        store.set_catalog(site, found);
+        if store.discovered(site) != before {
+            slot.kinds.send_replace(());
+        }
+        tokio::select! {
+            () = sleep(wait) => wait = (wait * 3).min(DISCOVERY_INTERVAL),
+            () = connection.recovered() => {}
+            () = slot.rediscover.notified() => {
+                wait = FIRST_REDISCOVERY;
+                sleep(wait).await;
+            }
+        }
+    }
+}
+
+struct Cache<'a> {
+    feed: &'a Feed,
+    store: &'a Store,
+    slot: &'a Slot,
+    is_missing: watch::Sender<bool>,
+}
+
+impl Cache<'_> {
+    fn apply(&self, json: &str, change: fn(Object) -> Change) {
+        match Object::for_cache(self.feed, json) {
+            Ok(object) => self.store.apply(self.feed, change(object)),
+            Err(failure) => tracing::warn!("ignoring one of the {}: {failure}", self.feed),
+        }
+    }
+
+    fn notice(&self, json: &str, change: fn(Object) -> Change) {
+        self.apply(json, change);
+        if self.feed.kind.is::<CustomResourceDefinition>() {
+            self.slot.rediscover.notify_one();
+        }
+    }
+}
+
+impl Sink for Cache<'_> {
+    fn list_started(&mut self) {
+        self.store.apply(self.feed, Change::ListStarted);
+    }
+
+    fn listed(&mut self, json: &str) {
+        self.apply(json, Change::Listed);
+    }
+
+    fn list_ended(&mut self, resource_version: &str) {
+        self.is_missing.send_replace(false);
+        let version = resource_version.parse().unwrap_or_default();
+        self.store.apply(self.feed, Change::ListEnded { version });
+    }
+
+    fn changed(&mut self, json: &str) {
+        self.notice(json, Change::Watched);
+    }
+
+    fn deleted(&mut self, json: &str) {
+        self.notice(json, Change::Deleted);
+    }
+
+    fn failed(&mut self, failure: &Failure) {
+        if failure.cause == Cause::KindMissing && !self.is_missing.send_replace(true) {
+            self.slot.rediscover.notify_one();
+        }
+        self.store.apply(self.feed, Change::Failed(failure.clone()));
+    }
+}

@@ -1,0 +1,166 @@
+//! Asks a server which kinds it serves.
+
+use futures::future::join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::connection::Call;
+use super::requests::garbled;
+use crate::kind::escape;
+use crate::{Catalog, Connection, Failure, Kind};
+
+const AGGREGATED: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Groups {
+    /// Absent from the answer of a server before Kubernetes 1.30.
+    items: Option<Vec<Group>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: Named,
+    /// The preferred one first.
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    freshness: String,
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    resource: String,
+    response_kind: Option<ResponseKind>,
+    scope: String,
+    verbs: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResponseKind {
+    kind: String,
+}
+
+/// A group that cannot be read just now keeps the kinds that it has in `earlier`.
+pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
+    let aggregated = |path| fetch::<Groups>(connection, path, AGGREGATED);
+    let (core, named) = futures::try_join!(aggregated("/api"), aggregated("/apis"))?;
+    let (Some(core), Some(named)) = (core.items, named.items) else {
+        return one_by_one(connection, earlier).await;
+    };
+    let mut catalog = Catalog::default();
+    for group in core.iter().chain(&named) {
+        for version in &group.versions {
+            let api_version = match group.metadata.name.as_str() {
+                "" => version.version.clone(),
+                name => format!("{name}/{}", version.version),
+            };
+            if version.freshness == "Stale" {
+                catalog.add_gap(&api_version, earlier);
+                continue;
+            }
+            for resource in &version.resources {
+                let Some(response) = resource
+                    .response_kind
+                    .as_ref()
+                    .filter(|kind| !kind.kind.is_empty())
+                else {
+                    continue;
+                };
+                let kind = Kind::new(
+                    &api_version,
+                    &response.kind,
+                    &resource.resource,
+                    resource.scope == "Namespaced",
+                );
+                add(
+                    &mut catalog,
+                    kind,
+                    resource.verbs.as_deref().unwrap_or_default(),
+                );
+            }
+        }
+    }
+    Ok(catalog)
+}
+
+async fn one_by_one(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
+    let list: APIGroupList = fetch(connection, "/apis", "application/json").await?;
+    let mut versions = vec![("v1".to_owned(), "/api/v1".to_owned())];
+    for mut group in list.groups {
+        group
+            .versions
+            .sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
+        versions.extend(group.versions.into_iter().map(|version| {
+            (
+                version.group_version,
+                format!("/apis/{}/{}", escape(&group.name), escape(&version.version)),
+            )
+        }));
+    }
+    let lists = versions
+        .iter()
+        .map(|(_, path)| fetch::<APIResourceList>(connection, path, "application/json"));
+    let mut catalog = Catalog::default();
+    for ((api_version, _), list) in versions.iter().zip(join_all(lists).await) {
+        let Ok(list) = list else {
+            catalog.add_gap(api_version, earlier);
+            continue;
+        };
+        for resource in list
+            .resources
+            .iter()
+            .filter(|resource| !resource.name.contains('/'))
+        {
+            let kind = Kind::new(
+                api_version,
+                &resource.kind,
+                &resource.name,
+                resource.namespaced,
+            );
+            add(&mut catalog, kind, &resource.verbs);
+        }
+    }
+    Ok(catalog)
+}
+
+fn add(catalog: &mut Catalog, kind: Kind, verbs: &[String]) {
+    if ["list", "watch", "delete"]
+        .iter()
+        .all(|needed| verbs.iter().any(|verb| verb == needed))
+    {
+        catalog.add(kind);
+    } else {
+        catalog.add_virtual(kind);
+    }
+}
+
+async fn fetch<T: DeserializeOwned>(
+    connection: &Connection,
+    path: &str,
+    accept: &'static str,
+) -> Result<T, Failure> {
+    let body = connection
+        .call(&Call {
+            accept,
+            ..Call::get(path.to_owned(), None)
+        })
+        .await?;
+    serde_json::from_slice(&body).map_err(|_| garbled())
+}

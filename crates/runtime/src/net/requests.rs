@@ -1,0 +1,186 @@
+//! Reads and writes, as HTTP.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Method;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::connection::Call;
+use crate::kind::escape;
+use crate::{Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Kind, Object, Read, Write};
+
+const PAGE_SIZE: usize = 250;
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMeta {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Connection {
+    /// The body at a path that is no object's, such as `/version`.
+    pub async fn get(&self, path: &str) -> Result<Bytes, Failure> {
+        self.call(&Call::get(path.to_owned(), None)).await
+    }
+
+    pub async fn read(&self, read: &Read) -> Answer {
+        match read {
+            Read::Get(target) => {
+                let body = self
+                    .call(&Call::get(target.path()?, Some(&target.kind)))
+                    .await?;
+                Ok(vec![object(&target.kind, &body)?])
+            }
+            Read::List {
+                kind, namespace, ..
+            } => {
+                let url = format!("{}?", kind.path(namespace)?);
+                let mut found = Vec::new();
+                let call = Call {
+                    accept: METADATA_ONLY,
+                    ..Call::get(url, Some(kind))
+                };
+                self.list(&call, |json| {
+                    found.push(Object::whole(kind, json).map(Arc::new))
+                })
+                .await?;
+                found.into_iter().collect()
+            }
+        }
+    }
+
+    /// Makes a write, and returns the object as it then is. One that is gone gives `None`.
+    pub async fn perform(
+        &self,
+        Write { target, action, .. }: &Write,
+    ) -> Result<Option<Arc<Object>>, Failure> {
+        const JSON: &str = "application/json";
+        const MERGE: &str = "application/merge-patch+json";
+        const APPLY: &str = "application/apply-patch+yaml";
+        if !self.fence.is_open() {
+            return Err(Failure::new(
+                Cause::Unreachable,
+                "the Lease has not been renewed",
+            ));
+        }
+        let (path, manager) = (target.path()?, format!("fieldManager={FIELD_MANAGER}"));
+        let (method, url, content_type, body) = match action {
+            Action::Create(body) => {
+                let collection = target.kind.path(&target.namespace)?;
+                (Method::POST, format!("{collection}?{manager}"), JSON, body)
+            }
+            Action::Patch(body) => (Method::PATCH, format!("{path}?{manager}"), MERGE, body),
+            Action::PatchStatus(body) => (
+                Method::PATCH,
+                format!("{path}/status?{manager}"),
+                MERGE,
+                body,
+            ),
+            Action::Apply(body) => (
+                Method::PATCH,
+                format!("{path}?{manager}&force=true"),
+                APPLY,
+                body,
+            ),
+            Action::DryRun(body) => (
+                Method::PATCH,
+                format!("{path}?{manager}&force=true&dryRun=All"),
+                APPLY,
+                body,
+            ),
+            Action::Delete {
+                uid,
+                resource_version,
+                propagation,
+            } => {
+                let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
+                let options =
+                    json!({"preconditions": preconditions, "propagationPolicy": propagation});
+                (Method::DELETE, path, JSON, &options.clone())
+            }
+        };
+        let mut body = body.to_string();
+        if content_type == APPLY {
+            body = readable_as_yaml(&body);
+        }
+        let call = Call {
+            method,
+            content_type,
+            body: body.into(),
+            ..Call::get(url, Some(&target.kind))
+        };
+        let written = object(&target.kind, &self.call(&call).await?)?;
+        let is_gone = matches!(action, Action::Delete { .. }) && !written.is_terminating();
+        Ok((!is_gone).then_some(written))
+    }
+
+    /// Hands each object of a list to `each`, page by page, and returns the list's version.
+    pub(super) async fn list(
+        &self,
+        first: &Call<'_>,
+        mut each: impl FnMut(&str),
+    ) -> Result<String, Failure> {
+        let mut token = String::new();
+        loop {
+            let url = format!("{}limit={PAGE_SIZE}&continue={}", first.url, escape(&token));
+            let body = self
+                .call(&Call {
+                    url,
+                    ..first.clone()
+                })
+                .await?;
+            let page: Page = serde_json::from_slice(&body).map_err(|_| garbled())?;
+            page.items
+                .iter()
+                .flatten()
+                .for_each(|item| each(item.get()));
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            token = page.metadata.r#continue;
+        }
+    }
+}
+
+/// A server parses an apply as YAML, which refuses or folds these characters unless escaped.
+fn readable_as_yaml(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
+                safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
+fn object(kind: &Kind, body: &[u8]) -> Result<Arc<Object>, Failure> {
+    Object::whole(kind, str::from_utf8(body).map_err(|_| garbled())?).map(Arc::new)
+}
+
+pub(super) fn garbled() -> Failure {
+    Failure::new(
+        Cause::Other,
+        "the server's answer is not that of a Kubernetes API server",
+    )
+}

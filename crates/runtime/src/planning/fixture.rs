@@ -1,0 +1,186 @@
+//! Runs a planner against a fixed set of objects, with no server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{ObjectId, install};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    Answer, Catalog, Cause, Change, Controller, Demand, Failure, Hub, Kind, Object, Plan, Read,
+    Round, Site, Store, Target, Unknown,
+};
+
+/// The contents of a hub and its members, which caches and live reads alike are served from.
+/// It starts as an initialised hub whose ID is `hub`.
+#[derive(Clone)]
+pub struct Fixture {
+    pub now: Timestamp,
+    objects: BTreeMap<Target, Value>,
+    catalog: Catalog,
+    versions: u64,
+}
+
+impl Default for Fixture {
+    fn default() -> Self {
+        let now = Timestamp::constant(1_800_000_000, 0);
+        let mut fixture = Self {
+            now,
+            objects: BTreeMap::new(),
+            catalog: Catalog::default(),
+            versions: 0,
+        };
+        for name in install::CRD_NAMES {
+            let (plural, group) = name.split_once('.').unwrap_or_default();
+            let names = json!({"plural": plural, "kind": plural});
+            fixture.put(json!({
+                "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+                "metadata": {"name": name},
+                "spec": {"group": group, "names": names, "scope": "Cluster", "versions": []},
+            }));
+        }
+        fixture.put(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system"}}),
+        );
+        fixture.put(json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"namespace": Hub::NAMESPACE, "name": Hub::NAME}, "data": {Hub::ID_KEY: "hub"},
+        }));
+        fixture
+    }
+}
+
+impl Fixture {
+    /// Adds or replaces an object on the hub.
+    pub fn put(&mut self, object: Value) -> &mut Self {
+        self.put_in(&Site::Hub, object)
+    }
+
+    /// Adds or replaces an object, and makes every server serve its kind. It gets a resource
+    /// version and, unless it has one, the UID `uid-<name>`.
+    pub fn put_in(&mut self, site: &Site, mut object: Value) -> &mut Self {
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let (namespace, name, uid) = (
+            text("/metadata/namespace"),
+            text("/metadata/name"),
+            text("/metadata/uid"),
+        );
+        let kind = self.serve(&text("/apiVersion"), &text("/kind"), !namespace.is_empty());
+        self.versions += 1;
+        object["metadata"]["resourceVersion"] = self.versions.to_string().into();
+        if uid.is_empty() {
+            object["metadata"]["uid"] = format!("uid-{name}").into();
+        }
+        self.objects
+            .insert(Target::new(site.clone(), &kind, &namespace, &name), object);
+        self
+    }
+
+    /// Makes every server serve a kind, under the plural that Kubernetes would give it.
+    pub fn serve(&mut self, api_version: &str, name: &str, namespaced: bool) -> Kind {
+        let lower = name.to_lowercase();
+        let plural = match lower.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None if lower.ends_with('s') => format!("{lower}es"),
+            None => format!("{lower}s"),
+        };
+        let kind = Kind::new(api_version, name, &plural, namespaced);
+        if !self.catalog.all().any(|served| *served == kind) {
+            self.catalog.add(kind.clone());
+        }
+        kind
+    }
+
+    pub fn get(&self, target: &Target) -> Option<&Value> {
+        self.objects.get(target)
+    }
+
+    pub fn remove(&mut self, target: &Target) -> Option<Value> {
+        self.objects.remove(target)
+    }
+
+    /// The first plan for a key, once every read that it asks for has been answered.
+    pub fn plan(&self, controller: impl Controller, key: &ObjectId) -> Result<Plan, Unknown> {
+        let store = Store::new(vec![Arc::new(controller)], Timestamp::UNIX_EPOCH);
+        let mut round = Round::start(&store, store.seed(0, key.clone())).ok_or(Unknown::Pending)?;
+        loop {
+            let (planned, reads) = round.pass(&store, self.now);
+            let demands = store.take_demands();
+            if reads.is_empty() && demands.is_empty() {
+                return planned;
+            }
+            for demand in demands {
+                self.supply(&store, &demand)?;
+            }
+            for read in reads {
+                let answer = self.read(&read);
+                round.answer(read, answer);
+            }
+        }
+    }
+
+    fn supply(&self, store: &Store, demand: &Demand) -> Result<(), Failure> {
+        match demand {
+            Demand::Catalog(site) => store.set_catalog(site, Ok(self.catalog.clone())),
+            Demand::Feed(feed) => {
+                for json in
+                    self.matching(|target| target.site == feed.site && target.kind == feed.kind)
+                {
+                    let object = Object::for_cache(feed, &json)?;
+                    if feed.admits(&object) {
+                        store.apply(feed, Change::Listed(object));
+                    }
+                }
+                store.apply(
+                    feed,
+                    Change::ListEnded {
+                        version: self.versions,
+                    },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, read: &Read) -> Answer {
+        let (kind, found): (_, Vec<String>) = match read {
+            Read::Get(target) => {
+                let found = self
+                    .get(target)
+                    .ok_or_else(|| Failure::new(Cause::NotFound, "not found"))?;
+                (&target.kind, vec![found.to_string()])
+            }
+            Read::List {
+                site,
+                kind,
+                namespace,
+            } => {
+                let is_listed = |target: &Target| {
+                    target.site == *site
+                        && target.kind == *kind
+                        && (namespace.is_empty() || target.namespace == *namespace)
+                };
+                (kind, self.matching(is_listed))
+            }
+        };
+        found
+            .iter()
+            .map(|json| Object::whole(kind, json).map(Arc::new))
+            .collect()
+    }
+
+    fn matching(&self, wanted: impl Fn(&Target) -> bool) -> Vec<String> {
+        self.objects
+            .iter()
+            .filter(|(target, _)| wanted(target))
+            .map(|(_, json)| json.to_string())
+            .collect()
+    }
+}

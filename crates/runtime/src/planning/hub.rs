@@ -1,0 +1,181 @@
+//! The facts about the hub that every controller looks up in the same way.
+
+use std::sync::Arc;
+
+use flotilla_api::{
+    Definition, KindRules, ObjectId, ResourceBinding, ResourceInterpreterCustomization, ScalePaths,
+    Uid, Work, group_of, install,
+};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+use crate::{Cause, Failure, Feed, Object, Read, Site, Tag, Typed, Unknown, View};
+
+/// Who this hub is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hub {
+    /// Names the hub on its copies. It survives a restore.
+    pub id: String,
+    /// The UID of `kube-system`. It changes when objects are restored into a new API server.
+    pub api_server_uid: Uid,
+    /// Whether writes to members are stopped.
+    pub paused: bool,
+}
+
+impl Hub {
+    /// The namespace and name of the ConfigMap that holds the keys below.
+    pub const NAMESPACE: &str = "karmada-system";
+    pub const NAME: &str = "flotilla-hub";
+    pub const ID_KEY: &str = "id";
+    pub const PAUSED_KEY: &str = "paused";
+}
+
+/// What the cache holds under a template's name.
+#[derive(Clone, Debug)]
+pub enum Template {
+    Present(Arc<Object>),
+    Absent,
+    /// The hub does not serve the kind, which says nothing about the object.
+    KindMissing,
+}
+
+impl Template {
+    pub fn present(self) -> Option<Arc<Object>> {
+        match self {
+            Self::Present(object) => Some(object),
+            Self::Absent | Self::KindMissing => None,
+        }
+    }
+}
+
+impl View<'_> {
+    pub fn hub(self) -> Result<Hub, Unknown> {
+        let settings = self.object(
+            &Feed::within::<ConfigMap>(Hub::NAMESPACE),
+            Hub::NAMESPACE,
+            Hub::NAME,
+        )?;
+        let settings = settings
+            .map(|object| object.typed::<ConfigMap>())
+            .transpose()?;
+        let setting = |key| settings.as_ref()?.data.as_ref()?.get(key);
+        let system = self
+            .spec()
+            .object(&Feed::hub(Namespace::kind_in("")), "", "kube-system")?;
+        let (Some(id), Some(system)) = (setting(Hub::ID_KEY), system) else {
+            let message = "the hub has no ID in ConfigMap karmada-system/flotilla-hub: run `flotilla init --hub-id ID` with the ID that its copies carry";
+            return Err(Failure::new(Cause::Other, message).into());
+        };
+        let paused = setting(Hub::PAUSED_KEY).is_some_and(|value| value == "true");
+        Ok(Hub {
+            id: id.clone(),
+            api_server_uid: system.uid().clone(),
+            paused,
+        })
+    }
+
+    /// A user's object, in the hub's preferred version. Starts the watch on its kind.
+    pub fn template(self, id: &ObjectId) -> Result<Template, Unknown> {
+        let Some(kind) = self.hub_kind(&id.group, &id.kind)? else {
+            return Ok(Template::KindMissing);
+        };
+        match self.object(&Feed::hub(&kind), &id.namespace, &id.name) {
+            Ok(found) => Ok(found.map_or(Template::Absent, Template::Present)),
+            Err(Unknown::Failed(failure)) if failure.cause == Cause::KindMissing => {
+                Ok(Template::KindMissing)
+            }
+            Err(unknown) => Err(unknown),
+        }
+    }
+
+    /// The bindings that name a template. The first, the oldest, is the one that counts.
+    pub fn bindings(self, template: &ObjectId) -> Result<Vec<Arc<ResourceBinding>>, Unknown> {
+        let feed = Feed::hub(ResourceBinding::kind_in(&template.namespace));
+        let found = self.objects_tagged(&feed, Tag::Template(template))?;
+        let mut bindings: Vec<Arc<ResourceBinding>> = found
+            .iter()
+            .map(|object| object.typed())
+            .collect::<Result<_, _>>()?;
+        bindings.sort_by_key(|binding| binding.metadata.creation_timestamp.clone());
+        Ok(bindings)
+    }
+
+    /// The Works that Flotilla built from a template, in the order of their clusters' namespaces.
+    pub fn works(self, template: &ObjectId) -> Result<Vec<Arc<Work>>, Unknown> {
+        self.tagged(Tag::Template(template))
+    }
+
+    /// The scripts and the definition that say what one version of a kind means.
+    pub fn rules(self, api_version: &str, kind: &str) -> Result<KindRules, Unknown> {
+        let tag = Tag::Defines {
+            group: group_of(api_version),
+            kind,
+        };
+        let mut scripts = self
+            .spec()
+            .tagged::<ResourceInterpreterCustomization>(tag)?;
+        scripts.retain(|script| script.spec.target.api_version == api_version);
+        let outline = self.spec().objects_tagged(&Feed::definitions(), tag)?.pop();
+        let definition = outline
+            .map(|object| definition(&object, api_version))
+            .transpose()?;
+        Ok(KindRules {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            scripts,
+            definition,
+        })
+    }
+
+    /// Whether the cache shows all of Flotilla's CRDs, and none terminating.
+    pub fn is_installed(self) -> Result<bool, Unknown> {
+        Ok(are_all_there(
+            &self
+                .spec()
+                .objects_tagged(&Feed::definitions(), Tag::Installed)?,
+        ))
+    }
+
+    /// The same by a live read, for a removal or a change that a CRD's deletion could have caused.
+    pub fn is_installed_live(self) -> Result<bool, Unknown> {
+        let kind = CustomResourceDefinition::kind_in("").clone();
+        let found = self.answer(Read::List {
+            site: Site::Hub,
+            kind,
+            namespace: String::new(),
+        })?;
+        Ok(are_all_there(&found))
+    }
+}
+
+fn are_all_there(definitions: &[Arc<Object>]) -> bool {
+    let is_there = |name: &&str| {
+        definitions
+            .iter()
+            .any(|crd| crd.name() == *name && !crd.is_terminating())
+    };
+    install::CRD_NAMES.iter().all(is_there)
+}
+
+fn definition(outline: &Object, api_version: &str) -> Result<Definition, Failure> {
+    let crd = outline.typed::<CustomResourceDefinition>()?;
+    let version = api_version.rsplit('/').next();
+    let served = crd
+        .spec
+        .versions
+        .iter()
+        .find(|served| Some(served.name.as_str()) == version);
+    let subresources = served.and_then(|served| served.subresources.as_ref());
+    let scale = subresources
+        .and_then(|all| all.scale.as_ref())
+        .map(|scale| ScalePaths {
+            spec_replicas: scale.spec_replicas_path.clone(),
+            status_replicas: scale.status_replicas_path.clone(),
+        });
+    let has_status = subresources.is_some_and(|all| all.status.is_some());
+    Ok(Definition {
+        uid: outline.uid().clone(),
+        scale,
+        has_status,
+    })
+}

@@ -1,0 +1,19 @@
+//! What a planner is given, what it returns, and the loop between the two.
+
+mod controller;
+mod fixture;
+mod hub;
+mod plan;
+mod round;
+mod unwind;
+mod view;
+mod write;
+
+pub use controller::{Controller, Lane, Memo};
+pub use fixture::Fixture;
+pub use hub::{Hub, Template};
+pub use plan::{Event, Plan, Unknown};
+pub use round::{Answer, Outcome, Read, Rest, Round, Step};
+pub use unwind::Unwind;
+pub use view::{Live, View};
+pub use write::{Action, Propagation, Write};

@@ -1,0 +1,208 @@
+//! A write as a value, with its preconditions and its reason.
+
+use std::fmt;
+
+use flotilla_api::Uid;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{Event, Object, Site, Target, Typed};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub target: Target,
+    pub action: Action,
+    /// What changed and why, for the log. Empty for bookkeeping.
+    pub why: String,
+    /// Recorded once the write has succeeded.
+    pub event: Option<Event>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Action {
+    Create(Value),
+    /// A JSON merge patch.
+    Patch(Value),
+    /// A JSON merge patch of the status subresource.
+    PatchStatus(Value),
+    /// A forced server-side apply.
+    Apply(Value),
+    /// An apply that the server checks and does not store.
+    DryRun(Value),
+    Delete {
+        uid: Uid,
+        resource_version: Option<String>,
+        propagation: Propagation,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+}
+
+impl Action {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Patch(_) => "patch",
+            Self::PatchStatus(_) => "patch-status",
+            Self::Apply(_) => "apply",
+            Self::DryRun(_) => "dry-run",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+/// Leaves out the body, which may be a Secret's.
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.verb())
+    }
+}
+
+impl Write {
+    pub fn new(target: Target, action: Action) -> Self {
+        Self {
+            target,
+            action,
+            why: String::new(),
+            event: None,
+        }
+    }
+
+    pub fn create<T: Typed>(object: &T) -> Self {
+        let target = Target::of(object);
+        let mut body = to_json(object);
+        body["kind"] = target.kind.name().into();
+        Self::new(target, Action::Create(body))
+    }
+
+    /// Turns `before` into `after`, the status aside, unless someone else has written since.
+    /// `None` when they are the same.
+    pub fn update<T: Typed>(before: &T, after: &T) -> Option<Self> {
+        let [old, new] = [before, after].map(|object| {
+            let mut json = to_json(object);
+            json["status"] = Value::Null;
+            json
+        });
+        let patch = at_version(
+            difference(&old, &new)?,
+            before.meta().resource_version.as_deref(),
+        );
+        Some(Self::new(Target::of(before), Action::Patch(patch)))
+    }
+
+    /// Like [`Write::update`], for the status alone.
+    pub fn status<T: Typed>(before: &T, after: &T) -> Option<Self> {
+        let [old, new] = [before, after].map(|object| to_json(object)["status"].take());
+        let patch = json!({"status": difference(&old, &new)?});
+        let patch = at_version(patch, before.meta().resource_version.as_deref());
+        Some(Self::new(Target::of(before), Action::PatchStatus(patch)))
+    }
+
+    /// Replaces the status `before` of a user's object on the hub.
+    pub fn template_status(template: &Object, before: &Value, after: &Value) -> Option<Self> {
+        let patch = json!({"status": difference(before, after)?});
+        let patch = at_version(patch, Some(template.resource_version()));
+        Some(Self::new(
+            template.target(&Site::Hub),
+            Action::PatchStatus(patch),
+        ))
+    }
+
+    /// Changes the metadata of this incarnation of an object, and never creates one. `None` when
+    /// `before` and `after`, both metadata, are the same.
+    pub fn metadata<M: Serialize>(
+        site: &Site,
+        object: &Object,
+        before: &M,
+        after: &M,
+    ) -> Option<Self> {
+        let mut patch = json!({"metadata": difference(&to_json(before), &to_json(after))?});
+        patch["metadata"]["uid"] = object.uid().as_str().into();
+        let patch = at_version(patch, Some(object.resource_version()));
+        Some(Self::new(object.target(site), Action::Patch(patch)))
+    }
+
+    /// Deletes a hub object if it is still exactly as it was read.
+    pub fn delete<T: Typed>(object: &T) -> Self {
+        let action = Action::Delete {
+            uid: Uid(object.meta().uid.clone().unwrap_or_default()),
+            resource_version: object.meta().resource_version.clone(),
+            propagation: Propagation::Background,
+        };
+        Self::new(Target::of(object), action)
+    }
+
+    /// `None` when the object does not have the finalizer.
+    pub fn remove_finalizer<T: Typed>(object: &T, finalizer: &str) -> Option<Self> {
+        let mut after = object.clone();
+        after
+            .meta_mut()
+            .finalizers
+            .as_mut()?
+            .retain(|held| held != finalizer);
+        Self::update(object, &after)
+    }
+
+    pub fn because(self, why: impl Into<String>) -> Self {
+        Self {
+            why: why.into(),
+            ..self
+        }
+    }
+
+    pub fn with_event(self, event: Event) -> Self {
+        Self {
+            event: Some(event),
+            ..self
+        }
+    }
+}
+
+fn to_json(object: &impl Serialize) -> Value {
+    serde_json::to_value(object).expect("API types have only string keys")
+}
+
+fn at_version(mut patch: Value, version: Option<&str>) -> Value {
+    patch["metadata"]["resourceVersion"] = version.into();
+    patch
+}
+
+/// The merge patch from `before` to `after`. It leaves alone the fields that neither has, such as
+/// those of a later version of the type.
+fn difference(before: &Value, after: &Value) -> Option<Value> {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else {
+        return (before != after).then(|| after.clone());
+    };
+    let removed = before
+        .iter()
+        .filter(|(key, value)| !value.is_null() && !after.contains_key(*key));
+    let changed = after.iter().filter_map(|(key, value)| {
+        Some((
+            key.clone(),
+            difference(before.get(key).unwrap_or(&Value::Null), value)?,
+        ))
+    });
+    let patch: Map<_, _> = removed
+        .map(|(key, _)| (key.clone(), Value::Null))
+        .chain(changed)
+        .collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_what_changed() {
+        let before = json!({"same": 1, "gone": 2, "null": null, "map": {"a": 1, "b": [1]}});
+        let after = json!({"same": 1, "new": {"x": 1}, "map": {"a": 1, "b": [1, 2]}});
+        let expected = json!({"gone": null, "new": {"x": 1}, "map": {"b": [1, 2]}});
+        assert_eq!(difference(&before, &after), Some(expected));
+        assert_eq!(difference(&after, &after), None);
+    }
+}
