@@ -1,6 +1,7 @@
 //! The interpreter through its public API, on objects written in YAML.
 
 mod aggregation;
+mod api_server;
 mod built_in;
 mod json_path;
 mod pruning;
