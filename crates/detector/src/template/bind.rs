@@ -85,7 +85,19 @@ impl Observed<'_> {
         if binding.is_none() && policy.is_none() && !parents.are_placed() {
             return Ok(Plan::idle());
         }
-        let desired = self.desired(policy, &parents, &works)?;
+        let desired = match template.value() {
+            Ok(value) => self.desired(value, policy, &parents, &works)?,
+            Err(failure) => {
+                let warnings = vec![
+                    self.event("ApplyPolicyFailed", failure.message)
+                        .as_warning(),
+                ];
+                return Ok(Plan {
+                    warnings,
+                    ..Plan::idle()
+                });
+            }
+        };
         let mut plan = self.converge(desired)?;
         if let Some(binding) = binding.filter(|binding| binding.spec.placement.is_none()) {
             let warning =
@@ -108,11 +120,11 @@ impl Observed<'_> {
 
     fn desired(
         &self,
+        value: Value,
         policy: Option<&Policy>,
         parents: &Parents,
         works: &[Arc<Work>],
     ) -> Result<Desired, Unknown> {
-        let value = self.template.value()?;
         let content = Content {
             revision: Revision::of(&value),
             value,
