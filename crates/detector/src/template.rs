@@ -3,6 +3,7 @@
 mod activation;
 mod bind;
 mod dependencies;
+mod desired;
 mod draft;
 mod markers;
 mod parents;
