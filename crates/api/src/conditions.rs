@@ -1,4 +1,4 @@
-//! The condition types that Karmada defines, and how a list of conditions is read and written.
+//! The condition types, and how a list of conditions is read and written.
 
 use jiff::Timestamp;
 
@@ -18,6 +18,22 @@ pub const WAITING: &str = "Waiting";
 pub const APPLIED: &str = "Applied";
 /// On a Work.
 pub const DISPATCHING: &str = "Dispatching";
+/// On a binding, while its Works cannot be built as the policy says.
+pub const RENDERED: &str = "Rendered";
+/// On a binding, while a copy waits to shrink or to go.
+pub const MOVING: &str = "Moving";
+/// On a binding whose template keeps being deleted and created again.
+pub const FLAPPING: &str = "Flapping";
+/// On a Work, while another writer keeps changing its copy back.
+pub const CONTESTED: &str = "Contested";
+/// On a Work or a Cluster, while the member knows of a later state than the hub does.
+pub const HUB_BEHIND: &str = "HubBehind";
+/// On a Cluster, while the brake holds removals.
+pub const DELETIONS_HELD: &str = "DeletionsHeld";
+/// The reason of `Applied=False` on a standby Work that its member would take.
+pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
+/// The reason of `Applied=False` on a Work that changes what its member never lets change.
+pub const IMMUTABLE_FIELD: &str = "ImmutableField";
 
 /// Longer messages are cut, since they quote text from members and scripts.
 pub const MAX_MESSAGE_BYTES: usize = 2048;

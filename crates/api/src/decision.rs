@@ -1,9 +1,11 @@
 //! The scheduler's record of what it decided, written together with `spec.clusters`.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{BindingSpec, ResourceBinding, digest, json_annotation, keys};
+use crate::{BindingSpec, ResourceBinding, Strategy, Time, digest, json_annotation, keys};
 
 /// Stored as JSON in the annotation [`keys::DECISION`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,52 @@ pub struct Decision {
     /// Clusters that were left for a reason that the brake has no say in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unbraked: Vec<String>,
+    /// What a placement that stands is waiting for: the message of `Scheduled=True`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    /// The `rescheduleTriggeredAt` that has had its fresh pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rescheduled_for: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Growth>,
+    /// The clusters that the workload stays away from for now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub avoided: BTreeMap<String, Avoidance>,
+    /// Since when the copy in each of these clusters has been failing.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failing_since: BTreeMap<String, Timestamp>,
+}
+
+/// The replicas that were last added, whose room is reserved until their clusters report them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Growth {
+    pub at: Timestamp,
+    /// By cluster. A workload with components counts as 1.
+    pub replicas: BTreeMap<String, i32>,
+}
+
+/// Why a workload stays away from a cluster that its policy allows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "why", rename_all_fields = "camelCase")]
+pub enum Avoidance {
+    /// It left because the cluster was not Ready or was tainted.
+    Evicted {
+        /// When the cluster was first seen Ready and untainted again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        clear_since: Option<Timestamp>,
+    },
+    /// It was placed while the cluster could not take it.
+    PassedOver {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        clear_since: Option<Timestamp>,
+    },
+    /// This revision of it kept failing there.
+    Failed {
+        revision: String,
+        /// The revision has since been healthy elsewhere, so the fault was the cluster's.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        ran_elsewhere: bool,
+    },
 }
 
 /// Why the placement could not be met.
@@ -51,6 +99,17 @@ impl ScheduleFailure {
 }
 
 impl BindingSpec {
+    /// Whether its decision can depend on other bindings': through free room, or through a group.
+    pub fn competes(&self) -> bool {
+        self.workload_affinity_groups.is_some()
+            || self.placement.as_ref().is_some_and(|placement| {
+                matches!(
+                    placement.strategy(),
+                    Strategy::Dynamic | Strategy::Aggregated
+                ) || !placement.spread_constraints.is_empty()
+            })
+    }
+
     /// A digest of the fields that a decision depends on.
     pub fn scheduling_inputs(&self) -> String {
         digest(&(

@@ -77,15 +77,16 @@ pub struct ObservedWorkload {
     pub reason: Option<RebalanceFailure>,
 }
 
-/// Whether rescheduling was triggered.
+/// Whether it was scheduled afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum RebalanceResult {
     Successful,
     Failed,
 }
 
-/// Why rescheduling was not triggered.
+/// Why it was not scheduled afresh. For NotScheduled, see the conditions of its binding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum RebalanceFailure {
     ReferencedBindingNotFound,
+    NotScheduled,
 }

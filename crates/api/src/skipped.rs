@@ -25,6 +25,14 @@ impl SkippedNamespaces {
         compiled.map(Self)
     }
 
+    /// Whether a Namespace of this name and with these labels goes to members with no policy.
+    pub fn sends(&self, name: &str, labels: &std::collections::BTreeMap<String, String>) -> bool {
+        let skip = labels.get(crate::keys::SKIP_AUTO_PROPAGATION);
+        name != "default"
+            && !self.covers(name)
+            && !skip.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
     /// The empty namespace of a cluster-scoped object is never covered.
     pub fn covers(&self, namespace: &str) -> bool {
         !namespace.is_empty()

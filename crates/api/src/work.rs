@@ -54,6 +54,22 @@ impl Work {
         self.status.as_ref()?.flotilla.as_ref()
     }
 
+    pub fn conditions(&self) -> &[Condition] {
+        self.status
+            .as_ref()
+            .map_or(&[], |status| &status.conditions)
+    }
+
+    /// The report, if it answers the spec as it is now.
+    pub fn current_report(&self) -> Option<&Report> {
+        self.report()
+            .filter(|report| Some(report.observed_generation) == self.metadata.generation)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
     pub fn removal(&self) -> Option<Removal> {
         json_annotation::read(&self.metadata, keys::REMOVAL)
     }

@@ -1,1 +1,56 @@
 //! Turns a binding into Works, and holds the delete gate.
+//!
+//! [`works`] plans all the Works of one template. A copy is let go only by [`gate::gate`], for a
+//! reason that [`fate`] or [`placement`] has found.
+
+mod brake;
+mod fate;
+mod flaps;
+mod gate;
+mod moves;
+mod notes;
+mod placement;
+mod render;
+mod scene;
+#[cfg(test)]
+mod tests;
+mod wanted;
+mod works;
+
+use std::sync::Arc;
+
+use flotilla_api::SkippedNamespaces;
+use flotilla_runtime::Controller;
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Namespaces that are not sent to members.
+    pub skipped_namespaces: SkippedNamespaces,
+    /// The brake holds a cluster's removals when there are more than this many...
+    pub brake_count: usize,
+    /// ...and they are more than this percentage of its copies.
+    pub brake_percent: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            skipped_namespaces: SkippedNamespaces::default(),
+            brake_count: 25,
+            brake_percent: 50,
+        }
+    }
+}
+
+pub fn controllers(settings: Settings) -> Vec<Arc<dyn Controller>> {
+    let brakes = brake::Brakes {
+        count: settings.brake_count,
+        percent: settings.brake_percent,
+    };
+    vec![
+        Arc::new(works::Works {
+            skipped: settings.skipped_namespaces,
+        }),
+        Arc::new(brakes),
+    ]
+}

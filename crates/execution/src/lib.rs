@@ -1,1 +1,26 @@
 //! Applies Works to members and reports their status.
+//!
+//! Execution has no choices. It deletes a copy only for a Work that carries the delete gate's
+//! approval, or that a person wrote.
+
+mod adoption;
+mod disposal;
+mod drift;
+mod epoch;
+mod markers;
+mod member;
+mod namespace;
+mod report;
+mod sync;
+#[cfg(test)]
+mod tests;
+mod wait;
+mod works;
+
+use std::sync::Arc;
+
+use flotilla_runtime::Controller;
+
+pub fn controllers() -> Vec<Arc<dyn Controller>> {
+    vec![Arc::new(works::Works), Arc::new(epoch::Epochs)]
+}

@@ -1,0 +1,247 @@
+//! The brake: holds a cluster's indirect removals when they would take most of what it runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flotilla_api::{
+    Brake, Cluster, ObjectId, RecentRemovals, Removal, Role, Time, Work, conditions, names,
+};
+use flotilla_runtime::{
+    Controller, Event, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write,
+};
+use jiff::{SignedDuration, Timestamp};
+
+/// Removals are cleared once no new one has come for this long...
+const SETTLE: SignedDuration = SignedDuration::from_secs(5);
+/// ...or, under a steady trickle, once the oldest has waited this long.
+const LONGEST_SETTLE: SignedDuration = SignedDuration::from_secs(30);
+/// How long a removal that was carried out goes on counting.
+const MEMORY: SignedDuration = SignedDuration::from_mins(10);
+
+pub(crate) struct Brakes {
+    pub(crate) count: usize,
+    pub(crate) percent: usize,
+}
+
+/// Lets the brake see which of the removals that it cleared were carried out.
+#[derive(Default, PartialEq)]
+struct Ledger {
+    /// The names of cleared Works, by UID.
+    cleared: BTreeMap<String, String>,
+    /// Removals by the end of the minute in which they happened, as in the Cluster's status.
+    removed: BTreeMap<Timestamp, i32>,
+}
+
+type Leaving = (Arc<Work>, Removal);
+
+impl Controller for Brakes {
+    fn name(&self) -> &'static str {
+        "brake"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        feed.kind
+            .is::<Cluster>()
+            .then(|| (object.id(), Lane::default()))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        let view = view.spec();
+        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        let marked = view
+            .tagged::<Work>(Tag::Leaving(&key.name))?
+            .into_iter()
+            .filter_map(|work| Some((work.clone(), work.removal()?)));
+        let counted: Vec<Leaving> = marked
+            .filter(|(_, mark)| {
+                matches!(mark.brake, Brake::Counting | Brake::Cleared | Brake::Held)
+            })
+            .collect();
+        let removed = memo.with(|ledger: &mut Ledger| ledger.update(&cluster, &counted, view))?;
+        let recent: usize = removed
+            .values()
+            .map(|count| usize::try_from(*count).unwrap_or_default())
+            .sum();
+
+        let mut plan = Plan::idle();
+        let is_tripped = self.is_tripped(&key.name, counted.len(), recent, view)?;
+        let settles = settles(&counted, view.started());
+        for (work, mark) in counted.iter().filter(|(_, mark)| mark.approved.is_none()) {
+            let next = match mark.brake {
+                _ if is_tripped => Brake::Held,
+                Brake::Counting => {
+                    let due = settles.max(later(mark.since, SETTLE));
+                    if view.now() < due {
+                        plan.recheck_at(due);
+                        continue;
+                    }
+                    Brake::Cleared
+                }
+                unchanged => unchanged,
+            };
+            if next != mark.brake {
+                let mut after = (**work).clone();
+                after.set_removal(Some(&Removal {
+                    brake: next,
+                    ..mark.clone()
+                }));
+                plan.writes.extend(Write::update(&**work, &after));
+            }
+        }
+        if plan.writes.is_empty() {
+            let held = counted
+                .iter()
+                .filter(|(_, mark)| mark.brake == Brake::Held)
+                .count();
+            plan.writes
+                .extend(publish(&cluster, held, &removed, view.now()));
+        }
+        Ok(plan)
+    }
+
+    fn pace(&self) -> Duration {
+        Duration::from_millis(250)
+    }
+}
+
+impl Brakes {
+    fn is_tripped(
+        &self,
+        cluster: &str,
+        leaving: usize,
+        recent: usize,
+        view: View<'_>,
+    ) -> Result<bool, Unknown> {
+        if leaving == 0 || leaving + recent <= self.count {
+            return Ok(false);
+        }
+        let works = view.list::<Work>(&names::execution_namespace(cluster))?;
+        let copies = works
+            .iter()
+            .filter(|work| {
+                work.origin()
+                    .is_some_and(|origin| origin.role != Role::Namespace)
+            })
+            .count();
+        Ok((leaving + recent).saturating_mul(100) > (copies + recent).saturating_mul(self.percent))
+    }
+}
+
+impl Ledger {
+    fn update(
+        &mut self,
+        cluster: &Cluster,
+        counted: &[Leaving],
+        view: View<'_>,
+    ) -> Result<BTreeMap<Timestamp, i32>, Unknown> {
+        let now = view.now();
+        for stored in cluster
+            .record()
+            .into_iter()
+            .flat_map(|record| &record.removals)
+        {
+            let known = self.removed.entry(stored.at.0).or_default();
+            *known = stored.count.max(*known);
+        }
+        self.removed.retain(|at, _| now < later(*at, MEMORY));
+
+        let cleared = counted
+            .iter()
+            .filter(|(_, mark)| mark.brake == Brake::Cleared);
+        let cleared: BTreeMap<String, String> = cleared
+            .filter_map(|(work, _)| work.metadata.uid.clone().zip(work.metadata.name.clone()))
+            .collect();
+        let mut gone = 0;
+        for (uid, name) in self
+            .cleared
+            .iter()
+            .filter(|(uid, _)| !cleared.contains_key(*uid))
+        {
+            let work = view.get::<Work>(&names::execution_namespace(cluster.name()), name)?;
+            gone += i32::from(work.is_none_or(|work| work.metadata.uid.as_ref() != Some(uid)));
+        }
+        if gone > 0 {
+            let minute = Timestamp::from_second(now.as_second() / 60 * 60 + 60).unwrap_or(now);
+            let count = self.removed.entry(minute).or_default();
+            *count = count.saturating_add(gone);
+        }
+        self.cleared = cleared;
+        Ok(self.removed.clone())
+    }
+}
+
+/// After a restart the count may be incomplete, so it settles anew.
+fn settles(counted: &[Leaving], started: Timestamp) -> Timestamp {
+    let waiting = counted
+        .iter()
+        .filter(|(_, mark)| mark.brake == Brake::Counting)
+        .map(|(_, mark)| mark.since.max(started));
+    let (oldest, newest) = (
+        waiting.clone().min().unwrap_or(started),
+        waiting.max().unwrap_or(started),
+    );
+    later(newest, SETTLE).min(later(oldest, LONGEST_SETTLE))
+}
+
+fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_add(by).unwrap_or(time)
+}
+
+/// Entries that have expired are dropped with the next change, and cause no write of their own.
+fn publish(
+    cluster: &Cluster,
+    held: usize,
+    removed: &BTreeMap<Timestamp, i32>,
+    now: Timestamp,
+) -> Option<Write> {
+    let name = cluster.name();
+    let removals: Vec<_> = removed
+        .iter()
+        .map(|(at, count)| RecentRemovals {
+            at: Time(*at),
+            count: *count,
+        })
+        .collect();
+    let stored = cluster.record().map_or(&[][..], |record| &record.removals);
+    let was_held = conditions::is_true(cluster.conditions(), conditions::DELETIONS_HELD);
+    let has_news = removals.iter().any(|entry| !stored.contains(entry));
+    if held == 0 && !was_held && !has_news {
+        return None;
+    }
+    let mut after = cluster.clone();
+    let status = after.status.get_or_insert_default();
+    if has_news {
+        status.flotilla.get_or_insert_default().removals = removals;
+    }
+    let message = format!(
+        "{held} copies that are no longer placed in cluster {name} keep running, as they are most of \
+         what it runs. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
+         deletions confirm {name}`"
+    );
+    match held {
+        0 => conditions::remove(&mut status.conditions, conditions::DELETIONS_HELD),
+        _ => conditions::set(
+            &mut status.conditions,
+            conditions::DELETIONS_HELD,
+            true,
+            "TooManyRemovals",
+            &message,
+            None,
+            now,
+        ),
+    }
+    let write = Write::status(cluster, &after)?;
+    let event = Event::on(cluster, conditions::DELETIONS_HELD, &message).as_warning();
+    Some(if held > 0 && !was_held {
+        write.because(message).with_event(event)
+    } else {
+        write
+    })
+}

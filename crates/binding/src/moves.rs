@@ -1,0 +1,240 @@
+//! The order of a move: which shares must wait, and when an old copy may go.
+
+use flotilla_api::{EvictionTask, Move, PurgeMode, Share, conditions};
+use flotilla_interpreter::{holds_data, must_not_run_twice};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::scene::{Copy, Scene};
+use crate::wanted::{Target, Wanted};
+
+const DEFAULT_GRACE_SECONDS: i32 = 600;
+
+/// How far the targets of a template have come.
+pub(crate) struct Progress<'a> {
+    wanted: &'a Wanted<'a>,
+    now: Timestamp,
+    /// Targets that have not yet been healthy at their share.
+    unproven: Vec<&'a str>,
+    /// Targets that do not yet have their share applied.
+    unapplied: Vec<&'a str>,
+    /// Targets that have not yet accepted the manifest, if only in a dry run.
+    untried: Vec<&'a str>,
+    has_a_healthy_target: bool,
+    /// Clusters whose copies must be gone before any share grows.
+    pub(crate) in_the_way: Vec<&'a str>,
+}
+
+/// How one copy leaves its cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Exit {
+    By(Move),
+    /// At once, and before anything new starts.
+    Purged,
+    /// Only when a person says so.
+    Never,
+}
+
+impl<'a> Progress<'a> {
+    pub(crate) fn of(wanted: &'a Wanted<'a>, scene: &'a Scene<'_>, leaving: &[&'a Copy]) -> Self {
+        let (unproven, unapplied, untried, in_the_way) = Default::default();
+        let now = scene.view.now();
+        let mut progress = Self {
+            wanted,
+            now,
+            unproven,
+            unapplied,
+            untried,
+            in_the_way,
+            has_a_healthy_target: true,
+        };
+        let serving: Vec<_> = wanted
+            .targets
+            .iter()
+            .filter(|(_, target)| target.replicas != Some(0))
+            .collect();
+        let copy_in = |name| {
+            scene.copy_in(name).filter(|copy| {
+                copy.mark.is_none() && copy.origin.template.uid == *wanted.template.uid()
+            })
+        };
+        for (name, target) in &serving {
+            let (copy, share) = (copy_in(name), target.replicas.unwrap_or_default());
+            let carrying =
+                copy.filter(|copy| copy.replicas() >= share && !copy.work.is_terminating());
+            let proven = carrying.and_then(|copy| copy.work.current_report()?.proven_replicas);
+            let is_tried = |copy: &Copy| {
+                !copy.origin.standby || copy.applied_reason() == Some(conditions::DRY_RUN_ACCEPTED)
+            };
+            progress
+                .unproven
+                .extend((proven < Some(share)).then_some(name.as_str()));
+            progress
+                .unapplied
+                .extend((!carrying.is_some_and(Copy::is_applied)).then_some(name.as_str()));
+            progress
+                .untried
+                .extend((!copy.is_some_and(is_tried)).then_some(name.as_str()));
+        }
+        progress.has_a_healthy_target = serving.is_empty()
+            || serving
+                .iter()
+                .any(|(name, _)| copy_in(name).is_some_and(Copy::is_healthy));
+        let blocks = |copy: &&&Copy| match progress.exit(copy) {
+            _ if holds_data(scene.id) => false,
+            Exit::By(Move::BreakBeforeMake) => true,
+            // Nothing can stop a copy in a cluster that is out of reach, and failover must go on.
+            Exit::Purged => copy.is_ready(),
+            Exit::By(_) | Exit::Never => false,
+        };
+        progress.in_the_way = leaving
+            .iter()
+            .filter(blocks)
+            .map(|copy| copy.cluster_name.as_str())
+            .collect();
+        progress
+    }
+
+    pub(crate) fn eviction(&self, cluster: &str) -> Option<&'a EvictionTask> {
+        self.wanted
+            .binding?
+            .spec
+            .graceful_eviction_tasks
+            .iter()
+            .find(|task| task.from_cluster == cluster)
+    }
+
+    pub(crate) fn exit(&self, copy: &Copy) -> Exit {
+        let Some(task) = self.eviction(&copy.cluster_name) else {
+            return Exit::By(self.order());
+        };
+        match (
+            task.suppress_deletion,
+            task.purge_mode.unwrap_or_default().canonical(),
+        ) {
+            (Some(true), _) | (None, PurgeMode::Never) => Exit::Never,
+            (_, PurgeMode::Directly) => Exit::Purged,
+            _ => Exit::By(Move::MakeBeforeBreak),
+        }
+    }
+
+    fn order(&self) -> Move {
+        let chosen = self
+            .wanted
+            .binding
+            .and_then(|binding| binding.spec.extensions().move_kind);
+        let default = if must_not_run_twice(&self.wanted.content) {
+            Move::BreakBeforeMake
+        } else {
+            Move::MakeBeforeBreak
+        };
+        chosen.unwrap_or(default)
+    }
+
+    /// What an old copy waits for before it goes.
+    pub(crate) fn awaited_by(&self, copy: &Copy) -> Option<String> {
+        match self.exit(copy) {
+            Exit::By(Move::Immediate) | Exit::Purged => None,
+            Exit::Never => Some(
+                "purgeMode Never keeps it until its eviction task has suppressDeletion: false"
+                    .to_owned(),
+            ),
+            Exit::By(Move::BreakBeforeMake) => waiting_for(&self.untried, "to accept a dry run"),
+            Exit::By(Move::MakeBeforeBreak) if self.may_give_way(copy) => None,
+            Exit::By(Move::MakeBeforeBreak) => waiting_for(&self.unproven, "to be healthy")
+                .or_else(|| {
+                    (!self.has_a_healthy_target)
+                        .then(|| "it stays until another copy is healthy".to_owned())
+                }),
+        }
+    }
+
+    /// When an evicted copy that is itself broken stops waiting for a healthy replacement.
+    pub(crate) fn end_of_grace(&self, copy: &Copy) -> Option<Timestamp> {
+        let task = self.eviction(&copy.cluster_name)?;
+        let grace = SignedDuration::from_secs(
+            task.grace_period_seconds
+                .unwrap_or(DEFAULT_GRACE_SECONDS)
+                .into(),
+        );
+        task.creation_timestamp
+            .as_ref()?
+            .0
+            .checked_add(grace)
+            .ok()
+            .filter(|end| self.now < *end)
+    }
+
+    /// A copy that serves nothing protects nothing, so it need only wait for the new ones to exist.
+    fn may_give_way(&self, copy: &Copy) -> bool {
+        !copy.may_be_serving() && self.unapplied.is_empty() && self.end_of_grace(copy).is_none()
+    }
+
+    /// The share that a target's Work is to carry now, and what keeps it from its final one.
+    pub(crate) fn share(
+        &self,
+        target: &Target,
+        copy: Option<&Copy>,
+    ) -> (Option<Share>, Option<String>) {
+        let Some(replicas) = target.replicas else {
+            return (None, None);
+        };
+        let share = |replicas| {
+            Some(Share {
+                replicas,
+                of: self.wanted.total(),
+            })
+        };
+        let Some(copy) = copy.filter(|copy| !copy.origin.standby) else {
+            return (share(replicas), None);
+        };
+        let kept = self.kept_share(copy).map_or(0, |kept| kept.replicas);
+        let is_giving =
+            kept > replicas && self.order() == Move::MakeBeforeBreak && !self.may_give_way(copy);
+        let others: Vec<&str> = self
+            .unproven
+            .iter()
+            .copied()
+            .filter(|name| *name != copy.cluster_name)
+            .collect();
+        if is_giving && !others.is_empty() {
+            (share(kept), waiting_for(&others, "to be healthy"))
+        } else if replicas > copy.replicas() && !self.in_the_way.is_empty() {
+            (share(copy.replicas()), self.awaited_by_newcomers())
+        } else {
+            (share(replicas), None)
+        }
+    }
+
+    pub(crate) fn awaited_by_newcomers(&self) -> Option<String> {
+        waiting_for(&self.in_the_way, "to lose its copy first")
+    }
+
+    /// What a waiting copy keeps: its old share, less its part of any fall in the total.
+    pub(crate) fn kept_share(&self, copy: &Copy) -> Option<Share> {
+        let (old, total) = (copy.origin.share?, self.wanted.total());
+        let [replicas, before, now] =
+            [old.replicas, old.of, total].map(|count| u64::try_from(count).unwrap_or_default());
+        if now >= before {
+            return Some(old);
+        }
+        let replicas = i32::try_from((replicas * now).div_ceil(before)).unwrap_or(old.replicas);
+        Some(Share {
+            replicas,
+            of: total,
+        })
+    }
+}
+
+fn waiting_for(clusters: &[&str], what: &str) -> Option<String> {
+    const NAMED: usize = 5;
+    let more = match clusters.len().saturating_sub(NAMED) {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    (!clusters.is_empty()).then(|| {
+        format!(
+            "waiting for {}{more} {what}",
+            clusters[..clusters.len().min(NAMED)].join(", ")
+        )
+    })
+}

@@ -1,0 +1,371 @@
+//! Makes the Works of a living template match its placement.
+
+use flotilla_api::{
+    Brake, Disposal, Move, ObjectId, OnNoFit, RemovalReason, ResourceBinding, Role, Work,
+    conditions, names,
+};
+use flotilla_runtime::{Tag, Unknown, Write};
+use k8s_openapi::api::core::v1::Namespace;
+
+use crate::flaps::History;
+use crate::gate::{self, Case, Cause};
+use crate::moves::{Exit, Progress};
+use crate::render::{self, Renderer};
+use crate::scene::{Copy, Scene, is_for};
+use crate::wanted::{Target, Wanted};
+use crate::works::Draft;
+
+/// `living` are the copies whose template is the one that exists now.
+pub(crate) fn plan(
+    scene: &Scene<'_>,
+    wanted: Option<&Wanted<'_>>,
+    living: &[&Copy],
+    history: &History,
+    draft: &mut Draft,
+) -> Result<(), Unknown> {
+    let Some(wanted) = wanted else {
+        return without_a_placement(scene, living, draft);
+    };
+    let is_leaving = |copy: &&Copy| {
+        !wanted.is_released
+            && !wanted.targets.contains_key(&copy.cluster_name)
+            && is_dismissed(copy, wanted)
+    };
+    let leaving: Vec<&Copy> = living.iter().copied().filter(is_leaving).collect();
+    let progress = Progress::of(wanted, scene, &leaving);
+    let renderer = Renderer::new(wanted, scene)?;
+    let step = Step {
+        scene,
+        wanted,
+        progress: &progress,
+        renderer: &renderer,
+        history,
+    };
+
+    for (name, target) in &wanted.targets {
+        match (
+            scene.copy_in(name),
+            living.iter().find(|copy| copy.cluster_name == *name),
+        ) {
+            (None, _) => step.create(target, draft)?,
+            (Some(_), Some(copy)) if !wanted.is_released => step.update(target, copy, draft)?,
+            // An earlier template's Work must go first. The status controller says so.
+            _ => {}
+        }
+    }
+    leaving.iter().try_for_each(|copy| step.leave(copy, draft))
+}
+
+/// Whether a copy's absence from the targets is a decision, and not a mere lack of one.
+fn is_dismissed(copy: &Copy, wanted: &Wanted<'_>) -> bool {
+    let Some(binding) = wanted.binding else {
+        return true;
+    };
+    let spec = &binding.spec;
+    if copy.origin.role == Role::Required
+        || copy
+            .mark
+            .as_ref()
+            .is_some_and(|mark| mark.reason.is_indirect())
+    {
+        return true;
+    }
+    let lost_its_policy = spec.placement.is_none() && binding.revision().is_some();
+    let awaits_a_scheduler =
+        spec.placement.is_some() && spec.clusters.is_empty() && !binding.is_decided();
+    let has_failed = binding
+        .decision()
+        .is_some_and(|decision| decision.failure.is_some());
+    let holds =
+        has_failed && spec.clusters.is_empty() && spec.extensions().on_no_fit == OnNoFit::Hold;
+    !(lost_its_policy || awaits_a_scheduler || holds)
+}
+
+/// A missing binding proves nothing. One that is seen terminating, and that nothing wants, does.
+fn without_a_placement(
+    scene: &Scene<'_>,
+    living: &[&Copy],
+    draft: &mut Draft,
+) -> Result<(), Unknown> {
+    if scene.binding().is_some()
+        || scene
+            .template
+            .as_ref()
+            .is_none_or(|template| template.is_terminating())
+    {
+        return Ok(());
+    }
+    for copy in living {
+        let is_marked = copy
+            .mark
+            .as_ref()
+            .is_some_and(|mark| mark.reason == RemovalReason::BindingDeleted);
+        if is_marked || copy.is_approved() || is_abandoned(copy, scene)? {
+            let awaited = needed_by(copy, scene)?
+                .first()
+                .map(|parent| still_needed(parent));
+            let reason = copy
+                .mark
+                .as_ref()
+                .filter(|_| copy.is_approved())
+                .map_or(RemovalReason::BindingDeleted, |mark| mark.reason);
+            gate::gate(
+                &Case {
+                    awaited,
+                    ..Case::new(copy, reason, scene)?
+                },
+                scene,
+                draft,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn is_abandoned(copy: &Copy, scene: &Scene<'_>) -> Result<bool, Unknown> {
+    let is_unwanted = |binding: &ResourceBinding| {
+        binding.metadata.deletion_timestamp.is_some()
+            && is_for(binding, &copy.origin.template.uid)
+            && binding.claim().is_none()
+            && binding.spec.required_by.is_empty()
+    };
+    let Some(cached) = scene
+        .bindings
+        .first()
+        .filter(|binding| is_unwanted(binding))
+    else {
+        return Ok(false);
+    };
+    let at = flotilla_runtime::Target::of(&**cached);
+    let live = scene
+        .view
+        .live_get::<ResourceBinding>(&at.namespace, &at.name)?;
+    Ok(live.is_some_and(|live| is_unwanted(&live)) && scene.view.is_installed_live()?)
+}
+
+/// The Works in a copy's cluster that depend on it.
+fn needed_by(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
+    let by_label = ObjectId {
+        name: String::new(),
+        ..scene.id.clone()
+    };
+    let mut parents = scene.view.spec().tagged::<Work>(Tag::Needs(scene.id))?;
+    parents.extend(scene.view.spec().tagged::<Work>(Tag::Needs(&by_label))?);
+    let labels = scene
+        .template
+        .as_ref()
+        .map(|template| template.labels())
+        .unwrap_or_default();
+    let needs_it = |work: &Work| {
+        work.origin()
+            .is_some_and(|origin| origin.needs.iter().any(|it| it.selects(scene.id, &labels)))
+    };
+    parents.retain(|work| work.cluster() == Some(&copy.cluster_name) && needs_it(work));
+    Ok(parents)
+}
+
+fn still_needed(parent: &Work) -> String {
+    format!(
+        "{} still needs it there",
+        parent
+            .origin()
+            .map(|origin| origin.template.id())
+            .unwrap_or_default()
+    )
+}
+
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    scene: &'a Scene<'a>,
+    wanted: &'a Wanted<'a>,
+    progress: &'a Progress<'a>,
+    renderer: &'a Renderer<'a>,
+    history: &'a History,
+}
+
+impl Step<'_> {
+    fn create(self, target: &Target, draft: &mut Draft) -> Result<(), Unknown> {
+        let Self {
+            scene, progress, ..
+        } = self;
+        let cluster = target.cluster.name();
+        let namespace = names::execution_namespace(cluster);
+        let home = scene.view.spec().get::<Namespace>("", &namespace)?;
+        if home.is_none_or(|home| home.metadata.deletion_timestamp.is_some()) {
+            draft.notes.awaiting(
+                cluster,
+                format!("waiting for the namespace {namespace} on the hub"),
+            );
+            return Ok(());
+        }
+        let usual = names::work(scene.id);
+        let is_taken = scene.view.spec().get::<Work>(&namespace, &usual)?.is_some();
+        let mut work = Work::default();
+        work.metadata.name = Some(if is_taken {
+            names::work_fallback(scene.id)
+        } else {
+            usual
+        });
+        work.metadata.namespace = Some(namespace);
+
+        let (share, _) = progress.share(target, None);
+        if !self
+            .renderer
+            .render(&mut work, target, share, &mut draft.notes)
+        {
+            return Ok(());
+        }
+        let origin = work.spec.flotilla.get_or_insert_default();
+        (origin.standby, origin.flaps) =
+            (!progress.in_the_way.is_empty(), self.history.flaps(scene));
+        draft.plan.writes.push(Write::create(&work));
+        Ok(())
+    }
+
+    fn update(self, target: &Target, copy: &Copy, draft: &mut Draft) -> Result<(), Unknown> {
+        let Self {
+            scene, progress, ..
+        } = self;
+        let (share, awaited) = progress.share(target, Some(copy));
+        let mut work = (*copy.work).clone();
+        if !self
+            .renderer
+            .render(&mut work, target, share, &mut draft.notes)
+        {
+            // The old manifest goes on running, under the new settings.
+            self.renderer.settle(&mut work, target.cluster.name());
+        }
+        if render::identity(&work) != render::identity(&copy.work) {
+            // An override renames it. The object of the old name is no longer placed here.
+            return gate::gate(
+                &Case::new(copy, RemovalReason::NoLongerPlaced, scene)?,
+                scene,
+                draft,
+            );
+        }
+        let is_unchanged = work.spec.workload == copy.work.spec.workload;
+        let was_condemned = copy
+            .mark
+            .as_ref()
+            .is_some_and(|mark| mark.reason == RemovalReason::ImmutableAfterAdoption);
+        if (is_unchanged && refuses_its_successor(copy))
+            || (was_condemned && copy.work.is_terminating())
+        {
+            return gate::gate(
+                &Case::new(copy, RemovalReason::ImmutableAfterAdoption, scene)?,
+                scene,
+                draft,
+            );
+        }
+        if copy.work.is_terminating() {
+            work = (*copy.work).clone();
+        } else if let Some(origin) = &mut work.spec.flotilla {
+            origin.standby &= !progress.in_the_way.is_empty();
+            // Pods of the revision before may still use what it referred to.
+            if !(is_unchanged && copy.is_healthy()) {
+                let retiring: Vec<_> = copy
+                    .origin
+                    .needs
+                    .iter()
+                    .filter(|need| !origin.needs.contains(need))
+                    .cloned()
+                    .collect();
+                origin.needs.extend(retiring);
+            }
+            let awaited = if origin.standby {
+                progress.awaited_by_newcomers()
+            } else {
+                awaited
+            };
+            awaited
+                .into_iter()
+                .for_each(|awaited| draft.notes.moving(&copy.cluster_name, awaited));
+        }
+        gate::clear(&mut work);
+        if work == *copy.work {
+            return Ok(());
+        }
+        let rules_changed = work
+            .origin()
+            .is_some_and(|origin| origin.rules != copy.origin.rules);
+        if !rules_changed || scene.view.is_installed_live()? {
+            draft.plan.writes.extend(Write::update(&*copy.work, &work));
+        }
+        Ok(())
+    }
+
+    fn leave(self, copy: &Copy, draft: &mut Draft) -> Result<(), Unknown> {
+        let Self {
+            scene,
+            wanted,
+            progress,
+            ..
+        } = self;
+        if let Some(work) = self.renderer.rescale(copy, progress.kept_share(copy)) {
+            draft.plan.writes.extend(Write::update(&*copy.work, &work));
+            return Ok(());
+        }
+        let (parents, exit) = (needed_by(copy, scene)?, progress.exit(copy));
+        let is_required = copy.origin.role == Role::Required;
+        let reason = if is_required {
+            RemovalReason::NoLongerNeeded
+        } else {
+            RemovalReason::NoLongerPlaced
+        };
+        let unbraked = wanted
+            .binding
+            .and_then(ResourceBinding::decision)
+            .is_some_and(|it| it.unbraked.contains(&copy.cluster_name));
+        let follows_failover = parents
+            .iter()
+            .filter_map(|parent| parent.removal())
+            .any(|mark| mark.reason.is_indirect() && mark.brake == Brake::Exempt);
+        let cause = match exit {
+            Exit::Purged => Cause::Purge,
+            _ if unbraked
+                || follows_failover
+                || progress.eviction(&copy.cluster_name).is_some() =>
+            {
+                Cause::Failover
+            }
+            _ => Cause::Edit,
+        };
+        let goes_first = matches!(exit, Exit::Purged | Exit::By(Move::BreakBeforeMake));
+        let disposal = if goes_first {
+            Disposal::DeleteAndWait
+        } else {
+            Disposal::Delete
+        };
+        let moved = || progress.awaited_by(copy).filter(|_| !is_required);
+        let awaited = parents
+            .first()
+            .map(|parent| still_needed(parent))
+            .or_else(moved);
+        progress
+            .end_of_grace(copy)
+            .into_iter()
+            .for_each(|end| draft.plan.recheck_at(end));
+        gate::gate(
+            &Case {
+                awaited,
+                cause,
+                disposal,
+                ..Case::new(copy, reason, scene)?
+            },
+            scene,
+            draft,
+        )
+    }
+}
+
+/// The copy still belongs to the template before this one, and cannot be changed into this one.
+fn refuses_its_successor(copy: &Copy) -> bool {
+    let written_from = copy
+        .work
+        .report()
+        .map(|report| &report.template_uid)
+        .filter(|uid| !uid.is_empty());
+    copy.origin.adopted
+        && copy.applied_reason() == Some(conditions::IMMUTABLE_FIELD)
+        && written_from.is_some_and(|uid| *uid != copy.origin.template.uid)
+}

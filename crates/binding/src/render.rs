@@ -1,0 +1,371 @@
+//! Builds one cluster's Work from a template.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{
+    Claim, ConflictResolution, OverridePolicy, ResourceBinding, Role, Share, Strategy, TemplateRef,
+    Uid, Work, apportion, digest, drop_nulls, keys,
+};
+use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
+use flotilla_runtime::Unknown;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Map, Value};
+
+use crate::notes::Notes;
+use crate::scene::{Copy, Scene};
+use crate::wanted::{Target, Wanted};
+
+pub(crate) struct Renderer<'a> {
+    wanted: &'a Wanted<'a>,
+    scene: &'a Scene<'a>,
+    pruned: Value,
+    interpreter: Interpreter,
+    overrides: Vec<Arc<OverridePolicy>>,
+    scripts: Vec<Option<String>>,
+    definition: Option<Uid>,
+    /// What ties a Work and its copy to their binding.
+    ties: ObjectMeta,
+}
+
+impl<'a> Renderer<'a> {
+    pub(crate) fn new(wanted: &'a Wanted<'a>, scene: &'a Scene<'a>) -> Result<Self, Unknown> {
+        let (view, kind) = (scene.view.spec(), wanted.template.kind());
+        let mut overrides = view.list::<OverridePolicy>("")?;
+        if !scene.id.namespace.is_empty() {
+            overrides.extend(view.list::<OverridePolicy>(&scene.id.namespace)?);
+        }
+        let rules = view.rules(kind.api_version(), kind.name())?;
+        let scripts = rules
+            .scripts
+            .iter()
+            .map(|script| script.metadata.name.clone())
+            .collect();
+        let definition = rules
+            .definition
+            .as_ref()
+            .map(|definition| definition.uid.clone());
+        let mut pruned = wanted.content.clone();
+        prune(&mut pruned);
+        let ties = wanted
+            .binding
+            .map(|binding| ties(binding, wanted.template.uid()))
+            .unwrap_or_default();
+        Ok(Self {
+            wanted,
+            scene,
+            pruned,
+            interpreter: Interpreter::new(rules),
+            overrides,
+            scripts,
+            definition,
+            ties,
+        })
+    }
+
+    /// Fills in `work`, new or old. After an error, which is noted, it is left as it was.
+    pub(crate) fn render(
+        &self,
+        work: &mut Work,
+        target: &Target,
+        share: Option<Share>,
+        notes: &mut Notes,
+    ) -> bool {
+        let cluster = target.cluster.name();
+        let mut manifest = self.pruned.clone();
+        let applied = self
+            .divide(&mut manifest, cluster, share)
+            .map_err(|error| ("ReviseReplicaFailed", error))
+            .and_then(|()| {
+                let applied =
+                    flotilla_overrides::apply(&mut manifest, &self.overrides, &target.cluster);
+                applied.map_err(|error| ("ApplyOverridePolicyFailed", error.to_string()))
+            });
+        let applied = match applied {
+            Ok(applied) => applied,
+            Err((reason, error)) => {
+                notes.failed(cluster, reason, error);
+                return false;
+            }
+        };
+        if let Some(share) = share.filter(|_| self.is_divided() && !applied.policies().is_empty())
+            && let Ok(Some(overridden)) = self.interpreter.read_replicas(&manifest)
+            && overridden != share.replicas
+        {
+            notes.overridden(
+                cluster,
+                format!(
+                    "an override sets {overridden} replicas in place of the share of {}",
+                    share.replicas
+                ),
+            );
+        }
+
+        let Wanted {
+            template,
+            revision,
+            binding,
+            ..
+        } = self.wanted;
+        let origin = work.spec.flotilla.get_or_insert_default();
+        origin.template = TemplateRef {
+            api_version: template.kind().api_version().to_owned(),
+            kind: self.scene.id.kind.clone(),
+            namespace: self.scene.id.namespace.clone(),
+            name: self.scene.id.name.clone(),
+            uid: template.uid().clone(),
+            revision: revision.clone(),
+            definition_uid: self.definition.clone(),
+        };
+        origin.api_server_uid = self.scene.hub.api_server_uid.clone();
+        (origin.role, origin.share) = (target.role, share);
+        origin.policy = binding
+            .and_then(ResourceBinding::claim)
+            .map(|claim| claim.policy);
+        origin.needs = binding
+            .map(ResourceBinding::dependencies)
+            .unwrap_or_default();
+        let shaped_by: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
+        let is_plain = shaped_by.is_empty() && self.scripts.is_empty();
+        origin.rules = if is_plain {
+            String::new()
+        } else {
+            digest(&(shaped_by, &self.scripts))
+        };
+        if work.metadata.uid.is_none() && target.role == Role::Placed {
+            origin.preserved_labels = self.preserved_labels(cluster);
+        }
+        self.mark(&mut manifest, &origin.preserved_labels);
+        work.spec.workload.manifests = vec![manifest];
+        self.label(&mut work.metadata, cluster, applied.annotations());
+        self.settle(work, cluster);
+        true
+    }
+
+    /// Copies the settings that do not depend on the manifest.
+    pub(crate) fn settle(&self, work: &mut Work, cluster: &str) {
+        let spec = self.wanted.binding.map(|binding| &binding.spec);
+        work.spec.suspend_dispatching = spec
+            .and_then(|spec| spec.suspension.as_ref())
+            .is_some_and(|it| it.covers(cluster));
+        work.spec.preserve_resources_on_deletion =
+            spec.is_some_and(|spec| spec.preserve_resources_on_deletion);
+        work.spec.flotilla.get_or_insert_default().on_recreate = spec
+            .map(|spec| spec.extensions().on_recreate)
+            .unwrap_or_default();
+    }
+
+    /// A leaving copy's Work with a smaller share and an otherwise frozen manifest.
+    pub(crate) fn rescale(&self, copy: &Copy, share: Option<Share>) -> Option<Work> {
+        let share =
+            share.filter(|share| Some(*share) != copy.origin.share && !copy.is_approved())?;
+        let mut work = (*copy.work).clone();
+        let manifest = work.spec.workload.manifests.first_mut()?;
+        self.interpreter
+            .revise_replicas(manifest, share.replicas)
+            .ok()?;
+        work.spec.flotilla.as_mut()?.share = Some(share);
+        Some(work)
+    }
+
+    fn is_divided(&self) -> bool {
+        let placement = self
+            .wanted
+            .binding
+            .and_then(|binding| binding.spec.placement.as_ref());
+        placement.is_some_and(|placement| placement.strategy() != Strategy::Duplicated)
+    }
+
+    fn divide(
+        &self,
+        manifest: &mut Value,
+        cluster: &str,
+        share: Option<Share>,
+    ) -> Result<(), String> {
+        let Some(share) = share else { return Ok(()) };
+        if !self.interpreter.can_revise_replicas() && share.replicas != self.wanted.total() {
+            return Err("its kind has a replicaResource script and no replicaRevision script, so its replicas cannot be divided".to_owned());
+        }
+        self.interpreter
+            .revise_replicas(manifest, share.replicas)
+            .map_err(|error| error.to_string())?;
+        if let Some(total) =
+            completions(manifest).filter(|_| self.is_divided() && self.wanted.total() > 0)
+        {
+            let targets = &self.wanted.targets;
+            let weights: Vec<i64> = targets
+                .values()
+                .map(|target| target.replicas.unwrap_or_default().into())
+                .collect();
+            let mut parts =
+                targets
+                    .keys()
+                    .zip(apportion(total, &weights, self.wanted.template.uid()));
+            set_completions(
+                manifest,
+                parts
+                    .find(|(name, _)| *name == cluster)
+                    .map_or(0, |(_, part)| part),
+            );
+        }
+        Ok(())
+    }
+
+    /// The state of the latest eviction, for a cluster that the workload was not in before.
+    fn preserved_labels(&self, cluster: &str) -> BTreeMap<String, String> {
+        let tasks = self
+            .wanted
+            .binding
+            .map_or(&[][..], |binding| &binding.spec.graceful_eviction_tasks);
+        let latest = tasks.last().filter(|task| {
+            !task
+                .clusters_before_failover
+                .iter()
+                .any(|name| name == cluster)
+        });
+        latest
+            .map(|task| task.preserved_label_state.clone())
+            .unwrap_or_default()
+    }
+
+    /// Markers that came in with an exported template, or through an override, are replaced.
+    fn mark(&self, manifest: &mut Value, preserved: &BTreeMap<String, String>) {
+        drop_nulls(manifest);
+        let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) else {
+            return;
+        };
+        let mut take = |field| {
+            metadata
+                .remove(field)
+                .and_then(|map| serde_json::from_value(map).ok())
+                .unwrap_or_default()
+        };
+        let (mut labels, mut annotations): (Map<String, Value>, Map<String, Value>) =
+            (take("labels"), take("annotations"));
+        labels.retain(|key, _| {
+            !keys::COPY_LABELS
+                .iter()
+                .chain(&keys::CLAIM_LABELS)
+                .any(|marker| marker == key)
+        });
+        annotations.retain(|key, _| {
+            !keys::COPY_ANNOTATIONS
+                .iter()
+                .chain(&keys::CLAIM_ANNOTATIONS)
+                .any(|marker| marker == key)
+        });
+
+        let mut ties = self.ties.clone();
+        self.wanted
+            .binding
+            .and_then(ResourceBinding::claim)
+            .inspect(|claim: &Claim| claim.write(&mut ties));
+        let own = ties.annotations.get_or_insert_default();
+        own.insert(
+            keys::TEMPLATE_UID.to_owned(),
+            self.wanted.template.uid().to_string(),
+        );
+        let generation = self.wanted.revision.generation;
+        own.extend(
+            (generation > 0)
+                .then(|| (keys::TEMPLATE_GENERATION.to_owned(), generation.to_string())),
+        );
+        if matches!(
+            annotations
+                .get(keys::CONFLICT_RESOLUTION)
+                .and_then(Value::as_str),
+            Some("overwrite" | "abort")
+        ) {
+            own.remove(keys::CONFLICT_RESOLUTION);
+        }
+        let text = |(key, value): (String, String)| (key, Value::String(value));
+        labels.extend(
+            ties.labels
+                .into_iter()
+                .flatten()
+                .chain(preserved.clone())
+                .map(text),
+        );
+        annotations.extend(ties.annotations.into_iter().flatten().map(text));
+
+        let list = |map: &Map<String, Value>| {
+            map.keys()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(",")
+                .into()
+        };
+        annotations.insert(keys::MANAGED_LABELS.to_owned(), list(&labels));
+        annotations.insert(keys::MANAGED_ANNOTATIONS.to_owned(), Value::Null);
+        annotations.insert(keys::MANAGED_ANNOTATIONS.to_owned(), list(&annotations));
+        metadata.insert("labels".to_owned(), labels.into());
+        metadata.insert("annotations".to_owned(), annotations.into());
+    }
+
+    fn label(&self, meta: &mut ObjectMeta, cluster: &str, applied: Vec<(&'static str, String)>) {
+        let labels = meta.labels.get_or_insert_default();
+        labels.extend(self.ties.labels.clone().into_iter().flatten());
+        let id = self.scene.id;
+        labels.insert(
+            keys::WORK_ID.to_owned(),
+            digest(&(&id.group, &id.kind, &id.namespace, &id.name, cluster)),
+        );
+        let annotations = meta.annotations.get_or_insert_default();
+        annotations.retain(|key, _| {
+            key != keys::APPLIED_OVERRIDES && key != keys::APPLIED_CLUSTER_OVERRIDES
+        });
+        annotations.extend(self.ties.annotations.clone().into_iter().flatten());
+        annotations.extend(
+            applied
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value)),
+        );
+        meta.annotations
+            .take_if(|annotations| annotations.is_empty());
+        if meta.uid.is_none() {
+            meta.finalizers = Some(vec![keys::WORK_FINALIZER.to_owned()]);
+        }
+    }
+}
+
+fn ties(binding: &ResourceBinding, template: &Uid) -> ObjectMeta {
+    let meta = &binding.metadata;
+    let (id_key, name_key) = match meta.namespace {
+        Some(_) => (keys::BINDING_ID, keys::BINDING_NAME),
+        None => (keys::CLUSTER_BINDING_ID, keys::CLUSTER_BINDING_NAME),
+    };
+    let on_conflict = match binding.spec.conflict_resolution {
+        ConflictResolution::Abort => "abort",
+        ConflictResolution::Overwrite => "overwrite",
+    };
+    let annotations = [
+        (name_key, meta.name.clone()),
+        (keys::BINDING_NAMESPACE, meta.namespace.clone()),
+        (keys::CONFLICT_RESOLUTION, Some(on_conflict.to_owned())),
+    ];
+    let id = meta
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(id_key))
+        .unwrap_or(&template.0);
+    ObjectMeta {
+        labels: Some([(id_key.to_owned(), id.clone())].into()),
+        annotations: Some(
+            annotations
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+                .collect(),
+        ),
+        ..ObjectMeta::default()
+    }
+}
+
+/// The namespace and name of the object that a Work writes.
+pub(crate) fn identity(work: &Work) -> Option<[&Value; 2]> {
+    work.spec.workload.manifests.first().map(|manifest| {
+        [
+            &manifest["metadata"]["namespace"],
+            &manifest["metadata"]["name"],
+        ]
+    })
+}

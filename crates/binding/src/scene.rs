@@ -1,0 +1,134 @@
+//! What the caches hold about one template: the template, its bindings and its Works.
+
+use std::sync::Arc;
+
+use flotilla_api::{
+    Cluster, Health, ObjectId, Origin, Removal, ResourceBinding, Uid, Work, conditions,
+};
+use flotilla_runtime::{Hub, Object, Unknown, View};
+
+pub(crate) struct Scene<'a> {
+    pub(crate) id: &'a ObjectId,
+    pub(crate) view: View<'a>,
+    pub(crate) hub: Hub,
+    pub(crate) template: Option<Arc<Object>>,
+    pub(crate) bindings: Vec<Arc<ResourceBinding>>,
+    pub(crate) copies: Vec<Copy>,
+}
+
+/// A Work that Flotilla built, and so a copy in one cluster.
+pub(crate) struct Copy {
+    pub(crate) work: Arc<Work>,
+    pub(crate) origin: Origin,
+    pub(crate) mark: Option<Removal>,
+    pub(crate) cluster_name: String,
+    /// `None` when the Cluster is gone or going.
+    pub(crate) cluster: Option<Arc<Cluster>>,
+}
+
+impl<'a> Scene<'a> {
+    pub(crate) fn observe(id: &'a ObjectId, view: View<'a>) -> Result<Self, Unknown> {
+        let mut copies = Vec::new();
+        for work in view.works(id)? {
+            let (Some(origin), Some(name)) = (work.origin().cloned(), work.cluster()) else {
+                continue;
+            };
+            let (cluster_name, cluster) = (name.to_owned(), member(name, view)?);
+            copies.push(Copy {
+                mark: work.removal(),
+                work,
+                origin,
+                cluster_name,
+                cluster,
+            });
+        }
+        let template = view.spec().template(id)?.present();
+        Ok(Self {
+            id,
+            view,
+            hub: view.hub()?,
+            template,
+            bindings: view.spec().bindings(id)?,
+            copies,
+        })
+    }
+
+    /// The binding that counts, if it is alive and is for the template as it now exists.
+    pub(crate) fn binding(&self) -> Option<&ResourceBinding> {
+        let (binding, template) = (self.bindings.first()?, self.template.as_ref()?);
+        (binding.metadata.deletion_timestamp.is_none() && is_for(binding, template.uid()))
+            .then_some(binding)
+    }
+
+    pub(crate) fn copy_in(&self, cluster: &str) -> Option<&Copy> {
+        self.copies.iter().find(|copy| copy.cluster_name == cluster)
+    }
+}
+
+/// A binding that a person wrote may leave the UID out.
+pub(crate) fn is_for(binding: &ResourceBinding, template: &Uid) -> bool {
+    let named = &binding.spec.resource.uid;
+    named.is_empty() || named == template
+}
+
+/// A Cluster that is not being deleted.
+pub(crate) fn member(name: &str, view: View<'_>) -> Result<Option<Arc<Cluster>>, Unknown> {
+    let cluster = view.spec().get::<Cluster>("", name)?;
+    Ok(cluster.filter(|cluster| cluster.metadata.deletion_timestamp.is_none()))
+}
+
+impl Copy {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.is_ready())
+    }
+
+    pub(crate) fn is_approved(&self) -> bool {
+        self.mark
+            .as_ref()
+            .is_some_and(|mark| mark.approved.is_some())
+    }
+
+    /// The share that the Work carries; 0 for an object without replicas.
+    pub(crate) fn replicas(&self) -> i32 {
+        self.origin.share.map_or(0, |share| share.replicas)
+    }
+
+    /// The reason of the `Applied` condition, if the status answers the spec as it is now.
+    pub(crate) fn applied_reason(&self) -> Option<&str> {
+        self.work.current_report()?;
+        conditions::find(self.work.conditions(), conditions::APPLIED)
+            .map(|applied| applied.reason.as_str())
+    }
+
+    pub(crate) fn is_applied(&self) -> bool {
+        self.work.current_report().is_some()
+            && !self.work.is_terminating()
+            && conditions::is_true(self.work.conditions(), conditions::APPLIED)
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.is_applied() && self.is_ready() && self.reported_health() == Some(Health::Healthy)
+    }
+
+    /// Whether any of it may be doing its job, as far as anyone knows.
+    pub(crate) fn may_be_serving(&self) -> bool {
+        let status = self
+            .work
+            .status
+            .as_ref()
+            .and_then(|status| status.manifest_statuses.first()?.status.as_ref());
+        let has_ready =
+            |field: &&str| status.is_some_and(|status| status[field].as_i64() > Some(0));
+        self.work.current_report().is_none()
+            || self.reported_health() == Some(Health::Healthy)
+            || ["readyReplicas", "availableReplicas", "numberReady"]
+                .iter()
+                .any(has_ready)
+    }
+
+    fn reported_health(&self) -> Option<Health> {
+        Some(self.work.status.as_ref()?.manifest_statuses.first()?.health)
+    }
+}

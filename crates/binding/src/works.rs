@@ -1,0 +1,145 @@
+//! The controller of a template's Works.
+
+use flotilla_api::{ObjectId, ResourceBinding, SkippedNamespaces, Work, keys};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use k8s_openapi::api::core::v1::Namespace;
+
+use crate::fate::{self, Fate};
+use crate::flaps::{self, History};
+use crate::gate::{self, Case};
+use crate::notes::Notes;
+use crate::placement;
+use crate::scene::{Copy, Scene};
+use crate::wanted::Wanted;
+
+pub(crate) struct Works {
+    pub(crate) skipped: SkippedNamespaces,
+}
+
+/// A plan in the making.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub(crate) plan: Plan,
+    pub(crate) notes: Notes,
+}
+
+impl Controller for Works {
+    fn name(&self) -> &'static str {
+        "binding"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<ResourceBinding>()
+            .chain(Feed::of::<Work>())
+            .chain(Feed::of::<Namespace>())
+            .collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        let template = if feed.kind.is::<Work>() {
+            object.typed::<Work>().ok()?.origin()?.template.id()
+        } else if feed.kind.is::<ResourceBinding>() {
+            object.typed::<ResourceBinding>().ok()?.spec.resource.id()
+        } else if feed.is_whole() && feed.kind.is::<Namespace>() {
+            object.id()
+        } else {
+            return None;
+        };
+        // A namespace's contents wait for it, so it has workers of its own.
+        let lane = if template.is("", "Namespace") {
+            Lane::pool("namespaces")
+        } else {
+            Lane::tenant(&template.namespace)
+        };
+        Some((template, lane))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        let scene = Scene::observe(key, view)?;
+        memo.with(|history: &mut History| self.plan_scene(&scene, history))
+    }
+}
+
+impl Works {
+    fn plan_scene(&self, scene: &Scene<'_>, history: &mut History) -> Result<Plan, Unknown> {
+        let now = scene.view.now();
+        history.observe(scene.template.as_deref().map(Object::uid), now);
+        let mut draft = Draft::default();
+        let mut living = Vec::new();
+        for (index, copy) in scene.copies.iter().enumerate() {
+            let is_a_twin = index
+                .checked_sub(1)
+                .is_some_and(|before| scene.copies[before].cluster_name == copy.cluster_name);
+            if copy.cluster.is_none() || is_a_twin {
+                draft.plan.writes.extend(discard(copy, scene.view)?);
+                continue;
+            }
+            match fate::of(copy, scene, history)? {
+                Fate::Alive => living.push(copy),
+                Fate::Undecided => {}
+                Fate::Succeeded(successor) => {
+                    draft.plan.writes.extend(successor.adopt(copy, scene))
+                }
+                Fate::Gone(charge) => {
+                    gate::gate(&Case::direct(copy, charge, scene)?, scene, &mut draft)?
+                }
+            }
+        }
+        let wanted = Wanted::of(scene, &self.skipped)?;
+        placement::plan(scene, wanted.as_ref(), &living, history, &mut draft)?;
+        flaps::note(scene, history, &mut draft);
+
+        let Draft {
+            mut plan,
+            mut notes,
+        } = draft;
+        notes.take_refusals(&mut plan.writes, scene.view);
+        // What a terminating binding proves must be on its Works before it goes.
+        if plan.writes.is_empty() {
+            plan.writes
+                .extend(scene.bindings.iter().filter_map(|binding| let_go(binding)));
+            notes.publish(scene, wanted.is_some(), &mut plan);
+        }
+        let is_a_namespace = scene.id.is("", "Namespace") && scene.template.is_some();
+        if scene.bindings.is_empty() && scene.copies.is_empty() && !is_a_namespace {
+            match history.expires(now) {
+                Some(expiry) => plan.recheck_at(expiry),
+                None => plan.gone = true,
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// Deletes a Work with no approval on it, which leaves its copy running.
+fn discard(copy: &Copy, view: View<'_>) -> Result<Option<Write>, Unknown> {
+    if copy.work.is_terminating() {
+        return Ok(None);
+    }
+    if copy.cluster.is_none() {
+        let live = view.live_get::<flotilla_api::Cluster>("", &copy.cluster_name)?;
+        if live.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none())
+            || !view.is_installed_live()?
+        {
+            return Ok(None);
+        }
+    }
+    let why = format!(
+        "let go of {} in cluster {}",
+        copy.origin.template.id(),
+        copy.cluster_name
+    );
+    Ok(Some(Write::delete(&*copy.work).because(why)))
+}
+
+/// A terminating binding waits for nothing.
+fn let_go(binding: &ResourceBinding) -> Option<Write> {
+    binding.metadata.deletion_timestamp.as_ref()?;
+    let mut after = binding.clone();
+    after
+        .metadata
+        .finalizers
+        .as_mut()?
+        .retain(|finalizer| !keys::FINALIZERS.contains(&finalizer.as_str()));
+    Write::update(binding, &after)
+}

@@ -1,0 +1,229 @@
+//! Carries out a Work's deletion: deletes its copy, releases it, or leaves it alone.
+
+use flotilla_api::{Disposal, Removal, Work, group_of, keys};
+use flotilla_runtime::{
+    Action, Cause, Event, Failure, Feed, Live, Object, Plan, Propagation, Target, Unknown, View,
+    Write,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::Value;
+
+use crate::markers::{self, Markers};
+use crate::member::{Member, cluster_of};
+use crate::wait::Wait;
+use crate::{namespace, report, sync};
+
+/// What is left to do about one copy.
+enum Next {
+    Done,
+    Write(Box<Write>),
+    Wait(Wait),
+}
+
+pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
+    let let_go = || Plan::of(Write::remove_finalizer(work, keys::WORK_FINALIZER));
+    let Some(cluster) = cluster_of(work, view)? else {
+        return Ok(let_go());
+    };
+    let cluster_is_leaving = cluster.metadata.deletion_timestamp.is_some();
+    let mark = work.removal().filter(|mark| mark.approved.is_some());
+    let disposal = match (mark.as_ref().and_then(|mark| mark.approved), work.origin()) {
+        (Some(approved), _) => approved,
+        (None, _) if cluster_is_leaving => Disposal::Release,
+        // The gate did not ask for this, so the copy goes on running and the Work is built again.
+        (None, Some(_)) => return Ok(let_go()),
+        (None, None) if work.spec.suspend_dispatching => {
+            return Ok(report::out_of_reach(work, &Wait::Suspended, view.now()));
+        }
+        (None, None) if work.spec.preserve_resources_on_deletion => Disposal::Release,
+        (None, None) => Disposal::Delete,
+    };
+    let steps = match Member::new(cluster, view)? {
+        Ok(member) => (Order {
+            work,
+            member: &member,
+            mark: mark.as_ref(),
+            disposal,
+            view,
+        })
+        .steps(),
+        Err(wait) => Ok(vec![Next::Wait(wait)]),
+    };
+    let steps = match steps {
+        Err(Unknown::Failed(failure)) => vec![Next::Wait(Wait::Failed(failure))],
+        steps => steps?,
+    };
+
+    let (mut writes, mut waits) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step {
+            Next::Done => {}
+            Next::Write(write) => writes.push(*write),
+            Next::Wait(wait) => waits.push(wait),
+        }
+    }
+    Ok(match waits.first() {
+        _ if !writes.is_empty() => Plan::of(writes),
+        // A cluster that is being let go holds nothing up. Its copies keep running.
+        Some(wait) if !cluster_is_leaving => {
+            let mut plan = report::out_of_reach(work, wait, view.now());
+            plan.recheck = wait.needs_polling().then(|| view.now() + report::POLL);
+            plan
+        }
+        _ => let_go(),
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Order<'a> {
+    work: &'a Work,
+    member: &'a Member,
+    mark: Option<&'a Removal>,
+    disposal: Disposal,
+    view: View<'a>,
+}
+
+impl Order<'_> {
+    fn steps(self) -> Result<Vec<Next>, Unknown> {
+        if let Some(wait) = self.member.embargo(self.view)? {
+            return Ok(vec![Next::Wait(wait)]);
+        }
+        self.work
+            .spec
+            .workload
+            .manifests
+            .iter()
+            .map(|manifest| self.next(manifest))
+            .collect()
+    }
+
+    fn next(self, manifest: &Value) -> Result<Next, Unknown> {
+        let Self {
+            work, member, view, ..
+        } = self;
+        let Some(target) = self.target(manifest)? else {
+            return Ok(Next::Done);
+        };
+        let awaits_the_end = self.disposal == Disposal::DeleteAndWait;
+        match view
+            .outcomes()
+            .iter()
+            .rev()
+            .find(|outcome| outcome.write.target == target)
+            .map(|last| &last.result)
+        {
+            Some(Ok(_)) if !awaits_the_end => return Ok(Next::Done),
+            Some(Err(failure)) if !matches!(failure.cause, Cause::Conflict | Cause::NotFound) => {
+                return Ok(Next::Wait(Wait::Failed(failure.clone())));
+            }
+            _ => {}
+        }
+        if awaits_the_end {
+            view.object(
+                &Feed::copies(&member.site, &target.kind),
+                &target.namespace,
+                &target.name,
+            )?;
+        }
+        let Live::Found(copy) = view.live(&target)? else {
+            return Ok(Next::Done);
+        };
+        let markers = Markers::of(&copy);
+        if !self.is_the_copy(&markers) {
+            return Ok(Next::Done);
+        }
+        if copy.is_terminating() {
+            return Ok(if awaits_the_end {
+                Next::Wait(Wait::Terminating(target))
+            } else {
+                Next::Done
+            });
+        }
+        if let Some(wait) = sync::hub_behind(&markers, work, view)? {
+            return Ok(Next::Wait(wait));
+        }
+        let write = self.write(&copy, &markers)?;
+        self.confirm()?;
+        Ok(write.map_or(Next::Done, |write| Next::Write(Box::new(write))))
+    }
+
+    /// Any served version reaches the object. `None` when the member cannot have it.
+    fn target(self, manifest: &Value) -> Result<Option<Target>, Unknown> {
+        let Some([api_version, kind, namespace, name]) = sync::identity(manifest) else {
+            return Ok(None);
+        };
+        let catalog = self.view.catalog(&self.member.site)?;
+        match catalog.versions(group_of(api_version), kind).first() {
+            Some(kind) => Ok(Some(Target::new(
+                self.member.site.clone(),
+                kind,
+                namespace,
+                name,
+            ))),
+            None if catalog.gaps().any(|gap| gap == api_version) => Err(Failure::new(
+                Cause::Other,
+                format!("discovery of {api_version} fails in the member"),
+            )
+            .into()),
+            None => Ok(None),
+        }
+    }
+
+    /// A Work that adopted a copy for a new template may be deleted before it has applied that.
+    fn is_the_copy(self, markers: &Markers) -> bool {
+        let template = self.work.origin().map(|origin| &origin.template.uid);
+        let template = self.mark.map(|mark| &mark.template_uid).or(template);
+        let names_template =
+            template.is_some_and(|uid| markers.get(keys::TEMPLATE_UID) == Some(uid.as_str()));
+        markers.names_hub(&self.member.hub) && (names_template || markers.is_written_by(self.work))
+    }
+
+    /// The gate takes back its mark from a Work that is wanted again, and a Work with no mark may
+    /// be terminating only because a CRD is. The cache may not show either yet.
+    fn confirm(self) -> Result<(), Unknown> {
+        let at = Target::of(self.work);
+        let live = self.view.live_get::<Work>(&at.namespace, &at.name)?;
+        let is_unchanged = live.is_some_and(|live| {
+            live.metadata.uid == self.work.metadata.uid
+                && live.is_terminating()
+                && live.removal() == self.work.removal()
+        });
+        if is_unchanged && (self.mark.is_some() || self.view.is_installed_live()?) {
+            Ok(())
+        } else {
+            Err(Unknown::Pending)
+        }
+    }
+
+    fn write(self, copy: &Object, markers: &Markers) -> Result<Option<Write>, Unknown> {
+        let (site, target) = (&self.member.site, copy.target(&self.member.site));
+        let why = self
+            .mark
+            .map_or("its Work or its Cluster was deleted".to_owned(), |mark| {
+                mark.reason.to_string()
+            });
+        let release = |why: &str| {
+            let message = format!("released {target}, running: {why}");
+            let event = Event::on(self.work, "CopyReleased", &message);
+            markers::release(site, copy).map(|write| write.because(message).with_event(event))
+        };
+        let propagation = match self.disposal {
+            Disposal::Release => return Ok(release(&why)),
+            Disposal::Delete => Propagation::Background,
+            Disposal::DeleteAndWait => Propagation::Foreground,
+        };
+        if copy.kind().is::<Namespace>()
+            && let Some(reason) = namespace::reason_to_keep(site, copy.name(), markers, self.view)?
+        {
+            return Ok(release(&reason));
+        }
+        let action = Action::Delete {
+            uid: copy.uid().clone(),
+            resource_version: None,
+            propagation,
+        };
+        Ok(Some(
+            Write::new(target.clone(), action).because(format!("deleted {target}: {why}")),
+        ))
+    }
+}

@@ -1,0 +1,187 @@
+//! Notices a hub that has gone back in time, even where no copy is left to show it.
+//!
+//! The hub counts the changes to each cluster's Works in the Cluster's status, and then records
+//! the count in a Lease in the member. So the member's count is the higher only after a restore.
+
+use std::time::Duration;
+
+use flotilla_api::{Cluster, Epoch, ObjectId, Work, conditions, digest, keys, names};
+use flotilla_runtime::{
+    Action, Cause, Controller, Feed, Hub, Lane, Memo, Object, Plan, Site, Target, Typed, Unknown,
+    View, Write,
+};
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::json;
+
+use crate::markers::{Markers, annotation_of};
+use crate::wait::Wait;
+
+/// On the Lease, as `<the Cluster's UID>/<count>`. A Cluster that is created again starts afresh.
+const EPOCH: &str = "flotilla.dev/epoch";
+
+pub(crate) struct Epochs;
+
+impl Controller for Epochs {
+    fn name(&self) -> &'static str {
+        "epoch"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        feed.kind
+            .is::<Cluster>()
+            .then(|| (object.id(), Lane::pool(object.name())))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        // Counting while the member cannot be heard would let a restored hub catch up unnoticed.
+        if !cluster.is_ready() || cluster.metadata.deletion_timestamp.is_some() {
+            return Ok(Plan::idle());
+        }
+        let hub = view.hub()?;
+        let in_member = member_epoch(&cluster, &hub, view)?;
+        if let Some(lead) = in_member.filter(|lead| *lead > hub_epoch(&cluster)) {
+            return Ok(Plan::of(when_behind(&cluster, lead, view)));
+        }
+        let works = view.spec().objects_in(
+            &Feed::hub(Work::kind_in("any")),
+            &names::execution_namespace(&key.name),
+        )?;
+        let works = digest(
+            &works
+                .iter()
+                .map(|work| (work.uid(), work.generation()))
+                .collect::<Vec<_>>(),
+        );
+        let counted = cluster
+            .record()
+            .and_then(|record| record.epoch.as_ref())
+            .is_some_and(|epoch| epoch.works == works);
+        let has_just_counted = view
+            .outcomes()
+            .iter()
+            .any(|outcome| outcome.write.target.site == Site::Hub);
+        if !counted && !has_just_counted {
+            let next = Epoch {
+                number: hub_epoch(&cluster).saturating_add(1),
+                works,
+            };
+            return Ok(Plan::of(set_epoch(&cluster, next)));
+        }
+        let mut plan = Plan::of(
+            (in_member != Some(hub_epoch(&cluster)) && !hub.paused).then(|| record(&cluster, &hub)),
+        );
+        plan.recheck = (!counted).then(|| view.now());
+        Ok(plan)
+    }
+
+    fn pace(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+}
+
+/// The member's count, if it is higher than the hub's.
+pub(crate) fn lead_of_member(
+    cluster: &Cluster,
+    hub: &Hub,
+    view: View<'_>,
+) -> Result<Option<i64>, Unknown> {
+    match member_epoch(cluster, hub, view) {
+        // Credentials that exclude Leases cost this protection, and no more.
+        Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => Ok(None),
+        epoch => Ok(epoch?.filter(|lead| *lead > hub_epoch(cluster))),
+    }
+}
+
+fn hub_epoch(cluster: &Cluster) -> i64 {
+    cluster
+        .record()
+        .and_then(|record| record.epoch.as_ref())
+        .map_or(0, |epoch| epoch.number)
+}
+
+fn lease(cluster: &Cluster, hub: &Hub) -> Target {
+    let name = format!("flotilla-{}", digest(&hub.id));
+    Target::new(
+        Site::member(cluster.name()),
+        Lease::kind_in("kube-system"),
+        "kube-system",
+        &name,
+    )
+}
+
+fn member_epoch(cluster: &Cluster, hub: &Hub, view: View<'_>) -> Result<Option<i64>, Unknown> {
+    let at = lease(cluster, hub);
+    let found = view.object(&Feed::copies(&at.site, &at.kind), &at.namespace, &at.name)?;
+    Ok(found.and_then(|lease| {
+        let markers = Markers::of(&lease);
+        let (uid, number) = markers.get(EPOCH)?.split_once('/')?;
+        number
+            .parse()
+            .ok()
+            .filter(|_| cluster.metadata.uid.as_deref() == Some(uid))
+    }))
+}
+
+fn record(cluster: &Cluster, hub: &Hub) -> Write {
+    let at = lease(cluster, hub);
+    let epoch = format!(
+        "{}/{}",
+        cluster.metadata.uid.as_deref().unwrap_or_default(),
+        hub_epoch(cluster)
+    );
+    let annotations = json!({EPOCH: epoch, keys::HUB: hub.id});
+    let metadata = json!({"name": at.name, "namespace": at.namespace, "labels": {keys::MANAGED: "true"}, "annotations": annotations});
+    let body =
+        json!({"apiVersion": at.kind.api_version(), "kind": at.kind.name(), "metadata": metadata});
+    Write::new(at, Action::Apply(body))
+}
+
+/// The write's precondition fails if it is only the cache that is behind.
+fn when_behind(cluster: &Cluster, lead: i64, view: View<'_>) -> Option<Write> {
+    if annotation_of(&cluster.metadata, keys::ACCEPTED) == Some(&lead.to_string()) {
+        let write = set_epoch(
+            cluster,
+            Epoch {
+                number: lead,
+                works: String::new(),
+            },
+        )?;
+        return Some(write.because(format!(
+            "the hub's version was accepted for cluster {}",
+            cluster.name()
+        )));
+    }
+    let mut after = cluster.clone();
+    let status = after.status.get_or_insert_default();
+    status.flotilla.get_or_insert_default().member_epoch = Some(lead);
+    let message = Wait::HubBehind(None).message();
+    conditions::set(
+        &mut status.conditions,
+        conditions::HUB_BEHIND,
+        true,
+        "MemberIsNewer",
+        &message,
+        None,
+        view.now(),
+    );
+    Some(Write::status(cluster, &after)?.because(format!(
+        "stopped writing to cluster {}: {message}",
+        cluster.name()
+    )))
+}
+
+fn set_epoch(cluster: &Cluster, epoch: Epoch) -> Option<Write> {
+    let mut after = cluster.clone();
+    let status = after.status.get_or_insert_default();
+    let record = status.flotilla.get_or_insert_default();
+    (record.epoch, record.member_epoch) = (Some(epoch), None);
+    conditions::remove(&mut status.conditions, conditions::HUB_BEHIND);
+    Write::status(cluster, &after)
+}

@@ -1,0 +1,164 @@
+//! The labels and annotations that say whose a copy is and what it was written from.
+
+use std::fmt;
+
+use flotilla_api::{Claim, Uid, Work, digest, keys};
+use flotilla_runtime::{Hub, Object, Site, Write};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+/// Names the Work that last wrote a copy, as `uid/generation/creation time`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stamp {
+    pub(crate) work: Uid,
+    generation: i64,
+    created: i64,
+}
+
+impl Stamp {
+    pub(crate) fn of(work: &Work) -> Self {
+        let meta = &work.metadata;
+        Self {
+            work: Uid(meta.uid.clone().unwrap_or_default()),
+            generation: meta.generation.unwrap_or_default(),
+            created: meta
+                .creation_timestamp
+                .as_ref()
+                .map_or(0, |time| time.0.as_second()),
+        }
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('/');
+        let work = parts.next()?.into();
+        Some(Self {
+            work,
+            generation: parts.next()?.parse().ok()?,
+            created: parts.next()?.parse().ok()?,
+        })
+    }
+
+    pub(crate) fn is_ahead_of(&self, other: &Self) -> bool {
+        if self.work == other.work {
+            self.generation > other.generation
+        } else {
+            self.created > other.created
+        }
+    }
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.work, self.generation, self.created)
+    }
+}
+
+/// The markers of an object in a member.
+pub(crate) struct Markers(ObjectMeta);
+
+impl Markers {
+    pub(crate) fn of(object: &Object) -> Self {
+        Self(object.meta())
+    }
+
+    pub(crate) fn get(&self, annotation: &str) -> Option<&str> {
+        annotation_of(&self.0, annotation)
+    }
+
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        Stamp::parse(self.get(keys::WORK_STAMP)?)
+    }
+
+    pub(crate) fn names_hub(&self, hub: &Hub) -> bool {
+        self.get(keys::HUB) == Some(&hub.id)
+    }
+
+    pub(crate) fn is_written_by(&self, work: &Work) -> bool {
+        self.stamp()
+            .is_some_and(|stamp| stamp.work == Stamp::of(work).work)
+    }
+
+    /// Whether this very Work wrote this very manifest.
+    pub(crate) fn is_from(&self, hub: &Hub, work: &Work, manifest: &Value) -> bool {
+        self.names_hub(hub)
+            && self.is_written_by(work)
+            && self.get(keys::MANIFEST_HASH) == Some(&digest(manifest))
+    }
+
+    /// Whether Karmada left it here for a Work of this name.
+    pub(crate) fn is_karmadas_copy_for(&self, work: &Work) -> bool {
+        let is_managed = self
+            .0
+            .labels
+            .as_ref()
+            .is_some_and(|labels| labels.contains_key(keys::MANAGED));
+        is_managed && self.get(keys::WORK_NAME) == work.metadata.name.as_deref()
+    }
+}
+
+pub(crate) fn annotation_of<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    meta.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Adds the markers to `body`, which is `manifest` with whatever the member retains.
+pub(crate) fn mark(
+    body: &mut Value,
+    manifest: &Value,
+    hub: &Hub,
+    work: &Work,
+    created_by_us: bool,
+) {
+    let meta = &work.metadata;
+    let id = meta
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(keys::WORK_ID))
+        .or(meta.uid.as_ref());
+    let labels = [
+        (keys::MANAGED, Some("true".to_owned())),
+        (keys::WORK_ID, id.cloned()),
+    ];
+    let annotations = [
+        (keys::HUB, Some(hub.id.clone())),
+        (keys::WORK_NAMESPACE, meta.namespace.clone()),
+        (keys::WORK_NAME, meta.name.clone()),
+        (keys::WORK_STAMP, Some(Stamp::of(work).to_string())),
+        (keys::MANIFEST_HASH, Some(digest(manifest))),
+        (keys::CREATED, created_by_us.then(|| "true".to_owned())),
+    ];
+    for (field, markers) in [("labels", &labels[..]), ("annotations", &annotations[..])] {
+        let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) else {
+            return;
+        };
+        let mut map = metadata
+            .get(field)
+            .and_then(Value::as_object)
+            .cloned()
+            .unwrap_or_default();
+        map.extend(
+            markers
+                .iter()
+                .filter_map(|(key, value)| Some(((*key).to_owned(), value.clone()?.into()))),
+        );
+        metadata.insert(field.to_owned(), map.into());
+    }
+}
+
+/// Removes every marker from a copy and leaves it running.
+pub(crate) fn release(site: &Site, copy: &Object) -> Option<Write> {
+    let before = copy.meta();
+    let mut after = before.clone();
+    Claim::erase(&mut after);
+    // An absent map would take with it what another writer adds meanwhile.
+    after
+        .labels
+        .get_or_insert_default()
+        .retain(|key, _| !keys::COPY_LABELS.contains(&key.as_str()));
+    let is_marker =
+        |key: &str| keys::COPY_ANNOTATIONS.contains(&key) || key == keys::CONFLICT_RESOLUTION;
+    after
+        .annotations
+        .get_or_insert_default()
+        .retain(|key, _| !is_marker(key));
+    Write::metadata(site, copy, &before, &after)
+}

@@ -1,0 +1,61 @@
+//! The member that a Work is for, and whether it may be written to.
+
+use std::sync::Arc;
+
+use flotilla_api::{Cluster, Work};
+use flotilla_runtime::{Hub, Site, Unknown, View};
+
+use crate::epoch;
+use crate::wait::Wait;
+
+/// A member that is Ready.
+pub(crate) struct Member {
+    pub(crate) site: Site,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) hub: Hub,
+}
+
+impl Member {
+    pub(crate) fn of(work: &Work, view: View<'_>) -> Result<Result<Self, Wait>, Unknown> {
+        match cluster_of(work, view)? {
+            Some(cluster) if cluster.metadata.deletion_timestamp.is_none() => {
+                Self::new(cluster, view)
+            }
+            _ => Ok(Err(Wait::NoCluster)),
+        }
+    }
+
+    pub(crate) fn new(
+        cluster: Arc<Cluster>,
+        view: View<'_>,
+    ) -> Result<Result<Self, Wait>, Unknown> {
+        if !cluster.is_ready() {
+            return Ok(Err(Wait::ClusterNotReady(cluster.name().to_owned())));
+        }
+        Ok(Ok(Self {
+            site: Site::member(cluster.name()),
+            cluster,
+            hub: view.hub()?,
+        }))
+    }
+
+    /// What stops every write to this member. Asked only before a write, since the member's epoch
+    /// changes often and would wake every Work that read it.
+    pub(crate) fn embargo(&self, view: View<'_>) -> Result<Option<Wait>, Unknown> {
+        if self.hub.paused {
+            return Ok(Some(Wait::Paused));
+        }
+        if epoch::lead_of_member(&self.cluster, &self.hub, view)?.is_none() {
+            return Ok(None);
+        }
+        // The Cluster's status ends this wait, so it is now read whole.
+        let cluster = view.get::<Cluster>("", self.cluster.name())?;
+        let lead = epoch::lead_of_member(&*cluster.ok_or(Unknown::Pending)?, &self.hub, view)?;
+        Ok(lead.map(|_| Wait::HubBehind(None)))
+    }
+}
+
+pub(crate) fn cluster_of(work: &Work, view: View<'_>) -> Result<Option<Arc<Cluster>>, Unknown> {
+    work.cluster()
+        .map_or(Ok(None), |name| view.spec().get("", name))
+}

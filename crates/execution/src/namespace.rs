@@ -1,0 +1,78 @@
+//! Decides whether a member's namespace can be deleted without taking anything with it.
+
+use flotilla_api::{group_of, keys};
+use flotilla_runtime::{Catalog, Cause, Object, Read, Site, Unknown, View};
+
+use crate::markers::Markers;
+
+/// `None` only if Flotilla created the namespace and live lists show nothing of value in it.
+pub(crate) fn reason_to_keep(
+    site: &Site,
+    name: &str,
+    markers: &Markers,
+    view: View<'_>,
+) -> Result<Option<String>, Unknown> {
+    if markers.get(keys::CREATED).is_none() {
+        return Ok(Some("Flotilla did not create it".to_owned()));
+    }
+    let catalog = view.catalog(site)?;
+    if let Some(gap) = catalog
+        .gaps()
+        .find(|gap| !group_of(gap).ends_with("metrics.k8s.io"))
+    {
+        return Ok(Some(format!("what it holds of {gap} cannot be listed")));
+    }
+    let kinds = catalog
+        .stored()
+        .filter(|kind| kind.is_namespaced() && kind.name() != "Event");
+    let list = |kind: &flotilla_runtime::Kind| Read::List {
+        site: site.clone(),
+        kind: kind.clone(),
+        namespace: name.to_owned(),
+    };
+    // All are asked for before any answer is awaited.
+    let answers: Vec<_> = kinds.map(|kind| view.answer(list(kind))).collect();
+    for answer in answers {
+        match answer {
+            Ok(objects) => {
+                if let Some(kept) = objects
+                    .iter()
+                    .find(|object| !is_default(object) && !is_garbage(object, &catalog))
+                {
+                    return Ok(Some(format!("it still holds {}", kept.id())));
+                }
+            }
+            Err(Unknown::Failed(failure))
+                if !failure.is_routine() && failure.cause != Cause::Unauthorized =>
+            {
+                return Ok(Some(format!("what it holds cannot be listed: {failure}")));
+            }
+            Err(unknown) => return Err(unknown),
+        }
+    }
+    Ok(None)
+}
+
+fn is_default(object: &Object) -> bool {
+    let kind = object.kind();
+    matches!(
+        (kind.group(), kind.name(), object.name()),
+        ("", "ServiceAccount", "default") | ("", "ConfigMap", "kube-root-ca.crt")
+    )
+}
+
+/// An owner inside the namespace is either gone, or listed and judged for itself.
+fn is_garbage(object: &Object, catalog: &Catalog) -> bool {
+    let owners = object.meta().owner_references.unwrap_or_default();
+    let is_inside = |api_version: &str, kind: &str| {
+        catalog
+            .versions(group_of(api_version), kind)
+            .first()
+            .is_some_and(|kind| kind.is_namespaced())
+    };
+    object.is_terminating()
+        || (!owners.is_empty()
+            && owners
+                .iter()
+                .all(|owner| is_inside(&owner.api_version, &owner.kind)))
+}

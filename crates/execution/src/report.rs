@@ -1,0 +1,294 @@
+//! Writes a Work's status from the state of its copies.
+
+use flotilla_api::{
+    Condition, Health, ManifestIdentifier, ManifestStatus, Report, Uid, Work, WorkStatus,
+    conditions, keys,
+};
+use flotilla_interpreter::Interpreter;
+use flotilla_runtime::{Event, Object, Plan, Unknown, View, Write};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::markers::Markers;
+use crate::sync::State;
+use crate::wait::Wait;
+use crate::works::Recent;
+
+/// How often a wait that nothing watched will end is looked at again.
+pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
+/// The least time between two reports that differ only in a copy's own status.
+const COALESCE: SignedDuration = SignedDuration::from_secs(1);
+
+pub(crate) fn plan(
+    work: &Work,
+    states: &[State],
+    view: View<'_>,
+    recent: &mut Recent,
+) -> Result<Plan, Unknown> {
+    let now = view.now();
+    let mut plan = Plan::idle();
+    let before = work.status.clone().unwrap_or_default();
+    let mut status = before.clone();
+    let wait = states.iter().find_map(|state| match state {
+        State::Waiting(wait, _) => Some(wait),
+        _ => None,
+    });
+
+    status.manifest_statuses.clear();
+    for (ordinal, state) in (0..).zip(states) {
+        let earlier = || {
+            before
+                .manifest_statuses
+                .iter()
+                .find(|earlier| earlier.identifier.ordinal == ordinal)
+        };
+        match copy_in(state) {
+            Some(copy) => status
+                .manifest_statuses
+                .push(observe(work, copy, ordinal, view, &mut plan)?),
+            None if matches!(state, State::Finished) => {
+                status.manifest_statuses.extend(earlier().cloned())
+            }
+            None => {}
+        }
+    }
+    status.flotilla = Some(report(work, states, &status, wait));
+    set_conditions(&mut status, work, wait, now);
+    match recent.repairs.fight(now) {
+        Some((fight, next)) => {
+            let message = format!(
+                "{fight}; it is repaired only every 30 s. Stop that writer, or take the field out of the template"
+            );
+            conditions::set(
+                &mut status.conditions,
+                conditions::CONTESTED,
+                true,
+                "FieldFight",
+                message,
+                None,
+                now,
+            );
+            plan.recheck_at(next);
+        }
+        None => conditions::remove(&mut status.conditions, conditions::CONTESTED),
+    }
+    if wait.is_some_and(Wait::needs_polling) {
+        plan.recheck_at(now + POLL);
+    }
+
+    if status != before && without_reflections(&status) == without_reflections(&before) {
+        match recent
+            .reported_at
+            .map(|at| at + COALESCE)
+            .filter(|due| now < *due)
+        {
+            Some(due) => {
+                plan.recheck_at(due);
+                return Ok(plan);
+            }
+            None => recent.reported_at = Some(now),
+        }
+    }
+    plan.writes.extend(write(work, status));
+    Ok(plan)
+}
+
+/// For a member that cannot be looked at. What was applied before it went stays as reported.
+pub(crate) fn out_of_reach(work: &Work, wait: &Wait, now: Timestamp) -> Plan {
+    if work.current_report().is_some()
+        && conditions::is_true(work.conditions(), conditions::APPLIED)
+    {
+        return Plan::idle();
+    }
+    let mut status = work.status.clone().unwrap_or_default();
+    let report = status.flotilla.get_or_insert_default();
+    report.observed_generation = work.metadata.generation.unwrap_or_default();
+    report.proven_replicas = report
+        .proven_replicas
+        .map(|proven| proven.min(replicas(work)));
+    if let Wait::HubBehind(Some(stamp)) = wait {
+        report.ahead = Some(stamp.to_string());
+    }
+    set_conditions(&mut status, work, Some(wait), now);
+    Plan::of(write(work, status))
+}
+
+fn write(work: &Work, status: WorkStatus) -> Option<Write> {
+    if work.status.as_ref() == Some(&status) {
+        return None;
+    }
+    Write::status(
+        work,
+        &Work {
+            status: Some(status),
+            ..work.clone()
+        },
+    )
+}
+
+fn copy_in(state: &State) -> Option<&Object> {
+    match state {
+        State::InSync(copy) | State::Contested(copy) => Some(copy),
+        State::Waiting(_, copy) => copy.as_deref(),
+        State::Finished => None,
+    }
+}
+
+fn replicas(work: &Work) -> i32 {
+    work.origin()
+        .and_then(|origin| origin.share)
+        .map_or(0, |share| share.replicas)
+}
+
+fn observe(
+    work: &Work,
+    copy: &Object,
+    ordinal: i64,
+    view: View<'_>,
+    plan: &mut Plan,
+) -> Result<ManifestStatus, Unknown> {
+    let kind = copy.kind();
+    let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+    let object = copy.value()?;
+    let mut warn = |reason, error: flotilla_interpreter::Error| {
+        plan.warnings
+            .push(Event::on(work, reason, error.to_string()).as_warning());
+        plan.recheck_at(view.now() + POLL);
+    };
+    let status = interpreter
+        .reflect_status(&object)
+        .map_err(|error| warn("ReflectStatusFailed", error));
+    let health = interpreter
+        .health(&object)
+        .map_err(|error| warn("InterpretHealthFailed", error));
+    let identifier = ManifestIdentifier {
+        ordinal,
+        group: kind.group().to_owned(),
+        version: kind
+            .api_version()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
+        kind: kind.name().to_owned(),
+        resource: kind.plural().to_owned(),
+        namespace: copy.namespace().to_owned(),
+        name: copy.name().to_owned(),
+    };
+    let mut status = status.unwrap_or_default();
+    status.iter_mut().for_each(flotilla_api::drop_nulls);
+    Ok(ManifestStatus {
+        identifier,
+        status,
+        health: health.unwrap_or_default(),
+    })
+}
+
+fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait>) -> Report {
+    let mut report = work.report().cloned().unwrap_or_default();
+    report.observed_generation = work.metadata.generation.unwrap_or_default();
+    report.owned_fields.resize(states.len(), String::new());
+    for (owned, state) in report.owned_fields.iter_mut().zip(states) {
+        if let State::InSync(copy) = state {
+            copy.owned_fields().unwrap_or_default().clone_into(owned);
+        }
+    }
+    match states.first().map(|state| (state, copy_in(state))) {
+        Some((_, Some(copy))) => {
+            if *copy.uid() != report.copy_uid {
+                (report.copy_uid, report.proven_replicas) = (copy.uid().clone(), None);
+            }
+            report.template_uid = Markers::of(copy)
+                .get(keys::TEMPLATE_UID)
+                .map(Uid::from)
+                .unwrap_or_default();
+        }
+        Some((State::Finished, _)) => {}
+        _ => report.proven_replicas = None,
+    }
+    report.proven_replicas = report
+        .proven_replicas
+        .map(|proven| proven.min(replicas(work)));
+    match wait {
+        None => {
+            report.revision = work.origin().map(|origin| origin.template.revision.clone());
+            report.ahead = None;
+            if status
+                .manifest_statuses
+                .iter()
+                .all(|manifest| manifest.health == Health::Healthy)
+            {
+                report.proven_replicas = Some(replicas(work));
+            }
+        }
+        Some(Wait::HubBehind(Some(stamp))) => report.ahead = Some(stamp.to_string()),
+        Some(_) => {}
+    }
+    report
+}
+
+fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now: Timestamp) {
+    let set = |list: &mut Vec<Condition>, type_, holds, reason, message: &str| {
+        conditions::set(
+            list,
+            type_,
+            holds,
+            reason,
+            message,
+            work.metadata.generation,
+            now,
+        );
+    };
+    let list = &mut status.conditions;
+    match wait {
+        None => set(
+            list,
+            conditions::APPLIED,
+            true,
+            "AppliedSuccessful",
+            "applied",
+        ),
+        Some(wait) => set(
+            list,
+            conditions::APPLIED,
+            false,
+            wait.reason(),
+            &wait.message(),
+        ),
+    }
+    if work.spec.suspend_dispatching {
+        set(
+            list,
+            conditions::DISPATCHING,
+            false,
+            Wait::Suspended.reason(),
+            &Wait::Suspended.message(),
+        );
+    } else {
+        set(
+            list,
+            conditions::DISPATCHING,
+            true,
+            "Dispatching",
+            "not suspended",
+        );
+    }
+    match wait {
+        Some(wait @ Wait::HubBehind(_)) => set(
+            list,
+            conditions::HUB_BEHIND,
+            true,
+            "CopyIsNewer",
+            &wait.message(),
+        ),
+        _ => conditions::remove(list, conditions::HUB_BEHIND),
+    }
+}
+
+fn without_reflections(status: &WorkStatus) -> (&[Condition], &Option<Report>, Vec<Health>) {
+    let health = status
+        .manifest_statuses
+        .iter()
+        .map(|manifest| manifest.health)
+        .collect();
+    (&status.conditions, &status.flotilla, health)
+}

@@ -1,0 +1,88 @@
+//! What keeps a manifest from its member, in words that a person can act on.
+
+use flotilla_api::conditions;
+use flotilla_runtime::{Cause, Failure, Target};
+
+use crate::markers::Stamp;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Wait {
+    NoCluster,
+    ClusterNotReady(String),
+    Suspended,
+    Paused,
+    /// The member has seen a later state of the hub. A copy that shows it gives its stamp.
+    HubBehind(Option<Stamp>),
+    MalformedManifest,
+    KindMissing {
+        api_version: String,
+        kind: String,
+    },
+    Terminating(Target),
+    Unmanaged(Target),
+    OtherHub(Target, String),
+    OtherWork(Target, String),
+    DryRunAccepted,
+    Other(String),
+    Failed(Failure),
+}
+
+impl Wait {
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::NoCluster => "ClusterNotFound",
+            Self::ClusterNotReady(_) => "ClusterNotReady",
+            Self::Suspended => "SuspendDispatching",
+            Self::Paused => "Paused",
+            Self::HubBehind(_) => conditions::HUB_BEHIND,
+            Self::Terminating(_) => "CopyTerminating",
+            Self::DryRunAccepted => conditions::DRY_RUN_ACCEPTED,
+            Self::Failed(failure) if failure.cause == Cause::Immutable => {
+                conditions::IMMUTABLE_FIELD
+            }
+            _ => "AppliedFailed",
+        }
+    }
+
+    /// Whether its cause can end with no change to anything that is watched.
+    pub(crate) fn needs_polling(&self) -> bool {
+        matches!(
+            self,
+            Self::Terminating(_) | Self::Unmanaged(_) | Self::OtherHub(..) | Self::OtherWork(..)
+        )
+    }
+
+    pub(crate) fn message(&self) -> String {
+        match self {
+            Self::NoCluster => "no Cluster has this execution namespace, or it is being deleted".into(),
+            Self::ClusterNotReady(name) => format!("waiting for cluster {name} to be Ready"),
+            Self::Suspended => "dispatching is suspended: lift `suspension` in the policy".into(),
+            Self::Paused => "writes to members are paused: run `flotilla resume`".into(),
+            Self::HubBehind(_) => "the member was last written from a later state of the hub, which \
+                may have been restored from a backup: run `flotilla resume --accept-hub-version` to \
+                replace it with the hub's"
+                .into(),
+            Self::MalformedManifest => "a manifest lacks apiVersion, kind or metadata.name".into(),
+            Self::KindMissing { api_version, kind } => {
+                format!("the member does not serve {kind} in {api_version}: install its CRD there")
+            }
+            Self::Terminating(copy) => format!("waiting for an earlier {copy} to finish terminating"),
+            Self::Unmanaged(copy) => format!(
+                "conflict: {copy} exists and is not managed by Flotilla. To adopt it, set \
+                 `conflictResolution: Overwrite` in the policy or annotate the template with \
+                 work.karmada.io/conflict-resolution=overwrite"
+            ),
+            Self::OtherHub(copy, hub) => format!(
+                "conflict: {copy} belongs to hub {hub:?}. Release it there, or remove its annotation flotilla.dev/hub"
+            ),
+            Self::OtherWork(copy, work) => format!("conflict: {copy} is already written by Work {work}"),
+            Self::DryRunAccepted => "the member accepts it; waiting for the copy that it replaces to go".into(),
+            Self::Other(message) => message.clone(),
+            Self::Failed(failure) if failure.cause == Cause::Immutable => format!(
+                "{failure}. The member never lets this change: undo the edit, or delete the \
+                 template and create it again"
+            ),
+            Self::Failed(failure) => failure.to_string(),
+        }
+    }
+}
