@@ -76,6 +76,7 @@ spec:
                       description: Why it failed.
                       enum:
                       - ReferencedBindingNotFound
+                      - NotScheduled
                       type: string
                     result:
                       description: Absent while it is being tried.

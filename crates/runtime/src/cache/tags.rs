@@ -17,6 +17,8 @@ pub(crate) enum Facet {
     Whole,
     /// All but the status. A Cluster's readiness and APIs count too; its capacity does not.
     Spec,
+    /// No change is announced under this facet.
+    Nothing,
 }
 
 /// A key under which objects are found without a scan.
@@ -38,6 +40,10 @@ pub enum Tag<'a> {
     PlacedIn(&'a str),
     /// Bindings in this workload affinity or anti-affinity group.
     Group { namespace: &'a str, group: &'a str },
+    /// Bindings that were last given more replicas in this minute of the Unix epoch.
+    Grown { minute: i64 },
+    /// Bindings that queue alike for the scheduler. A change of tags has a key's queue chosen anew.
+    Queued { competes: bool, priority: i32 },
     /// Works in this cluster that carry the delete gate's mark.
     Leaving(&'a str),
     /// Works in this cluster whose templates are in this namespace.
@@ -132,6 +138,15 @@ fn of_binding(binding: &ResourceBinding, namespace: &str, add: &mut impl FnMut(T
     for target in &binding.spec.clusters {
         add(Tag::PlacedIn(&target.name));
     }
+    if let Some(growth) = binding.decision().and_then(|decision| decision.growth) {
+        let minute = growth.at.as_second().div_euclid(60);
+        add(Tag::Grown { minute });
+    }
+    let priority = binding.spec.schedule_priority.as_ref();
+    add(Tag::Queued {
+        competes: binding.spec.competes(),
+        priority: priority.map_or(0, |resolved| resolved.priority),
+    });
     if let Some(groups) = &binding.spec.workload_affinity_groups {
         for group in [&groups.affinity_group, &groups.anti_affinity_group] {
             if !group.is_empty() {

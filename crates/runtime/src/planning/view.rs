@@ -55,6 +55,14 @@ impl<'a> View<'a> {
         }
     }
 
+    /// A view whose reads no change wakes, for a planner that sets its own time to look again.
+    pub fn unwatched(self) -> Self {
+        Self {
+            facet: Facet::Nothing,
+            ..self
+        }
+    }
+
     pub fn now(self) -> Timestamp {
         self.pass.now
     }

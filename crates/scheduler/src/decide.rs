@@ -1,0 +1,262 @@
+//! The whole decision about one binding, as a pure function.
+
+mod verdict;
+
+use std::collections::BTreeSet;
+
+use flotilla_api::{
+    Decision, EvictionTask, Placement, ResourceBinding, TargetCluster, conditions, keys,
+};
+use jiff::Timestamp;
+
+use crate::case::{Case, Waits};
+use crate::eviction::{self, Cause, Eviction};
+use crate::failback::Absences;
+use crate::filter::{self, Survey};
+use crate::place::{Attempt, Pass, Placed, Unplaced, place};
+use crate::{Inputs, Rejection, application, job, rejection, reservation, tasks};
+use verdict::Verdict;
+
+/// What the scheduler wants a binding to say, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// In the order of their names.
+    pub clusters: Vec<TargetCluster>,
+    pub tasks: Vec<EvictionTask>,
+    pub decision: Decision,
+    /// Whether `clusters` follow from the present placement, as opposed to being held.
+    pub follows_placement: bool,
+    /// Each cluster that gets nothing, or may not grow, in the order of their names.
+    pub rejected: Vec<(String, Rejection)>,
+    /// The clusters that this decision evicts, with the cause of each; empty if none.
+    pub evicted: String,
+    /// When a timer runs out.
+    pub recheck: Option<Timestamp>,
+    /// Whether the clusters' capacity and the reservations played a part.
+    pub used_capacity: bool,
+}
+
+impl Outcome {
+    /// The binding with this outcome written into it.
+    pub fn applied_to(&self, binding: &ResourceBinding) -> ResourceBinding {
+        let mut binding = binding.clone();
+        binding.spec.clusters.clone_from(&self.clusters);
+        binding.spec.graceful_eviction_tasks.clone_from(&self.tasks);
+        binding.set_decision(Some(&self.decision));
+        if let (true, Ok(json)) = (
+            self.follows_placement,
+            serde_json::to_string(&binding.spec.placement),
+        ) {
+            binding
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(keys::APPLIED_PLACEMENT.to_owned(), json);
+        }
+        binding
+    }
+}
+
+/// Decides where a binding's replicas go. Deciding again on the result changes nothing.
+pub fn decide(inputs: &Inputs) -> Outcome {
+    let everywhere = Placement::default();
+    let case = &Case::new(
+        inputs,
+        inputs
+            .binding
+            .spec
+            .placement
+            .as_ref()
+            .unwrap_or(&everywhere),
+    );
+    let survey = &filter::survey(case);
+    let mut absences = Absences::review(case, survey);
+    let mut failing_since = application::timers(case);
+    let mut waits = Waits::default();
+
+    let search = Search {
+        case,
+        survey,
+        returning: &absences.returning,
+        barred: absences.barred(case),
+    };
+    let (evictions, verdict) = if job::is_finished(case) {
+        (Vec::new(), Verdict::Pin)
+    } else if let Err(flaw) = case.placement.validate() {
+        (
+            Vec::new(),
+            Verdict::of(case, Err(Unplaced::Malformed(flaw.to_string())), &mut waits),
+        )
+    } else {
+        let mut due = eviction::due(case, survey, &mut waits);
+        let mut failing = application::due(case, &failing_since, &absences.avoided, &mut waits);
+        failing.retain(|it| due.iter().all(|other| other.cluster != it.cluster));
+        due.append(&mut failing);
+        match eviction::carry_out(
+            case,
+            &due,
+            |evictions| search.run(evictions).ok(),
+            &mut waits,
+        ) {
+            Some((evictions, placed)) => (evictions, Verdict::of(case, Ok(placed), &mut waits)),
+            None => (Vec::new(), Verdict::of(case, search.run(&[]), &mut waits)),
+        }
+    };
+
+    let clusters = verdict.targets(case);
+    let is_moved = !case
+        .targets
+        .iter()
+        .copied()
+        .eq(clusters.iter().map(|it| (it.name.as_str(), it.replicas)));
+    let is_target = |name: &str| clusters.binary_search_by_key(&name, |it| &it.name).is_ok();
+    let placed = verdict.placed();
+    if let Some(placed) = placed.filter(|_| is_moved) {
+        absences.record(case, survey, &evictions, placed);
+    }
+    failing_since.retain(|name, _| is_target(name));
+    waits.notes.retain(|_, names| {
+        names.retain(|name| is_target(name));
+        !names.is_empty()
+    });
+    absences.explain(case, &mut waits);
+    verdict.note_stunted(case, survey, &mut waits);
+
+    let rejected = verdict.rejected(case, survey, &absences.barred(case));
+    let note = rejection::by_cause(&waits.notes);
+    let digest = case.spec.scheduling_inputs();
+    let is_news = is_moved || digest != case.previous.inputs;
+    let mut unbraked = unbraked(case, &evictions, &absences, placed);
+    unbraked.retain(|name| inputs.copies.contains_key(name) && !is_target(name));
+    let decision = Decision {
+        inputs: digest,
+        at: if is_news {
+            conditions::whole_seconds(inputs.now).0
+        } else {
+            case.previous.at
+        },
+        affinity_name: affinity_name(case, placed),
+        failure: verdict.failure(case, &rejected, &note),
+        unbraked,
+        note,
+        rescheduled_for: case.spec.reschedule_triggered_at.clone(),
+        growth: reservation::growth(case, placed.map_or(&[], |placed| &placed.shares)),
+        avoided: absences.avoided,
+        failing_since,
+    };
+    Outcome {
+        tasks: tasks::after(case, &evictions, &clusters),
+        clusters,
+        decision,
+        follows_placement: verdict.follows_placement(),
+        rejected,
+        evicted: describe(case, &evictions),
+        recheck: waits.recheck,
+        used_capacity: case.room.was_used(),
+    }
+}
+
+struct Search<'a> {
+    case: &'a Case<'a>,
+    survey: &'a Survey,
+    returning: &'a [usize],
+    barred: Vec<(usize, Rejection)>,
+}
+
+impl Search<'_> {
+    /// Tries the pass that is called for, then a steady one, then one that also uses the avoided
+    /// clusters: waiting to fail back is no reason to leave replicas without a place.
+    fn run(&self, evictions: &[Eviction]) -> Result<Placed, Unplaced> {
+        let Self {
+            case,
+            survey,
+            returning,
+            barred,
+        } = self;
+        let evicted: Vec<usize> = evictions.iter().map(|it| it.cluster).collect();
+        let steady = Attempt {
+            pass: Pass::Steady,
+            returning: &[],
+            barred,
+            evicted: &evicted,
+        };
+        let called_for = if case.is_triggered() || case.has_new_strategy() {
+            Some(Attempt {
+                pass: Pass::Fresh,
+                ..steady
+            })
+        } else {
+            (!returning.is_empty()).then_some(Attempt {
+                pass: Pass::Failback,
+                returning,
+                ..steady
+            })
+        };
+        // A failing workload gains nothing by going back to where it has failed before.
+        let is_failing = evictions.iter().any(|it| it.cause == Cause::Application);
+        let firm: Vec<_> = barred
+            .iter()
+            .filter(|(_, why)| is_failing && *why == Rejection::FailedThere)
+            .cloned()
+            .collect();
+        let last_resort = (firm.len() < barred.len()).then_some(Attempt {
+            barred: &firm,
+            ..steady
+        });
+
+        let mut result = Err(Unplaced::NoFit);
+        for attempt in called_for.into_iter().chain([steady]).chain(last_resort) {
+            result = place(case, survey, attempt);
+            if result.as_ref().is_ok_and(|placed| placed.missing == 0) {
+                break;
+            }
+        }
+        result
+    }
+}
+
+/// The clusters left by failover, failback or a drain, now or before. What an edit of the policy
+/// removes at the same moment is still the brake's business.
+fn unbraked(
+    case: &Case,
+    evictions: &[Eviction],
+    absences: &Absences,
+    placed: Option<&Placed>,
+) -> Vec<String> {
+    let mut names: BTreeSet<&str> = case.previous.unbraked.iter().map(String::as_str).collect();
+    names.extend(evictions.iter().map(|it| case.name(it.cluster)));
+    if let Some(placed) = placed.filter(|_| !case.is_edited()) {
+        let is_failback = absences
+            .ended
+            .iter()
+            .any(|it| placed.share(*it) > case.shares[*it])
+            || case
+                .active_term()
+                .is_some_and(|active| placed.term < active);
+        if is_failback || !evictions.is_empty() {
+            names.extend(
+                case.current()
+                    .filter(|(it, _)| placed.share(*it).is_none())
+                    .map(|(it, _)| case.name(it)),
+            );
+        }
+    }
+    names.into_iter().map(str::to_owned).collect()
+}
+
+fn affinity_name(case: &Case, placed: Option<&Placed>) -> String {
+    let Some(placed) = placed else {
+        return case.previous.affinity_name.clone();
+    };
+    let term = case.placement.cluster_affinities.get(placed.term);
+    term.map(|term| term.affinity_name.clone())
+        .unwrap_or_default()
+}
+
+fn describe(case: &Case, evictions: &[Eviction]) -> String {
+    let mut causes = Waits::default();
+    evictions
+        .iter()
+        .for_each(|it| causes.note(case.name(it.cluster), it.cause.to_string()));
+    rejection::by_cause(&causes.notes)
+}

@@ -1,0 +1,63 @@
+//! Everything that a decision depends on, as plain values.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{Cluster, ResourceBinding};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::Reservations;
+
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    pub binding: Arc<ResourceBinding>,
+    /// Every Cluster on the hub, in any order.
+    pub clusters: Vec<Arc<Cluster>>,
+    /// The labels of the template's namespace, if they are known.
+    pub namespace_labels: Option<BTreeMap<String, String>>,
+    /// The other bindings in its workload affinity and anti-affinity groups.
+    pub peers: Vec<Arc<ResourceBinding>>,
+    pub template: TemplateFacts,
+    /// By cluster, one for each Work of the template.
+    pub copies: BTreeMap<String, CopyReport>,
+    pub reservations: Reservations,
+    pub now: Timestamp,
+}
+
+/// What the binding does not say about its template.
+#[derive(Clone, Debug, Default)]
+pub struct TemplateFacts {
+    /// A Job or Pod that has run to its end.
+    pub is_finished: bool,
+    pub mounts_claim: bool,
+    /// A Job's `completions`.
+    pub completions: Option<i32>,
+    /// A digest of its content apart from the replica count, if that is known.
+    pub revision: Option<String>,
+}
+
+/// What a Work says about the copy in its cluster.
+#[derive(Clone, Debug, Default)]
+pub struct CopyReport {
+    pub state: CopyState,
+    /// Its share, if a policy placed it and a rebuilt binding is to take it over.
+    pub inheritable: Option<i32>,
+    /// A Job's `completions` in this cluster.
+    pub completions: Option<i32>,
+    /// Its reflected status.
+    pub status: Option<Value>,
+}
+
+/// How a copy is doing at the template's present revision.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CopyState {
+    #[default]
+    Unknown,
+    Healthy,
+    /// Not healthy yet, and within the deadline of its rollout.
+    RollingOut,
+    /// Unhealthy, or refused by its cluster.
+    Failing,
+    Finished,
+}

@@ -1,0 +1,65 @@
+//! What may not happen to a Job or Pod that has begun: to run again, or to be divided anew.
+
+use flotilla_api::apportion;
+
+use crate::CopyState;
+use crate::case::Case;
+use crate::place::Placed;
+
+pub(crate) fn is_finished(case: &Case) -> bool {
+    !case.targets.is_empty()
+        && (case.inputs.template.is_finished
+            || case
+                .targets
+                .iter()
+                .all(|(name, _)| has_finished_in(case, name)))
+}
+
+pub(crate) fn has_finished_in(case: &Case, cluster: &str) -> bool {
+    case.inputs
+        .copies
+        .get(cluster)
+        .is_some_and(|copy| copy.state == CopyState::Finished)
+}
+
+/// Whether a placement would move a finished copy, or change the `completions` of one that stays.
+pub(crate) fn is_disturbed_by(case: &Case, placed: &Placed) -> bool {
+    let loses_finished = |(name, _): &(&str, i32)| {
+        has_finished_in(case, name)
+            && match case
+                .find(name)
+                .filter(|cluster| !case.is_terminating(*cluster))
+            {
+                Some(cluster) => placed.share(cluster).is_none(),
+                None => case.shape.is_divided(),
+            }
+    };
+    case.targets.iter().any(loses_finished) || changes_completions(case, placed)
+}
+
+fn changes_completions(case: &Case, placed: &Placed) -> bool {
+    let Some(total) = case.inputs.template.completions else {
+        return false;
+    };
+    if !case.shape.is_divided()
+        || case.replicas == 0
+        || case.current().eq(placed.shares.iter().copied())
+    {
+        return false;
+    }
+    let weights: Vec<i64> = placed
+        .shares
+        .iter()
+        .map(|(_, share)| i64::from(*share))
+        .collect();
+    let divided = apportion(total, &weights, &case.spec.resource.uid);
+    placed
+        .shares
+        .iter()
+        .zip(divided)
+        .any(|((cluster, _), completions)| {
+            let copy = case.shares[*cluster].and(case.inputs.copies.get(case.name(*cluster)));
+            copy.and_then(|copy| copy.completions)
+                .is_some_and(|fixed| fixed != completions)
+        })
+}

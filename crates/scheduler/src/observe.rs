@@ -1,0 +1,308 @@
+//! Gathers a decision's inputs from a view. A read is a subscription, so it reads only what counts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use flotilla_api::{
+    Cluster, Health, Hold, ResourceBinding, Revision, Role, TaintEffect, Uid, Work, conditions,
+    keys, names,
+};
+use flotilla_interpreter::{Interpreter, completions, mounts_claim, runs_again_when_recreated};
+use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
+use k8s_openapi::api::core::v1::Namespace;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::case::after;
+use crate::reservation::{LONGEST_SECONDS, Promise};
+use crate::{CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, decide, filter};
+
+/// How often a binding that depends on capacity looks whether reservations have ended.
+const RESERVATION_POLL_SECONDS: i64 = 5;
+/// The reason of a Work's `Applied=False` when the member refused the manifest.
+const APPLY_FAILED: &str = "AppliedFailed";
+
+/// Whether this scheduler decides about a binding.
+pub fn is_ours(binding: &ResourceBinding) -> bool {
+    let (meta, spec) = (&binding.metadata, &binding.spec);
+    let managed_by = meta
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(keys::BINDING_MANAGED_BY));
+    let is_released = binding.claim().is_none()
+        && managed_by.is_none_or(String::is_empty)
+        && spec.required_by.is_empty();
+    meta.deletion_timestamp.is_none()
+        && spec.placement.is_some()
+        && spec.resource.namespace == meta.namespace.as_deref().unwrap_or_default()
+        && spec.scheduler() == names::DEFAULT_SCHEDULER
+        && !spec
+            .suspension
+            .as_ref()
+            .is_some_and(|suspension| suspension.scheduling)
+        && !is_released
+}
+
+/// Decides about a binding, which need not be stored, in the state that the view shows.
+pub fn schedule(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Outcome, Unknown> {
+    schedule_with(view, binding, &Promises::default())
+}
+
+/// Decides without capacity first. Most decisions need none, and no heartbeat wakes those.
+pub(crate) fn schedule_with(
+    view: View<'_>,
+    binding: Arc<ResourceBinding>,
+    promises: &Promises,
+) -> Result<Outcome, Unknown> {
+    let mut inputs = observe(view, binding)?;
+    let outcome = decide(&inputs);
+    if !outcome.used_capacity {
+        return Ok(outcome);
+    }
+    inputs.clusters = view.list("")?;
+    inputs.reservations = promises.reservations(view, &inputs.clusters)?;
+    let mut outcome = decide(&inputs);
+    if !inputs.reservations.is_empty() {
+        outcome.recheck = outcome
+            .recheck
+            .into_iter()
+            .chain(after(view.now(), RESERVATION_POLL_SECONDS))
+            .min();
+    }
+    Ok(outcome)
+}
+
+fn observe(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Inputs, Unknown> {
+    let clusters: Vec<Arc<Cluster>> = view.spec().list("")?;
+    let namespace = &binding.spec.resource.namespace;
+    let mut inputs = Inputs {
+        peers: peers(view, &binding)?,
+        now: view.now(),
+        ..Inputs::default()
+    };
+    if !namespace.is_empty()
+        && clusters
+            .iter()
+            .any(|cluster| filter::limits_namespaces(cluster))
+    {
+        let found = view.spec().get::<Namespace>("", namespace)?;
+        inputs.namespace_labels =
+            found.map(|namespace| namespace.metadata.labels.clone().unwrap_or_default());
+    }
+    let spec = &binding.spec;
+    let follows_health = runs_again_when_recreated(&spec.resource.id())
+        || spec
+            .failover
+            .as_ref()
+            .is_some_and(|failover| failover.application.is_some());
+    let may_move = follows_health || may_move(&binding, &clusters);
+    if may_move || binding.decision().is_none() {
+        let view = if follows_health { view } else { view.spec() };
+        let works = view.works(&spec.resource.id())?;
+        if may_move || !works.is_empty() {
+            let interpreter =
+                Interpreter::new(view.rules(&spec.resource.api_version, &spec.resource.kind)?);
+            inputs.template = template_facts(view, &binding, &interpreter)?;
+            let report = |work: &Arc<Work>| {
+                Some((
+                    work.cluster()?.to_owned(),
+                    copy_report(&binding, work, &interpreter)?,
+                ))
+            };
+            inputs.copies = works.iter().filter_map(report).collect();
+        }
+    }
+    Ok(Inputs {
+        binding,
+        clusters,
+        ..inputs
+    })
+}
+
+/// Whether an eviction or a failback is possible or under way.
+fn may_move(binding: &ResourceBinding, clusters: &[Arc<Cluster>]) -> bool {
+    let spec = &binding.spec;
+    let evicts = |cluster: &Arc<Cluster>| {
+        let is_in_trouble = cluster
+            .spec
+            .taints
+            .iter()
+            .any(|taint| taint.effect == TaintEffect::NoExecute)
+            || (spec.failover.is_some() && !cluster.is_ready());
+        is_in_trouble
+            && spec
+                .clusters
+                .iter()
+                .any(|target| target.name == cluster.name())
+    };
+    !spec.graceful_eviction_tasks.is_empty()
+        || spec
+            .placement
+            .as_ref()
+            .is_some_and(|placement| !placement.cluster_affinities.is_empty())
+        || binding
+            .decision()
+            .is_some_and(|last| !last.avoided.is_empty() || !last.unbraked.is_empty())
+        || clusters.iter().any(evicts)
+}
+
+fn peers(view: View<'_>, binding: &ResourceBinding) -> Result<Vec<Arc<ResourceBinding>>, Unknown> {
+    let namespace = &binding.spec.resource.namespace;
+    let groups = binding.spec.workload_affinity_groups.iter();
+    let mut peers = Vec::new();
+    for group in groups
+        .flat_map(|it| [&it.affinity_group, &it.anti_affinity_group])
+        .filter(|it| !it.is_empty())
+    {
+        peers.extend(
+            view.spec()
+                .tagged::<ResourceBinding>(Tag::Group { namespace, group })?,
+        );
+    }
+    peers.retain(|peer| peer.metadata.name != binding.metadata.name);
+    Ok(peers)
+}
+
+fn template_facts(
+    view: View<'_>,
+    binding: &ResourceBinding,
+    interpreter: &Interpreter,
+) -> Result<TemplateFacts, Unknown> {
+    let resource = &binding.spec.resource;
+    let template = view.template(&resource.id())?.present();
+    let Some(template) = template.filter(|it| resource.uid.is_empty() || *it.uid() == resource.uid)
+    else {
+        return Ok(TemplateFacts::default());
+    };
+    let mut template = template.value()?;
+    let mut facts = TemplateFacts {
+        is_finished: interpreter.is_finished(&template),
+        mounts_claim: mounts_claim(&template),
+        completions: completions(&template),
+        revision: None,
+    };
+    if binding
+        .spec
+        .failover
+        .as_ref()
+        .is_some_and(|failover| failover.application.is_some())
+    {
+        // Scaling is no new revision. Where the count cannot be taken out, it is left in.
+        interpreter.revise_replicas(&mut template, 0).ok();
+        facts.revision = Some(Revision::of(&template).content);
+    }
+    Ok(facts)
+}
+
+/// `None` for the Work of an earlier template of this name, unless it is there to be adopted.
+fn copy_report(
+    binding: &ResourceBinding,
+    work: &Work,
+    interpreter: &Interpreter,
+) -> Option<CopyReport> {
+    let (origin, removal, uid) = (work.origin()?, work.removal(), &binding.spec.resource.uid);
+    let awaits_successor = removal
+        .as_ref()
+        .is_some_and(|removal| removal.hold == Some(Hold::Successor));
+    if !uid.is_empty() && origin.template.uid != *uid && !awaits_successor {
+        return None;
+    }
+    let is_staying =
+        work.metadata.deletion_timestamp.is_none() && (removal.is_none() || awaits_successor);
+    let reflected = work
+        .status
+        .as_ref()
+        .and_then(|status| status.manifest_statuses.first());
+    Some(CopyReport {
+        state: copy_state(binding, work, interpreter).unwrap_or_default(),
+        inheritable: (is_staying && origin.role == Role::Placed)
+            .then(|| origin.share.map_or(0, |it| it.replicas)),
+        completions: work.spec.workload.manifests.first().and_then(completions),
+        status: reflected.and_then(|reflected| reflected.status.clone()),
+    })
+}
+
+fn copy_state(
+    binding: &ResourceBinding,
+    work: &Work,
+    interpreter: &Interpreter,
+) -> Option<CopyState> {
+    let (origin, report, status) = (work.origin()?, work.report()?, work.status.as_ref()?);
+    let reflected = status
+        .manifest_statuses
+        .first()
+        .filter(|_| report.template_uid == origin.template.uid);
+    let member_status = reflected.and_then(|reflected| reflected.status.as_ref());
+    if member_status.is_some_and(|status| interpreter.is_finished(&json!({"status": status}))) {
+        return Some(CopyState::Finished);
+    }
+    let is_current = Some(report.observed_generation) == work.metadata.generation
+        && binding
+            .revision()
+            .is_none_or(|revision| revision.content == origin.template.revision.content);
+    if !is_current || work.spec.suspend_dispatching {
+        return None;
+    }
+    let applied = conditions::find(&status.conditions, conditions::APPLIED)?;
+    if applied.status != "True" {
+        return (applied.reason == APPLY_FAILED).then_some(CopyState::Failing);
+    }
+    match reflected?.health {
+        Health::Healthy => Some(CopyState::Healthy),
+        Health::Unhealthy if member_status.is_some_and(|it| interpreter.is_rolling_out(it)) => {
+            Some(CopyState::RollingOut)
+        }
+        Health::Unhealthy => Some(CopyState::Failing),
+        Health::Unknown => None,
+    }
+}
+
+/// The promises of the bindings that grew lately, by UID, each with the resource version that it
+/// was read from. It only saves decoding every binding of a burst again for each decision.
+#[derive(Default)]
+pub(crate) struct Promises(Mutex<HashMap<Uid, (String, Arc<Promise>)>>);
+
+impl Promises {
+    /// Subscribes to no binding: in a burst, each placement would wake all that wait for room.
+    fn reservations(
+        &self,
+        view: View<'_>,
+        clusters: &[Arc<Cluster>],
+    ) -> Result<Reservations, Unknown> {
+        let now = view.now();
+        let minutes =
+            (now.as_second() - LONGEST_SECONDS).div_euclid(60)..=now.as_second().div_euclid(60) + 1;
+        let mut grown = Vec::new();
+        for kind in ResourceBinding::kinds() {
+            for minute in minutes.clone() {
+                grown.extend(
+                    view.unwatched()
+                        .objects_tagged(&Feed::hub(kind), Tag::Grown { minute })?,
+                );
+            }
+        }
+        let mut known = self.0.lock();
+        let mut earlier = std::mem::take(&mut *known);
+        let mut promises = Vec::new();
+        for object in &grown {
+            let version = object.resource_version();
+            let entry = match earlier
+                .remove(object.uid())
+                .filter(|(read_at, _)| read_at == version)
+            {
+                Some(entry) => entry,
+                None => (
+                    version.to_owned(),
+                    Arc::new(Promise::of(&*object.typed::<ResourceBinding>()?)),
+                ),
+            };
+            promises.push(Arc::clone(&entry.1));
+            known.insert(object.uid().clone(), entry);
+        }
+        Ok(Reservations::gather(
+            promises.iter().map(|promise| &**promise),
+            clusters,
+            now,
+        ))
+    }
+}

@@ -1,0 +1,305 @@
+//! Spread constraints: which of the candidates are used, and that enough of them get replicas.
+
+mod grouping;
+mod minimums;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use flotilla_api::Strategy;
+
+use crate::case::{Case, Shape};
+use crate::place::{Candidate, Pass, Unplaced};
+use grouping::Grouping;
+pub(crate) use grouping::missing_group;
+
+pub(crate) struct Spread<'a> {
+    case: &'a Case<'a>,
+    pass: Pass,
+    /// One for each constraint.
+    groupings: Vec<Grouping>,
+}
+
+/// How strongly a workload is attached to a cluster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Bond {
+    None,
+    Listed,
+    Running,
+    /// Only an eviction takes it out.
+    Frozen,
+    ReturnedTo,
+}
+
+impl<'a> Spread<'a> {
+    pub(crate) fn new(case: &'a Case<'a>, pass: Pass, candidates: &[Candidate]) -> Self {
+        let constraints = case.placement.spread_constraints.iter();
+        let groupings = constraints.map(|constraint| Grouping::new(case, constraint, candidates));
+        Self {
+            case,
+            pass,
+            groupings: groupings.collect(),
+        }
+    }
+
+    /// The candidates to use, in the order of their names.
+    pub(crate) fn select(&self, candidates: &[Candidate]) -> Result<Vec<Candidate>, Unplaced> {
+        if self.groupings.is_empty() {
+            return Ok(candidates.to_vec());
+        }
+        if let Some(short) = self
+            .groupings
+            .iter()
+            .find(|it| it.count(candidates) < it.min)
+        {
+            return Err(short.too_few(short.count(candidates)));
+        }
+        if let Some(kept) = self.undisturbed(candidates) {
+            return Ok(kept);
+        }
+        let mut pool = self.with_room_for_a_set(candidates)?;
+        for grouping in self.groupings.iter().filter(|it| !it.is_by_cluster) {
+            pool = self.narrow(grouping, &pool)?;
+        }
+        let mut selected = self.pick(pool)?;
+        selected.sort_unstable_by_key(|it| it.cluster);
+        Ok(selected)
+    }
+
+    fn most_clusters(&self) -> usize {
+        let by_cluster = self.groupings.iter().filter(|it| it.is_by_cluster);
+        by_cluster.map(|it| it.max).min().unwrap_or(usize::MAX)
+    }
+
+    fn meets_minimums(&self, clusters: &[Candidate]) -> bool {
+        self.groupings.iter().all(|it| it.count(clusters) >= it.min)
+    }
+
+    fn has_room(&self, clusters: &[Candidate]) -> bool {
+        !self.case.shape.is_divided_by_room()
+            || self.case.replicas == 0
+            || clusters
+                .iter()
+                .map(|it| it.capacity(self.case))
+                .sum::<i64>()
+                >= self.case.replicas.into()
+    }
+
+    /// The current targets, if nothing calls for others. That is told without a look at capacity.
+    fn undisturbed(&self, candidates: &[Candidate]) -> Option<Vec<Candidate>> {
+        let case = self.case;
+        if self.pass != Pass::Steady || case.is_edited() || case.shape.is_static() {
+            return None;
+        }
+        let mut kept: Vec<Candidate> = candidates
+            .iter()
+            .filter(|it| it.share.is_some())
+            .copied()
+            .collect();
+        let is_enough = if !case.shape.is_divided() {
+            kept.len() == self.most_clusters() && self.meets_minimums(&kept)
+        } else if case.replicas == 0 {
+            return (!kept.is_empty()).then_some(kept);
+        } else {
+            kept.retain(|it| it.held() > 0);
+            kept.iter().map(Candidate::held).sum::<i64>() >= case.replicas.into()
+                && self
+                    .groupings
+                    .iter()
+                    .all(|it| it.count(&kept) >= it.least_for(case.replicas))
+        };
+        (is_enough && self.groupings.iter().all(|it| it.count(&kept) <= it.max)).then_some(kept)
+    }
+
+    /// A workload with components that is to run in one cluster must fit there whole.
+    fn with_room_for_a_set(&self, candidates: &[Candidate]) -> Result<Vec<Candidate>, Unplaced> {
+        let mut pool = candidates.to_vec();
+        if self.case.shape == Shape::Components && self.most_clusters() == 1 {
+            pool.retain(|it| it.share.is_some() || it.free(self.case) > 0);
+        }
+        if pool.is_empty() {
+            Err(Unplaced::NoRoom)
+        } else {
+            Ok(pool)
+        }
+    }
+
+    fn bond(&self, candidate: &Candidate) -> Bond {
+        match candidate.share {
+            _ if candidate.is_returned_to => Bond::ReturnedTo,
+            Some(0) if self.case.shape.is_divided() && self.pass != Pass::Fresh => Bond::Listed,
+            Some(share) if candidate.is_frozen && (share > 0 || !self.case.shape.is_divided()) => {
+                Bond::Frozen
+            }
+            Some(_) if self.pass != Pass::Fresh => Bond::Running,
+            _ => Bond::None,
+        }
+    }
+
+    /// The replicas that a cluster could hold, for a strategy that has a use for that.
+    fn capacity(&self, candidate: &Candidate) -> i64 {
+        match self.case.shape {
+            Shape::Object | Shape::Replicas(Strategy::Static) => 0,
+            Shape::Replicas(_) if self.case.replicas == 0 => 0,
+            Shape::Components | Shape::Replicas(_) => candidate.capacity(self.case),
+        }
+    }
+
+    /// Sorts the best first. Weights differ only under static weights, where they outrank all else.
+    fn rank(&self, candidate: &Candidate) -> impl Ord + use<> {
+        let attachment = Reverse((candidate.weight, self.bond(candidate)));
+        (
+            attachment,
+            candidate.tier,
+            Reverse(self.capacity(candidate)),
+            candidate.cluster,
+        )
+    }
+
+    /// Keeps the groups that are in use, and adds the fewest and best that make them enough. Static
+    /// weights say where replicas are wanted, so under them every group allowed is used.
+    fn narrow(&self, grouping: &Grouping, pool: &[Candidate]) -> Result<Vec<Candidate>, Unplaced> {
+        let mut groups: BTreeMap<usize, Vec<Candidate>> = BTreeMap::new();
+        for candidate in pool {
+            groups
+                .entry(grouping.of(candidate))
+                .or_default()
+                .push(*candidate);
+        }
+        let mut groups: Vec<Vec<Candidate>> = groups.into_values().collect();
+        let bond = |group: &[Candidate]| group.iter().map(|it| self.bond(it)).max();
+        let in_use: Vec<_> = groups
+            .iter()
+            .filter(|group| bond(group) > Some(Bond::None))
+            .cloned()
+            .collect();
+        let most = grouping.max.min(groups.len());
+        let least = if self.case.shape.is_static() {
+            most
+        } else {
+            in_use.len().min(most)
+        };
+        let is_enough =
+            |clusters: &[Candidate]| self.meets_minimums(clusters) && self.has_room(clusters);
+        if in_use.len() == least && !self.case.shape.is_static() && is_enough(&in_use.concat()) {
+            return Ok(in_use.concat());
+        }
+
+        let mut short_of_room = None;
+        for order in [Order::InUse, Order::Score, Order::Size] {
+            groups.sort_by_cached_key(|group| {
+                let (bond, score) = (bond(group), self.score(group));
+                let weight = group.iter().map(|it| it.weight).max();
+                let tier = Reverse(group.iter().map(|it| it.tier).min());
+                Reverse(match order {
+                    Order::InUse => (weight, bond, tier, score),
+                    Order::Score => (
+                        None,
+                        bond.filter(|bond| *bond >= Bond::Frozen),
+                        Reverse(None),
+                        score,
+                    ),
+                    Order::Size => (
+                        None,
+                        bond.filter(|bond| *bond >= Bond::Frozen),
+                        Reverse(None),
+                        group.len() as i64,
+                    ),
+                })
+            });
+            let counts: Vec<usize> = (least..=most).collect();
+            let first = counts.partition_point(|count| !is_enough(&groups[..*count].concat()));
+            if let Some(count) = counts.get(first) {
+                return Ok(groups[..*count].concat());
+            }
+            short_of_room = short_of_room
+                .or(Some(groups[..most].concat()).filter(|all| self.meets_minimums(all)));
+        }
+        short_of_room.ok_or_else(|| grouping.too_many())
+    }
+
+    fn score(&self, group: &[Candidate]) -> i64 {
+        let replicas = i64::from(self.case.replicas);
+        let score = |candidate: &Candidate| match self.case.shape {
+            Shape::Object | Shape::Replicas(Strategy::Static) => 0,
+            Shape::Replicas(Strategy::Duplicated) => (self.capacity(candidate) >= replicas).into(),
+            Shape::Components | Shape::Replicas(_) => self.capacity(candidate),
+        };
+        group.iter().map(score).sum()
+    }
+
+    /// The best clusters of the pool, no more than allowed, that span enough groups.
+    fn pick(&self, mut pool: Vec<Candidate>) -> Result<Vec<Candidate>, Unplaced> {
+        let most = self.most_clusters();
+        if pool.len() <= most {
+            return Ok(pool);
+        }
+        pool.sort_by_cached_key(|it| self.rank(it));
+        if !self.meets_minimums(&pool[..most]) {
+            self.bring_groups_forward(&mut pool);
+        }
+        let (chosen, others) = pool.split_at_mut(most);
+        if !self.meets_minimums(chosen) {
+            return Err(Unplaced::Spread(format!(
+                "the spread constraints allow {most} clusters, which cannot span the groups that they ask for"
+            )));
+        }
+        self.trade_for_room(chosen, others);
+        pool.truncate(most);
+        Ok(pool)
+    }
+
+    /// Moves to the front the best clusters that between them span enough groups.
+    fn bring_groups_forward(&self, ranked: &mut [Candidate]) {
+        for front in 0..ranked.len() {
+            let (chosen, others) = ranked.split_at_mut(front);
+            let short: Vec<_> = (self.groupings.iter())
+                .filter(|it| !it.is_by_cluster && it.count(chosen) < it.min)
+                .map(|grouping| (grouping, grouping.tally(chosen)))
+                .collect();
+            let news = |it: &Candidate| {
+                short
+                    .iter()
+                    .filter(|(by, tally)| tally[by.of(it)] == 0)
+                    .count()
+            };
+            match (0..others.len()).min_by_key(|at| Reverse(news(&others[*at]))) {
+                Some(best) if !short.is_empty() => others[..=best].rotate_right(1),
+                _ => return,
+            }
+        }
+    }
+
+    /// While the chosen lack room, trades them, worst first, for the roomiest of the others.
+    fn trade_for_room(&self, chosen: &mut [Candidate], others: &mut [Candidate]) {
+        for at in (0..chosen.len()).rev() {
+            if self.has_room(chosen) {
+                return;
+            }
+            let old = chosen[at];
+            if self.bond(&old) == Bond::Frozen {
+                continue;
+            }
+            others.sort_by_key(|it| Reverse(self.capacity(it)));
+            for other in others
+                .iter_mut()
+                .take_while(|it| self.capacity(it) > self.capacity(&old))
+            {
+                chosen[at] = *other;
+                if self.meets_minimums(chosen) {
+                    *other = old;
+                    break;
+                }
+                chosen[at] = old;
+            }
+        }
+    }
+}
+
+/// The orders in which groups are tried.
+#[derive(Clone, Copy)]
+enum Order {
+    InUse,
+    Score,
+    Size,
+}

@@ -1,0 +1,80 @@
+//! Makes `minGroups` hold for a division, not only for the clusters that it could have used.
+
+use std::cmp::Reverse;
+
+use super::Spread;
+use crate::place::{Candidate, Unplaced};
+
+impl Spread<'_> {
+    /// Moves single replicas into empty groups, as far as there are replicas to move.
+    pub(crate) fn reach_minimums(
+        &self,
+        selected: &[Candidate],
+        shares: &mut [i32],
+    ) -> Result<(), Unplaced> {
+        let placed = shares.iter().sum();
+        for grouping in &self.groupings {
+            loop {
+                let running = running(selected, shares);
+                if grouping.count(&running) >= grouping.least_for(placed) {
+                    break;
+                }
+                let tally = grouping.tally(&running);
+                let takers = (0..selected.len()).filter(|at| {
+                    tally[grouping.of(&selected[*at])] == 0 && self.can_take_one(&selected[*at])
+                });
+                let taker = takers
+                    .min_by_key(|at| self.rank(&selected[*at]))
+                    .ok_or(Unplaced::NoRoom)?;
+                if !self.move_one(selected, shares, taker, grouping.count(&running), grouping) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn can_take_one(&self, candidate: &Candidate) -> bool {
+        candidate.held() > 0
+            || (!candidate.is_frozen
+                && (self.case.shape.is_static() || candidate.free(self.case) > 0))
+    }
+
+    /// Takes from the largest share whose loss adds to `spanned` groups and costs no constraint one.
+    fn move_one(
+        &self,
+        selected: &[Candidate],
+        shares: &mut [i32],
+        taker: usize,
+        spanned: usize,
+        grouping: &super::Grouping,
+    ) -> bool {
+        let before = running(selected, shares);
+        let mut givers: Vec<usize> = (0..selected.len()).filter(|at| shares[*at] > 0).collect();
+        givers.sort_by_key(|at| Reverse(shares[*at]));
+        shares[taker] += 1;
+        for giver in givers {
+            shares[giver] -= 1;
+            let after = running(selected, shares);
+            let keeps_others = self
+                .groupings
+                .iter()
+                .all(|it| it.count(&after) >= it.count(&before).min(it.min));
+            if keeps_others && grouping.count(&after) > spanned {
+                return true;
+            }
+            shares[giver] += 1;
+        }
+        shares[taker] -= 1;
+        false
+    }
+}
+
+fn running(selected: &[Candidate], shares: &[i32]) -> Vec<Candidate> {
+    selected
+        .iter()
+        .zip(shares)
+        .filter(|(_, share)| **share > 0)
+        .map(|(it, _)| *it)
+        .collect()
+}

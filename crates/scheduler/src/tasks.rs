@@ -1,0 +1,140 @@
+//! Eviction tasks: they tell how an evicted copy is to go, and carry its state to the next.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::{
+    BindingSpec, EvictionTask, PurgeMode, StatePreservation, TargetCluster, conditions, selector,
+};
+use serde_json::Value;
+
+use crate::case::Case;
+use crate::eviction::{Cause, Eviction};
+
+const TAINT_MANAGER: &str = "TaintManager";
+const APPLICATION_FAILOVER: &str = "resource-binding-application-failover-controller";
+const CLUSTER_APPLICATION_FAILOVER: &str =
+    "cluster-resource-binding-application-failover-controller";
+/// The API's bound on a task's message.
+const MESSAGE_BYTES: usize = 1024;
+
+/// Whether a person or another tool has asked for the workload to leave a cluster. The scheduler's
+/// own tasks bar nothing: failback decides when their clusters may be used again.
+pub(crate) fn is_evicted_by_another(spec: &BindingSpec, cluster: &str) -> bool {
+    let ours = [
+        TAINT_MANAGER,
+        APPLICATION_FAILOVER,
+        CLUSTER_APPLICATION_FAILOVER,
+    ];
+    let mut tasks = spec.graceful_eviction_tasks.iter();
+    tasks.any(|task| task.from_cluster == cluster && !ours.contains(&task.producer.as_str()))
+}
+
+/// The tasks that go with these targets.
+pub(crate) fn after(
+    case: &Case,
+    evictions: &[Eviction],
+    targets: &[TargetCluster],
+) -> Vec<EvictionTask> {
+    let has_work = |cluster: &str| case.inputs.copies.contains_key(cluster);
+    let goes_on = |task: &EvictionTask| {
+        let cluster = task.from_cluster.as_str();
+        if targets.iter().any(|target| target.name == cluster) {
+            return is_evicted_by_another(case.spec, cluster);
+        }
+        let has_state_to_hand_over = !task.preserved_label_state.is_empty()
+            && !targets.iter().all(|target| has_work(&target.name));
+        has_work(cluster) || has_state_to_hand_over
+    };
+    let is_renewed = |task: &&EvictionTask| {
+        evictions
+            .iter()
+            .any(|it| case.name(it.cluster) == task.from_cluster)
+    };
+    let old = case
+        .spec
+        .graceful_eviction_tasks
+        .iter()
+        .filter(|task| !is_renewed(task))
+        .cloned();
+    let mut tasks: Vec<_> = old
+        .chain(evictions.iter().map(|it| task(case, it)))
+        .filter(goes_on)
+        .collect();
+    for task in &mut tasks {
+        task.creation_timestamp
+            .get_or_insert_with(|| conditions::whole_seconds(case.inputs.now));
+    }
+    tasks
+}
+
+fn task(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {
+    let name = case.name(*cluster);
+    let failover = case.spec.failover.as_ref();
+    let application = failover
+        .and_then(|it| it.application.as_ref())
+        .filter(|_| *cause == Cause::Application);
+    let (mode, preservation) = match (application, failover.and_then(|it| it.cluster.as_ref())) {
+        (Some(policy), _) => (
+            policy.purge_mode.canonical(),
+            policy.state_preservation.as_ref(),
+        ),
+        (None, Some(policy)) => (
+            policy.purge_mode.canonical(),
+            policy.state_preservation.as_ref(),
+        ),
+        (None, None) => (PurgeMode::Gracefully, None),
+    };
+    let (reason, producer) = match cause {
+        Cause::NotReady | Cause::Taint(_) => ("TaintUntolerated", TAINT_MANAGER),
+        Cause::Application if case.spec.resource.namespace.is_empty() => {
+            ("ApplicationFailure", CLUSTER_APPLICATION_FAILOVER)
+        }
+        Cause::Application => ("ApplicationFailure", APPLICATION_FAILOVER),
+    };
+    let status = case
+        .inputs
+        .copies
+        .get(name)
+        .and_then(|copy| copy.status.as_ref());
+    let (preserved_label_state, losses) = preserve(preservation, status.unwrap_or(&Value::Null));
+    let mut message = format!("{name}: {cause}{}", losses.concat());
+    message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
+    EvictionTask {
+        from_cluster: name.to_owned(),
+        purge_mode: Some(mode),
+        replicas: case.shares[*cluster].filter(|share| *share > 0),
+        reason: reason.to_owned(),
+        message,
+        producer: producer.to_owned(),
+        grace_period_seconds: application.and_then(|policy| policy.grace_period()),
+        suppress_deletion: (mode == PurgeMode::Never).then_some(true),
+        preserved_label_state,
+        creation_timestamp: None,
+        clusters_before_failover: case
+            .targets
+            .iter()
+            .map(|(name, _)| (*name).to_owned())
+            .collect(),
+    }
+}
+
+/// The labels to hand over, and a remark on each that cannot be: lost state never stops a failover.
+fn preserve(
+    preservation: Option<&StatePreservation>,
+    status: &Value,
+) -> (BTreeMap<String, String>, Vec<String>) {
+    let (mut labels, mut losses) = (BTreeMap::new(), Vec::new());
+    for rule in preservation.iter().flat_map(|it| &it.rules) {
+        let label = &rule.alias_label_name;
+        match flotilla_interpreter::json_path(status, &rule.json_path) {
+            Ok(value) if selector::is_label_value(&value) => {
+                labels.insert(label.clone(), value);
+            }
+            Ok(_) => losses.push(format!(
+                "; {label} is not preserved: its value is not a valid label value"
+            )),
+            Err(error) => losses.push(format!("; {label} is not preserved: {error}")),
+        }
+    }
+    (labels, losses)
+}
