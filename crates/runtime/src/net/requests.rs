@@ -10,7 +10,10 @@ use serde_json::value::RawValue;
 
 use super::connection::Call;
 use crate::kind::escape;
-use crate::{Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Kind, Object, Read, Write};
+use crate::{
+    Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Kind, Object, Propagation, Read,
+    Target, Typed, Write,
+};
 
 const PAGE_SIZE: usize = 250;
 const METADATA_ONLY: &str =
@@ -59,6 +62,47 @@ impl Connection {
                 .await?;
                 found.into_iter().collect()
             }
+        }
+    }
+
+    /// The object, or `None` if the server says that it does not exist.
+    pub async fn find(&self, target: &Target) -> Result<Option<Arc<Object>>, Failure> {
+        match self.read(&Read::Get(target.clone())).await {
+            Ok(mut found) => Ok(found.pop()),
+            Err(failure) if matches!(failure.cause, Cause::NotFound | Cause::NamespaceMissing) => {
+                Ok(None)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The objects of a type that pass `keep`, in every namespace. One that does not decode is
+    /// left out.
+    pub async fn all<T: Typed>(&self, keep: impl Fn(&T) -> bool) -> Result<Vec<T>, Failure> {
+        let mut found = Vec::new();
+        for kind in T::kinds() {
+            let call = Call::get(format!("{}?", kind.path("")?), Some(kind));
+            self.list(&call, |json| {
+                found.extend(serde_json::from_str(json).ok().filter(&keep));
+            })
+            .await?;
+        }
+        Ok(found)
+    }
+
+    /// Deletes this incarnation of an object. One that is gone already is no failure.
+    pub async fn delete(&self, object: &Object) -> Result<(), Failure> {
+        let action = Action::Delete {
+            uid: object.uid().clone(),
+            resource_version: None,
+            propagation: Propagation::Background,
+        };
+        let write = Write::new(object.target(self.site()), action);
+        match self.perform(&write).await {
+            Err(failure) if !matches!(failure.cause, Cause::NotFound | Cause::Conflict) => {
+                Err(failure)
+            }
+            _ => Ok(()),
         }
     }
 
