@@ -1,0 +1,92 @@
+//! Plans the status of one template and of its bindings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use flotilla_api::{ObjectId, ResourceBinding};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+
+use crate::binding;
+use crate::copies::Copies;
+use crate::pacing::Pacing;
+use crate::template::{Refusal, Template};
+
+pub(crate) struct Status;
+
+#[derive(Default, PartialEq)]
+struct Remembered {
+    pacing: Pacing,
+    refusal: Option<Refusal>,
+}
+
+impl Controller for Status {
+    fn name(&self) -> &'static str {
+        "status"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<ResourceBinding>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        if !feed.is_whole() || !feed.kind.is::<ResourceBinding>() {
+            return None;
+        }
+        let template = object.typed::<ResourceBinding>().ok()?.spec.resource.id();
+        Some((template, Lane::tenant(object.namespace())))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        let bindings = view.bindings(key)?;
+        let Some((first, others)) = bindings.split_first() else {
+            return Ok(Plan::gone());
+        };
+        if first.metadata.deletion_timestamp.is_some() {
+            return Ok(Plan::idle());
+        }
+        let mut plan = memo.with(|remembered| report(first, view, remembered))?;
+        plan.writes.extend(ignore(others, first, view));
+        Ok(plan)
+    }
+
+    fn workers(&self) -> usize {
+        4
+    }
+
+    fn pace(&self) -> Duration {
+        Duration::from_millis(500)
+    }
+}
+
+fn report(
+    binding: &ResourceBinding,
+    view: View<'_>,
+    remembered: &mut Remembered,
+) -> Result<Plan, Unknown> {
+    let template = Template::of(binding, view)?;
+    let copies = Copies::of(binding, template.as_ref(), view)?;
+    let reported = binding::with_status(binding, &copies, view.now());
+    let mut plan = match &template {
+        Some(template) => template.plan(&copies, view, &mut remembered.refusal)?,
+        None => Plan::idle(),
+    };
+    plan.writes.extend(Write::status(binding, &reported));
+
+    let held_until = remembered.pacing.hold(&copies, view.now());
+    let is_under_way = !view.outcomes().is_empty();
+    if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {
+        return Ok(plan);
+    }
+    if let Some(later) = held_until.or_else(|| remembered.pacing.take_turn(view.now())) {
+        plan.writes.clear();
+        plan.recheck_at(later);
+    }
+    Ok(plan)
+}
+
+fn ignore(others: &[Arc<ResourceBinding>], first: &ResourceBinding, view: View<'_>) -> Vec<Write> {
+    let tell = |other: &Arc<ResourceBinding>| {
+        Write::status(&**other, &binding::as_ignored(other, first, view.now()))
+    };
+    others.iter().filter_map(tell).collect()
+}

@@ -1,0 +1,161 @@
+//! Writes the members' reports, aggregated, into the status of the template.
+
+use std::sync::Arc;
+
+use flotilla_api::{ResourceBinding, Revision, Uid, digest};
+use flotilla_interpreter::{Fleet, Interpreter, Member};
+use flotilla_runtime::{Event, Object, Plan, Site, Unknown, View, Write};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::copies::Copies;
+use crate::pacing::after;
+
+const RETRY_REFUSED: SignedDuration = SignedDuration::from_secs(30);
+
+/// The very object that a binding names.
+pub(crate) struct Template {
+    object: Arc<Object>,
+    value: Value,
+}
+
+/// A status that the hub did not take, which is not sent again at once.
+#[derive(PartialEq)]
+pub(crate) struct Refusal {
+    /// A digest of what the status was made from.
+    inputs: String,
+    /// `None` if the hub took the write and dropped fields from it, as it always will.
+    retry_at: Option<Timestamp>,
+}
+
+impl Template {
+    /// `None` if it is gone, going, unreadable or another incarnation. The binding's own status
+    /// does not wait for it.
+    pub(crate) fn of(binding: &ResourceBinding, view: View<'_>) -> Result<Option<Self>, Unknown> {
+        let named = &binding.spec.resource;
+        let found = match view.template(&named.id()) {
+            Ok(found) => found.present(),
+            Err(Unknown::Failed(_)) => None,
+            Err(pending) => return Err(pending),
+        };
+        let is_named = |object: &Arc<Object>| named.uid.is_empty() || *object.uid() == named.uid;
+        let object = found
+            .filter(is_named)
+            .filter(|object| !object.is_terminating());
+        Ok(object.and_then(|object| {
+            Some(Self {
+                value: object.value().ok()?,
+                object,
+            })
+        }))
+    }
+
+    pub(crate) fn uid(&self) -> &Uid {
+        self.object.uid()
+    }
+
+    pub(crate) fn revision(&self) -> Revision {
+        Revision::of(&self.value)
+    }
+
+    pub(crate) fn plan(
+        &self,
+        copies: &Copies<'_>,
+        view: View<'_>,
+        refusal: &mut Option<Refusal>,
+    ) -> Result<Plan, Unknown> {
+        let kind = self.object.kind();
+        let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+        let members = members(copies);
+        let fleet = Fleet {
+            members: &members,
+            settled: copies.are_settled(),
+            now: view.now(),
+        };
+        let status = match interpreter.aggregate_status(&self.value, &fleet) {
+            Ok(status) => status,
+            Err(error) => return Ok(self.warn(format!("cannot aggregate the status: {error}"))),
+        };
+        let write = status.and_then(|status| {
+            Write::template_status(&self.object, &self.value["status"], &status)
+        });
+        let Some(write) = write else {
+            *refusal = None;
+            return Ok(Plan::idle());
+        };
+        Ok(self.unless_refused(write, self.inputs(&fleet), view, refusal))
+    }
+
+    fn unless_refused(
+        &self,
+        write: Write,
+        inputs: String,
+        view: View<'_>,
+        refusal: &mut Option<Refusal>,
+    ) -> Plan {
+        let mut plan = Plan::idle();
+        let tried = view
+            .outcomes()
+            .iter()
+            .rfind(|tried| tried.write.target == write.target);
+        match tried.map(|tried| (&tried.result, tried.write == write)) {
+            Some((Err(failure), _)) if !failure.is_routine() => {
+                plan = self.warn(format!("the hub refused the aggregated status: {failure}"));
+                *refusal = Some(Refusal {
+                    inputs,
+                    retry_at: Some(after(view.now(), RETRY_REFUSED)),
+                });
+            }
+            Some((Ok(_), true)) => {
+                *refusal = Some(Refusal {
+                    inputs,
+                    retry_at: None,
+                })
+            }
+            _ => {
+                refusal.take_if(|old| {
+                    old.inputs != inputs || old.retry_at.is_some_and(|at| at <= view.now())
+                });
+            }
+        }
+        match refusal {
+            Some(refusal) => plan.recheck = refusal.retry_at,
+            None => plan.writes.push(write),
+        }
+        plan
+    }
+
+    fn inputs(&self, fleet: &Fleet<'_>) -> String {
+        let reports: Vec<_> = fleet
+            .members
+            .iter()
+            .map(|m| (m.item, m.current, m.ready, m.target))
+            .collect();
+        digest(&(
+            self.uid(),
+            self.object.resource_version(),
+            fleet.settled,
+            reports,
+        ))
+    }
+
+    fn warn(&self, message: String) -> Plan {
+        let about = self.object.target(&Site::Hub);
+        let warning =
+            Event::normal(about, self.uid().clone(), "AggregateStatusFailed", message).as_warning();
+        Plan {
+            warnings: vec![warning],
+            ..Plan::idle()
+        }
+    }
+}
+
+fn members<'a>(copies: &'a Copies<'_>) -> Vec<Member<'a>> {
+    let members = copies.with_works().map(|copy| Member {
+        item: &copy.item,
+        current: copy.is_current && copies.is_current,
+        ready: copy.cluster_is_ready,
+        target: copy.wanted.is_some(),
+    });
+    members.collect()
+}
