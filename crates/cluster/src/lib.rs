@@ -1,1 +1,22 @@
 //! Member health, capacity and taints, and joining a fleet.
+
+mod join;
+mod lifecycle;
+mod monitor;
+mod taint_policy;
+mod taints;
+
+use std::sync::Arc;
+
+use flotilla_runtime::Controller;
+
+pub use join::{JoinError, Joined, Location, join};
+pub use monitor::{Monitor, Settings};
+
+/// The planners. What takes probes and watches of members is the [`Monitor`]'s.
+pub fn controllers() -> Vec<Arc<dyn Controller>> {
+    vec![
+        Arc::new(lifecycle::Lifecycle),
+        Arc::new(taint_policy::TaintPolicyStatus),
+    ]
+}

@@ -1,0 +1,273 @@
+//! Gives each Cluster its finalizer, taints and execution namespace, and takes them back.
+
+use std::collections::BTreeMap;
+
+use flotilla_api::conditions::{self, READY};
+use flotilla_api::{Cluster, ClusterTaintPolicy, ObjectId, SyncMode, Work, keys, names};
+use flotilla_runtime::{
+    Controller, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+
+use crate::taints;
+
+/// Present, and False, only while part of a Cluster is not acted on.
+const CONFIGURED: &str = "Configured";
+
+pub(crate) struct Lifecycle;
+
+impl Controller for Lifecycle {
+    fn name(&self) -> &'static str {
+        "cluster"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        let space = view
+            .spec()
+            .get::<Namespace>("", &names::execution_namespace(&key.name))?;
+        if cluster.metadata.deletion_timestamp.is_some() {
+            return leave(&cluster, space.as_deref(), view).map(Plan::of);
+        }
+        let mut plan = Plan::of(settle(&cluster, view)?.or_else(|| remark(&cluster, view.now())));
+        // Without the finalizer, a deletion could leave the namespace behind.
+        if space.is_none() && has_finalizer(&cluster) {
+            plan.writes
+                .push(Write::create(&execution_namespace(&key.name)));
+        }
+        Ok(plan)
+    }
+}
+
+fn has_finalizer(cluster: &Cluster) -> bool {
+    cluster
+        .finalizers()
+        .iter()
+        .any(|held| held == keys::CLUSTER_FINALIZER)
+}
+
+fn execution_namespace(cluster: &str) -> Namespace {
+    let mut space = Namespace::default();
+    space.metadata.name = Some(names::execution_namespace(cluster));
+    space
+        .labels_mut()
+        .insert(keys::SYSTEM.into(), "true".into());
+    space
+}
+
+/// Brings the finalizer and the taints up to date.
+fn settle(cluster: &Cluster, view: View<'_>) -> Result<Option<Write>, Unknown> {
+    let policies = view.spec().list::<ClusterTaintPolicy>("")?;
+    if taints::names_a_deleted_policy(cluster, &policies) && !view.is_installed_live()? {
+        return Ok(None);
+    }
+    let mut settled = taints::settle(cluster, policies, view.now());
+    if !has_finalizer(cluster) {
+        settled
+            .finalizers_mut()
+            .push(keys::CLUSTER_FINALIZER.into());
+    }
+    let why = taints::describe_change(&cluster.spec.taints, &settled.spec.taints);
+    Ok(Write::update(cluster, &settled).map(|write| write.because(why)))
+}
+
+/// Says what the Cluster asks for and does not get.
+fn remark(cluster: &Cluster, now: Timestamp) -> Option<Write> {
+    let mut remarked = cluster.clone();
+    let all = &mut remarked.status.get_or_insert_default().conditions;
+    let problems = problems(cluster);
+    match problems.first() {
+        Some((reason, _)) => {
+            let messages: Vec<&str> = problems
+                .iter()
+                .map(|(_, message)| message.as_str())
+                .collect();
+            conditions::set(
+                all,
+                CONFIGURED,
+                false,
+                reason,
+                messages.join(" "),
+                None,
+                now,
+            );
+        }
+        None if conditions::find(all, CONFIGURED).is_none() => return None,
+        None => conditions::remove(all, CONFIGURED),
+    }
+    if cluster.spec.sync_mode == SyncMode::Pull {
+        conditions::set_unknown(
+            all,
+            READY,
+            "ClusterStatusUnknown",
+            "No agent reports for this cluster.",
+            None,
+            now,
+        );
+    }
+    Write::status(cluster, &remarked)
+}
+
+fn problems(cluster: &Cluster) -> Vec<(&'static str, String)> {
+    let mut problems = Vec::new();
+    if cluster.spec.sync_mode == SyncMode::Pull {
+        let message = "Nothing reaches this cluster, since Flotilla has no agent for syncMode Pull yet: join it in Push mode.";
+        problems.push(("PullModeUnsupported", message.into()));
+    }
+    if let Err(error) = cluster.admits_namespace(&BTreeMap::new()) {
+        let message = format!(
+            "The annotation {} is not a label selector: {error}.",
+            keys::NAMESPACES
+        );
+        problems.push(("InvalidNamespaceSelector", message));
+    }
+    if !cluster.spec.resource_models.is_empty() {
+        let message = "spec.resourceModels has no effect, since capacity is measured node by node: remove it.";
+        problems.push(("ResourceModelsIgnored", message.into()));
+    }
+    problems
+}
+
+/// Deleting the namespace deletes the Works, and execution releases their copies.
+fn leave(
+    cluster: &Cluster,
+    space: Option<&Namespace>,
+    view: View<'_>,
+) -> Result<Option<Write>, Unknown> {
+    if !has_finalizer(cluster) {
+        return Ok(None);
+    }
+    let name = names::execution_namespace(cluster.name());
+    match space {
+        Some(space) if space.metadata.deletion_timestamp.is_none() => {
+            let why = format!("its cluster, {}, was deleted", cluster.name());
+            return Ok(view
+                .is_installed_live()?
+                .then(|| Write::delete(space).because(why)));
+        }
+        // The cache may not have seen it come yet. It wakes this key when it does.
+        None if view.live_get::<Namespace>("", &name)?.is_some() => return Ok(None),
+        _ => {}
+    }
+    let works = Work::kind_in(&name);
+    let is_empty = view.spec().objects_in(&Feed::hub(works), &name)?.is_empty()
+        && view
+            .answer(Read::List {
+                site: Site::Hub,
+                kind: works.clone(),
+                namespace: name,
+            })?
+            .is_empty();
+    let release = Write::remove_finalizer(cluster, keys::CLUSTER_FINALIZER).filter(|_| is_empty);
+    Ok(release.map(|write| write.because("it has left the fleet, and its copies run on")))
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_runtime::{Action, Fixture};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const EARLIER: &str = "2020-01-01T00:00:00Z";
+
+    fn cluster() -> Value {
+        let ready = json!({"type": "Ready", "status": "True", "reason": "R", "message": "", "lastTransitionTime": EARLIER});
+        json!({
+            "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+            "metadata": {"name": "a", "finalizers": [keys::CLUSTER_FINALIZER]},
+            "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]},
+        })
+    }
+
+    fn space() -> Value {
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "karmada-es-a"}})
+    }
+
+    fn terminating(mut object: Value) -> Value {
+        object["metadata"]["deletionTimestamp"] = EARLIER.into();
+        object
+    }
+
+    fn writes(objects: &[Value]) -> Vec<Write> {
+        let mut fixture = Fixture::default();
+        for object in objects {
+            fixture.put(object.clone());
+        }
+        fixture
+            .plan(
+                Lifecycle,
+                &ObjectId::new("cluster.karmada.io", "Cluster", "", "a"),
+            )
+            .unwrap()
+            .writes
+    }
+
+    fn check(objects: &[Value], expected: &[&str]) {
+        let described: Vec<_> = writes(objects)
+            .iter()
+            .map(|write| format!("{:?} {}", write.action, write.target))
+            .collect();
+        assert_eq!(described, expected);
+    }
+
+    #[test]
+    fn the_finalizer_comes_before_the_execution_namespace() {
+        let mut new = cluster();
+        new["metadata"]["finalizers"] = json!([]);
+        check(&[new], &["patch Cluster a"]);
+        check(&[cluster()], &["create Namespace karmada-es-a"]);
+        check(&[cluster(), space()], &[]);
+    }
+
+    #[test]
+    fn a_deleted_cluster_is_held_until_its_works_are_gone() {
+        let work = json!({
+            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+            "metadata": {"namespace": "karmada-es-a", "name": "web"}, "spec": {},
+        });
+        check(
+            &[terminating(cluster()), space()],
+            &["delete Namespace karmada-es-a"],
+        );
+        check(&[terminating(cluster()), terminating(space()), work], &[]);
+        check(
+            &[terminating(cluster()), terminating(space())],
+            &["patch Cluster a"],
+        );
+        check(&[terminating(cluster())], &["patch Cluster a"]);
+    }
+
+    #[test]
+    fn what_is_accepted_and_not_acted_on_is_said() {
+        let check = |reason: &str, change: fn(&mut Value)| {
+            let mut cluster = cluster();
+            change(&mut cluster);
+            let Action::PatchStatus(patch) = writes(&[cluster, space()]).remove(0).action else {
+                panic!("no status")
+            };
+            assert_eq!(patch["status"]["conditions"][1]["reason"], reason);
+        };
+        check("PullModeUnsupported", |cluster| {
+            cluster["spec"]["syncMode"] = "Pull".into()
+        });
+        check("ResourceModelsIgnored", |cluster| {
+            cluster["spec"]["resourceModels"] = json!([{"grade": 0, "ranges": []}])
+        });
+        check("InvalidNamespaceSelector", |cluster| {
+            cluster["metadata"]["annotations"] = json!({keys::NAMESPACES: "a in ("})
+        });
+    }
+}

@@ -1,0 +1,359 @@
+//! Small records of a member's nodes and pods, and the figures that follow from them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use flotilla_api::{NodeRoom, NodeSummary, ResourceList, ResourceSummary};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::NodeSpec;
+use serde::Deserialize;
+
+use super::amounts::{Amounts, PodSpec};
+use super::room::{self, FreeNode, NodeTaint};
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+#[derive(Default)]
+pub(super) struct Figures {
+    pub(super) at: Timestamp,
+    pub(super) nodes: NodeSummary,
+    pub(super) resources: ResourceSummary,
+    pub(super) free_room: Vec<NodeRoom>,
+}
+
+/// What is kept of the objects of one kind. An object that does not decode is left out.
+pub(super) trait Records: Default + Send {
+    fn put(&mut self, json: &str);
+    fn remove(&mut self, json: &str);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<Spec> {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    uid: Box<str>,
+    labels: BTreeMap<String, String>,
+}
+
+/// The fields of a node's status and of a pod's.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    allocatable: ResourceList,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Default)]
+pub(super) struct Nodes(BTreeMap<String, Node>);
+
+struct Node {
+    is_ready: bool,
+    is_cordoned: bool,
+    allocatable: Amounts,
+    labels: BTreeMap<String, String>,
+    taints: Vec<NodeTaint>,
+}
+
+impl Records for Nodes {
+    fn put(&mut self, json: &str) {
+        let Ok(Wire::<NodeSpec> {
+            metadata,
+            spec,
+            status,
+        }) = serde_json::from_str(json)
+        else {
+            return;
+        };
+        let Metadata {
+            name, mut labels, ..
+        } = metadata;
+        labels.retain(|key, value| key != HOSTNAME && *value != name);
+        let binding = spec
+            .taints
+            .into_iter()
+            .flatten()
+            .filter(|taint| taint.effect != "PreferNoSchedule");
+        let taints: BTreeSet<_> = binding
+            .map(|taint| (taint.key, taint.value, taint.effect))
+            .collect();
+        let node = Node {
+            is_ready: status
+                .conditions
+                .iter()
+                .any(|found| found.r#type == "Ready" && found.status == "True"),
+            is_cordoned: spec.unschedulable == Some(true),
+            allocatable: Amounts::of(&status.allocatable),
+            labels,
+            taints: taints.into_iter().collect(),
+        };
+        self.0.insert(name, node);
+    }
+
+    fn remove(&mut self, json: &str) {
+        if let Ok(node) = serde_json::from_str::<Wire<NodeSpec>>(json) {
+            self.0.remove(&node.metadata.name);
+        }
+    }
+}
+
+/// Pods that have not finished. Those of one workload share one record of what they request.
+#[derive(Default)]
+pub(super) struct Pods {
+    by_uid: HashMap<Box<str>, Load>,
+    requests: BTreeSet<Arc<Amounts>>,
+    /// By the name of the node.
+    used: BTreeMap<Box<str>, Amounts>,
+    /// How many pods wait for a node, by what each requests.
+    waiting: BTreeMap<Arc<Amounts>, i128>,
+}
+
+struct Load {
+    /// Empty while it waits for one.
+    node: Box<str>,
+    request: Arc<Amounts>,
+}
+
+impl Records for Pods {
+    fn put(&mut self, json: &str) {
+        let Ok(Wire::<PodSpec> {
+            metadata,
+            spec,
+            status,
+        }) = serde_json::from_str(json)
+        else {
+            return;
+        };
+        self.forget(&metadata.uid);
+        if !matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            let request = spec.request();
+            let request = self
+                .requests
+                .get(&request)
+                .cloned()
+                .unwrap_or_else(|| Arc::new(request));
+            self.requests.insert(request.clone());
+            let load = Load {
+                node: spec.node_name.into(),
+                request,
+            };
+            self.count(&load, 1);
+            self.by_uid.insert(metadata.uid, load);
+        }
+    }
+
+    fn remove(&mut self, json: &str) {
+        if let Ok(pod) = serde_json::from_str::<Wire<PodSpec>>(json) {
+            self.forget(&pod.metadata.uid);
+        }
+    }
+}
+
+impl Pods {
+    fn forget(&mut self, uid: &str) {
+        let Some(load) = self.by_uid.remove(uid) else {
+            return;
+        };
+        self.count(&load, -1);
+        // The set and this pod are the last two holders.
+        if Arc::strong_count(&load.request) == 2 {
+            self.requests.remove(&load.request);
+        }
+    }
+
+    fn count(&mut self, load: &Load, change: i128) {
+        if load.node.is_empty() {
+            let waiting = self.waiting.entry(load.request.clone()).or_default();
+            *waiting += change;
+            if *waiting == 0 {
+                self.waiting.remove(&load.request);
+            }
+        } else {
+            let used = self.used.entry(load.node.clone()).or_default();
+            used.add(&load.request, change);
+            if used.is_empty() {
+                self.used.remove(&load.node);
+            }
+        }
+    }
+}
+
+impl Figures {
+    /// Only Ready, schedulable nodes offer anything, so only the pods on those count against it.
+    pub(super) fn of(Nodes(nodes): &Nodes, pods: &Pods, at: Timestamp) -> Self {
+        let [mut allocatable, mut allocated, mut allocating] = <[Amounts; 3]>::default();
+        let mut free_nodes = Vec::new();
+        for (name, node) in nodes
+            .iter()
+            .filter(|(_, node)| node.is_ready && !node.is_cordoned)
+        {
+            let mut free = node.allocatable.clone();
+            allocatable.add(&free, 1);
+            if let Some(used) = pods.used.get(name.as_str()) {
+                allocated.add(used, 1);
+                free.add(used, -1);
+            }
+            let labels = node
+                .labels
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str()))
+                .collect();
+            free_nodes.push(FreeNode {
+                free,
+                labels,
+                taints: &node.taints,
+            });
+        }
+        // Most pods tolerate no taint.
+        free_nodes.sort_by_key(|node| node.taints.len());
+        for (request, count) in &pods.waiting {
+            allocating.add(request, *count);
+            seat(&mut free_nodes, request, *count);
+        }
+        let count = |counted: fn(&&Node) -> bool| {
+            nodes
+                .values()
+                .filter(counted)
+                .count()
+                .try_into()
+                .unwrap_or(i32::MAX)
+        };
+        Self {
+            at,
+            nodes: NodeSummary {
+                total_num: count(|_| true),
+                ready_num: count(|node| node.is_ready),
+            },
+            resources: ResourceSummary {
+                allocatable: allocatable.to_list(),
+                allocated: allocated.to_list(),
+                allocating: allocating.to_list(),
+                ..ResourceSummary::default()
+            },
+            free_room: room::summarise(free_nodes),
+        }
+    }
+}
+
+/// Takes waiting pods off the first nodes that they fit on. One that fits on none takes nothing.
+fn seat(nodes: &mut [FreeNode<'_>], request: &Amounts, mut count: i128) {
+    for node in nodes {
+        if count == 0 {
+            return;
+        }
+        let seated = node.free.fits(request).min(count);
+        node.free.add(request, -seated);
+        count -= seated;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn node(name: &str, ready: &str, spec: Value) -> String {
+        json!({
+            "metadata": {"name": name, "labels": {HOSTNAME: format!("host-{name}"), "zone": "a"}}, "spec": spec,
+            "status": {"allocatable": {"cpu": "4", "pods": "10"}, "conditions": [{"type": "Ready", "status": ready}]},
+        })
+        .to_string()
+    }
+
+    fn pod(uid: &str, node: &str, cpu: &str, phase: &str) -> String {
+        let containers = json!([{"resources": {"requests": {"cpu": cpu}}}]);
+        json!({"metadata": {"uid": uid}, "spec": {"nodeName": node, "containers": containers}, "status": {"phase": phase}}).to_string()
+    }
+
+    fn figures(nodes: &[String], pods: &[String]) -> Figures {
+        let (mut node_records, mut pod_records) = (Nodes::default(), Pods::default());
+        nodes.iter().for_each(|json| node_records.put(json));
+        pods.iter().for_each(|json| pod_records.put(json));
+        Figures::of(&node_records, &pod_records, Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn only_ready_schedulable_nodes_and_their_running_pods_count() {
+        let nodes = [
+            node("up", "True", json!({})),
+            node("down", "False", json!({})),
+            node("cordoned", "True", json!({"unschedulable": true})),
+        ];
+        let pods = [
+            pod("1", "up", "1", "Running"),
+            pod("2", "up", "1", "Succeeded"),
+            pod("3", "down", "1", "Running"),
+        ];
+        let figures = figures(&nodes, &pods);
+        assert_eq!(json!(figures.nodes), json!({"totalNum": 3, "readyNum": 2}));
+        assert_eq!(
+            json!(figures.resources),
+            json!({"allocatable": {"cpu": "4", "pods": "10"}, "allocated": {"cpu": "1", "pods": "1"}})
+        );
+        assert_eq!(
+            json!(figures.free_room),
+            json!([{"count": 1, "free": {"cpu": "3", "pods": "9"}, "labels": {"zone": "a"}}])
+        );
+    }
+
+    #[test]
+    fn waiting_pods_take_the_room_that_they_fit_in() {
+        let nodes = [node("a", "True", json!({})), node("b", "True", json!({}))];
+        let pods = [
+            pod("1", "", "3", "Pending"),
+            pod("2", "", "3", "Pending"),
+            pod("3", "", "100", "Pending"),
+        ];
+        let figures = figures(&nodes, &pods);
+        assert_eq!(
+            json!(figures.resources.allocating),
+            json!({"cpu": "106", "pods": "3"})
+        );
+        assert_eq!(
+            json!(figures.free_room),
+            json!([{"count": 2, "free": {"cpu": "1", "pods": "9"}, "labels": {"zone": "a"}}])
+        );
+    }
+
+    #[test]
+    fn pods_that_come_change_and_go_leave_nothing_behind() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pods = Pods::default();
+        for _ in 0..500 {
+            let (uid, cpu) = (random.u8(..20).to_string(), random.u8(..4).to_string());
+            pods.put(&pod(
+                &uid,
+                ["", "a", "b"][random.usize(..3)],
+                &cpu,
+                ["Running", "Failed"][random.usize(..2)],
+            ));
+        }
+        assert!(!pods.used.is_empty());
+        (0..20).for_each(|uid| pods.remove(&pod(&uid.to_string(), "", "0", "")));
+        assert_eq!(
+            (
+                pods.by_uid.len(),
+                pods.requests.len(),
+                pods.used.len(),
+                pods.waiting.len()
+            ),
+            (0, 0, 0, 0)
+        );
+    }
+}

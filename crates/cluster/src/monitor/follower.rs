@@ -1,0 +1,107 @@
+//! Watches a member's nodes and pods, and keeps their records current.
+
+use std::convert::Infallible;
+
+use flotilla_runtime::{Connection, Failure, Feed, Kind, Scope, Sink, follow};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::capacity::{Figures, Nodes, Pods, Records};
+
+/// Each is `None` until it has been listed, and again from a failure until the next list.
+#[derive(Default)]
+pub(super) struct Follower {
+    nodes: watch::Sender<Option<Nodes>>,
+    pods: watch::Sender<Option<Pods>>,
+}
+
+impl Follower {
+    pub(super) async fn follow(&self, member: &Connection) -> Infallible {
+        tokio::select! {
+            never = keep(member, Kind::new("v1", "Node", "nodes", false), &self.nodes) => never,
+            never = keep(member, Kind::new("v1", "Pod", "pods", true), &self.pods) => never,
+        }
+    }
+
+    /// Completes once both kinds have been listed.
+    pub(super) async fn loaded(&self) {
+        while self.nodes.borrow().is_none() || self.pods.borrow().is_none() {
+            let _ = self
+                .nodes
+                .subscribe()
+                .wait_for(Option::is_some)
+                .await
+                .map(drop);
+            let _ = self
+                .pods
+                .subscribe()
+                .wait_for(Option::is_some)
+                .await
+                .map(drop);
+        }
+    }
+
+    pub(super) fn figures(&self) -> Option<Figures> {
+        Some(Figures::of(
+            self.nodes.borrow().as_ref()?,
+            self.pods.borrow().as_ref()?,
+            Timestamp::now(),
+        ))
+    }
+}
+
+async fn keep<R: Records + Sync>(
+    member: &Connection,
+    kind: Kind,
+    current: &watch::Sender<Option<R>>,
+) -> Infallible {
+    let feed = Feed {
+        site: member.site().clone(),
+        kind,
+        scope: Scope::All,
+    };
+    follow(
+        member,
+        &feed,
+        &mut Keeper {
+            listing: R::default(),
+            current,
+        },
+    )
+    .await
+}
+
+struct Keeper<'a, R> {
+    listing: R,
+    current: &'a watch::Sender<Option<R>>,
+}
+
+impl<R: Records + Sync> Sink for Keeper<'_, R> {
+    fn list_started(&mut self) {
+        self.listing = R::default();
+        self.current.send_replace(None);
+    }
+
+    fn listed(&mut self, json: &str) {
+        self.listing.put(json);
+    }
+
+    fn list_ended(&mut self, _: &str) {
+        self.current
+            .send_replace(Some(std::mem::take(&mut self.listing)));
+    }
+
+    fn changed(&mut self, json: &str) {
+        self.current
+            .send_modify(|current| current.iter_mut().for_each(|records| records.put(json)));
+    }
+
+    fn deleted(&mut self, json: &str) {
+        self.current
+            .send_modify(|current| current.iter_mut().for_each(|records| records.remove(json)));
+    }
+
+    fn failed(&mut self, _: &Failure) {
+        self.list_started();
+    }
+}

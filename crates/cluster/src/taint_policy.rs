@@ -1,0 +1,146 @@
+//! Tells each ClusterTaintPolicy whether it can act as written.
+
+use flotilla_api::conditions::{self, READY};
+use flotilla_api::{
+    Cluster, ClusterTaintPolicy, ClusterTaintPolicySpec, ObjectId, SetOperator, TaintEffect,
+};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+
+use crate::taints;
+
+pub(crate) struct TaintPolicyStatus;
+
+impl Controller for TaintPolicyStatus {
+    fn name(&self) -> &'static str {
+        "taint-policy"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<ClusterTaintPolicy>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        (feed.is_whole() && feed.kind.is::<ClusterTaintPolicy>())
+            .then(|| (object.id(), Lane::default()))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(policy) = view.get::<ClusterTaintPolicy>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        let clusters = view.spec().list::<Cluster>("")?;
+        let (is_ready, reason, message) = match flaw(&policy.spec) {
+            Some(flaw) => (false, "Invalid", flaw),
+            None if clusters
+                .iter()
+                .any(|cluster| taints::applies(&policy, cluster)) =>
+            {
+                (
+                    true,
+                    "Watching",
+                    "Follows the conditions of its clusters.".into(),
+                )
+            }
+            None => (
+                false,
+                "NothingMatches",
+                "No cluster matches spec.targetClusters.".into(),
+            ),
+        };
+        let mut reported = (*policy).clone();
+        let (status, generation) = (
+            reported.status.get_or_insert_default(),
+            policy.metadata.generation,
+        );
+        status.observed_generation = generation.unwrap_or_default();
+        conditions::set(
+            &mut status.conditions,
+            READY,
+            is_ready,
+            reason,
+            message,
+            generation,
+            view.now(),
+        );
+        Ok(Plan::of(Write::status(&*policy, &reported)))
+    }
+}
+
+fn flaw(spec: &ClusterTaintPolicySpec) -> Option<String> {
+    let requirements = || {
+        spec.add_on_conditions
+            .iter()
+            .chain(&spec.remove_on_conditions)
+    };
+    if let Some(Err(error)) = spec
+        .target_clusters
+        .as_ref()
+        .map(|target| target.validate())
+    {
+        return Some(format!("spec.targetClusters: {error}."));
+    }
+    if requirements().next().is_none() {
+        return Some("It never acts: give it addOnConditions or removeOnConditions.".into());
+    }
+    if let Some(required) =
+        requirements().find(|required| required.operator == SetOperator::Unknown)
+    {
+        return Some(format!(
+            "The requirement on {:?} never holds: its operator must be In or NotIn.",
+            required.condition_type
+        ));
+    }
+    spec.taints.iter().find_map(|taint| match taint.effect {
+        TaintEffect::Unknown => Some(format!("Taint {:?} is left out: its effect must be NoSchedule or NoExecute.", taint.key)),
+        effect if taints::is_automatic(&taint.key, effect) => {
+            Some(format!("Taint {}:NoSchedule is left out, since it follows the Ready condition: use another key.", taint.key))
+        }
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_runtime::{Action, Fixture};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn check(expected: &str, change: fn(&mut Value)) {
+        let when = json!([{"conditionType": "Ready", "operator": "In", "statusValues": ["False"]}]);
+        let mut spec =
+            json!({"addOnConditions": when, "taints": [{"key": "down", "effect": "NoExecute"}]});
+        change(&mut spec);
+        let mut fixture = Fixture::default();
+        fixture.put(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterTaintPolicy", "metadata": {"name": "p"}, "spec": spec}));
+        fixture.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}}));
+        let mut plan = fixture
+            .plan(
+                TaintPolicyStatus,
+                &ObjectId::new("policy.karmada.io", "ClusterTaintPolicy", "", "p"),
+            )
+            .unwrap();
+        let Action::PatchStatus(patch) = plan.writes.remove(0).action else {
+            panic!("no status")
+        };
+        assert_eq!(patch["status"]["conditions"][0]["reason"], expected);
+    }
+
+    #[test]
+    fn a_policy_that_cannot_act_says_so() {
+        check("Watching", |_| {});
+        check("NothingMatches", |spec| {
+            spec["targetClusters"] = json!({"clusterNames": ["b"]})
+        });
+        check("Invalid", |spec| {
+            spec["targetClusters"] = json!({"labelSelector": {"matchLabels": {"a b": "c"}}})
+        });
+        check("Invalid", |spec| spec["addOnConditions"] = json!([]));
+        check("Invalid", |spec| {
+            spec["addOnConditions"][0]["operator"] = "Is".into()
+        });
+        check("Invalid", |spec| {
+            spec["taints"][0]["effect"] = "PreferNoSchedule".into()
+        });
+    }
+}
