@@ -1,1 +1,88 @@
-fn main() {}
+//! The `flotilla` binary: arguments, wiring and output.
+
+mod commands;
+mod hub;
+mod local_fleet;
+mod logging;
+mod output;
+mod signals;
+mod wait;
+mod workload_controllers;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs one workload across many Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "flotilla", version)]
+struct Cli {
+    #[command(flatten)]
+    hub: hub::Access,
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::progress(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    // With one thread, a slow script would hold up the renewal of the Lease.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .build()?;
+    // On a worker, so that no wake-up has to cross to the main thread.
+    let result = runtime.block_on(runtime.spawn(cli.command.run(cli.hub)));
+    runtime.shutdown_background();
+    result?
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_and_flag_is_in_the_manual() {
+        fn check(command: &clap::Command) {
+            let manual = include_str!("../../../docs/cli.md");
+            assert!(
+                manual.contains(command.get_name()),
+                "{}",
+                command.get_name()
+            );
+            for flag in command
+                .get_arguments()
+                .filter_map(|argument| argument.get_long())
+            {
+                assert!(manual.contains(&format!("--{flag}")), "--{flag}");
+            }
+            command.get_subcommands().for_each(check);
+        }
+        Cli::command().debug_assert();
+        check(&Cli::command());
+    }
+
+    #[test]
+    fn global_flags_go_before_or_after_the_command() {
+        for line in [
+            "flotilla --kubeconfig f deletions list",
+            "flotilla deletions list a --kubeconfig f",
+        ] {
+            assert_eq!(
+                Cli::try_parse_from(line.split(' ')).unwrap().hub.kubeconfig,
+                Some("f".into())
+            );
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The subcommands, one to a file.
+
+pub(crate) mod controller;
+mod deletions;
+mod demo;
+mod down;
+pub(crate) mod init;
+mod join;
+mod pause;
+mod resume;
+mod uninstall;
+mod up;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::hub::Access;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show a Deployment divided over a local fleet, then clean up
+    Demo,
+    /// Run a local hub and members until Ctrl-C or `flotilla down`
+    Up(up::Args),
+    /// Stop the local fleet
+    Down(down::Args),
+    /// Install or upgrade Flotilla's API on a hub; safe to repeat
+    Init(init::Args),
+    /// Run the controllers against a hub
+    Controller(controller::Args),
+    /// Add a member cluster to the fleet, or renew its credentials
+    Join(join::Args),
+    /// Stop all writes to members
+    Pause,
+    /// Let writes to members go on, and list what is ahead of the hub
+    Resume(resume::Args),
+    /// List or confirm the deletions that are held
+    #[command(subcommand)]
+    Deletions(deletions::Command),
+    /// Remove Flotilla from a hub, and leave every member as it is
+    Uninstall,
+}
+
+impl Command {
+    pub(crate) async fn run(self, hub: Access) -> Result<()> {
+        match self {
+            Self::Demo => demo::run().await,
+            Self::Up(args) => up::run(args).await,
+            Self::Down(args) => down::run(args).await,
+            Self::Init(args) => init::run(&hub, args).await,
+            Self::Controller(args) => controller::run(&hub, args).await,
+            Self::Join(args) => join::run(&hub, args).await,
+            Self::Pause => pause::run(&hub).await,
+            Self::Resume(args) => resume::run(&hub, args).await,
+            Self::Deletions(command) => command.run(&hub).await,
+            Self::Uninstall => uninstall::run(&hub).await,
+        }
+    }
+}

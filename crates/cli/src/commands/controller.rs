@@ -1,0 +1,125 @@
+//! `flotilla controller`: runs the controllers against a hub.
+
+mod endpoints;
+mod roles;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Parser;
+use flotilla_runtime::{Connection, Election, Engine, Fence};
+
+use self::endpoints::Endpoints;
+use self::roles::Roles;
+use crate::hub::{self, Access, Dispatch};
+use crate::logging::Logging;
+use crate::{signals, workload_controllers};
+
+#[derive(Parser)]
+pub(crate) struct Args {
+    /// Act only while holding a Lease, so that several replicas can run
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    leader_elect: bool,
+    /// Serve /healthz, /readyz and /metrics on this address, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Run `flotilla pause` first, as after restoring the hub from a backup
+    #[arg(long)]
+    paused: bool,
+    #[command(flatten)]
+    roles: Roles,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
+    let stop = signals::stop_requested()?;
+    tokio::pin!(stop);
+    let endpoints = Arc::new(Endpoints::default());
+    let hub = tokio::select! {
+        prepared = prepare(access, &args, &endpoints) => prepared?,
+        () = &mut stop => return Ok(()),
+    };
+    let election = args
+        .leader_elect
+        .then(|| Election::new(&hub, &args.roles.lease()));
+    let term = |fence| term(&hub, &args.roles, &endpoints, fence);
+    let work = async {
+        match &election {
+            Some(election) => {
+                endpoints.stand_by();
+                election.lead(term).await
+            }
+            None => term(Fence::open()).await,
+        }
+    };
+    tokio::select! {
+        never = work => match never {},
+        () = stop => {}
+    }
+    if let Some(election) = election {
+        election.release().await;
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// All that can fail comes before the first log line, so that a failure is one line.
+async fn prepare(access: &Access, args: &Args, endpoints: &Arc<Endpoints>) -> Result<Connection> {
+    let (hub, id) = access.connect_installed().await?;
+    let listener = match &args.listen {
+        Some(address) => Some(endpoints::bind(address).await?),
+        None => None,
+    };
+    if args.paused {
+        hub::set_dispatch(&hub, Dispatch::Paused).await?;
+    }
+    args.logging.start(None)?;
+    tracing::info!(
+        "flotilla {} runs {} for hub {id}",
+        env!("CARGO_PKG_VERSION"),
+        args.roles.names().join(", ")
+    );
+    if args.paused {
+        tracing::info!("paused: nothing is written to any member until `flotilla resume`");
+    }
+    if let Some(listener) = listener {
+        tokio::spawn(endpoints.clone().serve(listener));
+    }
+    tokio::spawn(warn_of_workload_controllers(hub.clone()));
+    Ok(hub)
+}
+
+async fn warn_of_workload_controllers(hub: Connection) {
+    if let Some(evidence) = workload_controllers::traces(&hub).await {
+        tracing::warn!("{}", workload_controllers::warning(&evidence));
+    }
+}
+
+/// Every controller with its defaults, logging to a file, for a fleet in this process.
+pub(crate) fn embedded(hub: Connection, log: std::fs::File) -> Result<impl Future<Output = ()>> {
+    let args = Args::try_parse_from(["controller"])?;
+    args.logging.start(Some(log))?;
+    Ok(async move { match term(&hub, &args.roles, &Endpoints::default(), Fence::open()).await {} })
+}
+
+/// One term of leadership. Nothing of it is left for the next.
+async fn term(hub: &Connection, roles: &Roles, endpoints: &Endpoints, fence: Fence) -> Infallible {
+    let monitor = roles.monitor();
+    let mut controllers = roles.controllers();
+    controllers.extend(monitor.as_ref().map(|monitor| monitor.controller()));
+    let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence);
+    let (store, sites) = (engine.store().clone(), engine.sites().clone());
+    let _leading = endpoints.lead(&store);
+    let monitor = async {
+        match monitor {
+            Some(monitor) => monitor.run(store, sites).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        never = engine.run() => never,
+        never = monitor => never,
+    }
+}

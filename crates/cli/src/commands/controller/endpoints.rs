@@ -1,0 +1,91 @@
+//! The controller's `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use flotilla_runtime::{Metrics, Store};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[derive(Default)]
+pub(super) struct Endpoints {
+    pub(super) metrics: Arc<Metrics>,
+    standing: watch::Sender<Standing>,
+}
+
+#[derive(Clone, Default)]
+enum Standing {
+    #[default]
+    Starting,
+    Following,
+    Leading(Arc<Store>),
+}
+
+/// The process stands by again when this is dropped.
+pub(super) struct Leading<'a>(&'a Endpoints);
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        self.0.stand_by();
+    }
+}
+
+/// As in Kubernetes' own flags, `:8080` means every interface.
+pub(super) async fn bind(address: &str) -> Result<TcpListener> {
+    let host = if address.starts_with(':') {
+        "0.0.0.0"
+    } else {
+        ""
+    };
+    let bound = TcpListener::bind(format!("{host}{address}")).await;
+    bound
+        .with_context(|| format!("--listen needs a free HOST:PORT, and {address:?} cannot be used"))
+}
+
+impl Endpoints {
+    pub(super) fn stand_by(&self) {
+        self.standing.send_replace(Standing::Following);
+    }
+
+    pub(super) fn lead(&self, store: &Arc<Store>) -> Leading<'_> {
+        self.standing.send_replace(Standing::Leading(store.clone()));
+        Leading(self)
+    }
+
+    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let routes = Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics));
+        if let Err(error) = axum::serve(listener, routes.with_state(self)).await {
+            tracing::error!("stopped serving /healthz, /readyz and /metrics: {error}");
+        }
+    }
+}
+
+/// A replica that stands by is ready, or a rolling update would never get past it.
+async fn readiness(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
+    let standing = endpoints.standing.borrow().clone();
+    match standing {
+        Standing::Following => (StatusCode::OK, "ok: standing by\n"),
+        Standing::Leading(store) if store.is_synced() => (StatusCode::OK, "ok\n"),
+        _ => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the hub's objects are not loaded\n",
+        ),
+    }
+}
+
+async fn metrics(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
+    (
+        [(header::CONTENT_TYPE, OPEN_METRICS)],
+        endpoints.metrics.render(),
+    )
+}

@@ -1,0 +1,148 @@
+//! `flotilla deletions`: the removals that wait for a person or for a successor.
+
+mod confirm;
+mod list;
+
+use anyhow::{Context, Result, ensure};
+use flotilla_api::{Cluster, Hold, ObjectId, Removal, Work};
+use flotilla_runtime::{Connection, Target};
+use jiff::Timestamp;
+
+use crate::hub::Access;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the copies whose deletion is held, and what holds it
+    List(list::Args),
+    /// Let the deletions that await confirmation in a cluster go ahead
+    Confirm(confirm::Args),
+}
+
+impl Command {
+    pub(super) async fn run(self, access: &Access) -> Result<()> {
+        let (hub, _) = access.connect_installed().await?;
+        match self {
+            Self::List(args) => list::run(&hub, args).await,
+            Self::Confirm(args) => confirm::run(&hub, args).await,
+        }
+    }
+}
+
+/// A copy whose deletion is held.
+struct Held {
+    cluster: String,
+    object: ObjectId,
+    api_version: String,
+    removal: Removal,
+    work: Work,
+}
+
+impl Held {
+    fn of(work: Work) -> Option<Self> {
+        let (removal, template) = (work.removal().filter(is_held)?, &work.origin()?.template);
+        Some(Self {
+            cluster: work.cluster()?.into(),
+            object: template.id(),
+            api_version: template.api_version.clone(),
+            removal,
+            work,
+        })
+    }
+
+    fn holds_data(&self) -> bool {
+        self.removal.hold == Some(Hold::Data)
+    }
+
+    /// The hold, or else the brake.
+    fn holder(&self) -> String {
+        self.removal.hold.map_or_else(
+            || "the brake: too many at once".into(),
+            |hold| hold.to_string(),
+        )
+    }
+
+    fn row(&self) -> [String; 5] {
+        let age = age(Timestamp::now()
+            .duration_since(self.removal.since)
+            .as_secs());
+        [
+            self.cluster.clone(),
+            self.object.to_string(),
+            self.removal.reason.name().into(),
+            self.holder(),
+            age,
+        ]
+    }
+}
+
+fn is_held(removal: &Removal) -> bool {
+    removal.awaits_confirmation()
+        || (removal.approved.is_none() && removal.hold == Some(Hold::Successor))
+}
+
+/// By cluster and object.
+async fn find(
+    hub: &Connection,
+    cluster: Option<&str>,
+    namespace: Option<&str>,
+) -> Result<Vec<Held>> {
+    if let Some(name) = cluster {
+        let found = hub
+            .find(&Target::hub::<Cluster>("", name))
+            .await
+            .context("cannot read the Cluster")?;
+        ensure!(
+            found.is_some(),
+            "the hub has no cluster {name:?}: `kubectl get clusters` lists them"
+        );
+    }
+    let is_wanted = |work: &Work| {
+        cluster.is_none_or(|name| work.cluster() == Some(name))
+            && work.removal().as_ref().is_some_and(is_held)
+    };
+    let works = hub.all(is_wanted).await.context("cannot list Works")?;
+    let mut held: Vec<Held> = works.into_iter().filter_map(Held::of).collect();
+    held.retain(|held| namespace.is_none_or(|namespace| held.object.namespace == namespace));
+    held.sort_by(|a, b| (&a.cluster, &a.object).cmp(&(&b.cluster, &b.object)));
+    Ok(held)
+}
+
+/// Those that hold data stand apart, under `warning`.
+fn print(held: &[Held], warning: &str) -> Result<()> {
+    const HEADER: [&str; 5] = ["CLUSTER", "OBJECT", "REASON", "HELD BY", "AGE"];
+    let (data, rest): (Vec<&Held>, Vec<&Held>) = held.iter().partition(|held| held.holds_data());
+    if !rest.is_empty() {
+        output::table(HEADER, rest.iter().map(|held| held.row()))?;
+    }
+    if !data.is_empty() {
+        output::result(format_args!(
+            "{}{warning}",
+            if rest.is_empty() { "" } else { "\n" }
+        ))?;
+        output::table(HEADER, data.iter().map(|held| held.row()))?;
+    }
+    Ok(())
+}
+
+fn age(seconds: i64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) = units
+        .into_iter()
+        .find(|(size, _)| seconds >= 2 * size)
+        .unwrap_or((1, 's'));
+    format!("{}{unit}", seconds.max(0) / size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_has_one_unit_and_is_never_negative() {
+        assert_eq!(
+            [-5, 119, 120, 7200, 200_000].map(age),
+            ["0s", "119s", "2m", "2h", "2d"]
+        );
+    }
+}

@@ -1,0 +1,189 @@
+//! `flotilla demo`: divides a Deployment over a local fleet, changes the weights, and cleans up.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use flotilla_api::{ResourceBinding, TargetCluster};
+use flotilla_runtime::{Connection, Kind, Site, Target};
+use flotilla_sandbox::Programs;
+use serde_json::json;
+
+use crate::local_fleet::{LocalFleet, direct};
+use crate::{output, signals, wait};
+
+const EXAMPLE: &str = include_str!("../../../../examples/weighted-deployment.yaml");
+const FILE: &str = "weighted-deployment.yaml";
+const NAMESPACE: &str = "weighted";
+const NAME: &str = "web";
+const NEW_WEIGHTS: [i64; 3] = [4, 1, 1];
+
+pub(super) async fn run() -> Result<()> {
+    let programs = tokio::task::spawn_blocking(Programs::find).await??;
+    let stop = signals::stop_requested()?;
+    let dir = tempfile::Builder::new()
+        .prefix("flotilla-demo-")
+        .tempdir()
+        .context("cannot make a temporary directory")?;
+    tokio::select! {
+        shown = show(dir.path(), &programs) => shown?,
+        () = stop => bail!("the demo was interrupted"),
+    }
+    output::result("\nThe fleet is stopped and removed. `flotilla up` starts one that stays.")
+}
+
+async fn show(dir: &Path, programs: &Programs) -> Result<()> {
+    let fleet = LocalFleet::start(&dir.join("sandbox"), 3, programs).await?;
+    std::fs::write(dir.join(FILE), EXAMPLE).context("cannot write the example")?;
+    let demo = Demo { fleet: &fleet, dir };
+    demo.kubectl("get clusters").await?;
+
+    output::result("\n# One Deployment on the hub, and a policy with the weights 1:2:3.")?;
+    demo.kubectl(&format!("apply -f {FILE}")).await?;
+    let first = demo.show_replicas(&[]).await?;
+
+    output::result(format_args!(
+        "\n# The weights change to {}, and replicas move.",
+        NEW_WEIGHTS.map(|weight| weight.to_string()).join(":")
+    ))?;
+    demo.reweigh().await?;
+    demo.show_replicas(&first).await.map(drop)
+}
+
+struct Demo<'a> {
+    fleet: &'a LocalFleet,
+    dir: &'a Path,
+}
+
+impl Demo<'_> {
+    /// Shows the command, then what it prints.
+    async fn kubectl(&self, line: &str) -> Result<()> {
+        output::result(format_args!("\n$ kubectl {line}"))?;
+        self.run_kubectl(line).await
+    }
+
+    async fn run_kubectl(&self, line: &str) -> Result<()> {
+        let sandbox = &self.fleet.sandbox;
+        let mut command = tokio::process::Command::new(&sandbox.programs().kubectl);
+        command
+            .args(line.split(' '))
+            .current_dir(self.dir)
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
+        command
+            .env("KUBECONFIG", sandbox.hub().kubeconfig())
+            .env("KUBECACHEDIR", self.dir)
+            .env("KUBERC", "off");
+        let printed = command.output().await.context("cannot run kubectl")?;
+        ensure!(
+            printed.status.success(),
+            "kubectl failed: {}",
+            String::from_utf8_lossy(&printed.stderr).trim()
+        );
+        output::result(String::from_utf8_lossy(&printed.stdout).trim_end())
+    }
+
+    async fn reweigh(&self) -> Result<()> {
+        let list = "/spec/placement/replicaScheduling/weightPreference/staticWeightList";
+        let edits = NEW_WEIGHTS.iter().enumerate();
+        let edits = edits.map(|(index, weight)| json!({"op": "replace", "path": format!("{list}/{index}/weight"), "value": weight}));
+        let patch = serde_json::Value::from_iter(edits);
+        self.run_kubectl(&format!(
+            "patch propagationpolicy {NAME} -n {NAMESPACE} --type=json -p {patch}"
+        ))
+        .await
+    }
+
+    /// Waits for shares other than `earlier` to be running, and shows them as the members have them.
+    async fn show_replicas(&self, earlier: &[TargetCluster]) -> Result<Vec<TargetCluster>> {
+        let mut members = Vec::new();
+        for member in self.fleet.sandbox.members() {
+            members.push((
+                member.name(),
+                Connection::new(Site::member(member.name()), direct(member).await?)?,
+            ));
+        }
+        let (shares, rows) = wait::until("the replicas to be Ready", || async {
+            let shares = self.shares().await?;
+            let mut rows = Vec::new();
+            for (name, member) in &members {
+                let share = shares
+                    .iter()
+                    .find(|share| share.name == *name)
+                    .map_or(0, |share| i64::from(share.replicas));
+                let (wanted, ready) = replicas(member).await?;
+                if (wanted, ready) != (share, share) {
+                    return Ok(None);
+                }
+                rows.push([
+                    name.to_string(),
+                    format!("{ready}/{wanted}"),
+                    vec!["■"; ready.try_into()?].join(" "),
+                ]);
+            }
+            let (wanted, ready) = replicas(&self.fleet.hub).await?;
+            Ok(
+                (shares != earlier && ready == wanted && self.is_reported(&shares).await?)
+                    .then_some((shares, rows)),
+            )
+        })
+        .await?;
+        output::result("")?;
+        output::table(["MEMBER", "READY", "PODS"], rows)?;
+        self.kubectl(&format!("get deploy,rb -n {NAMESPACE}"))
+            .await?;
+        Ok(shares)
+    }
+
+    async fn shares(&self) -> Result<Vec<TargetCluster>> {
+        Ok(self
+            .binding()
+            .await?
+            .map(|binding| binding.spec.clusters)
+            .unwrap_or_default())
+    }
+
+    /// Whether the hub's status has caught up with these shares.
+    async fn is_reported(&self, shares: &[TargetCluster]) -> Result<bool> {
+        let reports = self
+            .binding()
+            .await?
+            .and_then(|binding| binding.status)
+            .unwrap_or_default()
+            .aggregated_status;
+        Ok(shares.iter().all(|share| {
+            let report = reports
+                .iter()
+                .find(|report| report.cluster_name == share.name);
+            report
+                .and_then(|report| report.status.as_ref())
+                .is_some_and(|status| status["readyReplicas"] == share.replicas)
+        }))
+    }
+
+    async fn binding(&self) -> Result<Option<ResourceBinding>> {
+        let found = self
+            .fleet
+            .hub
+            .find(&Target::hub::<ResourceBinding>(
+                NAMESPACE,
+                &format!("{NAME}-deployment"),
+            ))
+            .await?;
+        Ok(found.map(|binding| binding.decode()).transpose()?)
+    }
+}
+
+/// The Deployment's wanted and ready replicas on one server.
+async fn replicas(server: &Connection) -> Result<(i64, i64)> {
+    let kind = Kind::new("apps/v1", "Deployment", "deployments", true);
+    let found = server
+        .find(&Target::new(server.site().clone(), &kind, NAMESPACE, NAME))
+        .await?;
+    let deployment = found
+        .map(|found| found.value())
+        .transpose()?
+        .unwrap_or_default();
+    let count = |part: &str, field: &str| deployment[part][field].as_i64().unwrap_or(0);
+    Ok((count("spec", "replicas"), count("status", "readyReplicas")))
+}

@@ -1,0 +1,89 @@
+//! `flotilla up`: runs a local fleet until it is told to stop.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use flotilla_sandbox::{MAX_MEMBERS, Programs, Sandbox, default_dir};
+
+use crate::local_fleet::LocalFleet;
+use crate::{output, signals};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many member clusters to start
+    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(..=MAX_MEMBERS as i64))]
+    members: u8,
+    /// Where to keep kubeconfigs, data and logs [default: ~/.local/state/flotilla/sandbox]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+pub(super) async fn run(args: Args) -> Result<()> {
+    let dir = args.dir.map_or_else(default_dir, Ok)?;
+    let programs = tokio::task::spawn_blocking(Programs::find).await??;
+    let stop = signals::stop_requested()?;
+    let serve = async {
+        let fleet = LocalFleet::start(&dir, args.members, &programs).await?;
+        output::result(instructions(&fleet.sandbox))?;
+        output::progress("\nRunning. Stop it with Ctrl-C or `flotilla down`.");
+        anyhow::Ok(fleet.sandbox.wait().await?)
+    };
+    tokio::select! {
+        served = serve => served?,
+        () = stop => {}
+    }
+    output::progress("Stopped.");
+    Ok(())
+}
+
+fn instructions(sandbox: &Sandbox) -> String {
+    let kubectl = &sandbox.programs().kubectl;
+    let mut lines = vec![
+        "\nThe fleet is ready. In another terminal:\n".to_owned(),
+        format!("  export KUBECONFIG={}", quoted(sandbox.hub().kubeconfig())),
+    ];
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if !std::env::split_paths(&path).any(|dir| dir.join("kubectl").is_file()) {
+        lines.extend(
+            kubectl
+                .parent()
+                .map(|dir| format!("  export PATH=\"$PATH\":{}", quoted(dir))),
+        );
+    }
+    lines.push("  kubectl get clusters".into());
+    if let Some(member) = sandbox.members().first() {
+        lines.push(format!(
+            "  kubectl --kubeconfig {} get pods -A",
+            quoted(member.kubeconfig())
+        ));
+    }
+    lines.push(format!(
+        "\nThe controller's log is {}",
+        quoted(&sandbox.log_path("flotilla"))
+    ));
+    lines.join("\n")
+}
+
+/// As one word of a POSIX shell.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_safe_to_paste_into_a_shell() {
+        assert_eq!(quoted(Path::new("/a/hub.yaml")), "/a/hub.yaml");
+        assert_eq!(quoted(Path::new("/it's $x")), r"'/it'\''s $x'");
+    }
+}

@@ -1,0 +1,69 @@
+//! A sandbox with Flotilla installed, its members joined and the controllers running.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use flotilla_api::Cluster;
+use flotilla_cluster::Location;
+use flotilla_runtime::{Connection, Site, load_kubeconfig};
+use flotilla_sandbox::{Options, Programs, Sandbox};
+use kube::Config;
+use tokio::task::JoinSet;
+
+use crate::commands::{controller, init};
+use crate::{output, wait};
+
+/// Dropping it ends every process.
+pub(crate) struct LocalFleet {
+    // Fields drop in this order, so the controllers do not see their servers go.
+    _controllers: JoinSet<()>,
+    pub(crate) hub: Connection,
+    pub(crate) sandbox: Sandbox,
+}
+
+impl LocalFleet {
+    /// Returns once every member can be given workloads.
+    pub(crate) async fn start(dir: &Path, members: u8, programs: &Programs) -> Result<Self> {
+        output::progress(format_args!(
+            "Starting a hub and {members} member{}: real API servers and controllers, on loopback.\n\
+             Their nodes are simulated: pods turn Ready, but no container runs.",
+            if members == 1 { "" } else { "s" },
+        ));
+        let sandbox = Sandbox::start(&Options::new(dir, members), programs).await?;
+        let hub = Connection::new(Site::Hub, direct(sandbox.hub()).await?)?;
+
+        output::progress("Installing Flotilla and joining the members.");
+        let id = init::install(&hub, None).await?;
+        for member in sandbox.members() {
+            flotilla_cluster::join(
+                &hub,
+                &id,
+                member.name(),
+                direct(member).await?,
+                &Location::default(),
+            )
+            .await?;
+        }
+        let log = sandbox.log_path("flotilla");
+        let file = std::fs::File::create(&log).with_context(|| format!("cannot create {log:?}"))?;
+        let mut controllers = JoinSet::new();
+        controllers.spawn(controller::embedded(hub.clone(), file)?);
+
+        let is_open = |cluster: &Cluster| cluster.is_ready() && cluster.spec.taints.is_empty();
+        let all_open =
+            || async { Ok((hub.all(is_open).await?.len() == usize::from(members)).then_some(())) };
+        wait::until("the members to turn Ready", all_open).await?;
+        Ok(Self {
+            _controllers: controllers,
+            hub,
+            sandbox,
+        })
+    }
+}
+
+/// An administrator's access, past any proxy that the environment names.
+pub(crate) async fn direct(cluster: &flotilla_sandbox::Cluster) -> Result<Config> {
+    let mut config = load_kubeconfig(Some(cluster.kubeconfig()), None).await?;
+    config.proxy_url = None;
+    Ok(config)
+}
