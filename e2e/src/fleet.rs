@@ -144,6 +144,13 @@ impl Fleet {
         Ok(name)
     }
 
+    /// Applies `examples/NAME.yaml` and returns the hub in namespace NAME, which goes with the test.
+    pub fn example(&self, name: &str) -> Result<Kubectl<'_>> {
+        wait::note_namespace(name);
+        self.hub().apply_file(format!("examples/{name}.yaml"))?;
+        Ok(self.hub().ns(name))
+    }
+
     /// Runs `flotilla ARGS --kubeconfig HUB`, whatever its exit code.
     pub fn flotilla(&self, args: &[&str]) -> Result<Output> {
         Output::of(

@@ -3,19 +3,24 @@
 //! Changes that a user would make go through kubectl. Reads go through a client in this process,
 //! since polling with kubectl would take the CPU that the servers need.
 
+mod app;
 mod binary;
 mod controller;
 mod discovery;
+mod expect;
 mod fleet;
 mod kubectl;
 mod metrics;
 mod output;
+mod relay;
 mod scratch;
 mod shared;
+pub mod soak;
 mod wait;
 
 use std::sync::LazyLock;
 
+pub use app::{App, Split, says};
 pub use binary::{binary, flotilla};
 pub use controller::Controller;
 pub use fleet::{Fleet, FleetOptions};
@@ -23,6 +28,7 @@ pub use flotilla_sandbox::{MemberOptions, NodeOptions, OUTCOME_ANNOTATION, Stop,
 pub use kubectl::Kubectl;
 pub use metrics::{Metrics, Writes};
 pub use output::Output;
+pub use relay::Relay;
 pub use scratch::Scratch;
 pub use shared::{Exclusive, Shared};
 pub use wait::{condition, consistently, eventually, eventually_within};
@@ -32,4 +38,12 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> =
         LazyLock::new(|| tokio::runtime::Runtime::new().expect("a tokio runtime"));
     RUNTIME.block_on(future)
+}
+
+/// `Ok(())` if the condition holds, else an error that quotes it. For the body of a wait.
+#[macro_export]
+macro_rules! holds {
+    ($condition:expr) => {
+        if $condition { anyhow::Ok(()) } else { Err(anyhow::anyhow!("not true: {}", stringify!($condition))) }
+    };
 }

@@ -2,3 +2,14 @@
 
 mod admission;
 mod harness;
+mod custom_resources;
+mod policies;
+mod brake;
+mod leadership;
+mod outages;
+mod quiet;
+mod removal;
+mod restore;
+mod cluster_status;
+mod commands;
+mod local_fleet;
