@@ -24,6 +24,8 @@ pub const RENDERED: &str = "Rendered";
 pub const MOVING: &str = "Moving";
 /// On a binding whose template keeps being deleted and created again.
 pub const FLAPPING: &str = "Flapping";
+/// On a Work, while a script fails to read its copy's status or health.
+pub const INTERPRETED: &str = "Interpreted";
 /// On a Work, while another writer keeps changing its copy back.
 pub const CONTESTED: &str = "Contested";
 /// On a Work or a Cluster, while the member knows of a later state than the hub does.

@@ -5,7 +5,7 @@ use flotilla_api::{
     conditions, keys,
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Event, Object, Plan, Unknown, View, Write};
+use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::markers::Markers;
@@ -33,6 +33,7 @@ pub(crate) fn plan(
         _ => None,
     });
 
+    let mut unread = None;
     status.manifest_statuses.clear();
     for (ordinal, state) in (0..).zip(states) {
         let earlier = || {
@@ -44,7 +45,7 @@ pub(crate) fn plan(
         match copy_in(state) {
             Some(copy) => status
                 .manifest_statuses
-                .push(observe(work, copy, ordinal, view, &mut plan)?),
+                .push(observe(copy, ordinal, view, &mut unread)?),
             None if matches!(state, State::Finished) => {
                 status.manifest_statuses.extend(earlier().cloned())
             }
@@ -71,7 +72,19 @@ pub(crate) fn plan(
         }
         None => conditions::remove(&mut status.conditions, conditions::CONTESTED),
     }
-    if wait.is_some_and(Wait::needs_polling) {
+    match &unread {
+        Some((reason, error)) => conditions::set(
+            &mut status.conditions,
+            conditions::INTERPRETED,
+            false,
+            reason,
+            error,
+            None,
+            now,
+        ),
+        None => conditions::remove(&mut status.conditions, conditions::INTERPRETED),
+    }
+    if wait.is_some_and(Wait::needs_polling) || unread.is_some() {
         plan.recheck_at(now + POLL);
     }
 
@@ -140,20 +153,16 @@ fn replicas(work: &Work) -> i32 {
 }
 
 fn observe(
-    work: &Work,
     copy: &Object,
     ordinal: i64,
     view: View<'_>,
-    plan: &mut Plan,
+    unread: &mut Option<(&'static str, String)>,
 ) -> Result<ManifestStatus, Unknown> {
     let kind = copy.kind();
     let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
     let object = copy.value()?;
-    let mut warn = |reason, error: flotilla_interpreter::Error| {
-        plan.warnings
-            .push(Event::on(work, reason, error.to_string()).as_warning());
-        plan.recheck_at(view.now() + POLL);
-    };
+    let mut warn =
+        |reason, error: flotilla_interpreter::Error| *unread = Some((reason, error.to_string()));
     let status = interpreter
         .reflect_status(&object)
         .map_err(|error| warn("ReflectStatusFailed", error));

@@ -1,0 +1,178 @@
+//! What deletes a copy, and all that does not.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
+use serde_json::{Value, json};
+
+use super::propagation::ONE_EACH;
+
+/// Longer than an indirect removal takes when nothing holds it.
+pub(crate) const PAST_THE_BRAKE: Duration = Duration::from_secs(8);
+
+pub(crate) fn is_unmarked(copy: &Value) -> Result<()> {
+    let markers = json!([copy["metadata"]["labels"], copy["metadata"]["annotations"]]).to_string();
+    ensure!(
+        !markers.contains("karmada.io") && !markers.contains("flotilla.dev"),
+        "{markers}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_binding_or_a_work_deleted_by_hand_is_rebuilt_and_the_copy_never_stops() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "rebuilt", ONE_EACH)?;
+    let (copy, work, binding) = (
+        app.uid_in("cluster1")?,
+        app.work_in("cluster1")?,
+        app.binding()?,
+    );
+    fleet.hub().ns("karmada-es-cluster1").delete(
+        "work",
+        work["metadata"]["name"].as_str().unwrap_or_default(),
+    )?;
+    app.hub().delete("rb", "web-deployment")?;
+    eventually("both are new", || {
+        ensure!(app.work_in("cluster1")?["metadata"]["uid"] != work["metadata"]["uid"]);
+        holds!(app.binding()?["metadata"]["uid"] != binding["metadata"]["uid"])
+    });
+    app.await_condition("FullyApplied", "True", "");
+    app.has_split(ONE_EACH)?;
+    assert_eq!(app.uid_in("cluster1")?, copy);
+    Ok(())
+}
+
+#[test]
+fn a_typo_in_cluster_names_keeps_what_runs_unless_the_policy_asks_for_removal() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "typo", ONE_EACH)?;
+    app.place(&[("clutser1", 1)])?;
+    app.await_condition("Scheduled", "False", "");
+    consistently(PAST_THE_BRAKE, "it keeps running", || {
+        app.has_split(ONE_EACH)
+    });
+    app.edit_policy(json!({"flotilla": {"onNoFit": "Remove"}}))?;
+    app.await_split(&[]);
+    Ok(())
+}
+
+#[test]
+fn deleting_a_policy_deletes_nothing_until_the_binding_is_deleted_too() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "no-policy", ONE_EACH)?;
+    app.hub().delete("pp", "web")?;
+    app.await_condition("Waiting", "True", "");
+    consistently(PAST_THE_BRAKE, "it keeps running", || {
+        app.has_split(ONE_EACH)
+    });
+    app.hub().delete("rb", "web-deployment")?;
+    eventually("nothing is left", || app.is_gone());
+    Ok(())
+}
+
+#[test]
+fn scaling_to_zero_deletes_nothing_and_a_workload_may_start_at_zero() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "zero", ONE_EACH)?;
+    let (idle, none) = (app.sibling("idle"), &[("cluster1", 0), ("cluster2", 0)]);
+    idle.apply(&[idle.policy(ONE_EACH), idle.deployment(0)])?;
+    app.scale(0)?;
+    idle.await_split(none);
+    app.await_split(none);
+    consistently(PAST_THE_BRAKE, "the copies stay", || app.has_split(none));
+    Ok(())
+}
+
+#[test]
+fn suspension_holds_updates_and_deletions_until_it_is_lifted() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "suspended", ONE_EACH)?;
+    app.edit_policy(
+        json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["cluster1"]}}}),
+    )?;
+    eventually("the Work is suspended", || {
+        holds!(app.work_in("cluster1")?["spec"]["suspendDispatching"] == true)
+    });
+    app.scale(4)?;
+    app.await_condition("FullyApplied", "False", "suspended");
+    app.await_split(&[("cluster1", 1), ("cluster2", 2)]);
+
+    app.hub().delete("deploy", "web")?;
+    app.await_split(&[("cluster1", 1)]);
+    eventually("it is listed, and its binding has not waited", || {
+        let listed = fleet
+            .flotilla(&["deletions", "list", "cluster1"])?
+            .success()?;
+        ensure!(listed.lines().any(|row| row.contains(&app.namespace) && row.to_lowercase().contains("suspended")), "{listed}");
+        app.hub().absent("rb", "web-deployment")
+    });
+    app.edit_policy(json!({"suspension": null}))?;
+    eventually("nothing is left", || app.is_gone());
+    Ok(())
+}
+
+#[test]
+fn preservation_and_orphaning_leave_the_copies_running_with_no_markers() -> Result<()> {
+    let fleet = Fleet::shared();
+    let preserved = App::new(&fleet, "released")?;
+    let orphaned = preserved.sibling("orphaned");
+    let mut policy = preserved.policy(ONE_EACH);
+    policy["spec"]["preserveResourcesOnDeletion"] = true.into();
+    preserved.apply(&[
+        policy,
+        preserved.deployment(2),
+        orphaned.policy(ONE_EACH),
+        orphaned.deployment(2),
+    ])?;
+    for (app, cascade) in [
+        (&preserved, "--cascade=background"),
+        (&orphaned, "--cascade=orphan"),
+    ] {
+        app.await_split(ONE_EACH);
+        app.hub().run(&["delete", "deploy", &app.name, cascade])?;
+        eventually("the Works are gone", || holds!(app.works()?.is_empty()));
+        app.has_split(ONE_EACH)?;
+        is_unmarked(&app.copy("cluster2")?)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_foreground_deletion_removes_the_copies() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "foreground", ONE_EACH)?;
+    app.hub()
+        .run(&["delete", "deploy/web", "--cascade=foreground"])?;
+    eventually("nothing is left", || app.is_gone());
+    Ok(())
+}
+
+#[test]
+fn a_members_namespace_is_deleted_only_if_nothing_else_is_in_it() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "namespace", ONE_EACH)?;
+    app.member("cluster2")
+        .run(&["create", "configmap", "local"])?;
+    fleet.hub().delete("namespace", &app.namespace)?;
+    eventually(
+        "it is gone where it was empty, and released where it was not",
+        || {
+            for cluster in ["cluster1", "cluster3"] {
+                let found = fleet.member(cluster).get("namespace", &app.namespace)?;
+                ensure!(
+                    found.is_none_or(|it| it["status"]["phase"] == "Terminating"),
+                    "{cluster} has it"
+                );
+            }
+            is_unmarked(
+                &fleet
+                    .member("cluster2")
+                    .object("namespace", &app.namespace)?,
+            )
+        },
+    );
+    app.member("cluster2").object("cm", "local")?;
+    app.member("cluster2").absent("deploy", "web")
+}

@@ -1,0 +1,119 @@
+//! The order in which a workload leaves one cluster and enters another.
+
+use anyhow::Result;
+use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
+use serde_json::json;
+
+use super::deletion::PAST_THE_BRAKE;
+
+const FROM: &[(&str, i64)] = &[("cluster2", 2)];
+const TO: &[(&str, i64)] = &[("cluster3", 2)];
+
+/// Makes the destination refuse `resource`.
+fn refuse(app: &App, resource: &str) -> Result<()> {
+    let member = app.member("cluster3");
+    eventually("the namespace is there", || {
+        member.object("namespace", &app.namespace)
+    });
+    member.run(&["create", "quota", "none", &format!("--hard={resource}=0")])?;
+    eventually("the quota is in force", || {
+        holds!(member.object("quota", "none")?["status"]["used"].is_object())
+    });
+    Ok(())
+}
+
+#[test]
+fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "make-first", FROM)?;
+    refuse(&app, "count/deployments.apps")?;
+    app.place(TO)?;
+    app.await_condition("Moving", "True", "waiting for cluster3 to be healthy");
+    app.await_condition("FullyApplied", "False", "exceeded quota");
+    consistently(PAST_THE_BRAKE, "the old copy runs", || app.has_split(FROM));
+
+    app.scale(1)?;
+    app.await_split(&[("cluster2", 1)]);
+    app.member("cluster3").delete("quota", "none")?;
+    app.await_split(&[("cluster3", 1)]);
+    Ok(())
+}
+
+#[test]
+fn an_immediate_move_does_not_wait_for_the_new_copy() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::running(&fleet, "immediate", FROM)?;
+    refuse(&app, "count/deployments.apps")?;
+    app.edit_policy(json!({"flotilla": {"move": "Immediate"}}))?;
+    app.place(TO)?;
+    app.await_split(&[]);
+    Ok(())
+}
+
+#[test]
+fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_starts() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "break-first")?;
+    let mut deployment = app.deployment(2);
+    deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    app.apply(&[app.policy(FROM), deployment])?;
+    app.await_split(FROM);
+    refuse(&app, "count/deployments.apps")?;
+    app.place(TO)?;
+    app.await_condition("Moving", "True", "to accept a dry run");
+    consistently(PAST_THE_BRAKE, "the old copy runs", || app.has_split(FROM));
+
+    let old = app.member("cluster2");
+    let pod = old.list("pods")?[0]["metadata"]["name"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
+    old.patch(
+        "pod",
+        &pod,
+        &json!({"metadata": {"finalizers": ["example.com/slow"]}}),
+    )?;
+    app.member("cluster3").delete("quota", "none")?;
+    eventually("the old pod is terminating", || {
+        holds!(old.object("pod", &pod)?["metadata"]["deletionTimestamp"].is_string())
+    });
+    consistently(PAST_THE_BRAKE / 4, "the new copy waits for it", || {
+        app.member("cluster3").absent("deploy", "web")
+    });
+    old.patch("pod", &pod, &json!({"metadata": {"finalizers": null}}))?;
+    app.await_split(TO);
+    Ok(())
+}
+
+#[test]
+fn a_move_never_deletes_a_volume_until_a_person_confirms_it() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "volume")?;
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
+    let (mut policy, mut deployment) = (app.policy(FROM), app.deployment(2));
+    policy["spec"]["propagateDeps"] = true.into();
+    deployment["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    app.apply(&[claim, policy, deployment])?;
+    app.await_split(FROM);
+    app.place(TO)?;
+    app.await_split(TO);
+
+    let old = app.member("cluster2");
+    consistently(PAST_THE_BRAKE / 4, "the claim stays", || {
+        holds!(old.object("pvc", "data")?["metadata"]["deletionTimestamp"].is_null())
+    });
+    assert!(
+        fleet
+            .flotilla(&["deletions", "list", "cluster2"])?
+            .success()?
+            .contains(&app.namespace)
+    );
+    fleet
+        .flotilla(&["deletions", "confirm", "cluster2", "-n", &app.namespace])?
+        .success()?;
+    eventually("the claim is gone", || old.absent("pvc", "data"));
+    app.member("cluster3").object("pvc", "data").map(drop)
+}

@@ -1,0 +1,111 @@
+//! Writes are what a fleet costs, so they are counted.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use flotilla_e2e::{App, Fleet, Writes, consistently, eventually, holds};
+use serde_json::{Value, json};
+
+/// Longer than a policy's counts are held back.
+const CALM: Duration = Duration::from_secs(6);
+pub(crate) const ALL: &[(&str, i64)] = &[("cluster1", 1), ("cluster2", 1), ("cluster3", 2)];
+
+/// A policy for every ConfigMap of the app's namespace.
+pub(crate) fn policy_for_maps(app: &App, clusters: &[(&str, i64)]) -> Value {
+    let mut policy = app.policy_for("v1", "ConfigMap", clusters);
+    policy["spec"]["resourceSelectors"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "labelSelector": {"matchLabels": {"map": "yes"}}}]);
+    policy
+}
+
+pub(crate) fn maps(count: usize) -> Vec<Value> {
+    let map = |index| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("map{index}"), "labels": {"map": "yes"}}});
+    (0..count).map(map).collect()
+}
+
+/// The UIDs of the copies of those maps in one member, which must have `count` of them.
+pub(crate) fn maps_in(app: &App, cluster: &str, count: usize) -> Result<Vec<Value>> {
+    let found = app.member(cluster).list_labelled("cm", "map=yes")?;
+    ensure!(
+        found.len() == count,
+        "{cluster} has {} maps, not {count}",
+        found.len()
+    );
+    Ok(found
+        .into_iter()
+        .map(|mut map| map["metadata"]["uid"].take())
+        .collect())
+}
+
+#[test]
+fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
+    let fleet = Fleet::exclusive();
+    fleet.wait_for_earlier_tests()?;
+    let app = App::running(&fleet, "quiet", ALL)?;
+    app.hub()
+        .run(&["rollout", "status", "deploy/web", "--timeout=90s"])?;
+    // A change of capacity is published up to 10 s after it.
+    let on_hub = fleet.hub().settled_writes(CALM * 2, &[])?;
+    let written = || {
+        fleet
+            .controller()
+            .metrics()
+            .map(|metrics| metrics.sum("flotilla_writes_total", &[]))
+    };
+    let applies = || -> Result<u64> {
+        fleet
+            .members()
+            .iter()
+            .map(|it| Ok(it.writes()?.count("deployments", "APPLY")))
+            .sum()
+    };
+    let in_members = applies()?;
+
+    fleet.controller().restart(&[])?;
+    fleet.controller().wait_until_ready()?;
+    consistently(CALM, "the controller has written nothing", || {
+        holds!(written()?.is_none())
+    });
+    assert_eq!(fleet.hub().writes()?.since(&on_hub), Writes::default());
+    assert_eq!(applies()?, in_members);
+    app.scale(8)?;
+    app.await_split(&[("cluster1", 2), ("cluster2", 2), ("cluster3", 4)]);
+    assert!(
+        written()?.is_some(),
+        "the count that stayed empty does count"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
+    const COUNT: usize = 20;
+    let fleet = Fleet::exclusive();
+    fleet.wait_for_earlier_tests()?;
+    let app = App::new(&fleet, "budget")?;
+    app.apply(&[policy_for_maps(&app, ALL)])?;
+    let before = fleet.hub().settled_writes(CALM / 3, &["clusters/status"])?;
+    let applies = || -> Result<u64> {
+        fleet
+            .members()
+            .iter()
+            .map(|it| Ok(it.writes()?.count("configmaps", "APPLY")))
+            .sum()
+    };
+    let in_members = applies()?;
+
+    app.apply(&maps(COUNT))?;
+    ALL.iter().for_each(|(cluster, _)| {
+        drop(eventually("all have arrived", || {
+            maps_in(&app, cluster, COUNT)
+        }))
+    });
+    let written = fleet
+        .hub()
+        .settled_writes(CALM / 2, &[])?
+        .since(&before)
+        .without(&["clusters/status"]);
+    let by_flotilla = written.total() - COUNT as u64;
+    assert!(by_flotilla <= 12 * COUNT as u64, "{written:?}");
+    assert_eq!(applies()? - in_members, 3 * COUNT as u64);
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! A hub that comes back from a backup.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use flotilla_e2e::{App, Fleet, consistently, eventually, holds, says};
+
+use crate::shared::propagation::ONE_EACH;
+
+#[test]
+fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> Result<()> {
+    let fleet = Fleet::exclusive();
+    let updated = App::running(&fleet, "restore", ONE_EACH)?;
+    let (deleted, created) = (updated.sibling("deleted"), updated.sibling("created"));
+    let third = &[("cluster3", 1)];
+    deleted.apply(&[deleted.policy(third), deleted.deployment(1)])?;
+    deleted.await_split(third);
+    deleted.await_condition("FullyApplied", "True", "");
+    let snapshot = fleet.snapshot_hub()?;
+
+    deleted.hub().delete("deploy", "deleted")?;
+    updated.set_image("app:2")?;
+    created.apply(&[created.policy(ONE_EACH), created.deployment(2)])?;
+    let is_as_it_was = || {
+        ensure!(
+            updated.image_in("cluster1")? == "app:2" && updated.image_in("cluster2")? == "app:2"
+        );
+        created.has_split(ONE_EACH)?;
+        deleted.has_split(&[])
+    };
+    eventually("the changes have arrived", is_as_it_was);
+    fleet.hub().settled_writes(Duration::from_secs(2), &[])?;
+
+    // First under the controller that saw the later state, then under one that never did.
+    fleet.restore_hub(&snapshot)?;
+    for member in fleet.members() {
+        eventually("the Cluster says so", || {
+            says(
+                &fleet.hub().object("cluster", member.name())?,
+                "HubBehind",
+                "True",
+                "accept",
+            )
+        });
+    }
+    consistently(Duration::from_secs(2), "nothing changes", is_as_it_was);
+    fleet.controller().restart(&[])?;
+    updated.await_condition("FullyApplied", "False", "restored from a backup");
+    fleet.flotilla(&["resume"])?;
+    consistently(Duration::from_secs(4), "nothing changes", is_as_it_was);
+
+    fleet
+        .flotilla(&["resume", "--accept-hub-version"])?
+        .success()?;
+    eventually("the hub's version is back", || {
+        holds!(updated.image_in("cluster1")? == "app:1")
+    });
+    deleted.await_split(third);
+    created.has_split(ONE_EACH)
+}
+
+#[test]
+fn pause_stops_every_write_to_members_until_resume() -> Result<()> {
+    let fleet = Fleet::exclusive();
+    let scaled = App::running(&fleet, "pause", ONE_EACH)?;
+    let deleted = scaled.sibling("deleted");
+    deleted.apply(&[deleted.policy(ONE_EACH), deleted.deployment(2)])?;
+    deleted.await_split(ONE_EACH);
+
+    fleet.flotilla(&["pause"])?.success()?;
+    scaled.scale(4)?;
+    scaled.await_condition("FullyApplied", "False", "flotilla resume");
+    fleet.controller().kill();
+    fleet.flotilla(&["resume"])?.success()?;
+    deleted.hub().delete("deploy", "deleted")?;
+    fleet.controller().restart(&["--paused"])?;
+    consistently(Duration::from_secs(3), "nothing changes", || {
+        scaled.has_split(ONE_EACH).and(deleted.has_split(ONE_EACH))
+    });
+
+    fleet.flotilla(&["resume"])?.success()?;
+    scaled.await_split(&[("cluster1", 2), ("cluster2", 2)]);
+    eventually("nothing is left", || deleted.is_gone());
+    Ok(())
+}
