@@ -83,7 +83,7 @@ impl Records for Nodes {
         let Metadata {
             name, mut labels, ..
         } = metadata;
-        labels.retain(|key, value| key != HOSTNAME && *value != name);
+        labels.remove(HOSTNAME);
         let binding = spec
             .taints
             .into_iter()
