@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{self, FULLY_APPLIED};
 use flotilla_api::{Condition, Health, ResourceBinding};
+use flotilla_interpreter::Error;
 use jiff::Timestamp;
 
 use crate::copies::{Copies, Copy, Delivery, Wanted};
 use crate::scheduled::Scheduling;
 
 const HEALTHY: &str = "Healthy";
+/// Present, and False, only while a script fails to make the template's status.
+const AGGREGATED: &str = "StatusAggregated";
 const NOT_APPLIED: &str = "FullyAppliedFailed";
 const NOT_READY: &str = "the cluster is not Ready";
 const NO_TARGETS: &str = "No cluster is to have a copy.";
@@ -19,6 +22,7 @@ const CLUSTERS_SHOWN: usize = 8;
 pub(crate) fn with_status(
     binding: &ResourceBinding,
     copies: &Copies<'_>,
+    aggregation_error: Option<&Error>,
     now: Timestamp,
 ) -> ResourceBinding {
     let mut reported = binding.clone();
@@ -29,6 +33,15 @@ pub(crate) fn with_status(
     status.summary = summary(copies);
     fully_applied(copies).set(&mut status.conditions, FULLY_APPLIED, generation, now);
     healthy(copies).set(&mut status.conditions, HEALTHY, generation, now);
+    match aggregation_error {
+        Some(error) => Verdict::No("AggregateStatusFailed", error.to_string()).set(
+            &mut status.conditions,
+            AGGREGATED,
+            generation,
+            now,
+        ),
+        None => conditions::remove(&mut status.conditions, AGGREGATED),
+    }
     reported
 }
 
@@ -120,6 +133,7 @@ fn healthy(copies: &Copies<'_>) -> Verdict<'static> {
 
 fn ailment(copy: &Copy) -> Option<&str> {
     match copy.item.health {
+        _ if copy.is_current && copy.script_failure.is_some() => copy.script_failure.as_deref(),
         Health::Healthy => None,
         Health::Unhealthy => Some("the copy is not healthy"),
         Health::Unknown if !copy.cluster_is_ready => Some(NOT_READY),

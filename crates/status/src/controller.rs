@@ -65,11 +65,11 @@ fn report(
 ) -> Result<Plan, Unknown> {
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
-    let reported = binding::with_status(binding, &copies, view.now());
-    let mut plan = match &template {
+    let (mut plan, error) = match &template {
         Some(template) => template.plan(&copies, view, &mut remembered.refusal)?,
-        None => Plan::idle(),
+        None => (Plan::idle(), None),
     };
+    let reported = binding::with_status(binding, &copies, error.as_ref(), view.now());
     plan.writes.extend(Write::status(binding, &reported));
 
     let held_until = remembered.pacing.hold(&copies, view.now());
@@ -79,6 +79,7 @@ fn report(
     }
     if let Some(later) = held_until.or_else(|| remembered.pacing.take_turn(view.now())) {
         plan.writes.clear();
+        plan.warnings.clear();
         plan.recheck_at(later);
     }
     Ok(plan)

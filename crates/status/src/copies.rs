@@ -39,6 +39,8 @@ pub(crate) struct Copy {
     pub(crate) share: Option<Share>,
     /// The report answers the Work, and is about the binding's template and revision.
     pub(crate) is_current: bool,
+    /// Why a script cannot read the copy's status or health.
+    pub(crate) script_failure: Option<String>,
 }
 
 /// Why a cluster is a target.
@@ -241,6 +243,7 @@ impl Copy {
             wanted,
             share: None,
             is_current: false,
+            script_failure: None,
         };
         if let Some((work, origin)) = work.and_then(|work| Some((work, work.origin()?))) {
             copy.read(work, origin, subject);
@@ -253,6 +256,8 @@ impl Copy {
             .report()
             .filter(|report| report.template_uid == *subject.uid);
         self.share = origin.share;
+        self.script_failure = conditions::find(conditions_of(work), conditions::INTERPRETED)
+            .map(|failed| failed.message.clone());
         self.is_current = is_answered(work)
             && subject.is_rendered_in(origin)
             && report

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Revision, Uid, digest};
-use flotilla_interpreter::{Fleet, Interpreter, Member};
+use flotilla_interpreter::{Error, Fleet, Interpreter, Member};
 use flotilla_runtime::{Event, Object, Plan, Site, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -58,12 +58,13 @@ impl Template {
         Revision::of(&self.value)
     }
 
+    /// The plan, and the error of a script that could not aggregate the status.
     pub(crate) fn plan(
         &self,
         copies: &Copies<'_>,
         view: View<'_>,
         refusal: &mut Option<Refusal>,
-    ) -> Result<Plan, Unknown> {
+    ) -> Result<(Plan, Option<Error>), Unknown> {
         let kind = self.object.kind();
         let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
         let members = members(copies);
@@ -74,16 +75,19 @@ impl Template {
         };
         let status = match interpreter.aggregate_status(&self.value, &fleet) {
             Ok(status) => status,
-            Err(error) => return Ok(self.warn(format!("cannot aggregate the status: {error}"))),
+            Err(error) => return Ok((self.warn(error.to_string()), Some(error))),
         };
         let write = status.and_then(|status| {
             Write::template_status(&self.object, &self.value["status"], &status)
         });
         let Some(write) = write else {
             *refusal = None;
-            return Ok(Plan::idle());
+            return Ok((Plan::idle(), None));
         };
-        Ok(self.unless_refused(write, self.inputs(&fleet), view, refusal))
+        Ok((
+            self.unless_refused(write, self.inputs(&fleet), view, refusal),
+            None,
+        ))
     }
 
     fn unless_refused(

@@ -317,3 +317,18 @@ fn a_second_binding_is_told_that_it_is_ignored() {
 fn a_template_without_a_binding_is_forgotten() {
     assert!(plan(&Fixture::default()).gone);
 }
+
+#[test]
+fn a_script_that_cannot_aggregate_is_named_on_the_binding() {
+    let script =
+        json!({"statusAggregation": {"luaScript": "function AggregateStatus() error('no') end"}});
+    let plan = plan(Scene::new().fixture().put(json!({
+        "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization", "metadata": {"name": "mine"},
+        "spec": {"target": {"apiVersion": "apps/v1", "kind": "Deployment"}, "customizations": script},
+    })));
+    assert!(
+        said(&plan, "StatusAggregated")
+            .starts_with("False: ResourceInterpreterCustomization mine: ")
+    );
+    assert_eq!((plan.writes.len(), plan.warnings.len()), (1, 1));
+}
