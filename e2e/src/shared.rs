@@ -46,6 +46,11 @@ impl Fleet {
         }
     }
 
+    /// A turn with no fleet, for a test that starts servers of its own and needs the CPU.
+    pub fn alone() -> impl Drop {
+        TURN.write()
+    }
+
     /// For a test that kills, freezes, counts, or changes what every namespace depends on.
     pub fn exclusive() -> Exclusive {
         let turn = TURN.write();

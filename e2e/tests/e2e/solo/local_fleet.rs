@@ -1,0 +1,95 @@
+//! `demo`, `up` and `down`, and that none of them leaves a process behind.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use flotilla_e2e::{Fleet, Output, Scratch, eventually, flotilla};
+use flotilla_sandbox::Process;
+
+/// The processes that work in `dir`, as each of a sandbox's servers does.
+fn processes_in(dir: &Path) -> Result<usize> {
+    let directories = std::fs::read_dir("/proc")?
+        .flatten()
+        .flat_map(|process| process.path().join("cwd").read_link());
+    Ok(directories
+        .filter(|working| working.starts_with(dir))
+        .count())
+}
+
+#[test]
+fn the_demo_shows_replicas_move_and_cleans_up() -> Result<()> {
+    let (_alone, scratch) = (Fleet::alone(), Scratch::new()?);
+    let printed =
+        Output::of(flotilla()?.arg("demo").env("TMPDIR", scratch.path()), "")?.success()?;
+    let (before, after) = printed.split_once("The weights change").unwrap();
+    assert!(
+        before.contains("cluster1=1 cluster2=2 cluster3=3"),
+        "{printed}"
+    );
+    assert!(
+        after.contains("cluster1=4 cluster2=1 cluster3=1"),
+        "{printed}"
+    );
+    assert_eq!(
+        (
+            processes_in(scratch.path())?,
+            scratch.path().read_dir()?.count()
+        ),
+        (0, 0)
+    );
+    Ok(())
+}
+
+/// Starts a fleet, ends it with `stop`, and checks the exit code and that nothing runs on.
+fn check(code: Option<i32>, stop: impl FnOnce(&mut Process, &Path) -> Result<()>) -> Result<()> {
+    let (_alone, scratch) = (Fleet::alone(), Scratch::new()?);
+    let (dir, log) = (scratch.path().join("fleet"), scratch.path().join("up.log"));
+    let mut up = Process::spawn(
+        "flotilla up",
+        flotilla()?.args(["up", "--members=1", "--dir"]).arg(&dir),
+        &log,
+    )?;
+    eventually("it says how to reach the hub", || {
+        up.check()?;
+        let printed = std::fs::read_to_string(&log)?;
+        ensure!(printed.contains("export KUBECONFIG="), "{printed}");
+        Ok(())
+    });
+    assert!(processes_in(&dir)? >= 4);
+
+    stop(&mut up, &dir)?;
+    assert_eq!(
+        eventually("it exits", || up.exit_status()?.context("it runs")).code(),
+        code
+    );
+    eventually("its servers are gone", || {
+        ensure!(processes_in(&dir)? == 0, "some still run");
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
+fn up_leaves_no_process_after_ctrl_c() -> Result<()> {
+    check(Some(0), |up, _| {
+        let kill = format!("kill -s INT {}", up.id());
+        Output::of(Command::new("sh").args(["-c", &kill]), "")?
+            .success()
+            .map(drop)
+    })
+}
+
+#[test]
+fn up_leaves_no_process_after_down() -> Result<()> {
+    check(Some(0), |_, dir| {
+        Output::of(flotilla()?.args(["down", "--dir"]).arg(dir), "")?.success()?;
+        ensure!(processes_in(dir)? == 0, "`down` returned too early");
+        Ok(())
+    })
+}
+
+#[test]
+fn up_leaves_no_process_after_sigkill() -> Result<()> {
+    check(None, |up, _| Ok(up.kill().map(drop)?))
+}
