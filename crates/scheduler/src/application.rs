@@ -61,7 +61,6 @@ pub(crate) fn timers(case: &Case) -> BTreeMap<String, Timestamp> {
 /// The targets in which the workload has been failing for longer than is tolerated.
 pub(crate) fn due<'a>(
     case: &Case<'a>,
-    timers: &BTreeMap<String, Timestamp>,
     avoided: &BTreeMap<String, Avoidance>,
     waits: &mut Waits<'a>,
 ) -> Vec<Eviction> {
@@ -76,7 +75,7 @@ pub(crate) fn due<'a>(
     let is_bad = is_a_bad_revision(case, avoided);
     let cause = Cause::Application;
     let mut due = Vec::new();
-    for (name, since) in timers {
+    for (name, since) in &timers(case) {
         let deadline = after(*since, policy.toleration_seconds().into());
         let Some((cluster, deadline)) = case.find(name).zip(deadline) else {
             continue;

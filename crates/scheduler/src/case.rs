@@ -48,6 +48,7 @@ impl Shape {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Case<'a> {
     pub(crate) inputs: &'a Inputs,
     pub(crate) spec: &'a BindingSpec,
@@ -88,6 +89,19 @@ impl<'a> Case<'a> {
             room: Room::new(&binding.spec, &inputs.reservations, clusters.len()),
             clusters,
             targets,
+        }
+    }
+
+    /// The same case, once the workload has these targets.
+    pub(crate) fn moved_to(&self, targets: &'a [TargetCluster]) -> Self {
+        let targets: Vec<_> = targets
+            .iter()
+            .map(|it| (it.name.as_str(), it.replicas))
+            .collect();
+        Self {
+            shares: align(&self.clusters, &targets),
+            targets,
+            ..self.clone()
         }
     }
 

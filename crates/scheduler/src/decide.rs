@@ -14,7 +14,7 @@ use crate::eviction::{self, Cause, Eviction};
 use crate::failback::Absences;
 use crate::filter::{self, Survey};
 use crate::place::{Attempt, Pass, Placed, Unplaced, place};
-use crate::{Inputs, Rejection, application, job, rejection, reservation, tasks};
+use crate::{CopyState, Inputs, Rejection, application, job, rejection, reservation, tasks};
 use verdict::Verdict;
 
 /// What the scheduler wants a binding to say, and why.
@@ -71,63 +71,30 @@ pub fn decide(inputs: &Inputs) -> Outcome {
     );
     let survey = &filter::survey(case);
     let mut absences = Absences::review(case, survey);
-    let mut failing_since = application::timers(case);
-    let mut waits = Waits::default();
+    let (evictions, verdict) = judge(case, survey, &absences);
 
-    let search = Search {
-        case,
-        survey,
-        returning: &absences.returning,
-        barred: absences.barred(case),
-    };
-    let (evictions, verdict) = if job::is_finished(case) {
-        (Vec::new(), Verdict::Pin)
-    } else if let Err(flaw) = case.placement.validate() {
-        (
-            Vec::new(),
-            Verdict::of(case, Err(Unplaced::Malformed(flaw.to_string())), &mut waits),
-        )
-    } else {
-        let mut due = eviction::due(case, survey, &mut waits);
-        let mut failing = application::due(case, &failing_since, &absences.avoided, &mut waits);
-        failing.retain(|it| due.iter().all(|other| other.cluster != it.cluster));
-        due.append(&mut failing);
-        match eviction::carry_out(
-            case,
-            &due,
-            |evictions| search.run(evictions).ok(),
-            &mut waits,
-        ) {
-            Some((evictions, placed)) => (evictions, Verdict::of(case, Ok(placed), &mut waits)),
-            None => (Vec::new(), Verdict::of(case, search.run(&[]), &mut waits)),
-        }
-    };
-
-    let clusters = verdict.targets(case);
-    let is_moved = !case
-        .targets
-        .iter()
-        .copied()
-        .eq(clusters.iter().map(|it| (it.name.as_str(), it.replicas)));
-    let is_target = |name: &str| clusters.binary_search_by_key(&name, |it| &it.name).is_ok();
-    let placed = verdict.placed();
+    let (clusters, placed) = (verdict.targets(case), verdict.placed());
+    let settled = &case.moved_to(&clusters);
+    let is_moved = settled.targets != case.targets;
     if let Some(placed) = placed.filter(|_| is_moved) {
         absences.record(case, survey, &evictions, placed);
     }
-    failing_since.retain(|name, _| is_target(name));
-    waits.notes.retain(|_, names| {
-        names.retain(|name| is_target(name));
-        !names.is_empty()
-    });
-    absences.explain(case, &mut waits);
-    verdict.note_stunted(case, survey, &mut waits);
+    absences.record_health(settled);
 
-    let rejected = verdict.rejected(case, survey, &absences.barred(case));
+    let mut waits = Waits::default();
+    let stuck = due(settled, survey, &absences, &mut waits);
+    eviction::note_stuck(settled, &stuck, &mut waits);
+    absences.explain(settled, &mut waits);
+    verdict.explain(settled, survey, &mut waits);
     let note = rejection::by_cause(&waits.notes);
+    let rejected = verdict.rejected(case, survey, &absences.barred(case));
+
     let digest = case.spec.scheduling_inputs();
     let is_news = is_moved || digest != case.previous.inputs;
     let mut unbraked = unbraked(case, &evictions, &absences, placed);
-    unbraked.retain(|name| inputs.copies.contains_key(name) && !is_target(name));
+    unbraked.retain(|name| {
+        inputs.copies.contains_key(name) && clusters.iter().all(|it| it.name != *name)
+    });
     let decision = Decision {
         inputs: digest,
         at: if is_news {
@@ -142,18 +109,59 @@ pub fn decide(inputs: &Inputs) -> Outcome {
         rescheduled_for: case.spec.reschedule_triggered_at.clone(),
         growth: reservation::growth(case, placed.map_or(&[], |placed| &placed.shares)),
         avoided: absences.avoided,
-        failing_since,
+        failing_since: application::timers(settled),
     };
     Outcome {
         tasks: tasks::after(case, &evictions, &clusters),
-        clusters,
         decision,
         follows_placement: verdict.follows_placement(),
         rejected,
         evicted: describe(case, &evictions),
         recheck: waits.recheck,
         used_capacity: case.room.was_used(),
+        clusters,
     }
+}
+
+/// The evictions to carry out, and what becomes of the targets.
+fn judge(case: &Case, survey: &Survey, absences: &Absences) -> (Vec<Eviction>, Verdict) {
+    if job::is_finished(case) {
+        return (Vec::new(), Verdict::Pin);
+    }
+    if let Err(flaw) = case.placement.validate() {
+        return (
+            Vec::new(),
+            Verdict::of(case, Err(Unplaced::Malformed(flaw.to_string()))),
+        );
+    }
+    let search = Search {
+        case,
+        survey,
+        returning: &absences.returning,
+        barred: absences.barred(case),
+    };
+    let due = due(case, survey, absences, &mut Waits::default());
+    match eviction::carry_out(case, &due, |evictions| search.run(evictions).ok()) {
+        Some((evictions, placed)) => (evictions, Verdict::Place(placed)),
+        None => (Vec::new(), Verdict::of(case, search.run(&[]))),
+    }
+}
+
+/// The targets that are to be left now, each for one cause.
+fn due<'a>(
+    case: &Case<'a>,
+    survey: &Survey,
+    absences: &Absences,
+    waits: &mut Waits<'a>,
+) -> Vec<Eviction> {
+    if job::is_finished(case) {
+        return Vec::new();
+    }
+    let mut due = eviction::due(case, survey, waits);
+    due.extend(application::due(case, &absences.avoided, waits));
+    due.sort_by_key(|it| it.cluster);
+    due.dedup_by_key(|it| it.cluster);
+    due
 }
 
 struct Search<'a> {
@@ -192,13 +200,14 @@ impl Search<'_> {
                 ..steady
             })
         };
-        // A failing workload gains nothing by going back to where it has failed before.
+        // There is nothing to gain where a copy still fails, or from trading one failure for another.
         let is_failing = evictions.iter().any(|it| it.cause == Cause::Application);
-        let firm: Vec<_> = barred
-            .iter()
-            .filter(|(_, why)| is_failing && *why == Rejection::FailedThere)
-            .cloned()
-            .collect();
+        let is_futile = |(cluster, why): &&(usize, Rejection)| {
+            let copy = case.inputs.copies.get(case.name(*cluster));
+            *why == Rejection::FailedThere
+                && (is_failing || copy.is_some_and(|it| it.state == CopyState::Failing))
+        };
+        let firm: Vec<_> = barred.iter().filter(is_futile).cloned().collect();
         let last_resort = (firm.len() < barred.len()).then_some(Attempt {
             barred: &firm,
             ..steady

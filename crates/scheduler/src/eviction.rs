@@ -136,47 +136,43 @@ fn is_paused(case: &Case) -> bool {
 }
 
 /// The evictions that have somewhere to go, and the placement that follows from them.
-pub(crate) fn carry_out<'a>(
-    case: &Case<'a>,
+pub(crate) fn carry_out(
+    case: &Case,
     due: &[Eviction],
     place_without: impl Fn(&[Eviction]) -> Option<Placed>,
-    waits: &mut Waits<'a>,
 ) -> Option<(Vec<Eviction>, Placed)> {
-    if due.is_empty() {
+    if due.is_empty() || is_paused(case) {
         return None;
     }
     let try_out = |evictions: Vec<Eviction>| {
         let placed = place_without(&evictions)?;
         is_a_refuge(case, due, &evictions, &placed).then_some((evictions, placed))
     };
-    let is_paused = is_paused(case);
-    let mut accepted = if is_paused {
-        None
-    } else {
-        try_out(due.to_vec())
-    };
-    if accepted.is_none() && !is_paused && due.len() > 1 {
+    let mut accepted = try_out(due.to_vec());
+    if accepted.is_none() && due.len() > 1 {
         for eviction in due.iter().take(MOST_TRIED_ALONE) {
             let so_far = accepted.iter().flat_map(|(evictions, _)| evictions);
             accepted = try_out(so_far.chain([eviction]).cloned().collect()).or(accepted);
         }
     }
-    let obstacle = if is_paused {
+    accepted
+}
+
+/// Says why evictions that are due have not been carried out.
+pub(crate) fn note_stuck<'a>(case: &Case<'a>, due: &[Eviction], waits: &mut Waits<'a>) {
+    if due.is_empty() {
+        return;
+    }
+    let obstacle = if is_paused(case) {
         "failover is paused while more than half of the clusters are down"
-    } else if case.inputs.template.completions.is_some() && case.shape.is_divided() {
+    } else if job::has_fixed_division(case) {
         "no other cluster can take over this share of the Job as it is"
     } else {
         "no other cluster can take its place"
     };
-    let stays = |it: &&Eviction| {
-        accepted
-            .as_ref()
-            .is_none_or(|(_, placed)| placed.share(it.cluster).is_some())
-    };
-    for Eviction { cluster, cause } in due.iter().filter(stays) {
+    for Eviction { cluster, cause } in due {
         waits.note(case.name(*cluster), format!("{cause}, but {obstacle}"));
     }
-    accepted
 }
 
 /// A taint asks for a cluster to be emptied, so it is enough that the workload lives on elsewhere.

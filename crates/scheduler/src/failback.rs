@@ -79,7 +79,7 @@ impl Absences {
             let avoidance = match cause {
                 Cause::Application => Avoidance::Failed {
                     revision,
-                    ran_elsewhere: application::is_healthy_anywhere(case),
+                    ran_elsewhere: false,
                 },
                 Cause::NotReady | Cause::Taint(_) => Avoidance::Evicted { clear_since: None },
             };
@@ -95,6 +95,15 @@ impl Absences {
             self.avoided
                 .entry(case.name(cluster).to_owned())
                 .or_insert(avoidance);
+        }
+    }
+
+    /// A revision that is healthy somewhere is not to blame for having failed elsewhere.
+    pub(crate) fn record_health(&mut self, case: &Case) {
+        for avoidance in self.avoided.values_mut() {
+            if let Avoidance::Failed { ran_elsewhere, .. } = avoidance {
+                *ran_elsewhere |= application::is_healthy_anywhere(case);
+            }
         }
     }
 
@@ -173,10 +182,7 @@ fn renewed(case: &Case, cluster: usize, avoidance: &Avoidance) -> Option<Avoidan
             let is_overruled = since.is_some() && case.is_edited();
             (!is_over && !is_overruled).then_some(Avoidance::PassedOver { clear_since: since })
         }
-        Avoidance::Failed {
-            revision,
-            ran_elsewhere,
-        } => {
+        Avoidance::Failed { revision, .. } => {
             let is_watched = case
                 .spec
                 .failover
@@ -188,10 +194,7 @@ fn renewed(case: &Case, cluster: usize, avoidance: &Avoidance) -> Option<Avoidan
                 .revision
                 .as_ref()
                 .is_none_or(|now| now == revision);
-            (is_watched && is_same && !case.is_triggered()).then(|| Avoidance::Failed {
-                revision: revision.clone(),
-                ran_elsewhere: *ran_elsewhere || application::is_healthy_anywhere(case),
-            })
+            (is_watched && is_same && !case.is_triggered()).then(|| avoidance.clone())
         }
     }
 }

@@ -22,6 +22,11 @@ pub(crate) fn has_finished_in(case: &Case, cluster: &str) -> bool {
         .is_some_and(|copy| copy.state == CopyState::Finished)
 }
 
+/// Whether it is a Job whose `completions`, which cannot be changed, are divided.
+pub(crate) fn has_fixed_division(case: &Case) -> bool {
+    case.inputs.template.completions.is_some() && case.shape.is_divided()
+}
+
 /// Whether a placement would move a finished copy, or change the `completions` of one that stays.
 pub(crate) fn is_disturbed_by(case: &Case, placed: &Placed) -> bool {
     let loses_finished = |(name, _): &(&str, i32)| {
@@ -41,10 +46,9 @@ fn changes_completions(case: &Case, placed: &Placed) -> bool {
     let Some(total) = case.inputs.template.completions else {
         return false;
     };
-    if !case.shape.is_divided()
-        || case.replicas == 0
-        || case.current().eq(placed.shares.iter().copied())
-    {
+    // At a parallelism of 0 nothing is divided.
+    let is_idle = case.replicas == 0 || case.current().all(|(_, share)| share == 0);
+    if !case.shape.is_divided() || is_idle || case.current().eq(placed.shares.iter().copied()) {
         return false;
     }
     let weights: Vec<i64> = placed

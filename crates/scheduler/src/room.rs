@@ -17,6 +17,7 @@ const ONE: i64 = 1000;
 const MOST_SETS: i64 = 64;
 
 /// Estimates each cluster once, and only if it is asked to.
+#[derive(Clone)]
 pub(crate) struct Room<'a> {
     need: Need<'a>,
     reservations: &'a Reservations,
@@ -24,6 +25,7 @@ pub(crate) struct Room<'a> {
     was_used: Cell<bool>,
 }
 
+#[derive(Clone)]
 enum Need<'a> {
     Replica(Pod<'a>),
     /// Each component, and its replicas.
@@ -97,6 +99,7 @@ impl<'a> Room<'a> {
 }
 
 /// What one pod asks of a node.
+#[derive(Clone)]
 struct Pod<'a> {
     /// Every amount is above 0, and one is its slot in `pods`.
     requests: Vec<(&'a str, i64)>,

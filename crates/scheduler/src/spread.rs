@@ -25,9 +25,9 @@ pub(crate) struct Spread<'a> {
 enum Bond {
     None,
     Listed,
-    Running,
-    /// Only an eviction takes it out.
+    /// Holds through a fresh pass and a lack of room, since only an eviction takes it out.
     Frozen,
+    Running,
     ReturnedTo,
 }
 
@@ -191,20 +191,13 @@ impl<'a> Spread<'a> {
                 let (bond, score) = (bond(group), self.score(group));
                 let weight = group.iter().map(|it| it.weight).max();
                 let tier = Reverse(group.iter().map(|it| it.tier).min());
+                let is_pinned = group
+                    .iter()
+                    .any(|it| matches!(self.bond(it), Bond::Frozen | Bond::ReturnedTo));
                 Reverse(match order {
-                    Order::InUse => (weight, bond, tier, score),
-                    Order::Score => (
-                        None,
-                        bond.filter(|bond| *bond >= Bond::Frozen),
-                        Reverse(None),
-                        score,
-                    ),
-                    Order::Size => (
-                        None,
-                        bond.filter(|bond| *bond >= Bond::Frozen),
-                        Reverse(None),
-                        group.len() as i64,
-                    ),
+                    Order::InUse => (Some((weight, bond, tier)), is_pinned, score),
+                    Order::Score => (None, is_pinned, score),
+                    Order::Size => (None, is_pinned, group.len() as i64),
                 })
             });
             let counts: Vec<usize> = (least..=most).collect();

@@ -18,20 +18,9 @@ pub(super) enum Verdict {
 }
 
 impl Verdict {
-    pub(super) fn of<'a>(
-        case: &Case<'a>,
-        found: Result<Placed, Unplaced>,
-        waits: &mut Waits<'a>,
-    ) -> Self {
-        let is_running_job = case.inputs.template.completions.is_some() && case.shape.is_divided();
+    pub(super) fn of(case: &Case, found: Result<Placed, Unplaced>) -> Self {
         let why = match found {
-            Ok(placed) if job::is_disturbed_by(case, &placed) => {
-                for (cluster, _) in case.current() {
-                    let note = "keeps its share, since a Job that has begun is not divided anew or run again";
-                    waits.note(case.name(cluster), note);
-                }
-                return Self::Pin;
-            }
+            Ok(placed) if job::is_disturbed_by(case, &placed) => return Self::Pin,
             Ok(placed) if placed.missing == 0 || only_adds(case, &placed) => {
                 return Self::Place(placed);
             }
@@ -46,7 +35,7 @@ impl Verdict {
             .current()
             .filter(|(it, _)| !case.is_terminating(*it))
             .collect();
-        if !is_running_job {
+        if !job::has_fixed_division(case) {
             scale_down(case, &mut kept);
         }
         Self::Hold(why, kept)
@@ -78,25 +67,31 @@ impl Verdict {
         }
     }
 
-    /// Tells of the duplicates that have fewer replicas than the template.
-    pub(super) fn note_stunted<'a>(&self, case: &Case<'a>, survey: &Survey, waits: &mut Waits<'a>) {
-        let Some(placed) = self
-            .placed()
-            .filter(|_| case.shape == Shape::Replicas(Strategy::Duplicated))
-        else {
-            return;
-        };
-        for (cluster, _) in placed
-            .shares
-            .iter()
-            .filter(|(_, share)| *share < case.replicas)
-        {
-            if let Some(why) = survey.standings[*cluster].rejection() {
-                waits.note(
-                    case.name(*cluster),
-                    format!("{why}, so its replicas do not grow"),
-                );
+    /// Tells of the targets that do not have the share that the policy would give them.
+    pub(super) fn explain<'a>(&self, case: &Case<'a>, survey: &Survey, waits: &mut Waits<'a>) {
+        match self {
+            Self::Pin if !job::is_finished(case) => {
+                let note =
+                    "keeps its share, since a Job that has begun is not divided anew or run again";
+                case.targets
+                    .iter()
+                    .for_each(|(name, _)| waits.note(name, note));
             }
+            Self::Place(placed) if case.shape == Shape::Replicas(Strategy::Duplicated) => {
+                for (cluster, _) in placed
+                    .shares
+                    .iter()
+                    .filter(|(_, share)| *share < case.replicas)
+                {
+                    if let Some(why) = survey.standings[*cluster].rejection() {
+                        waits.note(
+                            case.name(*cluster),
+                            format!("{why}, so its replicas do not grow"),
+                        );
+                    }
+                }
+            }
+            _ => {}
         }
     }
 

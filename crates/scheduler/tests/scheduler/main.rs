@@ -1,0 +1,9 @@
+//! The scheduler's behaviour, through its pure decision and its planners.
+
+mod capacity;
+mod failover;
+mod placement;
+mod planners;
+mod properties;
+mod worked_examples;
+mod world;

@@ -1,0 +1,180 @@
+//! What the controllers read and write around the decision.
+
+use flotilla_api::{ObjectId, ResourceBinding, WorkloadRebalancer};
+use flotilla_runtime::{Action, Fixture, Plan, Target};
+use flotilla_scheduler::{Queue, Rebalancer, Scheduler};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+fn fleet(clusters: &str) -> Fixture {
+    let mut hub = Fixture::default();
+    hub.serve("apps/v1", "Deployment", true);
+    for (name, cpus) in pairs(clusters) {
+        hub.put(cluster_json(name, cpus));
+    }
+    hub
+}
+
+fn merge(object: &mut Value, patch: &Value) {
+    match (object.as_object_mut(), patch.as_object()) {
+        (Some(fields), Some(changes)) => {
+            changes
+                .iter()
+                .for_each(|(key, change)| merge(fields.entry(key).or_insert(Value::Null), change));
+            fields.retain(|_, value| !value.is_null());
+        }
+        _ => *object = patch.clone(),
+    }
+}
+
+fn perform(hub: &mut Fixture, plan: Plan) -> Plan {
+    for write in &plan.writes {
+        let mut object = hub
+            .remove(&write.target)
+            .expect("the write is to an object that exists");
+        if let Action::Patch(patch) | Action::PatchStatus(patch) = &write.action {
+            merge(&mut object, patch);
+            hub.put(object);
+        }
+    }
+    plan
+}
+
+fn schedule(hub: &mut Fixture, queue: Queue, name: &str) -> Plan {
+    let key = ObjectId::new("work.karmada.io", "ResourceBinding", "shop", name);
+    let plan = hub
+        .plan(Scheduler::new(queue), &key)
+        .expect("everything is known");
+    perform(hub, plan)
+}
+
+fn stored(hub: &Fixture, name: &str) -> Value {
+    hub.get(&Target::hub::<ResourceBinding>("shop", name))
+        .expect("the binding exists")
+        .clone()
+}
+
+fn edit(hub: &mut Fixture, name: &str, patch: &Value) {
+    let mut binding = stored(hub, name);
+    merge(&mut binding, patch);
+    hub.put(binding);
+}
+
+#[test]
+fn a_change_is_one_write_with_one_event_and_the_first_placement_has_none() {
+    let mut hub = fleet("A0 B0");
+    hub.put(binding_json("web", 2, even()));
+    let mut events = |patch: Value| {
+        edit(&mut hub, "web", &patch);
+        hub.now += SignedDuration::from_secs(1);
+        let writes = schedule(&mut hub, Queue::Parallel, "web")
+            .writes
+            .into_iter();
+        writes
+            .map(|write| write.event.map(|event| (event.is_warning, event.message)))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(events(json!({})), [None]);
+    assert_eq!(events(json!({})), []);
+    assert_eq!(
+        events(json!({"spec": {"replicas": 3}})),
+        [Some((
+            false,
+            "placement changed from A=1, B=1 to A=2, B=1".into()
+        ))]
+    );
+    let nowhere = json!({"spec": {"placement": {"clusterAffinity": {"exclude": ["A", "B"]}}}});
+    assert_eq!(
+        events(nowhere),
+        [Some((
+            true,
+            "no cluster fits (A, B: not matched by the cluster affinity)".into()
+        ))]
+    );
+    assert_eq!(events(json!({})), []);
+}
+
+#[test]
+fn bindings_that_are_not_ours_are_left_alone() {
+    for patch in [
+        json!({"metadata": {"deletionTimestamp": START}}),
+        json!({"metadata": {"labels": null}}),
+        json!({"spec": {"placement": null}}),
+        json!({"spec": {"schedulerName": "other"}}),
+        json!({"spec": {"suspension": {"scheduling": true}}}),
+        json!({"spec": {"resource": {"namespace": "other"}}}),
+    ] {
+        let mut hub = fleet("A0");
+        hub.put(binding_json("web", 2, even()));
+        edit(&mut hub, "web", &patch);
+        assert_eq!(
+            schedule(&mut hub, Queue::Parallel, "web").writes,
+            [],
+            "{patch}"
+        );
+    }
+}
+
+#[test]
+fn decisions_in_a_row_do_not_see_the_same_room() {
+    let mut hub = fleet("A5");
+    for name in ["one", "two", "three"] {
+        hub.put(binding_json(name, 2, dynamic()));
+        assert!(schedule(&mut hub, Queue::Parallel, name).gone);
+        assert_eq!(schedule(&mut hub, Queue::Serial, name).writes.len(), 1);
+    }
+    let placed = ["one", "two", "three"]
+        .map(|name| stored(&hub, name)["spec"]["clusters"][0]["replicas"].as_i64());
+    assert_eq!(placed, [Some(2), Some(2), None]);
+    assert!(schedule(&mut hub, Queue::Serial, "three").recheck.is_some());
+    assert!(schedule(&mut hub, Queue::Serial, "one").recheck.is_none());
+}
+
+#[test]
+fn a_rebalancer_triggers_waits_for_the_scheduler_reports_and_expires() {
+    let mut hub = fleet("A9 B9");
+    hub.put(binding_json("web", 4, dynamic()));
+    edit(
+        &mut hub,
+        "web",
+        &json!({"spec": {"clusters": [{"name": "A", "replicas": 4}]}}),
+    );
+    assert_eq!(schedule(&mut hub, Queue::Serial, "web").writes.len(), 1);
+    let workload = |name: &str| json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": name});
+    hub.put(json!({
+        "apiVersion": "apps.karmada.io/v1alpha1", "kind": "WorkloadRebalancer",
+        "metadata": {"name": "even-out", "generation": 1, "creationTimestamp": START - SignedDuration::from_secs(1)},
+        "spec": {"workloads": [workload("web"), workload("typo"), workload("web")], "ttlSecondsAfterFinished": 30},
+    }));
+    let step = |hub: &mut Fixture| {
+        let plan = hub.plan(
+            Rebalancer,
+            &ObjectId::new("apps.karmada.io", "WorkloadRebalancer", "", "even-out"),
+        );
+        let recheck = perform(hub, plan.unwrap()).recheck;
+        (
+            hub.get(&Target::hub::<WorkloadRebalancer>("", "even-out"))
+                .map(|it| it["status"].clone()),
+            recheck,
+        )
+    };
+    let missing = json!({"workload": workload("typo"), "result": "Failed", "reason": "ReferencedBindingNotFound"});
+    step(&mut hub);
+    let waiting = json!({"observedGeneration": 1, "observedWorkloads": [missing, {"workload": workload("web")}]});
+    assert_eq!(step(&mut hub).0, Some(waiting));
+
+    assert_eq!(schedule(&mut hub, Queue::Serial, "web").writes.len(), 1);
+    assert_eq!(
+        stored(&hub, "web")["spec"]["clusters"],
+        json!([{"name": "A", "replicas": 2}, {"name": "B", "replicas": 2}])
+    );
+    assert_eq!(
+        step(&mut hub).0.unwrap()["observedWorkloads"][1]["result"],
+        "Successful"
+    );
+    hub.now = step(&mut hub).1.unwrap();
+    assert_eq!(hub.now, START + SignedDuration::from_secs(30));
+    assert_eq!(step(&mut hub).0, None);
+}
