@@ -15,6 +15,7 @@ mod output;
 mod relay;
 mod scratch;
 mod shared;
+mod shares;
 pub mod soak;
 mod wait;
 

@@ -9,3 +9,4 @@ pub(crate) mod propagation;
 mod recreation;
 mod status;
 mod deletions;
+mod scheduling;

@@ -13,3 +13,5 @@ mod restore;
 mod cluster_status;
 mod commands;
 mod local_fleet;
+mod failover;
+mod scheduling;
