@@ -57,14 +57,14 @@ impl Settings {
         id: &ObjectId,
         labels: &BTreeMap<String, String>,
     ) -> Option<Exclusion> {
-        let label = |key| labels.get(key).map_or("", String::as_str);
         if self.skips(kind, id) {
             Some(Exclusion::Skipped)
-        } else if !label(keys::CLAIMED_BY).is_empty() {
-            Some(Exclusion::ClaimedElsewhere)
-        } else if id.is("", "Namespace")
-            && !label(keys::SKIP_AUTO_PROPAGATION).eq_ignore_ascii_case("true")
+        } else if labels
+            .get(keys::CLAIMED_BY)
+            .is_some_and(|tool| !tool.is_empty())
         {
+            Some(Exclusion::ClaimedElsewhere)
+        } else if id.is("", "Namespace") && self.skipped_namespaces.sends(&id.name, labels) {
             Some(Exclusion::SentAutomatically)
         } else {
             None

@@ -46,25 +46,30 @@ pub(super) fn retire(
 }
 
 /// A lost owner reference is all that tells `--cascade=orphan` from a deletion, so the binding
-/// stays until the delete gate has marked its Works. It does not read restored Works that way.
+/// stays until the delete gate has marked its Works. It reads no orphaning into Works from
+/// another API server, or from an earlier definition of the kind.
 fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<bool, Unknown> {
     if has_owner(old) || old.revision().is_none() {
         return Ok(false);
     }
     let here = view.hub()?.api_server_uid;
+    let resource = &old.spec.resource;
+    let definition = view
+        .rules(&resource.api_version, &resource.kind)?
+        .definition
+        .map(|it| it.uid);
     let awaits_the_gate = |work: &Arc<Work>| {
         let is_its_own = work.origin().is_some_and(|origin| {
-            origin.template.uid == old.spec.resource.uid && origin.api_server_uid == here
+            origin.template.uid == resource.uid
+                && origin.template.definition_uid == definition
+                && origin.api_server_uid == here
         });
         let is_marked = work
             .removal()
             .is_some_and(|removal| !removal.reason.is_indirect());
         is_its_own && !is_marked && work.metadata.deletion_timestamp.is_none()
     };
-    Ok(view
-        .works(&old.spec.resource.id())?
-        .iter()
-        .any(awaits_the_gate))
+    Ok(view.works(&resource.id())?.iter().any(awaits_the_gate))
 }
 
 fn linger(view: View<'_>, old: &ResourceBinding, successor: Option<&Object>) -> Plan {

@@ -124,7 +124,24 @@ fn scripts_do_all_eight_operations_and_an_endless_one_stops_only_its_own_kind() 
     first.await_field("workerpools", "jobs", "/spec/workers", 3);
     assert_eq!(first.object("workerpools", "jobs")?["spec"]["paused"], true);
 
-    let endless = json!({"replicaResource": {"luaScript": "function GetReplicas(pool) while true do end end"}});
+    let mute = json!({"healthInterpretation": {"luaScript": "function InterpretHealth(pool) end"}});
+    hub.patch(
+        "ric",
+        "workerpools",
+        &json!({"spec": {"customizations": mute}}),
+    )?;
+    hub.await_condition("rb", "jobs-workerpool", "Healthy", &["InterpretHealth"]);
+    hub.await_condition(
+        "ric",
+        "workerpools",
+        "Ready",
+        &["False ScriptFailed", "InterpretHealth"],
+    );
+
+    let endless = json!({
+        "healthInterpretation": null,
+        "replicaResource": {"luaScript": "function GetReplicas(pool) while true do end end"},
+    });
     hub.patch(
         "ric",
         "workerpools",
