@@ -50,8 +50,10 @@ fn build() -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
-    Output::of(&mut cargo, "")?
-        .success()?
+    let built = Output::of(&mut cargo, "")?;
+    anyhow::ensure!(built.code == Some(0), "{}", built.stderr);
+    built
+        .stdout
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .filter(|message| message["target"]["name"] == "flotilla")

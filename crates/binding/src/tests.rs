@@ -1,1 +1,293 @@
+//! The rules that depend on time or on rare states of the hub. The simulation covers the orders of
+//! events, and the end-to-end tests what a real API server adds.
 
+use flotilla_api::{
+    Brake, Cluster, Disposal, Hold, ObjectId, PropagationPolicy, Removal, RemovalReason,
+    ResourceBinding, Work, keys,
+};
+use flotilla_runtime::{Action, Controller, Fixture, Kind, Plan, Site, Target};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::brake::Brakes;
+use crate::works::Works;
+
+const HOME: &str = "karmada-es-a";
+
+fn template() -> Target {
+    Target::new(
+        Site::Hub,
+        &Kind::new("apps/v1", "Deployment", "deployments", true),
+        "shop",
+        "web",
+    )
+}
+
+fn work() -> Target {
+    Target::hub::<Work>(HOME, &flotilla_api::names::work(&template().id()))
+}
+
+/// A hub on which the Deployment `shop/web` has been rendered for cluster `a`.
+fn placed() -> Fixture {
+    let mut hub = Fixture::default();
+    let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    hub.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
+    hub.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}}));
+    put_template(&mut hub, "first");
+    let resource = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web", "uid": "first"});
+    hub.put(json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"namespace": "shop", "name": "web"},
+        "spec": {"resource": resource, "replicas": 2, "clusters": [{"name": "a", "replicas": 2}]},
+    }));
+    settle(&mut hub, works, &template().id());
+    hub
+}
+
+fn put_template(hub: &mut Fixture, uid: &str) {
+    let metadata = json!({"namespace": "shop", "name": "web", "uid": uid});
+    hub.put(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": 2}}));
+}
+
+fn works() -> Works {
+    Works {
+        skipped: Default::default(),
+    }
+}
+
+/// Makes a controller's creates and patches until it asks for none, and returns its last plan.
+fn settle<C: Controller>(hub: &mut Fixture, controller: fn() -> C, key: &ObjectId) -> Plan {
+    loop {
+        let plan = hub.plan(controller(), key).expect("everything is known");
+        let mut has_written = false;
+        for write in &plan.writes {
+            if let Action::Create(change) | Action::Patch(change) | Action::PatchStatus(change) =
+                &write.action
+            {
+                let mut object = hub.get(&write.target).cloned().unwrap_or_default();
+                json_patch::merge(&mut object, change);
+                hub.put(object);
+                has_written = true;
+            }
+        }
+        if !has_written {
+            return plan;
+        }
+    }
+}
+
+fn edit(hub: &mut Fixture, target: &Target, change: Value) {
+    let mut object = hub.get(target).cloned().expect("it exists");
+    json_patch::merge(&mut object, &change);
+    hub.put(object);
+}
+
+fn stored(hub: &Fixture, target: &Target) -> Work {
+    serde_json::from_value(hub.get(target).cloned().expect("it exists")).expect("it is a Work")
+}
+
+/// The mark that the gate settles on, which deletes the Work exactly if it approves.
+fn verdict(hub: &mut Fixture) -> Option<Removal> {
+    let plan = settle(hub, works, &template().id());
+    let mark = stored(hub, &work()).removal();
+    let is_deleted = plan
+        .writes
+        .iter()
+        .any(|write| matches!(write.action, Action::Delete { .. }));
+    assert_eq!(
+        is_deleted,
+        mark.as_ref().is_some_and(|mark| mark.approved.is_some())
+    );
+    mark
+}
+
+fn origin(change: Value) -> Value {
+    json!({"spec": {"flotilla": change}})
+}
+
+#[test]
+fn a_deleted_template_is_a_reason_unless_something_casts_doubt_on_it() {
+    let cases = [
+        (json!({}), None, Some(Disposal::Delete)),
+        (
+            json!({"spec": {"preserveResourcesOnDeletion": true}}),
+            None,
+            Some(Disposal::Release),
+        ),
+        (
+            json!({"spec": {"suspendDispatching": true}}),
+            Some(Hold::Suspended),
+            None,
+        ),
+        (
+            origin(json!({"apiServerUid": "another"})),
+            Some(Hold::Restored),
+            None,
+        ),
+        (
+            origin(json!({"template": {"definitionUid": "gone"}})),
+            Some(Hold::KindVanished),
+            None,
+        ),
+        (
+            origin(json!({"onRecreate": "Adopt"})),
+            Some(Hold::Successor),
+            None,
+        ),
+    ];
+    for (change, hold, approved) in cases {
+        let mut hub = placed();
+        assert_eq!(verdict(&mut hub), None);
+        edit(&mut hub, &work(), change.clone());
+        hub.remove(&template());
+        let mark = verdict(&mut hub).unwrap();
+        assert_eq!(
+            (mark.reason, mark.hold, mark.approved),
+            (RemovalReason::TemplateDeleted, hold, approved),
+            "{change}"
+        );
+    }
+}
+
+#[test]
+fn a_new_uid_means_replace_but_after_a_restore_into_another_server_it_means_adopt() {
+    let mut hub = placed();
+    put_template(&mut hub, "second");
+    let mut restored = hub.clone();
+    assert_eq!(
+        verdict(&mut hub).unwrap().reason,
+        RemovalReason::TemplateReplaced
+    );
+
+    edit(
+        &mut restored,
+        &work(),
+        origin(json!({"apiServerUid": "another"})),
+    );
+    assert_eq!(verdict(&mut restored), None);
+    let origin = stored(&restored, &work()).spec.flotilla.unwrap();
+    assert_eq!(
+        (origin.template.uid.as_str(), origin.adopted),
+        ("second", false)
+    );
+}
+
+#[test]
+fn a_hold_survives_a_restart_and_is_carried_out_when_it_expires() {
+    let mut hub = placed();
+    let flaps = json!({"count": 3, "lastAt": hub.now});
+    edit(&mut hub, &work(), origin(json!({"flaps": flaps})));
+    hub.remove(&template());
+    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Successor));
+    hub.now += SignedDuration::from_secs(29);
+    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+
+    hub.now += SignedDuration::from_secs(1);
+    let mut succeeded = hub.clone();
+    assert_eq!(verdict(&mut hub).unwrap().approved, Some(Disposal::Delete));
+    put_template(&mut succeeded, "second");
+    assert_eq!(verdict(&mut succeeded), None);
+    assert_eq!(
+        stored(&succeeded, &work())
+            .spec
+            .flotilla
+            .unwrap()
+            .flaps
+            .unwrap()
+            .count,
+        4
+    );
+}
+
+#[test]
+fn a_work_without_a_binding_follows_the_suspension_of_its_policy() {
+    let mut hub = placed();
+    edit(
+        &mut hub,
+        &work(),
+        origin(json!({"policy": {"namespace": "shop", "name": "web"}})),
+    );
+    hub.put(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy", "metadata": {"namespace": "shop", "name": "web"},
+        "spec": {"resourceSelectors": [], "suspension": {"dispatching": true}},
+    }));
+    hub.remove(&template());
+    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Suspended));
+    hub.remove(&Target::hub::<PropagationPolicy>("shop", "web"));
+    assert_eq!(
+        verdict(&mut hub).unwrap().hold,
+        Some(Hold::Suspended),
+        "deleting a policy deletes nothing"
+    );
+}
+
+fn brakes() -> Brakes {
+    Brakes {
+        count: 25,
+        percent: 50,
+    }
+}
+
+#[test]
+fn an_indirect_removal_waits_for_the_brake_and_for_its_member() {
+    let (mut hub, cluster) = (placed(), Target::hub::<Cluster>("", "a"));
+    edit(
+        &mut hub,
+        &Target::hub::<ResourceBinding>("shop", "web"),
+        json!({"spec": {"clusters": []}}),
+    );
+    assert_eq!(verdict(&mut hub).unwrap().brake, Brake::Counting);
+    assert_eq!(
+        settle(&mut hub, brakes, &cluster.id()).recheck,
+        Some(hub.now + SignedDuration::from_secs(5))
+    );
+    hub.now += SignedDuration::from_secs(5);
+    let _ = settle(&mut hub, brakes, &cluster.id());
+
+    let mut down = hub.clone();
+    edit(&mut down, &cluster, json!({"status": {"conditions": []}}));
+    assert_eq!(
+        verdict(&mut down).map(|mark| (mark.brake, mark.approved)),
+        Some((Brake::Cleared, None))
+    );
+    let mark = verdict(&mut hub).unwrap();
+    assert_eq!(
+        (mark.reason, mark.approved),
+        (RemovalReason::NoLongerPlaced, Some(Disposal::Delete))
+    );
+}
+
+#[test]
+fn the_brake_holds_more_than_twenty_five_and_more_than_half_counting_recent_removals() {
+    let cases = [
+        (25, 25, 0, Brake::Cleared),
+        (26, 26, 0, Brake::Held),
+        (26, 52, 0, Brake::Cleared),
+        (26, 51, 0, Brake::Held),
+        (6, 10, 20, Brake::Held),
+        (6, 40, 20, Brake::Cleared),
+    ];
+    for (leaving, copies, recent, expected) in cases {
+        let (mut hub, cluster) = (placed(), Target::hub::<Cluster>("", "a"));
+        let (model, now) = (hub.remove(&work()).unwrap(), hub.now);
+        let mark = json!({"reason": "NoLongerPlaced", "templateUid": "first", "since": now, "brake": "Counting"});
+        for index in 0..copies {
+            let mut work = model.clone();
+            let annotations = json!({keys::REMOVAL: if index < leaving { mark.to_string() } else { String::new() }});
+            work["metadata"] =
+                json!({"namespace": HOME, "name": format!("w{index}"), "annotations": annotations});
+            hub.put(work);
+        }
+        edit(
+            &mut hub,
+            &cluster,
+            json!({"status": {"flotilla": {"removals": [{"at": now, "count": recent}]}}}),
+        );
+        hub.now += SignedDuration::from_secs(5);
+        let _ = settle(&mut hub, brakes, &cluster.id());
+        let found = stored(&hub, &Target::hub::<Work>(HOME, "w0"))
+            .removal()
+            .unwrap()
+            .brake;
+        assert_eq!(found, expected, "{leaving} of {copies}, after {recent}");
+    }
+}

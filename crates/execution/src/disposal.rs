@@ -105,15 +105,16 @@ impl Order<'_> {
             return Ok(Next::Done);
         };
         let awaits_the_end = self.disposal == Disposal::DeleteAndWait;
-        match view
+        let last = view
             .outcomes()
             .iter()
-            .rev()
-            .find(|outcome| outcome.write.target == target)
-            .map(|last| &last.result)
-        {
-            Some(Ok(_)) if !awaits_the_end => return Ok(Next::Done),
-            Some(Err(failure)) if !matches!(failure.cause, Cause::Conflict | Cause::NotFound) => {
+            .rfind(|outcome| outcome.write.target == target);
+        match last.map(|last| (&last.write.action, &last.result)) {
+            Some((Action::Apply(_) | Action::DryRun(_), _)) => {}
+            Some((Action::Delete { .. }, Ok(_))) if !awaits_the_end => return Ok(Next::Done),
+            Some((_, Err(failure)))
+                if !matches!(failure.cause, Cause::Conflict | Cause::NotFound) =>
+            {
                 return Ok(Next::Wait(Wait::Failed(failure.clone())));
             }
             _ => {}

@@ -113,11 +113,7 @@ pub(crate) fn out_of_reach(work: &Work, wait: &Wait, now: Timestamp) -> Plan {
         return Plan::idle();
     }
     let mut status = work.status.clone().unwrap_or_default();
-    let report = status.flotilla.get_or_insert_default();
-    report.observed_generation = work.metadata.generation.unwrap_or_default();
-    report.proven_replicas = report
-        .proven_replicas
-        .map(|proven| proven.min(replicas(work)));
+    let report = status.flotilla.insert(carried_over(work));
     if let Wait::HubBehind(Some(stamp)) = wait {
         report.ahead = Some(stamp.to_string());
     }
@@ -192,9 +188,22 @@ fn observe(
     })
 }
 
-fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait>) -> Report {
+/// The last report, as far as it still holds for the Work's present generation.
+fn carried_over(work: &Work) -> Report {
     let mut report = work.report().cloned().unwrap_or_default();
-    report.observed_generation = work.metadata.generation.unwrap_or_default();
+    let generation = work.metadata.generation.unwrap_or_default();
+    // A generation that went unreported may have been applied, with a smaller share.
+    let is_unbroken = generation.saturating_sub(report.observed_generation) <= 1;
+    report.proven_replicas = report
+        .proven_replicas
+        .filter(|_| is_unbroken)
+        .map(|proven| proven.min(replicas(work)));
+    report.observed_generation = generation;
+    report
+}
+
+fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait>) -> Report {
+    let mut report = carried_over(work);
     report.owned_fields.resize(states.len(), String::new());
     for (owned, state) in report.owned_fields.iter_mut().zip(states) {
         if let State::InSync(copy) = state {
@@ -214,9 +223,6 @@ fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait
         Some((State::Finished, _)) => {}
         _ => report.proven_replicas = None,
     }
-    report.proven_replicas = report
-        .proven_replicas
-        .map(|proven| proven.min(replicas(work)));
     match wait {
         None => {
             report.revision = work.origin().map(|origin| origin.template.revision.clone());

@@ -1,1 +1,171 @@
+//! What execution does with a Work, given what is in the member.
 
+use flotilla_api::{Cluster, ObjectId, digest, keys};
+use flotilla_runtime::{Action, Fixture, Site, Target};
+use serde_json::{Value, json};
+
+use crate::works::Works;
+
+/// Merges the changes into a Work and its copy that are in sync, and names the next write.
+fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Fixture)) -> String {
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}, "data": {"k": "v"}});
+    let template = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "web", "uid": "t1", "revision": {"content": "c"}});
+    let mut work = json!({
+        "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+        "metadata": {"namespace": "karmada-es-a", "name": "web", "uid": "w1", "generation": 2, "finalizers": [keys::WORK_FINALIZER]},
+        "spec": {"workload": {"manifests": [manifest]}, "flotilla": {"template": template, "apiServerUid": "s", "role": "Placed"}},
+    });
+    let mut copy = manifest.clone();
+    copy["metadata"]["labels"] = json!({keys::MANAGED: "true", keys::WORK_ID: "w1"});
+    copy["metadata"]["annotations"] = json!({
+        keys::HUB: "hub", keys::WORK_STAMP: "w1/2/0", keys::MANIFEST_HASH: digest(&manifest), keys::TEMPLATE_UID: "t1",
+        keys::WORK_NAME: "web", keys::WORK_NAMESPACE: "karmada-es-a",
+    });
+    copy["metadata"]["managedFields"] =
+        json!([{"manager": "flotilla", "operation": "Apply", "fieldsV1": {}}]);
+    json_patch::merge(&mut work, &work_change);
+    json_patch::merge(&mut copy, &copy_change);
+
+    let mut fixture = Fixture::default();
+    let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    fixture.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
+    fixture.put(work).put_in(&Site::member("a"), copy);
+    hub_change(&mut fixture);
+    let plan = fixture
+        .plan(
+            Works,
+            &ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web"),
+        )
+        .expect("everything is known");
+    let [write] = &plan.writes[..] else {
+        panic!("one write was expected: {plan:?}")
+    };
+    match (&write.action, &write.target.site) {
+        (Action::PatchStatus(patch), _) => patch["status"]["conditions"][0]["reason"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
+        (Action::Patch(_), Site::Hub) => "let go".to_owned(),
+        (action, _) => action.verb().to_owned(),
+    }
+}
+
+fn annotated(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+fn terminating(approved: Option<&str>) -> Value {
+    let mark = json!({"reason": "TemplateDeleted", "templateUid": "t1", "since": "2020-01-01T00:00:00Z", "brake": "Exempt", "approved": approved});
+    json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z", "annotations": {keys::REMOVAL: mark.to_string()}}})
+}
+
+#[test]
+fn a_living_work_writes_only_what_is_its_own_and_out_of_sync() {
+    let (same, ahead) = (json!({}), annotated(json!({keys::WORK_STAMP: "w1/3/0"})));
+    let cases = [
+        (same.clone(), same.clone(), "AppliedSuccessful"),
+        (
+            same.clone(),
+            json!({"data": {"theirs": "stays"}}),
+            "AppliedSuccessful",
+        ),
+        (same.clone(), json!({"data": {"k": "drifted"}}), "apply"),
+        (
+            json!({"spec": {"suspendDispatching": true}}),
+            json!({"data": {"k": "drifted"}}),
+            "SuspendDispatching",
+        ),
+        (
+            same.clone(),
+            annotated(json!({keys::WORK_STAMP: "earlier/9/-1"})),
+            "apply",
+        ),
+        (
+            same.clone(),
+            annotated(json!({keys::HUB: "other"})),
+            "AppliedFailed",
+        ),
+        (same.clone(), annotated(json!({keys::HUB: null})), "apply"),
+        (
+            same.clone(),
+            annotated(json!({keys::HUB: null, keys::WORK_NAME: null})),
+            "AppliedFailed",
+        ),
+        (same.clone(), ahead.clone(), "HubBehind"),
+        (
+            same.clone(),
+            annotated(json!({keys::WORK_STAMP: "later/1/5"})),
+            "HubBehind",
+        ),
+        (
+            json!({"metadata": {"generation": 4}, "status": {"flotilla": {"ahead": "w1/3/0"}}}),
+            ahead.clone(),
+            "HubBehind",
+        ),
+        (annotated(json!({keys::ACCEPTED: "w1/3/0"})), ahead, "apply"),
+        (
+            json!({"spec": {"workload": {"manifests": [{"metadata": 7}]}}}),
+            same,
+            "AppliedFailed",
+        ),
+    ];
+    for (work, copy, expected) in cases {
+        assert_eq!(
+            check(work.clone(), copy.clone(), |_| {}),
+            expected,
+            "{work} with {copy}"
+        );
+    }
+}
+
+#[test]
+fn a_terminating_work_deletes_only_what_the_gate_approved_and_the_markers_name() {
+    let same = json!({});
+    let cases = [
+        (Some("Delete"), same.clone(), "delete"),
+        (Some("Release"), same.clone(), "patch"),
+        (None, same, "let go"),
+        (
+            Some("Delete"),
+            annotated(json!({keys::HUB: "other"})),
+            "let go",
+        ),
+        (
+            Some("Delete"),
+            annotated(json!({keys::TEMPLATE_UID: "t2", keys::WORK_STAMP: "w2/1/0"})),
+            "let go",
+        ),
+        (
+            Some("Delete"),
+            annotated(json!({keys::WORK_STAMP: "w1/3/0"})),
+            "HubBehind",
+        ),
+    ];
+    for (approved, copy, expected) in cases {
+        assert_eq!(
+            check(terminating(approved), copy.clone(), |_| {}),
+            expected,
+            "{approved:?} with {copy}"
+        );
+    }
+}
+
+#[test]
+fn a_deletion_waits_for_a_member_that_is_down_and_not_for_one_that_has_left() {
+    let at = Target::hub::<Cluster>("", "a");
+    let down = |hub: &mut Fixture| {
+        let mut cluster = hub.remove(&at).expect("it was put there");
+        cluster["status"].take();
+        hub.put(cluster);
+    };
+    assert_eq!(
+        check(terminating(Some("Delete")), json!({}), down),
+        "ClusterNotReady"
+    );
+    assert_eq!(
+        check(terminating(Some("Delete")), json!({}), |hub| drop(
+            hub.remove(&at)
+        )),
+        "let go"
+    );
+}

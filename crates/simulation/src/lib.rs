@@ -1,1 +1,109 @@
-//! The real planners, run against a model of the API server.
+//! The real planners, caches and wake-ups, run against a model of the API server.
+//!
+//! A [`History`] mixes a user's actions with faults, and its seeds choose the order of everything
+//! else: which watch event arrives, which key is planned, which request lands. Safety is checked
+//! at every write, and liveness once the faults have stopped.
+
+mod history;
+mod kinds;
+mod liveness;
+mod process;
+mod safety;
+mod server;
+mod surroundings;
+mod user;
+mod world;
+
+use std::cell::Cell;
+use std::fmt;
+
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+
+pub use history::History;
+use world::World;
+
+/// A fault that no controller can survive, to show that the search finds what there is to find.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    None,
+    /// No watch tells of a binding's removal.
+    DeafToBindings,
+    /// Members report a copy as ready before its pods are.
+    FalseHealth,
+}
+
+/// The smallest failing history that was found, and what happened in it.
+#[derive(Debug)]
+pub struct Counterexample {
+    /// How many histories had run when the first one failed.
+    pub after: u32,
+    pub violation: String,
+    history: History,
+    trace: Vec<String>,
+}
+
+impl fmt::Display for Counterexample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\n\n{}", self.trace.join("\n"), self.history)?;
+        write!(f, "found in history {}: {}", self.after, self.violation)
+    }
+}
+
+/// Runs `histories` histories drawn from `seed`, and shrinks the first that fails.
+pub fn search(seed: u64, histories: u32, sabotage: Sabotage) -> Result<(), Box<Counterexample>> {
+    let config = Config {
+        cases: histories,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: 400,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let (ran, has_failed) = (Cell::new(0), Cell::new(false));
+    let outcome = TestRunner::new(config).run(&History::any(), |history| {
+        ran.set(ran.get() + u32::from(!has_failed.get()));
+        let result = World::new(&history, sabotage, false).live(&history);
+        has_failed.set(has_failed.get() || result.is_err());
+        result.map_err(TestCaseError::fail)
+    });
+    match outcome {
+        Ok(()) => Ok(()),
+        Err(TestError::Abort(reason)) => unreachable!("no history is ever rejected: {reason}"),
+        Err(TestError::Fail(reason, history)) => {
+            let mut world = World::new(&history, sabotage, true);
+            let violation = world
+                .live(&history)
+                .err()
+                .unwrap_or_else(|| reason.to_string());
+            Err(Box::new(Counterexample {
+                after: ran.get(),
+                violation,
+                trace: world.trace.unwrap_or_default(),
+                history,
+            }))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_history_is_safe_and_converges() {
+        if let Err(counterexample) = search(1, 150, Sabotage::None) {
+            panic!("{counterexample}");
+        }
+    }
+
+    #[test]
+    fn a_lost_wake_up_is_found() {
+        let found = search(1, 150, Sabotage::DeafToBindings).unwrap_err();
+        assert!(found.violation.starts_with("stuck"), "{found}");
+    }
+
+    #[test]
+    fn a_move_that_loses_replicas_is_found() {
+        let found = search(1, 150, Sabotage::FalseHealth).unwrap_err();
+        assert!(found.violation.contains("healthy replicas"), "{found}");
+    }
+}

@@ -2,8 +2,9 @@
 
 mod confirm;
 mod list;
+mod strays;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use flotilla_api::{Cluster, Hold, ObjectId, Removal, Work};
 use flotilla_runtime::{Connection, Target};
 use jiff::Timestamp;
@@ -17,14 +18,17 @@ pub(crate) enum Command {
     List(list::Args),
     /// Let the deletions that await confirmation in a cluster go ahead
     Confirm(confirm::Args),
+    /// List this hub's copies in a cluster that have no Work, which nothing will update or delete
+    Strays(strays::Args),
 }
 
 impl Command {
     pub(super) async fn run(self, access: &Access) -> Result<()> {
-        let (hub, _) = access.connect_installed().await?;
+        let (hub, id) = access.connect_installed().await?;
         match self {
             Self::List(args) => list::run(&hub, args).await,
             Self::Confirm(args) => confirm::run(&hub, args).await,
+            Self::Strays(args) => strays::run(&hub, &id, args).await,
         }
     }
 }
@@ -81,6 +85,18 @@ fn is_held(removal: &Removal) -> bool {
         || (removal.approved.is_none() && removal.hold == Some(Hold::Successor))
 }
 
+async fn cluster_named(hub: &Connection, name: &str) -> Result<Cluster> {
+    let found = hub
+        .find(&Target::hub::<Cluster>("", name))
+        .await
+        .context("cannot read the Cluster")?;
+    Ok(found
+        .with_context(|| {
+            format!("the hub has no cluster {name:?}: `kubectl get clusters` lists them")
+        })?
+        .decode()?)
+}
+
 /// By cluster and object.
 async fn find(
     hub: &Connection,
@@ -88,14 +104,7 @@ async fn find(
     namespace: Option<&str>,
 ) -> Result<Vec<Held>> {
     if let Some(name) = cluster {
-        let found = hub
-            .find(&Target::hub::<Cluster>("", name))
-            .await
-            .context("cannot read the Cluster")?;
-        ensure!(
-            found.is_some(),
-            "the hub has no cluster {name:?}: `kubectl get clusters` lists them"
-        );
+        cluster_named(hub, name).await?;
     }
     let is_wanted = |work: &Work| {
         cluster.is_none_or(|name| work.cluster() == Some(name))

@@ -1,5 +1,6 @@
 //! Talking to one API server.
 
+mod access;
 mod connection;
 mod discovery;
 mod kubeconfig;
@@ -7,6 +8,7 @@ mod requests;
 mod transport;
 mod watch;
 
+pub use access::MemberAccess;
 pub use connection::Connection;
 pub use discovery::discover;
 pub use kubeconfig::{ConfigError, load_kubeconfig};

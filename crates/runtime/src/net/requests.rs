@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use super::connection::Call;
 use crate::kind::escape;
 use crate::{
-    Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Kind, Object, Propagation, Read,
-    Target, Typed, Write,
+    Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Feed, Kind, Object, Propagation,
+    Read, Target, Typed, Write,
 };
 
 const PAGE_SIZE: usize = 250;
@@ -50,17 +50,8 @@ impl Connection {
             Read::List {
                 kind, namespace, ..
             } => {
-                let url = format!("{}?", kind.path(namespace)?);
-                let mut found = Vec::new();
-                let call = Call {
-                    accept: METADATA_ONLY,
-                    ..Call::get(url, Some(kind))
-                };
-                self.list(&call, |json| {
-                    found.push(Object::whole(kind, json).map(Arc::new))
-                })
-                .await?;
-                found.into_iter().collect()
+                self.metadata(format!("{}?", kind.path(namespace)?), kind)
+                    .await
             }
         }
     }
@@ -104,6 +95,24 @@ impl Connection {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The metadata of the objects that a feed would hold.
+    pub async fn glance(&self, feed: &Feed) -> Answer {
+        self.metadata(feed.url()?, &feed.kind).await
+    }
+
+    async fn metadata(&self, url: String, kind: &Kind) -> Answer {
+        let mut found = Vec::new();
+        let call = Call {
+            accept: METADATA_ONLY,
+            ..Call::get(url, Some(kind))
+        };
+        self.list(&call, |json| {
+            found.push(Object::whole(kind, json).map(Arc::new))
+        })
+        .await?;
+        found.into_iter().collect()
     }
 
     /// Makes a write, and returns the object as it then is. One that is gone gives `None`.

@@ -197,9 +197,7 @@ impl Round {
             .filter_map(describe_failure)
             .next())
         .or(failure)
-        .or_else(|| {
-            failed_reads.find(|failure| !is_an_answer(failure)).cloned()
-        });
+        .or_else(|| failed_reads.find(|failure| !is_an_answer(failure)).cloned());
         store.with_tasks(|tasks| {
             let Some(task) = tasks.get(self.task) else {
                 return;

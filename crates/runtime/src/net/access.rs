@@ -1,0 +1,108 @@
+//! How the hub reaches a Push member, from its Cluster and its Secret.
+
+use flotilla_api::{ClusterSpec, SecretRef, SyncMode};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Config;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::{Cause, Connection, Failure, Site};
+
+/// Only a token and a CA are taken from a Secret: a kubeconfig there could run commands.
+#[derive(Hash)]
+pub struct MemberAccess {
+    endpoint: String,
+    proxy: String,
+    proxy_headers: Vec<(String, String)>,
+    insecure: bool,
+    token: String,
+    authority: Vec<u8>,
+}
+
+impl MemberAccess {
+    /// The Secret that [`MemberAccess::new`] needs.
+    pub fn secret(spec: &ClusterSpec) -> Result<&SecretRef, Failure> {
+        if spec.sync_mode == SyncMode::Pull {
+            return Err(unusable("the hub does not connect to a Pull cluster"));
+        }
+        spec.secret_ref
+            .as_ref()
+            .ok_or_else(|| unusable("the Cluster has no spec.secretRef"))
+    }
+
+    pub fn new(spec: &ClusterSpec, secret: Option<&Secret>) -> Result<Self, Failure> {
+        let at = Self::secret(spec)?;
+        let name = format!("Secret {}/{}", at.namespace, at.name);
+        let secret = secret.ok_or_else(|| unusable(format!("{name} does not exist")))?;
+        let bytes = |key| {
+            secret
+                .data
+                .as_ref()
+                .and_then(|data| data.get(key))
+                .map(|value| value.0.clone())
+        };
+        let token = String::from_utf8_lossy(&bytes("token").unwrap_or_default())
+            .trim()
+            .to_owned();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(unusable(format!("{name} has no usable key \"token\"")));
+        }
+        Ok(Self {
+            endpoint: spec.api_endpoint.clone(),
+            proxy: spec.proxy_url.clone(),
+            proxy_headers: spec.proxy_header.clone().into_iter().collect(),
+            insecure: spec.insecure_skip_tls_verification,
+            token,
+            authority: bytes("caBundle").unwrap_or_default(),
+        })
+    }
+
+    pub fn connect(self, site: &Site) -> Result<Connection, Failure> {
+        let endpoint = self
+            .endpoint
+            .parse()
+            .ok()
+            .filter(|url: &http::Uri| url.scheme().is_some());
+        let mut config =
+            Config::new(endpoint.ok_or_else(|| unusable("spec.apiEndpoint is not a URL"))?);
+        config.auth_info.token = Some(self.token.into());
+        config.accept_invalid_certs = self.insecure;
+        let certificates: Result<Vec<_>, _> =
+            CertificateDer::pem_slice_iter(&self.authority).collect();
+        match certificates {
+            Ok(found) if !found.is_empty() => {
+                config.root_cert = Some(found.iter().map(|der| der.to_vec()).collect())
+            }
+            _ if self.authority.is_empty() || self.insecure => {}
+            _ => {
+                return Err(unusable(
+                    "the Secret's key \"caBundle\" holds no PEM certificate",
+                ));
+            }
+        }
+        if !self.proxy.is_empty() {
+            config.proxy_url = Some(
+                self
+                    .proxy
+                    .parse()
+                    .map_err(|_| unusable("spec.proxyURL is not a URL"))?,
+            );
+        }
+        let headers: Option<HeaderMap> = (self.proxy_headers.iter())
+            .map(|(name, value)| {
+                Some((
+                    HeaderName::try_from(name).ok()?,
+                    HeaderValue::try_from(value).ok()?,
+                ))
+            })
+            .collect();
+        let headers =
+            headers.ok_or_else(|| unusable("spec.proxyHeader holds an invalid header"))?;
+        Connection::with_proxy_headers(site.clone(), config, headers)
+    }
+}
+
+fn unusable(message: impl AsRef<str>) -> Failure {
+    Failure::new(Cause::Unauthorized, message)
+}

@@ -1,0 +1,156 @@
+//! The answers that a real API server cannot be made to give on demand, from a scripted one.
+
+use std::io::{BufRead, BufReader, Write as _};
+use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use flotilla_runtime::{
+    Action, Cause, Connection, Failure, Feed, Kind, Sink, Site, Target, Write, follow,
+};
+use kube::Config;
+use serde_json::json;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+/// Answers each request with the next of `answers`, a status line and a body, and reports its head.
+fn serve(answers: Vec<(&'static str, String)>) -> (Config, Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let url = format!("http://{}", listener.local_addr().expect("its address"));
+    let (heads, seen) = channel();
+    std::thread::spawn(move || {
+        for ((status, body), stream) in answers.into_iter().zip(listener.incoming().flatten()) {
+            let mut reader = BufReader::new(&stream);
+            let lines = (&mut reader)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty());
+            let _ = heads.send(lines.collect::<Vec<_>>().join("\n"));
+            let length = body.len();
+            let _ = write!(
+                &stream,
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+            );
+            let _ = std::io::copy(&mut reader, &mut std::io::sink());
+        }
+    });
+    (Config::new(url.parse().expect("a URL")), seen)
+}
+
+fn things() -> Kind {
+    Kind::new("example.com/v1", "Thing", "things", false)
+}
+
+struct Diary(UnboundedSender<String>);
+
+impl Diary {
+    fn write(&self, entry: impl Into<String>) {
+        let _ = self.0.send(entry.into());
+    }
+}
+
+impl Sink for Diary {
+    fn list_started(&mut self) {}
+
+    fn listed(&mut self, json: &str) {
+        self.write(json);
+    }
+
+    fn list_ended(&mut self, resource_version: &str) {
+        self.write(format!("listed at {resource_version}"));
+    }
+
+    fn changed(&mut self, _: &str) {
+        self.write("changed");
+    }
+
+    fn deleted(&mut self, _: &str) {
+        self.write("deleted");
+    }
+
+    fn failed(&mut self, failure: &Failure) {
+        self.write(format!("{:?}", failure.cause));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_to_be_hurried_is_passed_on_and_the_create_is_not_repeated() {
+    let (config, seen) = serve(vec![
+        (
+            "429 Too Many Requests\r\nretry-after: 7",
+            String::new()
+        );
+        2
+    ]);
+    let create = Write::new(
+        Target::new(Site::Hub, &things(), "", "one"),
+        Action::Create(json!({})),
+    );
+    let failure = Connection::new(Site::Hub, config)
+        .unwrap()
+        .perform(&create)
+        .await
+        .unwrap_err();
+    assert_eq!(failure.cause, Cause::Busy(Duration::from_secs(7)));
+    assert_eq!(seen.try_iter().count(), 1);
+}
+
+#[tokio::test]
+async fn a_token_file_is_trimmed_and_read_again_when_it_rotates() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "first\n").unwrap();
+    let (mut config, seen) = serve(vec![("200 OK", String::new()); 2]);
+    config.auth_info.token_file = Some(file.path().display().to_string());
+    let connection = Connection::new(Site::Hub, config).unwrap();
+    for token in ["first", "second"] {
+        std::fs::write(&file, format!("{token}\n")).unwrap();
+        connection.get("/version").await.unwrap();
+        let head = seen.recv().unwrap();
+        assert!(
+            head.lines()
+                .any(|line| line == format!("authorization: Bearer {token}")),
+            "{head}"
+        );
+        assert!(head.contains("user-agent: flotilla/"), "{head}");
+    }
+}
+
+#[tokio::test]
+async fn a_list_is_paged_and_handed_over_object_by_object_and_an_expired_watch_lists_again() {
+    let page = |metadata, items| {
+        (
+            "200 OK",
+            json!({"metadata": metadata, "items": items}).to_string(),
+        )
+    };
+    let events = [
+        json!({"type": "MODIFIED", "object": {"metadata": {"resourceVersion": "6"}}}),
+        json!({"type": "ERROR", "object": {"code": 410}}),
+    ];
+    let (config, seen) = serve(vec![
+        page(json!({"continue": "a&b"}), json!([1])),
+        page(json!({"resourceVersion": "5"}), json!(["not an object"])),
+        ("200 OK", events.map(|event| format!("{event}\n")).concat()),
+        page(json!({"resourceVersion": "9"}), json!(null)),
+    ]);
+    let (connection, feed) = (
+        Connection::new(Site::Hub, config).unwrap(),
+        Feed::hub(&things()),
+    );
+    let (entries, mut diary) = unbounded_channel();
+    tokio::spawn(async move { follow(&connection, &feed, &mut Diary(entries)).await });
+    for expected in [
+        "1",
+        "\"not an object\"",
+        "listed at 5",
+        "changed",
+        "Expired",
+        "listed at 9",
+    ] {
+        assert_eq!(diary.recv().await.unwrap(), expected);
+    }
+    let heads: Vec<String> = seen.try_iter().collect();
+    assert!(
+        heads[1].contains("continue=a%26b") && heads[2].contains("resourceVersion=5"),
+        "{heads:?}"
+    );
+}

@@ -1,0 +1,177 @@
+//! What must hold at every write, judged by what the user did and not by what Flotilla believes.
+
+use std::collections::BTreeSet;
+
+use flotilla_api::{Removal, RemovalReason, keys};
+use flotilla_runtime::{Action as Verb, Site, Write};
+use serde_json::Value;
+
+use crate::history::{Action, CLUSTERS};
+use crate::kinds;
+use crate::server::{Cascade, Servers, is_terminating};
+use crate::world::World;
+
+/// What the user's actions so far allow.
+#[derive(Default)]
+pub(crate) struct Permits {
+    /// No write may take the healthy replicas below this, the least that was ever asked for.
+    floor: i64,
+    dismissed: [bool; 3],
+    deleted_policy: bool,
+    deleted_binding: bool,
+    /// UIDs of templates that were deleted with `--cascade=orphan` while their binding stood.
+    orphaned: BTreeSet<String>,
+    /// A Work that is deleted by hand leaves its copy running, and no one may want it again.
+    pub(crate) may_stray: [bool; 3],
+}
+
+impl Permits {
+    pub(crate) fn new(replicas: i64) -> Self {
+        Self {
+            floor: replicas,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn grant(&mut self, action: Action, servers: &Servers) {
+        match action {
+            Action::Scale(replicas) => self.floor = self.floor.min(replicas.into()),
+            Action::Place(weights) if weights != [0; 3] => {
+                self.dismissed =
+                    [0, 1, 2].map(|cluster| self.dismissed[cluster] || weights[cluster] == 0);
+            }
+            Action::Delete(cascade) | Action::Recreate(cascade) => {
+                self.floor = 0;
+                let living = |target| {
+                    servers
+                        .get(&target)
+                        .filter(|object| !is_terminating(object))
+                };
+                if let (Some(template), Some(binding)) = (
+                    living(kinds::deployment(Site::Hub)),
+                    living(kinds::binding()),
+                ) && cascade == Cascade::Orphan
+                    && binding["spec"]["resource"]["uid"] == template["metadata"]["uid"]
+                {
+                    self.orphaned
+                        .extend(template["metadata"]["uid"].as_str().map(str::to_owned));
+                }
+            }
+            // Flotilla cannot know at once of pods that were taken from under it.
+            Action::DeleteCopy(_) => self.floor = 0,
+            Action::DeleteWork(cluster) => self.may_stray[cluster] = true,
+            Action::DeletePolicy => self.deleted_policy = true,
+            Action::DeleteBinding => self.deleted_binding = true,
+            _ => {}
+        }
+        if self.deleted_policy && self.deleted_binding {
+            self.floor = 0;
+        }
+    }
+}
+
+fn mark(work: &Value) -> Option<Removal> {
+    serde_json::from_str(work["metadata"]["annotations"][keys::REMOVAL].as_str()?).ok()
+}
+
+impl World {
+    /// Before a write is made.
+    pub(crate) fn check_write(&self, write: &Write) -> Result<(), String> {
+        let Site::Member(name) = &write.target.site else {
+            return Ok(());
+        };
+        let (Verb::Delete { uid, .. }, Some(copy)) =
+            (&write.action, self.servers.get(&write.target))
+        else {
+            return Ok(());
+        };
+        if copy["metadata"]["uid"] != uid.as_str() {
+            return Ok(());
+        }
+        // The gate may take its mark back between execution's last read and its deletion.
+        let at = kinds::work(&write.target);
+        let states = self
+            .servers
+            .log(&Site::Hub, &at.kind)
+            .iter()
+            .rev()
+            .map(|event| &event.after.value);
+        let mut states = states.filter(|work| {
+            work["metadata"]["namespace"] == *at.namespace && work["metadata"]["name"] == *at.name
+        });
+        let work = states
+            .next()
+            .filter(|work| is_terminating(work))
+            .ok_or(format!("{} was deleted under a living Work", write.target))?;
+        let earlier = states.take_while(|earlier| {
+            earlier["metadata"]["uid"] == work["metadata"]["uid"] && is_terminating(earlier)
+        });
+        let approved = std::iter::once(work)
+            .chain(earlier)
+            .filter_map(mark)
+            .find(|mark| mark.approved.is_some());
+        let mark = approved.ok_or(format!("{} was deleted with no gate reason", write.target))?;
+
+        let cluster = CLUSTERS
+            .iter()
+            .position(|known| *known == &**name)
+            .unwrap_or_default();
+        let template = self.servers.get(&flotilla_runtime::Target {
+            site: Site::Hub,
+            ..write.target.clone()
+        });
+        let is_alive = template
+            .is_some_and(|template| template["metadata"]["uid"] == mark.template_uid.as_str());
+        let permits = &self.permits;
+        let is_true = match mark.reason {
+            RemovalReason::TemplateDeleted | RemovalReason::TemplateReplaced => {
+                !is_alive && !permits.orphaned.contains(mark.template_uid.as_str())
+            }
+            // A new template is divided afresh, and a share of 0 is then no share.
+            RemovalReason::NoLongerPlaced => permits.dismissed[cluster] || permits.floor == 0,
+            RemovalReason::NoLongerNeeded => write.target.kind == *kinds::CONFIG_MAP,
+            RemovalReason::BindingDeleted => permits.deleted_policy && permits.deleted_binding,
+            RemovalReason::TemplateOrphaned | RemovalReason::ImmutableAfterAdoption => false,
+        };
+        if is_true {
+            Ok(())
+        } else {
+            Err(format!(
+                "{} was deleted for a false reason: {:?}",
+                write.target, mark.reason
+            ))
+        }
+    }
+
+    /// After a write is made. `before` are the pods that were ready until then.
+    pub(crate) fn check_effect(&self, write: &Write, before: [i64; 3]) -> Result<(), String> {
+        let (before, after) = (before.iter().sum::<i64>(), self.pods.iter().sum::<i64>());
+        if !self.setup.breaks_first && after < before.min(self.permits.floor) {
+            return Err(format!(
+                "a write to {} took the healthy replicas from {before} to {after}",
+                write.target
+            ));
+        }
+        let Some(cluster) = (0..CLUSTERS.len()).find(|cluster| {
+            write.target == kinds::work(&kinds::config_map(kinds::member(*cluster)))
+        }) else {
+            return Ok(());
+        };
+        let approves = matches!(&write.action, Verb::Patch(patch) if mark(patch).is_some_and(|mark| mark.approved.is_some()));
+        let parent = kinds::deployment(kinds::member(cluster));
+        let is_needed = self.servers.get(&kinds::work(&parent)).is_some()
+            && self.pods[cluster] > 0
+            && !self.permits.may_stray[cluster];
+        let was_written = self
+            .servers
+            .get(&write.target)
+            .and_then(mark)
+            .is_some_and(|mark| mark.approved.is_some());
+        if approves && was_written && is_needed && self.permits.floor > 0 {
+            return Err(format!(
+                "the gate approved removing a dependency of the running {parent}"
+            ));
+        }
+        Ok(())
+    }
+}
