@@ -74,7 +74,7 @@ impl<'a> Renderer<'a> {
         let cluster = target.cluster.name();
         let mut manifest = self.pruned.clone();
         let applied = self
-            .divide(&mut manifest, cluster, share)
+            .divide(&mut manifest, cluster, share, work)
             .map_err(|error| ("ReviseReplicaFailed", error))
             .and_then(|()| {
                 let applied =
@@ -181,6 +181,7 @@ impl<'a> Renderer<'a> {
         manifest: &mut Value,
         cluster: &str,
         share: Option<Share>,
+        work: &Work,
     ) -> Result<(), String> {
         let Some(share) = share else { return Ok(()) };
         if !self.interpreter.can_revise_replicas() && share.replicas != self.wanted.total() {
@@ -189,25 +190,34 @@ impl<'a> Renderer<'a> {
         self.interpreter
             .revise_replicas(manifest, share.replicas)
             .map_err(|error| error.to_string())?;
-        if let Some(total) =
-            completions(manifest).filter(|_| self.is_divided() && self.wanted.total() > 0)
-        {
-            let targets = &self.wanted.targets;
-            let weights: Vec<i64> = targets
-                .values()
-                .map(|target| target.replicas.unwrap_or_default().into())
-                .collect();
-            let mut parts =
-                targets
-                    .keys()
-                    .zip(apportion(total, &weights, self.wanted.template.uid()));
-            set_completions(
-                manifest,
-                parts
-                    .find(|(name, _)| *name == cluster)
-                    .map_or(0, |(_, part)| part),
-            );
-        }
+        let Some(total) = completions(manifest).filter(|_| self.is_divided()) else {
+            return Ok(());
+        };
+        // A Job that is paused at a parallelism of 0 keeps its division, which is immutable.
+        let is_paused = self.wanted.total() == 0;
+        let kept = work
+            .spec
+            .workload
+            .manifests
+            .first()
+            .and_then(completions)
+            .filter(|_| is_paused);
+        let targets = &self.wanted.targets;
+        let weight = |target: &Target| {
+            if is_paused {
+                1
+            } else {
+                target.replicas.unwrap_or_default().into()
+            }
+        };
+        let weights: Vec<i64> = targets.values().map(weight).collect();
+        let mut parts = targets
+            .keys()
+            .zip(apportion(total, &weights, self.wanted.template.uid()));
+        let part = parts
+            .find(|(name, _)| *name == cluster)
+            .map_or(0, |(_, part)| part);
+        set_completions(manifest, kept.unwrap_or(part));
         Ok(())
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Permits {
     /// No write may take the healthy replicas below this, the least that was ever asked for.
     floor: i64,
     dismissed: [bool; 3],
+    /// A new template, or a rebuilt binding, is divided afresh, and a share of 0 is then no share.
+    is_redivided: bool,
     deleted_policy: bool,
     deleted_binding: bool,
     /// UIDs of templates that were deleted with `--cascade=orphan` while their binding stood.
@@ -41,7 +43,7 @@ impl Permits {
                     [0, 1, 2].map(|cluster| self.dismissed[cluster] || weights[cluster] == 0);
             }
             Action::Delete(cascade) | Action::Recreate(cascade) => {
-                self.floor = 0;
+                (self.floor, self.is_redivided) = (0, true);
                 let living = |target| {
                     servers
                         .get(&target)
@@ -59,9 +61,10 @@ impl Permits {
             }
             // Flotilla cannot know at once of pods that were taken from under it.
             Action::DeleteCopy(_) => self.floor = 0,
-            Action::DeleteWork(cluster) => self.may_stray[cluster] = true,
+            // The share that a copy is to keep during a move is known only to its Work.
+            Action::DeleteWork(cluster) => (self.floor, self.may_stray[cluster]) = (0, true),
             Action::DeletePolicy => self.deleted_policy = true,
-            Action::DeleteBinding => self.deleted_binding = true,
+            Action::DeleteBinding => (self.deleted_binding, self.is_redivided) = (true, true),
             _ => {}
         }
         if self.deleted_policy && self.deleted_binding {
@@ -127,8 +130,7 @@ impl World {
             RemovalReason::TemplateDeleted | RemovalReason::TemplateReplaced => {
                 !is_alive && !permits.orphaned.contains(mark.template_uid.as_str())
             }
-            // A new template is divided afresh, and a share of 0 is then no share.
-            RemovalReason::NoLongerPlaced => permits.dismissed[cluster] || permits.floor == 0,
+            RemovalReason::NoLongerPlaced => permits.dismissed[cluster] || permits.is_redivided,
             RemovalReason::NoLongerNeeded => write.target.kind == *kinds::CONFIG_MAP,
             RemovalReason::BindingDeleted => permits.deleted_policy && permits.deleted_binding,
             RemovalReason::TemplateOrphaned | RemovalReason::ImmutableAfterAdoption => false,

@@ -1,7 +1,7 @@
 //! Mirrors the claim in a template's labels and annotations, for tools that look for it there.
 
 use flotilla_api::{Claim, Uid, keys};
-use flotilla_runtime::{Cause, Memo, Object, Outcome, Site, View, Write};
+use flotilla_runtime::{Action, Cause, Memo, Object, Outcome, Site, View, Write};
 
 /// The template on which the hub would not keep these markers.
 #[derive(Default, PartialEq)]
@@ -37,6 +37,7 @@ pub(super) fn correct(
     let write = Write::metadata(&Site::Hub, template, &before, &after)?;
     let this = Refused(Some((template.uid().clone(), claim.cloned())));
     let cause = attempt(view, template)
+        .filter(|tried| markers_in(&tried.write) == markers_in(&write))
         .map(|tried| tried.result.as_ref().err().map(|failure| failure.cause));
     memo.with(|refused: &mut Refused| match cause {
         Some(Some(Cause::Forbidden | Cause::Invalid | Cause::Immutable)) => {
@@ -59,4 +60,12 @@ fn attempt<'a>(view: View<'a>, template: &Object) -> Option<&'a Outcome> {
     view.outcomes()
         .iter()
         .rfind(|tried| tried.write.target == target)
+}
+
+/// The claim or the template may have changed since an attempt, which then says nothing of this one.
+fn markers_in(write: &Write) -> Option<[&serde_json::Value; 3]> {
+    let Action::Patch(patch) = &write.action else {
+        return None;
+    };
+    Some(["uid", "labels", "annotations"].map(|field| &patch["metadata"][field]))
 }

@@ -83,8 +83,7 @@ impl MemberAccess {
         }
         if !self.proxy.is_empty() {
             config.proxy_url = Some(
-                self
-                    .proxy
+                self.proxy
                     .parse()
                     .map_err(|_| unusable("spec.proxyURL is not a URL"))?,
             );

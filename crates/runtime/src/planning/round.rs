@@ -143,7 +143,7 @@ impl Round {
             store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.stale = false));
         }
         let (answers, outcomes) = (&self.answers, self.outcomes.as_slice());
-        let (topics, unanswered) = Default::default();
+        let (topics, asked) = Default::default();
         let pass = Pass {
             store,
             task: self.task,
@@ -151,7 +151,7 @@ impl Round {
             answers,
             outcomes,
             topics,
-            unanswered,
+            asked,
         };
         let view = View::new(&pass);
         let may_run = if self.controller.needs_installation() {
@@ -167,7 +167,11 @@ impl Round {
             }
         });
         store.with_tasks(|tasks| tasks.keep_only(self.task, &pass.topics.borrow()));
-        (planned, pass.unanswered.take().into_iter().collect())
+        // A planner that reads one thing and then another relies on that order. An answer left
+        // over from an earlier line of reasoning would break it.
+        let mut asked = pass.asked.take();
+        self.answers.retain(|read, _| asked.remove(read));
+        (planned, asked.into_iter().collect())
     }
 
     fn was_tried(&self, write: &Write) -> bool {

@@ -21,7 +21,8 @@ pub(super) struct Pass<'a> {
     pub(super) answers: &'a BTreeMap<Read, Answer>,
     pub(super) outcomes: &'a [Outcome],
     pub(super) topics: RefCell<BTreeSet<u64>>,
-    pub(super) unanswered: RefCell<BTreeSet<Read>>,
+    /// The live reads that it consulted, answered or not.
+    pub(super) asked: RefCell<BTreeSet<Read>>,
 }
 
 #[derive(Clone, Copy)]
@@ -210,11 +211,9 @@ impl<'a> View<'a> {
 
     /// The answer to any live read. Several that are asked for in one pass are made together.
     pub fn answer(self, read: Read) -> Result<Vec<Arc<Object>>, Unknown> {
-        if let Some(answer) = self.pass.answers.get(&read) {
-            return Ok(answer.clone()?);
-        }
-        self.pass.unanswered.borrow_mut().insert(read);
-        Err(Unknown::Pending)
+        let answer = self.pass.answers.get(&read).cloned();
+        self.pass.asked.borrow_mut().insert(read);
+        Ok(answer.ok_or(Unknown::Pending)??)
     }
 
     /// The writes already tried since this key was woken, oldest first. One that failed is not
