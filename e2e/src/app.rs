@@ -143,7 +143,8 @@ impl<'a> App<'a> {
         let mut works = self.fleet.hub().list("works")?;
         works.retain(|work| {
             let template = &work["spec"]["flotilla"]["template"];
-            template["namespace"] == *self.namespace && template["name"] == *self.name
+            template["namespace"].as_str().unwrap_or_default() == self.namespace
+                && template["name"] == *self.name
         });
         Ok(works)
     }

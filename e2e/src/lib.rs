@@ -45,6 +45,10 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 #[macro_export]
 macro_rules! holds {
     ($condition:expr) => {
-        if $condition { anyhow::Ok(()) } else { Err(anyhow::anyhow!("not true: {}", stringify!($condition))) }
+        if $condition {
+            anyhow::Ok(())
+        } else {
+            Err(anyhow::anyhow!("not true: {}", stringify!($condition)))
+        }
     };
 }

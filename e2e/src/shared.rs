@@ -1,7 +1,8 @@
-//! The one three-member fleet that the tests of a process share, and the guards that lend it.
+//! The three-member fleets that the tests of a process share, and the guards that lend them.
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kube::api::DeleteParams;
@@ -12,10 +13,27 @@ use serde_json::{Value, json};
 use crate::wait::{self, DEADLINE, poll};
 use crate::{Fleet, FleetOptions};
 
-static TURN: RwLock<()> = RwLock::new(());
+/// Exclusive tests mostly wait, so two run at once. Shared tests all use the first fleet.
+static BERTHS: [Berth; 2] = [const {
+    Berth {
+        turn: RwLock::new(()),
+        current: Mutex::new(None),
+    }
+}; 2];
 
-/// A failed start is kept, so that each test does not wait for it again.
-static CURRENT: Mutex<Option<Result<Arc<Lent>, String>>> = Mutex::new(None);
+struct Berth {
+    turn: RwLock<()>,
+    /// A failed start is kept, so that each test does not wait for it again.
+    current: Mutex<Option<Result<Arc<Lent>, String>>>,
+}
+
+/// Waits for a berth that no one is using. The second is tried first, as shared tests cannot use it.
+fn free_berth() -> (&'static Berth, RwLockWriteGuard<'static, ()>) {
+    let mut berths = BERTHS.iter().rev().cycle();
+    let free = berths
+        .find_map(|berth| Some((berth, berth.turn.try_write_for(Duration::from_millis(20))?)));
+    free.expect("a cycle has no end")
+}
 
 struct Lent {
     fleet: Fleet,
@@ -32,6 +50,7 @@ pub struct Shared {
 
 /// The fleet, alone. Dropping it puts the fleet back as it was, or else has a new one started.
 pub struct Exclusive {
+    berth: &'static Berth,
     lent: Arc<Lent>,
     _turn: RwLockWriteGuard<'static, ()>,
 }
@@ -39,23 +58,24 @@ pub struct Exclusive {
 impl Fleet {
     /// For a test that keeps to its own namespaces. A test takes one guard at most.
     pub fn shared() -> Shared {
-        let turn = TURN.read();
+        let turn = BERTHS[0].turn.read();
         Shared {
-            lent: Lent::current(),
+            lent: Lent::current(&BERTHS[0]),
             _turn: turn,
         }
     }
 
-    /// A turn with no fleet, for a test that starts servers of its own and needs the CPU.
+    /// A turn with no fleet, for a test that starts servers of its own.
     pub fn alone() -> impl Drop {
-        TURN.write()
+        free_berth().1
     }
 
     /// For a test that kills, freezes, counts, or changes what every namespace depends on.
     pub fn exclusive() -> Exclusive {
-        let turn = TURN.write();
+        let (berth, turn) = free_berth();
         Exclusive {
-            lent: Lent::current(),
+            berth,
+            lent: Lent::current(berth),
             _turn: turn,
         }
     }
@@ -85,8 +105,8 @@ impl Exclusive {
 }
 
 impl Lent {
-    fn current() -> Arc<Self> {
-        let mut current = CURRENT.lock();
+    fn current(berth: &Berth) -> Arc<Self> {
+        let mut current = berth.current.lock();
         match current.get_or_insert_with(|| Self::start().map_err(|error| format!("{error:#}"))) {
             Ok(lent) => {
                 lent.fleet.attend();
@@ -185,7 +205,7 @@ impl Drop for Exclusive {
     fn drop(&mut self) {
         if let Err(error) = self.lent.put_back() {
             eprintln!("the next test gets a new fleet: {error:#}");
-            *CURRENT.lock() = None;
+            *self.berth.current.lock() = None;
         }
     }
 }

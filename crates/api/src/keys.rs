@@ -109,3 +109,5 @@ pub const COPY_ANNOTATIONS: [&str; 13] = [
     MANIFEST_HASH,
     CREATED,
 ];
+/// On a dependency's Work: a workload that needs it was left running, so it is too.
+pub const NEEDED_BY_ORPHAN: &str = "flotilla.dev/needed-by-orphan";

@@ -131,6 +131,9 @@ impl<'a> Case<'a> {
     }
 
     fn disposal(&self) -> Disposal {
+        if self.reason == RemovalReason::NoLongerNeeded && serves_an_orphan(&self.copy.work) {
+            return Disposal::Release;
+        }
         let keeps = self.settings.preserved || self.reason == RemovalReason::TemplateOrphaned;
         if keeps {
             Disposal::Release
@@ -153,6 +156,14 @@ pub(crate) fn gate(case: &Case<'_>, scene: &Scene<'_>, draft: &mut Draft) -> Res
         return Ok(());
     }
 
+    if case.reason == RemovalReason::TemplateOrphaned {
+        let protections = protect_dependencies(copy, scene)?;
+        if !protections.is_empty() {
+            draft.plan.writes.extend(protections);
+            return Ok(());
+        }
+    }
+
     let held_until = (case.hold == Some(Hold::Successor))
         .then(|| held_until(&copy.work).unwrap_or(now + flaps::HOLD));
     let is_waiting = held_until
@@ -160,7 +171,9 @@ pub(crate) fn gate(case: &Case<'_>, scene: &Scene<'_>, draft: &mut Draft) -> Res
         .inspect(|until| draft.plan.recheck_at(*until))
         .is_some();
     let destroys = case.disposal() != Disposal::Release;
-    let is_data = case.reason.is_indirect() && destroys && holds_data(scene.id);
+    let is_data = case.reason.is_indirect()
+        && destroys
+        && (holds_data(scene.id) || takes_its_claims(&copy.work));
     let brake = match earlier.map(|mark| mark.brake) {
         Some(Brake::Confirmed) => Brake::Confirmed,
         _ if !case.reason.is_indirect() || !destroys || is_data || case.cause != Cause::Edit => {
@@ -290,6 +303,63 @@ pub(crate) fn clear(work: &mut Work) {
     if let Some(annotations) = &mut work.metadata.annotations {
         annotations.remove(keys::HELD_UNTIL);
     }
+}
+
+/// A StatefulSet can have its member delete its claims with it.
+fn takes_its_claims(work: &Work) -> bool {
+    work.spec
+        .workload
+        .manifests
+        .iter()
+        .map(|manifest| &manifest["spec"])
+        .any(|spec| {
+            spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+                && spec["volumeClaimTemplates"].is_array()
+        })
+}
+
+fn serves_an_orphan(work: &Work) -> bool {
+    work.metadata
+        .annotations
+        .as_ref()
+        .is_some_and(|all| all.contains_key(keys::NEEDED_BY_ORPHAN))
+}
+
+/// An orphan's Work is all that says what it needs, so its dependencies are told before it goes.
+fn protect_dependencies(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<Write>, Unknown> {
+    if copy.origin.needs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let beside = Tag::Tenant {
+        cluster: &copy.cluster_name,
+        namespace: &scene.id.namespace,
+    };
+    let protect = |work: &Work| {
+        let (id, manifest) = (
+            work.origin()?.template.id(),
+            work.spec.workload.manifests.first()?,
+        );
+        let labels =
+            serde_json::from_value(manifest["metadata"]["labels"].clone()).unwrap_or_default();
+        copy.origin
+            .needs
+            .iter()
+            .find(|need| need.selects(&id, &labels))?;
+        let mut after = work.clone();
+        after
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(keys::NEEDED_BY_ORPHAN.to_owned(), "true".to_owned());
+        Write::update(work, &after)
+    };
+    Ok(scene
+        .view
+        .spec()
+        .tagged::<Work>(beside)?
+        .iter()
+        .filter_map(|work| protect(work))
+        .collect())
 }
 
 fn held_until(work: &Work) -> Option<Timestamp> {

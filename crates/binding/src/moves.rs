@@ -75,6 +75,20 @@ impl<'a> Progress<'a> {
                 .untried
                 .extend((!copy.is_some_and(is_tried)).then_some(name.as_str()));
         }
+        // A share in a cluster that has left the fleet is served by nothing.
+        let placed = wanted
+            .binding
+            .iter()
+            .flat_map(|binding| &binding.spec.clusters);
+        for lost in placed.filter(|it| !wanted.targets.contains_key(&it.name)) {
+            for list in [
+                &mut progress.unproven,
+                &mut progress.unapplied,
+                &mut progress.untried,
+            ] {
+                list.push(&lost.name);
+            }
+        }
         progress.has_a_healthy_target = serving.is_empty()
             || serving
                 .iter()
@@ -91,7 +105,21 @@ impl<'a> Progress<'a> {
             .filter(blocks)
             .map(|copy| copy.cluster_name.as_str())
             .collect();
+        let is_emptied = |copy: &&Copy| {
+            progress.empties(wanted.targets.get(&copy.cluster_name)) && copy.has_pods()
+        };
+        let emptied: Vec<_> = scene.copies.iter().filter(is_emptied).collect();
         progress
+            .in_the_way
+            .extend(emptied.iter().map(|copy| copy.cluster_name.as_str()));
+        progress
+    }
+
+    /// Whether a target keeps its object and hands all its replicas on, which must stop first.
+    fn empties(&self, target: Option<&Target>) -> bool {
+        target.is_some_and(|target| target.replicas == Some(0))
+            && self.wanted.total() > 0
+            && self.order() == Move::BreakBeforeMake
     }
 
     pub(crate) fn eviction(&self, cluster: &str) -> Option<&'a EvictionTask> {
@@ -198,6 +226,11 @@ impl<'a> Progress<'a> {
             .collect();
         if is_giving && !others.is_empty() {
             (share(kept), waiting_for(&others, "to be healthy"))
+        } else if kept > 0 && self.empties(Some(target)) && !self.untried.is_empty() {
+            (
+                share(kept),
+                waiting_for(&self.untried, "to accept a dry run"),
+            )
         } else if replicas > copy.replicas() && !self.in_the_way.is_empty() {
             (share(copy.replicas()), self.awaited_by_newcomers())
         } else {
@@ -206,7 +239,7 @@ impl<'a> Progress<'a> {
     }
 
     pub(crate) fn awaited_by_newcomers(&self) -> Option<String> {
-        waiting_for(&self.in_the_way, "to lose its copy first")
+        waiting_for(&self.in_the_way, "to stop first")
     }
 
     /// What a waiting copy keeps: its old share, less its part of any fall in the total.

@@ -1,7 +1,7 @@
 //! Makes the Works of a living template match its placement.
 
 use flotilla_api::{
-    Brake, Disposal, Move, ObjectId, OnNoFit, RemovalReason, ResourceBinding, Role, Work,
+    Brake, Disposal, Hold, Move, ObjectId, OnNoFit, RemovalReason, ResourceBinding, Role, Work,
     conditions, names,
 };
 use flotilla_runtime::{Tag, Unknown, Write};
@@ -26,12 +26,10 @@ pub(crate) fn plan(
     let Some(wanted) = wanted else {
         return without_a_placement(scene, living, draft);
     };
-    let is_leaving = |copy: &&Copy| {
-        !wanted.is_released
-            && !wanted.targets.contains_key(&copy.cluster_name)
-            && is_dismissed(copy, wanted)
-    };
-    let leaving: Vec<&Copy> = living.iter().copied().filter(is_leaving).collect();
+    let (leaving, kept): (Vec<&Copy>, Vec<&Copy>) = (living.iter())
+        .filter(|copy| !wanted.targets.contains_key(&copy.cluster_name))
+        .partition(|copy| is_dismissed(copy, wanted));
+    let has_outsiders = !leaving.is_empty() || !kept.is_empty();
     let progress = Progress::of(wanted, scene, &leaving);
     let renderer = Renderer::new(wanted, scene)?;
     let step = Step {
@@ -48,12 +46,27 @@ pub(crate) fn plan(
             living.iter().find(|copy| copy.cluster_name == *name),
         ) {
             (None, _) => step.create(target, draft)?,
-            (Some(_), Some(copy)) if !wanted.is_released => step.update(target, copy, draft)?,
+            (Some(_), Some(copy)) if wanted.is_released => {
+                draft.plan.writes.extend(keep(copy, has_outsiders))
+            }
+            (Some(_), Some(copy)) => step.update(target, copy, draft)?,
             // An earlier template's Work must go first. The status controller says so.
             _ => {}
         }
     }
+    draft
+        .plan
+        .writes
+        .extend(kept.iter().filter_map(|copy| keep(copy, true)));
     leaving.iter().try_for_each(|copy| step.leave(copy, draft))
+}
+
+/// Leaves a copy as it is, and calls off its removal. One on standby starts once it is alone.
+fn keep(copy: &Copy, has_outsiders: bool) -> Option<Write> {
+    let mut work = (*copy.work).clone();
+    gate::clear(&mut work);
+    work.spec.flotilla.as_mut()?.standby &= has_outsiders;
+    Write::update(&*copy.work, &work)
 }
 
 /// Whether a copy's absence from the targets is a decision, and not a mere lack of one.
@@ -62,12 +75,7 @@ fn is_dismissed(copy: &Copy, wanted: &Wanted<'_>) -> bool {
         return true;
     };
     let spec = &binding.spec;
-    if copy.origin.role == Role::Required
-        || copy
-            .mark
-            .as_ref()
-            .is_some_and(|mark| mark.reason.is_indirect())
-    {
+    if copy.origin.role == Role::Required || (copy.is_approved() && copy.work.is_terminating()) {
         return true;
     }
     let lost_its_policy = spec.placement.is_none() && binding.revision().is_some();
@@ -78,7 +86,7 @@ fn is_dismissed(copy: &Copy, wanted: &Wanted<'_>) -> bool {
         .is_some_and(|decision| decision.failure.is_some());
     let holds =
         has_failed && spec.clusters.is_empty() && spec.extensions().on_no_fit == OnNoFit::Hold;
-    !(lost_its_policy || awaits_a_scheduler || holds)
+    !(wanted.is_released || lost_its_policy || awaits_a_scheduler || holds)
 }
 
 /// A missing binding proves nothing. One that is seen terminating, and that nothing wants, does.
@@ -164,6 +172,24 @@ fn needed_by(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>
     Ok(parents)
 }
 
+/// A policy's Service or ServiceAccount stays for as long as that policy's workload does.
+fn departing_beside(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
+    let Some(policy) = copy
+        .origin
+        .policy
+        .as_ref()
+        .filter(|_| copy.origin.share.is_none())
+    else {
+        return Ok(Vec::new());
+    };
+    let tag = Tag::Departing {
+        cluster: &copy.cluster_name,
+        namespace: &scene.id.namespace,
+        policy,
+    };
+    scene.view.spec().tagged(tag)
+}
+
 fn still_needed(parent: &Work) -> String {
     format!(
         "{} still needs it there",
@@ -236,9 +262,18 @@ impl Step<'_> {
             self.renderer.settle(&mut work, target.cluster.name());
         }
         if render::identity(&work) != render::identity(&copy.work) {
-            // An override renames it. The object of the old name is no longer placed here.
+            // One Work writes one object, so the new one could only follow the old one's deletion.
+            let held = format!(
+                "its overrides change its name or namespace: undo that, or run `flotilla deletions confirm {}`",
+                copy.cluster_name
+            );
+            draft.notes.failed(&copy.cluster_name, "CopyRenamed", held);
+            let case = Case::new(copy, RemovalReason::NoLongerPlaced, scene)?;
             return gate::gate(
-                &Case::new(copy, RemovalReason::NoLongerPlaced, scene)?,
+                &Case {
+                    hold: Some(Hold::Renamed),
+                    ..case
+                },
                 scene,
                 draft,
             );
@@ -337,9 +372,11 @@ impl Step<'_> {
             Disposal::Delete
         };
         let moved = || progress.awaited_by(copy).filter(|_| !is_required);
+        let companions = departing_beside(copy, scene)?;
         let awaited = parents
             .first()
-            .map(|parent| still_needed(parent))
+            .or(companions.first())
+            .map(|work| still_needed(work))
             .or_else(moved);
         progress
             .end_of_grace(copy)

@@ -193,6 +193,15 @@ impl<'a> Renderer<'a> {
         let Some(total) = completions(manifest).filter(|_| self.is_divided()) else {
             return Ok(());
         };
+        let sharing = self
+            .wanted
+            .targets
+            .values()
+            .filter(|target| target.replicas > Some(0))
+            .count();
+        if sharing > 1 && manifest["spec"]["completionMode"] == "Indexed" {
+            return Err("an Indexed Job cannot be divided, as every cluster would count from index 0: place it in one cluster".to_owned());
+        }
         // A Job that is paused at a parallelism of 0 keeps its division, which is immutable.
         let is_paused = self.wanted.total() == 0;
         let kept = work

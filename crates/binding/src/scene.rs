@@ -114,18 +114,22 @@ impl Copy {
 
     /// Whether any of it may be doing its job, as far as anyone knows.
     pub(crate) fn may_be_serving(&self) -> bool {
+        self.work.current_report().is_none()
+            || self.reported_health() == Some(Health::Healthy)
+            || self.counts_any(&["readyReplicas", "availableReplicas", "numberReady"])
+    }
+
+    pub(crate) fn has_pods(&self) -> bool {
+        self.replicas() > 0 || self.counts_any(&["replicas", "active"])
+    }
+
+    fn counts_any(&self, fields: &[&str]) -> bool {
         let status = self
             .work
             .status
             .as_ref()
             .and_then(|status| status.manifest_statuses.first()?.status.as_ref());
-        let has_ready =
-            |field: &&str| status.is_some_and(|status| status[field].as_i64() > Some(0));
-        self.work.current_report().is_none()
-            || self.reported_health() == Some(Health::Healthy)
-            || ["readyReplicas", "availableReplicas", "numberReady"]
-                .iter()
-                .any(has_ready)
+        status.is_some_and(|status| fields.iter().any(|field| status[field].as_i64() > Some(0)))
     }
 
     fn reported_health(&self) -> Option<Health> {

@@ -39,7 +39,7 @@ fn placed() -> Fixture {
         "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"namespace": "shop", "name": "web"},
         "spec": {"resource": resource, "replicas": 2, "clusters": [{"name": "a", "replicas": 2}]},
     }));
-    settle(&mut hub, works, &template().id());
+    let _ = settle(&mut hub, works, &template().id());
     hub
 }
 
@@ -290,4 +290,52 @@ fn the_brake_holds_more_than_twenty_five_and_more_than_half_counting_recent_remo
             .brake;
         assert_eq!(found, expected, "{leaving} of {copies}, after {recent}");
     }
+}
+
+/// A hub on which the copy in `a` is marked and cleared, and the binding has then been changed.
+fn leaving(change: Value) -> Fixture {
+    let (mut hub, binding) = (placed(), Target::hub::<ResourceBinding>("shop", "web"));
+    let mark = json!({"reason": "NoLongerPlaced", "templateUid": "first", "since": hub.now, "brake": "Cleared"});
+    edit(
+        &mut hub,
+        &work(),
+        json!({"metadata": {"annotations": {keys::REMOVAL: mark.to_string()}}}),
+    );
+    edit(&mut hub, &binding, change);
+    hub
+}
+
+#[test]
+fn a_move_to_a_cluster_that_has_left_the_fleet_is_never_complete() {
+    let mut hub = leaving(json!({"spec": {"clusters": [{"name": "gone", "replicas": 2}]}}));
+    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+}
+
+#[test]
+fn losing_its_policy_calls_a_move_off() {
+    let mut hub = leaving(json!({"spec": {"placement": {}, "clusters": []}}));
+    assert_eq!(verdict(&mut hub), None);
+}
+
+#[test]
+fn a_set_that_takes_its_claims_with_it_counts_as_data() {
+    let mut hub = leaving(json!({"spec": {"clusters": []}}));
+    let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "volumeClaimTemplates": []});
+    edit(
+        &mut hub,
+        &work(),
+        json!({"spec": {"workload": {"manifests": [{"spec": spec}]}}}),
+    );
+    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Data));
+}
+
+#[test]
+fn an_override_that_renames_a_running_copy_waits_for_a_person() {
+    let mut hub = placed();
+    let rename = json!({"path": "/metadata/namespace", "operator": "replace", "value": "shpo"});
+    hub.put(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "typo"},
+        "spec": {"overrideRules": [{"overriders": {"plaintext": [rename]}}]},
+    }));
+    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Renamed));
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-/// This many repairs within [`FIGHT_WINDOW`] are a fight.
+/// This many repairs within [`FIGHT_WINDOW`] are a fight. An autoscaler acts four times a minute.
 const FIGHT_REPAIRS: usize = 5;
-const FIGHT_WINDOW: SignedDuration = SignedDuration::from_secs(60);
+const FIGHT_WINDOW: SignedDuration = SignedDuration::from_secs(120);
 /// During a fight, the time between repairs.
 const FIGHT_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 
@@ -174,15 +174,15 @@ mod tests {
     }
 
     #[test]
-    fn a_fight_is_fought_every_thirty_seconds_and_ends_a_minute_after_the_last_repair() {
+    fn a_fight_is_fought_every_thirty_seconds_and_ends_two_minutes_after_the_last_repair() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let mut repairs = Repairs::default();
         let admitted: Vec<i64> = (0..70)
             .filter(|second| repairs.admit(&second.to_string(), at(*second), || "x".into()))
             .collect();
         assert_eq!(admitted, [0, 1, 2, 3, 4, 34, 64]);
-        assert_eq!(repairs.fight(at(100)), Some(("x", at(124))));
-        assert_eq!(repairs.fight(at(124)), None);
+        assert_eq!(repairs.fight(at(100)), Some(("x", at(184))));
+        assert_eq!(repairs.fight(at(184)), None);
         assert_eq!(repairs, Repairs::default());
     }
 }

@@ -138,7 +138,7 @@ fn copy_in(state: &State) -> Option<&Object> {
     match state {
         State::InSync(copy) | State::Contested(copy) => Some(copy),
         State::Waiting(_, copy) => copy.as_deref(),
-        State::Finished => None,
+        State::Finished | State::Theirs => None,
     }
 }
 

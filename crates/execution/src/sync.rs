@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, Work, conditions, keys};
+use flotilla_api::{Cluster, Role, Work, conditions, keys};
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Action, Cause, Feed, Live, Object, Target, Unknown, View, Write};
+use flotilla_runtime::{
+    Action, Cause, Feed, Kind, Live, Object, Scope, Site, Target, Typed, Unknown, View, Write,
+};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
@@ -35,6 +37,8 @@ pub(crate) enum State {
     Contested(Arc<Object>),
     /// A Job that ran to its end and was then cleaned up. It is not run again.
     Finished,
+    /// A namespace that the member has anyway, which is all that its contents need.
+    Theirs,
     /// With this hub's copy as it stands, if there is one.
     Waiting(Wait, Option<Arc<Object>>),
 }
@@ -106,6 +110,19 @@ pub(crate) fn hub_behind(
     }
 }
 
+/// Namespaces are watched whoever made them, since copies wait for them.
+fn feed(site: &Site, kind: &Kind) -> Feed {
+    let scope = if kind.is::<Namespace>() {
+        Scope::All
+    } else {
+        Scope::Managed
+    };
+    Feed {
+        scope,
+        ..Feed::copies(site, kind)
+    }
+}
+
 impl Copy<'_> {
     pub(crate) fn step(self, repairs: &mut Repairs) -> Result<Step, Unknown> {
         let mut ours = None;
@@ -122,10 +139,16 @@ impl Copy<'_> {
         } = self;
         let target = self.target()?;
         let cached = view.object(
-            &Feed::copies(&member.site, &target.kind),
+            &feed(&target.site, &target.kind),
             &target.namespace,
             &target.name,
         )?;
+        if cached
+            .as_deref()
+            .is_some_and(|found| self.is_a_namespace_of_its_own(found))
+        {
+            return Ok(Step::Rest(State::Theirs));
+        }
         let cached = cached
             .map(|copy| (Markers::of(&copy), copy))
             .filter(|(markers, _)| markers.names_hub(&member.hub));
@@ -143,7 +166,11 @@ impl Copy<'_> {
             return Err(Wait::Suspended.into());
         }
         if let Some(wait) = member.embargo(view)? {
-            return Err(wait.into());
+            // A copy that is ahead says so now, so that one acceptance covers it and its cluster.
+            let own = ours
+                .as_deref()
+                .map(|copy| hub_behind(&Markers::of(copy), work, view));
+            return Err(own.transpose()?.flatten().unwrap_or(wait).into());
         }
         // The cache holds only what carries our label, so it cannot see a conflict.
         match view.live(&target)? {
@@ -166,6 +193,30 @@ impl Copy<'_> {
             namespace,
             name,
         ))
+    }
+
+    fn is_a_namespace_of_its_own(self, found: &Object) -> bool {
+        if self
+            .work
+            .origin()
+            .is_none_or(|origin| origin.role != Role::Namespace)
+            || found.is_terminating()
+        {
+            return false;
+        }
+        let markers = Markers::of(found);
+        let is_to_be_taken = markers.get(keys::HUB).is_none() && self.may_take(found, &markers);
+        !markers.names_hub(&self.member.hub) && !is_to_be_taken
+    }
+
+    /// Whether an object that names no hub may be written.
+    fn may_take(self, found: &Object, markers: &Markers) -> bool {
+        // `kubectl replace` wipes the markers of the very object that was written last.
+        let was_ours = self
+            .work
+            .report()
+            .is_some_and(|report| report.copy_uid == *found.uid());
+        was_ours || self.may_overwrite() || markers.is_karmadas_copy_for(self.work)
     }
 
     fn kind_missing(self) -> Wait {
@@ -252,9 +303,9 @@ impl Copy<'_> {
 
     /// Reads the namespace's copy, so that its arrival cuts the backoff short.
     fn await_namespace(self, target: &Target) -> Result<(), Unknown> {
-        let kind = <Namespace as flotilla_runtime::Typed>::kind_in("");
+        let kind = Namespace::kind_in("");
         self.view
-            .object(&Feed::copies(&target.site, kind), "", &target.namespace)
+            .object(&feed(&target.site, kind), "", &target.namespace)
             .map(drop)
     }
 
@@ -292,7 +343,7 @@ impl Copy<'_> {
         if live.is_terminating() {
             return Err(Wait::Terminating(target.clone()).into());
         }
-        self.check_ownership(target, &markers)?;
+        self.check_ownership(target, &live, &markers)?;
         let is_ours = markers.names_hub(&self.member.hub);
         if let Some(write) =
             adoption::take_fields(&target.site, &live).filter(|_| !is_ours && !self.is_standby())
@@ -348,7 +399,12 @@ impl Copy<'_> {
         ))
     }
 
-    fn check_ownership(self, target: &Target, markers: &Markers) -> Result<(), Stop> {
+    fn check_ownership(
+        self,
+        target: &Target,
+        live: &Object,
+        markers: &Markers,
+    ) -> Result<(), Stop> {
         let Self {
             work, member, view, ..
         } = self;
@@ -369,7 +425,7 @@ impl Copy<'_> {
                 }
                 hub_behind(markers, work, view)?.map_or(Ok(()), |wait| Err(wait.into()))
             }
-            None if self.may_overwrite() || markers.is_karmadas_copy_for(work) => Ok(()),
+            None if self.may_take(live, markers) => Ok(()),
             None => Err(Wait::Unmanaged(target.clone()).into()),
         }
     }

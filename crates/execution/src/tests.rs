@@ -63,6 +63,11 @@ fn terminating(approved: Option<&str>) -> Value {
 fn a_living_work_writes_only_what_is_its_own_and_out_of_sync() {
     let (same, ahead) = (json!({}), annotated(json!({keys::WORK_STAMP: "w1/3/0"})));
     let cases = [
+        (
+            json!({"status": {"flotilla": {"copyUid": "uid-web"}}}),
+            annotated(json!(null)),
+            "apply",
+        ),
         (same.clone(), same.clone(), "AppliedSuccessful"),
         (
             same.clone(),

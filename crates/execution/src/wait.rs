@@ -73,7 +73,7 @@ impl Wait {
                  work.karmada.io/conflict-resolution=overwrite"
             ),
             Self::OtherHub(copy, hub) => format!(
-                "conflict: {copy} belongs to hub {hub:?}. Release it there, or remove its annotation flotilla.dev/hub"
+                "conflict: {copy} belongs to hub {hub:?}. Release it there first, by deleting its template under `preserveResourcesOnDeletion`"
             ),
             Self::OtherWork(copy, work) => format!("conflict: {copy} is already written by Work {work}"),
             Self::DryRunAccepted => "the member accepts it; waiting for the copy that it replaces to go".into(),

@@ -92,7 +92,9 @@ pub(crate) fn api_server(role: Role, port: u16, etcd_url: &str) -> Vec<String> {
         "--shutdown-watch-termination-grace-period=1s",
     ];
     let by_role: &[&str] = match role {
-        Role::Hub => &["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"],
+        Role::Hub => &[
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,PersistentVolumeClaimResize",
+        ],
         // Nothing would lift the taint that this plugin puts on a new node.
         Role::Member(_) => &["--disable-admission-plugins=TaintNodesByCondition"],
     };

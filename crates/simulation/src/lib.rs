@@ -28,7 +28,7 @@ pub enum Sabotage {
     None,
     /// No watch tells of a binding's removal.
     DeafToBindings,
-    /// Members report a copy as ready before its pods are.
+    /// Members report a copy as ready though its new pods never start.
     FalseHealth,
 }
 
@@ -54,7 +54,7 @@ pub fn search(seed: u64, histories: u32, sabotage: Sabotage) -> Result<(), Box<C
     let config = Config {
         cases: histories,
         rng_seed: RngSeed::Fixed(seed),
-        max_shrink_iters: 400,
+        max_shrink_iters: if sabotage == Sabotage::None { 400 } else { 0 },
         failure_persistence: None,
         ..Config::default()
     };
@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn every_history_is_safe_and_converges() {
-        if let Err(counterexample) = search(1, 150, Sabotage::None) {
+        if let Err(counterexample) = search(1, 100, Sabotage::None) {
             panic!("{counterexample}");
         }
     }

@@ -6,6 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use clap::Parser;
 use flotilla_simulation::{Sabotage, search};
 
+/// A quarter of the time goes to the system allocator otherwise.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Each batch has its own seed, so the result does not depend on the number of cores.
 const BATCH: u32 = 500;
 

@@ -130,6 +130,11 @@ impl Process {
         }
     }
 
+    /// Every key is planned again.
+    pub(crate) fn sweep(&mut self) {
+        self.queued.extend(self.store.sweep().0);
+    }
+
     /// Every watch has expired.
     pub(crate) fn relist(&mut self) {
         self.feeds.iter_mut().for_each(|(_, had)| *had = None);

@@ -72,6 +72,7 @@ impl World {
         self.settle()?;
         self.check_convergence()?;
         self.permits = Permits::new(self.pods.iter().sum());
+        self.is_full = [self.sabotage == Sabotage::FalseHealth; 3];
         self.trace.iter_mut().for_each(Vec::clear);
 
         for scene in &history.scenes {
@@ -89,14 +90,22 @@ impl World {
         self.check_convergence()?;
         self.check_names()?;
 
-        self.note(|| "one more round, after a restart".to_owned());
+        self.note(|| "one more round".to_owned());
         let writes = self.writes;
-        self.restart_all();
+        if history
+            .scenes
+            .iter()
+            .any(|scene| scene.action == Action::Crash)
+        {
+            self.restart_all();
+        } else {
+            self.processes.iter_mut().for_each(Process::sweep);
+        }
         self.settle()?;
         if self.writes == writes {
             Ok(())
         } else {
-            Err("a restart wrote something".to_owned())
+            Err("one more round wrote something".to_owned())
         }
     }
 

@@ -1,7 +1,7 @@
-//! The end-to-end tests. They are one binary so that they can share one fleet.
+//! The end-to-end tests. They are one binary so that they can share fleets.
 //!
-//! Tests start in the order of their names, so all of `shared` runs side by side before `solo`
-//! takes the fleet one test at a time.
+//! Tests start in the order of their names, so all of `shared` runs side by side on one fleet
+//! before each test of `solo` takes a fleet to itself.
 
 mod shared;
 mod solo;

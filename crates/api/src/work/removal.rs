@@ -107,6 +107,8 @@ pub enum Hold {
     KindVanished,
     /// The Work was restored into another API server, and its template was not.
     Restored,
+    /// An override gives the copy another name or namespace, so the old one would go first.
+    Renamed,
     /// A successor may yet adopt the copy: see the annotation [`crate::keys::HELD_UNTIL`].
     Successor,
 }
@@ -124,6 +126,7 @@ impl fmt::Display for Hold {
             Self::Suspended => "dispatching is suspended",
             Self::KindVanished => "its whole kind was removed from the hub",
             Self::Restored => "its Work was restored without its template",
+            Self::Renamed => "an override renames it, and the new one may not work",
             Self::Successor => "its template may be created again",
         })
     }

@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use flotilla_api::{ObjectId, Uid, digest};
@@ -29,7 +31,19 @@ pub struct Object {
     /// Changes when anything in [`super::Facet::Spec`] does.
     pub(super) spec_print: u64,
     pub(super) tags: Box<[u64]>,
-    resident: OnceLock<Arc<dyn Any + Send + Sync>>,
+    /// Tells this object from every other that the process has read.
+    serial: usize,
+    resident: OnceLock<Decoded>,
+}
+
+type Decoded = Arc<dyn Any + Send + Sync>;
+
+const RECENT_SLOTS: usize = 128;
+static SERIALS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// An object that has just changed is read by several planners, several times each.
+    static RECENT: RefCell<[Option<(usize, Decoded)>; RECENT_SLOTS]> = const { RefCell::new([const { None }; RECENT_SLOTS]) };
 }
 
 type Fields<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
@@ -62,8 +76,10 @@ impl Object {
     pub fn for_cache(feed: &Feed, json: &str) -> Result<Self, Failure> {
         let is_ours = feed.kind.group().ends_with(".karmada.io");
         let managers = match (&feed.site, feed.kind.group(), feed.kind.name()) {
-            // Whether a person chose a node port shows only in who owns the field.
-            (Site::Hub, "", "Service") => Managers::Whole,
+            // Whether a person chose a node port, a node or a storage class shows only in who owns it.
+            (Site::Hub, "", "Service" | "Pod" | "PersistentVolumeClaim" | "PersistentVolume") => {
+                Managers::Whole
+            }
             (Site::Hub, "policy.karmada.io", _) => Managers::Names,
             (Site::Hub, ..) if !is_ours => Managers::Names,
             _ => Managers::Dropped,
@@ -133,6 +149,7 @@ impl Object {
             json: serde_json::to_string(&top)?.as_str().into(),
             spec_print,
             tags: Box::default(),
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             resident: OnceLock::new(),
         })
     }
@@ -228,16 +245,23 @@ impl Object {
     }
 
     pub fn typed<T: Typed>(&self) -> Result<Arc<T>, Failure> {
-        if let Some(typed) = self
-            .resident
-            .get()
-            .and_then(|any| Arc::clone(any).downcast().ok())
-        {
+        let slot = self.serial % RECENT_SLOTS;
+        let recent = || {
+            RECENT.with_borrow(|recent| {
+                recent[slot]
+                    .clone()
+                    .filter(|(serial, _)| *serial == self.serial)
+            })
+        };
+        let known = self.resident.get().cloned().or_else(|| Some(recent()?.1));
+        if let Some(typed) = known.and_then(|any| any.downcast().ok()) {
             return Ok(typed);
         }
         let typed: Arc<T> = Arc::new(self.decode()?);
         if T::RESIDENT {
             self.resident.get_or_init(|| typed.clone());
+        } else {
+            RECENT.with_borrow_mut(|recent| recent[slot] = Some((self.serial, typed.clone())));
         }
         Ok(typed)
     }

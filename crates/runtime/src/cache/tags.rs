@@ -46,6 +46,12 @@ pub enum Tag<'a> {
     Queued { competes: bool, priority: i32 },
     /// Works in this cluster that carry the delete gate's mark.
     Leaving(&'a str),
+    /// Works in this cluster with replicas that this policy placed, and that are moving away.
+    Departing {
+        cluster: &'a str,
+        namespace: &'a str,
+        policy: &'a PolicyRef,
+    },
     /// Works in this cluster whose templates are in this namespace.
     Tenant {
         cluster: &'a str,
@@ -119,8 +125,19 @@ fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
         cluster,
         namespace: &origin.template.namespace,
     });
-    if work.removal().is_some() {
+    if let Some(mark) = work.removal() {
         add(Tag::Leaving(cluster));
+        if let Some(policy) = origin
+            .policy
+            .as_ref()
+            .filter(|_| mark.reason.is_indirect() && origin.share.is_some())
+        {
+            add(Tag::Departing {
+                cluster,
+                namespace: &origin.template.namespace,
+                policy,
+            });
+        }
     }
     of_dependencies(&origin.needs, &origin.template.namespace, add);
 }

@@ -90,7 +90,17 @@ impl Worker {
         if result.is_ok() {
             match write.why.as_str() {
                 "" => tracing::debug!("{} {}", write.action.verb(), write.target),
-                why => tracing::info!("{}", why.replace(char::is_control, " ")),
+                why => {
+                    // What concerns a copy or its Work names the copy already.
+                    let is_named = write.target.site != crate::Site::Hub
+                        || write.target.kind.is::<flotilla_api::Work>();
+                    let line = if is_named {
+                        why.to_owned()
+                    } else {
+                        format!("{}: {why}", write.target)
+                    };
+                    tracing::info!("{}", line.replace(char::is_control, " "));
+                }
             }
             write
                 .event

@@ -176,3 +176,28 @@ fn a_members_namespace_is_deleted_only_if_nothing_else_is_in_it() -> Result<()> 
     app.member("cluster2").object("cm", "local")?;
     app.member("cluster2").absent("deploy", "web")
 }
+
+#[test]
+fn an_orphan_keeps_its_dependencies() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "orphan")?;
+    let (mut policy, mut deployment) = (app.policy(ONE_EACH), app.deployment(2));
+    policy["spec"]["propagateDeps"] = true.into();
+    deployment["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "settings"}}]);
+    app.apply(&[
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}),
+        policy,
+        deployment,
+    ])?;
+    app.await_split(ONE_EACH);
+    eventually("it has followed", || {
+        app.member("cluster1").object("cm", "settings")
+    });
+    app.hub()
+        .run(&["delete", "deploy/web", "--cascade=orphan"])?;
+    eventually("it is released", || {
+        is_unmarked(&app.member("cluster1").object("cm", "settings")?)
+    });
+    Ok(())
+}

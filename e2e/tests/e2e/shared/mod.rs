@@ -1,12 +1,12 @@
 //! Tests that take `Fleet::shared()` and keep to their own namespaces.
 
 mod clusters;
-mod policies;
 pub(crate) mod deletion;
+mod deletions;
 mod moves;
 mod ownership;
+mod policies;
 pub(crate) mod propagation;
 mod recreation;
-mod status;
-mod deletions;
 mod scheduling;
+mod status;

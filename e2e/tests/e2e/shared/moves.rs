@@ -117,3 +117,49 @@ fn a_move_never_deletes_a_volume_until_a_person_confirms_it() -> Result<()> {
     eventually("the claim is gone", || old.absent("pvc", "data"));
     app.member("cluster3").object("pvc", "data").map(drop)
 }
+
+#[test]
+fn a_service_stays_with_the_old_copy_of_its_policys_workload() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "companion")?;
+    let mut policy = app.policy(FROM);
+    policy["spec"]["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}, {"apiVersion": "v1", "kind": "Service"}]);
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
+    app.apply(&[policy, service, app.deployment(2)])?;
+    app.await_split(FROM);
+    refuse(&app, "count/deployments.apps")?;
+    app.place(TO)?;
+    eventually("the new Service is there", || {
+        app.member("cluster3").object("service", "web")
+    });
+    consistently(PAST_THE_BRAKE, "the old one stays", || {
+        app.member("cluster2").object("service", "web").map(drop)
+    });
+    app.member("cluster3").delete("quota", "none")?;
+    eventually("the old one has gone", || {
+        app.member("cluster2").absent("service", "web")
+    });
+    app.has_split(TO)
+}
+
+#[test]
+fn a_share_that_falls_to_zero_stops_before_what_must_not_run_twice_starts_elsewhere() -> Result<()>
+{
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "handed-on")?;
+    let mut deployment = app.deployment(1);
+    deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    app.apply(&[app.policy(&[("cluster2", 10), ("cluster3", 1)]), deployment])?;
+    app.await_split(&[("cluster2", 1)]);
+    app.edit_policy(
+        json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["cluster2"]}}}),
+    )?;
+    app.place(&[("cluster2", 1), ("cluster3", 10)])?;
+    app.await_condition("Moving", "True", "cluster2 to stop first");
+    consistently(PAST_THE_BRAKE / 4, "it runs once", || {
+        app.has_split(&[("cluster2", 1)])
+    });
+    app.edit_policy(json!({"suspension": null}))?;
+    app.await_split(&[("cluster2", 0), ("cluster3", 1)]);
+    Ok(())
+}

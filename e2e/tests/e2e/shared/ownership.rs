@@ -122,3 +122,31 @@ fn a_work_that_a_person_wrote_is_applied_and_deletes_its_objects() -> Result<()>
     member.absent("cm", "one")?;
     member.absent("cm", "two")
 }
+
+#[test]
+fn a_namespace_that_a_member_has_already_is_used_and_not_taken() -> Result<()> {
+    let fleet = Fleet::shared();
+    let name = "had-already";
+    fleet
+        .member("cluster1")
+        .run(&["create", "namespace", name])?;
+    fleet.hub().run(&["create", "namespace", name])?;
+    let (member, namespace) = (
+        fleet.member("cluster1"),
+        App {
+            fleet: &fleet,
+            namespace: String::new(),
+            name: name.to_owned(),
+        },
+    );
+    eventually("its Work is content", || {
+        says(&namespace.work_in("cluster1")?, "Applied", "True", "")
+    });
+    fleet.hub().delete("namespace", name)?;
+    eventually("its Works are gone", || {
+        holds!(namespace.works()?.is_empty())
+    });
+    let kept = member.object("namespace", name)?;
+    assert_eq!(kept["status"]["phase"], "Active");
+    super::deletion::is_unmarked(&kept)
+}

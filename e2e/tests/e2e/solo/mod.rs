@@ -1,17 +1,17 @@
 //! Tests that take `Fleet::exclusive()`, or start a fleet of their own.
 
 mod admission;
-mod harness;
-mod custom_resources;
-mod policies;
 mod brake;
+mod cluster_status;
+mod commands;
+mod custom_resources;
+mod failover;
+mod harness;
 mod leadership;
+mod local_fleet;
 mod outages;
+mod policies;
 mod quiet;
 mod removal;
 mod restore;
-mod cluster_status;
-mod commands;
-mod local_fleet;
-mod failover;
 mod scheduling;

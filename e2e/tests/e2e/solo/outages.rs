@@ -95,13 +95,15 @@ fn a_frozen_member_slows_no_other_and_its_replicas_stop_counting() -> Result<()>
     });
     let ready =
         |count: i64| holds!(app.hub().object("deploy", "web")?["status"]["readyReplicas"] == count);
+    eventually("it is not Ready", || {
+        says(
+            &fleet.hub().object("cluster", "cluster3")?,
+            "Ready",
+            "False",
+            "",
+        )
+    });
     eventually("only the others count as ready", || ready(4));
-    says(
-        &fleet.hub().object("cluster", "cluster3")?,
-        "Ready",
-        "False",
-        "",
-    )?;
 
     fleet.member("cluster3").thaw()?;
     eventually("it has caught up", || ready(8));
@@ -122,11 +124,10 @@ fn a_member_that_restarts_with_a_new_ca_or_gets_a_new_token_is_served_again() ->
         )
     };
     let old = token()?;
-    fleet.member("cluster1").ns("karmada-cluster").run(&[
-        "delete",
-        "secret",
-        "karmada-cluster1",
-    ])?;
+    fleet
+        .member("cluster1")
+        .ns("karmada-cluster")
+        .run(&["delete", "secrets", "--all"])?;
     fleet.join("cluster1")?;
     assert_ne!(token()?, old);
     fleet.member("cluster2").rotate_serving_ca()?;

@@ -56,9 +56,17 @@ fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> R
         holds!(updated.image_in("cluster1")? == "app:1")
     });
     deleted.await_split(third);
-    let strays = fleet.flotilla(&["deletions", "strays", "cluster1"])?.success()?;
-    let strays: Vec<_> = strays.lines().filter(|row| row.contains(&created.namespace)).collect();
-    assert!(matches!(strays[..], [only] if only.ends_with("created")), "{strays:?}");
+    let strays = fleet
+        .flotilla(&["deletions", "strays", "cluster1"])?
+        .success()?;
+    let strays: Vec<_> = strays
+        .lines()
+        .filter(|row| row.contains(&created.namespace))
+        .collect();
+    assert!(
+        matches!(strays[..], [only] if only.ends_with("created")),
+        "{strays:?}"
+    );
     created.has_split(ONE_EACH)
 }
 
