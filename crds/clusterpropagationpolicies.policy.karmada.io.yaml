@@ -188,7 +188,7 @@ spec:
                   failback:
                     description: >-
                       Whether to return to a recovered cluster. Automatic if unset, but Never for a
-                      workload that mounts a claim.
+                      workload that mounts a claim, or whose failover purges Directly or preserves state.
                     enum:
                     - Automatic
                     - Never

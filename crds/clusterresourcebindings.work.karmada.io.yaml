@@ -332,7 +332,7 @@ spec:
                   failback:
                     description: >-
                       Whether to return to a recovered cluster. Automatic if unset, but Never for a
-                      workload that mounts a claim.
+                      workload that mounts a claim, or whose failover purges Directly or preserves state.
                     enum:
                     - Automatic
                     - Never
@@ -1309,7 +1309,7 @@ spec:
                   type: object
                 type: array
               rescheduleTriggeredAt:
-                description: Schedule afresh, if this is later than status.lastScheduledTime.
+                description: Each new value has the binding scheduled afresh, once, whatever time it names.
                 format: date-time
                 type: string
               resource:

@@ -87,8 +87,15 @@ spec:
                     key:
                       maxLength: 317
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a label key: an optional DNS prefix and '/', then up to 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit"
+                        rule: "!format.qualifiedName().validate(self).hasValue()"
                     value:
+                      maxLength: 63
                       type: string
+                      x-kubernetes-validations:
+                      - message: "must be a label value: letters, digits, '-', '_' or '.', starting and ending with a letter or digit"
+                        rule: "!format.labelValue().validate(self).hasValue()"
                   required:
                   - effect
                   - key

@@ -313,6 +313,9 @@ spec:
                       The stamp on a copy that is newer than this Work, until a person accepts the
                       hub's version.
                     type: string
+                  copyUid:
+                    description: The copy in the member.
+                    type: string
                   observedGeneration:
                     default: 0
                     description: The generation of the Work that this status answers.

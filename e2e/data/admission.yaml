@@ -1498,6 +1498,24 @@
     spec:
       taints: [{key: a, effect: NoSchedule}, {key: a, value: b, effect: NoSchedule}]
 
+- name: taint-policy-key-invalid
+  refused: 'spec.taints[0].key: Invalid value'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: ClusterTaintPolicy
+    metadata: {name: taint-policy-key-invalid}
+    spec:
+      taints: [{key: a b, effect: NoSchedule}]
+
+- name: taint-policy-value-invalid
+  refused: 'spec.taints[0].value: Invalid value'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: ClusterTaintPolicy
+    metadata: {name: taint-policy-value-invalid}
+    spec:
+      taints: [{key: a, value: b c, effect: NoSchedule}]
+
 - name: taint-policy-effect-unsupported
   refused: 'spec.taints[0].effect: Unsupported value'
   manifest:

@@ -69,7 +69,7 @@ pub struct BindingSpec {
     /// What to do when a member already has an object of the same name.
     #[serde(default)]
     pub conflict_resolution: ConflictResolution,
-    /// Schedule afresh, if this is later than status.lastScheduledTime.
+    /// Each new value has the binding scheduled afresh, once, whatever time it names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reschedule_triggered_at: Option<Time>,
     /// Stops scheduling, or writes to members.

@@ -19,6 +19,9 @@ pub(crate) use propagation::PropagationStatus;
 /// For a status that follows many objects, each of which may change many times a second.
 const PACE: Duration = Duration::from_secs(5);
 
+/// Present while a policy has a setting that is accepted and has no effect.
+const FIELDS_IGNORED: &str = "FieldsIgnored";
+
 /// The reason and message of a condition.
 #[derive(Clone, Debug, PartialEq)]
 struct Finding {
@@ -54,6 +57,28 @@ fn set_ready(
         generation,
         now,
     );
+}
+
+fn set_ignored(
+    list: &mut Vec<Condition>,
+    fields: &[String],
+    generation: Option<i64>,
+    now: Timestamp,
+) {
+    if fields.is_empty() {
+        conditions::remove(list, FIELDS_IGNORED);
+    } else {
+        let message = format!("these settings have no effect: {}", fields.join(", "));
+        conditions::set(
+            list,
+            FIELDS_IGNORED,
+            true,
+            "NotActedOn",
+            message,
+            generation,
+            now,
+        );
+    }
 }
 
 fn report(

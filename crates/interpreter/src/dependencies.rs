@@ -145,12 +145,6 @@ pub(crate) fn from_script(
     if dependency.namespace.is_empty() {
         dependency.namespace = namespace.into();
     }
-    if dependency.namespace != namespace {
-        return Err(format!(
-            "a {} dependency is in namespace {:?}, but must be in the workload's own, {namespace:?}",
-            dependency.kind, dependency.namespace
-        ));
-    }
     Ok(dependency)
 }
 
@@ -160,6 +154,7 @@ pub(crate) fn sorted(mut dependencies: Vec<Dependency>) -> Vec<Dependency> {
         (
             it.api_version.clone(),
             it.kind.clone(),
+            it.namespace.clone(),
             it.name.clone(),
             selector,
         )

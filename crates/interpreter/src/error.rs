@@ -16,6 +16,10 @@ pub enum Error {
         path: String,
         expected: &'static str,
     },
+    #[error(
+        "its replicas are divided, and their count is no longer known: restore the field or the script that gave it, or make the policy Duplicated"
+    )]
+    CountLost,
     #[error("JSONPath {template:?}: {problem}")]
     JsonPath { template: String, problem: String },
 }

@@ -87,6 +87,11 @@ impl Interpreter {
             || self.replicas_path().is_some()
     }
 
+    /// Whether a copy can rest at 0 replicas. A Pod has no count to lower.
+    pub fn can_idle(&self) -> bool {
+        self.kind != Kind::Pod && self.can_revise_replicas()
+    }
+
     /// Writes a cluster's share into its manifest. Does nothing where there is no place for it.
     pub fn revise_replicas(&self, manifest: &mut Value, replicas: i32) -> Result<(), Error> {
         if let Some(script) = self.script(Operation::ReviseReplica) {
@@ -111,8 +116,9 @@ impl Interpreter {
 
     /// Carries into a manifest what the member owns in its live copy.
     pub fn retain(&self, desired: &mut Value, live: &Value) -> Result<(), Error> {
+        // An autoscaler does not act at 0, so a count of 0 that was retained would never rise.
         if self.retains_replicas(desired)
-            && let Some(count) = self.read_replicas(live)?
+            && let Some(count @ 1..) = self.read_replicas(live)?
         {
             self.revise_replicas(desired, count)?;
         }
@@ -193,7 +199,8 @@ impl Interpreter {
         })
     }
 
-    /// What must follow the template: sorted, unique, and all in its namespace.
+    /// What the template needs, sorted and unique. A script may name objects in other namespaces,
+    /// which must not follow it.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
         let scripted: Result<Vec<_>, _> = self
             .scripts(Operation::GetDependencies)

@@ -79,12 +79,7 @@ impl Step<'_> {
             Change::Words(field, change) => container::change_words(manifest, field, change),
             Change::Metadata(field, change) => change_metadata(manifest, field, change),
             Change::Embedded(change) => embedded::apply(manifest, change),
-            Change::Plaintext(change) => patch::apply(
-                manifest,
-                change.operator,
-                &change.path,
-                change.value.as_ref(),
-            ),
+            Change::Plaintext(change) => change_plaintext(manifest, change),
         }
     }
 
@@ -103,6 +98,23 @@ impl fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "overriders.{}[{}]", self.list, self.index)
     }
+}
+
+/// Pruning drops labels and annotations that it leaves empty, so adding one makes its map anew.
+fn change_plaintext(manifest: &mut Value, change: &PlaintextOverrider) -> Result<(), Problem> {
+    let parent = (change.path.strip_prefix("/metadata/")).and_then(|rest| rest.split_once('/'));
+    if change.operator == OverrideOperator::Add
+        && let Some((field @ ("labels" | "annotations"), _)) = parent
+        && let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut)
+    {
+        metadata.entry(field).or_insert_with(|| Map::new().into());
+    }
+    patch::apply(
+        manifest,
+        change.operator,
+        &change.path,
+        change.value.as_ref(),
+    )
 }
 
 fn change_metadata(

@@ -564,3 +564,15 @@ fn validation_names_the_malformed_field() {
         Ok(())
     );
 }
+
+#[test]
+fn plaintext_adds_the_first_label_or_annotation() {
+    for field in ["labels", "annotations"] {
+        check(
+            object("v1", "ConfigMap", "{}"),
+            &format!("plaintext: [{{operator: add, path: /metadata/{field}/a, value: b}}]"),
+            &format!("/metadata/{field}"),
+            json!({"a": "b"}),
+        );
+    }
+}

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{
-    BindingSpec, Cluster, Decision, Failback, Placement, Strategy, TargetCluster, keys,
+    BindingSpec, Cluster, Decision, Failback, Placement, ResourceBinding, Strategy, TargetCluster,
+    keys,
 };
 use jiff::{SignedDuration, Timestamp};
 
-use crate::Inputs;
 use crate::room::Room;
+use crate::{Inputs, tasks};
 
 /// What is being placed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,8 +155,27 @@ impl<'a> Case<'a> {
     pub(crate) fn may_fail_back(&self) -> bool {
         match self.spec.extensions().failback {
             Some(failback) => failback == Failback::Automatic,
-            None => !self.inputs.template.mounts_claim,
+            None => !self.inputs.template.mounts_claim && tasks::handover(self.spec).is_none(),
         }
+    }
+
+    /// Whether a workload of the same policy has yet to fail back from one of the current targets.
+    /// Its Service, say, must not leave before it does.
+    pub(crate) fn stays_with_a_workload(&self) -> bool {
+        let namespace = &self.spec.resource.namespace;
+        let is_ours =
+            |target: &TargetCluster| self.targets.iter().any(|(name, _)| *name == target.name);
+        let has_stayed = |theirs: Decision| match self.active_term() {
+            Some(term) if term > 0 => theirs.affinity_name == self.previous.affinity_name,
+            _ => !theirs.avoided.is_empty(),
+        };
+        let holds = |sibling: &ResourceBinding| {
+            Shape::of(&sibling.spec) != Shape::Object
+                && (namespace.is_empty() || sibling.spec.resource.namespace == *namespace)
+                && sibling.spec.clusters.iter().any(is_ours)
+                && sibling.decision().is_some_and(has_stayed)
+        };
+        self.inputs.siblings.iter().any(|sibling| holds(sibling))
     }
 
     /// The term of `clusterAffinities` that the current targets come from.

@@ -91,7 +91,12 @@ pub fn decide(inputs: &Inputs) -> Outcome {
 
     let digest = case.spec.scheduling_inputs();
     let is_news = is_moved || digest != case.previous.inputs;
-    let mut unbraked = unbraked(case, &evictions, &absences, placed);
+    let is_failback = placed.is_some_and(|placed| is_failback(case, &absences, placed));
+    let left = left_unasked(
+        case,
+        placed.filter(|_| is_failback || !evictions.is_empty()),
+    );
+    let mut unbraked = unbraked(case, &evictions, &left);
     unbraked.retain(|name| {
         inputs.copies.contains_key(name) && clusters.iter().all(|it| it.name != *name)
     });
@@ -112,7 +117,12 @@ pub fn decide(inputs: &Inputs) -> Outcome {
         failing_since: application::timers(settled),
     };
     Outcome {
-        tasks: tasks::after(case, &evictions, &clusters),
+        tasks: tasks::after(
+            case,
+            &evictions,
+            if is_failback { &left } else { &[] },
+            &clusters,
+        ),
         decision,
         follows_placement: verdict.follows_placement(),
         rejected,
@@ -224,32 +234,29 @@ impl Search<'_> {
     }
 }
 
-/// The clusters left by failover, failback or a drain, now or before. What an edit of the policy
-/// removes at the same moment is still the brake's business.
-fn unbraked(
-    case: &Case,
-    evictions: &[Eviction],
-    absences: &Absences,
-    placed: Option<&Placed>,
-) -> Vec<String> {
+fn is_failback(case: &Case, absences: &Absences, placed: &Placed) -> bool {
+    let gains = |cluster: &usize| placed.share(*cluster) > case.shares[*cluster];
+    absences.ended.iter().any(gains)
+        || case
+            .active_term()
+            .is_some_and(|active| placed.term < active)
+}
+
+/// The targets that a placement drops. None counts if the policy was edited at the same moment:
+/// what an edit removes is the brake's business.
+fn left_unasked(case: &Case, placed: Option<&Placed>) -> Vec<usize> {
+    let Some(placed) = placed.filter(|_| !case.is_edited()) else {
+        return Vec::new();
+    };
+    let current = case.current().map(|(cluster, _)| cluster);
+    current.filter(|it| placed.share(*it).is_none()).collect()
+}
+
+/// The clusters left by failover, failback or a drain, now or before.
+fn unbraked(case: &Case, evictions: &[Eviction], left: &[usize]) -> Vec<String> {
     let mut names: BTreeSet<&str> = case.previous.unbraked.iter().map(String::as_str).collect();
     names.extend(evictions.iter().map(|it| case.name(it.cluster)));
-    if let Some(placed) = placed.filter(|_| !case.is_edited()) {
-        let is_failback = absences
-            .ended
-            .iter()
-            .any(|it| placed.share(*it) > case.shares[*it])
-            || case
-                .active_term()
-                .is_some_and(|active| placed.term < active);
-        if is_failback || !evictions.is_empty() {
-            names.extend(
-                case.current()
-                    .filter(|(it, _)| placed.share(*it).is_none())
-                    .map(|(it, _)| case.name(it)),
-            );
-        }
-    }
+    names.extend(left.iter().map(|it| case.name(*it)));
     names.into_iter().map(str::to_owned).collect()
 }
 

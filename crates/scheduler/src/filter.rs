@@ -5,7 +5,7 @@ use flotilla_api::{
     WorkloadAffinityGroups, keys,
 };
 
-use crate::case::Case;
+use crate::case::{Case, Shape};
 use crate::{Rejection, spread, tasks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -259,9 +259,13 @@ impl<'a> Peers<'a> {
                 .collect();
             clusters.sort_unstable();
             if shares_group(|groups| &groups.anti_affinity_group) {
-                peers.rivals.push((name, clusters.clone()));
+                // A rival is no obstacle where it may not stay, or two could never swap clusters.
+                let stays = |it: &usize| is_allowed_to(peer, case.clusters[*it]);
+                peers
+                    .rivals
+                    .push((name, clusters.iter().copied().filter(stays).collect()));
             }
-            // Otherwise the members of a group would hold each other in a cluster that has failed.
+            // Otherwise the members of a group would hold each other in a cluster that all must leave.
             clusters.retain(|cluster| !is_lost(case, peer, *cluster));
             if shares_group(|groups| &groups.affinity_group) && !clusters.is_empty() {
                 peers.friends.push((name, clusters));
@@ -301,4 +305,21 @@ fn is_lost(case: &Case, peer: &ResourceBinding, index: usize) -> bool {
     case.is_terminating(index)
         || (fails_over && !cluster.is_ready())
         || cluster.spec.taints.iter().any(evicts)
+        || !is_allowed_to(peer, cluster)
+}
+
+/// Whether a peer's own affinities and static weights match a cluster.
+fn is_allowed_to(peer: &ResourceBinding, cluster: &Cluster) -> bool {
+    let Some(placement) = &peer.spec.placement else {
+        return true;
+    };
+    let (terms, weights) = (&placement.cluster_affinities, placement.static_weights());
+    let overflows = terms.iter().flat_map(|term| &term.overflow_affinities);
+    let mut affinities = (placement.cluster_affinity.iter())
+        .chain(terms.iter().map(|term| &term.affinity))
+        .chain(overflows.map(|tier| &tier.affinity))
+        .peekable();
+    let needs_weight = Shape::of(&peer.spec).is_static() && !weights.is_empty();
+    (affinities.peek().is_none() || affinities.any(|it| it.matches(cluster)))
+        && (!needs_weight || weights.iter().any(|it| it.target_cluster.matches(cluster)))
 }

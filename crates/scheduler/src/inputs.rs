@@ -18,6 +18,8 @@ pub struct Inputs {
     pub namespace_labels: Option<BTreeMap<String, String>>,
     /// The other bindings in its workload affinity and anti-affinity groups.
     pub peers: Vec<Arc<ResourceBinding>>,
+    /// For an object without replicas that waits to fail back, the other bindings of its policy.
+    pub siblings: Vec<Arc<ResourceBinding>>,
     pub template: TemplateFacts,
     /// By cluster, one for each Work of the template.
     pub copies: BTreeMap<String, CopyReport>,
@@ -31,6 +33,10 @@ pub struct TemplateFacts {
     /// A Job or Pod that has run to its end.
     pub is_finished: bool,
     pub mounts_claim: bool,
+    /// A copy cannot rest at 0 replicas: it would run on.
+    pub cannot_idle: bool,
+    /// Its kind comes from a CustomResourceDefinition. Known only under a dividing policy.
+    pub is_custom: bool,
     /// A Job's `completions`.
     pub completions: Option<i32>,
     /// A digest of its content apart from the replica count, if that is known.

@@ -1,6 +1,6 @@
 //! What may not happen to a Job or Pod that has begun: to run again, or to be divided anew.
 
-use flotilla_api::apportion;
+use flotilla_api::{Strategy, apportion};
 
 use crate::CopyState;
 use crate::case::Case;
@@ -48,7 +48,12 @@ fn changes_completions(case: &Case, placed: &Placed) -> bool {
     };
     // At a parallelism of 0 nothing is divided.
     let is_idle = case.replicas == 0 || case.current().all(|(_, share)| share == 0);
-    if !case.shape.is_divided() || is_idle || case.current().eq(placed.shares.iter().copied()) {
+    let was_divided =
+        (case.applied.as_ref()).is_some_and(|old| old.strategy() != Strategy::Duplicated);
+    if !(case.shape.is_divided() || was_divided)
+        || is_idle
+        || case.current().eq(placed.shares.iter().copied())
+    {
         return false;
     }
     let weights: Vec<i64> = placed
@@ -56,7 +61,11 @@ fn changes_completions(case: &Case, placed: &Placed) -> bool {
         .iter()
         .map(|(_, share)| i64::from(*share))
         .collect();
-    let divided = apportion(total, &weights, &case.spec.resource.uid);
+    let divided = if case.shape.is_divided() {
+        apportion(total, &weights, &case.spec.resource.uid)
+    } else {
+        vec![total; weights.len()]
+    };
     placed
         .shares
         .iter()

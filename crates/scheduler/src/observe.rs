@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Cluster, Health, Hold, ResourceBinding, Revision, Role, TaintEffect, Uid, Work, conditions,
-    keys, names,
+    Cluster, Health, Hold, Placement, ResourceBinding, Revision, Role, Strategy, TaintEffect, Uid,
+    Work, conditions, keys, names,
 };
 use flotilla_interpreter::{Interpreter, completions, mounts_claim, runs_again_when_recreated};
 use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::case::after;
+use crate::case::{Shape, after};
 use crate::reservation::{LONGEST_SECONDS, Promise};
 use crate::{CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, decide, filter};
 
@@ -77,6 +77,7 @@ fn observe(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Inputs, Unkn
     let namespace = &binding.spec.resource.namespace;
     let mut inputs = Inputs {
         peers: peers(view, &binding)?,
+        siblings: siblings(view, &binding)?,
         now: view.now(),
         ..Inputs::default()
     };
@@ -111,6 +112,12 @@ fn observe(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Inputs, Unkn
             };
             inputs.copies = works.iter().filter_map(report).collect();
         }
+    }
+    let divides = |placement: &Placement| placement.strategy() != Strategy::Duplicated;
+    if spec.placement.as_ref().is_some_and(divides) {
+        let rules = view.rules(&spec.resource.api_version, &spec.resource.kind)?;
+        inputs.template.is_custom = rules.definition.is_some();
+        inputs.template.cannot_idle = !Interpreter::new(rules).can_idle();
     }
     Ok(Inputs {
         binding,
@@ -163,6 +170,25 @@ fn peers(view: View<'_>, binding: &ResourceBinding) -> Result<Vec<Arc<ResourceBi
     Ok(peers)
 }
 
+/// Read only where a failback could take an object out of a cluster, since a policy may claim many.
+fn siblings(
+    view: View<'_>,
+    binding: &ResourceBinding,
+) -> Result<Vec<Arc<ResourceBinding>>, Unknown> {
+    let chooses = |placement: &Placement| {
+        !placement.cluster_affinities.is_empty() || !placement.spread_constraints.is_empty()
+    };
+    let may_leave = Shape::of(&binding.spec) == Shape::Object
+        && binding.spec.placement.as_ref().is_some_and(chooses)
+        && binding
+            .decision()
+            .is_some_and(|last| !last.avoided.is_empty());
+    match may_leave.then(|| binding.claim()).flatten() {
+        Some(claim) => view.spec().tagged(Tag::ClaimedBy(&claim.policy)),
+        None => Ok(Vec::new()),
+    }
+}
+
 fn template_facts(
     view: View<'_>,
     binding: &ResourceBinding,
@@ -179,7 +205,7 @@ fn template_facts(
         is_finished: interpreter.is_finished(&template),
         mounts_claim: mounts_claim(&template),
         completions: completions(&template),
-        revision: None,
+        ..TemplateFacts::default()
     };
     if binding
         .spec

@@ -5,7 +5,7 @@ use flotilla_api::Strategy;
 use crate::case::{Case, Shape};
 use crate::filter::{Standing, Survey};
 use crate::spread::Spread;
-use crate::{Rejection, divide};
+use crate::{Rejection, divide, job, tasks};
 
 /// How much regard an attempt has for where the workload runs now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,6 +172,9 @@ fn place_in(
         shares.extend(displaced);
         shares.sort_unstable();
     }
+    if leaves_no_idle_copy(case, pass) {
+        drop_emptied(case, &mut shares);
+    }
     if shares.is_empty() && case.replicas == 0 {
         shares = at_zero(case, &selected);
     }
@@ -180,6 +183,23 @@ fn place_in(
         shares,
         missing,
     })
+}
+
+/// A Job with divided `completions` is left out: it keeps its shares instead of starting again.
+fn leaves_no_idle_copy(case: &Case, pass: Pass) -> bool {
+    let hands_over = pass == Pass::Failback && tasks::handover(case.spec).is_some();
+    (case.inputs.template.cannot_idle || hands_over) && !job::has_fixed_division(case)
+}
+
+/// Drops the targets whose last replicas go to another cluster. In a scale-down none gains.
+fn drop_emptied(case: &Case, shares: &mut Vec<(usize, i32)>) {
+    let held = |cluster: usize| case.shares[cluster].unwrap_or(0);
+    if shares
+        .iter()
+        .any(|(cluster, share)| *share > held(*cluster))
+    {
+        shares.retain(|(cluster, share)| *share > 0 || held(*cluster) == 0);
+    }
 }
 
 /// Where a workload goes that has never had replicas.

@@ -14,6 +14,7 @@ const TAINT_MANAGER: &str = "TaintManager";
 const APPLICATION_FAILOVER: &str = "resource-binding-application-failover-controller";
 const CLUSTER_APPLICATION_FAILOVER: &str =
     "cluster-resource-binding-application-failover-controller";
+const FAILBACK: &str = "flotilla-failback";
 /// The API's bound on a task's message.
 const MESSAGE_BYTES: usize = 1024;
 
@@ -24,15 +25,36 @@ pub(crate) fn is_evicted_by_another(spec: &BindingSpec, cluster: &str) -> bool {
         TAINT_MANAGER,
         APPLICATION_FAILOVER,
         CLUSTER_APPLICATION_FAILOVER,
+        FAILBACK,
     ];
     let mut tasks = spec.graceful_eviction_tasks.iter();
     tasks.any(|task| task.from_cluster == cluster && !ours.contains(&task.producer.as_str()))
 }
 
-/// The tasks that go with these targets.
+/// How a copy goes, and what the next one is told.
+pub(crate) type Handover<'a> = (PurgeMode, Option<&'a StatePreservation>);
+
+/// What the policy's failover asks of a failback too: never two copies at once, or state carried
+/// along. `None` if an ordinary move will do.
+pub(crate) fn handover(spec: &BindingSpec) -> Option<Handover<'_>> {
+    let failover = spec.failover.as_ref()?;
+    let cluster =
+        (failover.cluster.iter()).map(|it| (it.purge_mode, it.state_preservation.as_ref()));
+    let application =
+        (failover.application.iter()).map(|it| (it.purge_mode, it.state_preservation.as_ref()));
+    cluster
+        .chain(application)
+        .find_map(|(mode, state)| match mode.canonical() {
+            PurgeMode::Directly => Some((PurgeMode::Directly, state)),
+            _ => state.is_some().then_some((PurgeMode::Gracefully, state)),
+        })
+}
+
+/// The tasks that go with these targets. `failed_back` are the clusters that a failback leaves.
 pub(crate) fn after(
     case: &Case,
     evictions: &[Eviction],
+    failed_back: &[usize],
     targets: &[TargetCluster],
 ) -> Vec<EvictionTask> {
     let has_work = |cluster: &str| case.inputs.copies.contains_key(cluster);
@@ -45,21 +67,25 @@ pub(crate) fn after(
             && !targets.iter().all(|target| has_work(&target.name));
         has_work(cluster) || has_state_to_hand_over
     };
-    let is_renewed = |task: &&EvictionTask| {
-        evictions
-            .iter()
-            .any(|it| case.name(it.cluster) == task.from_cluster)
-    };
+    let mut new: Vec<_> = evictions.iter().map(|it| of_eviction(case, it)).collect();
+    if let Some(handover) = handover(case.spec) {
+        let is_evicted = |cluster: usize| evictions.iter().any(|it| it.cluster == cluster);
+        let left = failed_back.iter().filter(|cluster| !is_evicted(**cluster));
+        new.extend(left.map(|cluster| EvictionTask {
+            reason: "Failback".to_owned(),
+            producer: FAILBACK.to_owned(),
+            ..task(case, *cluster, "left by failback", handover)
+        }));
+    }
+    let is_renewed =
+        |task: &&EvictionTask| new.iter().any(|it| it.from_cluster == task.from_cluster);
     let old = case
         .spec
         .graceful_eviction_tasks
         .iter()
         .filter(|task| !is_renewed(task))
         .cloned();
-    let mut tasks: Vec<_> = old
-        .chain(evictions.iter().map(|it| task(case, it)))
-        .filter(goes_on)
-        .collect();
+    let mut tasks: Vec<_> = old.chain(new.iter().cloned()).filter(goes_on).collect();
     for task in &mut tasks {
         task.creation_timestamp
             .get_or_insert_with(|| conditions::whole_seconds(case.inputs.now));
@@ -67,13 +93,12 @@ pub(crate) fn after(
     tasks
 }
 
-fn task(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {
-    let name = case.name(*cluster);
+fn of_eviction(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {
     let failover = case.spec.failover.as_ref();
     let application = failover
         .and_then(|it| it.application.as_ref())
         .filter(|_| *cause == Cause::Application);
-    let (mode, preservation) = match (application, failover.and_then(|it| it.cluster.as_ref())) {
+    let handover = match (application, failover.and_then(|it| it.cluster.as_ref())) {
         (Some(policy), _) => (
             policy.purge_mode.canonical(),
             policy.state_preservation.as_ref(),
@@ -91,6 +116,22 @@ fn task(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {
         }
         Cause::Application => ("ApplicationFailure", APPLICATION_FAILOVER),
     };
+    EvictionTask {
+        reason: reason.to_owned(),
+        producer: producer.to_owned(),
+        grace_period_seconds: application.and_then(|policy| policy.grace_period()),
+        ..task(case, *cluster, &cause.to_string(), handover)
+    }
+}
+
+/// A task that has yet to be given its reason and producer.
+fn task(
+    case: &Case,
+    cluster: usize,
+    cause: &str,
+    (mode, preservation): Handover<'_>,
+) -> EvictionTask {
+    let name = case.name(cluster);
     let status = case
         .inputs
         .copies
@@ -102,19 +143,16 @@ fn task(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {
     EvictionTask {
         from_cluster: name.to_owned(),
         purge_mode: Some(mode),
-        replicas: case.shares[*cluster].filter(|share| *share > 0),
-        reason: reason.to_owned(),
+        replicas: case.shares[cluster].filter(|share| *share > 0),
         message,
-        producer: producer.to_owned(),
-        grace_period_seconds: application.and_then(|policy| policy.grace_period()),
         suppress_deletion: (mode == PurgeMode::Never).then_some(true),
         preserved_label_state,
-        creation_timestamp: None,
         clusters_before_failover: case
             .targets
             .iter()
             .map(|(name, _)| (*name).to_owned())
             .collect(),
+        ..EvictionTask::default()
     }
 }
 

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{self, FULLY_APPLIED};
 use flotilla_api::{Condition, Health, ResourceBinding};
-use flotilla_interpreter::Error;
 use jiff::Timestamp;
 
 use crate::copies::{Copies, Copy, Delivery, Wanted};
 use crate::scheduled::Scheduling;
 
 const HEALTHY: &str = "Healthy";
-/// Present, and False, only while a script fails to make the template's status.
+/// Present, and False, only while the template's status cannot be made, or the hub refuses it.
 const AGGREGATED: &str = "StatusAggregated";
 const NOT_APPLIED: &str = "FullyAppliedFailed";
 const NOT_READY: &str = "the cluster is not Ready";
@@ -22,7 +21,7 @@ const CLUSTERS_SHOWN: usize = 8;
 pub(crate) fn with_status(
     binding: &ResourceBinding,
     copies: &Copies<'_>,
-    aggregation_error: Option<&Error>,
+    aggregation_error: Option<&str>,
     now: Timestamp,
 ) -> ResourceBinding {
     let mut reported = binding.clone();
@@ -34,7 +33,7 @@ pub(crate) fn with_status(
     fully_applied(copies).set(&mut status.conditions, FULLY_APPLIED, generation, now);
     healthy(copies).set(&mut status.conditions, HEALTHY, generation, now);
     match aggregation_error {
-        Some(error) => Verdict::No("AggregateStatusFailed", error.to_string()).set(
+        Some(error) => Verdict::No("AggregateStatusFailed", error.to_owned()).set(
             &mut status.conditions,
             AGGREGATED,
             generation,
@@ -137,7 +136,9 @@ fn ailment(copy: &Copy) -> Option<&str> {
         Health::Healthy => None,
         Health::Unhealthy => Some("the copy is not healthy"),
         Health::Unknown if !copy.cluster_is_ready => Some(NOT_READY),
-        Health::Unknown if copy.is_current => Some("the copy's health is unknown"),
+        Health::Unknown if copy.is_current => Some(
+            "the copy's health is unknown; if nothing writes a status for its kind, a healthInterpretation script settles it",
+        ),
         Health::Unknown => Some("no report on this revision"),
     }
 }

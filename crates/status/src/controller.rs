@@ -9,7 +9,8 @@ use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View
 use crate::binding;
 use crate::copies::Copies;
 use crate::pacing::Pacing;
-use crate::template::{Refusal, Template};
+use crate::refusal::Refusal;
+use crate::template::Template;
 
 pub(crate) struct Status;
 
@@ -69,7 +70,7 @@ fn report(
         Some(template) => template.plan(&copies, view, &mut remembered.refusal)?,
         None => (Plan::idle(), None),
     };
-    let reported = binding::with_status(binding, &copies, error.as_ref(), view.now());
+    let reported = binding::with_status(binding, &copies, error.as_deref(), view.now());
     plan.writes.extend(Write::status(binding, &reported));
 
     let held_until = remembered.pacing.hold(&copies, view.now());

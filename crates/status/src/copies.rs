@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::conditions::{self, APPLIED, DISPATCHING, FULLY_APPLIED, SCHEDULED};
+use flotilla_api::conditions::{
+    self, APPLIED, CONTESTED, DISPATCHING, FULLY_APPLIED, HUB_BEHIND, RENDERED, SCHEDULED, WAITING,
+};
 use flotilla_api::{
     AggregatedStatus, Cluster, Condition, Health, Origin, ResourceBinding, Revision, Share, Uid,
     Work,
@@ -11,12 +13,6 @@ use flotilla_runtime::{Unknown, View};
 
 use crate::scheduled::Scheduling;
 use crate::template::Template;
-
-/// Conditions that other controllers set, on a binding and on a Work.
-const RENDERED: &str = "Rendered";
-const WAITING: &str = "Waiting";
-const CONTESTED: &str = "Contested";
-const HUB_BEHIND: &str = "HubBehind";
 
 /// A binding with the state of its copies.
 pub(crate) struct Copies<'a> {

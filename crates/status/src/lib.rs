@@ -4,6 +4,7 @@ mod binding;
 mod controller;
 mod copies;
 mod pacing;
+mod refusal;
 mod scheduled;
 mod template;
 #[cfg(test)]

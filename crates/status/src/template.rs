@@ -3,29 +3,17 @@
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Revision, Uid, digest};
-use flotilla_interpreter::{Error, Fleet, Interpreter, Member};
+use flotilla_interpreter::{Fleet, Interpreter, Member};
 use flotilla_runtime::{Event, Object, Plan, Site, Unknown, View, Write};
-use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::copies::Copies;
-use crate::pacing::after;
-
-const RETRY_REFUSED: SignedDuration = SignedDuration::from_secs(30);
+use crate::refusal::Refusal;
 
 /// The very object that a binding names.
 pub(crate) struct Template {
     object: Arc<Object>,
     value: Value,
-}
-
-/// A status that the hub did not take, which is not sent again at once.
-#[derive(PartialEq)]
-pub(crate) struct Refusal {
-    /// A digest of what the status was made from.
-    inputs: String,
-    /// `None` if the hub took the write and dropped fields from it, as it always will.
-    retry_at: Option<Timestamp>,
 }
 
 impl Template {
@@ -58,13 +46,13 @@ impl Template {
         Revision::of(&self.value)
     }
 
-    /// The plan, and the error of a script that could not aggregate the status.
+    /// The plan, and why the status cannot be aggregated or stored.
     pub(crate) fn plan(
         &self,
         copies: &Copies<'_>,
         view: View<'_>,
         refusal: &mut Option<Refusal>,
-    ) -> Result<(Plan, Option<Error>), Unknown> {
+    ) -> Result<(Plan, Option<String>), Unknown> {
         let kind = self.object.kind();
         let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
         let members = members(copies);
@@ -75,7 +63,7 @@ impl Template {
         };
         let status = match interpreter.aggregate_status(&self.value, &fleet) {
             Ok(status) => status,
-            Err(error) => return Ok((self.warn(error.to_string()), Some(error))),
+            Err(error) => return Ok((self.warn(error.to_string()), Some(error.to_string()))),
         };
         let write = status.and_then(|status| {
             Write::template_status(&self.object, &self.value["status"], &status)
@@ -84,16 +72,14 @@ impl Template {
             *refusal = None;
             return Ok((Plan::idle(), None));
         };
-        Ok((
-            self.unless_refused(write, self.inputs(&fleet), view, refusal),
-            None,
-        ))
+        let plan = self.unless_refused(write, &self.inputs(&fleet), view, refusal);
+        Ok((plan, refusal.as_ref().and_then(Refusal::message)))
     }
 
     fn unless_refused(
         &self,
         write: Write,
-        inputs: String,
+        inputs: &str,
         view: View<'_>,
         refusal: &mut Option<Refusal>,
     ) -> Plan {
@@ -104,26 +90,15 @@ impl Template {
             .rfind(|tried| tried.write.target == write.target);
         match tried.map(|tried| (&tried.result, tried.write == write)) {
             Some((Err(failure), _)) if !failure.is_routine() => {
-                plan = self.warn(format!("the hub refused the aggregated status: {failure}"));
-                *refusal = Some(Refusal {
-                    inputs,
-                    retry_at: Some(after(view.now(), RETRY_REFUSED)),
-                });
+                let message = format!("the hub refused the aggregated status: {failure}");
+                plan = self.warn(message.clone());
+                *refusal = Some(Refusal::outright(inputs, message, view.now()));
             }
-            Some((Ok(_), true)) => {
-                *refusal = Some(Refusal {
-                    inputs,
-                    retry_at: None,
-                })
-            }
-            _ => {
-                refusal.take_if(|old| {
-                    old.inputs != inputs || old.retry_at.is_some_and(|at| at <= view.now())
-                });
-            }
+            Some((Ok(_), is_same)) => *refusal = is_same.then(|| Refusal::in_part(inputs)),
+            _ => {}
         }
-        match refusal {
-            Some(refusal) => plan.recheck = refusal.retry_at,
+        match refusal.as_ref().filter(|it| it.holds(inputs, view.now())) {
+            Some(refusal) => plan.recheck = refusal.retry_at(),
             None => plan.writes.push(write),
         }
         plan

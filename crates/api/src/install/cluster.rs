@@ -23,17 +23,12 @@ pub(super) fn cluster(root: Node) {
         spec.at(field).label_value();
     }
     spec.at("zones").max_size(256).at("*").label_value();
-    let mut taints = taints(spec.at("taints"));
-    taints.at("*.key").label_key();
-    taints.at("*.value").label_value();
+    taints(spec.at("taints"));
     resource_models(spec.at("resourceModels"));
 }
 
 pub(super) fn taint_policy(mut root: Node) {
-    taints(root.at("spec.taints"))
-        .non_empty()
-        .at("*.key")
-        .max_size(317);
+    taints(root.at("spec.taints")).non_empty();
 }
 
 fn connection(spec: &mut Node) {
@@ -53,6 +48,8 @@ fn connection(spec: &mut Node) {
 
 fn taints(list: Node) -> Node {
     let mut list = list.max_size(128).unique_by(&["key", "effect"]);
+    list.at("*.key").label_key();
+    list.at("*.value").label_value();
     list.at("*.effect").one_of(&["NoSchedule", "NoExecute"]);
     list
 }

@@ -21,7 +21,7 @@ pub struct Extensions {
     /// The order of a move between clusters. The default depends on the kind.
     #[serde(rename = "move", default, skip_serializing_if = "Option::is_none")]
     pub move_kind: Option<Move>,
-    /// Whether to return to a recovered cluster. Automatic if unset, but Never for a workload that mounts a claim.
+    /// Whether to return to a recovered cluster. Automatic if unset, but Never for a workload that mounts a claim, or whose failover purges Directly or preserves state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failback: Option<Failback>,
     /// How long a cluster must be Ready again before failback; 300 if unset.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterAffinity, SelectorError, Toleration};
+use crate::{ClusterAffinity, SelectorError, TaintEffect, Toleration, TolerationOperator};
 
 /// Where copies go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +67,59 @@ impl Placement {
             .as_ref()
             .and_then(|scheduling| scheduling.weight_preference.as_ref());
         weights.map_or(&[], |weights| &weights.static_weight_list)
+    }
+
+    /// The settings that are accepted and have no effect, each with the reason.
+    pub fn not_acted_on(&self) -> Vec<String> {
+        let mut fields = self.overruled();
+        for (index, toleration) in self.cluster_tolerations.iter().enumerate() {
+            let flaw = if toleration.operator == TolerationOperator::Unknown {
+                "operator must be Equal or Exists"
+            } else if toleration.effect == Some(TaintEffect::Unknown) {
+                "effect must be NoSchedule or NoExecute"
+            } else {
+                continue;
+            };
+            fields.push(format!("clusterTolerations[{index}] ({flaw})"));
+        }
+        fields
+    }
+
+    /// `Weighted` is never among them, since Karmada writes it as a default.
+    fn overruled(&self) -> Vec<String> {
+        let Some(scheduling) = &self.replica_scheduling else {
+            return Vec::new();
+        };
+        let strategy = self.strategy();
+        let winner = match strategy {
+            Strategy::Static => return Vec::new(),
+            Strategy::Dynamic => "dynamicWeight",
+            Strategy::Aggregated => "Aggregated",
+            Strategy::Duplicated => "Duplicated",
+        };
+        let is_dynamic =
+            (scheduling.weight_preference.as_ref()).is_some_and(|it| it.dynamic_weight.is_some());
+        let is_aggregated =
+            scheduling.replica_division_preference == Some(DivisionPreference::Aggregated);
+        let settings = [
+            (
+                "weightPreference.staticWeightList",
+                !self.static_weights().is_empty(),
+            ),
+            (
+                "weightPreference.dynamicWeight",
+                is_dynamic && strategy != Strategy::Dynamic,
+            ),
+            (
+                "replicaDivisionPreference",
+                is_aggregated && strategy != Strategy::Aggregated,
+            ),
+        ];
+        settings
+            .into_iter()
+            .filter(|(_, is_overruled)| *is_overruled)
+            .map(|(field, _)| format!("replicaScheduling.{field} (overruled by {winner})"))
+            .collect()
     }
 
     /// Checks every affinity in the placement.

@@ -3,7 +3,7 @@
 use flotilla_api::{ObjectId, OverridePolicy};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 
-use super::{Finding, report};
+use super::{Finding, report, set_ignored};
 use crate::watches::own_key;
 
 pub(crate) struct OverrideStatus;
@@ -36,6 +36,14 @@ impl Controller for OverrideStatus {
         report(
             &mut after.status,
             &verdict,
+            policy.metadata.generation,
+            view.now(),
+        );
+        let unused = (policy.spec.has_unused_overriders())
+            .then(|| "overriders (move them into overrideRules)".to_owned());
+        set_ignored(
+            &mut after.status.get_or_insert_default().conditions,
+            unused.as_slice(),
             policy.metadata.generation,
             view.now(),
         );

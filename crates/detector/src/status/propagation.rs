@@ -10,14 +10,11 @@ use flotilla_api::{
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
 
 use super::selection::{Selection, select};
-use super::{Finding, PACE, Verdict, set_ready};
+use super::{Finding, PACE, Verdict, set_ignored, set_ready};
 use crate::Settings;
 use crate::claim::claim_by;
 use crate::template::{missing_overrides, priority};
 use crate::watches::own_key;
-
-/// Present while the policy has a setting that is accepted and has no effect.
-const FIELDS_IGNORED: &str = "FieldsIgnored";
 
 pub(crate) struct PropagationStatus(pub(crate) Settings);
 
@@ -69,18 +66,12 @@ impl Controller for PropagationStatus {
             generation,
             view.now(),
         );
-        match ignored_fields(&policy.spec) {
-            Some(message) => conditions::set(
-                &mut status.conditions,
-                FIELDS_IGNORED,
-                true,
-                "NotActedOn",
-                message,
-                generation,
-                view.now(),
-            ),
-            None => conditions::remove(&mut status.conditions, FIELDS_IGNORED),
-        }
+        set_ignored(
+            &mut status.conditions,
+            &ignored_fields(&policy.spec),
+            generation,
+            view.now(),
+        );
         Ok(Plan::of(Write::status(&*policy, &after)))
     }
 }
@@ -223,7 +214,7 @@ fn is_healthy(binding: &ResourceBinding) -> bool {
             .all(|target| is_healthy_in(&target.name))
 }
 
-fn ignored_fields(spec: &PropagationSpec) -> Option<String> {
+fn ignored_fields(spec: &PropagationSpec) -> Vec<String> {
     let extensions = spec
         .flotilla
         .iter()
@@ -241,5 +232,7 @@ fn ignored_fields(spec: &PropagationSpec) -> Option<String> {
     {
         fields.push("suspension.scheduling (set it on a binding)".to_owned());
     }
-    (!fields.is_empty()).then(|| format!("these settings have no effect: {}", fields.join(", ")))
+    let placement = spec.placement.not_acted_on().into_iter();
+    fields.extend(placement.map(|field| format!("placement.{field}")));
+    fields
 }

@@ -136,6 +136,68 @@ fn settings_with_no_effect_are_named_while_they_are_set() {
 }
 
 #[test]
+fn placement_settings_that_are_overruled_or_unknown_are_named_and_defaults_are_not() {
+    let list = json!({"staticWeightList": [{"targetCluster": {}, "weight": 1}]});
+    let dynamic = json!({"dynamicWeight": "AvailableReplicas"});
+    let both = merged(list.clone(), dynamic.clone());
+    let scheduling = |kind: &str, preference: &str, weights: &Value| json!({"replicaScheduling": {"replicaSchedulingType": kind, "replicaDivisionPreference": preference, "weightPreference": weights}});
+    let tolerating = |toleration: Value| json!({"clusterTolerations": [toleration]});
+    for (placement, named) in [
+        (scheduling("Divided", "Weighted", &list), ""),
+        (scheduling("Divided", "Weighted", &dynamic), ""),
+        (scheduling("Duplicated", "Weighted", &json!({})), ""),
+        (
+            scheduling("Divided", "Weighted", &both),
+            "staticWeightList (overruled by dynamicWeight)",
+        ),
+        (
+            scheduling("Divided", "Aggregated", &list),
+            "staticWeightList (overruled by Aggregated)",
+        ),
+        (
+            scheduling("Duplicated", "Weighted", &dynamic),
+            "dynamicWeight (overruled by Duplicated)",
+        ),
+        (
+            scheduling("Duplicated", "Aggregated", &json!({})),
+            "Preference (overruled by Duplicated)",
+        ),
+        (tolerating(json!({"operator": "Exists", "effect": ""})), ""),
+        (
+            tolerating(json!({"operator": "exists"})),
+            "clusterTolerations[0] (operator",
+        ),
+        (
+            tolerating(json!({"effect": "NoExec"})),
+            "clusterTolerations[0] (effect",
+        ),
+    ] {
+        let main = policy("main", json!({"placement": placement}));
+        let message = said(
+            &reported(&mut Hub::with([main.clone()]), &main),
+            "FieldsIgnored",
+        );
+        assert_eq!(message.is_empty(), named.is_empty(), "{placement}");
+        assert!(message.contains(named), "{message}");
+    }
+}
+
+#[test]
+fn overriders_that_rules_put_out_of_use_are_named() {
+    let overriders = json!({"fieldOverrider": [{"fieldPath": "/data/a", "json": [{"subPath": "/b", "operator": "remove"}]}]});
+    let policy = merged(
+        object("policy.karmada.io/v1alpha1", "OverridePolicy", "both"),
+        json!({"spec": {"overriders": overriders, "overrideRules": [{"overriders": overriders}]}}),
+    );
+    let mut hub = Hub::with([policy.clone()]);
+    hub.run(|| OverrideStatus, &policy);
+    assert_has(
+        &said(&hub.get(&policy), "FieldsIgnored"),
+        &["True", "overriders"],
+    );
+}
+
+#[test]
 fn a_malformed_override_is_not_ready() {
     let selector = deployments(json!({"labelSelector": {"matchLabels": {"not a key": "x"}}}));
     let policy = merged(

@@ -26,7 +26,7 @@ pub(super) fn unmet(
     // All are read before any is waited for, so that their kinds load side by side.
     let lookups: Vec<_> = needs
         .iter()
-        .map(|needed| look_up(settings, view, needed))
+        .map(|needed| look_up(settings, view, &binding.spec.resource.namespace, needed))
         .collect();
     let (mut waits, mut missing) = (Vec::new(), Vec::new());
     for (needed, lookup) in needs.iter().zip(lookups) {
@@ -47,7 +47,12 @@ pub(super) fn unmet(
     Ok(waits)
 }
 
-fn look_up(settings: &Settings, view: View<'_>, needed: &Dependency) -> Result<Found, Unknown> {
+fn look_up(
+    settings: &Settings,
+    view: View<'_>,
+    namespace: &str,
+    needed: &Dependency,
+) -> Result<Found, Unknown> {
     let id = ObjectId::new(
         group_of(&needed.api_version),
         &needed.kind,
@@ -57,9 +62,13 @@ fn look_up(settings: &Settings, view: View<'_>, needed: &Dependency) -> Result<F
     let never = |because: &str| Ok(Found::Never(because.to_owned()));
     match view.hub_kind(&id.group, &id.kind)? {
         None => never("the hub does not serve it"),
-        Some(kind) if !kind.is_namespaced() || id.namespace.is_empty() => never(
-            "only objects in the template's own namespace do; give them a policy of their own",
-        ),
+        Some(kind)
+            if !kind.is_namespaced() || namespace.is_empty() || id.namespace != namespace =>
+        {
+            never(
+                "only objects in the template's own namespace do; give them a policy of their own",
+            )
+        }
         Some(kind) if settings.skips(&kind, &id) => never("it is on a skip list"),
         Some(kind) if id.name.is_empty() => watches::watch(view, &kind).map(|()| Found::Yes),
         Some(kind) => Ok(

@@ -344,3 +344,40 @@ fn nothing_is_planned_from_a_template_too_deep_to_decode() -> Result<(), Unknown
     assert_has(&plan.warnings[0].message, &["cannot be decoded"]);
     Ok(())
 }
+
+#[test]
+fn a_divided_workload_whose_script_is_deleted_keeps_its_shares() {
+    let pool = object("example.com/v1", "Pool", "pool");
+    let counting = merged(
+        scripts(
+            "count",
+            "replicaResource",
+            "function GetReplicas(t) return 4 end",
+        ),
+        json!({"spec": {"target": {"apiVersion": "example.com/v1", "kind": "Pool"}}}),
+    );
+    let main = policy(
+        "main",
+        merged(
+            selecting(&pool),
+            json!({"placement": {"replicaScheduling": {}}}),
+        ),
+    );
+    let mut hub = Hub::with([pool.clone(), counting.clone(), main.clone()]);
+    hub.settle(&pool);
+    hub.edit_binding(
+        &pool,
+        json!({"spec": {"clusters": [{"name": "one", "replicas": 4}]}}),
+    );
+    hub.remove(&counting);
+    hub.settle(&pool);
+    assert_eq!(hub.binding(&pool)["spec"]["replicas"], 4);
+    assert_has(
+        &hub.waiting(&pool),
+        &["True InterpretFailed", "no longer known"],
+    );
+
+    hub.edit(&main, json!({"spec": {"placement": null}}));
+    hub.settle(&pool);
+    assert_eq!(hub.waiting(&pool), "");
+}

@@ -1,7 +1,7 @@
 //! What the interpreter makes of a template, in the form that a binding carries it.
 
 use flotilla_api::{
-    Component, Dependency, ReplicaRequirements, ResourceBinding, WorkloadAffinityGroups,
+    Component, Dependency, ReplicaRequirements, ResourceBinding, Strategy, WorkloadAffinityGroups,
     WorkloadAffinityTerm,
 };
 use flotilla_interpreter::{Error, Interpreter};
@@ -33,6 +33,11 @@ impl Workload {
             workload.replicas = replicas.count;
             workload.requirements = Some(replicas.requirements.unwrap_or_default());
         }
+        // Without a count, every cluster would get all of the replicas that they now share.
+        if workload.requirements.is_none() && workload.components.is_empty() && is_divided(binding)
+        {
+            return Err(Error::CountLost);
+        }
         if binding.spec.propagate_deps {
             workload.dependencies = interpreter.dependencies(template)?;
         }
@@ -54,6 +59,13 @@ impl Workload {
         binding.spec.components = self.components;
         binding.set_dependencies(&self.dependencies);
     }
+}
+
+fn is_divided(binding: &ResourceBinding) -> bool {
+    let spec = &binding.spec;
+    spec.replicas > 0
+        && !spec.clusters.is_empty()
+        && (spec.placement.as_ref()).is_some_and(|it| it.strategy() != Strategy::Duplicated)
 }
 
 /// The groups that the template's labels put it in under the binding's placement.

@@ -132,3 +132,16 @@ fn retains_what_the_member_owns() {
         assert_eq!(manifest, object(kind, expected), "{live}");
     }
 }
+
+#[test]
+fn a_count_of_zero_is_not_retained() {
+    let labelled = "metadata: {labels: {resourcetemplate.karmada.io/retain-replicas: 'true'}}, spec: {replicas: 4}";
+    for (live, expected) in [(0, 4), (1, 1)] {
+        let mut manifest = object("Deployment", labelled);
+        let live = object("Deployment", &format!("spec: {{replicas: {live}}}"));
+        interpreter("Deployment")
+            .retain(&mut manifest, &live)
+            .unwrap();
+        assert_eq!(manifest["spec"]["replicas"], expected);
+    }
+}

@@ -279,7 +279,7 @@ fn a_rewritten_object_keeps_its_empty_values_and_identity() {
 }
 
 #[test]
-fn dependency_scripts_are_united_and_stay_in_the_namespace() {
+fn dependency_scripts_are_united_and_checked() {
     let returning = |list: &str| {
         format!("local kube = require('kube') function GetDependencies(obj) return {list} end")
     };
@@ -308,11 +308,9 @@ fn dependency_scripts_are_united_and_stay_in_the_namespace() {
             "[{apiVersion: v1, kind: ConfigMap, namespace: shop, name: c}, {apiVersion: v1, kind: Secret, namespace: shop, name: s}]"
         )
     );
+    let foreign = "{{apiVersion = 'v1', kind = 'Secret', name = 's', namespace = 'other'}}";
+    assert_eq!(find(&[foreign]).unwrap()[0].namespace, "other");
     for (list, expected) in [
-        (
-            "{{apiVersion = 'v1', kind = 'Secret', name = 's', namespace = 'other'}}",
-            "must be in the workload's own",
-        ),
         (
             "{{apiVersion = 'v1', kind = 'Secret'}}",
             "needs a name or a labelSelector",

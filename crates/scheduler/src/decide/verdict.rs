@@ -77,6 +77,12 @@ impl Verdict {
                     .iter()
                     .for_each(|(name, _)| waits.note(name, note));
             }
+            Self::Place(_) if case.shape == Shape::Object && case.inputs.template.is_custom => {
+                let note = "gets the whole object, since no replica count is known for it; to divide it, add replicaResource and replicaRevision scripts";
+                case.targets
+                    .iter()
+                    .for_each(|(name, _)| waits.note(name, note));
+            }
             Self::Place(placed) if case.shape == Shape::Replicas(Strategy::Duplicated) => {
                 for (cluster, _) in placed
                     .shares

@@ -283,3 +283,55 @@ fn a_task_carries_the_purge_mode_and_the_state_that_can_be_kept() {
         assert_eq!(world.check("B2").tasks, []);
     }
 }
+
+#[test]
+fn a_workload_that_is_purged_directly_or_has_state_fails_back_only_if_asked_and_in_that_way() {
+    let rules = json!({"rules": [{"aliasLabelName": "job", "jsonPath": "{.job}"}]});
+    for (policy, mode, state) in [
+        (
+            json!({"purgeMode": "Directly"}),
+            PurgeMode::Directly,
+            json!({}),
+        ),
+        (
+            json!({"statePreservation": rules}),
+            PurgeMode::Gracefully,
+            json!({"job": "j-7"}),
+        ),
+    ] {
+        for placement in [terms(even(), &["A", "B"]), aggregated()] {
+            let mut world = guarded(6, placement, "A6");
+            world.set("failover", json!({"cluster": policy}));
+            world.taint("A", "NoExecute").check("B6");
+            world.copy("B").status = Some(json!({"job": "j-7"}));
+            world.untaint("A").check("B6");
+            world.wait(300).check("B6");
+            world.set("flotilla", json!({"failback": "Automatic"}));
+            let task = world.check("A6").tasks.remove(0);
+            assert_eq!(
+                (task.from_cluster.as_str(), task.purge_mode),
+                ("B", Some(mode))
+            );
+            assert_eq!(json!(task.preserved_label_state), state);
+        }
+    }
+}
+
+#[test]
+fn an_object_fails_back_only_after_the_workloads_of_its_policy() {
+    let placement = terms(json!({}), &["A", "B"]);
+    let mut workload = guarded(2, placement.clone(), "A2");
+    let mut service = World::new(0, placement, "A9 B9 C9");
+    service.set("replicaRequirements", Value::Null).check("A0");
+    workload.taint("A", "NoExecute").check("B2");
+    service.taint("A", "NoExecute").check("B0");
+
+    service.inputs.siblings = vec![workload.inputs.binding.clone()];
+    service.untaint("A").check("B0");
+    let note = service.wait(300).check("B0").decision.note;
+    assert!(note.contains("waits for the workloads"), "{note}");
+
+    workload.untaint("A").rebalance().check("A2");
+    service.inputs.siblings = vec![workload.inputs.binding.clone()];
+    service.check("A0");
+}

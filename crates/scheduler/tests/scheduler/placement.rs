@@ -388,3 +388,65 @@ fn a_finished_job_is_never_moved() {
     world.inputs.template.is_finished = true;
     world.join("B0").check("A1");
 }
+
+#[test]
+fn a_copy_that_cannot_idle_is_dropped_by_a_move_and_never_by_scaling() {
+    let mut world = World::new(1, weighted(&[("A", 100), ("B", 1)]), "A9 B9");
+    world.inputs.template.cannot_idle = true;
+    world.check("A1");
+    world
+        .set("placement", weighted(&[("A", 1), ("B", 100)]))
+        .check("B1");
+    world.set("placement", even()).scale(2).check("A1 B1");
+    world.scale(1).check("A1 B0");
+    world.scale(0).check("A0 B0");
+}
+
+#[test]
+fn an_affinity_group_follows_an_edit_of_its_policy() {
+    let only = |name: &str| json!({"clusterAffinity": {"clusterNames": [name]}});
+    let mut world = World::new(1, only("A"), "A9 B9");
+    world
+        .set(
+            "workloadAffinityGroups",
+            json!({"affinityGroup": "app=shop"}),
+        )
+        .check("A1");
+    let mut peer = world.clone();
+    world.inputs.peers = vec![peer.inputs.binding.clone()];
+    world.set("placement", only("B"));
+    world.check_fails("A1", NoClusterFit);
+    world.inputs.peers = vec![peer.set("placement", only("B")).inputs.binding.clone()];
+    world.check("B1");
+}
+
+#[test]
+fn a_custom_object_that_cannot_be_divided_says_so() {
+    let mut world = World::new(0, even(), "A9 B9");
+    world.set("replicaRequirements", json!(null));
+    assert_eq!(world.check("A0 B0").decision.note, "");
+    world.inputs.template.is_custom = true;
+    let note = world.check("A0 B0").decision.note;
+    assert!(note.starts_with("A, B: gets the whole object"), "{note}");
+}
+
+#[test]
+fn a_divided_job_that_has_begun_is_not_duplicated() {
+    job(4, "A5 B5", "A0 B0")
+        .set("placement", json!({}))
+        .check("A2 B2");
+}
+
+#[test]
+fn rivals_can_swap_clusters() {
+    let only = |name: &str| json!({"clusterAffinity": {"clusterNames": [name]}});
+    let mut world = World::new(1, only("A"), "A9 B9");
+    world
+        .set(
+            "workloadAffinityGroups",
+            json!({"antiAffinityGroup": "app=shop"}),
+        )
+        .check("A1");
+    world.inputs.peers = vec![world.clone().running("B1").inputs.binding.clone()];
+    world.set("placement", only("B")).check("B1");
+}

@@ -178,3 +178,26 @@ fn a_rebalancer_triggers_waits_for_the_scheduler_reports_and_expires() {
     assert_eq!(hub.now, START + SignedDuration::from_secs(30));
     assert_eq!(step(&mut hub).0, None);
 }
+
+#[test]
+fn a_pod_moves_where_a_deployment_is_left_at_zero() {
+    for (api_version, kind, targets) in [("v1", "Pod", 1), ("apps/v1", "Deployment", 2)] {
+        let mut hub = fleet("A0 B0");
+        hub.serve("v1", "Pod", true);
+        let mut binding = binding_json("web", 1, weighted(&[("A", 1), ("B", 100)]));
+        let placed = json!({"resource": {"apiVersion": api_version, "kind": kind}, "clusters": [{"name": "A", "replicas": 1}]});
+        merge(&mut binding["spec"], &placed);
+        for name in ["A", "B"] {
+            let mut cluster = hub
+                .remove(&Target::hub::<flotilla_api::Cluster>("", name))
+                .unwrap();
+            cluster["status"]["apiEnablements"] = json!([{"groupVersion": api_version, "resources": [{"name": "things", "kind": kind}]}]);
+            hub.put(cluster);
+        }
+        hub.put(binding);
+        assert_eq!(schedule(&mut hub, Queue::Parallel, "web").writes.len(), 1);
+        let clusters = stored(&hub, "web")["spec"]["clusters"].take();
+        assert_eq!(clusters.as_array().unwrap().len(), targets, "{kind}");
+        assert_eq!(clusters[targets - 1], json!({"name": "B", "replicas": 1}));
+    }
+}

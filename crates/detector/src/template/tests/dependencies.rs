@@ -140,3 +140,26 @@ fn scripts_select_by_label_and_hear_of_kinds_that_cannot_follow() {
     assert_eq!(hub.settle(&mine), ["create ResourceBinding"]);
     assert_eq!(hub.settle(&other), NOTHING);
 }
+
+#[test]
+fn a_dependency_in_another_namespace_is_named_and_holds_nothing_back() {
+    let (mut hub, web, _) = bound(json!({"propagateDeps": true}));
+    let source = "function GetDependencies(t) return {
+        {apiVersion = 'v1', kind = 'ConfigMap', name = 'settings'},
+        {apiVersion = 'v1', kind = 'ConfigMap', name = 'settings', namespace = 'other'},
+    } end";
+    hub.put(scripts("needs", "dependencyInterpretation", source));
+    let foreign = merged(
+        settings(),
+        json!({"metadata": {"namespace": "other", "uid": "foreign"}}),
+    );
+    hub.put(settings());
+    hub.put(foreign.clone());
+    hub.settle(&web);
+    assert_has(
+        &hub.waiting(&web),
+        &["True DependencyNotPropagated", "own namespace"],
+    );
+    assert_eq!(hub.settle(&settings()), ["create ResourceBinding"]);
+    assert_eq!(hub.settle(&foreign), NOTHING);
+}
