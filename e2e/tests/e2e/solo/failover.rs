@@ -77,6 +77,18 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
         .await_field("configmap", "settings", "/data/greeting", "hello");
 
     first.start()?;
+    // The hub may trail a copy that has just gone, but never shows more than has run.
+    let mut most = 0;
+    eventually("they have returned", || {
+        let reported = ready_replicas(&hub)?;
+        let running = ready_replicas(&first)? + ready_replicas(&second)? + ready_replicas(&third)?;
+        most = most.max(running);
+        assert!(
+            (4..=most).contains(&reported),
+            "the hub reports {reported}, and at most {most} have run"
+        );
+        third.ns(EXAMPLE).absent("deploy", "web")
+    });
     fleet.await_shares(EXAMPLE, "web", &[Some(2), Some(2), None]);
     fleet.await_copies(EXAMPLE, "configmap", "settings", &["cluster1", "cluster2"]);
     hub.await_field("deploy", "web", "/status/readyReplicas", 4);
