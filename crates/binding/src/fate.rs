@@ -69,7 +69,13 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         Some(template) if is_being_orphaned(template) => {
             return gone(RemovalReason::TemplateOrphaned, None);
         }
-        Some(_) if !is_doubted => return Ok(Fate::Alive),
+        // A binding that has lost its owner may be ahead of the template's cache, and about to go.
+        Some(_)
+            if !is_doubted
+                && binding_of(uid, scene).is_none_or(|binding| is_owned_by(binding, uid)) =>
+        {
+            return Ok(Fate::Alive);
+        }
         _ => {}
     }
 
@@ -83,6 +89,9 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         &scene.id.name,
     ))? {
         Live::Found(template) if template.uid() == uid => {
+            if is_being_orphaned(&template) {
+                return gone(RemovalReason::TemplateOrphaned, None);
+            }
             return Ok(if cached.is_some() {
                 Fate::Alive
             } else {
@@ -153,10 +162,7 @@ fn is_being_orphaned(template: &Object) -> bool {
 
 /// The garbage collector strips the binding's owner before it lets an orphaning deletion finish.
 fn was_orphaned(template: &Uid, scene: &Scene<'_>) -> Result<bool, Unknown> {
-    let is_ours = |binding: &&Arc<ResourceBinding>| {
-        binding.spec.resource.uid == *template && binding.revision().is_some()
-    };
-    let Some(cached) = scene.bindings.iter().find(is_ours) else {
+    let Some(cached) = binding_of(template, scene) else {
         return Ok(false);
     };
     let at = Target::of(&**cached);
@@ -167,12 +173,24 @@ fn was_orphaned(template: &Uid, scene: &Scene<'_>) -> Result<bool, Unknown> {
         .as_ref()
         .filter(|live| live.metadata.uid == cached.metadata.uid)
         .unwrap_or(cached);
-    Ok(!binding
+    Ok(!is_owned_by(binding, template))
+}
+
+/// The binding that the detector made for this template.
+fn binding_of<'a>(template: &Uid, scene: &'a Scene<'_>) -> Option<&'a Arc<ResourceBinding>> {
+    scene
+        .bindings
+        .iter()
+        .find(|binding| binding.spec.resource.uid == *template && binding.revision().is_some())
+}
+
+fn is_owned_by(binding: &ResourceBinding, template: &Uid) -> bool {
+    binding
         .metadata
         .owner_references
         .iter()
         .flatten()
-        .any(|owner| owner.uid == template.as_str()))
+        .any(|owner| owner.uid == template.as_str())
 }
 
 /// Deleting a CRD deletes its objects one by one, and it may have been created again since.

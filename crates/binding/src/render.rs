@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Claim, ConflictResolution, OverridePolicy, ResourceBinding, Role, Share, Strategy, TemplateRef,
-    Uid, Work, apportion, digest, drop_nulls, keys,
+    Claim, ConflictResolution, OverridePolicy, Placement, ResourceBinding, Role, Share, Strategy,
+    TemplateRef, Uid, Work, apportion, digest, drop_nulls, keys,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
 use flotilla_runtime::Unknown;
@@ -168,11 +168,18 @@ impl<'a> Renderer<'a> {
         Some(work)
     }
 
+    /// By the placement that the shares answer, which for a Job that has begun is its first.
     fn is_divided(&self) -> bool {
-        let placement = self
-            .wanted
-            .binding
-            .and_then(|binding| binding.spec.placement.as_ref());
+        let Some(binding) = self.wanted.binding else {
+            return false;
+        };
+        let applied = binding
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(keys::APPLIED_PLACEMENT));
+        let applied: Option<Placement> = applied.and_then(|json| serde_json::from_str(json).ok());
+        let placement = applied.as_ref().or(binding.spec.placement.as_ref());
         placement.is_some_and(|placement| placement.strategy() != Strategy::Duplicated)
     }
 

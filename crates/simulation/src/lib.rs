@@ -98,6 +98,7 @@ mod tests {
     #[test]
     fn a_lost_wake_up_is_found() {
         let found = search(1, 150, Sabotage::DeafToBindings).unwrap_err();
+        println!("{found}");
         assert!(found.violation.starts_with("stuck"), "{found}");
     }
 

@@ -102,7 +102,7 @@ impl World {
         })
     }
 
-    /// A copy that has its Work. One without the other is a leak, unless a person made it so.
+    /// A copy that has its Work. One without the other is a leak, unless its Work went with no mark.
     fn managed(&self, at: &Target, cluster: usize) -> Result<Option<&Value>, String> {
         let copy = self
             .servers

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_api::{Removal, RemovalReason, keys};
+use flotilla_api::{Disposal, Removal, RemovalReason, keys, names};
 use flotilla_runtime::{Action as Verb, Site, Write};
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub(crate) struct Permits {
     deleted_binding: bool,
     /// UIDs of templates that were deleted with `--cascade=orphan` while their binding stood.
     orphaned: BTreeSet<String>,
-    /// A Work that is deleted by hand leaves its copy running, and no one may want it again.
+    /// A Work that goes with no mark leaves its copy running, and no one may want it again.
     pub(crate) may_stray: [bool; 3],
 }
 
@@ -112,7 +112,7 @@ impl World {
         let approved = std::iter::once(work)
             .chain(earlier)
             .filter_map(mark)
-            .find(|mark| mark.approved.is_some());
+            .find(|mark| mark.approved.is_some_and(|it| it != Disposal::Release));
         let mark = approved.ok_or(format!("{} was deleted with no gate reason", write.target))?;
 
         let cluster = CLUSTERS
@@ -142,6 +142,21 @@ impl World {
                 "{} was deleted for a false reason: {:?}",
                 write.target, mark.reason
             ))
+        }
+    }
+
+    /// A terminating Work whose removal is called off must go before it can be built again.
+    pub(crate) fn note_reprieve(&mut self, write: &Write) {
+        let clears = matches!(&write.action, Verb::Patch(patch) if patch["metadata"]["annotations"].get(keys::REMOVAL) == Some(&Value::Null));
+        let is_unmarked = self
+            .servers
+            .get(&write.target)
+            .is_some_and(|work| is_terminating(work) && mark(work).is_none());
+        let cluster = CLUSTERS
+            .iter()
+            .position(|name| names::cluster_of(&write.target.namespace) == Some(name));
+        if let Some(cluster) = cluster.filter(|_| clears && is_unmarked) {
+            self.permits.may_stray[cluster] = true;
         }
     }
 

@@ -227,6 +227,7 @@ impl World {
             self.servers.perform(&write.target, &write.action),
         );
         self.stop_pods();
+        self.note_reprieve(write);
         self.check_effect(write, pods)
             .inspect_err(|_| self.note(|| describe("next", write, &Ok(None), true)))?;
         Ok(response.and_then(|stored| {
