@@ -21,7 +21,7 @@ pub(crate) struct Progress<'a> {
     untried: Vec<&'a str>,
     has_a_healthy_target: bool,
     /// Clusters whose copies must be gone before any share grows.
-    pub(crate) in_the_way: Vec<&'a str>,
+    in_the_way: Vec<&'a str>,
 }
 
 /// How one copy leaves its cluster.
@@ -236,6 +236,11 @@ impl<'a> Progress<'a> {
         } else {
             (share(replicas), None)
         }
+    }
+
+    /// Whether a new copy must wait for an old one to stop. One at 0 runs nothing, and may be that one.
+    pub(crate) fn holds_back(&self, target: &Target) -> bool {
+        !self.in_the_way.is_empty() && target.replicas != Some(0)
     }
 
     pub(crate) fn awaited_by_newcomers(&self) -> Option<String> {

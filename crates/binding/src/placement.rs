@@ -242,8 +242,7 @@ impl Step<'_> {
             return Ok(());
         }
         let origin = work.spec.flotilla.get_or_insert_default();
-        (origin.standby, origin.flaps) =
-            (!progress.in_the_way.is_empty(), self.history.flaps(scene));
+        (origin.standby, origin.flaps) = (progress.holds_back(target), self.history.flaps(scene));
         draft.plan.writes.push(Write::create(&work));
         Ok(())
     }
@@ -295,7 +294,7 @@ impl Step<'_> {
         if copy.work.is_terminating() {
             work = (*copy.work).clone();
         } else if let Some(origin) = &mut work.spec.flotilla {
-            origin.standby &= !progress.in_the_way.is_empty();
+            origin.standby &= progress.holds_back(target);
             // Pods of the revision before may still use what it referred to.
             if !(is_unchanged && copy.is_healthy()) {
                 let retiring: Vec<_> = copy
