@@ -1,9 +1,11 @@
 //! Templates that are deleted and created again.
 
-use std::collections::BTreeSet;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use flotilla_e2e::{App, Fleet, block_on, eventually, holds};
+use futures::StreamExt;
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams, WatchEvent,
     WatchParams,
@@ -43,30 +45,36 @@ fn delete(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// The UIDs of the Deployments that a member has deleted since `version`.
-fn deleted_since(app: &App, cluster: &str, version: &str) -> Result<BTreeSet<String>> {
-    use futures::TryStreamExt;
+/// Every change to the app's copy in a member from now on. A server keeps too little history to
+/// be asked afterwards.
+fn changes(app: &App, cluster: &str) -> Result<Receiver<WatchEvent<DynamicObject>>> {
     let api = deployments(app.member(cluster).client()?, &app.namespace);
-    let events: Vec<_> = block_on(async {
-        api.watch(&WatchParams::default().timeout(1), version)
-            .await?
-            .try_collect()
-            .await
-    })?;
-    ensure!(
-        !events
-            .iter()
-            .any(|event| matches!(event, WatchEvent::Error(_))),
-        "the history has expired"
-    );
-    let uid = |event| {
-        if let WatchEvent::<DynamicObject>::Deleted(copy) = event {
-            copy.metadata.uid
-        } else {
-            None
+    let (sender, receiver) = channel();
+    block_on(async {
+        let mut events = api.watch(&WatchParams::default(), "0").await?.boxed();
+        tokio::spawn(async move {
+            while let Some(Ok(event)) = events.next().await
+                && sender.send(event).is_ok()
+            {}
+        });
+        Ok(receiver)
+    })
+}
+
+/// How many copies were deleted before one had this image.
+fn deletions_before(changes: &Receiver<WatchEvent<DynamicObject>>, image: &str) -> Result<usize> {
+    let mut deletions = 0;
+    loop {
+        match changes.recv_timeout(Duration::from_secs(90))? {
+            WatchEvent::Deleted(_) => deletions += 1,
+            WatchEvent::Added(copy) | WatchEvent::Modified(copy)
+                if copy.data["spec"]["template"]["spec"]["containers"][0]["image"] == image =>
+            {
+                return Ok(deletions);
+            }
+            _ => {}
         }
-    };
-    Ok(events.into_iter().filter_map(uid).collect())
+    }
 }
 
 #[test]
@@ -99,7 +107,7 @@ fn a_successor_waits_visibly_for_an_old_binding_that_a_finalizer_holds() -> Resu
 fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "flap", ONE_EACH)?;
-    let start = app.copy("cluster1")?["metadata"]["resourceVersion"].take();
+    let changes = changes(&app, "cluster1")?;
     for round in 1..=40 {
         let image = format!("app:round{round}");
         delete(&app)?;
@@ -120,10 +128,7 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
     app.has_split(ONE_EACH)?;
     assert_eq!(app.image_in("cluster2")?, "app:round40");
     app.await_condition("Flapping", "True", "\"operator\"");
-    assert_eq!(
-        deleted_since(&app, "cluster1", start.as_str().unwrap_or_default())?.len(),
-        2
-    );
+    assert_eq!(deletions_before(&changes, "app:round40")?, 2);
     Ok(())
 }
 
@@ -176,7 +181,7 @@ fn objects_that_live_for_milliseconds_leave_nothing_behind() -> Result<()> {
     for lifetime in 0..25 {
         let brief = app.sibling(&format!("brief{lifetime}"));
         create(&brief, "app:1")?;
-        std::thread::sleep(std::time::Duration::from_millis(lifetime * lifetime / 2));
+        std::thread::sleep(Duration::from_millis(lifetime * lifetime / 2));
         delete(&brief)?;
     }
     // This one queues behind all the others.
