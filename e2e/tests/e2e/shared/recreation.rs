@@ -1,15 +1,10 @@
 //! Templates that are deleted and created again.
 
-use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use anyhow::Result;
 use flotilla_e2e::{App, Fleet, block_on, eventually, holds};
-use futures::StreamExt;
-use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams, WatchEvent,
-    WatchParams,
-};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
 use serde_json::json;
 
 use super::propagation::{EXPORTED, ONE_EACH};
@@ -45,38 +40,6 @@ fn delete(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Every change to the app's copy in a member from now on. A server keeps too little history to
-/// be asked afterwards.
-fn changes(app: &App, cluster: &str) -> Result<Receiver<WatchEvent<DynamicObject>>> {
-    let api = deployments(app.member(cluster).client()?, &app.namespace);
-    let (sender, receiver) = channel();
-    block_on(async {
-        let mut events = api.watch(&WatchParams::default(), "0").await?.boxed();
-        tokio::spawn(async move {
-            while let Some(Ok(event)) = events.next().await
-                && sender.send(event).is_ok()
-            {}
-        });
-        Ok(receiver)
-    })
-}
-
-/// How many copies were deleted before one had this image.
-fn deletions_before(changes: &Receiver<WatchEvent<DynamicObject>>, image: &str) -> Result<usize> {
-    let mut deletions = 0;
-    loop {
-        match changes.recv_timeout(Duration::from_secs(90))? {
-            WatchEvent::Deleted(_) => deletions += 1,
-            WatchEvent::Added(copy) | WatchEvent::Modified(copy)
-                if copy.data["spec"]["template"]["spec"]["containers"][0]["image"] == image =>
-            {
-                return Ok(deletions);
-            }
-            _ => {}
-        }
-    }
-}
-
 #[test]
 fn a_successor_waits_visibly_for_an_old_binding_that_a_finalizer_holds() -> Result<()> {
     let fleet = Fleet::shared();
@@ -107,7 +70,7 @@ fn a_successor_waits_visibly_for_an_old_binding_that_a_finalizer_holds() -> Resu
 fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "flap", ONE_EACH)?;
-    let changes = changes(&app, "cluster1")?;
+    let mut incarnations = vec![app.uid_in("cluster1")?];
     for round in 1..=40 {
         let image = format!("app:round{round}");
         delete(&app)?;
@@ -121,6 +84,7 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
             eventually("this version has arrived", || {
                 holds!(app.image_in("cluster1")? == image)
             });
+            incarnations.push(app.uid_in("cluster1")?);
         }
     }
     app.hub()
@@ -128,7 +92,13 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
     app.has_split(ONE_EACH)?;
     assert_eq!(app.image_in("cluster2")?, "app:round40");
     app.await_condition("Flapping", "True", "\"operator\"");
-    assert_eq!(deletions_before(&changes, "app:round40")?, 2);
+    incarnations.dedup();
+    let deletion = format!(
+        "deleted Deployment {}/web in cluster cluster1",
+        app.namespace
+    );
+    let deletions = fleet.controller().log()?.matches(&deletion).count();
+    assert_eq!((incarnations.len(), deletions), (3, 2));
     Ok(())
 }
 
