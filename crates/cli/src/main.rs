@@ -1,9 +1,18 @@
 //! The `flotilla` binary: arguments, wiring and output.
 
 mod commands;
+#[allow(dead_code)]
+mod exit;
 mod hub;
+#[allow(dead_code)]
+mod kinds;
 mod local_fleet;
 mod logging;
+#[allow(dead_code)]
+mod members;
+#[allow(dead_code)]
+mod namespaces;
+#[allow(dead_code)]
 mod output;
 mod signals;
 mod wait;
@@ -26,10 +35,7 @@ struct Cli {
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::progress(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
+        Err(error) => exit::report(&error),
     }
 }
 

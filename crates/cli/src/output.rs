@@ -4,13 +4,62 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::Serialize;
 use tabwriter::TabWriter;
+
+/// `-o`, for programs.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// What a terminal would obey is escaped, so that a program still reads the very value.
+    pub(crate) fn render(self, value: &impl Serialize) -> Result<String> {
+        let mut json = String::new();
+        for c in serde_json::to_string_pretty(value)?.chars() {
+            if is_obeyed(c) && c != '\n' {
+                json.push_str(&format!("\\u{:04x}", u32::from(c)));
+            } else {
+                json.push(c);
+            }
+        }
+        if self == Self::Json {
+            return Ok(json);
+        }
+        let yaml = serde_saphyr::to_string(value)?;
+        if printable(&yaml) != yaml {
+            // JSON is YAML too.
+            return Ok(json);
+        }
+        Ok(yaml.strip_suffix('\n').unwrap_or(&yaml).to_owned())
+    }
+
+    pub(crate) fn print(self, value: &impl Serialize) -> Result<()> {
+        result(self.render(value)?)
+    }
+}
+
+/// Whether stdout still has a reader.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    Listening,
+    Gone,
+}
 
 /// A reader that has gone, as in `| head`, is no error and does not stop the command.
 pub(crate) fn result(text: impl Display) -> Result<()> {
+    stream(text).map(drop)
+}
+
+/// For a command that prints for as long as someone reads.
+pub(crate) fn stream(text: impl Display) -> Result<Reader> {
     match writeln!(io::stdout(), "{}", printable(&text.to_string())) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to stdout"),
+        Ok(()) => Ok(Reader::Listening),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(error).context("cannot write to stdout"),
     }
 }
 
@@ -22,18 +71,75 @@ pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
+    result(aligned([header.map(String::from)].into_iter().chain(rows)))
+}
+
+/// Rows in columns, with no end to the last line.
+pub(crate) fn aligned<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> String {
     let mut table = TabWriter::new(Vec::new()).padding(3);
-    for row in [header.map(String::from)].into_iter().chain(rows) {
-        writeln!(
-            table,
-            "{}",
-            row.map(|cell| cell.replace(char::is_control, " "))
-                .join("\t")
-        )?;
+    for row in rows {
+        let cells: Vec<String> = row.as_ref().iter().map(|cell| one_line(cell)).collect();
+        // Writing to memory cannot fail.
+        let _ = writeln!(table, "{}", cells.join("\t"));
     }
-    result(String::from_utf8_lossy(&table.into_inner()?).trim_end())
+    let bytes = table.into_inner().unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<&str> = text.lines().map(str::trim_end).collect();
+    lines.join("\n")
+}
+
+/// Someone else's text, which cannot start a line of its own.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(is_obeyed, " ")
 }
 
 fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', " ")
+    text.replace(|c: char| is_obeyed(c) && c != '\n', " ")
+}
+
+/// Control characters, and those that reorder the text around them.
+fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The time from `since` to `now`, in one unit and never negative.
+pub(crate) fn age(since: Timestamp, now: Timestamp) -> String {
+    let seconds = now.duration_since(since).as_secs();
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) = units
+        .into_iter()
+        .find(|(size, _)| seconds >= 2 * size)
+        .unwrap_or((1, 's'));
+    format!("{}{unit}", seconds.max(0) / size)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_age_has_one_unit_and_is_never_negative() {
+        let after = |seconds| {
+            age(
+                Timestamp::UNIX_EPOCH,
+                Timestamp::from_second(seconds).unwrap(),
+            )
+        };
+        assert_eq!(
+            [-5, 119, 120, 7200, 200_000].map(after),
+            ["0s", "119s", "2m", "2h", "2d"]
+        );
+    }
+
+    #[test]
+    fn a_program_reads_the_very_value_and_a_terminal_obeys_none_of_it() {
+        let value = json!({"a": "x\u{9b}2J\u{1b}[0m\u{202e}", "b": "one\n\ttwo\n"});
+        for format in [Format::Json, Format::Yaml] {
+            let text = format.render(&value).unwrap();
+            assert_eq!(printable(&text), text);
+            assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), value);
+        }
+    }
 }

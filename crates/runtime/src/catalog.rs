@@ -13,6 +13,7 @@ pub struct Catalog {
     virtual_kinds: BTreeSet<Kind>,
     /// Group versions whose discovery failed.
     gaps: BTreeSet<String>,
+    short_names: BTreeMap<Kind, Vec<String>>,
 }
 
 impl Catalog {
@@ -27,6 +28,17 @@ impl Catalog {
         self.add(kind);
     }
 
+    pub(crate) fn add_short_names(&mut self, kind: &Kind, names: &[String]) {
+        if !names.is_empty() {
+            self.short_names.insert(kind.clone(), names.to_vec());
+        }
+    }
+
+    /// What else a person may call a kind, such as `deploy`.
+    pub fn short_names(&self, kind: &Kind) -> &[String] {
+        self.short_names.get(kind).map_or(&[], Vec::as_slice)
+    }
+
     /// Notes that a group version could not be read, and keeps what `earlier` knew of it.
     pub(crate) fn add_gap(&mut self, api_version: &str, earlier: &Self) {
         self.gaps.insert(api_version.to_owned());
@@ -34,6 +46,7 @@ impl Catalog {
             .all()
             .filter(|kind| kind.api_version() == api_version)
         {
+            self.add_short_names(kind, earlier.short_names(kind));
             if earlier.is_stored(kind) {
                 self.add(kind.clone())
             } else {

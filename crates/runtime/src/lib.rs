@@ -17,7 +17,10 @@ pub use catalog::Catalog;
 pub use engine::{Election, Engine, Fence, Metrics, Sites};
 pub use failure::{Cause, Failure};
 pub use kind::{Kind, Site, Target, Typed};
-pub use net::{ConfigError, Connection, MemberAccess, Sink, discover, follow, load_kubeconfig};
+pub use net::{
+    ConfigError, Connection, Form, Lines, Listing, MemberAccess, Query, Sink, discover, follow,
+    load_kubeconfig,
+};
 pub use planning::{
     Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,
     Read, Rest, Round, Step, Template, Unknown, Unwind, View, Write,

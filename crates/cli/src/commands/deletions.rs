@@ -5,12 +5,12 @@ mod list;
 mod strays;
 
 use anyhow::{Context, Result};
-use flotilla_api::{Cluster, Hold, ObjectId, Removal, Work};
-use flotilla_runtime::{Connection, Target};
+use flotilla_api::{Hold, ObjectId, Removal, Work};
+use flotilla_runtime::Connection;
 use jiff::Timestamp;
 
 use crate::hub::Access;
-use crate::output;
+use crate::{members, output};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -67,9 +67,7 @@ impl Held {
     }
 
     fn row(&self) -> [String; 5] {
-        let age = age(Timestamp::now()
-            .duration_since(self.removal.since)
-            .as_secs());
+        let age = output::age(self.removal.since, Timestamp::now());
         [
             self.cluster.clone(),
             self.object.to_string(),
@@ -85,18 +83,6 @@ fn is_held(removal: &Removal) -> bool {
         || (removal.approved.is_none() && removal.hold == Some(Hold::Successor))
 }
 
-async fn cluster_named(hub: &Connection, name: &str) -> Result<Cluster> {
-    let found = hub
-        .find(&Target::hub::<Cluster>("", name))
-        .await
-        .context("cannot read the Cluster")?;
-    Ok(found
-        .with_context(|| {
-            format!("the hub has no cluster {name:?}: `kubectl get clusters` lists them")
-        })?
-        .decode()?)
-}
-
 /// By cluster and object.
 async fn find(
     hub: &Connection,
@@ -104,7 +90,7 @@ async fn find(
     namespace: Option<&str>,
 ) -> Result<Vec<Held>> {
     if let Some(name) = cluster {
-        cluster_named(hub, name).await?;
+        members::named(hub, name).await?;
     }
     let is_wanted = |work: &Work| {
         cluster.is_none_or(|name| work.cluster() == Some(name))
@@ -132,26 +118,4 @@ fn print(held: &[Held], warning: &str) -> Result<()> {
         output::table(HEADER, data.iter().map(|held| held.row()))?;
     }
     Ok(())
-}
-
-fn age(seconds: i64) -> String {
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let (size, unit) = units
-        .into_iter()
-        .find(|(size, _)| seconds >= 2 * size)
-        .unwrap_or((1, 's'));
-    format!("{}{unit}", seconds.max(0) / size)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_age_has_one_unit_and_is_never_negative() {
-        assert_eq!(
-            [-5, 119, 120, 7200, 200_000].map(age),
-            ["0s", "119s", "2m", "2h", "2d"]
-        );
-    }
 }

@@ -49,6 +49,7 @@ struct Resource {
     response_kind: Option<ResponseKind>,
     scope: String,
     verbs: Option<Vec<String>>,
+    short_names: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,6 +90,7 @@ pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Cata
                     &resource.resource,
                     resource.scope == "Namespaced",
                 );
+                catalog.add_short_names(&kind, resource.short_names.as_deref().unwrap_or_default());
                 add(
                     &mut catalog,
                     kind,
@@ -134,6 +136,7 @@ async fn one_by_one(connection: &Connection, earlier: &Catalog) -> Result<Catalo
                 &resource.name,
                 resource.namespaced,
             );
+            catalog.add_short_names(&kind, resource.short_names.as_deref().unwrap_or_default());
             add(&mut catalog, kind, &resource.verbs);
         }
     }

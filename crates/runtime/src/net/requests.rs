@@ -15,7 +15,7 @@ use crate::{
     Read, Target, Typed, Write,
 };
 
-const PAGE_SIZE: usize = 250;
+pub(super) const PAGE_SIZE: usize = 250;
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 

@@ -18,7 +18,7 @@ use crate::{Cause, Connection, Failure, Feed};
 const WATCH_GRACE: Duration = Duration::from_secs(30);
 const LEAST_BETWEEN_WATCHES: Duration = Duration::from_secs(1);
 /// Ten times the largest object that etcd stores by default.
-const MAX_EVENT_BYTES: usize = 16 << 20;
+pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// Receives a feed's objects as JSON. What a list does not show between its start and its end
 /// has been deleted.

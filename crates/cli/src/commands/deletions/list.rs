@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Held;
-use crate::output;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,12 +22,6 @@ pub(crate) struct Args {
     /// Print a list for programs in place of the table
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
 }
 
 #[derive(Serialize)]
@@ -49,8 +43,7 @@ pub(super) async fn run(hub: &Connection, args: Args) -> Result<()> {
     let held = super::find(hub, args.cluster.as_deref(), args.namespace.as_deref()).await?;
     let entries: Vec<_> = held.iter().map(entry).collect();
     match args.output {
-        Some(Format::Json) => output::result(serde_json::to_string_pretty(&entries)?),
-        Some(Format::Yaml) => output::result(serde_saphyr::to_string(&entries)?.trim_end()),
+        Some(format) => format.print(&entries),
         None if held.is_empty() => {
             output::progress("No deletion is held.");
             Ok(())

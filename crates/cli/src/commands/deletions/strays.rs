@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use flotilla_api::{Cluster, Work, keys, names};
-use flotilla_runtime::{
-    Catalog, Connection, Feed, MemberAccess, Read, Site, Target, Typed, discover,
-};
-use k8s_openapi::api::core::v1::Secret;
+use flotilla_api::{Work, keys, names};
+use flotilla_runtime::{Catalog, Connection, Feed, Read, Site, Typed, discover};
 
-use crate::output;
+use crate::{members, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,7 +14,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(hub: &Connection, hub_id: &str, args: Args) -> Result<()> {
-    let member = connect(hub, &super::cluster_named(hub, &args.cluster).await?).await?;
+    let member = members::connect(hub, &members::named(hub, &args.cluster).await?).await?;
     let catalog = discover(&member, &Catalog::default()).await?;
     let mut copies = Vec::new();
     for kind in catalog.stored() {
@@ -61,19 +58,4 @@ pub(super) async fn run(hub: &Connection, hub_id: &str, args: Args) -> Result<()
         .iter()
         .map(|copy| [copy.kind().name(), copy.namespace(), copy.name()].map(String::from));
     output::table(["KIND", "NAMESPACE", "NAME"], rows)
-}
-
-async fn connect(hub: &Connection, cluster: &Cluster) -> Result<Connection> {
-    let at = MemberAccess::secret(&cluster.spec)?;
-    let secret = hub
-        .find(&Target::hub::<Secret>(&at.namespace, &at.name))
-        .await;
-    let secret = secret
-        .context("cannot read the cluster's Secret")?
-        .map(|secret| secret.decode())
-        .transpose()?;
-    Ok(
-        MemberAccess::new(&cluster.spec, secret.as_ref())?
-            .connect(&Site::member(cluster.name()))?,
-    )
 }
