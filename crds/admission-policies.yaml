@@ -51,8 +51,9 @@ spec:
     message: "spec.overrideRules[].overriders.labelsOverrider has an invalid key: use an optional DNS prefix and '/', then up to 63 letters, digits, '-', '_' or '.'"
   - expression: >-
       variables.rules.all(r, r.overriders.?labelsOverrider.orValue([]).all(o,
-      o.value.all(k, !format.labelValue().validate(o.value[k]).hasValue())))
-    message: "spec.overrideRules[].overriders.labelsOverrider has an invalid value: use up to 63 letters, digits, '-', '_' or '.'"
+      o.value.all(k, !format.labelValue().validate(o.value[k]).hasValue() ||
+      (variables.expands && o.value[k].contains('${{')))))
+    message: "spec.overrideRules[].overriders.labelsOverrider has an invalid value: use up to 63 letters, digits, '-', '_' or '.'; cluster variables need the annotation flotilla.dev/variables: \"true\""
   - expression: >-
       variables.rules.all(r, r.overriders.?annotationsOverrider.orValue([]).all(o,
       o.value.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())))
@@ -74,6 +75,8 @@ spec:
   variables:
   - expression: object.spec.?overrideRules.orValue([])
     name: rules
+  - expression: object.metadata.?annotations[?'flotilla.dev/variables'].orValue('') == 'true'
+    name: expands
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

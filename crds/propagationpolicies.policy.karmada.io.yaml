@@ -209,6 +209,13 @@ spec:
                           must be a JSON pointer such as /spec/replicas, with ~0 for '~' and ~1 for '/'
                           in a key
                         rule: self.matches('^/([^~]|~[01])*$')
+                      - message: "apiVersion, kind and metadata identify a copy and cannot be ignored: name a single label or annotation, such as /metadata/labels/team"
+                        rule: >-
+                          self != '/apiVersion' && self != '/kind' && self != '/metadata' &&
+                          (!self.startsWith('/metadata/') || self.startsWith('/metadata/labels/') ||
+                          self.startsWith('/metadata/annotations/'))
+                      - message: "labels and annotations under karmada.io and flotilla.dev mark a copy and cannot be ignored: remove this pointer"
+                        rule: "!self.matches('^/metadata/.*[/.](karmada[.]io|flotilla[.]dev)~1')"
                     maxItems: 256
                     type: array
                   move:

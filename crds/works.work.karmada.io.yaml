@@ -52,6 +52,12 @@ spec:
                   apiServerUid:
                     description: UID of `kube-system` on the API server that held the template.
                     type: string
+                  drift:
+                    description: What is done about a change made in the member.
+                    enum:
+                    - Repair
+                    - Report
+                    type: string
                   flaps:
                     description: Set while the template keeps being deleted and created again.
                     properties:
@@ -74,6 +80,11 @@ spec:
                     - count
                     - lastAt
                     type: object
+                  ignoreFields:
+                    description: JSON pointers to the fields that are left to the member once the copy exists.
+                    items:
+                      type: string
+                    type: array
                   needs:
                     description: >-
                       Dependencies that must stay in this cluster, those of a revision still running
@@ -316,6 +327,40 @@ spec:
                   copyUid:
                     description: The copy in the member.
                     type: string
+                  drift:
+                    description: "What was changed in the member and left so, under `drift: Report`."
+                    properties:
+                      fields:
+                        default: []
+                        description: The first of them.
+                        items:
+                          description: >-
+                            One field with both of its values. A value is JSON text, cut short if long and
+                            masked for a Secret.
+                          properties:
+                            hub:
+                              default: ""
+                              description: The value in the manifest.
+                              type: string
+                            manager:
+                              description: The field manager that set it. Kubernetes records none for a removal.
+                              type: string
+                            member:
+                              description: The value in the copy; absent if the field was removed.
+                              type: string
+                            path:
+                              default: ""
+                              description: A JSON pointer into the manifest.
+                              type: string
+                          type: object
+                        type: array
+                      omitted:
+                        description: How many more there are.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
+                        type: integer
+                    type: object
                   observedGeneration:
                     default: 0
                     description: The generation of the Work that this status answers.

@@ -28,6 +28,8 @@ pub const FLAPPING: &str = "Flapping";
 pub const INTERPRETED: &str = "Interpreted";
 /// On a Work, while another writer keeps changing its copy back.
 pub const CONTESTED: &str = "Contested";
+/// On a Work and its binding, while a change made in a member is reported and not repaired.
+pub const DRIFTED: &str = "Drifted";
 /// On a Work or a Cluster, while the member knows of a later state than the hub does.
 pub const HUB_BEHIND: &str = "HubBehind";
 /// On a Cluster, while the brake holds removals.

@@ -112,7 +112,7 @@ impl BindingSpec {
 
     /// A digest of the fields that a decision depends on.
     pub fn scheduling_inputs(&self) -> String {
-        digest(&(
+        let inputs = digest(&(
             &self.placement,
             self.replicas,
             &self.replica_requirements,
@@ -122,7 +122,12 @@ impl BindingSpec {
             &self.failover,
             self.scheduler(),
             &self.resource.uid,
-        ))
+        ));
+        // Stored decisions about bindings without limits must stay current.
+        match self.extensions().replica_limits.as_slice() {
+            [] => inputs,
+            limits => digest(&(inputs, limits)),
+        }
     }
 }
 

@@ -80,6 +80,10 @@ pub const HUB: &str = "flotilla.dev/hub";
 pub const WORK_STAMP: &str = "flotilla.dev/work";
 /// On a copy: the digest of the manifest that it was written from.
 pub const MANIFEST_HASH: &str = "flotilla.dev/manifest-hash";
+/// On a copy under `drift: Report`: what tells a new revision of its manifest from scaling.
+pub const CONTENT: &str = "flotilla.dev/content";
+/// On an override policy: `true` turns on cluster variables in its values.
+pub const VARIABLES: &str = "flotilla.dev/variables";
 /// On a copy: Flotilla created it, as opposed to adopting it.
 pub const CREATED: &str = "flotilla.dev/created";
 /// On a Cluster: a label selector for the namespaces that may be placed there.
@@ -94,7 +98,7 @@ pub const DECISION: &str = "flotilla.dev/decision";
 /// The labels that mark an object as a copy, the claim's aside.
 pub const COPY_LABELS: [&str; 4] = [MANAGED, WORK_ID, BINDING_ID, CLUSTER_BINDING_ID];
 /// The annotations that mark an object as a copy, the claim's aside.
-pub const COPY_ANNOTATIONS: [&str; 13] = [
+pub const COPY_ANNOTATIONS: [&str; 14] = [
     BINDING_NAMESPACE,
     BINDING_NAME,
     CLUSTER_BINDING_NAME,
@@ -107,6 +111,7 @@ pub const COPY_ANNOTATIONS: [&str; 13] = [
     HUB,
     WORK_STAMP,
     MANIFEST_HASH,
+    CONTENT,
     CREATED,
 ];
 /// On a dependency's Work: a workload that needs it was left running, so it is too.

@@ -150,9 +150,10 @@ impl<'a> Renderer<'a> {
             .is_some_and(|it| it.covers(cluster));
         work.spec.preserve_resources_on_deletion =
             spec.is_some_and(|spec| spec.preserve_resources_on_deletion);
-        work.spec.flotilla.get_or_insert_default().on_recreate = spec
-            .map(|spec| spec.extensions().on_recreate)
-            .unwrap_or_default();
+        let settings = spec.map_or(flotilla_api::Extensions::DEFAULT, |spec| spec.extensions());
+        let origin = work.spec.flotilla.get_or_insert_default();
+        (origin.on_recreate, origin.drift) = (settings.on_recreate, settings.drift);
+        origin.ignore_fields.clone_from(&settings.ignore_fields);
     }
 
     /// A leaving copy's Work with a smaller share and an otherwise frozen manifest.

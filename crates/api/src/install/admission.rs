@@ -74,11 +74,16 @@ fn overriders() -> ValidatingAdmissionPolicySpec {
         check(
             &each(
                 "labelsOverrider",
-                &format!("o.value.all(k, {})", valid("labelValue", "o.value[k]")),
+                &format!(
+                    "o.value.all(k, {} || (variables.expands && o.value[k].contains('${{{{')))",
+                    valid("labelValue", "o.value[k]")
+                ),
             ),
-            &fault(
-                "labelsOverrider has an invalid value: use up to 63 letters, digits, '-', '_' or '.'",
-            ),
+            &fault(&format!(
+                "labelsOverrider has an invalid value: use up to 63 letters, digits, '-', '_' or '.'; \
+                 cluster variables need the annotation {}: \"true\"",
+                keys::VARIABLES
+            )),
         ),
         check(
             &each(
@@ -110,7 +115,14 @@ fn overriders() -> ValidatingAdmissionPolicySpec {
             &fault("fieldOverrider has a remove with a value: drop the value"),
         ),
     ];
-    let variables = [("rules", "object.spec.?overrideRules.orValue([])")];
+    let expands = format!(
+        "object.metadata.?annotations[?'{}'].orValue('') == 'true'",
+        keys::VARIABLES
+    );
+    let variables = [
+        ("rules", "object.spec.?overrideRules.orValue([])"),
+        ("expands", expands.as_str()),
+    ];
     on_write(
         POLICY_GROUP,
         &["overridepolicies", "clusteroverridepolicies"],

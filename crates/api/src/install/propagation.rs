@@ -218,10 +218,7 @@ fn spread_constraints(list: Node) {
 
 fn extensions(mut block: Node) {
     block.at("failbackAfterSeconds").at_least(0);
-    block.at("ignoreFields").max_size(256).at("*").max_size(1024).rule(
-        "self.matches('^/([^~]|~[01])*$')",
-        "must be a JSON pointer such as /spec/replicas, with ~0 for '~' and ~1 for '/' in a key",
-    );
+    ignored_field(block.at("ignoreFields").max_size(256).at("*"));
     replica_limit(block.at("replicaLimits").max_size(4096).at("*"));
     block.at("rollout.progressDeadlineSeconds").at_least(1);
     stage(
@@ -231,6 +228,27 @@ fn extensions(mut block: Node) {
             .unique_by(&["name"])
             .at("*"),
     );
+}
+
+fn ignored_field(pointer: Node) {
+    pointer
+        .max_size(1024)
+        .rule(
+            "self.matches('^/([^~]|~[01])*$')",
+            "must be a JSON pointer such as /spec/replicas, with ~0 for '~' and ~1 for '/' in a key",
+        )
+        .rule(
+            "self != '/apiVersion' && self != '/kind' && self != '/metadata' \
+             && (!self.startsWith('/metadata/') || self.startsWith('/metadata/labels/') \
+             || self.startsWith('/metadata/annotations/'))",
+            "apiVersion, kind and metadata identify a copy and cannot be ignored: name a single \
+             label or annotation, such as /metadata/labels/team",
+        )
+        .rule(
+            "!self.matches('^/metadata/.*[/.](karmada[.]io|flotilla[.]dev)~1')",
+            "labels and annotations under karmada.io and flotilla.dev mark a copy and cannot be \
+             ignored: remove this pointer",
+        );
 }
 
 fn replica_limit(limit: Node) {

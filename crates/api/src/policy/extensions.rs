@@ -63,16 +63,28 @@ impl Extensions {
 
     /// The settings in use that are accepted and have no effect, for the policy's status to name.
     pub fn not_acted_on(&self) -> Vec<&'static str> {
-        let settings = [
-            ("rollout", self.rollout.is_some()),
-            ("replicaLimits", !self.replica_limits.is_empty()),
-            ("ignoreFields", !self.ignore_fields.is_empty()),
-            ("drift: Report", self.drift == Drift::Report),
-        ];
+        let settings = [("rollout", self.rollout.is_some())];
         settings
             .into_iter()
             .filter_map(|(name, set)| set.then_some(name))
             .collect()
+    }
+}
+
+/// Whether `ignoreFields` may hold a pointer: not to a copy's identity, or to the markers on it.
+/// Admission has the same rule for policies, but none for bindings.
+pub fn may_be_ignored(pointer: &str) -> bool {
+    let is_marker = |key: &str| {
+        key.split_once("~1").is_some_and(|(prefix, _)| {
+            let prefix = format!(".{prefix}");
+            prefix.ends_with(".karmada.io") || prefix.ends_with(".flotilla.dev")
+        })
+    };
+    match pointer.split('/').collect::<Vec<_>>()[..] {
+        ["", "metadata", "labels" | "annotations", key, ..] => !is_marker(key),
+        ["", "apiVersion" | "kind" | "metadata", ..] => false,
+        ["", _, ..] => true,
+        _ => false,
     }
 }
 

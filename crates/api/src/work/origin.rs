@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dependency, ObjectId, OnRecreate, Uid, group_of};
+use crate::{Dependency, Drift, ObjectId, OnRecreate, Uid, group_of};
 
 /// Written by Flotilla on the Works that it builds. A Work without it was written by a person.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +24,12 @@ pub struct Origin {
     /// What becomes of the copy when its template is deleted and created again.
     #[serde(default)]
     pub on_recreate: OnRecreate,
+    /// What is done about a change made in the member.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub drift: Drift,
+    /// JSON pointers to the fields that are left to the member once the copy exists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore_fields: Vec<String>,
     /// The replicas in the manifest, for a workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<Share>,

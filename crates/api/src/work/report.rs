@@ -30,4 +30,34 @@ pub struct Report {
     /// The stamp on a copy that is newer than this Work, until a person accepts the hub's version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ahead: Option<String>,
+    /// What was changed in the member and left so, under `drift: Report`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<DriftReport>,
+}
+
+/// The fields of a manifest that have another value in the member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DriftReport {
+    /// The first of them.
+    pub fields: Vec<DriftedField>,
+    /// How many more there are.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub omitted: i32,
+}
+
+/// One field with both of its values. A value is JSON text, cut short if long and masked for a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DriftedField {
+    /// A JSON pointer into the manifest.
+    pub path: String,
+    /// The value in the manifest.
+    pub hub: String,
+    /// The value in the copy; absent if the field was removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// The field manager that set it. Kubernetes records none for a removal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manager: Option<String>,
 }

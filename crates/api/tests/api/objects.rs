@@ -128,10 +128,27 @@ fn extensions_name_what_has_no_effect() {
     );
     let all: Extensions =
         yaml("{rollout: {}, replicaLimits: [{min: 1}], ignoreFields: [/a], drift: Report}");
-    assert_eq!(
-        all.not_acted_on(),
-        ["rollout", "replicaLimits", "ignoreFields", "drift: Report"]
-    );
+    assert_eq!(all.not_acted_on(), ["rollout"]);
+}
+
+#[test]
+fn a_copys_identity_and_markers_cannot_be_ignored() {
+    for (pointer, expected) in [
+        ("/spec/replicas", true),
+        ("/data/karmada.io~1x", true),
+        ("/metadata/labels/team", true),
+        ("/metadata/annotations/notkarmada.io~1a", true),
+        ("", false),
+        ("spec", false),
+        ("/kind", false),
+        ("/metadata/name", false),
+        ("/metadata/labels", false),
+        ("/metadata/labels/karmada.io~1managed", false),
+        ("/metadata/annotations/work.karmada.io~1name", false),
+        ("/metadata/annotations/flotilla.dev~1hub", false),
+    ] {
+        assert_eq!(flotilla_api::may_be_ignored(pointer), expected, "{pointer}");
+    }
 }
 
 #[test]
