@@ -9,7 +9,6 @@ mod kinds;
 mod liveness;
 mod process;
 mod safety;
-mod server;
 mod surroundings;
 mod user;
 mod world;
@@ -17,6 +16,7 @@ mod world;
 use std::cell::Cell;
 use std::fmt;
 
+use flotilla_preview::server;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
 pub use history::History;

@@ -33,6 +33,12 @@ struct PageMeta {
     r#continue: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Intent<'a> {
+    Store,
+    Rehearse { manager: &'a str },
+}
+
 impl Connection {
     /// The body at a path that is no object's, such as `/version`.
     pub async fn get(&self, path: &str) -> Result<Bytes, Failure> {
@@ -116,9 +122,35 @@ impl Connection {
     }
 
     /// Makes a write, and returns the object as it then is. One that is gone gives `None`.
-    pub async fn perform(
+    pub async fn perform(&self, write: &Write) -> Result<Option<Arc<Object>>, Failure> {
+        self.send(write, Intent::Store).await
+    }
+
+    /// What the server would answer to a write by `manager`. It stores nothing, and refuses
+    /// fields that it does not know.
+    pub async fn rehearse(
+        &self,
+        write: &Write,
+        manager: &str,
+    ) -> Result<Option<Arc<Object>>, Failure> {
+        self.send(write, Intent::Rehearse { manager }).await
+    }
+
+    /// A kind's objects with all their fields, in one namespace or, given none, in all.
+    pub async fn contents(&self, kind: &Kind, namespace: &str) -> Answer {
+        let mut found = Vec::new();
+        let call = Call::get(format!("{}?", kind.path(namespace)?), Some(kind));
+        self.list(&call, |json| {
+            found.push(Object::whole(kind, json).map(Arc::new))
+        })
+        .await?;
+        found.into_iter().collect()
+    }
+
+    async fn send(
         &self,
         Write { target, action, .. }: &Write,
+        intent: Intent<'_>,
     ) -> Result<Option<Arc<Object>>, Failure> {
         const JSON: &str = "application/json";
         const MERGE: &str = "application/merge-patch+json";
@@ -129,7 +161,14 @@ impl Connection {
                 "the Lease has not been renewed",
             ));
         }
-        let (path, manager) = (target.path()?, format!("fieldManager={FIELD_MANAGER}"));
+        let path = target.path()?;
+        let manager = match intent {
+            Intent::Store => format!("fieldManager={FIELD_MANAGER}"),
+            Intent::Rehearse { manager } => format!(
+                "dryRun=All&fieldValidation=Strict&fieldManager={}",
+                escape(manager)
+            ),
+        };
         let (method, url, content_type, body) = match action {
             Action::Create(body) => {
                 let collection = target.kind.path(&target.namespace)?;
@@ -160,8 +199,12 @@ impl Connection {
                 propagation,
             } => {
                 let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
-                let options =
+                let mut options =
                     json!({"preconditions": preconditions, "propagationPolicy": propagation});
+                // A server ignores the query of a deletion that has a body.
+                if intent != Intent::Store {
+                    options["dryRun"] = json!(["All"]);
+                }
                 (Method::DELETE, path, JSON, &options.clone())
             }
         };

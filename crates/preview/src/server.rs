@@ -1,4 +1,6 @@
 //! A model of the API servers: resource versions, UIDs, generations, finalizers and watches.
+//!
+//! The simulation runs on it too.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,31 +11,38 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cascade {
+pub enum Cascade {
     Background,
     Foreground,
     Orphan,
 }
 
-pub(crate) const FOREGROUND: &str = "foregroundDeletion";
-pub(crate) const ORPHAN: &str = "orphan";
+pub const FOREGROUND: &str = "foregroundDeletion";
+pub const ORPHAN: &str = "orphan";
 
-pub(crate) struct Stored {
-    pub(crate) value: Value,
-    pub(crate) json: String,
+pub struct Stored {
+    pub value: Value,
+    pub json: String,
 }
 
-pub(crate) struct WatchEvent {
-    pub(crate) before: Option<Rc<Stored>>,
+impl Stored {
+    pub fn new(value: Value) -> Rc<Self> {
+        let json = value.to_string();
+        Rc::new(Self { value, json })
+    }
+}
+
+pub struct WatchEvent {
+    pub before: Option<Rc<Stored>>,
     /// For a deletion, the last state at the version of the deletion.
-    pub(crate) after: Rc<Stored>,
-    pub(crate) is_deletion: bool,
+    pub after: Rc<Stored>,
+    pub is_deletion: bool,
 }
 
 /// The hub and the members together. They share one counter, which no client can tell.
-pub(crate) struct Servers {
-    pub(crate) now: Timestamp,
-    pub(crate) version: u64,
+pub struct Servers {
+    pub now: Timestamp,
+    pub version: u64,
     objects: BTreeMap<Target, Rc<Stored>>,
     logs: BTreeMap<(Site, Kind), Vec<WatchEvent>>,
 }
@@ -41,7 +50,7 @@ pub(crate) struct Servers {
 type Response = Result<Option<Rc<Stored>>, Failure>;
 
 impl Servers {
-    pub(crate) fn new(now: Timestamp) -> Self {
+    pub fn new(now: Timestamp) -> Self {
         Self {
             now,
             version: 0,
@@ -50,17 +59,17 @@ impl Servers {
         }
     }
 
-    pub(crate) fn get(&self, target: &Target) -> Option<&Value> {
+    pub fn get(&self, target: &Target) -> Option<&Value> {
         self.objects.get(target).map(|stored| &stored.value)
     }
 
-    pub(crate) fn stored(&self, target: &Target) -> Result<&Rc<Stored>, Failure> {
+    pub fn stored(&self, target: &Target) -> Result<&Rc<Stored>, Failure> {
         self.objects
             .get(target)
             .ok_or_else(|| Failure::new(Cause::NotFound, "not found"))
     }
 
-    pub(crate) fn list<'a>(
+    pub fn list<'a>(
         &'a self,
         site: &'a Site,
         kind: &'a Kind,
@@ -71,13 +80,31 @@ impl Servers {
             .take_while(move |(target, _)| target.site == *site && target.kind == *kind)
     }
 
-    pub(crate) fn log(&self, site: &Site, kind: &Kind) -> &[WatchEvent] {
+    /// Every object of every server.
+    pub fn all(&self) -> impl Iterator<Item = (&Target, &Rc<Stored>)> {
+        self.objects.iter()
+    }
+
+    /// Takes in an object that existed all along, at its own version and with no watch event.
+    pub fn restore(&mut self, target: Target, stored: Rc<Stored>) {
+        let version = stored.value["metadata"]["resourceVersion"].as_str();
+        let version = version.and_then(|text| text.parse().ok());
+        self.version = self.version.max(version.unwrap_or_default());
+        self.objects.insert(target, stored);
+    }
+
+    /// Stores an object as it is, with its own UID and generation.
+    pub fn put(&mut self, target: &Target, object: Value) {
+        self.store(target, object, false);
+    }
+
+    pub fn log(&self, site: &Site, kind: &Kind) -> &[WatchEvent] {
         self.logs
             .get(&(site.clone(), kind.clone()))
             .map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn perform(&mut self, target: &Target, action: &Action) -> Response {
+    pub fn perform(&mut self, target: &Target, action: &Action) -> Response {
         match action {
             Action::Create(body) => self.create(target, body.clone()),
             Action::Patch(patch) | Action::PatchStatus(patch) => {
@@ -127,7 +154,7 @@ impl Servers {
         }
     }
 
-    pub(crate) fn create(&mut self, target: &Target, mut object: Value) -> Response {
+    pub fn create(&mut self, target: &Target, mut object: Value) -> Response {
         if self.objects.contains_key(target) || !object["metadata"]["uid"].is_null() {
             return Err(Failure::new(Cause::Conflict, "it exists, or once did"));
         }
@@ -174,7 +201,7 @@ impl Servers {
     }
 
     /// Changes an object, if it exists, as a client with no precondition would.
-    pub(crate) fn edit(&mut self, target: &Target, change: impl FnOnce(&mut Value)) {
+    pub fn edit(&mut self, target: &Target, change: impl FnOnce(&mut Value)) {
         if let Some(mut object) = self.get(target).cloned() {
             change(&mut object);
             self.replace(target, object);
@@ -202,15 +229,10 @@ impl Servers {
         }
         self.store(target, before.value.clone(), true);
         // As a real server does, this answers with the object at the version that it started from.
-        (!begins_to_terminate).then(|| {
-            Rc::new(Stored {
-                json: object.to_string(),
-                value: object,
-            })
-        })
+        (!begins_to_terminate).then(|| Stored::new(object))
     }
 
-    pub(crate) fn delete(&mut self, target: &Target, cascade: Cascade) -> Option<Rc<Stored>> {
+    pub fn delete(&mut self, target: &Target, cascade: Cascade) -> Option<Rc<Stored>> {
         let mut object = self.get(target)?.clone();
         if !is_terminating(&object) {
             object["metadata"]["deletionTimestamp"] = json!(whole_seconds(self.now));
@@ -226,10 +248,7 @@ impl Servers {
     fn store(&mut self, target: &Target, mut value: Value, is_deletion: bool) -> Rc<Stored> {
         self.version += 1;
         value["metadata"]["resourceVersion"] = self.version.to_string().into();
-        let after = Rc::new(Stored {
-            json: value.to_string(),
-            value,
-        });
+        let after = Stored::new(value);
         let before = if is_deletion {
             self.objects.remove(target)
         } else {
@@ -248,11 +267,11 @@ impl Servers {
     }
 }
 
-pub(crate) fn is_terminating(object: &Value) -> bool {
+pub fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-pub(crate) fn finalizers(object: &Value) -> Vec<&str> {
+pub fn finalizers(object: &Value) -> Vec<&str> {
     object["metadata"]["finalizers"]
         .as_array()
         .into_iter()
@@ -261,11 +280,11 @@ pub(crate) fn finalizers(object: &Value) -> Vec<&str> {
         .collect()
 }
 
-pub(crate) fn add_finalizer(object: &mut Value, name: &str) {
+pub fn add_finalizer(object: &mut Value, name: &str) {
     object["metadata"]["finalizers"] = json!([finalizers(object), vec![name]].concat());
 }
 
-pub(crate) fn remove_finalizer(object: &mut Value, name: &str) {
+pub fn remove_finalizer(object: &mut Value, name: &str) {
     let kept: Vec<_> = finalizers(object)
         .into_iter()
         .filter(|held| *held != name)

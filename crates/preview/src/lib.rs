@@ -1,0 +1,3 @@
+//! Tells what applying manifests would do to a fleet.
+
+pub mod server;
