@@ -154,6 +154,68 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/managed-by: flotilla
+  name: controller-namespaces.flotilla.dev
+spec:
+  matchConditions:
+  - expression: request.userInfo.?username.orValue('') == 'system:flotilla-controller'
+    name: user
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - DELETE
+      resources:
+      - namespaces
+  validations:
+  - expression: "(request.operation == 'DELETE' ? oldObject : object).metadata.name.startsWith('karmada-es-')"
+    message: the controller may create and delete only karmada-es-* namespaces
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
+  name: agent-works.flotilla.dev
+spec:
+  matchConditions:
+  - expression: >-
+      request.userInfo.?username.orValue('') == 'system:serviceaccount:' +
+      request.namespace + ':flotilla-agent'
+    name: user
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - work.karmada.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - works
+  validations:
+  - expression: >-
+      object.?spec.orValue({}) == oldObject.?spec.orValue({}) &&
+      object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+      object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+      object.metadata.?ownerReferences.orValue([]) ==
+      oldObject.metadata.?ownerReferences.orValue([]) && object.metadata.?finalizers.orValue([]).filter(f, f !=
+      'karmada.io/execution-controller') == oldObject.metadata.?finalizers.orValue([]).filter(f, f !=
+      'karmada.io/execution-controller')
+    message: >-
+      an agent may change only a Work's status and the finalizer
+      karmada.io/execution-controller
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
   name: deletion-protection.flotilla.dev
 spec:
   matchConstraints:

@@ -49,6 +49,28 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   labels:
     app.kubernetes.io/managed-by: flotilla
+  name: controller-namespaces.flotilla.dev
+spec:
+  policyName: controller-namespaces.flotilla.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
+  name: agent-works.flotilla.dev
+spec:
+  policyName: agent-works.flotilla.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
   name: deletion-protection.flotilla.dev
 spec:
   policyName: deletion-protection.flotilla.dev

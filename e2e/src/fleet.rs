@@ -65,7 +65,10 @@ impl Fleet {
         std::fs::create_dir(&logs)?;
         wait::note_logs(&logs);
         Ok(Self {
-            controller: Controller::new(sandbox.hub().kubeconfig(), logs.join("controller.log"))?,
+            controller: Controller::new(
+                &sandbox.hub().controller_kubeconfig(),
+                logs.join("controller.log"),
+            )?,
             sandbox,
             scratch,
             controller_args: options.controller_args.clone(),
@@ -170,7 +173,7 @@ impl Fleet {
     pub fn start_controller(&self, extra_args: &[&str]) -> Result<Controller> {
         let number = self.controllers_started.fetch_add(1, Ordering::Relaxed) + 1;
         let log = controller_logs(&self.scratch).join(format!("controller{number}.log"));
-        let controller = Controller::new(self.sandbox.hub().kubeconfig(), log)?;
+        let controller = Controller::new(&self.sandbox.hub().controller_kubeconfig(), log)?;
         controller.restart(extra_args)?;
         Ok(controller)
     }

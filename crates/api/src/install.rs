@@ -1,10 +1,11 @@
-//! What a hub needs installed: the CustomResourceDefinitions and the admission policies.
+//! What a hub needs installed: the CustomResourceDefinitions, admission policies and roles.
 
 mod admission;
 mod cluster;
 mod columns;
 mod overrides;
 mod propagation;
+mod roles;
 mod schema;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -14,6 +15,7 @@ use kube::CustomResourceExt;
 use kube::core::ObjectMeta;
 
 pub use admission::admission;
+pub use roles::{Roles, roles, rule};
 use schema::Node;
 
 use crate::{

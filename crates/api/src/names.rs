@@ -7,6 +7,10 @@ pub const SYSTEM_NAMESPACE: &str = "karmada-system";
 /// Holds the credentials of members.
 pub const CLUSTER_NAMESPACE: &str = "karmada-cluster";
 pub const EXECUTION_PREFIX: &str = "karmada-es-";
+/// The hub's user that is given the controller's role.
+pub const CONTROLLER_USER: &str = "system:flotilla-controller";
+/// The service account of a Pull cluster's agent, in that cluster's execution namespace.
+pub const AGENT_ACCOUNT: &str = "flotilla-agent";
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 pub(crate) const MAX_CLUSTER_NAME: usize = 48;

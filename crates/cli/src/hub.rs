@@ -109,6 +109,19 @@ pub(crate) fn admission_kinds() -> [Kind; 2] {
     .map(|(kind, plural)| Kind::new("admissionregistration.k8s.io/v1", kind, plural, false))
 }
 
+/// The kinds of a ClusterRole, a ClusterRoleBinding, a Role and a RoleBinding.
+pub(crate) fn rbac_kinds() -> [Kind; 4] {
+    ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"].map(|kind| {
+        let plural = format!("{}s", kind.to_lowercase());
+        Kind::new(
+            "rbac.authorization.k8s.io/v1",
+            kind,
+            &plural,
+            !kind.starts_with("Cluster"),
+        )
+    })
+}
+
 pub(crate) fn settings() -> Target {
     Target::hub::<ConfigMap>(Hub::NAMESPACE, Hub::NAME)
 }

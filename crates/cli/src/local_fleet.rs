@@ -47,7 +47,11 @@ impl LocalFleet {
         let log = sandbox.log_path("flotilla");
         let file = std::fs::File::create(&log).with_context(|| format!("cannot create {log:?}"))?;
         let mut controllers = JoinSet::new();
-        controllers.spawn(controller::embedded(hub.clone(), file)?);
+        let limited = without_proxy(&sandbox.hub().controller_kubeconfig()).await?;
+        controllers.spawn(controller::embedded(
+            Connection::new(Site::Hub, limited)?,
+            file,
+        )?);
 
         let is_open = |cluster: &Cluster| cluster.is_ready() && cluster.spec.taints.is_empty();
         let all_open =
@@ -63,7 +67,11 @@ impl LocalFleet {
 
 /// An administrator's access, past any proxy that the environment names.
 pub(crate) async fn direct(cluster: &flotilla_sandbox::Cluster) -> Result<Config> {
-    let mut config = load_kubeconfig(Some(cluster.kubeconfig()), None).await?;
+    without_proxy(cluster.kubeconfig()).await
+}
+
+async fn without_proxy(kubeconfig: &Path) -> Result<Config> {
+    let mut config = load_kubeconfig(Some(kubeconfig), None).await?;
     config.proxy_url = None;
     Ok(config)
 }

@@ -14,6 +14,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
 
 use crate::markers::{Markers, annotation_of};
+use crate::member::is_reached;
 use crate::wait::Wait;
 
 /// On the Lease, as `<the Cluster's UID>/<count>`. A Cluster that is created again starts afresh.
@@ -41,7 +42,8 @@ impl Controller for Epochs {
             return Ok(Plan::gone());
         };
         // Counting while the member cannot be heard would let a restored hub catch up unnoticed.
-        if !cluster.is_ready() || cluster.metadata.deletion_timestamp.is_some() {
+        let is_heard = cluster.is_ready() && is_reached(&cluster, view);
+        if !is_heard || cluster.metadata.deletion_timestamp.is_some() {
             return Ok(Plan::idle());
         }
         let hub = view.hub()?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, Work};
+use flotilla_api::{Cluster, SyncMode, Work};
 use flotilla_runtime::{Hub, Site, Unknown, View};
 
 use crate::epoch;
@@ -29,7 +29,7 @@ impl Member {
         cluster: Arc<Cluster>,
         view: View<'_>,
     ) -> Result<Result<Self, Wait>, Unknown> {
-        if !cluster.is_ready() {
+        if !cluster.is_ready() || !is_reached(&cluster, view) {
             return Ok(Err(Wait::ClusterNotReady(cluster.name().to_owned())));
         }
         Ok(Ok(Self {
@@ -53,6 +53,17 @@ impl Member {
         let lead = epoch::lead_of_member(&*cluster.ok_or(Unknown::Pending)?, &self.hub, view)?;
         Ok(lead.map(|_| Wait::HubBehind(None)))
     }
+}
+
+/// The hub's controller writes to Push clusters, and an agent to its Pull cluster.
+pub(crate) fn is_reached(cluster: &Cluster, view: View<'_>) -> bool {
+    (cluster.spec.sync_mode == SyncMode::Pull) == view.agent().is_some()
+}
+
+/// Whether another process answers for a cluster's Works. While a Pull cluster is not Ready, the
+/// hub does, as for any cluster that it cannot reach: it says so, and lets a deleted one go.
+pub(crate) fn is_anothers(cluster: &Cluster, view: View<'_>) -> bool {
+    !is_reached(cluster, view) && (cluster.is_ready() || view.agent().is_some())
 }
 
 pub(crate) fn cluster_of(work: &Work, view: View<'_>) -> Result<Option<Arc<Cluster>>, Unknown> {

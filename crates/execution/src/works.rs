@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::drift::Repairs;
-use crate::member::Member;
+use crate::member::{Member, cluster_of, is_anothers};
 use crate::sync::{Copy, Step};
 use crate::{disposal, report};
 
@@ -36,6 +36,9 @@ impl Controller for Works {
         let Some(work) = view.get::<Work>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
         };
+        if cluster_of(&work, view)?.is_some_and(|cluster| is_anothers(&cluster, view)) {
+            return Ok(Plan::idle());
+        }
         let is_held = work
             .metadata
             .finalizers

@@ -39,6 +39,7 @@ pub struct Cluster {
     controller_manager_log: PathBuf,
     flags: Vec<String>,
     administrator: Identity,
+    controller: Identity,
     running: Mutex<Option<Running>>,
     port: Port,
 }
@@ -79,6 +80,7 @@ impl Cluster {
             controller_manager_log: home.log(&format!("{name}-controller-manager")),
             flags,
             administrator: clients.administrator("admin")?,
+            controller: clients.user("system:flotilla-controller")?,
             running: Mutex::default(),
             port,
             name,
@@ -97,6 +99,10 @@ impl Cluster {
             .administrator
             .kubeconfig(&self.name, &self.server(), &authority);
         files::write(&self.dir.join("controller-manager.yaml"), &kubeconfig)?;
+        let limited = self
+            .controller
+            .kubeconfig(&self.name, &self.server(), &authority);
+        files::write(&self.controller_kubeconfig(), &limited)?;
         files::write(&self.kubeconfig, &kubeconfig)
     }
 
@@ -113,6 +119,11 @@ impl Cluster {
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    /// A kubeconfig for the user that `flotilla init` gives the controller's role, and no more.
+    pub fn controller_kubeconfig(&self) -> PathBuf {
+        self.dir.join("flotilla-controller.yaml")
     }
 
     /// An administrator's client, with no deadlines and no retries.

@@ -56,6 +56,11 @@ impl Authority {
         self.sign(name, params)
     }
 
+    /// For a client that may do only what is granted to its name.
+    pub(crate) fn user(&self, name: &str) -> Result<Identity> {
+        self.sign(name, CertificateParams::default())
+    }
+
     fn sign(&self, name: &str, mut params: CertificateParams) -> Result<Identity> {
         params.distinguished_name.push(DnType::CommonName, name);
         params.key_usages.push(KeyUsagePurpose::DigitalSignature);

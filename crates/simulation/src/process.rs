@@ -197,6 +197,9 @@ fn admits(feed: &Feed, stored: &Stored) -> bool {
     match &feed.scope {
         Scope::All | Scope::Outline => true,
         Scope::Namespace(namespace) => meta["namespace"] == **namespace,
+        Scope::Named { namespace, name } => {
+            meta["namespace"].as_str().unwrap_or_default() == &**namespace && meta["name"] == **name
+        }
         Scope::Managed => meta["labels"][keys::MANAGED] == "true",
     }
 }

@@ -4,13 +4,14 @@
 //! type. They are also priced by their worst case, which rules out maps inside nested lists.
 
 use k8s_openapi::api::admissionregistration::v1::{
-    MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy,
+    MatchCondition, MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,
     ValidatingAdmissionPolicySpec, Validation, Variable,
 };
 
 use super::metadata;
 use super::overrides::MAX_ANNOTATION_BYTES;
+use crate::names::{AGENT_ACCOUNT, CONTROLLER_USER, EXECUTION_PREFIX};
 use crate::{LabelSelector, keys};
 
 const POLICY_GROUP: &str = "policy.karmada.io";
@@ -25,6 +26,8 @@ pub fn admission() -> (
         ("overriders", overriders()),
         ("bindings", bindings()),
         ("resource-models", resource_models()),
+        ("controller-namespaces", controller_namespaces()),
+        ("agent-works", agent_works()),
         ("deletion-protection", deletion_protection()),
     ];
     policies
@@ -192,6 +195,71 @@ fn resource_models() -> ValidatingAdmissionPolicySpec {
         ),
     ];
     on_write("cluster.karmada.io", &["clusters"], &variables, &checks)
+}
+
+/// RBAC cannot limit a verb to the names that have a prefix.
+fn controller_namespaces() -> ValidatingAdmissionPolicySpec {
+    let only_its_own = check(
+        &format!(
+            "(request.operation == 'DELETE' ? oldObject : object).metadata.name.startsWith('{EXECUTION_PREFIX}')"
+        ),
+        &format!("the controller may create and delete only {EXECUTION_PREFIX}* namespaces"),
+    );
+    for_users(
+        format!("request.userInfo.?username.orValue('') == '{CONTROLLER_USER}'"),
+        requests(&["CREATE", "DELETE"], "", &["namespaces"]),
+        only_its_own,
+    )
+}
+
+/// RBAC cannot limit a patch to one finalizer. An agent that could write a Work's marks or its
+/// origin could mislead the delete gate about other clusters.
+fn agent_works() -> ValidatingAdmissionPolicySpec {
+    let same = |part: &str| format!("object.{part} == oldObject.{part}");
+    let kept = [
+        same("?spec.orValue({})"),
+        same("metadata.?labels.orValue({})"),
+        same("metadata.?annotations.orValue({})"),
+        same("metadata.?ownerReferences.orValue([])"),
+        same(&format!(
+            "metadata.?finalizers.orValue([]).filter(f, f != '{}')",
+            keys::WORK_FINALIZER
+        )),
+    ];
+    let only_its_finalizer = check(
+        &kept.join(" && "),
+        &format!(
+            "an agent may change only a Work's status and the finalizer {}",
+            keys::WORK_FINALIZER
+        ),
+    );
+    for_users(
+        format!(
+            "request.userInfo.?username.orValue('') == 'system:serviceaccount:' + request.namespace + ':{AGENT_ACCOUNT}'"
+        ),
+        requests(&["UPDATE"], "work.karmada.io", &["works"]),
+        only_its_finalizer,
+    )
+}
+
+/// Narrows what RBAC allows the users that `who` is true of.
+fn for_users(
+    who: String,
+    what: MatchResources,
+    check: Validation,
+) -> ValidatingAdmissionPolicySpec {
+    ValidatingAdmissionPolicySpec {
+        match_constraints: Some(what),
+        match_conditions: Some(vec![MatchCondition {
+            name: "user".to_owned(),
+            expression: who,
+        }]),
+        validations: Some(vec![Validation {
+            reason: Some("Forbidden".to_owned()),
+            ..check
+        }]),
+        ..ValidatingAdmissionPolicySpec::default()
+    }
 }
 
 /// The object selector does the choosing, so no other deletion runs an expression or can fail.

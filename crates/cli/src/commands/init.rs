@@ -51,9 +51,18 @@ pub(crate) async fn install(hub: &Connection, id: Option<String>) -> Result<Stri
     let crds = applies(CustomResourceDefinition::kind_in(""), &install::crds());
     // The server reads bindings in order, so when the one that is probed is in force, all are.
     bindings.reverse();
+    let roles = install::roles();
+    let [cluster_role, cluster_binding, role, role_binding] = hub::rbac_kinds();
+    let in_system = [
+        applies(&role, &[roles.system_role]),
+        applies(&role_binding, &[roles.system_binding]),
+    ]
+    .concat();
     let rules = [
         applies(&policy_kind, &policies),
         applies(&binding_kind, &bindings),
+        applies(&cluster_role, &roles.cluster_roles),
+        applies(&cluster_binding, &[roles.cluster_binding]),
     ]
     .concat();
     rehearse(hub, &[&crds[..1], &rules].concat()).await?;
@@ -62,7 +71,7 @@ pub(crate) async fn install(hub: &Connection, id: Option<String>) -> Result<Stri
         .await?;
     // The ID comes first: a running controller starts to act as soon as the CRDs are there.
     let id = settle_id(hub, id).await?;
-    for write in &rules {
+    for write in rules.iter().chain(&in_system) {
         hub::perform(hub, write).await?;
     }
     try_join_all(crds.iter().map(|crd| establish(hub, crd))).await?;
@@ -75,8 +84,9 @@ pub(crate) async fn install(hub: &Connection, id: Option<String>) -> Result<Stri
 
 fn applies<T: Resource + Serialize>(kind: &Kind, objects: &[T]) -> Vec<Write> {
     let apply = |object: &T| {
+        let namespace = object.namespace().unwrap_or_default();
         Write::new(
-            Target::new(Site::Hub, kind, "", &object.name_any()),
+            Target::new(Site::Hub, kind, &namespace, &object.name_any()),
             Action::Apply(json!(object)),
         )
     };

@@ -24,6 +24,12 @@ pub(super) async fn run(access: &Access) -> Result<()> {
         ))?;
     }
     remove_definitions(&hub).await?;
+    // The agents' too. They go before the admission policies that narrow them.
+    for kind in hub::rbac_kinds().iter().rev() {
+        let mut roles = existing(&hub, kind).await?;
+        roles.retain(|role| is_installed(role) && role.name().starts_with("flotilla-"));
+        delete(&hub, &roles).await?;
+    }
     for kind in hub::admission_kinds().iter().rev() {
         let mut rules = existing(&hub, kind).await?;
         rules.retain(|rule| is_installed(rule) && rule.name().ends_with(".flotilla.dev"));

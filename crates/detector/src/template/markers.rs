@@ -34,7 +34,7 @@ pub(super) fn correct(
         Some(claim) => claim.write(&mut after),
         None => Claim::erase(&mut after),
     }
-    let write = Write::metadata(&Site::Hub, template, &before, &after)?;
+    let write = Write::metadata(&Site::Hub, template, &before, &after)?.if_permitted();
     let this = Refused(Some((template.uid().clone(), claim.cloned())));
     let cause = attempt(view, template)
         .filter(|tried| markers_in(&tried.write) == markers_in(&write))

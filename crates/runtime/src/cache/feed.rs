@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use flotilla_api::keys;
+use flotilla_api::{Cluster, Work, keys, names};
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use crate::kind::escape;
-use crate::{Failure, Kind, Object, Site, Typed};
+use crate::{Failure, Hub, Kind, Object, Site, Typed};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feed {
@@ -25,6 +26,11 @@ pub enum Scope {
     Managed,
     /// All CustomResourceDefinitions, without their schemas.
     Outline,
+    /// One object, for a reader that may see no other. A CustomResourceDefinition is outlined.
+    Named {
+        namespace: Arc<str>,
+        name: Arc<str>,
+    },
 }
 
 impl Feed {
@@ -70,6 +76,29 @@ impl Feed {
         }
     }
 
+    /// One object of a type on the hub.
+    pub(crate) fn named<T: Typed>(namespace: &str, name: &str) -> Self {
+        let scope = Scope::Named {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
+        Self {
+            scope,
+            ..Self::hub(T::kind_in(namespace))
+        }
+    }
+
+    /// The part of this feed that the agent of a cluster may read, and is all that it needs.
+    pub(crate) fn for_agent(&self, cluster: &str) -> Self {
+        match &self.kind {
+            _ if self.site != Site::Hub => self.clone(),
+            kind if kind.is::<Work>() => Self::within::<Work>(&names::execution_namespace(cluster)),
+            kind if kind.is::<Cluster>() => Self::named::<Cluster>("", cluster),
+            kind if kind.is::<ConfigMap>() => Self::named::<ConfigMap>(Hub::NAMESPACE, Hub::NAME),
+            _ => self.clone(),
+        }
+    }
+
     /// Whether this holds every object of a kind on the hub, in full.
     pub fn is_whole(&self) -> bool {
         self.site == Site::Hub && self.scope == Scope::All
@@ -79,6 +108,9 @@ impl Feed {
         match &self.scope {
             Scope::All | Scope::Outline => true,
             Scope::Namespace(namespace) => object.namespace() == &**namespace,
+            Scope::Named { namespace, name } => {
+                object.namespace() == &**namespace && object.name() == &**name
+            }
             Scope::Managed => object
                 .labels()
                 .get(keys::MANAGED)
@@ -91,6 +123,10 @@ impl Feed {
         Ok(match &self.scope {
             Scope::All | Scope::Outline => format!("{}?", self.kind.path("")?),
             Scope::Namespace(namespace) => format!("{}?", self.kind.path(namespace)?),
+            Scope::Named { namespace, name } => {
+                let selector = escape(&format!("metadata.name={name}"));
+                format!("{}?fieldSelector={selector}&", self.kind.path(namespace)?)
+            }
             Scope::Managed => {
                 let selector = escape(&format!("{}=true", keys::MANAGED));
                 format!("{}?labelSelector={selector}&", self.kind.path("")?)

@@ -84,11 +84,15 @@ impl Object {
             (Site::Hub, ..) if !is_ours => Managers::Names,
             _ => Managers::Dropped,
         };
-        let parsed = match feed.scope {
-            Scope::Outline => {
-                outline(json).and_then(|json| Self::parse(&feed.kind, &json, managers))
-            }
-            _ => Self::parse(&feed.kind, json, managers),
+        let is_outlined = match feed.scope {
+            Scope::Outline => true,
+            Scope::Named { .. } => feed.kind == Feed::definitions().kind,
+            _ => false,
+        };
+        let parsed = if is_outlined {
+            outline(json).and_then(|json| Self::parse(&feed.kind, &json, managers))
+        } else {
+            Self::parse(&feed.kind, json, managers)
         };
         let mut object = parsed.map_err(|error| undecodable(&feed.kind, &error))?;
         if feed.site == Site::Hub {

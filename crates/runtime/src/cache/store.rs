@@ -44,6 +44,8 @@ pub(crate) enum Query<'a> {
 pub struct Store {
     pub(crate) controllers: Vec<Arc<dyn Controller>>,
     pub(crate) started: Timestamp,
+    /// The cluster whose agent this process is.
+    pub(crate) agent: Option<String>,
     /// Signalled when there are new demands or woken tasks.
     pub(crate) news: Notify,
     sources: BTreeSet<Feed>,
@@ -73,6 +75,7 @@ impl Store {
         Self {
             controllers,
             started,
+            agent: None,
             news: Notify::new(),
             sources,
             inner: Mutex::new(inner),

@@ -57,7 +57,8 @@ impl Renewals {
 }
 
 pub struct Election {
-    hub: Connection,
+    server: Connection,
+    namespace: String,
     name: String,
     identity: String,
 }
@@ -74,10 +75,16 @@ type Sighting = Option<(Option<String>, Instant)>;
 impl Election {
     /// Competes for the Lease of this name in Flotilla's namespace on the hub.
     pub fn new(hub: &Connection, name: &str) -> Self {
+        Self::within(hub, Hub::NAMESPACE, name)
+    }
+
+    /// Competes for a Lease on any server.
+    pub fn within(server: &Connection, namespace: &str, name: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "flotilla".to_owned());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
         Self {
-            hub: hub.clone(),
+            server: server.clone(),
+            namespace: namespace.to_owned(),
             name: name.to_owned(),
             identity,
         }
@@ -85,7 +92,7 @@ impl Election {
 
     /// Runs `term` whenever this process leads, and drops it when another has taken over. While
     /// the Lease cannot be renewed the term goes on behind a closed fence, so that it resumes at
-    /// once when the hub returns.
+    /// once when the server returns.
     pub async fn lead<F: Future<Output = Infallible>>(
         &self,
         mut term: impl FnMut(Fence) -> F,
@@ -122,7 +129,7 @@ impl Election {
                 let Some(write) = Write::update(&held, &free) else {
                     break;
                 };
-                if self.hub.perform(&write).await.is_ok() {
+                if self.server.perform(&write).await.is_ok() {
                     break;
                 }
             }
@@ -140,8 +147,7 @@ impl Election {
                 Err(failure) if failure.is_routine() => told.clone(),
                 Err(failure) => format!(
                     "cannot take the Lease {}/{}: {failure}",
-                    Hub::NAMESPACE,
-                    self.name
+                    self.namespace, self.name
                 ),
             };
             if news != told {
@@ -181,7 +187,7 @@ impl Election {
             }
             let (sent, ours) = (Instant::now(), self.held(found.clone()));
             let write = found.and_then(|before| Write::update(&before, &ours));
-            self.hub
+            self.server
                 .perform(&write.unwrap_or_else(|| Write::create(&ours)))
                 .await?;
             Ok(Standing::Leading(sent))
@@ -193,7 +199,7 @@ impl Election {
     }
 
     fn held(&self, before: Option<Lease>) -> Lease {
-        let (namespace, name) = (Some(Hub::NAMESPACE.to_owned()), Some(self.name.clone()));
+        let (namespace, name) = (Some(self.namespace.clone()), Some(self.name.clone()));
         let mut lease = before.unwrap_or(Lease {
             metadata: ObjectMeta {
                 namespace,
@@ -222,8 +228,11 @@ impl Election {
 
     async fn read(&self) -> Result<Option<Lease>, Failure> {
         match self
-            .hub
-            .read(&Read::Get(Target::hub::<Lease>(Hub::NAMESPACE, &self.name)))
+            .server
+            .read(&Read::Get(Target::hub::<Lease>(
+                &self.namespace,
+                &self.name,
+            )))
             .await
         {
             Ok(found) => found.first().map(|object| object.decode()).transpose(),

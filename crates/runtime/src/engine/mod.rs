@@ -60,6 +60,27 @@ impl Engine {
         }
     }
 
+    /// For the agent of one member. Of the hub's Clusters and Works, its planners see only that
+    /// member's.
+    pub fn for_agent(
+        hub: &Connection,
+        (cluster, member): (&str, &Connection),
+        controllers: Vec<Arc<dyn Controller>>,
+        metrics: Arc<Metrics>,
+        fence: Fence,
+    ) -> Self {
+        let sites = Sites::new(hub, &fence);
+        sites.set(member.site(), Ok(member.clone()));
+        let mut store = Store::new(controllers, Timestamp::now());
+        store.agent = Some(cluster.to_owned());
+        Self {
+            store: Arc::new(store),
+            sites,
+            metrics,
+            fence,
+        }
+    }
+
     pub fn store(&self) -> &Arc<Store> {
         &self.store
     }
@@ -78,7 +99,12 @@ impl Engine {
         } = self;
         let mut background = JoinSet::new();
         let (events, recorder) = events::channel(sites.clone());
-        background.spawn(recorder);
+        // An agent may not write events. What it has to say is in its Works' conditions.
+        if store.agent.is_none() {
+            background.spawn(recorder);
+        } else {
+            drop(recorder);
+        }
         let worker = Arc::new(Worker {
             store: store.clone(),
             sites: sites.clone(),

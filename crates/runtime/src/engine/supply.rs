@@ -68,6 +68,10 @@ async fn announce_recoveries(connection: Option<Connection>, sites: &Sites) -> I
 
 /// A feed whose kind is missing starts again as soon as the server's kinds change.
 async fn fill(connection: &Connection, feed: &Feed, store: &Store, slot: &Slot) -> Infallible {
+    let watched = match &store.agent {
+        Some(cluster) => feed.for_agent(cluster),
+        None => feed.clone(),
+    };
     loop {
         let (is_missing, mut missing) = watch::channel(false);
         let mut sink = Cache {
@@ -86,7 +90,7 @@ async fn fill(connection: &Connection, feed: &Feed, store: &Store, slot: &Slot) 
             }
         };
         tokio::select! {
-            never = follow(connection, feed, &mut sink) => return never,
+            never = follow(connection, &watched, &mut sink) => return never,
             () = kinds_changed_since => {}
         }
     }

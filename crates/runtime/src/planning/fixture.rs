@@ -17,6 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Fixture {
     pub now: Timestamp,
+    /// Plans as the agent of this cluster.
+    pub agent: Option<String>,
     objects: BTreeMap<Target, Value>,
     catalog: Catalog,
     versions: u64,
@@ -27,6 +29,7 @@ impl Default for Fixture {
         let now = Timestamp::constant(1_800_000_000, 0);
         let mut fixture = Self {
             now,
+            agent: None,
             objects: BTreeMap::new(),
             catalog: Catalog::default(),
             versions: 0,
@@ -108,7 +111,8 @@ impl Fixture {
 
     /// The first plan for a key, once every read that it asks for has been answered.
     pub fn plan(&self, controller: impl Controller, key: &ObjectId) -> Result<Plan, Unknown> {
-        let store = Store::new(vec![Arc::new(controller)], Timestamp::UNIX_EPOCH);
+        let mut store = Store::new(vec![Arc::new(controller)], Timestamp::UNIX_EPOCH);
+        store.agent.clone_from(&self.agent);
         let mut round = Round::start(&store, store.seed(0, key.clone())).ok_or(Unknown::Pending)?;
         loop {
             let (planned, reads) = round.pass(&store, self.now);

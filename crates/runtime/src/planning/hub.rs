@@ -9,7 +9,7 @@ use flotilla_api::{
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Cause, Failure, Feed, Object, Read, Site, Tag, Typed, Unknown, View};
+use crate::{Cause, Failure, Feed, Live, Object, Read, Site, Tag, Target, Typed, Unknown, View};
 
 /// Who this hub is.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,7 @@ pub struct Hub {
     /// Names the hub on its copies. It survives a restore.
     pub id: String,
     /// The UID of `kube-system`. It changes when objects are restored into a new API server.
+    /// Empty in an agent, which may not read it and decides nothing by it.
     pub api_server_uid: Uid,
     /// Whether writes to members are stopped.
     pub paused: bool,
@@ -59,17 +60,21 @@ impl View<'_> {
             .map(|object| object.typed::<ConfigMap>())
             .transpose()?;
         let setting = |key| settings.as_ref()?.data.as_ref()?.get(key);
-        let system = self
-            .spec()
-            .object(&Feed::hub(Namespace::kind_in("")), "", "kube-system")?;
-        let (Some(id), Some(system)) = (setting(Hub::ID_KEY), system) else {
+        let system = match self.agent() {
+            Some(_) => Some(Uid::default()),
+            None => self
+                .spec()
+                .object(&Feed::hub(Namespace::kind_in("")), "", "kube-system")?
+                .map(|system| system.uid().clone()),
+        };
+        let (Some(id), Some(api_server_uid)) = (setting(Hub::ID_KEY), system) else {
             let message = "the hub has no ID in ConfigMap karmada-system/flotilla-hub: run `flotilla init --hub-id ID` with the ID that its copies carry";
             return Err(Failure::new(Cause::Other, message).into());
         };
         let paused = setting(Hub::PAUSED_KEY).is_some_and(|value| value == "true");
         Ok(Hub {
             id: id.clone(),
-            api_server_uid: system.uid().clone(),
+            api_server_uid,
             paused,
         })
     }
@@ -115,7 +120,10 @@ impl View<'_> {
             .spec()
             .tagged::<ResourceInterpreterCustomization>(tag)?;
         scripts.retain(|script| script.spec.target.api_version == api_version);
-        let outline = self.spec().objects_tagged(&Feed::definitions(), tag)?.pop();
+        let outline = match self.agent() {
+            Some(cluster) => self.definition_in(Site::member(cluster), api_version, kind)?,
+            None => self.spec().objects_tagged(&Feed::definitions(), tag)?.pop(),
+        };
         let definition = outline
             .map(|object| definition(&object, api_version))
             .transpose()?;
@@ -127,8 +135,32 @@ impl View<'_> {
         })
     }
 
+    /// An agent may not read users' CRDs on the hub. Its member has them too, or takes no copy.
+    fn definition_in(
+        self,
+        site: Site,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Arc<Object>>, Unknown> {
+        let Some(kind) = self.served(&site, api_version, kind)? else {
+            return Ok(None);
+        };
+        let feed = Feed {
+            site,
+            ..Feed::definitions()
+        };
+        let name = format!("{}.{}", kind.plural(), kind.group());
+        self.spec().object(&feed, "", &name)
+    }
+
     /// Whether the cache shows all of Flotilla's CRDs, and none terminating.
     pub fn is_installed(self) -> Result<bool, Unknown> {
+        if self.agent().is_some() {
+            return is_each_there(|name| {
+                let feed = Feed::named::<CustomResourceDefinition>("", name);
+                self.spec().object(&feed, "", name)
+            });
+        }
         Ok(are_all_there(
             &self
                 .spec()
@@ -138,6 +170,14 @@ impl View<'_> {
 
     /// The same by a live read, for a removal or a change that a CRD's deletion could have caused.
     pub fn is_installed_live(self) -> Result<bool, Unknown> {
+        if self.agent().is_some() {
+            return is_each_there(|name| {
+                match self.live(&Target::hub::<CustomResourceDefinition>("", name))? {
+                    Live::Found(crd) => Ok(Some(crd)),
+                    Live::Absent | Live::KindMissing => Ok(None),
+                }
+            });
+        }
         let kind = CustomResourceDefinition::kind_in("").clone();
         let found = self.answer(Read::List {
             site: Site::Hub,
@@ -146,6 +186,17 @@ impl View<'_> {
         })?;
         Ok(are_all_there(&found))
     }
+}
+
+/// An agent may read CRDs only by name. All are asked for before any answer is awaited.
+fn is_each_there(
+    read: impl Fn(&str) -> Result<Option<Arc<Object>>, Unknown>,
+) -> Result<bool, Unknown> {
+    let mut found = Vec::new();
+    for answer in install::CRD_NAMES.map(read) {
+        found.extend(answer?);
+    }
+    Ok(are_all_there(&found))
 }
 
 fn are_all_there(definitions: &[Arc<Object>]) -> bool {

@@ -221,6 +221,9 @@ impl Round {
 
 fn describe_failure(Outcome { write, result }: &Outcome) -> Option<Failure> {
     let failure = result.as_ref().err()?;
+    if write.is_optional && failure.cause == Cause::Forbidden {
+        return None;
+    }
     let message = format!("cannot {} {}: {failure}", write.action.verb(), write.target);
     Some(Failure {
         cause: failure.cause,

@@ -73,6 +73,11 @@ impl<'a> View<'a> {
         self.pass.store.started
     }
 
+    /// The cluster whose agent this process is. `None` in the hub's own controller.
+    pub fn agent(self) -> Option<&'a str> {
+        self.pass.store.agent.as_deref()
+    }
+
     /// A hub object. For a type with two scopes, an empty namespace means the cluster-scoped kind.
     pub fn get<T: Typed>(self, namespace: &str, name: &str) -> Result<Option<Arc<T>>, Unknown> {
         let found = self.object(&Feed::hub(T::kind_in(namespace)), namespace, name)?;

@@ -16,6 +16,8 @@ pub struct Write {
     pub why: String,
     /// Recorded once the write has succeeded.
     pub event: Option<Event>,
+    /// Being forbidden to make it is no failure.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -69,6 +71,7 @@ impl Write {
             action,
             why: String::new(),
             event: None,
+            is_optional: false,
         }
     }
 
@@ -150,6 +153,13 @@ impl Write {
     pub fn because(self, why: impl Into<String>) -> Self {
         Self {
             why: why.into(),
+            ..self
+        }
+    }
+
+    pub fn if_permitted(self) -> Self {
+        Self {
+            is_optional: true,
             ..self
         }
     }

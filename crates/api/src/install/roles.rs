@@ -1,0 +1,178 @@
+//! What the controller and people may do on the hub.
+
+use k8s_openapi::api::rbac::v1::{
+    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+};
+use kube::core::ObjectMeta;
+
+use super::metadata;
+use crate::names::{CONTROLLER_USER, SYSTEM_NAMESPACE};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const CONTROLLER: &str = "flotilla-controller";
+const READ: &[&str] = &["get", "list", "watch"];
+const MANAGE: &[&str] = &["create", "patch", "delete"];
+const EDIT: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
+
+/// The policies that say where templates go and how they differ there.
+const POLICIES: &[&str] = &[
+    "propagationpolicies",
+    "clusterpropagationpolicies",
+    "overridepolicies",
+    "clusteroverridepolicies",
+];
+const BINDINGS: &[&str] = &["resourcebindings", "clusterresourcebindings"];
+
+/// The templates that get claim markers. A wildcard would take in admission webhooks, admission
+/// policies and APIServices, and whoever may patch those can become an administrator.
+const MARKED: &[(&str, &[&str])] = &[
+    (
+        "",
+        &[
+            "configmaps",
+            "endpoints",
+            "limitranges",
+            "persistentvolumeclaims",
+            "persistentvolumes",
+            "pods",
+            "podtemplates",
+            "replicationcontrollers",
+            "resourcequotas",
+            "secrets",
+            "serviceaccounts",
+            "services",
+        ],
+    ),
+    (
+        "apps",
+        &["daemonsets", "deployments", "replicasets", "statefulsets"],
+    ),
+    ("autoscaling", &["horizontalpodautoscalers"]),
+    ("batch", &["cronjobs", "jobs"]),
+    ("discovery.k8s.io", &["endpointslices"]),
+    (
+        "networking.k8s.io",
+        &["ingressclasses", "ingresses", "networkpolicies"],
+    ),
+    ("node.k8s.io", &["runtimeclasses"]),
+    ("policy", &["poddisruptionbudgets"]),
+    ("scheduling.k8s.io", &["priorityclasses"]),
+    ("storage.k8s.io", &["storageclasses"]),
+];
+
+/// The roles of a hub, and the bindings that give the controller its own.
+pub struct Roles {
+    pub cluster_roles: Vec<ClusterRole>,
+    pub cluster_binding: ClusterRoleBinding,
+    /// What the controller may do in [`SYSTEM_NAMESPACE`] alone.
+    pub system_role: Role,
+    pub system_binding: RoleBinding,
+}
+
+pub fn roles() -> Roles {
+    let cluster_role = |name, rules| ClusterRole {
+        metadata: metadata(name),
+        rules: Some(rules),
+        aggregation_rule: None,
+    };
+    let in_system = ObjectMeta {
+        namespace: Some(SYSTEM_NAMESPACE.to_owned()),
+        ..metadata(CONTROLLER)
+    };
+    let subjects = Some(vec![Subject {
+        api_group: Some(RBAC.to_owned()),
+        kind: "User".to_owned(),
+        name: CONTROLLER_USER.to_owned(),
+        namespace: None,
+    }]);
+    let role_ref = |kind: &str| RoleRef {
+        api_group: RBAC.to_owned(),
+        kind: kind.to_owned(),
+        name: CONTROLLER.to_owned(),
+    };
+    Roles {
+        cluster_roles: vec![
+            cluster_role(CONTROLLER, controller()),
+            cluster_role("flotilla-viewer", viewer()),
+            cluster_role("flotilla-editor", editor()),
+        ],
+        cluster_binding: ClusterRoleBinding {
+            metadata: metadata(CONTROLLER),
+            role_ref: role_ref("ClusterRole"),
+            subjects: subjects.clone(),
+        },
+        system_role: Role {
+            metadata: in_system.clone(),
+            rules: Some(vec![
+                rule("coordination.k8s.io", &["leases"], &["create", "patch"]),
+                rule("", &["secrets"], MANAGE),
+            ]),
+        },
+        system_binding: RoleBinding {
+            metadata: in_system,
+            role_ref: role_ref("Role"),
+            subjects,
+        },
+    }
+}
+
+fn controller() -> Vec<PolicyRule> {
+    let own = [
+        // Any kind can be a template, and have its members' status summed up on it.
+        rule("*", &["*"], READ),
+        rule("*", &["*/status"], &["patch"]),
+        rule("cluster.karmada.io", &["clusters"], &["patch"]),
+        // To drop the finalizers that Karmada puts there.
+        rule(
+            "policy.karmada.io",
+            &["propagationpolicies", "clusterpropagationpolicies"],
+            &["patch"],
+        ),
+        rule("work.karmada.io", &[BINDINGS, &["works"]].concat(), MANAGE),
+        rule("apps.karmada.io", &["workloadrebalancers"], &["delete"]),
+        rule("apps", &["controllerrevisions"], MANAGE),
+        // An admission policy keeps these two to execution namespaces.
+        rule("", &["namespaces"], &["create", "delete"]),
+        rule("", &["events"], &["create"]),
+    ];
+    let marked = MARKED
+        .iter()
+        .map(|(group, resources)| rule(group, resources, &["patch"]));
+    own.into_iter().chain(marked).collect()
+}
+
+/// Works are left out, since they hold Secrets in clear.
+fn viewer() -> Vec<PolicyRule> {
+    let policies = [POLICIES, &["clustertaintpolicies"]].concat();
+    vec![
+        rule("cluster.karmada.io", &["clusters"], READ),
+        rule("policy.karmada.io", &policies, READ),
+        rule("work.karmada.io", BINDINGS, READ),
+        rule("apps.karmada.io", &["workloadrebalancers"], READ),
+        rule(
+            "config.karmada.io",
+            &["resourceinterpretercustomizations"],
+            READ,
+        ),
+    ]
+}
+
+/// A taint policy writes to Clusters and a script sees every tenant's objects, so neither is here.
+fn editor() -> Vec<PolicyRule> {
+    let writes = [
+        rule("policy.karmada.io", POLICIES, EDIT),
+        rule("apps.karmada.io", &["workloadrebalancers"], EDIT),
+    ];
+    viewer().into_iter().chain(writes).collect()
+}
+
+/// Allows these verbs on every object of these resources.
+pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
+    let list = |items: &[&str]| -> Vec<String> { items.iter().map(ToString::to_string).collect() };
+    PolicyRule {
+        api_groups: Some(list(&[group])),
+        resources: Some(list(resources)),
+        verbs: list(verbs),
+        ..PolicyRule::default()
+    }
+}
