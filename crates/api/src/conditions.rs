@@ -12,6 +12,8 @@ pub const COMPLETE_API_ENABLEMENTS: &str = "CompleteAPIEnablements";
 pub const SCHEDULED: &str = "Scheduled";
 /// On a binding.
 pub const FULLY_APPLIED: &str = "FullyApplied";
+/// On a binding. On a Work, while the cause of its copy's ill health is known.
+pub const HEALTHY: &str = "Healthy";
 /// On a binding, while the detector waits for something.
 pub const WAITING: &str = "Waiting";
 /// On a Work.

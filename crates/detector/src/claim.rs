@@ -1,5 +1,7 @@
 //! Chooses the one policy that a template belongs to.
 
+mod standing;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +10,8 @@ use flotilla_api::{
     Claim, ObjectId, PolicyRef, Preemption, PropagationPolicy, Rank, ResourceSelector, Uid,
 };
 use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
+
+pub use standing::{Defeat, Standing, standings};
 
 pub(crate) type Policy = Arc<PropagationPolicy>;
 

@@ -12,8 +12,9 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
+pub use claim::{Defeat, Standing, standings};
 pub use flotilla_api::SkippedNamespaces;
-pub use settings::{InvalidApi, Settings, SkippedApis};
+pub use settings::{Exclusion, InvalidApi, Settings, SkippedApis};
 
 /// The controllers of the detector role.
 pub fn controllers(settings: Settings) -> Vec<Arc<dyn Controller>> {

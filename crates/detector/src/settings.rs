@@ -29,7 +29,7 @@ pub struct Settings {
 
 /// Why no policy may claim an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exclusion {
+pub enum Exclusion {
     Skipped,
     ClaimedElsewhere,
     SentAutomatically,
@@ -51,7 +51,7 @@ impl Settings {
             || holds_the_hubs_trust
     }
 
-    pub(crate) fn exclusion(
+    pub fn exclusion(
         &self,
         kind: &Kind,
         id: &ObjectId,

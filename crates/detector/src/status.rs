@@ -15,6 +15,7 @@ use jiff::Timestamp;
 pub(crate) use customization::CustomizationStatus;
 pub(crate) use overrides::OverrideStatus;
 pub(crate) use propagation::PropagationStatus;
+pub(crate) use selection::nearest;
 
 /// For a status that follows many objects, each of which may change many times a second.
 const PACE: Duration = Duration::from_secs(5);

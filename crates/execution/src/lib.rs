@@ -4,6 +4,7 @@
 //! approval, or that a person wrote.
 
 mod adoption;
+mod diagnosis;
 mod disposal;
 mod drift;
 mod epoch;
@@ -20,6 +21,8 @@ mod works;
 use std::sync::Arc;
 
 use flotilla_runtime::Controller;
+
+pub use diagnosis::{Ailment, Ask, Diagnosis, diagnose};
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![Arc::new(works::Works), Arc::new(epoch::Epochs)]

@@ -8,6 +8,7 @@ use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::diagnosis::Examination;
 use crate::markers::Markers;
 use crate::sync::State;
 use crate::wait::Wait;
@@ -84,6 +85,11 @@ pub(crate) fn plan(
         ),
         None => conditions::remove(&mut status.conditions, conditions::INTERPRETED),
     }
+    let ailing = first_unhealthy(states, &status).filter(|_| wait.is_none() && unread.is_none());
+    let (ongoing, list) = (&mut recent.examination, &mut status.conditions);
+    if let Some(next) = Examination::report(ongoing, work, ailing, view, list)? {
+        plan.recheck_at(next);
+    }
     if wait.is_some_and(Wait::needs_polling) || unread.is_some() {
         plan.recheck_at(now + POLL);
     }
@@ -140,6 +146,12 @@ fn copy_in(state: &State) -> Option<&Object> {
         State::Waiting(_, copy) => copy.as_deref(),
         State::Finished | State::Theirs => None,
     }
+}
+
+fn first_unhealthy<'a>(states: &'a [State], status: &WorkStatus) -> Option<&'a Object> {
+    let mut manifests = status.manifest_statuses.iter();
+    let found = manifests.find(|manifest| manifest.health != Health::Healthy)?;
+    copy_in(states.get(usize::try_from(found.identifier.ordinal).ok()?)?)
 }
 
 fn replicas(work: &Work) -> i32 {

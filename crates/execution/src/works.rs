@@ -5,6 +5,7 @@ use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::diagnosis::Examination;
 use crate::drift::Repairs;
 use crate::member::{Member, cluster_of, is_anothers};
 use crate::sync::{Copy, Step};
@@ -17,6 +18,7 @@ pub(crate) struct Recent {
     pub(crate) repairs: Repairs,
     /// When a change of the copy's status alone was last passed on.
     pub(crate) reported_at: Option<Timestamp>,
+    pub(crate) examination: Option<Examination>,
 }
 
 impl Controller for Works {

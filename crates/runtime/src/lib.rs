@@ -23,7 +23,7 @@ pub use net::{
 };
 pub use planning::{
     Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,
-    Read, Rest, Round, Step, Template, Unknown, Unwind, View, Write,
+    Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
 };
 
 /// The field manager of everything that Flotilla writes.

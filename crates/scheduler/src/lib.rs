@@ -10,6 +10,7 @@ mod decide;
 mod divide;
 mod eviction;
 mod failback;
+mod figures;
 mod filter;
 mod inputs;
 mod job;
@@ -28,6 +29,7 @@ use flotilla_runtime::Controller;
 
 pub use controller::{Queue, Scheduler};
 pub use decide::{Outcome, decide};
+pub use figures::Figures;
 pub use inputs::{CopyReport, CopyState, Inputs, TemplateFacts};
 pub use observe::{is_ours, schedule};
 pub use rebalancer::Rebalancer;

@@ -209,6 +209,8 @@ impl World {
                     &self.servers.stored(target)?.json,
                 )?])
             }),
+            // The model has no pods or events.
+            Read::Select(selection) => is_up(self.is_down, &selection.site).then(|| Ok(Vec::new())),
             Read::List { site, kind, .. } => Some(
                 self.servers
                     .list(site, kind)

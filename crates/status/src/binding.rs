@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::conditions::{self, FULLY_APPLIED};
+use flotilla_api::conditions::{self, FULLY_APPLIED, HEALTHY};
 use flotilla_api::{Condition, Health, ResourceBinding};
 use jiff::Timestamp;
 
 use crate::copies::{Copies, Copy, Delivery, Wanted};
 use crate::scheduled::Scheduling;
 
-const HEALTHY: &str = "Healthy";
 /// Present, and False, only while the template's status cannot be made, or the hub refuses it.
 const AGGREGATED: &str = "StatusAggregated";
 const NOT_APPLIED: &str = "FullyAppliedFailed";
@@ -111,22 +110,24 @@ fn obstacle(copy: &Copy) -> Option<&str> {
     }
 }
 
-fn healthy(copies: &Copies<'_>) -> Verdict<'static> {
+fn healthy<'a>(copies: &'a Copies<'_>) -> Verdict<'a> {
     if copies.targets().next().is_none() {
         return Verdict::Unknown("NotPlaced", NO_TARGETS.into());
     }
     let Some(causes) = by_cause(copies, ailment) else {
         return Verdict::Yes("Healthy", "Healthy in every cluster.".into());
     };
+    let diagnosed = copies.targets().find_map(|copy| copy.diagnosis.as_ref());
+    let reason_or = |general: &'a str| diagnosed.map_or(general, |found| found.reason.as_str());
     if copies
         .targets()
         .any(|copy| copy.item.health == Health::Unhealthy)
     {
-        Verdict::No("Unhealthy", causes)
+        Verdict::No(reason_or("Unhealthy"), causes)
     } else if copies.targets().any(|copy| !copy.cluster_is_ready) {
         Verdict::No("ClusterNotReady", causes)
     } else {
-        Verdict::Unknown("NotReported", causes)
+        Verdict::Unknown(reason_or("NotReported"), causes)
     }
 }
 
@@ -134,6 +135,7 @@ fn ailment(copy: &Copy) -> Option<&str> {
     match copy.item.health {
         _ if copy.is_current && copy.script_failure.is_some() => copy.script_failure.as_deref(),
         Health::Healthy => None,
+        _ if copy.diagnosis.is_some() => copy.diagnosis.as_ref().map(|it| it.message.as_str()),
         Health::Unhealthy => Some("the copy is not healthy"),
         Health::Unknown if !copy.cluster_is_ready => Some(NOT_READY),
         Health::Unknown if copy.is_current => Some(

@@ -37,6 +37,8 @@ pub(crate) struct Copy {
     pub(crate) is_current: bool,
     /// Why a script cannot read the copy's status or health.
     pub(crate) script_failure: Option<String>,
+    /// Why it is not healthy, if execution has found out and the report counts.
+    pub(crate) diagnosis: Option<Condition>,
 }
 
 /// Why a cluster is a target.
@@ -71,7 +73,7 @@ impl Delivery {
     }
 
     /// Whether nothing is known to be wrong, and a controller has just not come to it.
-    fn is_queued(&self) -> bool {
+    pub(crate) fn is_queued(&self) -> bool {
         matches!(
             self,
             Self::NoWork | Self::EarlierRevision | Self::Unanswered
@@ -240,6 +242,7 @@ impl Copy {
             share: None,
             is_current: false,
             script_failure: None,
+            diagnosis: None,
         };
         if let Some((work, origin)) = work.and_then(|work| Some((work, work.origin()?))) {
             copy.read(work, origin, subject);
@@ -273,6 +276,9 @@ impl Copy {
         if let Some(reflected) = reflected.filter(|_| report.is_some()) {
             self.item.status = reflected.status.clone();
             let counts = self.is_current && self.cluster_is_ready;
+            self.diagnosis = conditions::find(conditions_of(work), conditions::HEALTHY)
+                .filter(|_| counts)
+                .cloned();
             self.item.health = if counts {
                 reflected.health
             } else {

@@ -6,6 +6,7 @@ mod copies;
 mod pacing;
 mod refusal;
 mod scheduled;
+mod survey;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,8 @@ mod tests;
 use std::sync::Arc;
 
 use flotilla_runtime::Controller;
+
+pub use survey::{CopyReport, Progress, survey};
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![Arc::new(controller::Status)]

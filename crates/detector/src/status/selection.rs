@@ -184,7 +184,7 @@ fn likely_kind(view: View<'_>, selector: &ResourceSelector) -> Result<String, Un
     ))
 }
 
-fn nearest(written: &str, known: impl Iterator<Item = String>) -> Option<String> {
+pub(crate) fn nearest(written: &str, known: impl Iterator<Item = String>) -> Option<String> {
     let close = known.filter(|name| name.len().abs_diff(written.len()) <= TYPO);
     let scored = close.map(|name| (strsim::osa_distance(written, &name), name));
     // Any two very short names are within two edits of each other.

@@ -70,10 +70,7 @@ impl Worker {
     }
 
     async fn read(&self, read: Read) -> (Read, Answer) {
-        let site = match &read {
-            Read::Get(target) => &target.site,
-            Read::List { site, .. } => site,
-        };
+        let site = read.site();
         let answer = async { self.sites.connection(site)?.read(&read).await }.await;
         (read, answer)
     }

@@ -53,6 +53,25 @@ impl Connection {
                     .await?;
                 Ok(vec![object(&target.kind, &body)?])
             }
+            Read::Select(selection) => {
+                let kind = &selection.kind;
+                let extent = match selection.limit {
+                    Some(limit) => format!("limit={limit}"),
+                    None => "resourceVersion=0".to_owned(),
+                };
+                let url = format!(
+                    "{}?labelSelector={}&fieldSelector={}&{extent}",
+                    kind.path(&selection.namespace)?,
+                    escape(&selection.labels),
+                    escape(&selection.fields),
+                );
+                let body = self.call(&Call::get(url, Some(kind))).await?;
+                let page: Page = serde_json::from_slice(&body).map_err(|_| garbled())?;
+                let items = page.items.iter().flatten();
+                items
+                    .map(|item| Object::whole(kind, item.get()).map(Arc::new))
+                    .collect()
+            }
             Read::List {
                 kind, namespace, ..
             } => {

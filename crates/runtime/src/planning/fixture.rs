@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, install};
+use flotilla_api::{ObjectId, install, selector};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::view::Pass;
 use crate::{
     Answer, Catalog, Cause, Change, Controller, Demand, Failure, Hub, Kind, Object, Plan, Read,
-    Round, Site, Store, Target, Unknown,
+    Round, Selection, Site, Store, Target, Unknown, Unwind, View,
 };
 
 /// The contents of a hub and its members, which caches and live reads alike are served from.
@@ -130,6 +131,40 @@ impl Fixture {
         }
     }
 
+    /// What a function of a view comes to, once every read that it asks for has been answered.
+    pub fn look<T>(&self, look: impl Fn(View<'_>) -> Result<T, Unknown>) -> Result<T, Unknown> {
+        // A view belongs to a task, and a task to a controller. This one never plans.
+        let store = Store::new(vec![Arc::new(Unwind)], Timestamp::UNIX_EPOCH);
+        let task = store.seed(0, ObjectId::default());
+        let mut answers = BTreeMap::new();
+        loop {
+            let pass = Pass {
+                store: &store,
+                task,
+                now: self.now,
+                answers: &answers,
+                outcomes: &[],
+                topics: Default::default(),
+                asked: Default::default(),
+            };
+            let result = look(View::new(&pass));
+            let (mut reads, demands) = (pass.asked.take(), store.take_demands());
+            reads.retain(|read| !answers.contains_key(read));
+            if !matches!(result, Err(Unknown::Pending)) || (reads.is_empty() && demands.is_empty())
+            {
+                return result;
+            }
+            for demand in demands {
+                self.supply(&store, &demand)?;
+            }
+            answers.extend(
+                reads
+                    .into_iter()
+                    .map(|read| (read.clone(), self.read(&read))),
+            );
+        }
+    }
+
     fn supply(&self, store: &Store, demand: &Demand) -> Result<(), Failure> {
         match demand {
             Demand::Catalog(site) => store.set_catalog(site, Ok(self.catalog.clone())),
@@ -153,13 +188,23 @@ impl Fixture {
         Ok(())
     }
 
-    fn read(&self, read: &Read) -> Answer {
+    /// The answer that a server with these contents would give.
+    pub fn read(&self, read: &Read) -> Answer {
         let (kind, found): (_, Vec<String>) = match read {
             Read::Get(target) => {
                 let found = self
                     .get(target)
                     .ok_or_else(|| Failure::new(Cause::NotFound, "not found"))?;
                 (&target.kind, vec![found.to_string()])
+            }
+            Read::Select(selection) => {
+                let all = self.objects.iter();
+                let found = all.filter(|(target, object)| selects(selection, target, object));
+                let found = found.take(selection.limit.unwrap_or(usize::MAX));
+                (
+                    &selection.kind,
+                    found.map(|(_, it)| it.to_string()).collect(),
+                )
             }
             Read::List {
                 site,
@@ -187,4 +232,20 @@ impl Fixture {
             .map(|(_, json)| json.to_string())
             .collect()
     }
+}
+
+fn selects(selection: &Selection, target: &Target, object: &Value) -> bool {
+    let labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+    let has_labels = selection.labels.is_empty()
+        || selector::parse(&selection.labels).and_then(|it| selector::matches(&it, &labels))
+            == Ok(true);
+    let mut fields = selection
+        .fields
+        .split(',')
+        .filter_map(|it| it.split_once('='));
+    target.site == selection.site
+        && target.kind == selection.kind
+        && (selection.namespace.is_empty() || target.namespace == selection.namespace)
+        && has_labels
+        && fields.all(|(path, value)| *path.split('.').fold(object, |at, key| &at[key]) == value)
 }

@@ -13,7 +13,7 @@ pub use controller::{Controller, Lane, Memo};
 pub use fixture::Fixture;
 pub use hub::{Hub, Template};
 pub use plan::{Event, Plan, Unknown};
-pub use round::{Answer, Outcome, Read, Rest, Round, Step};
+pub use round::{Answer, Outcome, Read, Rest, Round, Selection, Step};
 pub use unwind::Unwind;
 pub use view::{Live, View};
 pub use write::{Action, Propagation, Write};

@@ -28,6 +28,45 @@ pub enum Read {
         kind: Kind,
         namespace: String,
     },
+    Select(Selection),
+}
+
+impl Read {
+    pub fn site(&self) -> &Site {
+        match self {
+            Self::Get(target) => &target.site,
+            Self::List { site, .. } => site,
+            Self::Select(selection) => &selection.site,
+        }
+    }
+}
+
+/// Whole objects of a kind, in one request. It may miss some, so it proves no absence.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Selection {
+    pub site: Site,
+    pub kind: Kind,
+    /// Empty for all.
+    pub namespace: String,
+    /// A label selector, in the API's syntax.
+    pub labels: String,
+    /// A field selector: `path=value` pairs, separated by commas.
+    pub fields: String,
+    /// With none, the server answers from its cache, which may be a moment behind.
+    pub limit: Option<usize>,
+}
+
+impl Selection {
+    pub fn all(site: &Site, kind: &Kind, namespace: &str) -> Self {
+        Self {
+            site: site.clone(),
+            kind: kind.clone(),
+            namespace: namespace.to_owned(),
+            labels: String::new(),
+            fields: String::new(),
+            limit: None,
+        }
+    }
 }
 
 pub type Answer = Result<Vec<Arc<Object>>, Failure>;

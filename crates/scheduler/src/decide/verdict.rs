@@ -69,6 +69,14 @@ impl Verdict {
 
     /// Tells of the targets that do not have the share that the policy would give them.
     pub(super) fn explain<'a>(&self, case: &Case<'a>, survey: &Survey, waits: &mut Waits<'a>) {
+        // A failure lists every rejection itself.
+        if matches!(self, Self::Place(Placed { missing: 0, .. })) {
+            for (cluster, standing) in survey.standings.iter().enumerate() {
+                if let Standing::Out(why @ Rejection::ApiMissing) = standing {
+                    waits.note(case.name(cluster), format!("gets no copy, as {why}"));
+                }
+            }
+        }
         match self {
             Self::Pin if !job::is_finished(case) => {
                 let note =

@@ -167,19 +167,19 @@ fn a_rollout_that_cannot_finish_fails_on_the_hub() -> Result<()> {
         .output(&["rollout", "status", "deploy/web", "--timeout=90s"], "")?
         .failure()?;
     assert!(error.contains("exceeded its progress deadline"), "{error}");
-    eventually("the binding names the unhealthy clusters", || {
-        let binding = hub.object("rb", "web-deployment")?;
-        ensure!(
-            condition(&binding, "Healthy")["message"]
-                == "cluster1, cluster2: the copy is not healthy",
-            "{binding}"
-        );
-        ensure!(
-            condition(&binding, "FullyApplied")["status"] == "True",
-            "{binding}"
-        );
-        Ok(())
-    });
+    eventually(
+        "the binding names the unhealthy clusters and the cause",
+        || {
+            let binding = hub.object("rb", "web-deployment")?;
+            let cause = r#"cluster1, cluster2: container "app" cannot pull image"#;
+            flotilla_e2e::says(&binding, "Healthy", "False", cause)?;
+            ensure!(
+                condition(&binding, "FullyApplied")["status"] == "True",
+                "{binding}"
+            );
+            Ok(())
+        },
+    );
     Ok(())
 }
 

@@ -1,0 +1,101 @@
+//! When an unhealthy copy is looked into, and when what was found replaces what its Work says.
+
+use flotilla_api::conditions::{self, HEALTHY};
+use flotilla_api::{Condition, Uid, Work};
+use flotilla_runtime::{Object, Site, Unknown, View};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Diagnosis, diagnose};
+
+/// From a copy's turning unhealthy to the first look, and the least time between two.
+const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
+/// The pause doubles up to this while the copy does not change.
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+
+/// One spell of ill health, of one copy under one generation of its Work.
+#[derive(PartialEq)]
+pub(crate) struct Examination {
+    subject: (Option<i64>, Uid),
+    since: Timestamp,
+    looked_at: Timestamp,
+    /// The copy's resource version at that moment.
+    version: String,
+    pause: SignedDuration,
+    /// The reason and message that the Work is to carry.
+    told: Option<(String, String)>,
+    /// The last look did not bear them out.
+    is_doubted: bool,
+}
+
+impl Examination {
+    /// Keeps the condition `Healthy` on a Work for as long as a cause is known for its `ailing`
+    /// copy, and returns when to look again.
+    pub(crate) fn report(
+        ongoing: &mut Option<Self>,
+        work: &Work,
+        ailing: Option<&Object>,
+        view: View<'_>,
+        list: &mut Vec<Condition>,
+    ) -> Result<Option<Timestamp>, Unknown> {
+        let Some((copy, cluster)) = ailing.zip(work.cluster()) else {
+            *ongoing = None;
+            conditions::remove(list, HEALTHY);
+            return Ok(None);
+        };
+        let (generation, now) = (work.metadata.generation, view.now());
+        ongoing.take_if(|it| it.subject != (generation, copy.uid().clone()));
+        let this = ongoing.get_or_insert_with(|| Self::begin(work, copy, now));
+        if this.due(copy) <= now {
+            match diagnose(copy, &Site::member(cluster), now, &|read| view.answer(read)) {
+                Ok(found) => this.conclude(found, now),
+                Err(Unknown::Failed(_)) => {}
+                Err(Unknown::Pending) => return Err(Unknown::Pending),
+            }
+            this.looked_at = now;
+            this.pause = (this.pause * 2).min(LONGEST_PAUSE);
+            copy.resource_version().clone_into(&mut this.version);
+        }
+        match &this.told {
+            Some((reason, message)) => {
+                conditions::set(list, HEALTHY, false, reason, message, generation, now);
+            }
+            None => conditions::remove(list, HEALTHY),
+        }
+        Ok(Some(this.due(copy)))
+    }
+
+    /// Takes over what the Work says, so that a restart writes nothing.
+    fn begin(work: &Work, copy: &Object, now: Timestamp) -> Self {
+        let generation = work.metadata.generation;
+        let is_same_copy = work.report().is_some_and(|it| it.copy_uid == *copy.uid());
+        let told = conditions::find(work.conditions(), HEALTHY)
+            .filter(|told| is_same_copy && told.observed_generation == generation);
+        Self {
+            subject: (generation, copy.uid().clone()),
+            since: now,
+            looked_at: now,
+            version: copy.resource_version().to_owned(),
+            pause: SHORTEST_PAUSE,
+            told: told.map(|told| (told.reason.clone(), told.message.clone())),
+            is_doubted: false,
+        }
+    }
+
+    fn due(&self, copy: &Object) -> Timestamp {
+        let is_eager = self.is_doubted || self.version != copy.resource_version();
+        self.looked_at + if is_eager { SHORTEST_PAUSE } else { self.pause }
+    }
+
+    /// A cause gives way only after two looks in a row, since pods pass through states that hide it.
+    fn conclude(&mut self, found: Option<Diagnosis>, now: Timestamp) {
+        if let Some((reason, message)) = &self.told {
+            let is_borne_out = found.iter().any(|it| it.is_told_by(reason, message));
+            self.is_doubted = !is_borne_out && !self.is_doubted;
+            if is_borne_out || self.is_doubted {
+                return;
+            }
+        }
+        let lasting = found.filter(|it| now.duration_since(self.since) >= it.ailment.patience());
+        self.told = lasting.map(|it| (it.ailment.reason().to_owned(), it.message()));
+    }
+}

@@ -1,0 +1,101 @@
+//! What a pod's own status says is wrong with it.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+
+use super::{Ailment, Diagnosis};
+
+/// A fault that waiting alone will not mend.
+pub(super) fn fault(pod: &Pod) -> Option<Diagnosis> {
+    let status = pod.status.as_ref()?;
+    let containers = (status.init_container_statuses.iter())
+        .chain(&status.container_statuses)
+        .flatten();
+    let found = containers
+        .filter_map(container_fault)
+        .chain(unschedulable(pod))
+        .min_by_key(|found| found.ailment)?;
+    Some(Diagnosis {
+        pod: pod.metadata.name.clone(),
+        ..found
+    })
+}
+
+pub(super) fn is_ready(pod: &Pod) -> bool {
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
+/// For a pod that is not Ready and has no [`fault`].
+pub(super) fn unready(pod: &Pod) -> Option<Diagnosis> {
+    let status = pod.status.as_ref()?;
+    let is_running = |it: &&ContainerStatus| it.state.iter().any(|state| state.running.is_some());
+    let mut running = status
+        .container_statuses
+        .iter()
+        .flatten()
+        .filter(is_running);
+    let name = &running.find(|container| !container.ready)?.name;
+    let summary = format!("container {name:?} runs, and does not turn ready");
+    Some(Diagnosis::new(Ailment::NotReady, summary, ""))
+}
+
+fn condition<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == type_)
+}
+
+fn unschedulable(pod: &Pod) -> Option<Diagnosis> {
+    let refusal = condition(pod, "PodScheduled")
+        .filter(|it| it.status == "False" && it.reason.as_deref() == Some("Unschedulable"))?;
+    let message = refusal.message.as_deref().unwrap_or("no node suits it");
+    // What follows is the same count again, for preemption.
+    let cause = message.split(" preemption:").next().unwrap_or(message);
+    let summary = format!("a pod is unschedulable: {cause}");
+    Some(Diagnosis::new(Ailment::PodUnschedulable, summary, ""))
+}
+
+/// A termination message is the container's own text and may hold a secret, so none is quoted.
+fn container_fault(container: &ContainerStatus) -> Option<Diagnosis> {
+    if container.ready {
+        return None;
+    }
+    let (name, state) = (&container.name, container.state.as_ref()?);
+    let waiting = state.waiting.as_ref();
+    let reason = waiting.and_then(|it| it.reason.as_deref()).unwrap_or("");
+    let message = waiting.and_then(|it| it.message.as_deref()).unwrap_or("");
+    let last_end =
+        (state.terminated.as_ref()).or_else(|| container.last_state.as_ref()?.terminated.as_ref());
+    // Between two back-offs the container runs or has just ended, and is in the same loop.
+    let is_looping = container.restart_count > 1 && last_end.is_some_and(|it| it.exit_code != 0);
+    match reason {
+        "ErrImagePull"
+        | "ImagePullBackOff"
+        | "InvalidImageName"
+        | "ErrImageNeverPull"
+        | "ImageInspectError"
+        | "RegistryUnavailable" => {
+            let summary = format!("container {name:?} cannot pull image {:?}", container.image);
+            let detail = if message.is_empty() { reason } else { message };
+            Some(Diagnosis::new(Ailment::ImagePullFailed, summary, detail))
+        }
+        "CreateContainerConfigError" | "CreateContainerError" => {
+            let summary = format!("container {name:?} cannot be created");
+            Some(Diagnosis::new(
+                Ailment::ContainerNotCreated,
+                summary,
+                message,
+            ))
+        }
+        _ if is_looping || matches!(reason, "CrashLoopBackOff" | "RunContainerError") => {
+            let detail = last_end.map_or_else(
+                || reason.to_owned(),
+                |end| {
+                    let how = end.reason.as_deref().unwrap_or("Error");
+                    format!("{how}, with exit code {}", end.exit_code)
+                },
+            );
+            let summary = format!("container {name:?} keeps crashing");
+            Some(Diagnosis::new(Ailment::CrashLoop, summary, &detail))
+        }
+        _ => None,
+    }
+}

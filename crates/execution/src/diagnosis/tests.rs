@@ -1,0 +1,225 @@
+//! The cause that is found in a member, and how seldom it is looked for and rewritten.
+
+use std::cell::RefCell;
+
+use flotilla_api::Work;
+use flotilla_runtime::{Fixture, Object, Site};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::{Examination, diagnose};
+
+fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
+    let metadata = json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}")});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    json_patch::merge(&mut object, &rest);
+    object
+}
+
+fn workload(kind: &str, mut rest: Value) -> Value {
+    rest["spec"] = json!({"selector": {"matchLabels": {"app": "web"}}});
+    object("apps/v1", kind, "web", rest)
+}
+
+fn pod(status: Value) -> Value {
+    let rest = json!({"metadata": {"labels": {"app": "web"}}, "status": status});
+    object("v1", "Pod", "web-1", rest)
+}
+
+fn pod_with(mut container: Value) -> Value {
+    let constant =
+        json!({"name": "app", "image": "app:1", "imageID": "", "ready": false, "restartCount": 3});
+    json_patch::merge(&mut container, &constant);
+    pod(json!({"phase": "Pending", "containerStatuses": [container]}))
+}
+
+fn waiting(reason: &str, message: &str) -> Value {
+    pod_with(json!({"state": {"waiting": {"reason": reason, "message": message}}}))
+}
+
+fn warning(about: &str, reason: &str, message: &str, age: i64) -> Value {
+    let at = Fixture::default().now - SignedDuration::from_secs(age);
+    let rest = json!({"type": "Warning", "involvedObject": {"uid": format!("uid-{about}")}, "reason": reason, "message": message, "lastTimestamp": at});
+    object("v1", "Event", reason, rest)
+}
+
+fn member(copy: &Value, others: &[Value]) -> (Fixture, Object) {
+    let mut fixture = Fixture::default();
+    for other in others {
+        fixture.put_in(&Site::member("a"), other.clone());
+    }
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| copy[key].as_str().unwrap());
+    let kind = fixture.serve(api_version, kind, true);
+    (fixture, Object::whole(&kind, &copy.to_string()).unwrap())
+}
+
+#[track_caller]
+fn check(copy: &Value, others: &[Value], expected: &str) {
+    let (fixture, copy) = member(copy, others);
+    let ask = |read| Ok(fixture.read(&read)?);
+    let found = diagnose(&copy, &Site::member("a"), fixture.now, &ask).unwrap();
+    let said = found.map(|it| format!("{}: {}", it.ailment.reason(), it.message()));
+    assert_eq!(said.unwrap_or_default(), expected);
+}
+
+#[test]
+fn a_workloads_cause_is_found_in_its_pods() {
+    let web = workload("Deployment", json!({}));
+    let ended =
+        json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "hunter2"}});
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/3 nodes are available: 3 Insufficient cpu. preemption: 0/3"});
+    let mut stranger = waiting("ErrImagePull", "");
+    stranger["metadata"]["labels"]["app"] = "other".into();
+    let cases = [
+        (waiting("ContainerCreating", ""), ""),
+        (stranger, ""),
+        (
+            waiting("ErrImagePull", "not\nfound"),
+            r#"ImagePullFailed: container "app" cannot pull image "app:1": not found"#,
+        ),
+        (
+            waiting("CreateContainerConfigError", r#"secret "db" not found"#),
+            r#"ContainerNotCreated: container "app" cannot be created: secret "db" not found"#,
+        ),
+        (
+            pod_with(json!({"state": {"running": {}}, "lastState": ended})),
+            r#"CrashLoop: container "app" keeps crashing: OOMKilled, with exit code 137"#,
+        ),
+        (
+            pod_with(json!({"state": {"running": {}}})),
+            r#"NotReady: container "app" runs, and does not turn ready"#,
+        ),
+        (
+            pod(json!({"phase": "Pending", "conditions": [refusal]})),
+            "PodUnschedulable: a pod is unschedulable: 0/3 nodes are available: 3 Insufficient cpu",
+        ),
+    ];
+    for (pod, expected) in cases {
+        check(&web, &[pod], expected);
+    }
+}
+
+#[test]
+fn refusals_and_recent_warnings_are_causes() {
+    let message = r#"pods "web-x7k2p" is forbidden: exceeded quota: small, requested: pods=1"#;
+    let expected =
+        "QuotaExceeded: a quota refuses its pods: exceeded quota: small, requested: pods=1";
+    let failure = json!({"type": "ReplicaFailure", "status": "True", "message": message});
+    let refused = workload("Deployment", json!({"status": {"conditions": [failure]}}));
+    check(&refused, &[], expected);
+    let set = workload("StatefulSet", json!({}));
+    check(
+        &set,
+        &[warning("web", "FailedCreate", message, 5)],
+        expected,
+    );
+    check(&set, &[warning("web", "FailedCreate", message, 3000)], "");
+    let mount = warning("web-1", "FailedMount", "no such volume", 5);
+    check(
+        &set,
+        &[waiting("ContainerCreating", ""), mount],
+        "WarningEvent: a Pod has the warning FailedMount: no such volume",
+    );
+}
+
+#[test]
+fn a_custom_resource_is_followed_to_the_pods_of_what_it_owns() {
+    let store = |rest| object("example.com/v1", "Store", "db", rest);
+    let silent = store(json!({}));
+    let no_status = "NoStatus: no operator has written a status for it";
+    let broken = waiting("ImagePullBackOff", "");
+    let unowned = workload("StatefulSet", json!({}));
+    check(&silent, &[unowned, broken.clone()], no_status);
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Store", "name": "db", "uid": "uid-db"});
+    let owned = workload(
+        "StatefulSet",
+        json!({"metadata": {"ownerReferences": [owner]}}),
+    );
+    check(
+        &silent,
+        &[owned, broken],
+        r#"ImagePullFailed: container "app" cannot pull image "app:1": ImagePullBackOff"#,
+    );
+    let ready = json!({"type": "Ready", "status": "False", "message": "no quorum"});
+    check(
+        &store(json!({"status": {"conditions": [ready]}})),
+        &[],
+        "NotReady: its operator says that it is not Ready: no quorum",
+    );
+}
+
+/// A Work whose Deployment stays unhealthy.
+struct Ward {
+    work: Work,
+    ongoing: RefCell<Option<Examination>>,
+}
+
+impl Ward {
+    fn new() -> Self {
+        let metadata = json!({"namespace": "karmada-es-a", "name": "web", "generation": 1});
+        let work = json!({"metadata": metadata, "spec": {}, "status": {"flotilla": {"copyUid": "uid-web"}}});
+        Self {
+            work: serde_json::from_value(work).unwrap(),
+            ongoing: RefCell::default(),
+        }
+    }
+
+    /// What the Work says after a plan at this second, and the second of the next look.
+    fn at(&mut self, second: i64, pod: &Value) -> (String, i64) {
+        let web = workload("Deployment", json!({}));
+        let (mut fixture, copy) = member(&web, std::slice::from_ref(pod));
+        let start = fixture.now;
+        fixture.now += SignedDuration::from_secs(second);
+        let looked = fixture.look(|view| {
+            let (mut list, work) = (self.work.conditions().to_vec(), &self.work);
+            let mut ongoing = self.ongoing.borrow_mut();
+            let due = Examination::report(&mut ongoing, work, Some(&copy), view, &mut list)?;
+            Ok((list, due.unwrap()))
+        });
+        let (list, due) = looked.unwrap();
+        let said = list.first().map(|it| it.message.clone());
+        self.work.status.as_mut().unwrap().conditions = list;
+        (
+            said.unwrap_or_default(),
+            due.duration_since(start).as_secs(),
+        )
+    }
+}
+
+#[test]
+fn a_cause_is_sought_late_and_ever_less_often_and_is_not_rewritten() {
+    let (failed, backing_off) = (
+        waiting("ErrImagePull", "denied"),
+        waiting("ImagePullBackOff", "later"),
+    );
+    let starting = waiting("ContainerCreating", "");
+    let told = r#"container "app" cannot pull image "app:1": denied"#;
+    let mut ward = Ward::new();
+    let course = [
+        (0, &failed, "", 10),
+        (9, &failed, "", 10),
+        (10, &failed, told, 30),
+        (30, &backing_off, told, 70),
+        (70, &starting, told, 80),
+        (80, &backing_off, told, 240),
+        (240, &failed, told, 540),
+    ];
+    for (second, pod, said, next) in course {
+        assert_eq!(ward.at(second, pod), (said.to_owned(), next), "at {second}");
+    }
+    ward.ongoing = RefCell::default();
+    assert_eq!(ward.at(600, &backing_off).0, told, "after a restart");
+    assert_eq!(ward.at(610, &backing_off).0, told);
+    assert_eq!(ward.at(630, &starting).0, told);
+    assert_eq!(ward.at(640, &starting).0, "");
+}
+
+#[test]
+fn a_slow_start_is_no_cause_in_its_first_minute() {
+    let (mut ward, slow) = (Ward::new(), pod_with(json!({"state": {"running": {}}})));
+    for second in [0, 10, 30] {
+        assert_eq!(ward.at(second, &slow).0, "");
+    }
+    assert!(ward.at(70, &slow).0.contains("does not turn ready"));
+}

@@ -1,0 +1,42 @@
+//! The numbers that a division starts from, for showing to a person.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{Cluster, ResourceBinding};
+
+use crate::case::Case;
+use crate::{Inputs, filter};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Figures {
+    /// The static weight of each cluster; 1 where the policy has none.
+    pub weights: BTreeMap<String, i64>,
+    /// How many more replicas, or sets of components, fit in each, reservations aside.
+    pub room: BTreeMap<String, i64>,
+    /// The names in the placement that are no cluster's.
+    pub unknown: Vec<String>,
+}
+
+impl Figures {
+    pub fn of(binding: Arc<ResourceBinding>, clusters: Vec<Arc<Cluster>>) -> Self {
+        let inputs = Inputs {
+            binding,
+            clusters,
+            ..Inputs::default()
+        };
+        let Some(placement) = &inputs.binding.spec.placement else {
+            return Self::default();
+        };
+        let case = Case::new(&inputs, placement);
+        let names = || case.clusters.iter().map(|it| it.name().to_owned());
+        let unknown = filter::unknown_names(&case);
+        Self {
+            weights: names().zip(filter::survey(&case).weights).collect(),
+            room: names()
+                .zip((0..case.clusters.len()).map(|it| case.free(it)))
+                .collect(),
+            unknown: unknown.into_iter().map(str::to_owned).collect(),
+        }
+    }
+}
