@@ -4,6 +4,7 @@
 //! since polling with kubectl would take the CPU that the servers need.
 
 mod app;
+pub mod bench;
 mod binary;
 mod controller;
 mod discovery;

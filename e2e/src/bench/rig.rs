@@ -1,0 +1,191 @@
+//! A fleet to measure, and the measurements that several scenarios share.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use flotilla_sandbox::Workloads;
+use kube::Client;
+use serde_json::json;
+
+use super::load::{self, Arrivals, STALL};
+use super::{Report, usage};
+use crate::wait::poll;
+use crate::{Fleet, FleetOptions, Kubectl, MemberOptions, Writes, block_on};
+
+const SILENCE: Duration = Duration::from_secs(4);
+/// Each look at the hub's metrics costs it CPU.
+const LOOK: Duration = Duration::from_millis(500);
+
+pub(super) struct Rig {
+    pub(super) fleet: Fleet,
+    pub(super) hub: Client,
+    pub(super) members: Vec<Client>,
+}
+
+/// What one burst took. Times run from its first create call.
+pub(super) struct Burst {
+    pub(super) delivered: Duration,
+    pub(super) settled: Duration,
+    pub(super) cpu_each: Duration,
+    pub(super) hub_writes_each: f64,
+    pub(super) member_writes_each: f64,
+    pub(super) peak: f64,
+}
+
+impl Rig {
+    pub(super) fn start(members: usize, workloads: Workloads, report: &Report) -> Result<Self> {
+        report.progress(format_args!("starting a hub and {members} real members"));
+        let member = MemberOptions {
+            workloads,
+            ..MemberOptions::default()
+        };
+        let fleet = Fleet::start(&FleetOptions {
+            members: vec![member; members],
+            ..FleetOptions::members(0)
+        })?;
+        let hub = fleet.hub().client()?;
+        let members = fleet
+            .members()
+            .iter()
+            .map(Kubectl::client)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            fleet,
+            hub,
+            members,
+        })
+    }
+
+    /// Creates a namespace on the hub, and waits until the members have it.
+    pub(super) fn namespace(&self, name: &str) -> Result<Arrivals> {
+        let namespace = json!({"metadata": {"name": name}});
+        block_on(load::create(&self.hub, "/api/v1/namespaces", namespace))?;
+        for member in self.fleet.members() {
+            poll(STALL, || member.object("namespace", name))?;
+        }
+        block_on(Arrivals::watch(&self.members, name))
+    }
+
+    /// The same, with one policy for all its Deployments.
+    pub(super) fn tenant(&self, name: &str) -> Result<Arrivals> {
+        let arrivals = self.namespace(name)?;
+        block_on(load::create(
+            &self.hub,
+            &load::policies(name),
+            load::policy("all", ""),
+        ))?;
+        Ok(arrivals)
+    }
+
+    pub(super) async fn create(&self, namespace: &str, name: String) -> Result<()> {
+        load::create(
+            &self.hub,
+            &load::deployments(namespace),
+            load::deployment(&name),
+        )
+        .await
+    }
+
+    /// From the create call until a watch has seen it in every member.
+    pub(super) async fn deliver(
+        &self,
+        namespace: &str,
+        name: &str,
+        arrivals: &Arrivals,
+    ) -> Result<Duration> {
+        let began = Instant::now();
+        self.create(namespace, name.to_owned()).await?;
+        arrivals.of(name).await?;
+        Ok(began.elapsed())
+    }
+
+    /// Creates `w0`, `w1` and so on, in a namespace that has no Deployment yet.
+    pub(super) fn burst(
+        &self,
+        namespace: &str,
+        count: u32,
+        arrivals: &Arrivals,
+        report: &Report,
+    ) -> Result<Burst> {
+        let (_, on_hub) = self.settle()?;
+        report.progress(format_args!("a burst of {count}"));
+        let (in_members, cpu) = (self.member_writes()?, self.cpu()?);
+        let began = Instant::now();
+        block_on(load::for_each(0..count, |n| {
+            self.create(namespace, format!("w{n}"))
+        }))?;
+        block_on(arrivals.count(count))?;
+        let delivered = began.elapsed();
+        let (last_write, after) = self.settle()?;
+        let written = after.since(&on_hub);
+        report.progress(format_args!("hub writes: {:?}", written.0));
+        let each = |writes: u64| writes as f64 / f64::from(count);
+        Ok(Burst {
+            delivered,
+            settled: last_write - began,
+            cpu_each: (self.cpu()? - cpu) / count,
+            hub_writes_each: each(written.total() - u64::from(count)),
+            member_writes_each: each(self.member_writes()? - in_members),
+            peak: usage::peak(self.pid()?)?,
+        })
+    }
+
+    /// Waits until the hub has seen no write but events for 4 s. Returns the time of the last.
+    pub(super) fn settle(&self) -> Result<(Instant, Writes)> {
+        let (mut last_write, mut known) = (Instant::now(), self.hub_writes()?);
+        loop {
+            std::thread::sleep(LOOK);
+            let (now, writes) = (Instant::now(), self.hub_writes()?);
+            if writes.clone().since(&known).without(&["events"]).total() > 0 {
+                last_write = now;
+            } else if now - last_write >= SILENCE {
+                return Ok((last_write, writes));
+            }
+            known = writes;
+        }
+    }
+
+    /// Restarts the controller, and counts the hub's writes until it has planned everything.
+    pub(super) fn hub_writes_of_a_restart(&self) -> Result<u64> {
+        let (_, before) = self.settle()?;
+        let controller = self.fleet.controller();
+        controller.restart(&[])?;
+        poll(STALL, || {
+            controller.get("/readyz")?;
+            std::thread::sleep(SILENCE);
+            let depth = controller.metrics()?.sum("flotilla_queue_depth", &[]);
+            ensure!(depth == Some(0.0), "{depth:?} keys are still queued");
+            Ok(())
+        })?;
+        Ok(self.settle()?.1.since(&before).total())
+    }
+
+    pub(super) fn hub_writes(&self) -> Result<Writes> {
+        Ok(self.fleet.hub().writes()?.without(&["clusters/status"]))
+    }
+
+    pub(super) fn member_writes(&self) -> Result<u64> {
+        let members = self.fleet.members();
+        members
+            .iter()
+            .map(|member| Ok(member.writes()?.total()))
+            .sum()
+    }
+
+    pub(super) fn pid(&self) -> Result<u32> {
+        self.fleet.controller().pid()
+    }
+
+    pub(super) fn cpu(&self) -> Result<Duration> {
+        usage::cpu(self.pid()?)
+    }
+}
+
+pub(super) fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times.get(times.len() / 2).copied().unwrap_or_default()
+}
+
+pub(super) fn millis(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
+}
