@@ -80,7 +80,7 @@ impl Fleet {
 
     /// `init`, `join` for each member, the controller, and a wait until every Cluster is Ready.
     pub fn install(&self) -> Result<()> {
-        self.flotilla(&["init"])?.success()?;
+        self.hub().init(&[])?.success()?;
         for member in self.members() {
             self.join(member.name())?;
         }

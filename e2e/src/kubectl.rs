@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::discovery::Kind;
 use crate::wait::{DEADLINE, poll};
-use crate::{Fleet, Metrics, Output, Writes, block_on};
+use crate::{Fleet, Metrics, Output, Writes, block_on, flotilla};
 
 const READ_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -156,6 +156,27 @@ impl<'a> Kubectl<'a> {
         Ok(serde_json::from_value(
             serde_json::from_str::<Value>(&text)?["items"].take(),
         )?)
+    }
+
+    /// Runs `flotilla init` here, and spares it the wait for the garbage collector's next look.
+    pub fn init(&self, args: &[&str]) -> Result<Output> {
+        let mut command = flotilla()?;
+        command
+            .args(["init", "--kubeconfig", &self.kubeconfig()])
+            .args(args);
+        let probe = Request::new("/apis/work.karmada.io/v1alpha2/clusterresourcebindings");
+        std::thread::scope(|scope| {
+            let init = scope.spawn(|| Output::of(&mut command, ""));
+            poll(DEADLINE, || {
+                let found = self.send(probe.get("flotilla-probe", &GetParams::default())?)?;
+                ensure!(found.is_some() || init.is_finished(), "init is stuck");
+                Ok(())
+            })?;
+            if !init.is_finished() {
+                self.cluster.restart_controllers()?;
+            }
+            init.join().expect("running a command does not panic")
+        })
     }
 
     /// For bulk work, with [`block_on`].

@@ -34,6 +34,8 @@ impl LocalFleet {
 
         output::progress("Installing Flotilla and joining the members.");
         let id = init::install(&hub, None).await?;
+        // Quicker than waiting for its garbage collector to look for new kinds.
+        sandbox.hub().restart_controllers()?;
         for member in sandbox.members() {
             flotilla_cluster::join(
                 &hub,

@@ -3,6 +3,7 @@
 mod commands;
 #[allow(dead_code)]
 mod exit;
+mod garbage_collector;
 mod hub;
 #[allow(dead_code)]
 mod kinds;

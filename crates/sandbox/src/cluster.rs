@@ -16,7 +16,7 @@ use crate::etcd::Etcd;
 use crate::flags::{self, Role};
 use crate::nodes::{self, Simulation};
 use crate::pki::{self, Authority, Identity};
-use crate::{ClusterState, Error, NodeOptions, Port, Process, Programs, Result, files};
+use crate::{ClusterState, Error, NodeOptions, Port, Process, Programs, Result, Workloads, files};
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -31,7 +31,7 @@ pub enum Stop {
 
 pub struct Cluster {
     name: String,
-    role: Role,
+    workloads: Workloads,
     programs: Programs,
     dir: PathBuf,
     kubeconfig: PathBuf,
@@ -56,6 +56,7 @@ struct Running {
 impl Cluster {
     pub(crate) fn prepare(
         role: Role,
+        workloads: Workloads,
         extra_flags: &[String],
         etcd: &Etcd,
         programs: &Programs,
@@ -72,7 +73,7 @@ impl Cluster {
         let mut flags = flags::api_server(role, port.address().port(), &etcd.url());
         flags.extend_from_slice(extra_flags);
         let cluster = Self {
-            role,
+            workloads,
             programs: programs.clone(),
             dir,
             kubeconfig: home.kubeconfig(&name),
@@ -146,16 +147,11 @@ impl Cluster {
             &self.api_server_log,
         )?;
         api_server.wait_until(|| is_ready(&client)).await?;
-        let mut controller_manager = Process::spawn(
-            &format!("the kube-controller-manager of {}", self.name),
-            flags::server(&self.programs.controller_manager, &self.dir)
-                .args(flags::controller_manager(self.role)),
-            &self.controller_manager_log,
-        )?;
+        let mut controller_manager = self.spawn_controller_manager()?;
         controller_manager
-            .wait_until(|| controllers_have_run(self.role, &client))
+            .wait_until(|| controllers_have_run(self.workloads, &client))
             .await?;
-        let nodes = matches!(self.role, Role::Member(_)).then(|| Simulation::start(client.clone()));
+        let nodes = (self.workloads == Workloads::Run).then(|| Simulation::start(client.clone()));
         *self.running.lock() = Some(Running {
             _nodes: nodes,
             controller_manager,
@@ -163,6 +159,24 @@ impl Cluster {
             client,
         });
         Ok(())
+    }
+
+    fn spawn_controller_manager(&self) -> Result<Process> {
+        Process::spawn(
+            &format!("the kube-controller-manager of {}", self.name),
+            flags::server(&self.programs.controller_manager, &self.dir)
+                .args(flags::controller_manager(self.workloads)),
+            &self.controller_manager_log,
+        )
+    }
+
+    /// Replaces the controller manager. The new one's garbage collector follows every kind that
+    /// exists now, where the old one would take up to 30 s to notice a CRD.
+    pub fn restart_controllers(&self) -> Result<()> {
+        self.with_running(|running| {
+            running.controller_manager = self.spawn_controller_manager()?;
+            Ok(())
+        })
     }
 
     /// Stops the API server, frozen or not, and waits until it is gone.
@@ -264,13 +278,13 @@ async fn is_ready(client: &Client) -> bool {
 }
 
 /// The controller manager serves no port, so it is judged by the first thing that it writes.
-async fn controllers_have_run(role: Role, client: &Client) -> bool {
-    match role {
-        Role::Hub => Api::<ClusterRole>::all(client.clone())
+async fn controllers_have_run(workloads: Workloads, client: &Client) -> bool {
+    match workloads {
+        Workloads::Stored => Api::<ClusterRole>::all(client.clone())
             .get("admin")
             .await
             .is_ok_and(|role| role.rules.is_some_and(|rules| !rules.is_empty())),
-        Role::Member(_) => Api::<ServiceAccount>::namespaced(client.clone(), "default")
+        Workloads::Run => Api::<ServiceAccount>::namespaced(client.clone(), "default")
             .get("default")
             .await
             .is_ok(),

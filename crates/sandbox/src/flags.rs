@@ -5,6 +5,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::Workloads;
+
 /// Which part a cluster plays. Members count from 1.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Role {
@@ -112,10 +114,10 @@ pub(crate) fn api_server(role: Role, port: u16, etcd_url: &str) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn controller_manager(role: Role) -> Vec<String> {
-    let controllers = match role {
-        Role::Hub => HUB_CONTROLLERS.join(","),
-        Role::Member(_) => [HUB_CONTROLLERS, MEMBER_CONTROLLERS].concat().join(","),
+pub(crate) fn controller_manager(workloads: Workloads) -> Vec<String> {
+    let controllers = match workloads {
+        Workloads::Stored => HUB_CONTROLLERS.join(","),
+        Workloads::Run => [HUB_CONTROLLERS, MEMBER_CONTROLLERS].concat().join(","),
     };
     let fixed = [
         "--kubeconfig=controller-manager.yaml",

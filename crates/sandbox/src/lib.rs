@@ -19,7 +19,7 @@ pub use directory::{ClusterState, Down, State, default_dir, down};
 pub use error::Error;
 pub use etcd::Snapshot;
 pub use nodes::{OUTCOME_ANNOTATION, UNPULLABLE};
-pub use options::{MAX_MEMBERS, MemberOptions, NodeOptions, Options};
+pub use options::{MAX_MEMBERS, MemberOptions, NodeOptions, Options, Workloads};
 pub use port::Port;
 pub use process::Process;
 pub use programs::{Programs, Sources};

@@ -33,6 +33,16 @@ pub struct MemberOptions {
     pub flags: Vec<String>,
     /// Named `node1`, `node2` and so on, in this order.
     pub nodes: Vec<NodeOptions>,
+    pub workloads: Workloads,
+}
+
+/// What a cluster does with a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workloads {
+    /// The real controllers make its pods, and the simulated nodes turn them Ready.
+    Run,
+    /// Nothing, as on the hub.
+    Stored,
 }
 
 impl Default for MemberOptions {
@@ -40,6 +50,7 @@ impl Default for MemberOptions {
         Self {
             flags: Vec::new(),
             nodes: vec![NodeOptions::default(); 3],
+            workloads: Workloads::Run,
         }
     }
 }

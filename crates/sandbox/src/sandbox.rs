@@ -8,7 +8,9 @@ use futures::future::{try_join, try_join_all};
 use crate::directory::Directory;
 use crate::etcd::Etcd;
 use crate::flags::Role;
-use crate::{Cluster, Error, MAX_MEMBERS, Options, Programs, Result, Snapshot, State, Stop};
+use crate::{
+    Cluster, Error, MAX_MEMBERS, Options, Programs, Result, Snapshot, State, Stop, Workloads,
+};
 
 /// A running sandbox. Dropping it ends every process, then removes all its files but the logs.
 pub struct Sandbox {
@@ -40,12 +42,20 @@ impl Sandbox {
     fn prepare(options: &Options, programs: &Programs, home: Directory) -> Result<Self> {
         let hub_etcd = Etcd::prepare("hub-etcd", &programs.etcd, &home)?;
         let members_etcd = Etcd::prepare("members-etcd", &programs.etcd, &home)?;
-        let hub = Cluster::prepare(Role::Hub, &options.hub_flags, &hub_etcd, programs, &home)?;
+        let hub = Cluster::prepare(
+            Role::Hub,
+            Workloads::Stored,
+            &options.hub_flags,
+            &hub_etcd,
+            programs,
+            &home,
+        )?;
         let members = (1..)
             .zip(&options.members)
             .map(|(number, member)| {
                 Cluster::prepare(
                     Role::Member(number),
+                    member.workloads,
                     &member.flags,
                     &members_etcd,
                     programs,

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::hub::{self, Access};
-use crate::{output, wait, workload_controllers};
+use crate::{garbage_collector, output, wait, workload_controllers};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +30,14 @@ fn hub_id(text: &str) -> Result<String, &'static str> {
 
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let hub = access.connect().await?;
+    let is_first = hub::definitions(&hub).await?.is_empty();
     let id = install(&hub, args.hub_id).await?;
+    if is_first {
+        output::progress(
+            "Waiting up to 30 s for the hub's garbage collector to learn of the CRDs.",
+        );
+        garbage_collector::await_bindings(&hub).await?;
+    }
     let evidence = match workload_controllers::traces(&hub).await {
         None => workload_controllers::probe(&hub).await,
         found => found,

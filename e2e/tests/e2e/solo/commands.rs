@@ -106,14 +106,34 @@ fn a_hub_is_installed_joined_and_uninstalled_and_bad_input_leaves_nothing() -> R
     a_hub_with_workload_controllers_is_warned_of(&fleet)
 }
 
+fn orphaning_reaches_a_binding_at_once(fleet: &Fleet) -> Result<()> {
+    let hub = fleet.hub().ns("default");
+    hub.run(&["create", "configmap", "owner"])?;
+    let uid = &hub.object("cm", "owner")?["metadata"]["uid"];
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid});
+    let binding = json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding",
+        "metadata": {"name": "owned", "ownerReferences": [owner]},
+        "spec": {"resource": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "owner"}},
+    });
+    hub.apply(&binding.to_string())?;
+    hub.run(&["delete", "cm", "owner", "--cascade=orphan"])?;
+    assert!(hub.object("rb", "owned")?["metadata"]["ownerReferences"].is_null());
+    hub.delete("rb", "owned")
+}
+
 fn init_is_needed_and_keeps_its_id(fleet: &Fleet) -> Result<String> {
     refused(fleet.flotilla(&["controller"]), "run `flotilla init`")?;
     refused(
         join(fleet, "a", &fleet.member("cluster1").kubeconfig(), &[]),
         "run `flotilla init`",
     )?;
-    let first = fleet.flotilla(&["init"])?;
-    assert_eq!((first.code, first.stderr.as_str()), (Some(0), ""));
+    let first = fleet.hub().init(&[])?;
+    assert!(
+        first.code == Some(0) && !first.stderr.contains("warning"),
+        "{first}"
+    );
+    orphaning_reaches_a_binding_at_once(fleet)?;
     assert_eq!(fleet.flotilla(&["init"])?.success()?, first.stdout);
     assert!(fleet.hub().list("deployments")?.is_empty());
     refused(
@@ -270,18 +290,13 @@ fn uninstall_needs_no_controller_and_spares_the_members(fleet: &Fleet, id: &str)
         copy["metadata"]["uid"]
     );
     fleet.flotilla(&["uninstall"])?.success()?;
-    assert!(
-        fleet
-            .flotilla(&["init", "--hub-id", id])?
-            .success()?
-            .contains(id)
-    );
+    assert!(fleet.hub().init(&["--hub-id", id])?.success()?.contains(id));
     Ok(())
 }
 
 fn a_hub_with_workload_controllers_is_warned_of(fleet: &Fleet) -> Result<()> {
     let busy = fleet.member("cluster2");
-    let init = || run(&["init", "--kubeconfig", &busy.kubeconfig()]);
+    let init = || busy.init(&[]);
     assert!(init()?.stderr.contains(WARNING));
 
     let log = fleet.scratch().path().join("busy.log");

@@ -68,7 +68,7 @@ fn removing_flotilla_deletes_nothing_and_the_same_copies_are_managed_after_it_is
         [Value::Null; 0]
     );
     app.has_split(ALL)?;
-    fleet.flotilla(&["init", "--hub-id", id])?.success()?;
+    fleet.hub().init(&["--hub-id", id])?.success()?;
     is_managed_again("app:3")
 }
 
