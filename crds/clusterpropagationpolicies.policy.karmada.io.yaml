@@ -359,7 +359,9 @@ spec:
                         - Rollback
                         type: string
                       progressDeadlineSeconds:
-                        description: How long a stage may take to become healthy; 600 if unset.
+                        description: >-
+                          How long a stage may take to become healthy after it last updated a cluster;
+                          600 if unset.
                         format: int32
                         maximum: 2147483647.0
                         minimum: 1.0
@@ -386,6 +388,9 @@ spec:
                               maxLength: 63
                               minLength: 1
                               type: string
+                              x-kubernetes-validations:
+                              - message: "is the name of the stage that the clusters in no other form: choose another"
+                                rule: self != '(rest)'
                             soakSeconds:
                               description: How long its clusters must be healthy before the next stage.
                               format: int32

@@ -31,6 +31,13 @@ spec:
     - jsonPath: .status.summary
       name: Clusters
       type: string
+    - jsonPath: .status.rollout.summary
+      name: Rollout
+      type: string
+    - jsonPath: .status.rollout.revision
+      name: Revision
+      priority: 1
+      type: string
     name: v1alpha2
     schema:
       openAPIV3Schema:
@@ -478,7 +485,9 @@ spec:
                         - Rollback
                         type: string
                       progressDeadlineSeconds:
-                        description: How long a stage may take to become healthy; 600 if unset.
+                        description: >-
+                          How long a stage may take to become healthy after it last updated a cluster;
+                          600 if unset.
                         format: int32
                         maximum: 2147483647.0
                         minimum: -2147483648.0
@@ -1467,6 +1476,235 @@ spec:
                 description: When it was last scheduled.
                 format: date-time
                 type: string
+              rollout:
+                description: The progress of a staged rollout, under a policy that has one.
+                properties:
+                  clusters:
+                    description: The revision that each cluster is due, by name.
+                    items:
+                      description: One cluster's part in a rollout.
+                      properties:
+                        baseline:
+                          description: What it ran before its policy had a rollout, which a rollback returns it to.
+                          type: string
+                        healthyAt:
+                          description: Counts the changes to its copy up to when that was last healthy at the revision.
+                          format: int64
+                          type: integer
+                        message:
+                          description: What keeps it from being healthy at that revision.
+                          type: string
+                        name:
+                          type: string
+                        revision:
+                          description: The revision that it is due.
+                          type: string
+                        stage:
+                          description: The stage that it is in.
+                          type: string
+                        state:
+                          description: "Pending: not yet due the latest revision. Reverting and Reverted: sent back from it."
+                          enum:
+                          - Pending
+                          - Updating
+                          - Updated
+                          - Reverting
+                          - Reverted
+                          type: string
+                      required:
+                      - name
+                      - revision
+                      - stage
+                      - state
+                      type: object
+                    type: array
+                  history:
+                    description: The latest rollouts, oldest first.
+                    items:
+                      description: One rollout, past or present.
+                      properties:
+                        change:
+                          description: What differs from the revision before it.
+                          type: string
+                        number:
+                          format: int64
+                          type: integer
+                        outcome:
+                          description: What became of a rollout.
+                          enum:
+                          - UnderWay
+                          - Complete
+                          - Halted
+                          - RolledBack
+                          - Superseded
+                          type: string
+                        revision:
+                          type: string
+                        startedAt:
+                          description: >-
+                            Time is a wrapper around time.Time which supports correct marshaling to YAML
+                            and JSON.  Wrappers are provided for many of the factory methods that the time
+                            package offers.
+                          format: date-time
+                          type: string
+                      required:
+                      - number
+                      - outcome
+                      - revision
+                      - startedAt
+                      type: object
+                    type: array
+                  message:
+                    description: What it waits for, or what happened.
+                    type: string
+                  needs:
+                    description: The dependencies of the revisions that clusters run or may return to.
+                    items:
+                      description: Objects that a workload needs beside it.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          description: Selects the objects by label.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        name:
+                          description: Names one object; labelSelector is then disregarded.
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                    type: array
+                  number:
+                    description: Counts the rollouts. A revision that is rolled out again gets a new number.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: Where a rollout stands.
+                    enum:
+                    - Progressing
+                    - Soaking
+                    - AwaitingApproval
+                    - Paused
+                    - Halted
+                    - RolledBack
+                    - Complete
+                    type: string
+                  relapses:
+                    description: How often the stage has lost its health while it soaked.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                  revision:
+                    description: A digest of the template, its overrides and its dependencies as they are now.
+                    type: string
+                  soakingSince:
+                    description: Since when the stage has been healthy.
+                    format: date-time
+                    type: string
+                  stableRevision:
+                    description: >-
+                      The last good revision, which a rollback returns to. Absent while there has
+                      only been a first placement.
+                    type: string
+                  stage:
+                    description: The stage that is under way, waits or has failed.
+                    type: string
+                  stages:
+                    description: The stages in order.
+                    items:
+                      description: One stage's part in a rollout.
+                      properties:
+                        name:
+                          type: string
+                        state:
+                          description: How far a stage has come. One that has no cluster is Skipped.
+                          enum:
+                          - Pending
+                          - Active
+                          - Done
+                          - Skipped
+                          - Failed
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    type: array
+                  summary:
+                    description: The phase, the stage and the clusters updated, such as "Soaking canary 1/3".
+                    type: string
+                  template:
+                    description: The state of the template that this status answers.
+                    properties:
+                      content:
+                        description: "Digest of what its author wrote: no status, server-set metadata or claim markers."
+                        type: string
+                      generation:
+                        default: 0
+                        description: Its `metadata.generation`; 0 for a kind that has none.
+                        format: int64
+                        type: integer
+                    required:
+                    - content
+                    type: object
+                  waitingSince:
+                    description: When the progress deadline began to count.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - number
+                - phase
+                - revision
+                - summary
+                - template
+                type: object
               schedulerObservedGeneration:
                 description: The generation that the scheduler last saw.
                 format: int64

@@ -199,6 +199,18 @@ spec:
                     - of
                     - replicas
                     type: object
+                  staged:
+                    description: Set while a staged rollout decides when the manifest changes.
+                    properties:
+                      follows:
+                        description: The rollout is that of a workload which depends on the copy.
+                        type: boolean
+                      revision:
+                        description: The digest of the inputs that the manifest was rendered from.
+                        type: string
+                    required:
+                    - revision
+                    type: object
                   standby:
                     description: "Only try the manifest in a dry run: the copy that it replaces must go first."
                     type: boolean

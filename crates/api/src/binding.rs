@@ -1,6 +1,7 @@
 //! ResourceBinding and ClusterResourceBinding: one template, its clusters and their reports.
 
 mod requirements;
+mod rollout;
 mod status;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use requirements::*;
+pub use rollout::*;
 pub use status::*;
 
 use crate::policy::scheduler_or_default;
@@ -116,6 +118,12 @@ pub struct ResourceRef {
 }
 
 impl ResourceRef {
+    /// The template that a ControllerRevision with this metadata is kept for.
+    pub fn kept_for(meta: &kube::core::ObjectMeta) -> Option<Self> {
+        let is_ours = meta.namespace.as_deref() == Some(crate::names::SYSTEM_NAMESPACE);
+        crate::json_annotation::read(meta, crate::keys::KEPT_FOR).filter(|_| is_ours)
+    }
+
     pub fn id(&self) -> ObjectId {
         ObjectId::new(
             group_of(&self.api_version),

@@ -24,6 +24,8 @@ pub const DISPATCHING: &str = "Dispatching";
 pub const RENDERED: &str = "Rendered";
 /// On a binding, while a copy waits to shrink or to go.
 pub const MOVING: &str = "Moving";
+/// On a binding whose policy has a `rollout`. Its reason is the [`crate::RolloutPhase`].
+pub const ROLLED_OUT: &str = "RolledOut";
 /// On a binding whose template keeps being deleted and created again.
 pub const FLAPPING: &str = "Flapping";
 /// On a Work, while a script fails to read its copy's status or health.

@@ -92,6 +92,10 @@ pub const NAMESPACES: &str = "flotilla.dev/namespaces";
 pub const REVISION: &str = "flotilla.dev/revision";
 /// On a binding: how far its policy has come in taking effect, as JSON.
 pub const ACTIVATION: &str = "flotilla.dev/activation";
+/// On a binding: the [`crate::RolloutRequests`] that people have made, as JSON.
+pub const ROLLOUT: &str = "flotilla.dev/rollout";
+/// On a ControllerRevision: the template that it is kept for, as a [`crate::ResourceRef`] in JSON.
+pub const KEPT_FOR: &str = "flotilla.dev/kept-for";
 /// On a binding: the scheduler's [`crate::Decision`], as JSON.
 pub const DECISION: &str = "flotilla.dev/decision";
 

@@ -28,4 +28,4 @@ pub use kind::{
 pub use operation::Operation;
 pub use prune::prune;
 pub use script::check_scripts;
-pub use status::{Fleet, Member};
+pub use status::{Fleet, Member, Stages};

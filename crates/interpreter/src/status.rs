@@ -14,7 +14,7 @@ mod storage;
 use serde_json::Value;
 
 use self::draft::{Draft, Zero};
-pub use self::fleet::{Fleet, Member};
+pub use self::fleet::{Fleet, Member, Stages};
 pub(crate) use self::job::is_finished as is_job_finished;
 pub(crate) use self::reflect::reflect;
 use crate::json::Json;

@@ -91,7 +91,7 @@ pub(crate) fn identity(manifest: &Value) -> ObjectId {
     )
 }
 
-fn labels(manifest: &Value) -> BTreeMap<String, String> {
+pub(crate) fn labels(manifest: &Value) -> BTreeMap<String, String> {
     let labels = manifest["metadata"]["labels"]
         .as_object()
         .into_iter()

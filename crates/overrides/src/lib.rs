@@ -8,10 +8,12 @@ mod error;
 mod guard;
 mod image;
 mod patch;
+mod selecting;
 mod step;
 mod validate;
 
 pub use applied::{Applied, PolicyName};
 pub use apply::apply;
 pub use error::Error;
+pub use selecting::selecting;
 pub use validate::validate;

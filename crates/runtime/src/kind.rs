@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use flotilla_api as api;
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1 as core, scheduling::v1::PriorityClass};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -245,6 +246,7 @@ typed! {
     core::Event: Namespaced, resident = false;
     core::Namespace: Cluster, resident = true;
     core::Secret: Namespaced, resident = false;
+    ControllerRevision: Namespaced, resident = false;
     CustomResourceDefinition: Cluster, resident = true;
     Lease: Namespaced, resident = true;
     PriorityClass: Cluster, resident = true;

@@ -67,7 +67,7 @@ fn report(
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
     let (mut plan, error) = match &template {
-        Some(template) => template.plan(&copies, view, &mut remembered.refusal)?,
+        Some(template) => template.plan(binding, &copies, view, &mut remembered.refusal)?,
         None => (Plan::idle(), None),
     };
     let reported = binding::with_status(binding, &copies, error.as_deref(), view.now());

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{ResourceBinding, Revision, Uid, digest};
-use flotilla_interpreter::{Fleet, Interpreter, Member};
+use flotilla_api::{ResourceBinding, Revision, RolloutPhase, Uid, digest};
+use flotilla_interpreter::{Fleet, Interpreter, Member, Stages};
 use flotilla_runtime::{Event, Object, Plan, Site, Unknown, View, Write};
 use serde_json::Value;
 
@@ -49,6 +49,7 @@ impl Template {
     /// The plan, and why the status cannot be aggregated or stored.
     pub(crate) fn plan(
         &self,
+        binding: &ResourceBinding,
         copies: &Copies<'_>,
         view: View<'_>,
         refusal: &mut Option<Refusal>,
@@ -59,6 +60,7 @@ impl Template {
         let fleet = Fleet {
             members: &members,
             settled: copies.are_settled(),
+            stages: self.stages(binding),
             now: view.now(),
         };
         let status = match interpreter.aggregate_status(&self.value, &fleet) {
@@ -74,6 +76,21 @@ impl Template {
         };
         let plan = self.unless_refused(write, &self.inputs(&fleet), view, refusal);
         Ok((plan, refusal.as_ref().and_then(Refusal::message)))
+    }
+
+    fn stages<'a>(&self, binding: &'a ResourceBinding) -> Stages<'a> {
+        if binding.spec.extensions().rollout.is_none() {
+            return Stages::Done;
+        }
+        match binding
+            .rollout()
+            .filter(|it| it.template == self.revision())
+        {
+            None => Stages::UnderWay("Waiting for the rollout to begin."),
+            Some(rollout) if rollout.phase == RolloutPhase::Complete => Stages::Done,
+            Some(rollout) if rollout.phase.has_failed() => Stages::Failed(&rollout.message),
+            Some(rollout) => Stages::UnderWay(&rollout.message),
+        }
     }
 
     fn unless_refused(
@@ -114,6 +131,7 @@ impl Template {
             self.uid(),
             self.object.resource_version(),
             fleet.settled,
+            format!("{:?}", fleet.stages),
             reports,
         ))
     }

@@ -332,3 +332,30 @@ fn a_script_that_cannot_aggregate_is_named_on_the_binding() {
     );
     assert_eq!((plan.writes.len(), plan.warnings.len()), (1, 1));
 }
+
+#[test]
+fn a_generation_is_observed_when_its_last_stage_is_done_or_its_rollout_has_failed() {
+    let check = |phase: &str, is_current: bool, observed: Value, reason: &str| {
+        let plan = after(|scene| {
+            let template = Some(Revision::of(&scene.template)).filter(|_| is_current);
+            scene.binding["spec"]["flotilla"] = json!({"rollout": {}});
+            scene.binding["status"] = json!({"rollout": {
+                "phase": phase, "message": "why", "summary": "", "revision": "r", "number": 2,
+                "template": template.unwrap_or_default(),
+            }});
+            scene.template["status"] = json!({"observedGeneration": 1});
+        });
+        let mut status = json!({"observedGeneration": 1});
+        let patch = written(&plan, "web");
+        if let Some(changed) = patch.get("observedGeneration") {
+            status["observedGeneration"] = changed.clone();
+        }
+        assert_eq!(status["observedGeneration"], observed, "{phase}");
+        assert_eq!(patch["conditions"][1]["reason"], reason, "{phase}");
+    };
+    check("Complete", true, json!(1), "NewReplicaSetAvailable");
+    check("Soaking", true, Value::Null, "ReplicaSetUpdated");
+    check("Halted", true, json!(1), "ProgressDeadlineExceeded");
+    check("RolledBack", true, json!(1), "ProgressDeadlineExceeded");
+    check("Halted", false, Value::Null, "ReplicaSetUpdated");
+}

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Condition, Time};
+use crate::{Condition, RolloutStatus, Time};
 
 /// How scheduling went, and how each copy is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +28,9 @@ pub struct BindingStatus {
     /// What is where, such as "cluster1=1 cluster2=1".
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub summary: String,
+    /// The progress of a staged rollout, under a policy that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
 }
 
 /// One cluster's report on its copy.

@@ -37,6 +37,8 @@ pub(super) fn binding() -> Vec<Column> {
         condition(FULLY_APPLIED),
         age(),
         text("Clusters", ".status.summary"),
+        text("Rollout", ".status.rollout.summary"),
+        wide("Revision", ".status.rollout.revision"),
     ]
 }
 

@@ -262,7 +262,10 @@ fn replica_limit(limit: Node) {
 }
 
 fn stage(mut stage: Node) {
-    stage.at("name").non_empty().max_size(63);
+    stage.at("name").non_empty().max_size(63).rule(
+        &format!("self != '{}'", crate::LAST_STAGE),
+        "is the name of the stage that the clusters in no other form: choose another",
+    );
     stage.at("maxConcurrent").at_least(1);
     stage.at("soakSeconds").at_least(0);
     checked_affinity(stage.at("targetCluster"));

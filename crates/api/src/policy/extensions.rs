@@ -60,15 +60,6 @@ impl Extensions {
         self.failback_after_seconds
             .unwrap_or(DEFAULT_FAILBACK_SECONDS)
     }
-
-    /// The settings in use that are accepted and have no effect, for the policy's status to name.
-    pub fn not_acted_on(&self) -> Vec<&'static str> {
-        let settings = [("rollout", self.rollout.is_some())];
-        settings
-            .into_iter()
-            .filter_map(|(name, set)| set.then_some(name))
-            .collect()
-    }
 }
 
 /// Whether `ignoreFields` may hold a pointer: not to a copy's identity, or to the markers on it.
@@ -151,7 +142,7 @@ pub struct Rollout {
     /// The stages in order. Clusters in none form a last one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
-    /// How long a stage may take to become healthy; 600 if unset.
+    /// How long a stage may take to become healthy after it last updated a cluster; 600 if unset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress_deadline_seconds: Option<i32>,
     /// When the deadline passes: Halt (the default) or Rollback.

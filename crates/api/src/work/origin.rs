@@ -51,6 +51,19 @@ pub struct Origin {
     /// Set while the template keeps being deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flaps: Option<Flaps>,
+    /// Set while a staged rollout decides when the manifest changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<Staged>,
+}
+
+/// A copy's place in a staged rollout.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Staged {
+    /// The digest of the inputs that the manifest was rendered from.
+    pub revision: String,
+    /// The rollout is that of a workload which depends on the copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows: bool,
 }
 
 /// One revision of one incarnation of a template.

@@ -119,16 +119,8 @@ fn suspension_covers_all_clusters_or_those_named() {
 }
 
 #[test]
-fn extensions_name_what_has_no_effect() {
+fn a_policy_without_extensions_gets_the_defaults() {
     assert_eq!(*Extensions::DEFAULT, Extensions::default());
-    assert!(
-        yaml::<Extensions>("{move: Immediate, drift: Repair}")
-            .not_acted_on()
-            .is_empty()
-    );
-    let all: Extensions =
-        yaml("{rollout: {}, replicaLimits: [{min: 1}], ignoreFields: [/a], drift: Report}");
-    assert_eq!(all.not_acted_on(), ["rollout"]);
 }
 
 #[test]

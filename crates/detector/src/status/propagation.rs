@@ -215,13 +215,7 @@ fn is_healthy(binding: &ResourceBinding) -> bool {
 }
 
 fn ignored_fields(spec: &PropagationSpec) -> Vec<String> {
-    let extensions = spec
-        .flotilla
-        .iter()
-        .flat_map(|extensions| extensions.not_acted_on());
-    let mut fields: Vec<_> = extensions
-        .map(|field| format!("flotilla.{field}"))
-        .collect();
+    let mut fields = Vec::new();
     if spec.association {
         fields.push("association (use propagateDeps)".to_owned());
     }

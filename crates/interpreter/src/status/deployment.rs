@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::draft::{Draft, Verdict, Zero::Omitted};
-use super::fleet::{Member, names};
+use super::fleet::{Member, Stages, names};
 use crate::health::wanted;
 use crate::json::Json;
 
@@ -18,15 +18,18 @@ pub(super) fn aggregate(draft: &mut Draft) {
     let available = draft.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
     draft.set_count("unavailableReplicas", Omitted, fleet.total(unavailable));
 
-    let failed: Vec<_> = fleet
-        .targets()
-        .filter(|member| has_failed(member))
-        .collect();
+    let failure = match fleet.stages {
+        Stages::Failed(message) => Some(message.to_owned()),
+        Stages::UnderWay(_) => None,
+        Stages::Done => Some(names(fleet.targets().filter(|member| has_failed(member))))
+            .filter(|clusters| !clusters.is_empty())
+            .map(|clusters| format!("The rollout has timed out in {clusters}.")),
+    };
     let complete = fleet.all_targets(is_complete);
     // Where each cluster runs the full count, one cluster's pods are enough to satisfy kubectl.
     let looks_complete =
         updated >= wanted(draft.template) && replicas <= updated && available >= updated;
-    if !failed.is_empty()
+    if failure.is_some()
         || complete
         || (fleet.all_targets(Member::is_up_to_date) && !looks_complete)
     {
@@ -35,15 +38,14 @@ pub(super) fn aggregate(draft: &mut Draft) {
 
     let availability = availability(draft, available);
     draft.set_stamped_condition("Available", "lastUpdateTime", availability);
-    let progress = if !failed.is_empty() {
-        Verdict::no(
-            DEADLINE_EXCEEDED,
-            format!("The rollout has timed out in {}.", names(failed)),
-        )
+    let progress = if let Some(message) = failure {
+        Verdict::no(DEADLINE_EXCEEDED, message)
     } else if complete {
         Verdict::yes(ROLLED_OUT, "The rollout is complete in every cluster.")
     } else if draft.template.at("/spec/paused") == true {
         Verdict::unknown("DeploymentPaused", "The Deployment is paused.")
+    } else if let Stages::UnderWay(message) = fleet.stages {
+        Verdict::yes("ReplicaSetUpdated", message)
     } else {
         Verdict::yes("ReplicaSetUpdated", waiting_for(draft, is_complete))
     };
@@ -67,7 +69,9 @@ pub(super) fn aggregate(draft: &mut Draft) {
 fn availability(draft: &Draft, available: i64) -> Verdict {
     let fleet = draft.fleet;
     // An edit does not take availability away, but only reports on this object can establish it.
-    let is_trusted = draft.old().holds("Available") || fleet.all_targets(|member| member.current);
+    let is_trusted = draft.old().holds("Available")
+        || (fleet.settled && fleet.stages != Stages::Done)
+        || fleet.all_targets(|member| member.current);
     let everywhere = fleet.targets().next().is_some() && fleet.targets().all(is_available);
     // In a move, the copy that is leaving serves until its successor does.
     let covered = fleet.members.iter().any(|member| !member.target)

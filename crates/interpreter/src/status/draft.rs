@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Fleet, Member};
+use super::{Fleet, Member, Stages};
 use crate::json::{Json, is_empty};
 
 /// How the API server stores a count of 0. Matching it lets callers skip a write by comparing.
@@ -52,11 +52,18 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(template: &'a Value, fleet: &Fleet<'a>) -> Self {
         let status = template["status"].as_object().cloned().unwrap_or_default();
-        Self {
+        let mut draft = Self {
             template,
             fleet: *fleet,
             status,
+        };
+        // An override or a dependency starts a rollout with no new generation, and only the
+        // generation keeps kubectl waiting through a soak.
+        let earlier = template.count("/metadata/generation") - 1;
+        if fleet.stages != Stages::Done && draft.old().count("/observedGeneration") > earlier {
+            draft.set_count("observedGeneration", Zero::Omitted, earlier.max(0));
         }
+        draft
     }
 
     /// The status that the template has now.

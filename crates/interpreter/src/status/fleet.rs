@@ -13,7 +13,17 @@ pub struct Fleet<'a> {
     pub members: &'a [Member<'a>],
     /// There is a target, this revision is scheduled and rendered, and every target is in `members`.
     pub settled: bool,
+    pub stages: Stages<'a>,
     pub now: Timestamp,
+}
+
+/// How a staged rollout of the template stands, with what it waits for or what happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stages<'a> {
+    /// Also for a template whose policy has no stages.
+    Done,
+    UnderWay(&'a str),
+    Failed(&'a str),
 }
 
 /// One cluster's report.
@@ -78,9 +88,12 @@ impl<'a> Fleet<'a> {
         self.members.iter().filter(|member| member.is_present())
     }
 
-    /// Whether the set of targets is final, and `holds` for each.
+    /// Whether the set of targets is final, no stage is left, and `holds` for each.
     pub(crate) fn all_targets(&self, holds: impl Fn(&Member<'a>) -> bool) -> bool {
-        self.settled && self.targets().next().is_some() && self.targets().all(holds)
+        self.settled
+            && self.stages == Stages::Done
+            && self.targets().next().is_some()
+            && self.targets().all(holds)
     }
 
     /// A sum that fits the `int32` fields of a status.

@@ -102,6 +102,7 @@ fn aggregate_at(
             &Fleet {
                 members: &members,
                 settled,
+                stages: flotilla_interpreter::Stages::Done,
                 now,
             },
         )

@@ -6,6 +6,7 @@ use flotilla_api::{
     Cluster, Dependency, ObjectId, PolicyRef, PropagationPolicy, ResourceBinding,
     ResourceInterpreterCustomization, Work, group_of, install,
 };
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use super::fingerprint;
@@ -24,7 +25,7 @@ pub(crate) enum Facet {
 /// A key under which objects are found without a scan.
 #[derive(Clone, Copy, Debug, Hash)]
 pub enum Tag<'a> {
-    /// Bindings and Works of this template.
+    /// Bindings, Works and kept revisions of this template.
     Template(&'a ObjectId),
     /// Bindings and Works of the templates of this kind.
     OfKind { group: &'a str, kind: &'a str },
@@ -93,6 +94,10 @@ pub(super) fn index(object: &mut Object) {
         });
         if install::CRD_NAMES.contains(&object.name()) {
             add(Tag::Installed);
+        }
+    } else if object.kind().is::<ControllerRevision>() {
+        if let Some(template) = flotilla_api::ResourceRef::kept_for(&object.meta()) {
+            add(Tag::Template(&template.id()));
         }
     } else if let Some(cluster) = decoded::<Cluster>(object) {
         let apis = cluster

@@ -1,0 +1,239 @@
+//! How far a staged rollout has come, and what people have asked of it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Dependency, ResourceBinding, Revision, Time, json_annotation, keys};
+
+/// The name of the last stage, which the clusters in no other form.
+pub const LAST_STAGE: &str = "(rest)";
+
+/// The progress of the latest revision through the stages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutStatus {
+    pub phase: RolloutPhase,
+    /// What it waits for, or what happened.
+    pub message: String,
+    /// The phase, the stage and the clusters updated, such as "Soaking canary 1/3".
+    pub summary: String,
+    /// A digest of the template, its overrides and its dependencies as they are now.
+    pub revision: String,
+    /// Counts the rollouts. A revision that is rolled out again gets a new number.
+    pub number: i64,
+    /// The last good revision, which a rollback returns to. Absent while there has only been a first placement.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stable_revision: String,
+    /// The state of the template that this status answers.
+    pub template: Revision,
+    /// The stage that is under way, waits or has failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// The stages in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
+    /// The revision that each cluster is due, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterRollout>,
+    /// When the progress deadline began to count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Time>,
+    /// Since when the stage has been healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soaking_since: Option<Time>,
+    /// How often the stage has lost its health while it soaked.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub relapses: i32,
+    /// The dependencies of the revisions that clusters run or may return to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Dependency>,
+    /// The latest rollouts, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<RolloutRecord>,
+}
+
+/// Where a rollout stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutPhase {
+    #[default]
+    Progressing,
+    Soaking,
+    AwaitingApproval,
+    Paused,
+    Halted,
+    RolledBack,
+    Complete,
+}
+
+impl RolloutPhase {
+    /// Whether the revision will go no further unless a person asks for another try.
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Halted | Self::RolledBack)
+    }
+
+    pub fn is_under_way(self) -> bool {
+        self != Self::Complete && !self.has_failed()
+    }
+}
+
+/// One stage's part in a rollout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageStatus {
+    pub name: String,
+    pub state: StageState,
+}
+
+/// How far a stage has come. One that has no cluster is Skipped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StageState {
+    #[default]
+    Pending,
+    Active,
+    Done,
+    Skipped,
+    Failed,
+}
+
+/// One cluster's part in a rollout.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterRollout {
+    pub name: String,
+    /// The stage that it is in.
+    pub stage: String,
+    /// The revision that it is due.
+    pub revision: String,
+    pub state: ClusterRolloutState,
+    /// What keeps it from being healthy at that revision.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// What it ran before its policy had a rollout, which a rollback returns it to.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub baseline: String,
+    /// Counts the changes to its copy up to when that was last healthy at the revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub healthy_at: Option<i64>,
+}
+
+/// Pending: not yet due the latest revision. Reverting and Reverted: sent back from it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ClusterRolloutState {
+    #[default]
+    Pending,
+    Updating,
+    Updated,
+    Reverting,
+    Reverted,
+}
+
+/// One rollout, past or present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutRecord {
+    pub number: i64,
+    pub revision: String,
+    pub started_at: Time,
+    pub outcome: RolloutOutcome,
+    /// What differs from the revision before it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub change: String,
+}
+
+/// What became of a rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutOutcome {
+    UnderWay,
+    Complete,
+    Halted,
+    RolledBack,
+    Superseded,
+}
+
+macro_rules! displayed_by_name {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(self, f)
+            }
+        }
+    )*};
+}
+
+displayed_by_name!(
+    RolloutPhase,
+    StageState,
+    ClusterRolloutState,
+    RolloutOutcome
+);
+
+impl RolloutStatus {
+    pub fn cluster(&self, name: &str) -> Option<&ClusterRollout> {
+        let found = self
+            .clusters
+            .binary_search_by(|it| it.name.as_str().cmp(name));
+        self.clusters.get(found.ok()?)
+    }
+
+    /// The revisions that `undo` may return to, newest first.
+    pub fn good_revisions(&self) -> impl Iterator<Item = &str> {
+        let completed = self.history.iter().rev();
+        let completed = completed.filter(|record| record.outcome == RolloutOutcome::Complete);
+        std::iter::once(self.stable_revision.as_str())
+            .chain(completed.map(|record| record.revision.as_str()))
+            .filter(|revision| !revision.is_empty() && *revision != self.revision)
+    }
+}
+
+/// What `flotilla rollout` has asked for. Stored as JSON in the annotation [`keys::ROLLOUT`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RolloutRequests {
+    /// No cluster is sent a new revision. The one request that outlasts its rollout.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub paused: bool,
+    /// With `number`, the one rollout that the requests below are for.
+    pub revision: String,
+    pub number: i64,
+    /// The Manual stages that may begin.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<String>,
+    /// The revision to return every cluster to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<String>,
+    /// Starts a rollout that has failed again.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub retry: bool,
+}
+
+impl RolloutRequests {
+    /// Without what was asked of any other rollout than this one.
+    pub fn about(self, rollout: &RolloutStatus) -> Self {
+        if self.revision == rollout.revision && self.number == rollout.number {
+            return self;
+        }
+        Self {
+            paused: self.paused,
+            revision: rollout.revision.clone(),
+            number: rollout.number,
+            ..Self::default()
+        }
+    }
+}
+
+impl ResourceBinding {
+    /// `None` unless the policy has a `rollout`, and the controller has come to it.
+    pub fn rollout(&self) -> Option<&RolloutStatus> {
+        self.spec.extensions().rollout.as_ref()?;
+        self.status.as_ref()?.rollout.as_ref()
+    }
+
+    pub fn rollout_requests(&self) -> RolloutRequests {
+        json_annotation::read(&self.metadata, keys::ROLLOUT).unwrap_or_default()
+    }
+
+    pub fn set_rollout_requests(&mut self, requests: &RolloutRequests) {
+        json_annotation::write(&mut self.metadata, keys::ROLLOUT, Some(requests));
+    }
+}
