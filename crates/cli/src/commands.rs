@@ -1,5 +1,6 @@
 //! The subcommands, one to a file.
 
+mod agent;
 pub(crate) mod controller;
 mod deletions;
 mod demo;
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Init(init::Args),
     /// Run the controllers against a hub
     Controller(controller::Args),
+    /// Run the agent of a Pull cluster, which connects from the member to the hub
+    Agent(agent::Args),
     /// Add a member cluster to the fleet, or renew its credentials
     Join(join::Args),
     /// Stop all writes to members
@@ -49,6 +52,7 @@ impl Command {
             Self::Down(args) => down::run(args).await,
             Self::Init(args) => init::run(&hub, args).await,
             Self::Controller(args) => controller::run(&hub, args).await,
+            Self::Agent(args) => agent::run(&hub, args).await,
             Self::Join(args) => join::run(&hub, args).await,
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,

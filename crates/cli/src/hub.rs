@@ -28,9 +28,13 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    pub(crate) async fn config(&self) -> Result<kube::Config> {
+        Ok(load_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
+    }
+
     /// A connection to a hub that has answered.
     pub(crate) async fn connect(&self) -> Result<Connection> {
-        let config = load_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let config = self.config().await?;
         let url = &config.cluster_url;
         // Without any user and password that the URL may hold.
         let address = url

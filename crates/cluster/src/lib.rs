@@ -1,5 +1,6 @@
 //! Member health, capacity and taints, and joining a fleet.
 
+mod heartbeat;
 mod join;
 mod lifecycle;
 mod monitor;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
+pub use heartbeat::renew_lease;
 pub use join::{JoinError, Joined, Location, join};
 pub use monitor::{Monitor, Settings};
 
@@ -17,6 +19,7 @@ pub use monitor::{Monitor, Settings};
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(lifecycle::Lifecycle),
+        Arc::new(heartbeat::Heartbeats),
         Arc::new(taint_policy::TaintPolicyStatus),
     ]
 }

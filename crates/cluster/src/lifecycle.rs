@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::conditions::{self, READY};
+use flotilla_api::conditions;
 use flotilla_api::{Cluster, ClusterTaintPolicy, ObjectId, SyncMode, Work, keys, names};
 use flotilla_runtime::{
     Controller, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
@@ -39,6 +39,9 @@ impl Controller for Lifecycle {
             .spec()
             .get::<Namespace>("", &names::execution_namespace(&key.name))?;
         if cluster.metadata.deletion_timestamp.is_some() {
+            if let Some(plan) = recall_works(&cluster, view)? {
+                return Ok(plan);
+            }
             return leave(&cluster, space.as_deref(), view).map(Plan::of);
         }
         let mut plan = Plan::of(settle(&cluster, view)?.or_else(|| remark(&cluster, view.now())));
@@ -107,25 +110,11 @@ fn remark(cluster: &Cluster, now: Timestamp) -> Option<Write> {
         None if conditions::find(all, CONFIGURED).is_none() => return None,
         None => conditions::remove(all, CONFIGURED),
     }
-    if cluster.spec.sync_mode == SyncMode::Pull {
-        conditions::set_unknown(
-            all,
-            READY,
-            "ClusterStatusUnknown",
-            "No agent reports for this cluster.",
-            None,
-            now,
-        );
-    }
     Write::status(cluster, &remarked)
 }
 
 fn problems(cluster: &Cluster) -> Vec<(&'static str, String)> {
     let mut problems = Vec::new();
-    if cluster.spec.sync_mode == SyncMode::Pull {
-        let message = "Nothing reaches this cluster, since Flotilla has no agent for syncMode Pull yet: join it in Push mode.";
-        problems.push(("PullModeUnsupported", message.into()));
-    }
     if let Err(error) = cluster.admits_namespace(&BTreeMap::new()) {
         let message = format!(
             "The annotation {} is not a label selector: {error}.",
@@ -138,6 +127,21 @@ fn problems(cluster: &Cluster) -> Vec<(&'static str, String)> {
         problems.push(("ResourceModelsIgnored", message.into()));
     }
     problems
+}
+
+/// An agent's account goes with the execution namespace, so its Works go first, while it can
+/// still release their copies. `None` once there are none.
+fn recall_works(cluster: &Cluster, view: View<'_>) -> Result<Option<Plan>, Unknown> {
+    if cluster.spec.sync_mode != SyncMode::Pull {
+        return Ok(None);
+    }
+    let works = view.list::<Work>(&names::execution_namespace(cluster.name()))?;
+    let living = works.iter().filter(|work| !work.is_terminating());
+    let deletions: Vec<_> = living.map(|work| Write::delete(&**work)).collect();
+    if !deletions.is_empty() && view.is_installed_live()? {
+        return Ok(Some(Plan::of(deletions)));
+    }
+    Ok((!works.is_empty()).then(Plan::idle))
 }
 
 /// Deleting the namespace deletes the Works, and execution releases their copies.
@@ -251,6 +255,22 @@ mod tests {
     }
 
     #[test]
+    fn a_pull_clusters_works_go_before_the_namespace_that_holds_its_agents_account() {
+        let work = json!({
+            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+            "metadata": {"namespace": "karmada-es-a", "name": "web"}, "spec": {},
+        });
+        let mut pulled = terminating(cluster());
+        pulled["spec"]["syncMode"] = "Pull".into();
+        check(
+            &[pulled.clone(), space(), work.clone()],
+            &["delete Work karmada-es-a/web"],
+        );
+        check(&[pulled.clone(), space(), terminating(work)], &[]);
+        check(&[pulled, space()], &["delete Namespace karmada-es-a"]);
+    }
+
+    #[test]
     fn what_is_accepted_and_not_acted_on_is_said() {
         let check = |reason: &str, change: fn(&mut Value)| {
             let mut cluster = cluster();
@@ -260,9 +280,6 @@ mod tests {
             };
             assert_eq!(patch["status"]["conditions"][1]["reason"], reason);
         };
-        check("PullModeUnsupported", |cluster| {
-            cluster["spec"]["syncMode"] = "Pull".into()
-        });
         check("ResourceModelsIgnored", |cluster| {
             cluster["spec"]["resourceModels"] = json!([{"grade": 0, "ranges": []}])
         });

@@ -1,4 +1,4 @@
-//! Runs one task for each Push cluster, which observes it and keeps its status up to date.
+//! Runs one task for each cluster that this process reaches, which observes it and keeps its status up to date.
 
 mod amounts;
 mod capacity;
@@ -40,7 +40,7 @@ impl Default for Settings {
     }
 }
 
-/// The UID of each Push cluster, by name.
+/// The UID of each cluster that is observed, by name.
 type Members = BTreeMap<String, Option<String>>;
 
 pub struct Monitor {
@@ -108,11 +108,12 @@ impl Controller for Roster {
 
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let cluster = view.spec().get::<Cluster>("", &key.name)?;
-        let pushed = cluster
+        let mode = view.agent().map_or(SyncMode::Push, |_| SyncMode::Pull);
+        let reached = cluster
             .as_ref()
-            .filter(|cluster| cluster.spec.sync_mode == SyncMode::Push);
+            .filter(|cluster| cluster.spec.sync_mode == mode);
         self.0.send_if_modified(
-            |members| match pushed.map(|cluster| &cluster.metadata.uid) {
+            |members| match reached.map(|cluster| &cluster.metadata.uid) {
                 Some(uid) => members.insert(key.name.clone(), uid.clone()).as_ref() != Some(uid),
                 None => members.remove(&key.name).is_some(),
             },

@@ -1,6 +1,6 @@
 //! The controller of Works: brings each manifest to its member, then reports what is there.
 
-use flotilla_api::{ObjectId, Work, keys, names};
+use flotilla_api::{Cluster, ObjectId, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -48,6 +48,7 @@ impl Controller for Works {
             .flatten()
             .any(|name| name == keys::WORK_FINALIZER);
         match (work.is_terminating(), is_held) {
+            (true, true) if is_ahead_of_its_cluster(&work, view)? => Ok(Plan::idle()),
             (true, true) => disposal::plan(&work, view),
             (true, false) => Ok(Plan::idle()),
             (false, false) => Ok(Plan::of(hold(&work))),
@@ -58,6 +59,21 @@ impl Controller for Works {
     fn reaches_members(&self) -> bool {
         true
     }
+}
+
+/// The hub deletes a Pull cluster's Works just after the Cluster, and an agent may see them go
+/// first. It would then delete or abandon copies that are to be released.
+fn is_ahead_of_its_cluster(work: &Work, view: View<'_>) -> Result<bool, Unknown> {
+    let is_approved = work.removal().is_some_and(|mark| mark.approved.is_some());
+    let Some(name) = view.agent().filter(|_| !is_approved) else {
+        return Ok(false);
+    };
+    let is_leaving = |cluster: &Cluster| cluster.metadata.deletion_timestamp.is_some();
+    if cluster_of(work, view)?.is_none_or(|cached| is_leaving(&cached)) {
+        return Ok(false);
+    }
+    let live = view.live_get::<Cluster>("", name)?;
+    Ok(live.is_none_or(|live| is_leaving(&live)))
 }
 
 /// Each member has its own workers, and the namespaces that it serves take turns.
@@ -114,5 +130,56 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
         report::plan(work, &states, view, recent)
     } else {
         Ok(Plan::of(writes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_runtime::{Action, Fixture, Site};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Where the first write for a Work goes, when the hub or the agent of its cluster plans it.
+    fn check(is_agent: bool, mode: &str, ready: &str, is_deleted: bool) -> &'static str {
+        let deleted = is_deleted.then_some("2020-01-01T00:00:00Z");
+        let ready = json!({"type": "Ready", "status": ready, "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}});
+        let mut fixture = Fixture::default();
+        fixture.agent = is_agent.then(|| "a".to_owned());
+        fixture.put(json!({
+            "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+            "metadata": {"name": "a", "deletionTimestamp": deleted},
+            "spec": {"syncMode": mode}, "status": {"conditions": [ready]},
+        }));
+        fixture.put(json!({
+            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+            "metadata": {"namespace": "karmada-es-a", "name": "web", "finalizers": [keys::WORK_FINALIZER], "deletionTimestamp": deleted},
+            "spec": {"workload": {"manifests": [manifest]}},
+        }));
+        let key = ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web");
+        let plan = fixture.plan(Works, &key).unwrap();
+        match plan
+            .writes
+            .first()
+            .map(|write| (&write.target.site, &write.action))
+        {
+            None => "nothing",
+            Some((Site::Member(_), _)) => "member",
+            Some((_, Action::PatchStatus(_))) => "status",
+            Some(_) => "let go",
+        }
+    }
+
+    #[test]
+    fn one_process_writes_to_a_member_and_the_hub_answers_for_an_agent_that_is_gone() {
+        let (hub, agent) = (false, true);
+        assert_eq!(check(hub, "Push", "True", false), "member");
+        assert_eq!(check(agent, "Push", "True", false), "nothing");
+        assert_eq!(check(agent, "Pull", "True", false), "member");
+        assert_eq!(check(hub, "Pull", "True", false), "nothing");
+        assert_eq!(check(hub, "Pull", "True", true), "nothing");
+        assert_eq!(check(hub, "Pull", "Unknown", false), "status");
+        assert_eq!(check(hub, "Pull", "Unknown", true), "let go");
     }
 }

@@ -1,6 +1,6 @@
 //! `flotilla controller`: runs the controllers against a hub.
 
-mod endpoints;
+pub(super) mod endpoints;
 mod roles;
 
 use std::convert::Infallible;

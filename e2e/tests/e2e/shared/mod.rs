@@ -10,3 +10,4 @@ pub(crate) mod propagation;
 mod recreation;
 mod scheduling;
 mod status;
+mod tenants;

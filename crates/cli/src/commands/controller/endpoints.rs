@@ -1,4 +1,4 @@
-//! The controller's `/healthz`, `/readyz` and `/metrics`.
+//! The `/healthz`, `/readyz` and `/metrics` of a controller or an agent.
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use tokio::sync::watch;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Default)]
-pub(super) struct Endpoints {
-    pub(super) metrics: Arc<Metrics>,
+pub(crate) struct Endpoints {
+    pub(crate) metrics: Arc<Metrics>,
     standing: watch::Sender<Standing>,
 }
 
@@ -29,7 +29,7 @@ enum Standing {
 }
 
 /// The process stands by again when this is dropped.
-pub(super) struct Leading<'a>(&'a Endpoints);
+pub(crate) struct Leading<'a>(&'a Endpoints);
 
 impl Drop for Leading<'_> {
     fn drop(&mut self) {
@@ -38,7 +38,7 @@ impl Drop for Leading<'_> {
 }
 
 /// As in Kubernetes' own flags, `:8080` means every interface.
-pub(super) async fn bind(address: &str) -> Result<TcpListener> {
+pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
     let host = if address.starts_with(':') {
         "0.0.0.0"
     } else {
@@ -50,16 +50,20 @@ pub(super) async fn bind(address: &str) -> Result<TcpListener> {
 }
 
 impl Endpoints {
-    pub(super) fn stand_by(&self) {
+    pub(crate) fn start_over(&self) {
+        self.standing.send_replace(Standing::Starting);
+    }
+
+    pub(crate) fn stand_by(&self) {
         self.standing.send_replace(Standing::Following);
     }
 
-    pub(super) fn lead(&self, store: &Arc<Store>) -> Leading<'_> {
+    pub(crate) fn lead(&self, store: &Arc<Store>) -> Leading<'_> {
         self.standing.send_replace(Standing::Leading(store.clone()));
         Leading(self)
     }
 
-    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
         let routes = Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))

@@ -1,0 +1,230 @@
+//! A Pull cluster's Lease on the hub: its agent renews it, and the hub notices when that stops.
+
+use std::time::Duration;
+
+use flotilla_api::conditions::{self, READY};
+use flotilla_api::names::CLUSTER_NAMESPACE;
+use flotilla_api::{Cluster, ObjectId, SyncMode};
+use flotilla_runtime::{
+    Action, Cause, Connection, Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View,
+    Write,
+};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Resource;
+use serde_json::json;
+
+const LEASE_SECONDS: i32 = 40;
+/// An agent cannot keep a dead cluster Ready by naming a long Lease.
+const MOST_SECONDS: i32 = 300;
+const RENEW_EVERY: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Renews the cluster's Lease, and returns when the hub no longer knows the agent's token.
+pub async fn renew_lease(hub: &Connection, cluster: &Cluster) {
+    let target = Target::hub::<Lease>(CLUSTER_NAMESPACE, cluster.name());
+    let mut logged = None;
+    loop {
+        // Unlike a creation, an apply can be granted for one name.
+        let lease = json!({
+            "apiVersion": target.kind.api_version(), "kind": target.kind.name(),
+            "metadata": {"name": target.name, "ownerReferences": Vec::from_iter(cluster.owner_ref(&()))},
+            "spec": {
+                "holderIdentity": target.name, "leaseDurationSeconds": LEASE_SECONDS,
+                "renewTime": MicroTime(Timestamp::now()),
+            },
+        });
+        let write = Write::new(target.clone(), Action::Apply(lease));
+        let pause = match hub.perform(&write).await {
+            Ok(_) => {
+                logged = None;
+                RENEW_EVERY
+            }
+            Err(failure) if failure.cause == Cause::Unauthorized => return,
+            Err(failure) => {
+                if !failure.is_routine() && logged.replace(failure.cause) != Some(failure.cause) {
+                    tracing::warn!("cannot renew {target}: {failure}");
+                }
+                RETRY
+            }
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// Sets `Ready=Unknown` on a Pull cluster whose agent is silent. The agent sets it back.
+pub(crate) struct Heartbeats;
+
+/// The Lease's version, and since when it has been that. The agent's clock plays no part.
+#[derive(Default, PartialEq)]
+struct Sighting(Option<(Option<String>, Timestamp)>);
+
+impl Controller for Heartbeats {
+    fn name(&self) -> &'static str {
+        "heartbeat"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        let is_pulled = cluster.spec.sync_mode == SyncMode::Pull;
+        match conditions::find(cluster.conditions(), READY) {
+            None if is_pulled => {
+                let message = "No agent has reported yet: check that `flotilla agent` runs in the cluster, and read its log.";
+                Ok(unknown(
+                    &cluster,
+                    "ClusterStatusNeverUpdated",
+                    message,
+                    view,
+                ))
+            }
+            Some(ready) if is_pulled && ready.status != "Unknown" => {
+                memo.with(|sighting| listen(&cluster, sighting, view))
+            }
+            _ => {
+                *memo = Memo::default();
+                Ok(Plan::idle())
+            }
+        }
+    }
+}
+
+fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<Plan, Unknown> {
+    let (name, now) = (cluster.name(), view.now());
+    let lease = view.object(
+        &Feed::within::<Lease>(CLUSTER_NAMESPACE),
+        CLUSTER_NAMESPACE,
+        name,
+    )?;
+    let lease = lease.map(|lease| lease.typed::<Lease>()).transpose()?;
+    let version = version_of(lease.as_deref());
+    let seconds = lease
+        .and_then(|lease| lease.spec.as_ref()?.lease_duration_seconds)
+        .map_or(LEASE_SECONDS, |seconds| seconds.clamp(1, MOST_SECONDS));
+    let allowed = SignedDuration::from_secs(seconds.into());
+    sighting.0.take_if(|(seen, _)| *seen != version);
+    let (_, since) = sighting.0.get_or_insert_with(|| (version.clone(), now));
+
+    // No agent can renew while the hub is away. Asking it half way, and starting over if it does
+    // not answer, leaves every agent half a Lease to be heard once the hub is back.
+    if now >= *since + allowed / 2 {
+        match view.live_get::<Lease>(CLUSTER_NAMESPACE, name) {
+            Err(Unknown::Pending) => return Err(Unknown::Pending),
+            Ok(live) if version_of(live.as_deref()) == version => {}
+            _ => *since = now,
+        }
+    }
+    let mut looks = [*since + allowed / 2, *since + allowed].into_iter();
+    Ok(match looks.find(|at| *at > now) {
+        Some(at) => Plan {
+            recheck: Some(at),
+            ..Plan::idle()
+        },
+        None => {
+            let message = format!(
+                "The agent has not renewed its Lease for {seconds} s: check that it runs, and that it can reach the hub."
+            );
+            unknown(cluster, "ClusterStatusUnknown", &message, view)
+        }
+    })
+}
+
+fn version_of(lease: Option<&Lease>) -> Option<String> {
+    lease?.metadata.resource_version.clone()
+}
+
+fn unknown(cluster: &Cluster, reason: &str, message: &str, view: View<'_>) -> Plan {
+    let mut after = cluster.clone();
+    let all = &mut after.status.get_or_insert_default().conditions;
+    conditions::set_unknown(all, READY, reason, message, None, view.now());
+    let write = Write::status(cluster, &after);
+    Plan::of(write.map(|write| write.because(format!("it is not Ready. {message}"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_runtime::Fixture;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Plans as if the Lease had last been seen to change so long ago, and at that version.
+    struct Remembering(i64, &'static str);
+
+    impl Controller for Remembering {
+        fn name(&self) -> &'static str {
+            "remembering"
+        }
+
+        fn sources(&self) -> Vec<Feed> {
+            Vec::new()
+        }
+
+        fn key_for(&self, _: &Feed, _: &Object) -> Option<(ObjectId, Lane)> {
+            None
+        }
+
+        fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+            let lease = view.live_get::<Lease>(CLUSTER_NAMESPACE, "a")?;
+            let version = version_of(lease.as_deref()).filter(|_| self.1 == "same");
+            let since = view.now() - SignedDuration::from_secs(self.0);
+            memo.with(|sighting: &mut Sighting| sighting.0 = Some((version, since)));
+            Heartbeats.plan(key, view, memo)
+        }
+    }
+
+    fn check(mode: &str, ready: Option<&str>, planner: Remembering) -> String {
+        let condition = |status| json!({"type": "Ready", "status": status, "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let conditions: Vec<Value> = ready.map(condition).into_iter().collect();
+        let mut fixture = Fixture::default();
+        fixture.put(json!({
+            "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"},
+            "spec": {"syncMode": mode}, "status": {"conditions": conditions},
+        }));
+        // Its time is far in the past, as that of an agent with a wrong clock would be.
+        fixture.put(json!({
+            "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+            "metadata": {"namespace": CLUSTER_NAMESPACE, "name": "a"},
+            "spec": {"leaseDurationSeconds": 40, "renewTime": "2001-01-01T00:00:00.000000Z"},
+        }));
+        let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
+        let plan = fixture.plan(planner, &key).unwrap();
+        match (plan.writes.first().map(|write| &write.action), plan.recheck) {
+            (Some(Action::PatchStatus(patch)), _) => {
+                let reason = &patch["status"]["conditions"][0]["reason"];
+                reason.as_str().unwrap().to_owned()
+            }
+            (_, Some(at)) => format!("again in {}", at.duration_since(fixture.now).as_secs()),
+            _ => "idle".to_owned(),
+        }
+    }
+
+    #[test]
+    fn a_pull_cluster_is_unknown_once_its_lease_has_not_changed_for_its_duration() {
+        let cases = [
+            ("Pull", None, 0, "same", "ClusterStatusNeverUpdated"),
+            ("Pull", Some("True"), 5, "same", "again in 15"),
+            ("Pull", Some("True"), 25, "same", "again in 15"),
+            ("Pull", Some("True"), 40, "same", "ClusterStatusUnknown"),
+            ("Pull", Some("False"), 40, "same", "ClusterStatusUnknown"),
+            ("Pull", Some("True"), 90, "renewed", "again in 20"),
+            ("Pull", Some("Unknown"), 90, "same", "idle"),
+            ("Push", Some("True"), 90, "same", "idle"),
+            ("Push", None, 90, "same", "idle"),
+        ];
+        for (mode, ready, seconds, version, expected) in cases {
+            let found = check(mode, ready, Remembering(seconds, version));
+            assert_eq!(found, expected, "{mode} {ready:?} {seconds} {version}");
+        }
+    }
+}
