@@ -9,6 +9,7 @@ mod binary;
 mod controller;
 mod discovery;
 mod expect;
+mod explain;
 mod fleet;
 mod kubectl;
 mod metrics;

@@ -5,6 +5,7 @@ pub(crate) mod controller;
 mod deletions;
 mod demo;
 mod down;
+mod explain;
 pub(crate) mod init;
 mod join;
 mod pause;
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     Agent(agent::Args),
     /// Add a member cluster to the fleet, or renew its credentials
     Join(join::Args),
+    /// Say why a template, a policy or a cluster is not as it should be
+    Explain(explain::Args),
     /// Stop all writes to members
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
@@ -54,6 +57,7 @@ impl Command {
             Self::Controller(args) => controller::run(&hub, args).await,
             Self::Agent(args) => agent::run(&hub, args).await,
             Self::Join(args) => join::run(&hub, args).await,
+            Self::Explain(args) => explain::run(&hub, args).await,
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
             Self::Deletions(command) => command.run(&hub).await,

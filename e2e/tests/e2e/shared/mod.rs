@@ -3,6 +3,7 @@
 mod clusters;
 pub(crate) mod deletion;
 mod deletions;
+mod explain;
 mod moves;
 mod ownership;
 mod policies;

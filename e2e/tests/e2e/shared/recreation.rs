@@ -55,6 +55,11 @@ fn a_successor_waits_visibly_for_an_old_binding_that_a_finalizer_holds() -> Resu
     hub.run(&["delete", "deploy/web", "pp/storefront"])?;
     EXPORTED.iter().try_for_each(|file| hub.apply_file(file))?;
     app.await_condition("Waiting", "True", "example.com/hold");
+    fleet.await_stall(
+        &app.namespace,
+        "deploy/web",
+        &["held by the finalizers", "example.com/hold"],
+    );
     hub.patch(
         "rb",
         "web-deployment",
@@ -92,6 +97,11 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
     app.has_split(ONE_EACH)?;
     assert_eq!(app.image_in("cluster2")?, "app:round40");
     app.await_condition("Flapping", "True", "\"operator\"");
+    fleet.await_stall(
+        &app.namespace,
+        "deploy/web",
+        &["it is flapping", "\"operator\""],
+    );
     incarnations.dedup();
     let deletion = format!(
         "deleted Deployment {}/web in cluster cluster1",

@@ -31,6 +31,13 @@ fn removing_all_of_a_clusters_workloads_waits_for_confirmation_and_can_be_undone
         maps_in(&app, "cluster1", 100).map(drop)
     });
     assert_eq!(listed()?, 100);
+    let confirm = "flotilla deletions confirm cluster1";
+    fleet.await_stall(
+        &app.namespace,
+        "cm/map0",
+        &["cluster1: a deletion is held", confirm],
+    );
+    fleet.await_stall(&app.namespace, "cluster/cluster1", &["100 copies", confirm]);
 
     app.place(both)?;
     eventually("the brake is off", || {

@@ -159,6 +159,11 @@ fn scripts_do_all_eight_operations_and_an_endless_one_stops_only_its_own_kind() 
         "Ready",
         &["False ScriptFailed", "GetReplicas", "endless loop"],
     );
+    fleet.await_stall(
+        "custom-resource",
+        "workerpool/jobs",
+        &["GetReplicas", "endless loop"],
+    );
     hub.patch("cm", "queues", &json!({"data": {"names": "mail"}}))?;
     first.await_field("cm", "queues", "/data/names", "mail");
     first.await_field("workerpools", "jobs", "/spec/workers", 3);

@@ -98,6 +98,12 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
     second.stop(Stop::Kill)?;
     let why = "cluster1, cluster2: not Ready, but failover is paused while more than half of the clusters are down";
     hub.await_condition("rb", BINDING, "Scheduled", &[why]);
+    fleet.await_stall(
+        EXAMPLE,
+        "deploy/web",
+        &["cluster1", "the cluster is not Ready"],
+    );
+    fleet.await_stall(EXAMPLE, "cluster/cluster1", &["it is not Ready"]);
     consistently(Duration::from_secs(2), "nothing is evicted", || {
         ensure!(
             hub.object("rb", BINDING)?["spec"]["clusters"] == targets(&["cluster1", "cluster2"], 2)

@@ -5,6 +5,7 @@ mod brake;
 mod cluster_status;
 mod commands;
 mod custom_resources;
+mod explain;
 mod failover;
 mod harness;
 mod leadership;

@@ -1,0 +1,192 @@
+//! Each cluster chosen or rejected, and the arithmetic of its share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{BindingSpec, ResourceBinding, Strategy};
+use flotilla_scheduler::{Figures, Rejection, is_ours, schedule};
+
+use super::scene::Scene;
+use crate::Verdict::Degraded;
+use crate::draft::Draft;
+use crate::remedy::KIND_NOT_SERVED;
+use crate::text::count;
+use crate::{Choice, Fact, Placement};
+
+pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut Draft) {
+    let spec = &binding.spec;
+    let parents: Vec<_> = spec.required_by.iter().map(|it| it.name.as_str()).collect();
+    if !parents.is_empty() {
+        let state = format!(
+            "goes wherever these bindings need it: {}",
+            parents.join(", ")
+        );
+        draft.told.facts.push(Fact::new("As a dependency", state));
+    }
+    let Some(placement) = &spec.placement else {
+        return;
+    };
+    let decision = binding.decision().unwrap_or_default();
+    if !decision.note.is_empty() && decision.failure.is_none() {
+        if scene.clusters.is_none() && decision.note.contains(&Rejection::ApiMissing.to_string()) {
+            draft.find(Degraded, KIND_NOT_SERVED, &decision.note);
+        }
+        draft.note(format!("The scheduler says of {}.", decision.note));
+    }
+    let shared = Arc::new(binding.clone());
+    let clusters = scene.clusters.clone().filter(|_| is_ours(binding));
+    // The shares shown are the binding's. Only the reasons come from deciding again.
+    let outcome = (clusters.as_ref())
+        .and_then(|_| scene.hub.look(|view| schedule(view, shared.clone())).ok());
+    let division = Division {
+        spec,
+        strategy: has_replicas(spec).then(|| placement.strategy()),
+        rejected: outcome.into_iter().flat_map(|it| it.rejected).collect(),
+        figures: clusters.map(|clusters| Figures::of(shared, clusters)),
+    };
+    if let Some(figures) = division
+        .figures
+        .as_ref()
+        .filter(|it| !it.unknown.is_empty())
+    {
+        let names = figures.unknown.join(", ");
+        draft.note(format!(
+            "The policy names {names}, and no such cluster has joined."
+        ));
+    }
+    if decision.failure.is_none() {
+        division.passed_over(scene, draft);
+    }
+    let term = match decision.affinity_name.as_str() {
+        "" => String::new(),
+        name => format!(", under the term {name:?}"),
+    };
+    draft.told.placement = Some(Placement {
+        summary: format!("{}{term}", division.summary()),
+        clusters: division.choices(),
+    });
+}
+
+fn has_replicas(spec: &BindingSpec) -> bool {
+    spec.components.is_empty() && (spec.replicas > 0 || spec.replica_requirements.is_some())
+}
+
+struct Division<'a> {
+    spec: &'a BindingSpec,
+    /// `None` for what is copied whole.
+    strategy: Option<Strategy>,
+    rejected: BTreeMap<String, Rejection>,
+    /// `None` if the clusters are not known, or another scheduler decides.
+    figures: Option<Figures>,
+}
+
+impl Division<'_> {
+    fn share(&self, cluster: &str) -> Option<i32> {
+        let mut targets = self.spec.clusters.iter();
+        targets.find(|it| it.name == cluster).map(|it| it.replicas)
+    }
+
+    /// The clusters that the policy asks for and that cannot take a copy.
+    fn passed_over(&self, scene: &Scene<'_>, draft: &mut Draft) {
+        let resource = &self.spec.resource;
+        let placement = self.spec.placement.as_ref();
+        let wants_each =
+            !self.spec.competes() && placement.is_some_and(|it| it.cluster_affinities.is_empty());
+        for (cluster, why) in &self.rejected {
+            match why {
+                _ if self.share(cluster).is_some() => {}
+                Rejection::ApiMissing => {
+                    let message = format!(
+                        "it gets no copy, as it does not serve {} in {}: the CRD is missing there",
+                        resource.kind, resource.api_version
+                    );
+                    draft.find_in(cluster, Degraded, KIND_NOT_SERVED, &message);
+                }
+                Rejection::NotReady if wants_each => {
+                    let message = super::copies::not_ready(scene.cluster(cluster));
+                    draft.find_in(cluster, Degraded, "ClusterNotReady", &message);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn summary(&self) -> String {
+        let replicas = count(self.spec.replicas.into(), "replica");
+        match self.strategy {
+            None => "a whole copy in each chosen cluster".to_owned(),
+            Some(Strategy::Duplicated) => format!("{replicas} in each chosen cluster"),
+            Some(Strategy::Static) => format!("{replicas}, divided by weight"),
+            Some(Strategy::Dynamic) => format!("{replicas}, divided by free room"),
+            Some(Strategy::Aggregated) => format!("{replicas}, in as few clusters as have room"),
+        }
+    }
+
+    fn choices(&self) -> Vec<Choice> {
+        let chosen = self.spec.clusters.iter().map(|target| {
+            let frozen = self
+                .rejected
+                .get(&target.name)
+                .map(|why| format!("cannot grow: {why}"));
+            let parts: Vec<_> = self
+                .arithmetic(&target.name)
+                .into_iter()
+                .chain(frozen)
+                .collect();
+            Choice {
+                cluster: target.name.clone(),
+                chosen: true,
+                replicas: self.strategy.map(|_| target.replicas),
+                why: parts.join("; "),
+            }
+        });
+        let others = self.figures.iter().flat_map(|it| it.weights.keys());
+        let others = others
+            .filter(|name| self.share(name).is_none())
+            .map(|name| {
+                let why = self.rejected.get(name).unwrap_or(&Rejection::NotChosen);
+                let is_close = matches!(why, Rejection::NoRoom | Rejection::NotChosen);
+                let figures = self.arithmetic(name).filter(|_| is_close);
+                let parts: Vec<_> = [why.to_string()].into_iter().chain(figures).collect();
+                Choice {
+                    cluster: name.clone(),
+                    chosen: false,
+                    replicas: None,
+                    why: parts.join("; "),
+                }
+            });
+        chosen.chain(others).collect()
+    }
+
+    fn arithmetic(&self, cluster: &str) -> Option<String> {
+        let figures = self.figures.as_ref()?;
+        match self.strategy? {
+            Strategy::Duplicated => None,
+            Strategy::Dynamic | Strategy::Aggregated => {
+                Some(format!("room for {} more", figures.room.get(cluster)?))
+            }
+            Strategy::Static => {
+                // Without spread constraints, a cluster that is not chosen was rounded down to 0.
+                let placement = self.spec.placement.as_ref()?;
+                let takes_part = |name: &str| {
+                    self.share(name).is_some()
+                        || (placement.spread_constraints.is_empty()
+                            && self.rejected.get(name) == Some(&Rejection::NotChosen))
+                };
+                let weights = figures.weights.iter().filter(|(name, _)| takes_part(name));
+                let total = weights.fold(0, |sum: i64, (_, it)| sum.saturating_add(*it));
+                let weight = *figures.weights.get(cluster)?;
+                (takes_part(cluster) && total > 0).then(|| quota(self.spec.replicas, weight, total))
+            }
+        }
+    }
+}
+
+fn quota(replicas: i32, weight: i64, total: i64) -> String {
+    let exact = f64::from(replicas) * weight as f64 / total as f64;
+    let result = match exact.fract() == 0.0 {
+        true => exact.to_string(),
+        false => format!("{exact:.2}, rounded"),
+    };
+    format!("{replicas} x weight {weight} / {total} = {result}")
+}

@@ -1,0 +1,292 @@
+//! What is said of a template.
+
+use flotilla_explain::{Explanation, Verdict};
+use flotilla_runtime::{Cause, Read, Site};
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::fleet::{
+    Fleet, POLICY, ago, cluster, condition, deployment, merged, object, policy, text,
+};
+
+#[track_caller]
+fn check(told: &Explanation, verdict: Verdict, reason: &str) -> String {
+    let first = told.findings.first().map_or("", |it| it.reason.as_str());
+    assert_eq!((told.verdict, first), (verdict, reason), "{told}");
+    text(told)
+}
+
+fn with_secret() -> Value {
+    let container =
+        json!({"name": "app", "image": "shop:1", "envFrom": [{"secretRef": {"name": "keys"}}]});
+    merged(
+        deployment(),
+        json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
+    )
+}
+
+fn overriding(name: &str, operator: &str, path: &str) -> Value {
+    let step = json!({"path": path, "operator": operator, "value": 5});
+    let rule =
+        json!({"targetCluster": {"clusterNames": ["east"]}, "overriders": {"plaintext": [step]}});
+    let selector = json!({"apiVersion": "apps/v1", "kind": "Deployment"});
+    let spec = json!({"resourceSelectors": [selector], "overrideRules": [rule]});
+    object(POLICY, "OverridePolicy", name, json!({"spec": spec}))
+}
+
+/// Runs in west. In east its pods cannot pull their image, and its Work says so.
+fn unpullable() -> Fleet {
+    let mut fleet = Fleet::with([deployment(), policy("web", json!({}))]);
+    let cause = r#"container "app" cannot pull image "shop:1": not found"#;
+    let applied = condition("Applied", "True", "AppliedSuccessful", "applied");
+    let told =
+        json!({"conditions": [applied, condition("Healthy", "False", "ImagePullFailed", cause)]});
+    fleet.deliver("west", true, &json!({}));
+    fleet.deliver("east", false, &told);
+    let state = json!({"waiting": {"reason": "ErrImagePull", "message": "no\n\u{1b}[2Jsuch tag"}});
+    let container = json!({"name": "app", "image": "shop:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    let rest = json!({"metadata": {"labels": {"app": "storefront"}}, "status": {"phase": "Pending", "containerStatuses": [container]}});
+    let pod = object("v1", "Pod", "storefront-x7k2p", rest);
+    fleet.fixture.put_in(&Site::member("east"), pod);
+    fleet
+}
+
+#[test]
+fn a_healthy_workload_shows_its_whole_path_and_is_read_by_name() {
+    let broad = json!({"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}]});
+    let mut fleet = Fleet::with([
+        with_secret(),
+        object(
+            "v1",
+            "Secret",
+            "keys",
+            json!({"data": {"key": "aHVudGVyMg=="}}),
+        ),
+        policy("web", json!({"propagateDeps": true})),
+        policy("everything", broad),
+        overriding("patience", "add", "/spec/minReadySeconds"),
+    ]);
+    check(
+        &fleet.explain_as(&deployment(), |_| None).unwrap().0,
+        Verdict::Stalled,
+        "ControllerNotAnswering",
+    );
+    fleet.deliver_all();
+    let (told, rounds) = fleet.explain_as(&deployment(), |_| None).unwrap();
+    assert_snapshot!("healthy", check(&told, Verdict::Healthy, ""));
+    assert_eq!(rounds.len(), 3);
+    for read in rounds.concat() {
+        match read {
+            Read::Get(target) => assert_ne!(target.kind.name(), "Secret"),
+            Read::Select(list) => assert_ne!(list.kind.group(), "work.karmada.io"),
+            Read::List { .. } => panic!("{read:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_template_without_a_policy_is_told_of_near_misses() {
+    let selecting = |name, selector| {
+        let selector = merged(
+            json!({"apiVersion": "apps/v1", "kind": "Deployment"}),
+            selector,
+        );
+        policy(name, json!({"resourceSelectors": [selector]}))
+    };
+    let labelled = |value| json!({"labelSelector": {"matchLabels": {"app": value}}});
+    let sibling = merged(deployment(), json!({"metadata": {"name": "storefront2"}}));
+    let mut fleet = Fleet::with([
+        deployment(),
+        sibling,
+        selecting("sibling", json!({"name": "storefront2"})),
+    ]);
+    check(&fleet.explain(&deployment()), Verdict::Stalled, "NoPolicy");
+    for (name, selector) in [
+        ("by-name", json!({"name": "storefrnt"})),
+        ("kind", json!({"kind": "deployment"})),
+        ("label", labelled("store-front")),
+        ("unrelated", labelled("billing")),
+        ("version", json!({"apiVersion": "v1"})),
+    ] {
+        fleet.put(selecting(name, selector));
+    }
+    let told = fleet.explain(&deployment());
+    assert_snapshot!("typo", check(&told, Verdict::Stalled, "SelectorTypo"));
+}
+
+#[test]
+fn a_policy_that_came_too_late_is_told_who_has_the_template() {
+    let mut fleet = Fleet::with([deployment(), policy("first", json!({}))]);
+    fleet.put(policy("urgent", json!({"priority": 10})));
+    fleet.deliver_all();
+    let told = fleet.explain(&deployment());
+    assert_snapshot!("lost", check(&told, Verdict::Degraded, "ClaimLost"));
+}
+
+#[test]
+fn each_stall_on_the_hub_comes_first_with_its_cause() {
+    let packed = json!({"replicaDivisionPreference": "Aggregated", "weightPreference": null});
+    let nowhere = json!({"clusterAffinity": {"clusterNames": ["eats"]}});
+    let web = |spec| policy("web", spec);
+    let huge = merged(deployment(), json!({"spec": {"replicas": 100}}));
+    let cases = [
+        (
+            "NoClusterFit",
+            vec![deployment(), web(json!({"placement": nowhere}))],
+        ),
+        (
+            "Unschedulable",
+            vec![
+                huge,
+                web(json!({"placement": {"replicaScheduling": packed}})),
+            ],
+        ),
+        (
+            "DependencyMissing",
+            vec![with_secret(), web(json!({"propagateDeps": true}))],
+        ),
+        (
+            "Suspended",
+            vec![
+                deployment(),
+                web(json!({"suspension": {"dispatching": true}})),
+            ],
+        ),
+        (
+            "ApplyOverridePolicyFailed",
+            vec![
+                deployment(),
+                web(json!({})),
+                overriding("broken", "replace", "/spec/nothing"),
+            ],
+        ),
+    ];
+    for (reason, objects) in cases {
+        let mut fleet = Fleet::with(objects);
+        fleet.deliver_all();
+        let told = fleet.explain(&deployment());
+        assert_snapshot!(reason, check(&told, Verdict::Stalled, reason));
+    }
+}
+
+#[test]
+fn a_member_without_the_crd_is_named_even_though_the_others_run_it_all() {
+    let lacking = merged(cluster("west"), json!({"status": {"apiEnablements": null}}));
+    let mut fleet = Fleet::with([lacking, deployment(), policy("web", json!({}))]);
+    fleet.deliver_all();
+    let told = fleet.explain(&deployment());
+    assert_snapshot!("no_crd", check(&told, Verdict::Degraded, "KindNotServed"));
+    let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
+    check(&told, Verdict::Degraded, "KindNotServed");
+}
+
+#[test]
+fn a_pods_cause_is_read_from_the_member() {
+    let told = unpullable().explain(&deployment());
+    assert_snapshot!(
+        "unpullable",
+        check(&told, Verdict::Stalled, "ImagePullFailed")
+    );
+    assert_snapshot!("json", serde_json::to_string_pretty(&told).unwrap());
+}
+
+#[test]
+fn a_pull_or_unreachable_member_is_judged_by_its_work_with_the_reports_age() {
+    let mut fleet = unpullable();
+    fleet.put(merged(
+        cluster("east"),
+        json!({"spec": {"syncMode": "Pull"}}),
+    ));
+    let silent = |read: &Read| {
+        assert_ne!(*read.site(), Site::member("east"));
+        (*read.site() != Site::Hub).then_some(Cause::Unreachable)
+    };
+    let told = fleet.explain_as(&deployment(), silent).unwrap().0;
+    assert_snapshot!("unread", check(&told, Verdict::Stalled, "ImagePullFailed"));
+}
+
+fn as_tenant(read: &Read) -> Option<Cause> {
+    let namespace = match read {
+        Read::Get(target) => &target.namespace,
+        Read::List { namespace, .. } => namespace,
+        Read::Select(selection) => &selection.namespace,
+    };
+    (*read.site() != Site::Hub || namespace != "shop").then_some(Cause::Forbidden)
+}
+
+#[test]
+fn a_tenant_gets_the_verdict_from_the_binding() {
+    let mut fleet = unpullable();
+    let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
+    assert_snapshot!("tenant", check(&told, Verdict::Stalled, "ImagePullFailed"));
+    fleet.deliver_all();
+    let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
+    check(&told, Verdict::Healthy, "");
+}
+
+#[test]
+fn a_copy_that_shows_no_fault_is_on_its_way_for_five_minutes() {
+    let mut fleet = Fleet::with([deployment(), policy("web", json!({}))]);
+    fleet.deliver("west", true, &json!({}));
+    fleet.deliver("east", false, &json!({}));
+    let told = fleet.explain(&deployment());
+    assert_snapshot!("starting", check(&told, Verdict::Progressing, "Unhealthy"));
+    fleet.fixture.now = ago(-301);
+    check(&fleet.explain(&deployment()), Verdict::Stalled, "Unhealthy");
+}
+
+#[test]
+fn a_controller_that_has_stopped_shows_by_its_lease_or_by_what_it_leaves_undone() {
+    let mut fleet = Fleet::with([policy("web", json!({}))]);
+    fleet.put(merged(
+        deployment(),
+        json!({"metadata": {"creationTimestamp": ago(2)}}),
+    ));
+    check(
+        &fleet.explain(&deployment()),
+        Verdict::Progressing,
+        "Queued",
+    );
+    fleet.put(deployment());
+    let told = fleet.explain(&deployment());
+    assert_snapshot!(
+        "unanswered",
+        check(&told, Verdict::Stalled, "ControllerNotAnswering")
+    );
+
+    let lease = |name, age| {
+        let renewed = ago(age).to_string().replace('Z', ".000000Z");
+        let rest =
+            json!({"metadata": {"namespace": "karmada-system"}, "spec": {"renewTime": renewed}});
+        object("coordination.k8s.io/v1", "Lease", name, rest)
+    };
+    fleet.put(lease("flotilla-controller", 1));
+    check(
+        &fleet.explain(&deployment()),
+        Verdict::Progressing,
+        "Queued",
+    );
+    fleet.settle();
+    fleet.deliver_all();
+    fleet.put(lease("flotilla-detector-status", 9000));
+    check(&fleet.explain(&deployment()), Verdict::Healthy, "");
+    fleet.put(lease("flotilla-controller", 300));
+    let told = fleet.explain(&deployment());
+    assert_snapshot!(
+        "lapsed",
+        check(&told, Verdict::Stalled, "ControllerNotRunning")
+    );
+}
+
+#[test]
+fn what_cannot_be_read_is_an_error_and_no_verdict() {
+    let mut fleet = Fleet::with([]);
+    let mut error = |cause| {
+        let told = fleet.explain_as(&deployment(), |_| cause);
+        told.unwrap_err().to_string()
+    };
+    assert!(error(None).contains("has no Deployment shop/storefront"));
+    assert!(error(Some(Cause::KindMissing)).contains("flotilla init"));
+    assert!(error(Some(Cause::Forbidden)).contains("cannot read the hub"));
+    assert!(error(Some(Cause::Unreachable)).contains("cannot read the hub"));
+}
