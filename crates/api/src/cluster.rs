@@ -91,6 +91,12 @@ impl Cluster {
         conditions::is_true(self.conditions(), conditions::READY)
     }
 
+    pub fn is_draining(&self) -> bool {
+        let mut taints = self.spec.taints.iter();
+        taints
+            .any(|it| it.key == keys::TAINT_DRAINING && it.effect == crate::TaintEffect::NoExecute)
+    }
+
     /// `spec.zones`, or else the deprecated `spec.zone`.
     pub fn zones(&self) -> &[String] {
         if self.spec.zones.is_empty() && !self.spec.zone.is_empty() {

@@ -64,6 +64,9 @@ pub const TAINT_NOT_READY: &str = "cluster.karmada.io/not-ready";
 pub const TAINT_UNREACHABLE: &str = "cluster.karmada.io/unreachable";
 pub const TAINT_UNSCHEDULABLE: &str = "cluster.karmada.io/unschedulable";
 
+/// The NoExecute taint that `flotilla drain` sets.
+pub const TAINT_DRAINING: &str = "flotilla.dev/draining";
+
 // Kubernetes' own.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const APP_MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -358,6 +358,7 @@ impl Step<'_> {
             Exit::Purged => Cause::Purge,
             _ if unbraked
                 || follows_failover
+                || copy.cluster.as_ref().is_some_and(|it| it.is_draining())
                 || progress.eviction(&copy.cluster_name).is_some() =>
             {
                 Cause::Failover

@@ -257,6 +257,19 @@ fn an_indirect_removal_waits_for_the_brake_and_for_its_member() {
 }
 
 #[test]
+fn whatever_leaves_a_draining_cluster_is_exempt_from_the_brake() {
+    let (mut hub, cluster) = (placed(), Target::hub::<Cluster>("", "a"));
+    let taint = json!({"key": keys::TAINT_DRAINING, "effect": "NoExecute"});
+    edit(&mut hub, &cluster, json!({"spec": {"taints": [taint]}}));
+    let binding = Target::hub::<ResourceBinding>("shop", "web");
+    edit(&mut hub, &binding, json!({"spec": {"clusters": []}}));
+    assert_eq!(
+        verdict(&mut hub).map(|mark| (mark.brake, mark.approved)),
+        Some((Brake::Exempt, Some(Disposal::Delete)))
+    );
+}
+
+#[test]
 fn the_brake_holds_more_than_twenty_five_and_more_than_half_counting_recent_removals() {
     let cases = [
         (25, 25, 0, Brake::Cleared),

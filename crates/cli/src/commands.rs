@@ -2,15 +2,20 @@
 
 mod agent;
 pub(crate) mod controller;
+mod cordon;
 mod deletions;
 mod demo;
 mod down;
 mod explain;
+mod drain;
 pub(crate) mod init;
 mod join;
 mod pause;
+mod promote;
 mod resume;
+mod taint;
 mod uninstall;
+mod unjoin;
 mod up;
 
 use anyhow::Result;
@@ -36,6 +41,18 @@ pub(crate) enum Command {
     Join(join::Args),
     /// Say why a template, a policy or a cluster is not as it should be
     Explain(explain::Args),
+    /// Move a cluster's workloads away, and take it out of the fleet
+    Unjoin(unjoin::Args),
+    /// Keep new replicas out of a cluster
+    Cordon(cordon::Args),
+    /// Open a cluster again after a cordon or a drain
+    Uncordon(cordon::Args),
+    /// Add or remove taints of a cluster
+    Taint(taint::Args),
+    /// Move every workload out of a cluster, and wait for it
+    Drain(drain::Args),
+    /// Have the hub adopt an object that runs in a member, with its dependencies
+    Promote(promote::Args),
     /// Stop all writes to members
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
@@ -58,6 +75,12 @@ impl Command {
             Self::Agent(args) => agent::run(&hub, args).await,
             Self::Join(args) => join::run(&hub, args).await,
             Self::Explain(args) => explain::run(&hub, args).await,
+            Self::Unjoin(args) => unjoin::run(&hub, args).await,
+            Self::Cordon(args) => cordon::cordon(&hub, args).await,
+            Self::Uncordon(args) => cordon::uncordon(&hub, args).await,
+            Self::Taint(args) => taint::run(&hub, args).await,
+            Self::Drain(args) => drain::run(&hub, args).await,
+            Self::Promote(args) => promote::run(&hub, args).await,
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
             Self::Deletions(command) => command.run(&hub).await,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use flotilla_api::Cluster;
-use flotilla_cluster::Location;
+use flotilla_cluster::JoinOptions;
 use flotilla_runtime::{Connection, Site, load_kubeconfig};
 use flotilla_sandbox::{Options, Programs, Sandbox};
 use kube::Config;
@@ -42,7 +42,7 @@ impl LocalFleet {
                 &id,
                 member.name(),
                 direct(member).await?,
-                &Location::default(),
+                &JoinOptions::default(),
             )
             .await?;
         }

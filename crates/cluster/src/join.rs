@@ -1,19 +1,34 @@
 //! Joins a member in Push mode: a service account there, and its token in a Secret on the hub.
 
-mod account;
+pub(crate) mod account;
 mod changes;
 mod checks;
+mod error;
+mod route;
 
-use flotilla_api::names::{CLUSTER_NAMESPACE, InvalidClusterName};
+use std::collections::BTreeMap;
+
+use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Uid, keys};
-use flotilla_runtime::{Action, Connection, Failure, Object, Site, Target, Write};
-use k8s_openapi::ByteString;
+use flotilla_runtime::{Action, Cause, Connection, Failure, Object, Site, Target, Write};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Config;
 use serde_json::{Value, json};
 
 use self::account::Token;
 use self::changes::Changes;
+pub use self::checks::identify;
+pub use self::error::JoinError;
+pub use self::route::Route;
+use self::route::Way;
+
+#[derive(Clone, Default)]
+pub struct JoinOptions {
+    pub location: Location,
+    pub route: Route,
+    /// Check everything, and write nothing.
+    pub dry_run: bool,
+}
 
 /// Where a member is. What is not given stays as it is on a cluster that has joined before.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +36,7 @@ pub struct Location {
     pub provider: Option<String>,
     pub region: Option<String>,
     pub zones: Option<Vec<String>>,
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,54 +46,15 @@ pub enum Joined {
     Renewed,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum JoinError {
-    #[error(transparent)]
-    Name(#[from] InvalidClusterName),
-    #[error(
-        "{0:?} cannot be a provider, region or zone: use up to 63 letters, digits, '-', '_' or '.'"
-    )]
-    Location(String),
-    #[error(
-        "the member's kubeconfig sets tls-server-name to {0:?}, which a Cluster cannot express: use a server address that the certificate names"
-    )]
-    ServerName(String),
-    #[error(
-        "the member's kubeconfig leads to the hub itself, which cannot be a member: check --cluster-kubeconfig and --cluster-context"
-    )]
-    IsTheHub,
-    #[error(
-        "the name {0} is taken by another cluster: choose another, or delete that Cluster first"
-    )]
-    NameTaken(String),
-    #[error("this cluster has already joined as {0}: use that name, or delete that Cluster first")]
-    OtherName(String),
-    #[error("Cluster {0} is being deleted: join again once it is gone")]
-    Leaving(String),
-    #[error(
-        "Secret {CLUSTER_NAMESPACE}/{name} holds the credentials of Cluster {owner}: choose another name"
-    )]
-    SecretTaken { name: String, owner: String },
-    #[error(
-        "the member issued no token for its service account: its kube-controller-manager must run the serviceaccount-token controller"
-    )]
-    NoToken,
-    #[error("cannot {action}: {failure}")]
-    Request { action: String, failure: Failure },
-    #[error("{cause}; these could not be removed again, so delete them or join again: {}", objects.join(", "))]
-    LeftBehind {
-        cause: Box<JoinError>,
-        objects: Vec<String>,
-    },
-}
-
-impl JoinError {
-    fn during(action: impl Into<String>) -> impl FnOnce(Failure) -> Self {
-        |failure| Self::Request {
-            action: action.into(),
-            failure,
-        }
-    }
+#[derive(Debug)]
+pub struct Outcome {
+    pub joined: Joined,
+    /// The address, and the proxy if any, that the hub connects to.
+    pub route: String,
+    /// Why that route, which was given for the hub, does not work from here.
+    pub untried: Option<Failure>,
+    /// In a dry run, what would be written, and whether it exists already.
+    pub writes: Vec<(Target, bool)>,
 }
 
 /// Checks all that it can before its first write, and undoes its writes if a later one fails.
@@ -86,33 +63,47 @@ pub async fn join(
     hub_id: &str,
     name: &str,
     member: Config,
-    location: &Location,
-) -> Result<Joined, JoinError> {
-    checks::input(name, &member, location)?;
+    options: &JoinOptions,
+) -> Result<Outcome, JoinError> {
+    checks::input(name, &options.location)?;
+    let first = Way::new(&member, &options.route, None)?;
     let connection = connect(name, member.clone())?;
     let id = checks::identity(hub, &connection).await?;
-    let existing = checks::vacancy(hub, name, &id, &endpoint(&member)).await?;
+    let existing = checks::vacancy(hub, name, &id, &first.endpoint).await?;
+    let mut way = Way::new(&member, &options.route, existing.as_ref())?;
+    if way.keeps_the_proxy {
+        let stored = changes::find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await?;
+        way.keep_login(stored.and_then(|secret| secret.decode().ok()));
+    }
     let joining = Joining {
         hub,
         hub_id,
         name,
+        id: &id,
         member: &connection,
-        config: &member,
-        spec: spec(name, &id, &member, location),
+        way: &way,
+        location: &options.location,
     };
     if existing.is_none() {
-        changes::perform(
-            hub,
-            Write::new(joining.target(), Action::DryRun(joining.cluster())),
-        )
-        .await?;
+        let check = Action::DryRun(joining.cluster());
+        changes::perform(hub, Write::new(joining.target(), check)).await?;
+    }
+    let mut outcome = Outcome {
+        joined: existing.as_ref().map_or(Joined::New, |_| Joined::Renewed),
+        route: way.to_string(),
+        untried: None,
+        writes: Vec::new(),
+    };
+    if options.dry_run {
+        outcome.writes = joining.rehearse().await?;
+        return Ok(outcome);
     }
 
     let mut changes = Changes::default();
     match joining.carry_out(existing.as_ref(), &mut changes).await {
-        Ok(token) => {
+        Ok((token, untried)) => {
             account::revoke_others(&connection, name, hub_id, &token).await?;
-            Ok(existing.map_or(Joined::New, |_| Joined::Renewed))
+            Ok(Outcome { untried, ..outcome })
         }
         Err(cause) => Err(changes.undo(cause).await),
     }
@@ -122,24 +113,44 @@ struct Joining<'a> {
     hub: &'a Connection,
     hub_id: &'a str,
     name: &'a str,
+    id: &'a Uid,
     member: &'a Connection,
-    config: &'a Config,
-    /// As a merge patch: null takes a field out.
-    spec: Value,
+    way: &'a Way,
+    location: &'a Location,
 }
 
 impl Joining<'_> {
+    /// The role is tried on the member, since only an administrator may create it.
+    async fn rehearse(&self) -> Result<Vec<(Target, bool)>, JoinError> {
+        let [(account, _), (role, rules), (binding, _)] =
+            account::objects(self.member.site(), CLUSTER_NAMESPACE, self.name);
+        let check = Action::DryRun(changes::named(&role, rules));
+        changes::perform(self.member, Write::new(role.clone(), check)).await?;
+        let mut writes = Vec::new();
+        for target in [account, role, binding, self.secret(), self.target()] {
+            let server = if target.site == Site::Hub {
+                self.hub
+            } else {
+                self.member
+            };
+            let exists = changes::find(server, &target).await?.is_some();
+            writes.push((target, exists));
+        }
+        Ok(writes)
+    }
+
     async fn carry_out(
         &self,
         existing: Option<&Cluster>,
         changes: &mut Changes,
-    ) -> Result<Token, JoinError> {
+    ) -> Result<(Token, Option<Failure>), JoinError> {
         let token = account::issue(self.member, self.name, self.hub_id, changes).await?;
-        self.try_out(&token).await?;
+        let untried = self.try_out(&token, existing).await?;
         changes.ensure_namespace(self.hub).await?;
         let cluster = match existing {
             Some(existing) => {
-                let patch = json!({"metadata": {"uid": existing.metadata.uid}, "spec": self.spec});
+                let mut patch = self.patch();
+                patch["metadata"]["uid"] = json!(existing.metadata.uid);
                 changes::perform(self.hub, Write::new(self.target(), Action::Patch(patch))).await?
             }
             None => {
@@ -151,18 +162,28 @@ impl Joining<'_> {
             }
         };
         self.store(&token, Some(&cluster), changes).await?;
-        Ok(token)
+        Ok((token, untried))
     }
 
     /// Connects as the hub will. A gateway in front of the member may know no service accounts.
-    async fn try_out(&self, token: &Token) -> Result<(), JoinError> {
-        let mut config = self.config.clone();
-        config.auth_info = Default::default();
-        config.auth_info.token = Some(token.value.clone());
-        let answer = connect(self.name, config)?.get("/api").await;
-        answer.map(drop).map_err(JoinError::during(
-            "use the new token at the kubeconfig's server address",
-        ))
+    async fn try_out(
+        &self,
+        token: &Token,
+        existing: Option<&Cluster>,
+    ) -> Result<Option<Failure>, JoinError> {
+        let action = format!("use the new token at {}", self.way);
+        let connection = self.way.connect(self.member.site(), token, existing);
+        let connection = connection.map_err(JoinError::during(&action))?;
+        match identify(&connection).await {
+            Ok(id) if id == *self.id => Ok(None),
+            Ok(_) => Err(JoinError::ElsewhereAt(self.way.to_string())),
+            Err(failure)
+                if failure.cause == Cause::Unreachable && self.way.is_for_the_hub_alone =>
+            {
+                Ok(Some(failure))
+            }
+            Err(failure) => Err(JoinError::Request { action, failure }),
+        }
     }
 
     async fn store(
@@ -176,75 +197,49 @@ impl Joining<'_> {
         });
         let secret = json!({
             "metadata": {"labels": {keys::SYSTEM: "true"}, "ownerReferences": Vec::from_iter(owners)},
-            "data": {"token": token.bytes(), "caBundle": ByteString(authority(self.config).into_bytes())},
+            "data": self.way.secret_data(token),
         });
-        changes
-            .ensure(
-                self.hub,
-                Target::hub::<Secret>(CLUSTER_NAMESPACE, self.name),
-                secret,
-            )
-            .await
+        changes.ensure(self.hub, self.secret(), secret).await
     }
 
     fn target(&self) -> Target {
         Target::hub::<Cluster>("", self.name)
     }
 
+    fn secret(&self) -> Target {
+        Target::hub::<Secret>(CLUSTER_NAMESPACE, self.name)
+    }
+
     fn cluster(&self) -> Value {
-        let mut spec = self.spec.clone();
-        if let Some(fields) = spec.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
+        changes::named(&self.target(), self.patch())
+    }
+
+    /// The Cluster as a merge patch: null takes a field out.
+    fn patch(&self) -> Value {
+        let location = self.location;
+        let mut cluster = self.way.patch();
+        cluster["metadata"]["labels"] = json!(location.labels);
+        let spec = &mut cluster["spec"];
+        spec["id"] = json!(self.id);
+        spec["syncMode"] = "Push".into();
+        spec["secretRef"] = json!({"namespace": CLUSTER_NAMESPACE, "name": self.name});
+        for (field, value) in [
+            ("provider", &location.provider),
+            ("region", &location.region),
+        ] {
+            if let Some(value) = value {
+                spec[field] = value.as_str().into();
+            }
         }
-        changes::named(&self.target(), json!({"spec": spec}))
+        if let Some(zones) = &location.zones {
+            spec["zones"] = json!(zones);
+            spec["zone"] = Value::Null;
+        }
+        cluster
     }
 }
 
 fn connect(name: &str, config: Config) -> Result<Connection, JoinError> {
     Connection::new(Site::member(name), config)
         .map_err(JoinError::during("use the member's kubeconfig"))
-}
-
-fn spec(name: &str, id: &Uid, member: &Config, location: &Location) -> Value {
-    let mut spec = json!({
-        "id": id,
-        "syncMode": "Push",
-        "apiEndpoint": endpoint(member),
-        "secretRef": {"namespace": CLUSTER_NAMESPACE, "name": name},
-        "insecureSkipTLSVerification": member.accept_invalid_certs.then_some(true),
-        "proxyURL": member.proxy_url.as_ref().map(|url| url.to_string().trim_end_matches('/').to_owned()),
-    });
-    for (field, value) in [
-        ("provider", &location.provider),
-        ("region", &location.region),
-    ] {
-        if let Some(value) = value {
-            spec[field] = value.as_str().into();
-        }
-    }
-    if let Some(zones) = &location.zones {
-        spec["zones"] = json!(zones);
-        spec["zone"] = Value::Null;
-    }
-    spec
-}
-
-fn endpoint(member: &Config) -> String {
-    member
-        .cluster_url
-        .to_string()
-        .trim_end_matches('/')
-        .to_owned()
-}
-
-/// The authorities that the kubeconfig trusts, as PEM. Empty if it trusts the system's.
-fn authority(member: &Config) -> String {
-    let certificates = member.root_cert.iter().flatten();
-    let blocks: Vec<_> = certificates
-        .map(|der| pem::Pem::new("CERTIFICATE", der.as_slice()))
-        .collect();
-    pem::encode_many_config(
-        &blocks,
-        pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF),
-    )
 }

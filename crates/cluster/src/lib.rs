@@ -1,18 +1,21 @@
-//! Member health, capacity and taints, and joining a fleet.
+//! Member health, capacity and taints, and joining and leaving a fleet.
 
 mod heartbeat;
 mod join;
+mod leave;
 mod lifecycle;
 mod monitor;
 mod taint_policy;
 mod taints;
+pub mod upkeep;
 
 use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
 pub use heartbeat::renew_lease;
-pub use join::{JoinError, Joined, Location, join};
+pub use join::{JoinError, JoinOptions, Joined, Location, Outcome, Route, identify, join};
+pub use leave::Account;
 pub use monitor::{Monitor, Settings};
 
 /// The planners. What takes probes and watches of members is the [`Monitor`]'s.

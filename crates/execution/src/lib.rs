@@ -23,6 +23,7 @@ use std::sync::Arc;
 use flotilla_runtime::Controller;
 
 pub use diagnosis::{Ailment, Ask, Diagnosis, diagnose};
+pub use markers::release;
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![Arc::new(works::Works), Arc::new(epoch::Epochs)]

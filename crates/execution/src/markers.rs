@@ -145,7 +145,7 @@ pub(crate) fn mark(
 }
 
 /// Removes every marker from a copy and leaves it running.
-pub(crate) fn release(site: &Site, copy: &Object) -> Option<Write> {
+pub fn release(site: &Site, copy: &Object) -> Option<Write> {
     let before = copy.meta();
     let mut after = before.clone();
     Claim::erase(&mut after);

@@ -19,7 +19,7 @@ pub use failure::{Cause, Failure};
 pub use kind::{Kind, Site, Target, Typed};
 pub use net::{
     ConfigError, Connection, Form, Lines, Listing, MemberAccess, Query, Sink, discover, follow,
-    load_kubeconfig,
+    load_kubeconfig, load_kubeconfig_and_proxy,
 };
 pub use planning::{
     Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,

@@ -31,7 +31,7 @@ pub use controller::{Queue, Scheduler};
 pub use decide::{Outcome, decide};
 pub use figures::Figures;
 pub use inputs::{CopyReport, CopyState, Inputs, TemplateFacts};
-pub use observe::{is_ours, schedule};
+pub use observe::{is_ours, schedule, schedule_supposing};
 pub use rebalancer::Rebalancer;
 pub use rejection::Rejection;
 pub use reservation::Reservations;

@@ -48,6 +48,18 @@ pub fn schedule(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Outcome
     schedule_with(view, binding, &Promises::default())
 }
 
+/// Like [`schedule`], were one of the Clusters as given.
+pub fn schedule_supposing(
+    view: View<'_>,
+    binding: Arc<ResourceBinding>,
+    supposed: &Arc<Cluster>,
+) -> Result<Outcome, Unknown> {
+    let mut clusters: Vec<Arc<Cluster>> = view.list("")?;
+    clusters.retain(|cluster| cluster.name() != supposed.name());
+    clusters.push(supposed.clone());
+    Ok(decide(&observe_among(view, binding, clusters)?))
+}
+
 /// Decides without capacity first. Most decisions need none, and no heartbeat wakes those.
 pub(crate) fn schedule_with(
     view: View<'_>,
@@ -73,7 +85,14 @@ pub(crate) fn schedule_with(
 }
 
 fn observe(view: View<'_>, binding: Arc<ResourceBinding>) -> Result<Inputs, Unknown> {
-    let clusters: Vec<Arc<Cluster>> = view.spec().list("")?;
+    observe_among(view, binding, view.spec().list("")?)
+}
+
+fn observe_among(
+    view: View<'_>,
+    binding: Arc<ResourceBinding>,
+    clusters: Vec<Arc<Cluster>>,
+) -> Result<Inputs, Unknown> {
     let namespace = &binding.spec.resource.namespace;
     let mut inputs = Inputs {
         peers: peers(view, &binding)?,

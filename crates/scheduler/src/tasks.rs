@@ -67,7 +67,9 @@ pub(crate) fn after(
             && !targets.iter().all(|target| has_work(&target.name));
         has_work(cluster) || has_state_to_hand_over
     };
-    let mut new: Vec<_> = evictions.iter().map(|it| of_eviction(case, it)).collect();
+    let mut new: Vec<_> = (evictions.iter())
+        .filter_map(|it| of_eviction_or_drain(case, it))
+        .collect();
     if let Some(handover) = handover(case.spec) {
         let is_evicted = |cluster: usize| evictions.iter().any(|it| it.cluster == cluster);
         let left = failed_back.iter().filter(|cluster| !is_evicted(**cluster));
@@ -91,6 +93,20 @@ pub(crate) fn after(
             .get_or_insert_with(|| conditions::whole_seconds(case.inputs.now));
     }
     tasks
+}
+
+/// Draining a sound cluster is no emergency, so its copies leave in the order of an ordinary move,
+/// which stops first what must not run twice.
+fn of_eviction_or_drain(case: &Case, eviction: &Eviction) -> Option<EvictionTask> {
+    let cluster = case.clusters[eviction.cluster];
+    if !(cluster.is_draining() && cluster.is_ready()) || eviction.cause == Cause::Application {
+        return Some(of_eviction(case, eviction));
+    }
+    Some(EvictionTask {
+        reason: "TaintUntolerated".to_owned(),
+        producer: TAINT_MANAGER.to_owned(),
+        ..task(case, eviction.cluster, "drained", handover(case.spec)?)
+    })
 }
 
 fn of_eviction(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionTask {

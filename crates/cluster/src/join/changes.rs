@@ -94,8 +94,9 @@ pub(super) async fn perform(server: &Connection, write: Write) -> Result<Arc<Obj
     written.map_err(JoinError::during(format!("write {}", write.target)))
 }
 
-/// The body with the type and name of its target.
+/// A merge patch as a whole object, with the type and name of its target.
 pub(super) fn named(target: &Target, mut body: Value) -> Value {
+    flotilla_api::drop_nulls(&mut body);
     body["apiVersion"] = target.kind.api_version().into();
     body["kind"] = target.kind.name().into();
     body["metadata"]["name"] = target.name.as_str().into();

@@ -1,15 +1,14 @@
 //! What can be known to stop a join before anything is written.
 
 use flotilla_api::names::{self, CLUSTER_NAMESPACE};
-use flotilla_api::selector::is_label_value;
-use flotilla_api::{Cluster, Uid};
-use flotilla_runtime::{Connection, Read, Target, Typed};
+use flotilla_api::selector::{is_label_key, is_label_value};
+use flotilla_api::{Cluster, SelectorError, Uid};
+use flotilla_runtime::{Connection, Failure, Read, Target, Typed};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::Config;
 
 use super::{JoinError, Location};
 
-pub(super) fn input(name: &str, member: &Config, location: &Location) -> Result<(), JoinError> {
+pub(super) fn input(name: &str, location: &Location) -> Result<(), JoinError> {
     names::validate_cluster_name(name)?;
     let mut places = location
         .provider
@@ -19,15 +18,15 @@ pub(super) fn input(name: &str, member: &Config, location: &Location) -> Result<
     if let Some(place) = places.find(|place| !is_label_value(place)) {
         return Err(JoinError::Location(place.clone()));
     }
-    match &member.tls_server_name {
-        Some(server)
-            if Some(server.as_str()) != member.cluster_url.host()
-                && !member.accept_invalid_certs =>
-        {
-            Err(JoinError::ServerName(server.clone()))
+    for (key, value) in &location.labels {
+        if !is_label_key(key) {
+            return Err(SelectorError::Key(key.clone()).into());
         }
-        _ => Ok(()),
+        if !is_label_value(value) {
+            return Err(SelectorError::Value(value.clone()).into());
+        }
     }
+    Ok(())
 }
 
 /// The UID of the member's `kube-system`, which tells it from every other cluster.
@@ -41,16 +40,19 @@ pub(super) async fn identity(hub: &Connection, member: &Connection) -> Result<Ui
 }
 
 async fn system_uid(server: &Connection) -> Result<Uid, JoinError> {
+    let action = format!("identify {}", server.site());
+    identify(server).await.map_err(JoinError::during(action))
+}
+
+/// The UID of a server's `kube-system`, which is a Cluster's `spec.id`.
+pub async fn identify(server: &Connection) -> Result<Uid, Failure> {
     let target = Target::new(
         server.site().clone(),
         Namespace::kind_in(""),
         "",
         "kube-system",
     );
-    let found = server
-        .read(&Read::Get(target))
-        .await
-        .map_err(JoinError::during(format!("identify {}", server.site())))?;
+    let found = server.read(&Read::Get(target)).await?;
     Ok(found
         .first()
         .map(|system| system.uid().clone())

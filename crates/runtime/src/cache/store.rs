@@ -57,6 +57,8 @@ struct Inner {
     tables: BTreeMap<Feed, Table>,
     /// Absent until demanded, and `None` until discovered.
     catalogs: BTreeMap<Site, Option<Result<Arc<Catalog>, Failure>>>,
+    /// The sweeps since each catalog was last read, for those that were not read since the last.
+    idle_catalogs: BTreeMap<Site, u8>,
     demands: Vec<Demand>,
     tasks: Tasks,
 }
@@ -305,6 +307,7 @@ impl Store {
     /// What discovery last found on a server. The first call starts discovery there.
     pub fn discovered(&self, site: &Site) -> Option<Result<Arc<Catalog>, Failure>> {
         let mut inner = self.inner.lock();
+        inner.idle_catalogs.remove(site);
         let Inner {
             catalogs, demands, ..
         } = &mut *inner;
@@ -355,6 +358,24 @@ impl Store {
             keep
         });
         (inner.tasks.ids(), unread)
+    }
+
+    /// Drops and returns the catalogs that nothing has read in two whole sweeps, which are those
+    /// of members that have left.
+    pub(crate) fn sweep_catalogs(&self) -> Vec<Site> {
+        let mut inner = self.inner.lock();
+        let Inner {
+            catalogs,
+            idle_catalogs,
+            ..
+        } = &mut *inner;
+        for site in catalogs.keys() {
+            *idle_catalogs.entry(site.clone()).or_default() += 1;
+        }
+        let unread = idle_catalogs.extract_if(.., |_, sweeps| *sweeps > 2);
+        let unread: Vec<Site> = unread.map(|(site, _)| site).collect();
+        catalogs.retain(|site, _| !unread.contains(site));
+        unread
     }
 
     /// Makes a controller look after a key that no object brings.

@@ -4,10 +4,7 @@ use flotilla_api::{Cluster, ClusterSpec, ObjectId};
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::cache::fingerprint;
-use crate::{
-    Cause, Controller, Failure, Feed, Lane, MemberAccess, Memo, Object, Plan, Site, Sites, Unknown,
-    View,
-};
+use crate::{Controller, Feed, Lane, MemberAccess, Memo, Object, Plan, Site, Sites, Unknown, View};
 
 /// A controller only for its wake-ups: it writes to [`Sites`], and to no server.
 pub(super) struct Credentials(pub(super) Sites);
@@ -30,10 +27,7 @@ impl Controller for Credentials {
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
         let site = Site::member(&key.name);
         let Some(cluster) = view.spec().get::<Cluster>("", &key.name)? else {
-            self.0.set(
-                &site,
-                Err(Failure::new(Cause::Unreachable, format!("{site} has left"))),
-            );
+            self.0.leave(&site);
             return Ok(Plan::gone());
         };
         let access = match access(&cluster.spec, view) {

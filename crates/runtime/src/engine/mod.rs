@@ -158,6 +158,10 @@ impl Engine {
                     for feed in unread {
                         supplies.remove(&Demand::Feed(feed)).inspect(AbortHandle::abort);
                     }
+                    for site in store.sweep_catalogs() {
+                        supplies.remove(&Demand::Catalog(site)).inspect(AbortHandle::abort);
+                    }
+                    sites.forget_departed();
                     for job in tasks.into_iter().filter_map(|task| Job::of(&store, task)) {
                         queue.push(job, Urgency::Sweep);
                     }

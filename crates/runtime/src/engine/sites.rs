@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -27,6 +28,7 @@ pub(super) struct Slot {
     pub(super) rediscover: Notify,
     /// Ticks when the server's kinds have changed.
     pub(super) kinds: watch::Sender<()>,
+    has_left: AtomicBool,
 }
 
 impl Sites {
@@ -63,8 +65,25 @@ impl Sites {
 
     pub(super) fn set(&self, site: &Site, connection: Result<Connection, Failure>) {
         let fenced = connection.map(|connection| connection.fenced(&self.0.fence));
-        self.slot(site).link.send_replace(Some(fenced));
+        let slot = self.slot(site);
+        slot.has_left.store(false, Ordering::Release);
+        slot.link.send_replace(Some(fenced));
         self.announce_recovery();
+    }
+
+    /// Ends every request to a member whose Cluster is gone.
+    pub(super) fn leave(&self, site: &Site) {
+        let gone = Failure::new(Cause::Unreachable, format!("{site} has left"));
+        self.set(site, Err(gone));
+        self.slot(site).has_left.store(true, Ordering::Release);
+    }
+
+    /// Drops the slots of members that have left, once nothing waits on them.
+    pub(super) fn forget_departed(&self) {
+        self.0.slots.lock().retain(|_, slot| {
+            let is_used = Arc::strong_count(slot) > 1 || slot.link.receiver_count() > 0;
+            is_used || !slot.has_left.load(Ordering::Acquire)
+        });
     }
 
     pub(super) fn slot(&self, site: &Site) -> Arc<Slot> {
@@ -78,5 +97,34 @@ impl Sites {
     /// Completes when some server has become usable.
     pub(super) async fn recovered(&self) {
         self.0.recovered.notified().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Engine;
+
+    /// Nothing reads the hub here, so no request is sent.
+    #[tokio::test(start_paused = true)]
+    async fn a_member_that_has_left_keeps_no_discovery_task_catalog_or_slot() {
+        let config = kube::Config::new("http://hub.invalid".parse().unwrap());
+        let hub = Connection::new(Site::Hub, config).unwrap();
+        let engine = Engine::new(&hub, Vec::new(), Arc::default(), Fence::open());
+        let (store, sites) = (engine.store().clone(), engine.sites().clone());
+        let (gone, broken) = (Site::member("gone"), Site::member("broken"));
+        sites.leave(&gone);
+        sites.set(&broken, Err(Failure::new(Cause::Unauthorized, "no token")));
+        assert_eq!(store.discovered(&gone), None);
+        tokio::spawn(engine.run());
+        for _ in 0..25 {
+            store.discovered(&broken);
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
+        assert!(!sites.0.slots.lock().contains_key(&gone));
+        assert_eq!(store.discovered(&gone), None);
+        assert!(store.discovered(&broken).is_some(), "it is still read");
     }
 }

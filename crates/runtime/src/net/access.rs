@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 
 use crate::{Cause, Connection, Failure, Site};
 
-/// Only a token and a CA are taken from a Secret: a kubeconfig there could run commands.
+/// Only plain values are taken from a Secret: a kubeconfig there could run commands.
 #[derive(Hash)]
 pub struct MemberAccess {
     endpoint: String,
@@ -18,9 +18,15 @@ pub struct MemberAccess {
     insecure: bool,
     token: String,
     authority: Vec<u8>,
+    server_name: String,
 }
 
 impl MemberAccess {
+    /// The Secret's key for the name to expect in the member's certificate.
+    pub const SERVER_NAME_KEY: &str = "tlsServerName";
+    /// The Secret's key for the proxy's `user:password`, escaped as in a URL.
+    pub const PROXY_LOGIN_KEY: &str = "proxyLogin";
+
     /// The Secret that [`MemberAccess::new`] needs.
     pub fn secret(spec: &ClusterSpec) -> Result<&SecretRef, Failure> {
         if spec.sync_mode == SyncMode::Pull {
@@ -42,19 +48,28 @@ impl MemberAccess {
                 .and_then(|data| data.get(key))
                 .map(|value| value.0.clone())
         };
-        let token = String::from_utf8_lossy(&bytes("token").unwrap_or_default())
-            .trim()
-            .to_owned();
+        let text = |key| {
+            String::from_utf8_lossy(&bytes(key).unwrap_or_default())
+                .trim()
+                .to_owned()
+        };
+        let (token, login) = (text("token"), text(Self::PROXY_LOGIN_KEY));
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(unusable(format!("{name} has no usable key \"token\"")));
         }
         Ok(Self {
             endpoint: spec.api_endpoint.clone(),
-            proxy: spec.proxy_url.clone(),
+            proxy: match spec.proxy_url.split_once("://") {
+                Some((scheme, rest)) if !login.is_empty() && !rest.contains('@') => {
+                    format!("{scheme}://{login}@{rest}")
+                }
+                _ => spec.proxy_url.clone(),
+            },
             proxy_headers: spec.proxy_header.clone().into_iter().collect(),
             insecure: spec.insecure_skip_tls_verification,
             token,
             authority: bytes("caBundle").unwrap_or_default(),
+            server_name: text(Self::SERVER_NAME_KEY),
         })
     }
 
@@ -68,6 +83,7 @@ impl MemberAccess {
             Config::new(endpoint.ok_or_else(|| unusable("spec.apiEndpoint is not a URL"))?);
         config.auth_info.token = Some(self.token.into());
         config.accept_invalid_certs = self.insecure;
+        config.tls_server_name = Some(self.server_name).filter(|name| !name.is_empty());
         let certificates: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(&self.authority).collect();
         match certificates {

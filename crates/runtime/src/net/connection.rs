@@ -300,9 +300,8 @@ fn build(site: &Site, config: &Config, proxy_headers: &HeaderMap) -> Result<Arc<
     transport::client(config, proxy_headers)
         .map(Arc::new)
         .map_err(|error| {
-            // A credential plugin's error quotes its output, which may hold a token.
             let why = match error.downcast_ref() {
-                Some(kube::Error::Auth(_)) => "its credentials cannot be loaded".to_owned(),
+                Some(kube::Error::Auth(error)) => super::kubeconfig::explain(error, config),
                 _ => root_cause(&*error),
             };
             Failure::new(

@@ -12,6 +12,6 @@ mod watch;
 pub use access::MemberAccess;
 pub use connection::Connection;
 pub use discovery::discover;
-pub use kubeconfig::{ConfigError, load_kubeconfig};
+pub use kubeconfig::{ConfigError, load_kubeconfig, load_kubeconfig_and_proxy};
 pub use query::{Form, Lines, Listing, Query};
 pub use watch::{Sink, follow};

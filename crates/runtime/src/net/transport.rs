@@ -20,6 +20,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A half-open connection is noticed within twice this.
 const PING: Duration = Duration::from_secs(10);
+const SOCKS_PORT: u16 = 1080;
 const AGENT: &str = concat!("flotilla/", env!("CARGO_PKG_VERSION"));
 
 /// A client with a connection pool of its own.
@@ -40,14 +41,23 @@ pub(super) fn client(config: &Config, proxy_headers: &HeaderMap) -> Result<Clien
     if let Some((user, password)) = &login {
         headers.insert(http::header::PROXY_AUTHORIZATION, basic(user, password)?);
     }
-    match (proxy.scheme_str(), login) {
-        (Some("socks5" | "socks5h"), None) => over(SocksV5::new(proxy, tcp), config),
-        (Some("socks5" | "socks5h"), Some((user, password))) => {
-            over(SocksV5::new(proxy, tcp).with_auth(user, password), config)
+    let scheme = proxy.scheme_str().map(str::to_ascii_lowercase);
+    match (scheme.as_deref(), login) {
+        (Some("socks5" | "socks5h"), login) => {
+            let host = proxy.host().unwrap_or_default();
+            let port = proxy.port_u16().unwrap_or(SOCKS_PORT);
+            let socks = SocksV5::new(format!("socks5://{host}:{port}").parse()?, tcp);
+            match login {
+                Some((user, password)) => over(socks.with_auth(user, password), config),
+                None => over(socks, config),
+            }
         }
         (Some("http"), _) => over(Tunnel::new(proxy, tcp).with_headers(headers), config),
         (Some("https"), _) => {
-            let tls = config.rustls_https_connector_with_connector(tcp)?;
+            // The proxy's certificate names the proxy, whatever the server's does.
+            let mut to_proxy = config.clone();
+            to_proxy.tls_server_name = None;
+            let tls = to_proxy.rustls_https_connector_with_connector(tcp)?;
             over(Tunnel::new(proxy, tls).with_headers(headers), config)
         }
         _ => Err("the proxy's scheme must be http, https or socks5".into()),

@@ -52,6 +52,23 @@ fn a_dead_cluster_is_not_left_unless_the_policy_says_so() {
 }
 
 #[test]
+fn a_drain_is_an_ordinary_move_unless_the_cluster_is_down_or_failover_asks_for_more() {
+    for (mode, is_ready, expected) in [
+        ("Gracefully", true, None),
+        ("Gracefully", false, Some(PurgeMode::Gracefully)),
+        ("Directly", true, Some(PurgeMode::Directly)),
+    ] {
+        let mut world = guarded(6, even(), "A2 B2 C2");
+        world.set("failover", json!({"cluster": {"purgeMode": mode}}));
+        world.taint("A", "NoExecute").ready("A", is_ready);
+        world.cluster("A").spec.taints[0].key = flotilla_api::keys::TAINT_DRAINING.into();
+        let drained = world.check("B3 C3");
+        assert_eq!(drained.tasks.first().and_then(|it| it.purge_mode), expected);
+        assert_eq!(drained.decision.unbraked, ["A"]);
+    }
+}
+
+#[test]
 fn a_toleration_sets_the_time() {
     let tolerating = |toleration: Value| {
         guarded(

@@ -153,14 +153,20 @@ fn a_failed_join_leaves_nothing(fleet: &Fleet) -> Result<()> {
     let unreachable = fleet
         .scratch()
         .write("unreachable", &kubeconfig(nobody_at(&port)))?;
-    let renamed =
-        json!({"server": format!("https://{}", port.address()), "tls-server-name": "other"});
-    let renamed = fleet.scratch().write("renamed", &kubeconfig(renamed))?;
     refused(
         join(fleet, "a", &unreachable, &[]),
         "cannot reach cluster a",
     )?;
-    refused(join(fleet, "a", &renamed, &[]), "tls-server-name")?;
+    for (flag, words) in [
+        (
+            "--cluster-proxy-url=ftp://u:hunter2@proxy",
+            "the proxy must be",
+        ),
+        ("--cluster-api-endpoint=member:6443", "must be a URL"),
+        ("--cluster-labels=a b=c", "not a valid label key"),
+    ] {
+        refused(join(fleet, "a", &member.kubeconfig(), &[flag]), words)?;
+    }
     refused(join(fleet, "a", &hub.kubeconfig(), &[]), "the hub itself")?;
     refused(
         join(

@@ -1,0 +1,124 @@
+//! Shows by dry runs that the hub will adopt each object without changing it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use flotilla_api::{Cluster, OverridePolicy, keys};
+use flotilla_interpreter::prune;
+use flotilla_runtime::{Action, Connection, Object, Target, Write};
+use serde_json::Value;
+
+use super::gather::{Item, content};
+
+/// Whether the scheduler will place anything of this namespace in the cluster.
+pub(super) fn check_cluster(
+    cluster: &Cluster,
+    namespace: &str,
+    on_hub: Option<&Object>,
+) -> Result<()> {
+    let name = cluster.name();
+    ensure!(
+        cluster.is_ready(),
+        "cluster {name} is not Ready: promote once it is"
+    );
+    let is_set_by_hand =
+        |key: &str| ![keys::TAINT_NOT_READY, keys::TAINT_UNREACHABLE].contains(&key);
+    if let Some(taint) = cluster
+        .spec
+        .taints
+        .iter()
+        .find(|it| is_set_by_hand(&it.key))
+    {
+        bail!(
+            "cluster {name} has the taint {}, so nothing new is placed there: remove it first",
+            taint.key
+        );
+    }
+    let of_a_new_one = || {
+        BTreeMap::from([(
+            "kubernetes.io/metadata.name".to_owned(),
+            namespace.to_owned(),
+        )])
+    };
+    let labels = on_hub.map_or_else(of_a_new_one, Object::labels);
+    ensure!(
+        namespace.is_empty() || cluster.admits_namespace(&labels)?,
+        "cluster {name} does not admit the hub's namespace {namespace}: see its annotation {}",
+        keys::NAMESPACES
+    );
+    Ok(())
+}
+
+/// Takes each new template the way that the controller will: through the hub's defaults, pruning,
+/// the overrides and the member's admission.
+pub(super) async fn check(
+    hub: &Connection,
+    member: &Connection,
+    cluster: &Cluster,
+    items: &[Item],
+    hub_has_namespace: bool,
+) -> Result<()> {
+    let overrides = hub
+        .all(|_: &OverridePolicy| true)
+        .await
+        .context("cannot list the overrides")?;
+    let overrides: Vec<_> = overrides.into_iter().map(Arc::new).collect();
+    for item in items {
+        if item.is_on_hub {
+            continue;
+        }
+        let at = item.live.target(member.site());
+        ensure!(
+            !item.live.labels().contains_key(keys::CLAIMED_BY),
+            "{at} is labelled {}, so no policy may claim it",
+            keys::CLAIMED_BY
+        );
+        let mut manifest = item.template.clone();
+        if hub_has_namespace {
+            manifest = dry_run(hub, &item.target, manifest).await?;
+        }
+        prune(&mut manifest);
+        let applied = flotilla_overrides::apply(&mut manifest, &overrides, cluster)?;
+        let causes: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
+        let after = dry_run(member, &at, manifest).await?;
+        if let Some(path) = first_difference(&content(&item.live.value()?), &content(&after)) {
+            let remedy = match causes.as_slice() {
+                [] => "the hub or the member fills it in, so set it in the member first".to_owned(),
+                causes => format!("exempt it from {} first", causes.join(", ")),
+            };
+            bail!("adopting {at} would change {path}, which may restart pods: {remedy}");
+        }
+    }
+    Ok(())
+}
+
+async fn dry_run(server: &Connection, target: &Target, body: Value) -> Result<Value> {
+    let answer = server
+        .perform(&Write::new(target.clone(), Action::DryRun(body)))
+        .await;
+    let refused = || format!("{} would refuse {}", server.site(), target.id());
+    Ok(answer
+        .with_context(refused)?
+        .with_context(refused)?
+        .value()?)
+}
+
+/// Its path alone, since the value may be a Secret's.
+fn first_difference(before: &Value, after: &Value) -> Option<String> {
+    match (before, after) {
+        (Value::Object(old), Value::Object(new)) => old.keys().chain(new.keys()).find_map(|key| {
+            Some(format!(
+                ".{key}{}",
+                first_difference(&before[key], &after[key])?
+            ))
+        }),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            let mut pairs = old.iter().zip(new).enumerate();
+            pairs.find_map(|(index, (old, new))| {
+                Some(format!("[{index}]{}", first_difference(old, new)?))
+            })
+        }
+        _ => (before != after).then(String::new),
+    }
+}
