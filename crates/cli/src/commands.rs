@@ -12,6 +12,7 @@ pub(crate) mod init;
 mod join;
 mod pause;
 mod promote;
+mod plan;
 mod resume;
 mod taint;
 mod uninstall;
@@ -53,6 +54,8 @@ pub(crate) enum Command {
     Drain(drain::Args),
     /// Have the hub adopt an object that runs in a member, with its dependencies
     Promote(promote::Args),
+    /// Show what applying or deleting manifests would do in each cluster
+    Plan(plan::Args),
     /// Stop all writes to members
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
@@ -81,6 +84,7 @@ impl Command {
             Self::Taint(args) => taint::run(&hub, args).await,
             Self::Drain(args) => drain::run(&hub, args).await,
             Self::Promote(args) => promote::run(&hub, args).await,
+            Self::Plan(args) => plan::run(&hub, args).await,
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
             Self::Deletions(command) => command.run(&hub).await,

@@ -7,6 +7,8 @@
 mod history;
 mod kinds;
 mod liveness;
+#[cfg(test)]
+mod prediction;
 mod process;
 mod safety;
 mod surroundings;

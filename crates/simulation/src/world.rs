@@ -109,7 +109,7 @@ impl World {
         }
     }
 
-    fn settle(&mut self) -> Result<(), String> {
+    pub(crate) fn settle(&mut self) -> Result<(), String> {
         let horizon = self.servers.now + HORIZON;
         for _ in 0..PATIENCE {
             if !self.step()? {

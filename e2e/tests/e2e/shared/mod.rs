@@ -6,6 +6,7 @@ mod deletions;
 mod explain;
 mod moves;
 mod ownership;
+mod plan;
 mod policies;
 pub(crate) mod propagation;
 mod recreation;

@@ -1,0 +1,166 @@
+//! `flotilla plan`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flotilla_preview::{
+    MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Source, Verb, preview,
+    preview_offline,
+};
+use flotilla_runtime::{Catalog, Connection, Failure, Kind, Write, discover};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+use walkdir::WalkDir;
+
+use crate::hub::Access;
+use crate::{exit, namespaces, output};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla plan -f app.yaml
+  flotilla plan -f app.yaml --delete
+  kubectl kustomize . | flotilla plan --offline -f clusters.yaml -f -
+
+Exits with 0 if nothing would change, 1 if something would, and 2 on an error.")]
+pub(crate) struct Args {
+    /// Manifests: a file, a directory, or - for stdin; may be repeated
+    #[arg(short, long, value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+    /// Read the directories within directories too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// Plan `kubectl delete` in place of `kubectl apply`
+    #[arg(long)]
+    delete: bool,
+    /// Use no hub: the fleet is the Clusters among the files, and runs nothing yet
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    namespace: namespaces::Namespace,
+    /// Print the plan for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
+    let format = args.output;
+    let shown = plan(access, args).await.and_then(|preview| {
+        let text = match format {
+            Some(Format::Json) => serde_json::to_string_pretty(&preview)?,
+            Some(Format::Yaml) => serde_saphyr::to_string(&preview)?,
+            None => preview.to_string(),
+        };
+        output::result(text.trim_end())?;
+        Ok(preview.has_differences())
+    });
+    exit::with(shown.map_err(exit::failing_with(2))?.into())
+}
+
+async fn plan(access: &Access, args: Args) -> Result<Preview> {
+    let manifests = read(&args.filename, args.recursive)?;
+    let hub = if args.offline {
+        None
+    } else {
+        Some(access.connect_installed().await?.0)
+    };
+    let namespace = match (args.namespace.given(), &hub) {
+        (Some(given), _) => Namespace::Required(given.to_owned()),
+        (None, Some(hub)) => Namespace::Default(args.namespace.or_default(hub)),
+        (None, None) => Namespace::Default("default".to_owned()),
+    };
+    let request = Request {
+        manifests,
+        verb: if args.delete {
+            Verb::Delete
+        } else {
+            Verb::Apply
+        },
+        namespace,
+        now: Timestamp::now(),
+    };
+    let runtime = Handle::current();
+    let planned = spawn_blocking(move || match hub {
+        Some(hub) => preview(&LiveHub { hub, runtime }, &request),
+        None => preview_offline(&request),
+    });
+    Ok(planned.await??)
+}
+
+fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Manifest>> {
+    let mut reader = Reader::default();
+    let mut take = |name: &str, file: io::Result<Box<dyn Read>>| -> Result<()> {
+        let mut bytes = Vec::new();
+        // One byte more than the limit is enough to be refused.
+        file.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {name}"))?;
+        Ok(reader.read(name, &bytes)?)
+    };
+    for path in paths {
+        if path == Path::new("-") {
+            take("stdin", Ok(Box::new(io::stdin())))?;
+            continue;
+        }
+        for file in files(path, is_recursive)? {
+            let opened = File::open(&file).map(|it| Box::new(it) as Box<dyn Read>);
+            take(&file.display().to_string(), opened)?;
+        }
+    }
+    let manifests = reader.finish();
+    ensure!(
+        !manifests.is_empty(),
+        "the files hold no object. In a directory, only .yaml, .yml and .json files are read, and those below it only with -R"
+    );
+    Ok(manifests)
+}
+
+fn files(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let depth = if is_recursive { usize::MAX } else { 1 };
+    let mut found = Vec::new();
+    for entry in WalkDir::new(path).max_depth(depth).sort_by_file_name() {
+        let file = entry?.into_path();
+        let extension = file.extension().and_then(|it| it.to_str());
+        if extension.is_some_and(|it| EXTENSIONS.contains(&it)) && !file.is_dir() {
+            found.push(file);
+        }
+    }
+    Ok(found)
+}
+
+/// Answers the planners, which are synchronous, from a thread that may wait.
+struct LiveHub {
+    hub: Connection,
+    runtime: Handle,
+}
+
+impl Source for LiveHub {
+    fn catalog(&self) -> Result<Catalog, Failure> {
+        self.runtime
+            .block_on(discover(&self.hub, &Catalog::default()))
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
+        let objects = self.runtime.block_on(self.hub.contents(kind, namespace))?;
+        // One that cannot be decoded is beyond the controllers too.
+        Ok(objects.iter().filter_map(|it| it.value().ok()).collect())
+    }
+
+    fn rehearse(&self, write: &Write, manager: &str) -> Result<Option<Value>, Failure> {
+        let stored = self.runtime.block_on(self.hub.rehearse(write, manager))?;
+        stored.map(|object| object.value()).transpose()
+    }
+}

@@ -1,0 +1,130 @@
+//! What would be left waiting or held, in the controllers' own words where they have any.
+
+use std::collections::BTreeSet;
+
+use flotilla_api::{
+    Brake, Condition, ObjectId, OverridePolicy, PropagationPolicy, Removal, ResourceBinding,
+    ResourceInterpreterCustomization, Work, conditions, names,
+};
+use flotilla_runtime::{Kind, Site, Typed};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Subject, Wait};
+use crate::edit::Edits;
+use crate::members::{places_of, works};
+use crate::run::Outcome;
+
+/// The conditions that tell of a wait, each with the status at which it does.
+const ON_BINDINGS: [(&str, &str); 5] = [
+    (conditions::WAITING, "True"),
+    (conditions::SCHEDULED, "False"),
+    (conditions::RENDERED, "False"),
+    (conditions::MOVING, "True"),
+    (conditions::ROLLED_OUT, "False"),
+];
+const ON_POLICIES: [(&str, &str); 2] = [(conditions::READY, "False"), ("FieldsIgnored", "True")];
+
+/// The waits that are new, and those of the edited objects themselves.
+pub(super) fn caused_by(edits: &Edits, without: &Outcome, with: &Outcome) -> Vec<Wait> {
+    let edited: BTreeSet<Subject> = edits.all.iter().map(|it| it.target.id().into()).collect();
+    let (anyway, mut waits) = (all(without), all(with));
+    waits.retain(|wait| edited.contains(&wait.object) || !anyway.contains(wait));
+
+    let bound: BTreeSet<ObjectId> = bindings(with).map(|(id, _)| id).collect();
+    let is_template = |id: &ObjectId| {
+        !id.group.ends_with("karmada.io")
+            && !id.is("", "Namespace")
+            && !names::is_reserved_namespace(&id.namespace)
+    };
+    let applied = edits.all.iter().filter(|edit| edit.after.is_some());
+    for id in applied.map(|edit| edit.target.id()) {
+        if is_template(&id) && !bound.contains(&id) {
+            let message = "no policy claims it, so it reaches no cluster";
+            waits.insert(wait(None, id, "NoPolicy", message));
+        }
+    }
+    waits.into_iter().collect()
+}
+
+fn all(outcome: &Outcome) -> BTreeSet<Wait> {
+    let mut waits = BTreeSet::new();
+    // A binding's `Moving` only repeats what is said of its copies.
+    let mut explained = BTreeSet::new();
+    for (place, (reason, message)) in &outcome.journal.blocked {
+        let cluster = Some(place.cluster.clone());
+        waits.insert(wait(cluster, place.object.clone(), reason, message));
+    }
+    for (_, stored) in outcome.hub.list(&Site::Hub, works()) {
+        let Ok(work) = Work::deserialize(&stored.value) else {
+            continue;
+        };
+        let cluster = work.cluster().unwrap_or_default();
+        if let Some(message) = work.removal().and_then(|mark| held(&mark, cluster)) {
+            explained.extend(work.origin().map(|origin| origin.template.id()));
+            for place in places_of(&work) {
+                waits.insert(wait(
+                    Some(place.cluster),
+                    place.object,
+                    "RemovalHeld",
+                    &message,
+                ));
+            }
+        }
+    }
+    for (template, binding) in bindings(outcome) {
+        for found in telling(binding, &ON_BINDINGS) {
+            if found.type_ != conditions::MOVING || !explained.contains(&template) {
+                waits.insert(wait(None, template.clone(), &found.reason, &found.message));
+            }
+        }
+    }
+    let policies = (PropagationPolicy::kinds().iter())
+        .chain(OverridePolicy::kinds())
+        .chain(ResourceInterpreterCustomization::kinds());
+    for (at, policy) in policies.flat_map(|kind| outcome.hub.list(&Site::Hub, kind)) {
+        for found in telling(&policy.value, &ON_POLICIES) {
+            waits.insert(wait(None, at.id(), &found.reason, &found.message));
+        }
+    }
+    waits
+}
+
+fn held(mark: &Removal, cluster: &str) -> Option<String> {
+    let why = match (mark.hold, mark.brake) {
+        _ if mark.approved.is_some() => return None,
+        (Some(hold), _) => hold.to_string(),
+        (_, Brake::Held) => "the brake holds the removal of so much at once".to_owned(),
+        _ => return None,
+    };
+    Some(format!(
+        "{}, but it stays because {why}; `flotilla deletions confirm {cluster}` would remove it",
+        mark.reason
+    ))
+}
+
+/// Each with its template.
+pub(super) fn bindings(outcome: &Outcome) -> impl Iterator<Item = (ObjectId, &Value)> {
+    let list = move |kind: &'static Kind| outcome.hub.list(&Site::Hub, kind);
+    let all = ResourceBinding::kinds().iter().flat_map(list);
+    all.filter_map(|(_, stored)| {
+        let resource = flotilla_api::ResourceRef::deserialize(&stored.value["spec"]["resource"]);
+        Some((resource.ok()?.id(), &stored.value))
+    })
+}
+
+fn telling(object: &Value, telling: &[(&str, &str)]) -> Vec<Condition> {
+    let listed = Vec::<Condition>::deserialize(&object["status"]["conditions"]);
+    let mut found = listed.unwrap_or_default();
+    found.retain(|it| telling.contains(&(it.type_.as_str(), it.status.as_str())));
+    found
+}
+
+fn wait(cluster: Option<String>, object: ObjectId, reason: &str, message: &str) -> Wait {
+    Wait {
+        cluster,
+        reason: reason.to_owned(),
+        message: message.to_owned(),
+        object: object.into(),
+    }
+}

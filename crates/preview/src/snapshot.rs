@@ -1,0 +1,80 @@
+//! What the hub holds. Each list is read once, when first needed, and serves every run.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use flotilla_runtime::{Catalog, Cause, Failure, Kind, Site, Target, Write};
+use serde_json::Value;
+
+use crate::Error;
+use crate::input::text_at;
+use crate::server::Stored;
+
+/// A hub that can be read, and that nothing here can change.
+pub trait Source {
+    fn catalog(&self) -> Result<Catalog, Failure>;
+
+    /// A kind's objects in one namespace or, given none, in all.
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, Failure>;
+
+    /// What a server would store for a write by `manager`. `None` if there is no server to ask,
+    /// or nothing would be stored.
+    fn rehearse(&self, _write: &Write, _manager: &str) -> Result<Option<Value>, Failure> {
+        Ok(None)
+    }
+}
+
+pub(crate) type Listing = Rc<BTreeMap<Target, Rc<Stored>>>;
+
+pub(crate) struct Snapshot<'a> {
+    pub(crate) source: &'a dyn Source,
+    pub(crate) catalog: Catalog,
+    lists: RefCell<BTreeMap<(Kind, String), Listing>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) fn of(source: &'a dyn Source) -> Result<Self, Error> {
+        let catalog = source.catalog().map_err(|failure| Error::Unreadable {
+            what: "the list of kinds".to_owned(),
+            failure,
+        })?;
+        Ok(Self {
+            source,
+            catalog,
+            lists: RefCell::default(),
+        })
+    }
+
+    /// Holds at least the objects of `namespace`.
+    pub(crate) fn list(&self, kind: &Kind, namespace: &str) -> Result<Listing, Error> {
+        let mut lists = self.lists.borrow_mut();
+        let key = |namespace: &str| (kind.clone(), namespace.to_owned());
+        if let Some(known) = lists.get(&key("")).or_else(|| lists.get(&key(namespace))) {
+            return Ok(known.clone());
+        }
+        let objects = match self.source.list(kind, namespace) {
+            Ok(objects) => objects,
+            Err(failure) if failure.cause == Cause::KindMissing => Vec::new(),
+            Err(failure) => {
+                let what = kind.plural().to_owned();
+                return Err(Error::Unreadable { what, failure });
+            }
+        };
+        let entry = |object: Value| (target_of(kind, &object), Stored::new(object));
+        let listing: Listing = Rc::new(objects.into_iter().map(entry).collect());
+        lists.insert(key(namespace), listing.clone());
+        Ok(listing)
+    }
+
+    pub(crate) fn get(&self, target: &Target) -> Result<Option<Rc<Stored>>, Error> {
+        let listing = self.list(&target.kind, &target.namespace)?;
+        Ok(listing.get(target).cloned())
+    }
+}
+
+pub(crate) fn target_of(kind: &Kind, object: &Value) -> Target {
+    let text = |pointer| text_at(object, pointer);
+    let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
+    Target::new(Site::Hub, kind, namespace, name)
+}

@@ -1,0 +1,58 @@
+//! Staged rollouts in a plan: every approval is given, and noted, so that all stages are seen.
+
+use flotilla_api::{ObjectId, ResourceBinding, RolloutPhase};
+use flotilla_runtime::{Site, Target, Typed};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::server::Servers;
+
+/// A template, and a stage of its rollout that waited for a person.
+pub(crate) type Approval = (ObjectId, String);
+
+/// Does what `flotilla rollout approve` would, for every rollout that waits for it.
+pub(crate) fn approve(hub: &mut Servers) -> Vec<Approval> {
+    let awaiting = json!(RolloutPhase::AwaitingApproval);
+    let waiting: Vec<_> = (ResourceBinding::kinds().iter())
+        .flat_map(|kind| hub.list(&Site::Hub, kind))
+        .filter(|(_, stored)| stored.value["status"]["rollout"]["phase"] == awaiting)
+        .filter_map(|(_, stored)| ResourceBinding::deserialize(&stored.value).ok())
+        .collect();
+    let mut given = Vec::new();
+    for mut binding in waiting {
+        let Some(rollout) = binding.rollout().cloned() else {
+            continue;
+        };
+        let mut requests = binding.rollout_requests().about(&rollout);
+        if !requests.approved.contains(&rollout.stage) {
+            requests.approved.push(rollout.stage.clone());
+            binding.set_rollout_requests(&requests);
+            hub.edit(&Target::of(&binding), |stored| {
+                stored["metadata"]["annotations"] = json!(binding.metadata.annotations);
+            });
+            given.push((binding.spec.resource.id(), rollout.stage));
+        }
+    }
+    given
+}
+
+/// The workload whose rollout takes a template to a cluster, and the cluster's stage in it.
+pub(crate) fn stage_of(
+    binding: &ResourceBinding,
+    cluster: &str,
+    hub: &Servers,
+) -> Option<(ObjectId, String)> {
+    let own = |binding: &ResourceBinding| {
+        let stage = binding.rollout()?.cluster(cluster)?.stage.clone();
+        Some((binding.spec.resource.id(), stage))
+    };
+    own(binding).or_else(|| {
+        binding.spec.required_by.iter().find_map(|parent| {
+            let stored = hub.get(&Target::hub::<ResourceBinding>(
+                &parent.namespace,
+                &parent.name,
+            ))?;
+            own(&ResourceBinding::deserialize(stored).ok()?)
+        })
+    })
+}

@@ -1,0 +1,343 @@
+//! Whole plans, against a hub in memory.
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::offline::Offline;
+
+const CLUSTERS: [&str; 3] = ["east", "north", "west"];
+
+fn request(verb: Verb, text: &str) -> Request {
+    let mut reader = Reader::default();
+    reader.read("app.yaml", text.as_bytes()).unwrap();
+    Request {
+        manifests: reader.finish(),
+        verb,
+        namespace: Namespace::Default("shop".to_owned()),
+        now: Timestamp::constant(1_800_000_000, 0),
+    }
+}
+
+fn text(objects: &[Value]) -> String {
+    let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
+    documents.join("\n")
+}
+
+fn cluster(name: &str) -> Value {
+    json!({
+        "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+        "metadata": {"name": name}, "spec": {"syncMode": "Push"},
+    })
+}
+
+fn with_clusters(objects: &[Value]) -> String {
+    text(&[&CLUSTERS.map(cluster)[..], objects].concat())
+}
+
+fn deployment(replicas: i64, image: &str) -> Value {
+    let container =
+        json!({"name": "web", "image": image, "envFrom": [{"secretRef": {"name": "keys"}}]});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {"replicas": replicas, "template": {"spec": {"containers": [container]}}},
+    })
+}
+
+fn secret(password: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"},
+        "stringData": {"user": "admin", "password": password},
+    })
+}
+
+fn policy(kind: &str, clusters: &[&str]) -> Value {
+    let api_version = if kind == "Deployment" {
+        "apps/v1"
+    } else {
+        "v1"
+    };
+    json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
+        "metadata": {"name": kind.to_lowercase()},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": api_version, "kind": kind}],
+            "propagateDeps": true,
+            "placement": {"clusterAffinity": {"clusterNames": clusters}, "replicaScheduling": {}},
+        },
+    })
+}
+
+fn overriding(cluster: &str, overriders: Value) -> Value {
+    let rule = json!({"targetCluster": {"clusterNames": [cluster]}, "overriders": overriders});
+    json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy",
+        "metadata": {"name": cluster},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
+            "overrideRules": [rule],
+        },
+    })
+}
+
+/// Four replicas in east and west, with their Secret.
+fn shop() -> Vec<Value> {
+    let policy = policy("Deployment", &["east", "west"]);
+    vec![deployment(4, "web:1"), secret("hunter2"), policy]
+}
+
+fn plan(running: &[Value], verb: Verb, objects: &[Value]) -> Preview {
+    let (empty, _) = Offline::of(&request(Verb::Apply, &with_clusters(running))).unwrap();
+    let hub = empty.after(&request(Verb::Apply, &text(running))).unwrap();
+    let mut request = request(verb, &text(objects));
+    request.now += jiff::SignedDuration::from_hours(1);
+    preview(&hub, &request).unwrap()
+}
+
+fn offline(verb: Verb, objects: &[Value]) -> Preview {
+    preview_offline(&request(verb, &with_clusters(objects))).unwrap()
+}
+
+#[track_caller]
+fn shown(preview: &Preview) -> String {
+    let text = preview.to_string();
+    assert!(
+        text.lines().all(|line| line.chars().count() <= 80),
+        "{text}"
+    );
+    text
+}
+
+fn actions(preview: &Preview) -> Vec<String> {
+    let line = |it: &Change| format!("{} {:?} {}", it.cluster, it.action, it.object.kind);
+    preview.changes.iter().map(line).collect()
+}
+
+#[test]
+fn a_new_app_with_an_override() {
+    let registry =
+        json!({"component": "Registry", "operator": "replace", "value": "west.example.com"});
+    let mut objects = shop();
+    objects.push(overriding("west", json!({"imageOverrider": [registry]})));
+    assert_snapshot!(shown(&offline(Verb::Apply, &objects)));
+}
+
+#[test]
+fn what_already_runs_makes_no_difference() {
+    let preview = plan(&shop(), Verb::Apply, &shop());
+    assert!(!preview.has_differences());
+    assert_eq!(shown(&preview), "No differences.\n");
+}
+
+#[test]
+fn a_move_with_a_new_image() {
+    let objects = [
+        deployment(6, "web:2"),
+        policy("Deployment", &["north", "west"]),
+    ];
+    assert_snapshot!(shown(&plan(&shop(), Verb::Apply, &objects)));
+}
+
+#[test]
+fn scaling_as_json() {
+    let preview = plan(&shop(), Verb::Apply, &[deployment(6, "web:1")]);
+    assert_eq!(
+        actions(&preview),
+        ["east Rescale Deployment", "west Rescale Deployment"]
+    );
+    assert_snapshot!(serde_json::to_string_pretty(&preview).unwrap());
+}
+
+#[test]
+fn a_secret_shows_which_keys_change_and_no_value() {
+    let preview = plan(&shop(), Verb::Apply, &[secret("swordfish")]);
+    let everything = format!("{preview}{}", json!(preview));
+    for value in [
+        "hunter2",
+        "aHVudGVyMg",
+        "swordfish",
+        "c3dvcmRmaXNo",
+        "YWRtaW4",
+    ] {
+        assert!(!everything.contains(value), "{everything}");
+    }
+    assert_snapshot!(shown(&preview));
+}
+
+#[test]
+fn a_deleted_template_takes_its_copies_and_a_deleted_policy_none() {
+    let preview = plan(&shop(), Verb::Delete, &[deployment(4, "web:1")]);
+    assert_snapshot!(shown(&preview));
+    assert_eq!(actions(&offline(Verb::Delete, &shop())), actions(&preview));
+    let preview = plan(&shop(), Verb::Delete, &[policy("Deployment", &[])]);
+    assert!(
+        preview.has_differences() && preview.changes.is_empty(),
+        "{preview}"
+    );
+}
+
+#[test]
+fn a_deleted_namespace_takes_what_it_holds_and_a_deleted_cluster_releases() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+    let in_east = |preview: Preview| {
+        let mut lines = actions(&preview);
+        lines.retain(|line| line.starts_with("east"));
+        lines.join(", ")
+    };
+    assert_eq!(
+        in_east(plan(&shop(), Verb::Delete, &[namespace])),
+        "east Remove Namespace, east Remove Secret, east Remove Deployment"
+    );
+    assert_eq!(
+        in_east(plan(&shop(), Verb::Delete, &[cluster("east")])),
+        "east Release Namespace, east Release Secret, east Release Deployment"
+    );
+}
+
+#[test]
+fn a_typo_and_a_failing_override_are_left_waiting() {
+    let patch = json!({"path": "/spec/nothing/here", "operator": "replace", "value": 1});
+    let stray = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "stray"}});
+    let objects = [
+        policy("Deployment", &["eest"]),
+        overriding("west", json!({"plaintext": [patch]})),
+        stray,
+    ];
+    assert_snapshot!(shown(&plan(&shop(), Verb::Apply, &objects)));
+}
+
+#[test]
+fn data_stays_behind_a_move() {
+    const CLAIM: &str = "PersistentVolumeClaim";
+    let claim =
+        json!({"apiVersion": "v1", "kind": CLAIM, "metadata": {"name": "data"}, "spec": {}});
+    let running = [claim, policy(CLAIM, &["east"])];
+    assert_snapshot!(shown(&plan(
+        &running,
+        Verb::Apply,
+        &[policy(CLAIM, &["west"])]
+    )));
+}
+
+#[test]
+fn the_brake_holds_a_mass_removal() {
+    let map =
+        |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}});
+    let mut running: Vec<_> = (0..26).map(map).collect();
+    running.push(policy("ConfigMap", &["east"]));
+    let preview = plan(&running, Verb::Apply, &[policy("ConfigMap", &["west"])]);
+    assert_eq!(actions(&preview), ["west Create ConfigMap"; 26]);
+    let braked = preview
+        .waiting
+        .iter()
+        .filter(|it| it.message.contains("the brake"));
+    assert_eq!(braked.count(), 26, "{preview}");
+}
+
+#[test]
+fn a_taint_evicts_once_its_toleration_ends() {
+    let mut running = shop();
+    running[2]["spec"]["placement"]["clusterTolerations"] = json!([{"key": "drain", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 600}]);
+    let mut tainted = cluster("east");
+    tainted["spec"]["taints"] = json!([{"key": "drain", "effect": "NoExecute"}]);
+    assert_snapshot!(shown(&plan(&running, Verb::Apply, &[tainted])));
+}
+
+#[test]
+fn room_that_one_workload_takes_is_not_given_to_another() {
+    let mut small = cluster("east");
+    small["status"] = json!({"resourceSummary": {"allocatable": {"pods": "5"}}});
+    let mut packed = policy("Deployment", &["east"]);
+    packed["spec"]["placement"]["replicaScheduling"] =
+        json!({"replicaDivisionPreference": "Aggregated"});
+    let mut second = deployment(4, "web:1");
+    second["metadata"]["name"] = "worker".into();
+    let objects = text(&[small, packed, secret(""), deployment(4, "web:1"), second]);
+    let preview = preview_offline(&request(Verb::Apply, &objects)).unwrap();
+    assert_eq!(
+        actions(&preview),
+        ["east Create Secret", "east Create Deployment"]
+    );
+    assert!(
+        preview
+            .waiting
+            .iter()
+            .any(|it| it.object.kind == "Deployment"),
+        "{preview}"
+    );
+}
+
+#[test]
+fn a_tie_that_the_uid_decides_is_told() {
+    let is_told = |replicas| {
+        let objects = [
+            deployment(replicas, "web:1"),
+            policy("Deployment", &["east", "west"]),
+        ];
+        let notes = offline(Verb::Apply, &objects).notes;
+        notes.iter().any(|note| note.contains("spare replica"))
+    };
+    assert_eq!([3, 4].map(is_told), [true, false]);
+}
+
+#[test]
+fn every_example_can_be_planned() {
+    let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
+    let clusters = text(&["cluster1", "cluster2", "cluster3"].map(cluster));
+    let paths = examples.unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")) {
+        let mut request = request(Verb::Apply, &std::fs::read_to_string(&path).unwrap());
+        request
+            .manifests
+            .extend(self::request(Verb::Apply, &clusters).manifests);
+        let preview = preview_offline(&request).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        assert!(preview.has_differences(), "{path:?}");
+    }
+}
+
+#[test]
+fn mistakes_are_named_with_their_lines() {
+    let files = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, lables: {}}
+spec:
+  replica: 2
+  template:
+    spec:
+      containers:
+      - name: web
+        env: [{name: DEBUG, value: on}]
+---
+apiVersion: policy.karmada.io/v1alpha1
+kind: PropagationPolicy
+metadata: {name: web}
+spec:
+  placement:
+    clusterAfinity: {}
+    replicaScheduling: {replicaSchedulingType: divided}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: pools.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Pool, plural: pools}
+  versions:
+  - name: v1
+    served: true
+    schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer, default: 1}}}}
+---
+{apiVersion: example.com/v1, kind: Pool, metadata: {name: a}, sise: 2}
+---
+{apiVersion: apps/v1, kind: Deploymnet, metadata: {name: a}}
+---
+{apiVersion: app/v1, kind: Deployment, metadata: {name: a}}
+";
+    assert_snapshot!(
+        preview_offline(&request(Verb::Apply, files))
+            .unwrap_err()
+            .to_string()
+    );
+}
