@@ -14,6 +14,7 @@ mod fleet;
 mod kubectl;
 mod metrics;
 mod output;
+mod proxy;
 mod relay;
 mod scratch;
 mod shared;
@@ -31,6 +32,7 @@ pub use flotilla_sandbox::{MemberOptions, NodeOptions, OUTCOME_ANNOTATION, Stop,
 pub use kubectl::Kubectl;
 pub use metrics::{Metrics, Writes};
 pub use output::Output;
+pub use proxy::Proxy;
 pub use relay::Relay;
 pub use scratch::Scratch;
 pub use shared::{Exclusive, Shared};
