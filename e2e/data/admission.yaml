@@ -832,6 +832,56 @@
       resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
       flotilla: {ignoreFields: [/a~2b]}
 
+- name: ignored-field-is-everything
+  refused: 'must be a JSON pointer'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: ignored-field-is-everything}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {ignoreFields: [""]}
+
+- name: ignored-field-is-the-name
+  refused: 'identify a copy'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: ignored-field-is-the-name}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {ignoreFields: [/metadata/name]}
+
+- name: ignored-field-is-all-labels
+  refused: 'identify a copy'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: ignored-field-is-all-labels}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {ignoreFields: [/metadata/labels]}
+
+- name: ignored-field-is-a-marker
+  refused: 'mark a copy'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: ignored-field-is-a-marker}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {ignoreFields: [/metadata/labels/karmada.io~1managed]}
+
+- name: ignored-field-is-a-marker-of-a-subdomain
+  refused: 'mark a copy'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: ignored-field-is-a-marker-of-a-subdomain}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {ignoreFields: [/metadata/annotations/work.karmada.io~1name]}
+
 - name: replica-min-above-max
   refused: 'min is above max'
   manifest:
@@ -1073,6 +1123,29 @@
       overrideRules:
         - overriders:
             labelsOverrider: [{operator: add, value: {a: b c}}]
+
+- name: label-value-with-a-variable
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: OverridePolicy
+    metadata: {name: label-value-with-a-variable, annotations: {flotilla.dev/variables: "true"}}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      overrideRules:
+        - overriders:
+            labelsOverrider: [{operator: add, value: {a: "${{ cluster.name }}"}}]
+
+- name: label-variable-without-the-annotation
+  refused: 'cluster variables need the annotation'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: OverridePolicy
+    metadata: {name: label-variable-without-the-annotation}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      overrideRules:
+        - overriders:
+            labelsOverrider: [{operator: add, value: {a: "${{ cluster.name }}"}}]
 
 - name: annotation-key-invalid
   refused: 'annotationsOverrider has an invalid key'

@@ -5,9 +5,10 @@ pub(crate) mod controller;
 mod cordon;
 mod deletions;
 mod demo;
+mod diff;
 mod down;
-mod explain;
 mod drain;
+mod explain;
 pub(crate) mod init;
 mod join;
 mod pause;
@@ -56,6 +57,8 @@ pub(crate) enum Command {
     Promote(promote::Args),
     /// Show what applying or deleting manifests would do in each cluster
     Plan(plan::Args),
+    /// Show what was changed in the copies of a template, under `drift: Report`
+    Diff(diff::Args),
     /// Stop all writes to members
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
@@ -85,6 +88,7 @@ impl Command {
             Self::Drain(args) => drain::run(&hub, args).await,
             Self::Promote(args) => promote::run(&hub, args).await,
             Self::Plan(args) => plan::run(&hub, args).await,
+            Self::Diff(args) => diff::run(&hub, args).await,
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
             Self::Deletions(command) => command.run(&hub).await,

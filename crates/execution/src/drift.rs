@@ -1,188 +1,158 @@
-//! Finds what was changed in a copy and by whom, and tells a repair from a fight.
+//! Finds what was changed in a copy, and by whom.
+
+mod content;
+mod fight;
+mod left;
+mod listing;
+mod owners;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
-use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-/// This many repairs within [`FIGHT_WINDOW`] are a fight. An autoscaler acts four times a minute.
-const FIGHT_REPAIRS: usize = 5;
-const FIGHT_WINDOW: SignedDuration = SignedDuration::from_secs(120);
-/// During a fight, the time between repairs.
-const FIGHT_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
+pub(crate) use content::Content;
+pub(crate) use fight::Repairs;
+pub(crate) use left::LeftFields;
+pub(crate) use listing::{list, summary};
+use owners::Owners;
 
 /// A field of the manifest that has another value in the member. Values may be secret.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Change {
-    field: String,
-    manager: Option<String>,
+pub(crate) struct Change<'a> {
+    path: Vec<Segment<'a>>,
+    depth_in_atom: usize,
+    wanted: &'a Value,
+    /// Null for a field that was removed.
+    live: &'a Value,
+    manager: Option<&'a str>,
+    /// Flotilla still owns it, so no one has changed it: the hub wants a new value, or the server
+    /// or a webhook has made this of the old one.
+    pub(crate) is_ours: bool,
 }
 
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.manager {
-            Some(manager) => write!(f, "field manager {manager:?} changed {}", self.field),
-            None => write!(f, "someone changed {}", self.field),
-        }
+impl Change<'_> {
+    fn pointer(&self) -> String {
+        pointer(&self.path)
+    }
+
+    /// A pointer to the least that can be written or left out to settle it.
+    pub(crate) fn atom(&self) -> String {
+        pointer(&self.path[..self.path.len().saturating_sub(self.depth_in_atom)])
     }
 }
 
+impl fmt::Display for Change<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.manager {
+            Some(manager) => write!(f, "field manager {manager:?} changed ")?,
+            None => f.write_str("someone changed ")?,
+        }
+        self.path.iter().try_for_each(|segment| match segment {
+            Segment::Field(name) => write!(f, ".{}", name.escape_debug()),
+            Segment::Item(index) => write!(f, "[{index}]"),
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
 enum Segment<'a> {
     Field(&'a str),
-    /// An item of a list, as the member has it.
-    Item(usize, &'a Value),
+    /// A position in the manifest's list.
+    Item(usize),
 }
 
-/// The first field of `wanted` that `live` does not have at that value.
-pub(crate) fn find(wanted: &Value, live: &Value) -> Option<Change> {
-    let mut path = Vec::new();
-    if holds(wanted, live, &mut path) {
-        return None;
-    }
-    let field = path.iter().map(|segment| match segment {
-        Segment::Field(name) => format!(".{name}"),
-        Segment::Item(index, _) => format!("[{index}]"),
-    });
-    let entries = live["metadata"]["managedFields"]
-        .as_array()
-        .map_or(&[][..], Vec::as_slice);
-    let mut others = entries
-        .iter()
-        .filter(|entry| entry["manager"] != flotilla_runtime::FIELD_MANAGER);
-    let owner = others.find(|entry| owns(&entry["fieldsV1"], &path));
-    Some(Change {
-        field: field.collect(),
-        manager: owner.and_then(|entry| entry["manager"].as_str().map(str::to_owned)),
-    })
-}
-
-/// On `false`, `path` leads to the difference.
-fn holds<'a>(wanted: &'a Value, live: &'a Value, path: &mut Vec<Segment<'a>>) -> bool {
-    let mut within = |segment, wanted, live| {
-        path.push(segment);
-        holds(wanted, live, path) && path.pop().is_some()
+fn pointer(path: &[Segment<'_>]) -> String {
+    let token = |segment: &Segment<'_>| match segment {
+        Segment::Field(name) => format!("/{}", escape(name)),
+        Segment::Item(index) => format!("/{index}"),
     };
-    match (wanted, live) {
-        (Value::Object(fields), Value::Object(_) | Value::Null) => fields
-            .iter()
-            .all(|(name, value)| within(Segment::Field(name), value, &live[name])),
-        (Value::Array(items), Value::Null) => items.is_empty(),
-        (Value::Array(wanted), Value::Array(live)) => {
-            wanted.len() == live.len()
-                && (wanted.iter().zip(live).enumerate())
-                    .all(|(index, (wanted, live))| within(Segment::Item(index, live), wanted, live))
-        }
-        _ => wanted == live,
-    }
+    path.iter().map(token).collect()
 }
 
-fn owns(fields: &Value, path: &[Segment<'_>]) -> bool {
-    let Some(fields) = fields.as_object() else {
-        return false;
-    };
-    let Some((first, rest)) = path.split_first().filter(|_| !fields.is_empty()) else {
-        return true;
-    };
-    fields.iter().any(|(key, below)| {
-        let is_it = match (first, key.split_once(':')) {
-            (Segment::Field(name), Some(("f", field))) => field == *name,
-            (Segment::Item(_, item), Some(("k" | "v", json))) => serde_json::from_str(json)
-                .is_ok_and(|key: Value| holds(&key, item, &mut Vec::new())),
-            _ => false,
-        };
-        is_it && owns(below, rest)
-    })
+fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
 
-/// The recent repairs of one Work's copies.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Repairs {
-    /// Each with the state of the copy that called for it, since a plan may be made twice.
-    recent: Vec<(String, Timestamp)>,
-    fight: Option<String>,
+#[derive(Default)]
+pub(crate) struct Comparison<'a> {
+    pub(crate) changes: Vec<Change<'a>>,
+    /// A field has the wanted value and only another owner, so its next change will not show in
+    /// the fields that Flotilla owns.
+    pub(crate) is_shared: bool,
+    path: Vec<Segment<'a>>,
 }
 
-impl Repairs {
-    /// Whether a repair may be made now. `complaint` describes the fight, if this is one.
-    pub(crate) fn admit(
+/// Looks for each field of `wanted` in `live`. What the member has added is no change.
+pub(crate) fn compare<'a>(
+    wanted: &'a Value,
+    live: &'a Value,
+    ignored: &LeftFields,
+) -> Comparison<'a> {
+    let mut comparison = Comparison::default();
+    comparison.visit(wanted, live, &Owners::of(live), ignored);
+    comparison
+}
+
+impl<'a> Comparison<'a> {
+    fn visit(
         &mut self,
-        state: &str,
-        now: Timestamp,
-        complaint: impl FnOnce() -> String,
-    ) -> bool {
-        self.expire(now);
-        if self.recent.last().is_some_and(|(last, _)| last == state) {
-            return true;
+        wanted: &'a Value,
+        live: &'a Value,
+        owners: &Owners<'a>,
+        ignored: &LeftFields,
+    ) {
+        if ignored.is_all() {
+            return;
         }
-        if self.fight.is_some() || self.recent.len() >= FIGHT_REPAIRS {
-            self.fight = Some(complaint());
-            if self
-                .recent
-                .last()
-                .is_some_and(|(_, at)| now < *at + FIGHT_BACKOFF)
-            {
-                return false;
+        let known = self.changes.len();
+        let differs = match (wanted, live) {
+            (Value::Object(fields), Value::Object(_) | Value::Null) => {
+                for (name, value) in fields {
+                    let owners = owners.of_field(live, name);
+                    self.path.push(Segment::Field(name));
+                    self.visit(value, &live[name], &owners, ignored.at(name));
+                    self.path.pop();
+                }
+                false
             }
+            // Positions mean nothing once an atomic list has another length, unless it has only
+            // lost items that are ignored.
+            (Value::Array(items), Value::Array(theirs))
+                if owners.is_atomic(live)
+                    && items.len() != theirs.len()
+                    && (ignored.is_empty() || items.len() < theirs.len()) =>
+            {
+                true
+            }
+            (Value::Array(items), Value::Array(_) | Value::Null) => {
+                let theirs = owners.of_items(live);
+                for (index, item) in items.iter().enumerate() {
+                    let live = theirs.counterpart(index, item);
+                    let ignored = ignored.at(&index.to_string());
+                    self.path.push(Segment::Item(index));
+                    self.visit(item, live, &theirs.owners(live), ignored);
+                    self.path.pop();
+                }
+                false
+            }
+            _ => {
+                self.is_shared |=
+                    wanted == live && !owners.include_us() && owners.other().is_some();
+                wanted != live
+            }
+        };
+        // What was removed is one change, however much it held.
+        if differs || (live.is_null() && self.changes.len() > known) {
+            self.changes.truncate(known);
+            self.changes.push(Change {
+                path: self.path.clone(),
+                depth_in_atom: owners.depth_in_atom,
+                wanted,
+                live,
+                manager: owners.other(),
+                is_ours: owners.include_us(),
+            });
         }
-        self.recent.push((state.to_owned(), now));
-        true
-    }
-
-    /// The fight that is going on, and when to look at it again.
-    pub(crate) fn fight(&mut self, now: Timestamp) -> Option<(&str, Timestamp)> {
-        self.expire(now);
-        let (_, last) = self.recent.last()?;
-        let next = if now < *last + FIGHT_BACKOFF {
-            FIGHT_BACKOFF
-        } else {
-            FIGHT_WINDOW
-        };
-        Some((self.fight.as_deref()?, *last + next))
-    }
-
-    fn expire(&mut self, now: Timestamp) {
-        self.recent.retain(|(_, at)| now < *at + FIGHT_WINDOW);
-        self.fight.take_if(|_| self.recent.is_empty());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_change_is_named_by_its_field_and_its_manager_and_not_by_its_value() {
-        let wanted =
-            json!({"spec": {"containers": [{"name": "web", "image": "a", "resources": {}}]}});
-        let image = json!({"f:spec": {"f:containers": {r#"k:{"name":"web"}"#: {"f:image": {}}}}});
-        let managers = json!([
-            {"manager": "autoscaler", "fieldsV1": {"f:spec": {"f:replicas": {}}}},
-            {"manager": "updater", "fieldsV1": image},
-        ]);
-        let live = |image| {
-            let containers = json!([{"name": "web", "image": image, "added": true}]);
-            json!({"metadata": {"managedFields": managers}, "spec": {"replicas": 3, "containers": containers}})
-        };
-        assert_eq!(find(&wanted, &live("a")), None);
-        let change = find(&wanted, &live("b")).unwrap().to_string();
-        assert_eq!(
-            change,
-            r#"field manager "updater" changed .spec.containers[0].image"#
-        );
-    }
-
-    #[test]
-    fn a_fight_is_fought_every_thirty_seconds_and_ends_two_minutes_after_the_last_repair() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let mut repairs = Repairs::default();
-        let admitted: Vec<i64> = (0..70)
-            .filter(|second| repairs.admit(&second.to_string(), at(*second), || "x".into()))
-            .collect();
-        assert_eq!(admitted, [0, 1, 2, 3, 4, 34, 64]);
-        assert_eq!(repairs.fight(at(100)), Some(("x", at(184))));
-        assert_eq!(repairs.fight(at(184)), None);
-        assert_eq!(repairs, Repairs::default());
     }
 }

@@ -144,6 +144,13 @@ pub(crate) fn mark(
     }
 }
 
+/// Sets an annotation of a body that is marked already.
+pub(crate) fn annotate(body: &mut Value, key: &str, value: Option<&str>) {
+    if let Some(Value::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
+        annotations.extend(value.map(|value| (key.to_owned(), value.into())));
+    }
+}
+
 /// Removes every marker from a copy and leaves it running.
 pub fn release(site: &Site, copy: &Object) -> Option<Write> {
     let before = copy.meta();

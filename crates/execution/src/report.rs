@@ -9,14 +9,16 @@ use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::diagnosis::Examination;
+use crate::drift;
 use crate::markers::Markers;
-use crate::sync::State;
+use crate::sync::{State, baseline, reports_drift};
 use crate::wait::Wait;
 use crate::works::Recent;
 
 /// How often a wait that nothing watched will end is looked at again.
 pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
-/// The least time between two reports that differ only in a copy's own status.
+/// The least time between two reports that differ only in a copy's own status, or in the values
+/// that have drifted.
 const COALESCE: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) fn plan(
@@ -142,7 +144,7 @@ fn write(work: &Work, status: WorkStatus) -> Option<Write> {
 
 fn copy_in(state: &State) -> Option<&Object> {
     match state {
-        State::InSync(copy) | State::Contested(copy) => Some(copy),
+        State::InSync(copy) | State::Shared(copy, _) | State::Contested(copy) => Some(copy),
         State::Waiting(_, copy) => copy.as_deref(),
         State::Finished | State::Theirs => None,
     }
@@ -211,6 +213,7 @@ fn carried_over(work: &Work) -> Report {
         .filter(|_| is_unbroken)
         .map(|proven| proven.min(replicas(work)));
     report.observed_generation = generation;
+    report.drift.take_if(|_| !reports_drift(work));
     report
 }
 
@@ -218,9 +221,17 @@ fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait
     let mut report = carried_over(work);
     report.owned_fields.resize(states.len(), String::new());
     for (owned, state) in report.owned_fields.iter_mut().zip(states) {
-        if let State::InSync(copy) = state {
-            copy.owned_fields().unwrap_or_default().clone_into(owned);
+        match state {
+            State::InSync(copy) => *owned = baseline(work, copy).unwrap_or_default(),
+            State::Shared(..) => owned.clear(),
+            _ => {}
         }
+    }
+    match states.first() {
+        Some(State::Shared(_, drift)) => report.drift.clone_from(drift),
+        // The copy was not compared, so what was last seen of it stands.
+        Some(State::Waiting(_, Some(_)) | State::Contested(_)) => {}
+        _ => report.drift = None,
     }
     match states.first().map(|state| (state, copy_in(state))) {
         Some((_, Some(copy))) => {
@@ -299,6 +310,11 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             "not suspended",
         );
     }
+    let drifted = status.flotilla.as_ref().and_then(|it| it.drift.as_ref());
+    match drifted.map(drift::summary) {
+        Some(summary) => set(list, conditions::DRIFTED, true, "ChangedInMember", &summary),
+        None => conditions::remove(list, conditions::DRIFTED),
+    }
     match wait {
         Some(wait @ Wait::HubBehind(_)) => set(
             list,
@@ -311,11 +327,15 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
     }
 }
 
-fn without_reflections(status: &WorkStatus) -> (&[Condition], &Option<Report>, Vec<Health>) {
+fn without_reflections(status: &WorkStatus) -> (&[Condition], Option<Report>, Vec<Health>) {
     let health = status
         .manifest_statuses
         .iter()
         .map(|manifest| manifest.health)
         .collect();
-    (&status.conditions, &status.flotilla, health)
+    let report = status.flotilla.clone().map(|report| Report {
+        drift: None,
+        ..report
+    });
+    (&status.conditions, report, health)
 }

@@ -124,6 +124,45 @@ fn a_living_work_writes_only_what_is_its_own_and_out_of_sync() {
 }
 
 #[test]
+fn drift_that_is_reported_or_ignored_causes_no_write_but_a_lost_marker_does() {
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}, "data": {"k": "v"}});
+    let drifted = |name: &str| {
+        let content = format!("{}/", digest(&manifest));
+        let annotations = json!({keys::CONTENT: content, keys::WORK_NAMESPACE: name});
+        json!({"metadata": {"annotations": annotations}, "data": {"k": "drifted"}})
+    };
+    let reporting = |is_suspended: bool| json!({"spec": {"suspendDispatching": is_suspended, "flotilla": {"drift": "Report"}}});
+    let ignoring = |pointer: &str| json!({"spec": {"flotilla": {"ignoreFields": [pointer]}}});
+    for (work, copy, expected) in [
+        (
+            reporting(false),
+            drifted("karmada-es-a"),
+            "AppliedSuccessful",
+        ),
+        (
+            reporting(true),
+            drifted("karmada-es-a"),
+            "AppliedSuccessful",
+        ),
+        (reporting(false), drifted("other"), "apply"),
+        (reporting(true), drifted("other"), "SuspendDispatching"),
+        (
+            ignoring("/data/k"),
+            drifted("karmada-es-a"),
+            "AppliedSuccessful",
+        ),
+        (ignoring("/data/other"), drifted("karmada-es-a"), "apply"),
+        (ignoring(""), drifted("karmada-es-a"), "apply"),
+    ] {
+        assert_eq!(
+            check(work.clone(), copy.clone(), |_| {}),
+            expected,
+            "{work} with {copy}"
+        );
+    }
+}
+
+#[test]
 fn a_terminating_work_deletes_only_what_the_gate_approved_and_the_markers_name() {
     let same = json!({});
     let cases = [

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::guard::Guard;
 use crate::step::{rule_place, steps};
+use crate::variables::{self, Variables};
 use crate::{Applied, Error, PolicyName};
 
 /// Changes a pruned manifest for one cluster. `policies` may be of both scopes and in any order.
@@ -19,6 +20,7 @@ pub fn apply(
 ) -> Result<Applied, Error> {
     let template = identity(manifest);
     let mut applied = Applied::default();
+    let mut variables = Variables::of(cluster);
     let scopes = ["", &template.namespace];
     for scope in scopes
         .into_iter()
@@ -35,8 +37,14 @@ pub fn apply(
                 if overriders.is_empty() || target.is_some_and(|target| !target.matches(cluster)) {
                     continue;
                 }
-                for step in steps(overriders) {
-                    step.apply(manifest)
+                for mut step in steps(overriders) {
+                    let expanded = if variables::are_used_by(policy) {
+                        step.expand(&mut variables)
+                    } else {
+                        Ok(())
+                    };
+                    expanded
+                        .and_then(|()| step.apply(manifest))
                         .and_then(|()| guard.check(manifest))
                         .map_err(|problem| {
                             Error::new(

@@ -53,6 +53,21 @@ pub(crate) enum Problem {
     BrokenImage(String),
     #[error("the value is neither a tag nor a digest, so the image is left as it is")]
     Tag,
+    #[error(
+        "a variable is malformed: write cluster.name, cluster.region, cluster.provider, \
+         cluster.labels.KEY or cluster.annotations.KEY between ${{{{ and }}}}, or '${{{{' there for that text itself"
+    )]
+    Variable,
+    #[error("kubectl's last-applied annotation may hold credentials, and is not a variable")]
+    PrivateVariable,
+    #[error("the cluster has no {0}: set it, or leave the cluster out of the rule's targetCluster")]
+    MissingVariable(String),
+    #[error("variables would add more than {most} MiB", most = crate::variables::MOST_INSERTED_MIB)]
+    TooMuchInserted,
+    #[error(
+        "with its variables filled in, the label {0:?} is not valid: it takes up to 63 letters, digits, '-', '_' or '.'"
+    )]
+    Label(String),
     #[error("no override may change {0}")]
     Fixed(&'static str),
     #[error("only a ClusterOverridePolicy may change {0}")]

@@ -17,8 +17,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| whole(r"\w[\w.-]{0,127}"));
 static DIGEST: LazyLock<Regex> =
     LazyLock::new(|| whole(r"[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:[0-9A-Fa-f]{32,}"));
 
-fn whole(pattern: &str) -> Regex {
-    Regex::new(&format!("^(?:{pattern})$")).expect("the patterns in this file are valid")
+pub(crate) fn whole(pattern: &str) -> Regex {
+    Regex::new(&format!("^(?:{pattern})$")).expect("the patterns in this crate are valid")
 }
 
 pub(crate) fn apply(manifest: &mut Value, change: &ImageOverrider) -> Result<(), Problem> {
@@ -47,6 +47,16 @@ pub(crate) fn validate(change: &ImageOverrider) -> Result<(), Problem> {
         return Err(Problem::Tag);
     }
     Ok(())
+}
+
+/// A bad tag leaves the image as it is. One that came from a cluster must not pass unnoticed.
+pub(crate) fn validate_expanded(change: &ImageOverrider) -> Result<(), Problem> {
+    let extends_tag =
+        change.component == ImageComponent::Tag && change.operator == OverrideOperator::Add;
+    if extends_tag && !TAG.is_match(&format!("v{}", change.value)) {
+        return Err(Problem::Tag);
+    }
+    validate(change)
 }
 
 fn rewrite(text: &mut String, path: &str, change: &ImageOverrider) -> Result<(), Problem> {

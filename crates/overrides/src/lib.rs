@@ -11,6 +11,7 @@ mod patch;
 mod selecting;
 mod step;
 mod validate;
+mod variables;
 
 pub use applied::{Applied, PolicyName};
 pub use apply::apply;

@@ -1,15 +1,22 @@
 //! The entries of one rule, in the fixed order in which they run.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
 use flotilla_api::{
     CommandArgsOverrider, FieldOverrider, ImageOverrider, LabelAnnotationOverrider,
     OverrideOperator, OverridePolicy, Overriders, PlaintextOverrider,
 };
+use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use crate::error::Problem;
+use crate::variables::Variables;
 use crate::{container, embedded, image, patch};
+
+static LABEL_VALUE: LazyLock<Regex> =
+    LazyLock::new(|| image::whole(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"));
 
 /// One entry of one overrider list.
 pub(crate) struct Step<'a> {
@@ -19,25 +26,25 @@ pub(crate) struct Step<'a> {
 }
 
 enum Change<'a> {
-    Image(&'a ImageOverrider),
+    Image(Cow<'a, ImageOverrider>),
     /// A container's `command` or `args`.
-    Words(&'static str, &'a CommandArgsOverrider),
+    Words(&'static str, Cow<'a, CommandArgsOverrider>),
     /// The object's `labels` or `annotations`.
-    Metadata(&'static str, &'a LabelAnnotationOverrider),
-    Embedded(&'a FieldOverrider),
-    Plaintext(&'a PlaintextOverrider),
+    Metadata(&'static str, Cow<'a, LabelAnnotationOverrider>),
+    Embedded(Cow<'a, FieldOverrider>),
+    Plaintext(Cow<'a, PlaintextOverrider>),
 }
 
 pub(crate) fn steps(rule: &Overriders) -> impl Iterator<Item = Step<'_>> {
-    fn each<'a, T>(
+    fn each<'a, T: Clone>(
         list: &'static str,
         entries: &'a [T],
-        change: impl Fn(&'a T) -> Change<'a>,
+        change: impl Fn(Cow<'a, T>) -> Change<'a>,
     ) -> impl Iterator<Item = Step<'a>> {
         entries.iter().enumerate().map(move |(index, entry)| Step {
             list,
             index,
-            change: change(entry),
+            change: change(Cow::Borrowed(entry)),
         })
     }
     each("imageOverrider", &rule.image_overrider, Change::Image)
@@ -74,7 +81,7 @@ pub(crate) fn rule_place(policy: &OverridePolicy, rule: usize) -> String {
 
 impl Step<'_> {
     pub(crate) fn apply(&self, manifest: &mut Value) -> Result<(), Problem> {
-        match self.change {
+        match &self.change {
             Change::Image(change) => image::apply(manifest, change),
             Change::Words(field, change) => container::change_words(manifest, field, change),
             Change::Metadata(field, change) => change_metadata(manifest, field, change),
@@ -83,9 +90,48 @@ impl Step<'_> {
         }
     }
 
+    /// Fills in the variables in its values. A value that a removal disregards stays as it is.
+    pub(crate) fn expand(&mut self, variables: &mut Variables<'_>) -> Result<(), Problem> {
+        let counts = |operator: OverrideOperator| operator != OverrideOperator::Remove;
+        match &mut self.change {
+            Change::Image(change) => {
+                if counts(change.operator) && variables.expand(&mut change.to_mut().value)? {
+                    image::validate_expanded(change)?;
+                }
+            }
+            Change::Words(_, change) => {
+                for word in &mut change.to_mut().value {
+                    variables.expand(word)?;
+                }
+            }
+            Change::Metadata(field, change) if counts(change.operator) => {
+                for (key, value) in &mut change.to_mut().value {
+                    let is_filled_label = variables.expand(value)? && *field == "labels";
+                    if is_filled_label && !LABEL_VALUE.is_match(value) {
+                        return Err(Problem::Label(key.clone()));
+                    }
+                }
+            }
+            Change::Embedded(change) => {
+                let change = change.to_mut();
+                let patches = change.json.iter_mut().chain(&mut change.yaml);
+                for value in patches.filter_map(|patch| patch.value.as_mut()) {
+                    variables.expand_within(value)?;
+                }
+            }
+            Change::Plaintext(change) if counts(change.operator) => {
+                if let Some(value) = &mut change.to_mut().value {
+                    variables.expand_within(value)?;
+                }
+            }
+            Change::Metadata(..) | Change::Plaintext(_) => {}
+        }
+        Ok(())
+    }
+
     /// Finds what is wrong whatever the manifest.
     pub(crate) fn validate(&self) -> Result<(), Problem> {
-        match self.change {
+        match &self.change {
             Change::Image(change) => image::validate(change),
             Change::Embedded(change) => embedded::validate(change),
             Change::Plaintext(change) => patch::parse(&change.path).map(drop),

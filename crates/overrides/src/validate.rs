@@ -4,9 +4,10 @@ use flotilla_api::OverridePolicy;
 
 use crate::error::Problem;
 use crate::step::{rule_place, steps};
+use crate::variables::{self, Variables};
 use crate::{Error, PolicyName};
 
-/// Finds the first malformed selector, path or tag.
+/// Finds the first malformed selector, path, tag or variable.
 pub fn validate(policy: &OverridePolicy) -> Result<(), Error> {
     let at = |place: String, problem: Problem| Error::new(PolicyName::of(policy), place, problem);
     for (index, selector) in policy.spec.resource_selectors.iter().enumerate() {
@@ -21,8 +22,14 @@ pub fn validate(policy: &OverridePolicy) -> Result<(), Error> {
                 .validate()
                 .map_err(|error| at(format!("{rule}targetCluster"), error.into()))?;
         }
-        for step in steps(overriders) {
-            step.validate()
+        for mut step in steps(overriders) {
+            let expanded = if variables::are_used_by(policy) {
+                step.expand(&mut Variables::placeholders())
+            } else {
+                Ok(())
+            };
+            expanded
+                .and_then(|()| step.validate())
                 .map_err(|problem| at(format!("{rule}{step}"), problem))?;
         }
     }

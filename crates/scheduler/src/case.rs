@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{
-    BindingSpec, Cluster, Decision, Failback, Placement, ResourceBinding, Strategy, TargetCluster,
-    keys,
+    BindingSpec, Cluster, Decision, Failback, Placement, ReplicaLimit, ResourceBinding, Strategy,
+    TargetCluster, keys,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -137,6 +137,15 @@ impl<'a> Case<'a> {
 
     pub(crate) fn is_terminating(&self, cluster: usize) -> bool {
         self.clusters[cluster].metadata.deletion_timestamp.is_some()
+    }
+
+    /// The replica limits, where they count.
+    pub(crate) fn limits(&self) -> &'a [ReplicaLimit] {
+        if self.shape.is_divided() {
+            &self.spec.extensions().replica_limits
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn is_edited(&self) -> bool {

@@ -14,7 +14,9 @@ use crate::eviction::{self, Cause, Eviction};
 use crate::failback::Absences;
 use crate::filter::{self, Survey};
 use crate::place::{Attempt, Pass, Placed, Unplaced, place};
-use crate::{CopyState, Inputs, Rejection, application, job, rejection, reservation, tasks};
+use crate::{
+    CopyState, Inputs, Rejection, application, job, limits, rejection, reservation, tasks,
+};
 use verdict::Verdict;
 
 /// What the scheduler wants a binding to say, and why.
@@ -89,6 +91,9 @@ pub fn decide(inputs: &Inputs) -> Outcome {
     let note = rejection::by_cause(&waits.notes);
     let rejected = verdict.rejected(case, survey, &absences.barred(case));
 
+    let shortfall =
+        placed.and_then(|placed| limits::shortfall(case, survey, &absences.barred(case), placed));
+
     let digest = case.spec.scheduling_inputs();
     let is_news = is_moved || digest != case.previous.inputs;
     let is_failback = placed.is_some_and(|placed| is_failback(case, &absences, placed));
@@ -108,7 +113,7 @@ pub fn decide(inputs: &Inputs) -> Outcome {
             case.previous.at
         },
         affinity_name: affinity_name(case, placed),
-        failure: verdict.failure(case, &rejected, &note),
+        failure: verdict.failure(case, &rejected, &note).or(shortfall),
         unbraked,
         note,
         rescheduled_for: case.spec.reschedule_triggered_at.clone(),
@@ -138,7 +143,7 @@ fn judge(case: &Case, survey: &Survey, absences: &Absences) -> (Vec<Eviction>, V
     if job::is_finished(case) {
         return (Vec::new(), Verdict::Pin);
     }
-    if let Err(flaw) = case.placement.validate() {
+    if let Err(flaw) = case.placement.validate().and(limits::validate(case)) {
         return (
             Vec::new(),
             Verdict::of(case, Err(Unplaced::Malformed(flaw.to_string()))),

@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
-use flotilla_api::{Strategy, apportion};
+use flotilla_api::Strategy;
 
 use crate::case::{Case, Shape};
+use crate::limits::{Bid, apportion_within};
 use crate::place::{Candidate, Pass};
 
 /// The share of each candidate, for candidates in the order of their names. Divided shares add up
@@ -13,55 +14,85 @@ pub(crate) fn divide(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i32
     match case.shape {
         Shape::Object => vec![0; selected.len()],
         Shape::Components => vec![case.replicas; selected.len()],
-        Shape::Replicas(Strategy::Duplicated) => selected
-            .iter()
-            .map(|it| case.replicas.min(ceiling(it)))
-            .collect(),
-        Shape::Replicas(Strategy::Static) => by_weight(case, selected),
-        Shape::Replicas(Strategy::Dynamic | Strategy::Aggregated) => by_room(case, pass, selected),
-    }
-}
-
-fn ceiling(candidate: &Candidate) -> i32 {
-    if candidate.is_frozen {
-        candidate.share.unwrap_or(0)
-    } else {
-        i32::MAX
-    }
-}
-
-/// What a frozen cluster may not take is divided among the others.
-fn by_weight(case: &Case, selected: &[Candidate]) -> Vec<i32> {
-    let mut weights: Vec<i64> = selected.iter().map(|it| it.weight).collect();
-    let mut capped = vec![0; selected.len()];
-    loop {
-        let rest = case.replicas - capped.iter().sum::<i32>();
-        let shares = apportion(rest, &weights, &case.spec.resource.uid);
-        let mut is_settled = true;
-        for (at, candidate) in selected.iter().enumerate() {
-            if shares[at] > ceiling(candidate) {
-                (capped[at], weights[at], is_settled) = (ceiling(candidate), 0, false);
-            }
+        Shape::Replicas(Strategy::Duplicated) => {
+            let share = |it: &Candidate| match it.share {
+                Some(share) if it.is_frozen => share.min(case.replicas),
+                _ => case.replicas,
+            };
+            selected.iter().map(share).collect()
         }
-        if is_settled {
-            return shares
-                .iter()
-                .zip(capped)
-                .map(|(share, capped)| share + capped)
-                .collect();
+        Shape::Replicas(strategy) => {
+            let shares = if sum(selected, |it| it.floor(case)) > case.replicas.into() {
+                below_the_minimums(case, pass, selected)
+            } else if strategy == Strategy::Static {
+                by_weight(case, selected)
+            } else {
+                by_room(case, pass, selected)
+            };
+            let narrow = |share: i64| i32::try_from(share).unwrap_or(i32::MAX);
+            shares.into_iter().map(narrow).collect()
         }
     }
 }
 
-/// Each overflow tier takes what it can of what the tiers before it left.
-fn by_room(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i32> {
-    let held: i64 = selected.iter().map(Candidate::held).sum();
-    if pass == Pass::Steady && held == i64::from(case.replicas) && !case.may_fail_back() {
-        return selected.iter().map(|it| it.share.unwrap_or(0)).collect();
+fn sum(candidates: &[Candidate], part: impl Fn(&Candidate) -> i64) -> i64 {
+    candidates.iter().map(part).sum()
+}
+
+/// Too few replicas for every minimum go in proportion to the minimums. Those that are placed
+/// stay, so that an edit which cannot be followed moves nothing.
+fn below_the_minimums(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i64> {
+    // A spread would pass over the empty clusters next time, and then find other minimums.
+    let is_spread = !case.placement.spread_constraints.is_empty();
+    let may_stay = |it: &Candidate| {
+        it.limit.cap(it.held()) == it.held() && (!is_spread || it.held() > 0 || it.floor(case) == 0)
+    };
+    if pass == Pass::Steady
+        && sum(selected, Candidate::held) == i64::from(case.replicas)
+        && selected.iter().all(may_stay)
+    {
+        return selected.iter().map(Candidate::held).collect();
     }
-    let mut shares = vec![0; selected.len()];
-    let mut left = case.replicas;
+    let bid = |it: &Candidate| Bid {
+        weight: it.floor(case),
+        least: 0,
+        most: it.floor(case),
+    };
+    let bids = selected.iter().map(bid).collect();
+    apportion_within(case.replicas.into(), bids, &case.spec.resource.uid)
+}
+
+/// What a frozen or limited cluster may not take is divided among the others.
+fn by_weight(case: &Case, selected: &[Candidate]) -> Vec<i64> {
+    let bid = |it: &Candidate| Bid {
+        weight: it.weight,
+        least: it.floor(case),
+        most: it.ceiling(case),
+    };
+    let bids = selected.iter().map(bid).collect();
+    apportion_within(case.replicas.into(), bids, &case.spec.resource.uid)
+}
+
+/// The present share, brought within its limits.
+fn kept(case: &Case, candidate: &Candidate) -> i64 {
+    candidate
+        .limit
+        .cap(candidate.held())
+        .max(candidate.floor(case))
+}
+
+/// Each overflow tier takes what it can of what the tiers before it and the minimums after it left.
+fn by_room(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i64> {
+    let replicas = i64::from(case.replicas);
+    if pass == Pass::Steady
+        && !case.may_fail_back()
+        && sum(selected, |it| kept(case, it)) == replicas
+    {
+        return selected.iter().map(|it| kept(case, it)).collect();
+    }
+    let mut shares: Vec<i64> = selected.iter().map(|it| it.floor(case)).collect();
     for tier in 0..=selected.iter().map(|it| it.tier).max().unwrap_or(0) {
+        let left = replicas - shares.iter().sum::<i64>();
         if left == 0 {
             break;
         }
@@ -71,58 +102,66 @@ fn by_room(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i32> {
             .enumerate()
             .filter(|(_, it)| it.tier == tier)
             .unzip();
-        for (at, share) in places
-            .into_iter()
-            .zip(within_tier(case, pass, &members, left))
-        {
+        let wanted = left + sum(&members, |it| it.floor(case));
+        let given = within_tier(case, pass, &members, wanted);
+        for (at, share) in places.into_iter().zip(given) {
             shares[at] = share;
-            left -= share;
         }
     }
     shares
 }
 
-fn within_tier(case: &Case, pass: Pass, members: &[Candidate], wanted: i32) -> Vec<i32> {
-    let weigh = |weight: &dyn Fn(&Candidate) -> i64| members.iter().map(weight).collect::<Vec<_>>();
+fn within_tier(case: &Case, pass: Pass, members: &[Candidate], wanted: i64) -> Vec<i64> {
+    let bids = |bid: &dyn Fn(&Candidate) -> Bid| members.iter().map(bid).collect::<Vec<_>>();
     if pass != Pass::Steady {
-        return split(case, wanted, weigh(&|it| it.capacity(case)), |at| {
-            members[at].is_returned_to
+        let by_capacity = bids(&|it| Bid {
+            weight: it.capacity(case),
+            least: it.floor(case),
+            most: it.ceiling(case),
         });
+        return split(case, wanted, by_capacity, |at| members[at].is_returned_to);
     }
-    let held: i64 = members.iter().map(Candidate::held).sum();
-    match i32::try_from(held) {
-        Ok(held) if held < wanted => {
-            let added = split(case, wanted - held, weigh(&|it| it.free(case)), |at| {
-                members[at].held() > 0
-            });
-            members
-                .iter()
-                .zip(added)
-                .map(|(it, added)| it.share.unwrap_or(0) + added)
-                .collect()
-        }
-        _ => split(case, wanted, weigh(&Candidate::held), |_| false),
+    if sum(members, |it| kept(case, it)) >= wanted {
+        let by_share = bids(&|it| Bid {
+            weight: kept(case, it),
+            least: it.floor(case),
+            most: kept(case, it),
+        });
+        return split(case, wanted, by_share, |_| false);
     }
+    let held = |it: &Candidate| it.limit.cap(it.held());
+    let by_free_room = bids(&|it| Bid {
+        weight: it.free(case),
+        least: kept(case, it) - held(it),
+        most: it.ceiling(case) - held(it),
+    });
+    let is_in_use = |at: usize| kept(case, &members[at]) > 0;
+    let added = split(case, wanted - sum(members, held), by_free_room, is_in_use);
+    let grown = |(it, added): (&Candidate, i64)| held(it) + added;
+    members.iter().zip(added).map(grown).collect()
 }
 
-/// Divides as much of `amount` as there is room for. No share exceeds its room.
+/// Divides as much of `amount` as there is room for; under Aggregated, among as few as it takes.
 fn split(
     case: &Case,
-    amount: i32,
-    mut room: Vec<i64>,
+    amount: i64,
+    mut bids: Vec<Bid>,
     is_preferred: impl Fn(usize) -> bool,
-) -> Vec<i32> {
-    let amount = i32::try_from(room.iter().sum::<i64>()).map_or(amount, |sum| sum.min(amount));
+) -> Vec<i64> {
     if case.shape == Shape::Replicas(Strategy::Aggregated) {
-        let mut order: Vec<usize> = (0..room.len()).collect();
-        order.sort_by_key(|at| Reverse((is_preferred(*at), room[*at])));
-        let mut covered = 0;
+        let mut order: Vec<usize> = (0..bids.len()).collect();
+        order.sort_by_key(|at| {
+            let Bid { least, most, .. } = bids[*at];
+            Reverse((is_preferred(*at), least > 0, most - least))
+        });
+        let mut covered: i64 = bids.iter().map(|bid| bid.least).sum();
         for at in order {
-            if covered >= i64::from(amount) {
-                room[at] = 0;
+            let bid = &mut bids[at];
+            if covered >= amount {
+                (bid.weight, bid.most) = (0, bid.least);
             }
-            covered += room[at];
+            covered += bid.most - bid.least;
         }
     }
-    apportion(amount, &room, &case.spec.resource.uid)
+    apportion_within(amount, bids, &case.spec.resource.uid)
 }

@@ -6,6 +6,7 @@ use flotilla_api::{
 };
 
 use crate::case::{Case, Shape};
+use crate::limits::{self, Limit};
 use crate::{Rejection, spread, tasks};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ pub(crate) struct Survey {
     pub(crate) terms: Vec<Vec<Option<usize>>>,
     /// Static weights; all 1 where the policy has none.
     pub(crate) weights: Vec<i64>,
+    pub(crate) limits: Vec<Limit>,
     pub(crate) standings: Vec<Standing>,
 }
 
@@ -60,6 +62,7 @@ pub(crate) fn survey(case: &Case) -> Survey {
     Survey {
         terms,
         weights,
+        limits: limits::of_each(case),
         standings,
     }
 }
@@ -176,7 +179,7 @@ fn weights(case: &Case) -> Vec<i64> {
 }
 
 /// Looks names up, since a policy may list every cluster of a large fleet, or have a rule for each.
-fn for_each_match(case: &Case, affinity: &ClusterAffinity, visit: impl FnMut(usize)) {
+pub(crate) fn for_each_match(case: &Case, affinity: &ClusterAffinity, visit: impl FnMut(usize)) {
     let selectors = ClusterAffinity {
         label_selector: affinity.label_selector.clone(),
         field_selector: affinity.field_selector.clone(),

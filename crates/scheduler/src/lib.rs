@@ -14,6 +14,7 @@ mod figures;
 mod filter;
 mod inputs;
 mod job;
+mod limits;
 mod observe;
 mod place;
 mod rebalancer;

@@ -4,6 +4,7 @@ use flotilla_api::Strategy;
 
 use crate::case::{Case, Shape};
 use crate::filter::{Standing, Survey};
+use crate::limits::Limit;
 use crate::spread::Spread;
 use crate::{Rejection, divide, job, tasks};
 
@@ -36,6 +37,7 @@ pub(crate) struct Candidate {
     pub(crate) is_returned_to: bool,
     pub(crate) tier: usize,
     pub(crate) weight: i64,
+    pub(crate) limit: Limit,
 }
 
 impl Candidate {
@@ -53,6 +55,26 @@ impl Candidate {
 
     pub(crate) fn capacity(&self, case: &Case) -> i64 {
         self.free(case) + self.held()
+    }
+
+    /// The largest share that it may get. Static weights disregard room.
+    pub(crate) fn ceiling(&self, case: &Case) -> i64 {
+        let room = if case.shape.is_static() && !self.is_frozen {
+            i32::MAX.into()
+        } else {
+            self.capacity(case)
+        };
+        self.limit.cap(room)
+    }
+
+    /// As much of its minimum as it can take. Capacity is read only for a share that must grow.
+    pub(crate) fn floor(&self, case: &Case) -> i64 {
+        let min = self.limit.cap(self.limit.min.into());
+        if min <= self.held() {
+            min
+        } else {
+            min.min(self.ceiling(case))
+        }
     }
 }
 
@@ -127,6 +149,7 @@ fn candidates(case: &Case, survey: &Survey, attempt: Attempt, term: usize) -> Ve
             is_returned_to,
             tier,
             weight,
+            limit: survey.limits[cluster],
         })
     };
     survey.terms[term]

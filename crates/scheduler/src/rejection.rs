@@ -28,6 +28,9 @@ pub enum Rejection {
     AwaitingFailback,
     FailedThere,
     NoRoom,
+    /// `replicaLimits` allow it no more than this.
+    Limited(i32),
+    LimitedOrNoRoom(i32),
     OtherTerm,
     /// It is eligible, but the spread constraints or the division left nothing for it.
     NotChosen,
@@ -57,6 +60,11 @@ impl fmt::Display for Rejection {
             Self::AwaitingFailback => f.write_str("waiting for failback"),
             Self::FailedThere => f.write_str("this revision failed there"),
             Self::NoRoom => f.write_str("too little free room on suitable nodes"),
+            Self::Limited(max) => write!(f, "limited to {max} by replicaLimits"),
+            Self::LimitedOrNoRoom(max) => write!(
+                f,
+                "limited to {max} by replicaLimits, or to less by free room"
+            ),
             Self::OtherTerm => f.write_str("not in the term of clusterAffinities in use"),
             Self::NotChosen => f.write_str("eligible, but not chosen"),
         }

@@ -76,19 +76,24 @@ impl<'a> Spread<'a> {
     }
 
     fn has_room(&self, clusters: &[Candidate]) -> bool {
-        !self.case.shape.is_divided_by_room()
-            || self.case.replicas == 0
-            || clusters
-                .iter()
-                .map(|it| it.capacity(self.case))
-                .sum::<i64>()
-                >= self.case.replicas.into()
+        let case = self.case;
+        let is_bounded = case.shape.is_divided_by_room() || !case.limits().is_empty();
+        !is_bounded
+            || case.replicas == 0
+            || clusters.iter().map(|it| it.ceiling(case)).sum::<i64>() >= case.replicas.into()
     }
 
     /// The current targets, if nothing calls for others. That is told without a look at capacity.
     fn undisturbed(&self, candidates: &[Candidate]) -> Option<Vec<Candidate>> {
         let case = self.case;
         if self.pass != Pass::Steady || case.is_edited() || case.shape.is_static() {
+            return None;
+        }
+        // The limits may be what changed, and call for clusters that are not in use.
+        let may_be_limited_anew = !case.limits().is_empty()
+            && case.replicas > 0
+            && case.previous.inputs != case.spec.scheduling_inputs();
+        if may_be_limited_anew {
             return None;
         }
         let mut kept: Vec<Candidate> = candidates
@@ -102,7 +107,8 @@ impl<'a> Spread<'a> {
             return (!kept.is_empty()).then_some(kept);
         } else {
             kept.retain(|it| it.held() > 0);
-            kept.iter().map(Candidate::held).sum::<i64>() >= case.replicas.into()
+            let allowed = kept.iter().map(|it| it.limit.cap(it.held()));
+            allowed.sum::<i64>() >= case.replicas.into()
                 && self
                     .groupings
                     .iter()
@@ -139,17 +145,26 @@ impl<'a> Spread<'a> {
     /// The replicas that a cluster could hold, for a strategy that has a use for that.
     fn capacity(&self, candidate: &Candidate) -> i64 {
         match self.case.shape {
-            Shape::Object | Shape::Replicas(Strategy::Static) => 0,
+            Shape::Object => 0,
             Shape::Replicas(_) if self.case.replicas == 0 => 0,
-            Shape::Components | Shape::Replicas(_) => candidate.capacity(self.case),
+            Shape::Replicas(Strategy::Static) if self.case.limits().is_empty() => 0,
+            Shape::Replicas(Strategy::Static) => {
+                candidate.ceiling(self.case).min(self.case.replicas.into())
+            }
+            Shape::Components | Shape::Replicas(_) => candidate.ceiling(self.case),
         }
     }
 
-    /// Sorts the best first. Weights differ only under static weights, where they outrank all else.
+    /// Sorts the best first. Weights differ only under static weights, where they outrank all else
+    /// but a maximum of 0.
     fn rank(&self, candidate: &Candidate) -> impl Ord + use<> {
-        let attachment = Reverse((candidate.weight, self.bond(candidate)));
+        let bond = self.bond(candidate);
+        // A target at 0 that has a minimum was displaced before, and must not displace in its turn.
+        let was_displaced = bond == Bond::Listed && candidate.limit.min > 0;
         (
-            attachment,
+            candidate.limit.max == Some(0),
+            Reverse((candidate.weight, bond)),
+            was_displaced,
             candidate.tier,
             Reverse(self.capacity(candidate)),
             candidate.cluster,
@@ -214,11 +229,16 @@ impl<'a> Spread<'a> {
     fn score(&self, group: &[Candidate]) -> i64 {
         let replicas = i64::from(self.case.replicas);
         let score = |candidate: &Candidate| match self.case.shape {
-            Shape::Object | Shape::Replicas(Strategy::Static) => 0,
             Shape::Replicas(Strategy::Duplicated) => (self.capacity(candidate) >= replicas).into(),
-            Shape::Components | Shape::Replicas(_) => self.capacity(candidate),
+            Shape::Object | Shape::Components | Shape::Replicas(_) => self.capacity(candidate),
         };
-        group.iter().map(score).sum()
+        let sum: i64 = group.iter().map(score).sum();
+        // Under static weights it matters only whether the limits let a group take everything.
+        if self.case.shape.is_static() {
+            sum.min(replicas)
+        } else {
+            sum
+        }
     }
 
     /// The best clusters of the pool, no more than allowed, that span enough groups.

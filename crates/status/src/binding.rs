@@ -31,6 +31,15 @@ pub(crate) fn with_status(
     status.summary = summary(copies);
     fully_applied(copies).set(&mut status.conditions, FULLY_APPLIED, generation, now);
     healthy(copies).set(&mut status.conditions, HEALTHY, generation, now);
+    match by_cause(copies, |copy| copy.drift.as_deref()) {
+        Some(changes) => Verdict::Yes("ChangedInMember", changes).set(
+            &mut status.conditions,
+            conditions::DRIFTED,
+            generation,
+            now,
+        ),
+        None => conditions::remove(&mut status.conditions, conditions::DRIFTED),
+    }
     match aggregation_error {
         Some(error) => Verdict::No("AggregateStatusFailed", error.to_owned()).set(
             &mut status.conditions,

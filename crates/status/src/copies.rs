@@ -31,6 +31,8 @@ pub(crate) struct Copy {
     pub(crate) cluster_is_ready: bool,
     /// `None` for a copy that is leaving.
     pub(crate) wanted: Option<Wanted>,
+    /// What was changed in the member and left so.
+    pub(crate) drift: Option<String>,
     /// What the Work carries, for a workload.
     pub(crate) share: Option<Share>,
     /// The report answers the Work, and is about the binding's template and revision.
@@ -239,6 +241,7 @@ impl Copy {
             delivery: Delivery::NoWork,
             cluster_is_ready,
             wanted,
+            drift: None,
             share: None,
             is_current: false,
             script_failure: None,
@@ -254,6 +257,8 @@ impl Copy {
         let report = work
             .report()
             .filter(|report| report.template_uid == *subject.uid);
+        self.drift = conditions::find(conditions_of(work), conditions::DRIFTED)
+            .map(|drifted| drifted.message.clone());
         self.share = origin.share;
         self.script_failure = conditions::find(conditions_of(work), conditions::INTERPRETED)
             .map(|failed| failed.message.clone());

@@ -164,6 +164,21 @@ fn a_new_workload_costs_one_write_each_for_binding_and_template() {
 }
 
 #[test]
+fn drift_is_named_on_the_binding_and_is_no_failure() {
+    let plan = after(|scene| {
+        scene.works[1]["status"]["conditions"] = json!([
+            condition("Applied", "True", ""),
+            condition("Drifted", "True", "/spec/paused removed"),
+        ]);
+    });
+    assert_eq!(said(&plan, "Drifted"), "True: b: /spec/paused removed");
+    assert_eq!(
+        said(&plan, "FullyApplied"),
+        "True: Applied in every cluster."
+    );
+}
+
+#[test]
 fn nothing_is_written_while_reports_are_on_their_way() {
     let check = |seconds: i64, change: fn(&mut Scene)| {
         let plan = after(change);

@@ -173,6 +173,13 @@ fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, 
             format!("placement: {error}"),
         ));
     }
+    let limits = policy.spec.flotilla.iter();
+    for (index, limit) in limits.flat_map(|it| &it.replica_limits).enumerate() {
+        if let Some(Err(error)) = limit.target_cluster.as_ref().map(|it| it.validate()) {
+            let message = format!("flotilla.replicaLimits[{index}].targetCluster: {error}");
+            problems.push(Finding::new("InvalidPlacement", message));
+        }
+    }
     let missing = missing_overrides(view, policy)?;
     if !missing.is_empty() {
         let message = format!(
@@ -216,6 +223,20 @@ fn is_healthy(binding: &ResourceBinding) -> bool {
 
 fn ignored_fields(spec: &PropagationSpec) -> Vec<String> {
     let mut fields = Vec::new();
+    if let Some(extensions) = &spec.flotilla {
+        let is_duplicated = spec.placement.strategy() == flotilla_api::Strategy::Duplicated;
+        if is_duplicated && !extensions.replica_limits.is_empty() {
+            fields.push("flotilla.replicaLimits (only for Divided replicas)".to_owned());
+        }
+        // Admission refuses these, but an older one may have let them in.
+        for (index, pointer) in extensions.ignore_fields.iter().enumerate() {
+            if !flotilla_api::may_be_ignored(pointer) {
+                fields.push(format!(
+                    "flotilla.ignoreFields[{index}] (identifies the copy)"
+                ));
+            }
+        }
+    }
     if spec.association {
         fields.push("association (use propagateDeps)".to_owned());
     }

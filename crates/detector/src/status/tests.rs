@@ -183,6 +183,29 @@ fn placement_settings_that_are_overruled_or_unknown_are_named_and_defaults_are_n
 }
 
 #[test]
+fn replica_limits_are_said_to_need_divided_replicas_and_a_sound_selector() {
+    let status = |placement: Value, limit: Value, type_: &str| {
+        let spec = json!({"placement": placement, "flotilla": {"replicaLimits": [limit]}});
+        let main = policy("main", spec);
+        said(&reported(&mut Hub::with([main.clone()]), &main), type_)
+    };
+    let scheduling = |kind: &str| json!({"replicaScheduling": {"replicaSchedulingType": kind}});
+    assert_has(
+        &status(scheduling("Duplicated"), json!({"max": 1}), "FieldsIgnored"),
+        &["True", "replicaLimits"],
+    );
+    assert_eq!(
+        status(scheduling("Divided"), json!({"max": 1}), "FieldsIgnored"),
+        ""
+    );
+    let odd = json!({"targetCluster": {"labelSelector": {"matchLabels": {"not a key": "x"}}}});
+    assert_has(
+        &status(scheduling("Divided"), odd, "Ready"),
+        &["False", "replicaLimits[0].targetCluster"],
+    );
+}
+
+#[test]
 fn overriders_that_rules_put_out_of_use_are_named() {
     let overriders = json!({"fieldOverrider": [{"fieldPath": "/data/a", "json": [{"subPath": "/b", "operator": "remove"}]}]});
     let policy = merged(

@@ -122,8 +122,27 @@ impl Verdict {
                 .map(|at| barred[at].1.clone());
             match (&survey.standings[cluster], self) {
                 (Standing::Out(why) | Standing::Frozen(why), _) => Some(why.clone()),
-                (_, Self::Place(Placed { missing: 1.., .. }) | Self::Hold(Unplaced::NoRoom, _)) => {
-                    Some(Rejection::NoRoom)
+                (
+                    _,
+                    Self::Place(Placed {
+                        missing: 1..,
+                        shares,
+                        ..
+                    })
+                    | Self::Hold(Unplaced::NoRoom, shares),
+                ) => {
+                    let share = share_of(shares, cluster).unwrap_or(0);
+                    Some(match survey.limits[cluster].max {
+                        Some(max) if case.shape.is_static() || share >= max => {
+                            Rejection::Limited(max)
+                        }
+                        // Telling which of the two it is would change with every heartbeat.
+                        Some(max) if self.placed().is_none() => Rejection::LimitedOrNoRoom(max),
+                        _ => Rejection::NoRoom,
+                    })
+                }
+                (_, Self::Place(_)) if survey.limits[cluster].max == Some(0) => {
+                    Some(Rejection::Limited(0))
                 }
                 (_, Self::Place(placed)) if share_of(&placed.shares, cluster).is_none() => {
                     let is_in_term = survey.terms[placed.term][cluster].is_some();

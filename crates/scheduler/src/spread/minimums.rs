@@ -35,12 +35,11 @@ impl Spread<'_> {
     }
 
     fn can_take_one(&self, candidate: &Candidate) -> bool {
-        candidate.held() > 0
-            || (!candidate.is_frozen
-                && (self.case.shape.is_static() || candidate.free(self.case) > 0))
+        candidate.limit.max != Some(0) && (candidate.held() > 0 || candidate.ceiling(self.case) > 0)
     }
 
     /// Takes from the largest share whose loss adds to `spanned` groups and costs no constraint one.
+    /// A share that is at its minimum gives last.
     fn move_one(
         &self,
         selected: &[Candidate],
@@ -51,7 +50,7 @@ impl Spread<'_> {
     ) -> bool {
         let before = running(selected, shares);
         let mut givers: Vec<usize> = (0..selected.len()).filter(|at| shares[*at] > 0).collect();
-        givers.sort_by_key(|at| Reverse(shares[*at]));
+        givers.sort_by_key(|at| Reverse((shares[*at] > selected[*at].limit.min, shares[*at])));
         shares[taker] += 1;
         for giver in givers {
             shares[giver] -= 1;

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod failover;
+mod limits;
 mod placement;
 mod planners;
 mod properties;

@@ -71,6 +71,7 @@ enum Step {
     Free(usize, i32),
     Report(usize, CopyState),
     Edit(Value),
+    Limit(Value),
     Wait(i64),
     Rebalance,
 }
@@ -99,6 +100,26 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     vec(step, 0..12)
 }
 
+/// At most one rule for each cluster.
+fn limits() -> impl Strategy<Value = Value> {
+    let bounds = (
+        prop_oneof![Just(0), 0..5],
+        proptest::option::weighted(0.6, 0..9),
+    );
+    vec(bounds, 6).prop_map(|bounds: Vec<(i32, Option<i32>)>| {
+        let rule = |(name, (min, slack)): (&str, (i32, Option<i32>))| json!({"targetCluster": {"clusterNames": [name]}, "min": min, "max": slack.map(|slack| min + slack)});
+        NAMES.into_iter().zip(bounds).map(rule).collect::<Value>()
+    })
+}
+
+/// Histories that start with limits, and edit them on the way.
+fn limited_steps() -> impl Strategy<Value = Vec<Step>> {
+    (limits(), steps(), limits(), steps()).prop_map(|(first, before, second, after)| {
+        let (first, second) = (vec![Step::Limit(first)], vec![Step::Limit(second)]);
+        [first, before, second, after].concat()
+    })
+}
+
 fn take(world: &mut World, step: &Step) {
     match step {
         Step::Scale(replicas) => world.scale(*replicas),
@@ -108,6 +129,7 @@ fn take(world: &mut World, step: &Step) {
         Step::Free(at, cpus) => world.free(&format!("{}{cpus}", NAMES[*at])),
         Step::Report(at, state) => world.report(NAMES[*at], *state),
         Step::Edit(placement) => world.set("placement", placement.clone()),
+        Step::Limit(limits) => world.set("flotilla", json!({"replicaLimits": limits})),
         Step::Wait(seconds) => world.wait(*seconds),
         Step::Rebalance => world.wait(1).rebalance(),
     };
@@ -215,6 +237,58 @@ proptest! {
             assert!(before.is_empty() || !outcome.clusters.is_empty());
             for cluster in world.inputs.clusters.iter().filter(|it| !it.is_ready() || !it.spec.taints.is_empty()) {
                 assert!(share_in(&outcome.clusters, cluster.name()) <= share_in(before, cluster.name()));
+            }
+        });
+    }
+
+    #[test]
+    fn limits_hold_unless_the_binding_says_otherwise(start in worlds(), steps in limited_steps()) {
+        follow(world(start), &steps, |world, outcome| {
+            let spec = &world.inputs.binding.spec;
+            assert!(spec.clusters.is_empty() || !outcome.clusters.is_empty());
+            if spec.placement.as_ref().is_none_or(|it| it.replica_scheduling.is_none()) {
+                return;
+            }
+            let is_met = outcome.decision.failure.is_none();
+            let total: i32 = outcome.clusters.iter().map(|it| it.replicas).sum();
+            assert!(!is_met || total == spec.replicas);
+            for (name, limit) in NAMES.into_iter().zip(&spec.extensions().replica_limits) {
+                let share = share_in(&outcome.clusters, name).unwrap_or(0);
+                let held = if is_met { 0 } else { share_in(&spec.clusters, name).unwrap_or(0) };
+                assert!(limit.max.is_none_or(|max| share <= max.max(held)), "{name} is above its maximum");
+                let is_usable = outcome.rejected.iter().all(|(rejected, _)| rejected != name);
+                if is_met && is_usable && share > 0 {
+                    assert!(Some(share) >= limit.min, "{name} is below its minimum");
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn scheduling_again_changes_nothing_under_limits(start in worlds(), steps in limited_steps()) {
+        let mut world = world(start);
+        for step in &steps {
+            take(&mut world, step);
+            world.decide();
+        }
+    }
+
+    #[test]
+    fn limits_that_do_not_bind_change_no_first_placement(start in worlds()) {
+        let mut world = world(start);
+        let unlimited = decide(&world.inputs).clusters;
+        take(&mut world, &Step::Limit(json!([{"min": 0, "max": 100}])));
+        prop_assert_eq!(decide(&world.inputs).clusters, unlimited);
+    }
+
+    #[test]
+    fn editing_limits_deletes_nothing(start in worlds(), edits in vec(limits(), 1..5)) {
+        let (replicas, mut placement, free) = start;
+        placement["clusterAffinities"] = json!([]);
+        let steps: Vec<_> = edits.into_iter().map(Step::Limit).collect();
+        follow(world((replicas, placement, free)), &steps, |world, outcome| {
+            for target in &world.inputs.binding.spec.clusters {
+                assert!(share_in(&outcome.clusters, &target.name).is_some(), "{} was dropped", target.name);
             }
         });
     }

@@ -3,11 +3,13 @@
 mod clusters;
 pub(crate) mod deletion;
 mod deletions;
+mod drift;
 mod explain;
 pub(crate) mod kubeconfigs;
 mod moves;
 mod ownership;
 mod plan;
+mod per_cluster;
 mod policies;
 pub(crate) mod propagation;
 mod recreation;

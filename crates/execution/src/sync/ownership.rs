@@ -1,0 +1,103 @@
+//! Whether an object in a member is this Work's to write.
+
+use flotilla_api::{Role, Work, keys};
+use flotilla_runtime::{Object, Target, Unknown, View};
+
+use super::{Copy, Stop};
+use crate::markers::{Markers, Stamp, annotation_of};
+use crate::wait::Wait;
+
+/// Whether the copy was written by a later Work than this, which only a restored hub explains.
+pub(crate) fn is_ahead(markers: &Markers, work: &Work) -> Option<Stamp> {
+    let stamp = markers.stamp()?;
+    // Edits can bring a restored Work's generation level again, which accepts nothing.
+    let was_ahead =
+        work.report().and_then(|report| report.ahead.as_deref()) == Some(&stamp.to_string());
+    (was_ahead || stamp.is_ahead_of(&Stamp::of(work))).then_some(stamp)
+}
+
+/// Holds back a write to a copy that is ahead, until a person has accepted the hub's version.
+pub(crate) fn hub_behind(
+    markers: &Markers,
+    work: &Work,
+    view: View<'_>,
+) -> Result<Option<Wait>, Unknown> {
+    let Some(stamp) = is_ahead(markers, work) else {
+        return Ok(None);
+    };
+    if annotation_of(&work.metadata, keys::ACCEPTED) == Some(&stamp.to_string()) {
+        return Ok(None);
+    }
+    let at = Target::of(work);
+    match view.live_get::<Work>(&at.namespace, &at.name)? {
+        Some(live) if Stamp::of(&live) == Stamp::of(work) => Ok(Some(Wait::HubBehind(Some(stamp)))),
+        // It is only the cache that is behind.
+        _ => Err(Unknown::Pending),
+    }
+}
+
+impl Copy<'_> {
+    pub(super) fn is_a_namespace_of_its_own(self, found: &Object) -> bool {
+        if self
+            .work
+            .origin()
+            .is_none_or(|origin| origin.role != Role::Namespace)
+            || found.is_terminating()
+        {
+            return false;
+        }
+        let markers = Markers::of(found);
+        let is_to_be_taken = markers.get(keys::HUB).is_none() && self.may_take(found, &markers);
+        !markers.names_hub(&self.member.hub) && !is_to_be_taken
+    }
+
+    /// Whether an object that names no hub may be written.
+    fn may_take(self, found: &Object, markers: &Markers) -> bool {
+        // `kubectl replace` wipes the markers of the very object that was written last.
+        let was_ours = self
+            .work
+            .report()
+            .is_some_and(|report| report.copy_uid == *found.uid());
+        was_ours || self.may_overwrite() || markers.is_karmadas_copy_for(self.work)
+    }
+
+    pub(super) fn check_ownership(
+        self,
+        target: &Target,
+        live: &Object,
+        markers: &Markers,
+    ) -> Result<(), Stop> {
+        let Self {
+            work, member, view, ..
+        } = self;
+        match markers.get(keys::HUB) {
+            Some(hub) if hub != member.hub.id => {
+                Err(Wait::OtherHub(target.clone(), hub.to_owned()).into())
+            }
+            Some(_) => {
+                let other = markers
+                    .get(keys::WORK_NAME)
+                    .filter(|name| Some(*name) != work.metadata.name.as_deref());
+                if let Some(name) = other
+                    && let Some(other) =
+                        view.spec().get::<Work>(&Target::of(work).namespace, name)?
+                    && markers.is_written_by(&other)
+                {
+                    return Err(Wait::OtherWork(target.clone(), name.to_owned()).into());
+                }
+                hub_behind(markers, work, view)?.map_or(Ok(()), |wait| Err(wait.into()))
+            }
+            None if self.may_take(live, markers) => Ok(()),
+            None => Err(Wait::Unmanaged(target.clone()).into()),
+        }
+    }
+
+    fn may_overwrite(self) -> bool {
+        let on_manifest =
+            self.manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str();
+        on_manifest.or(annotation_of(
+            &self.work.metadata,
+            keys::CONFLICT_RESOLUTION,
+        )) == Some("overwrite")
+    }
+}
