@@ -4,6 +4,7 @@ pub(crate) mod account;
 mod changes;
 mod checks;
 mod error;
+pub(crate) mod pull;
 mod route;
 
 use std::collections::BTreeMap;

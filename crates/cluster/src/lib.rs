@@ -14,6 +14,7 @@ use std::sync::Arc;
 use flotilla_runtime::Controller;
 
 pub use heartbeat::renew_lease;
+pub use join::pull::{AgentOptions, PullError, agent_manifests, join_pull, remove_agent};
 pub use join::{JoinError, JoinOptions, Joined, Location, Outcome, Route, identify, join};
 pub use leave::Account;
 pub use monitor::{Monitor, Settings};

@@ -1,11 +1,13 @@
-//! `flotilla join`: adds a member in Push mode.
+//! `flotilla join`: adds a member.
+
+mod pull;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use flotilla_api::names::validate_cluster_name;
-use flotilla_cluster::{JoinOptions, Joined, Location, Outcome, Route, join};
-use flotilla_runtime::load_kubeconfig_and_proxy;
+use flotilla_cluster::{JoinOptions, Joined, Location, Outcome, Route, join, remove_agent};
+use flotilla_runtime::{Connection, Site, load_kubeconfig_and_proxy};
 
 use crate::hub::Access;
 use crate::output;
@@ -13,12 +15,13 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   flotilla join eu-1 --cluster-kubeconfig eu-1.yaml --cluster-region eu --cluster-labels tier=gold
-  flotilla join eu-2 --cluster-context eu-2 --cluster-proxy-url socks5://bastion:1080")]
+  flotilla join eu-2 --cluster-context eu-2 --cluster-proxy-url socks5://bastion:1080
+  flotilla join edge-1 --mode pull --cluster-kubeconfig edge-1.yaml --hub-server https://hub.example.com:6443")]
 pub(crate) struct Args {
     /// The name that the cluster has in the fleet
     name: String,
     /// An administrator's kubeconfig for the member [default with --cluster-context: KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE", required_unless_present = "cluster_context")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["cluster_context", "agent_kubeconfig"])]
     cluster_kubeconfig: Option<PathBuf>,
     /// The context to use in that kubeconfig
     #[arg(long, value_name = "NAME")]
@@ -44,6 +47,8 @@ pub(crate) struct Args {
     /// Check everything, and only say what would be written
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    pull: pull::Flags,
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -54,11 +59,17 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let name = &args.name;
     validate_cluster_name(name)?;
-    let member = load_kubeconfig_and_proxy(
+    let (member, kubeconfig_proxy) = match (
         args.cluster_kubeconfig.as_deref(),
         args.cluster_context.as_deref(),
-    );
-    let (member, kubeconfig_proxy) = member.await.context("--cluster-kubeconfig")?;
+    ) {
+        (None, None) => (None, None),
+        (file, context) => {
+            let member = load_kubeconfig_and_proxy(file, context);
+            let (member, proxy) = member.await.context("--cluster-kubeconfig")?;
+            (Some(member), proxy)
+        }
+    };
     let (hub, id) = access.connect_installed().await?;
     let zones = args
         .cluster_zones
@@ -79,9 +90,22 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         route,
         dry_run: args.dry_run,
     };
-    let outcome = join(&hub, &id, name, member, &options).await?;
+    let had_an_agent = pull::has_an_agent(&hub, name).await?;
+    if args.pull.choose_pull(had_an_agent)? {
+        return args
+            .pull
+            .join(access, (&hub, &id), name, member, &options)
+            .await;
+    }
+    let member = member.context("Push mode needs --cluster-kubeconfig")?;
+    let outcome = join(&hub, &id, name, member.clone(), &options).await?;
     if args.dry_run {
         return rehearsed(name, &outcome);
+    }
+    if had_an_agent {
+        let member = Connection::new(Site::member(name), member)?;
+        let removed = remove_agent(&hub, &id, name, Some(&member)).await;
+        removed.context("the cluster is in Push mode, but its agent is not removed")?;
     }
     if let Some(failure) = &outcome.untried {
         output::progress(format_args!(

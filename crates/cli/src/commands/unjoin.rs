@@ -80,6 +80,10 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     if let Some(member) = &member {
         member.print_removals()?;
     }
+    let may_have_an_agent = record.cluster.spec.secret_ref.is_none();
+    if may_have_an_agent && member.is_some() {
+        output::result("  The agent, if `flotilla join` installed one")?;
+    }
     if args.dry_run {
         return output::result(format_args!("cluster/{name} unjoined (dry run)"));
     }
@@ -98,11 +102,17 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         record.save(&hub).await?;
         removal::delete_cluster(&hub, name, &args).await?;
     }
-    let cleaned = match &member {
-        Some(member) => member.clean().await,
-        None => Ok(()),
+    let cleaned = async {
+        if may_have_an_agent {
+            let connection = member.as_ref().map(|member| &member.connection);
+            flotilla_cluster::remove_agent(&hub, &hub_id, name, connection).await?;
+        }
+        match &member {
+            Some(member) => member.clean().await,
+            None => Ok(()),
+        }
     };
-    match cleaned {
+    match cleaned.await {
         Err(error) if args.force => member::warn_of_leftovers(name, &error),
         cleaned => cleaned
             .context("the Cluster is gone, but the member is not cleaned up: run this again")?,

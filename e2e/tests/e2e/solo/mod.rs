@@ -14,6 +14,7 @@ mod local_fleet;
 mod membership;
 mod outages;
 mod policies;
+mod pull;
 mod quiet;
 mod removal;
 mod restore;

@@ -18,7 +18,7 @@ use crate::{kinds, output};
 const ATTEMPTS: usize = 10;
 
 pub(super) struct Member {
-    connection: Connection,
+    pub(super) connection: Connection,
     is_administrator: bool,
     name: String,
     hub_id: String,
