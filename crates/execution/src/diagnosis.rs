@@ -120,6 +120,14 @@ fn quoted(text: &str) -> String {
         .collect()
 }
 
+/// How much a look may cost the member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Spares it most lists of events, which no cache serves. In a burst, every copy is slow to start.
+    Quick,
+    Thorough,
+}
+
 /// Answers a read of a member, or says that the answer is on its way.
 pub type Ask<'a> = &'a dyn Fn(Read) -> Result<Vec<Arc<Object>>, Unknown>;
 
@@ -127,8 +135,15 @@ pub type Ask<'a> = &'a dyn Fn(Read) -> Result<Vec<Arc<Object>>, Unknown>;
 pub fn diagnose(
     copy: &Object,
     site: &Site,
+    depth: Depth,
     now: Timestamp,
     ask: Ask<'_>,
 ) -> Result<Option<Diagnosis>, Unknown> {
-    inquiry::Inquiry { site, now, ask }.of_copy(copy)
+    inquiry::Inquiry {
+        site,
+        depth,
+        now,
+        ask,
+    }
+    .of_copy(copy)
 }

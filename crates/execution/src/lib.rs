@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
-pub use diagnosis::{Ailment, Ask, Diagnosis, diagnose};
+pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
 pub use markers::release;
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {

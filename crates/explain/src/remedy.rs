@@ -66,7 +66,7 @@ fn for_reason(reason: &str) -> &'static str {
         "NoPolicy" => "Apply a PropagationPolicy whose resourceSelectors match it.",
         "NoMatch" | "PartlyMatched" => "Correct the selector, or create what it names.",
         CLAIM_LOST => {
-            "Narrow or delete the policy that has it. Or give the other a higher priority, `preemption: Always` and a selector with the template's name."
+            "Narrow or delete the policy that holds it. Or give the one that lost a higher priority, `preemption: Always` and a selector with the template's name."
         }
         "NotClaimable" | "SkippedKind" | "SkippedNamespace" => {
             "Remove what excludes it, or create it in the members directly."

@@ -120,6 +120,7 @@ fn choice(choice: &Choice) -> Node {
     };
     match choice.why.as_str() {
         "" => node(share, []),
+        why if !choice.chosen => node(format!("{share}: {why}"), []),
         why => node(format!("{share} ({why})"), []),
     }
 }

@@ -5,7 +5,7 @@ use flotilla_api::{Condition, Uid, Work};
 use flotilla_runtime::{Object, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Diagnosis, diagnose};
+use super::{Ailment, Depth, Diagnosis, diagnose};
 
 /// From a copy's turning unhealthy to the first look, and the least time between two.
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
@@ -46,7 +46,14 @@ impl Examination {
         ongoing.take_if(|it| it.subject != (generation, copy.uid().clone()));
         let this = ongoing.get_or_insert_with(|| Self::begin(work, copy, now));
         if this.due(copy) <= now {
-            match diagnose(copy, &Site::member(cluster), now, &|read| view.answer(read)) {
+            let is_young = now.duration_since(this.since) < Ailment::WarningEvent.patience();
+            let depth = match this.told {
+                None if is_young => Depth::Quick,
+                _ => Depth::Thorough,
+            };
+            match diagnose(copy, &Site::member(cluster), depth, now, &|read| {
+                view.answer(read)
+            }) {
                 Ok(found) => this.conclude(found, now),
                 Err(Unknown::Failed(_)) => {}
                 Err(Unknown::Pending) => return Err(Unknown::Pending),

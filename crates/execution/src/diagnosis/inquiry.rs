@@ -9,9 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
 
-use super::{Ailment, Ask, Diagnosis, pods};
+use super::{Ailment, Ask, Depth, Diagnosis, pods};
 
-/// The most pods of one phase, and the most events of one object, that one look reads.
+/// The most events of one object that one look reads, and the most pods of a large workload.
 const LISTED: usize = 100;
 /// The most objects that are followed of those that an operator made for a custom resource.
 const CHILDREN: usize = 8;
@@ -22,6 +22,7 @@ type Found = Result<Option<Diagnosis>, Unknown>;
 
 pub(super) struct Inquiry<'a> {
     pub(super) site: &'a Site,
+    pub(super) depth: Depth,
     pub(super) now: Timestamp,
     pub(super) ask: Ask<'a>,
 }
@@ -44,7 +45,7 @@ impl Inquiry<'_> {
         } else {
             of_built_in_status(copy.kind(), &value)
         };
-        most_telling([deeper, self.of_events(copy), Ok(own)])
+        most_telling([deeper, self.of_warnings(copy), Ok(own)])
     }
 
     fn of_workload(&self, workload: &Object, value: &Value) -> Found {
@@ -70,9 +71,14 @@ impl Inquiry<'_> {
             return Ok(Some(found));
         }
         let Some((object, pod)) = unready.first() else {
+            // These tell of a refused pod in a condition, and the other kinds only in an event.
+            let has_a_condition = matches!(workload.kind().name(), "Deployment" | "ReplicaSet");
+            if has_a_condition || value["status"]["observedGeneration"].is_null() {
+                return self.of_warnings(workload);
+            }
             return self.of_events(workload);
         };
-        let found = self.of_events(object)?.or_else(|| pods::unready(pod));
+        let found = self.of_warnings(object)?.or_else(|| pods::unready(pod));
         Ok(found.map(|found| Diagnosis {
             pod: pod.metadata.name.clone(),
             ..found
@@ -85,13 +91,20 @@ impl Inquiry<'_> {
         let Some(wanted) = wanted.ok().filter(|it| selector::validate(it).is_ok()) else {
             return Ok(Vec::new());
         };
+        let counts = ["replicas", "currentNumberScheduled", "active"];
+        let count = counts.iter().find_map(|it| value["status"][*it].as_u64());
+        if count.unwrap_or(0) == 0 {
+            return Ok(Vec::new());
+        }
+        // A list with a limit may be read from etcd, and one without comes from the server's cache.
+        let limit = (count > Some(LISTED as u64)).then_some(LISTED);
         let pairs = wanted.match_labels.iter().flatten();
         let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
         let [pending, running] = ["Pending", "Running"].map(|phase| {
             self.read(Read::Select(Selection {
                 labels: pairs.join(","),
                 fields: format!("status.phase={phase}"),
-                limit: Some(LISTED),
+                limit,
                 ..Selection::all(self.site, &pod_kind(), workload.namespace())
             }))
         });
@@ -105,27 +118,28 @@ impl Inquiry<'_> {
         if parent.namespace().is_empty() {
             return Ok(None);
         }
-        let kinds = [
-            Kind::new("apps/v1", "StatefulSet", "statefulsets", true),
-            Kind::new("apps/v1", "Deployment", "deployments", true),
-            Kind::new("apps/v1", "DaemonSet", "daemonsets", true),
-            pod_kind(),
-        ];
-        let lists = kinds.map(|kind| {
-            self.read(Read::List {
-                site: self.site.clone(),
-                kind,
-                namespace: parent.namespace().to_owned(),
-            })
-        });
         let is_child = |object: &Arc<Object>| {
             let mut owners = object.meta().owner_references.into_iter().flatten();
             owners.any(|owner| owner.uid == parent.uid().as_str())
         };
-        let mut children: Vec<Target> = Vec::new();
-        for list in lists {
-            let owned = list?.into_iter().filter(is_child);
-            children.extend(owned.map(|child| child.target(self.site)));
+        let owned = |kind: Kind| -> Result<Vec<Target>, Unknown> {
+            let all = self.read(Read::List {
+                site: self.site.clone(),
+                kind,
+                namespace: parent.namespace().to_owned(),
+            })?;
+            let owned = all.into_iter().filter(is_child);
+            Ok(owned.map(|child| child.target(self.site)).collect())
+        };
+        let [sets, deployments, daemons] = [
+            ("StatefulSet", "statefulsets"),
+            ("Deployment", "deployments"),
+            ("DaemonSet", "daemonsets"),
+        ]
+        .map(|(name, plural)| owned(Kind::new("apps/v1", name, plural, true)));
+        let mut children = [sets?, deployments?, daemons?].concat();
+        if children.is_empty() && self.depth == Depth::Thorough {
+            children = owned(pod_kind())?;
         }
         let of_child = |target: Target| -> Found {
             match self.read(Read::Get(target))?.pop() {
@@ -134,6 +148,13 @@ impl Inquiry<'_> {
             }
         };
         most_telling(children.into_iter().take(CHILDREN).map(of_child))
+    }
+
+    fn of_warnings(&self, object: &Object) -> Found {
+        match self.depth {
+            Depth::Quick => Ok(None),
+            Depth::Thorough => self.of_events(object),
+        }
     }
 
     fn of_events(&self, object: &Object) -> Found {

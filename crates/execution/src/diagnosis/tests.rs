@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 
 use flotilla_api::Work;
-use flotilla_runtime::{Fixture, Object, Site};
+use flotilla_runtime::{Fixture, Object, Read, Site};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{Examination, diagnose};
+use super::{Depth, Examination, diagnose};
 
 fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
     let metadata = json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}")});
@@ -18,6 +18,7 @@ fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
 
 fn workload(kind: &str, mut rest: Value) -> Value {
     rest["spec"] = json!({"selector": {"matchLabels": {"app": "web"}}});
+    rest["status"]["replicas"] = 1.into();
     object("apps/v1", kind, "web", rest)
 }
 
@@ -57,7 +58,14 @@ fn member(copy: &Value, others: &[Value]) -> (Fixture, Object) {
 fn check(copy: &Value, others: &[Value], expected: &str) {
     let (fixture, copy) = member(copy, others);
     let ask = |read| Ok(fixture.read(&read)?);
-    let found = diagnose(&copy, &Site::member("a"), fixture.now, &ask).unwrap();
+    let found = diagnose(
+        &copy,
+        &Site::member("a"),
+        Depth::Thorough,
+        fixture.now,
+        &ask,
+    )
+    .unwrap();
     let said = found.map(|it| format!("{}: {}", it.ailment.reason(), it.message()));
     assert_eq!(said.unwrap_or_default(), expected);
 }
@@ -147,6 +155,29 @@ fn a_custom_resource_is_followed_to_the_pods_of_what_it_owns() {
         &[],
         "NotReady: its operator says that it is not Ready: no quorum",
     );
+}
+
+#[test]
+fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
+    let reads_for = |copy: &Value| {
+        let (fixture, copy) = member(copy, &[waiting("ContainerCreating", "")]);
+        let reads = RefCell::new(Vec::new());
+        let ask = |read: Read| {
+            reads.borrow_mut().push(read.clone());
+            Ok(fixture.read(&read)?)
+        };
+        let found = diagnose(&copy, &Site::member("a"), Depth::Quick, fixture.now, &ask);
+        assert_eq!(found, Ok(None));
+        reads.take()
+    };
+    let mut web = workload("Deployment", json!({}));
+    let is_cached = |read: &Read| matches!(read, Read::Select(list) if list.limit.is_none());
+    assert_eq!(
+        reads_for(&web).iter().map(is_cached).collect::<Vec<_>>(),
+        [true; 2]
+    );
+    web["status"].take();
+    assert!(reads_for(&web).is_empty());
 }
 
 /// A Work whose Deployment stays unhealthy.

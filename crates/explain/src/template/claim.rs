@@ -201,10 +201,10 @@ fn listed(policy: &PolicyRef, outcome: Outcome, why: String) -> PolicyMatch {
 
 fn because(defeat: Defeat) -> String {
     match defeat {
-        Defeat::Incumbent => "the other had it first, and only preemption ends a claim".to_owned(),
+        Defeat::Incumbent => "the holder had it first, and only preemption ends a claim".to_owned(),
         Defeat::Scope => "a PropagationPolicy outranks a ClusterPropagationPolicy".to_owned(),
         Defeat::Priority { own, other } => format!("priority {other} beats {own}"),
-        Defeat::Specificity => "the other's selector is more specific".to_owned(),
-        Defeat::Alphabet => "they are equal, and the other's name sorts first".to_owned(),
+        Defeat::Specificity => "the holder's selector is more specific".to_owned(),
+        Defeat::Alphabet => "they are equal, and the holder's name sorts first".to_owned(),
     }
 }

@@ -1,7 +1,7 @@
 //! Looks at one copy in its member, as execution does.
 
 use flotilla_api::{Cluster, Health, SyncMode, Work};
-use flotilla_execution::{Ailment, Diagnosis, diagnose};
+use flotilla_execution::{Ailment, Depth, Diagnosis, diagnose};
 use flotilla_runtime::{Cause, Kind, Read, Site, Target, Unknown};
 use serde_json::Value;
 
@@ -53,7 +53,9 @@ pub(super) fn look(scene: &Scene<'_>, cluster: &Cluster, work: &Work) -> Sight {
         let may_hang = copy.id().is("batch", "Job") && !interpreter.is_finished(&value);
         let mut diagnosis = None;
         if health != Health::Healthy || may_hang {
-            diagnosis = diagnose(&copy, &site, reader.now(), &|read| reader.ask(read))?;
+            diagnosis = diagnose(&copy, &site, Depth::Thorough, reader.now(), &|read| {
+                reader.ask(read)
+            })?;
         }
         diagnosis.take_if(|it| health == Health::Healthy && it.ailment >= Ailment::NoStatus);
         Ok(Sight::Seen {

@@ -28,10 +28,12 @@ pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut 
     };
     let decision = binding.decision().unwrap_or_default();
     if !decision.note.is_empty() && decision.failure.is_none() {
-        if scene.clusters.is_none() && decision.note.contains(&Rejection::ApiMissing.to_string()) {
+        let lacks_the_kind = decision.note.contains(&Rejection::ApiMissing.to_string());
+        if lacks_the_kind && scene.clusters.is_none() {
             draft.find(Degraded, KIND_NOT_SERVED, &decision.note);
+        } else if !lacks_the_kind || decision.note.contains("; ") {
+            draft.note(format!("The scheduler says of {}.", decision.note));
         }
-        draft.note(format!("The scheduler says of {}.", decision.note));
     }
     let shared = Arc::new(binding.clone());
     let clusters = scene.clusters.clone().filter(|_| is_ours(binding));
