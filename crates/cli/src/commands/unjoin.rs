@@ -62,7 +62,7 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         "the hub has no cluster {name:?}: `kubectl get clusters` lists them. To clean up a member whose Cluster was deleted, pass --cluster-kubeconfig"
     );
     let record = record.unwrap_or_else(|| Record::blank(name));
-    let member = Member::reach(&hub_id, &record, cluster.is_some(), &args).await?;
+    let member = Member::reach(&hub, &hub_id, &record, cluster.is_some(), &args).await?;
 
     let mut drain = None;
     if let Some(cluster) = cluster

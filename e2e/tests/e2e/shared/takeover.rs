@@ -108,7 +108,11 @@ fn promote_adopts_a_workload_and_its_dependencies_with_no_pod_restarted() -> Res
         let said = promote(&words)?.failure()?;
         assert!(said.contains(refusal), "{said}");
     }
-    hub.run(&["delete", "overridepolicy", "retag"])?;
+    hub.run(&["create", "configmap", "settings", "--from-literal=a=other"])?;
+    let said = promote(&["deploy/web"])?.failure()?;
+    assert!(said.contains("would overwrite it"), "{said}");
+    hub.run(&["delete", "overridepolicy/retag", "configmap/settings"])?;
+    member.run(&["autoscale", "deploy/web", "--min=2", "--max=4"])?;
     let said = promote(&["deploy/web", "--dry-run"])?.success()?;
     assert!(
         said.contains("Would create Secret") && !said.contains("hunter2"),
@@ -126,6 +130,11 @@ fn promote_adopts_a_workload_and_its_dependencies_with_no_pod_restarted() -> Res
     assert_eq!(
         hub.object("job", "once")?["spec"]["ttlSecondsAfterFinished"],
         600
+    );
+    let labels = &hub.object("deploy", "web")?["metadata"]["labels"];
+    assert_eq!(
+        labels["resourcetemplate.karmada.io/retain-replicas"],
+        "true"
     );
     for (kind, name) in objects {
         fleet.await_copies(&app.namespace, kind, name, &["cluster2"]);

@@ -89,7 +89,10 @@ fn a_drain_refuses_to_strand_a_workload_waits_for_its_successor_and_keeps_data()
     fleet.await_copies(&web.namespace, "sts", "db", &["cluster2"]);
     let kept = member.object("pvc", "data")?["metadata"].take();
     assert!(kept["uid"] == data["metadata"]["uid"] && kept["deletionTimestamp"].is_null());
-    run("uncordon cluster3")?.success()?;
+    let forced = run("drain cluster2 --force")?.success()?;
+    assert!(forced.contains("cannot leave"), "{forced}");
+    web.member("cluster2").object("sts", "db")?;
+    run("uncordon cluster2 cluster3")?.success()?;
     assert_eq!(taints(&fleet, "cluster3")?, "");
 
     run("taint clusters cluster1 cluster2 gpu=a:NoSchedule")?.success()?;

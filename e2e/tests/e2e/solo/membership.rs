@@ -86,6 +86,8 @@ fn unjoin_moves_workloads_first_and_refuses_to_lose_one(app: &App) -> Result<()>
     )?
     .failure()?;
     assert!(said.contains("another cluster"), "{said}");
+    let typo = fleet.flotilla(&["unjoin", "typo", "--cluster-kubeconfig", &other])?;
+    assert!(typo.failure()?.contains("in the fleet as cluster1"));
     pinned.hub().delete("deploy", "pinned")?;
 
     let said = run(fleet, "unjoin", &["--dry-run"])?.success()?;

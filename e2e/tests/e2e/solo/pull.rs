@@ -150,6 +150,7 @@ fn a_pull_member_works_like_a_push_member_with_few_rights_and_no_secret_is_told(
     joining_installs_the_agent(&scene)?;
     let mut agent = scene.start_agent(&[])?;
     one_policy_spans_both(&scene)?;
+    a_drain_empties_it_through_the_agent(&scene)?;
     the_agent_is_refused_all_but_its_own(&scene)?;
     failures_and_commands_have_their_say_about_a_secret(&scene)?;
     joining_again_rotates_the_token(&scene)?;
@@ -203,6 +204,21 @@ fn one_policy_spans_both(scene: &Scene) -> Result<()> {
     });
     let log = scene.agent_log()?;
     ensure!(!log.contains("forbidden"), "{log}");
+    Ok(())
+}
+
+fn a_drain_empties_it_through_the_agent(scene: &Scene) -> Result<()> {
+    let app = &scene.app;
+    app.edit_policy(json!({"flotilla": {"failbackAfterSeconds": 1}}))?;
+    scene
+        .flotilla(&format!("drain {PULLED} --timeout=90s"))?
+        .success()?;
+    app.has_split(&[("cluster1", 3)])?;
+    app.member(PULLED).absent("secret", "web")?;
+    scene.flotilla(&format!("uncordon {PULLED}"))?.success()?;
+    app.await_split(BOTH);
+    app.fleet
+        .await_copies(&app.namespace, "secret", "web", &["cluster1", PULLED]);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use flotilla_api::names::{self, CLUSTER_NAMESPACE};
-use flotilla_api::{SyncMode, keys};
+use flotilla_api::{Cluster, SyncMode, keys};
 use flotilla_cluster::{Account, identify};
 use flotilla_runtime::{
     Cause, Connection, Failure, Feed, MemberAccess, Object, Site, load_kubeconfig,
@@ -28,6 +28,7 @@ pub(super) struct Member {
 impl Member {
     /// `None`, after a warning, where the unjoin may go on without the member.
     pub(super) async fn reach(
+        hub: &Connection,
         hub_id: &str,
         record: &Record,
         has_cluster: bool,
@@ -75,6 +76,14 @@ impl Member {
             spec.id.is_empty() || spec.id == id.as_str(),
             "the kubeconfig leads to another cluster than {name}: check --cluster-kubeconfig and --cluster-context"
         );
+        let is_this_member = |it: &Cluster| it.spec.id == id.as_str() && it.name() != name;
+        let others = hub.all(is_this_member).await;
+        if let Some(other) = others.context("cannot list the clusters")?.first() {
+            bail!(
+                "this member is in the fleet as {}: unjoin it by that name",
+                other.name()
+            );
+        }
         Ok(Some(Self {
             connection,
             is_administrator,
