@@ -1,5 +1,6 @@
 //! ResourceBinding and ClusterResourceBinding: one template, its clusters and their reports.
 
+mod progress;
 mod requirements;
 mod rollout;
 mod status;
@@ -10,6 +11,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use progress::*;
 pub use requirements::*;
 pub use rollout::*;
 pub use status::*;

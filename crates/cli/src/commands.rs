@@ -1,20 +1,25 @@
 //! The subcommands, one to a file.
 
 mod agent;
+pub(crate) mod completion;
 pub(crate) mod controller;
 mod cordon;
 mod deletions;
 mod demo;
 mod diff;
+mod doctor;
 mod down;
 mod drain;
 mod explain;
+mod get;
 pub(crate) mod init;
 mod join;
+mod logs;
 mod pause;
-mod promote;
 mod plan;
+mod promote;
 mod resume;
+mod status;
 mod taint;
 mod uninstall;
 mod unjoin;
@@ -28,6 +33,8 @@ use crate::hub::Access;
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Show a Deployment divided over a local fleet, then clean up
+    #[command(after_help = "Examples:
+  flotilla demo")]
     Demo,
     /// Run a local hub and members until Ctrl-C or `flotilla down`
     Up(up::Args),
@@ -59,7 +66,17 @@ pub(crate) enum Command {
     Plan(plan::Args),
     /// Show what was changed in the copies of a template, under `drift: Report`
     Diff(diff::Args),
+    /// Show the clusters and workloads on one screen, the stalled ones first
+    Status(status::Args),
+    /// List the objects of a type in every member
+    Get(get::Args),
+    /// Print the logs of a workload's pods in every member
+    Logs(logs::Args),
+    /// Check the hub, the controllers and every member
+    Doctor(doctor::Args),
     /// Stop all writes to members
+    #[command(after_help = "Examples:
+  flotilla pause --kubeconfig hub.yaml")]
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
     Resume(resume::Args),
@@ -67,7 +84,11 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Deletions(deletions::Command),
     /// Remove Flotilla from a hub, and leave every member as it is
+    #[command(after_help = "Examples:
+  flotilla uninstall --kubeconfig hub.yaml")]
     Uninstall,
+    /// Print a script that completes commands and flags in a shell
+    Completion(completion::Args),
 }
 
 impl Command {
@@ -89,6 +110,11 @@ impl Command {
             Self::Promote(args) => promote::run(&hub, args).await,
             Self::Plan(args) => plan::run(&hub, args).await,
             Self::Diff(args) => diff::run(&hub, args).await,
+            Self::Status(args) => status::run(&hub, args).await,
+            Self::Get(args) => get::run(&hub, args).await,
+            Self::Logs(args) => logs::run(&hub, args).await,
+            Self::Doctor(args) => doctor::run(&hub, args).await,
+            Self::Completion(args) => completion::run(&args),
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
             Self::Deletions(command) => command.run(&hub).await,

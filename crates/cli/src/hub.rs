@@ -131,6 +131,10 @@ pub(crate) fn settings() -> Target {
 }
 
 pub(crate) async fn id(hub: &Connection) -> Result<Option<String>> {
+    setting(hub, Hub::ID_KEY).await
+}
+
+async fn setting(hub: &Connection, key: &str) -> Result<Option<String>> {
     let found = hub
         .find(&settings())
         .await
@@ -139,14 +143,21 @@ pub(crate) async fn id(hub: &Connection) -> Result<Option<String>> {
         .map(|object| object.decode::<ConfigMap>())
         .transpose()?;
     Ok(found
-        .and_then(|settings| settings.data?.remove(Hub::ID_KEY))
-        .filter(|id| !id.is_empty()))
+        .and_then(|settings| settings.data?.remove(key))
+        .filter(|value| !value.is_empty()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dispatch {
     Paused,
     Running,
+}
+
+pub(crate) async fn dispatch(hub: &Connection) -> Result<Dispatch> {
+    Ok(match setting(hub, Hub::PAUSED_KEY).await?.as_deref() {
+        Some("true") => Dispatch::Paused,
+        _ => Dispatch::Running,
+    })
 }
 
 pub(crate) async fn set_dispatch(hub: &Connection, dispatch: Dispatch) -> Result<()> {

@@ -1,20 +1,18 @@
 //! The `flotilla` binary: arguments, wiring and output.
 
 mod commands;
-#[allow(dead_code)]
 mod exit;
 mod garbage_collector;
 mod hub;
-#[allow(dead_code)]
+mod invocation;
 mod kinds;
+mod leases;
 mod local_fleet;
 mod logging;
-#[allow(dead_code)]
 mod members;
-#[allow(dead_code)]
 mod namespaces;
-#[allow(dead_code)]
 mod output;
+mod replicas;
 mod signals;
 mod wait;
 mod workload_controllers;
@@ -26,6 +24,10 @@ use clap::Parser;
 /// Runs one workload across many Kubernetes clusters.
 #[derive(Parser)]
 #[command(name = "flotilla", version)]
+#[command(after_help = "Examples:
+  flotilla demo
+  flotilla status
+  flotilla get pods -n shop --kubeconfig hub.yaml")]
 struct Cli {
     #[command(flatten)]
     hub: hub::Access,
@@ -34,7 +36,19 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let args: Vec<_> = std::env::args_os().collect();
+    let outcome = if invocation::is_for_completion(&args) {
+        let words = args
+            .iter()
+            .skip(1)
+            .map(|word| word.to_string_lossy().into());
+        output::result(commands::completion::for_kubectl(
+            &words.collect::<Vec<String>>(),
+        ))
+    } else {
+        run(invocation::parse(args).unwrap_or_else(|error| error.exit()))
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => exit::report(&error),
     }

@@ -11,7 +11,46 @@ use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::Semaphore;
 
 /// Members that are asked at once, which stays below the usual limit of 256 open files.
-const AT_ONCE: usize = 128;
+pub(crate) const AT_ONCE: usize = 128;
+const NAMES_SHOWN: usize = 5;
+
+/// `-C`.
+#[derive(clap::Args)]
+pub(crate) struct Clusters {
+    /// Only these clusters, separated by commas
+    #[arg(
+        id = "cluster",
+        short = 'C',
+        long,
+        value_name = "NAMES",
+        value_delimiter = ','
+    )]
+    pub(crate) names: Vec<String>,
+}
+
+impl Clusters {
+    /// At least one.
+    pub(crate) async fn find(&self, hub: &Connection) -> Result<Vec<Cluster>> {
+        let found = chosen(hub, &self.names).await?;
+        ensure!(
+            !found.is_empty(),
+            "the hub has no clusters: `flotilla join` adds one"
+        );
+        Ok(found)
+    }
+}
+
+pub(crate) fn report_unknown(cluster: &str, error: &anyhow::Error) {
+    crate::output::progress(format_args!("warning: {cluster} is unknown: {error:#}"));
+}
+
+/// The first few names, and a count of the rest.
+pub(crate) fn some_of(names: &[&str]) -> String {
+    match names.split_at_checked(NAMES_SHOWN) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
 
 /// `--timeout`.
 #[derive(Clone, Copy, clap::Args)]

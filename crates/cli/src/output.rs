@@ -8,6 +8,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
+/// Text for people is laid out for a terminal of this many columns.
+pub(crate) const WIDTH: usize = 80;
+
 /// `-o`, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -39,6 +42,24 @@ impl Format {
 
     pub(crate) fn print(self, value: &impl Serialize) -> Result<()> {
         result(self.render(value)?)
+    }
+}
+
+/// `-o`, for a command whose table also has a wide form.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum Layout {
+    Json,
+    Yaml,
+    Wide,
+}
+
+impl Layout {
+    pub(crate) fn format(self) -> Option<Format> {
+        match self {
+            Self::Json => Some(Format::Json),
+            Self::Yaml => Some(Format::Yaml),
+            Self::Wide => None,
+        }
     }
 }
 
@@ -85,6 +106,30 @@ pub(crate) fn aligned<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>)
     let bytes = table.into_inner().unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<&str> = text.lines().map(str::trim_end).collect();
+    lines.join("\n")
+}
+
+/// At most `width` characters, of which the last are dots if any were left out.
+pub(crate) fn cut(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        return text.to_owned();
+    }
+    let kept = text.chars().take(width.saturating_sub(3));
+    kept.chain("...".chars()).collect()
+}
+
+/// A paragraph whose first line starts with `first` and whose others with `indent`.
+pub(crate) fn wrap(first: &str, indent: &str, text: &str) -> String {
+    let (mut lines, mut line) = (Vec::new(), first.to_owned());
+    for (index, word) in one_line(text).split_whitespace().enumerate() {
+        if index > 0 && line.chars().count() + word.chars().count() >= WIDTH {
+            lines.push(std::mem::replace(&mut line, indent.to_owned()));
+        } else if index > 0 {
+            line.push(' ');
+        }
+        line.push_str(word);
+    }
+    lines.push(line);
     lines.join("\n")
 }
 

@@ -1,7 +1,9 @@
 //! `flotilla controller`: runs the controllers against a hub.
 
+mod census;
 pub(super) mod endpoints;
 mod roles;
+mod stopwatch;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,11 +14,15 @@ use flotilla_runtime::{Connection, Election, Engine, Fence};
 
 use self::endpoints::Endpoints;
 use self::roles::Roles;
+pub(crate) use self::roles::{ALL_ROLES_LEASE, roles_of_lease};
 use crate::hub::{self, Access, Dispatch};
 use crate::logging::Logging;
 use crate::{signals, workload_controllers};
 
 #[derive(Parser)]
+#[command(after_help = "Examples:
+  flotilla controller --kubeconfig hub.yaml --listen :8080
+  flotilla controller --controllers execution --log-format json")]
 pub(crate) struct Args {
     /// Act only while holding a Lease, so that several replicas can run
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
@@ -36,7 +42,7 @@ pub(crate) struct Args {
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let stop = signals::stop_requested()?;
     tokio::pin!(stop);
-    let endpoints = Arc::new(Endpoints::default());
+    let endpoints = Arc::new(Endpoints::counting(args.roles.census()));
     let hub = tokio::select! {
         prepared = prepare(access, &args, &endpoints) => prepared?,
         () = &mut stop => return Ok(()),
@@ -109,6 +115,7 @@ async fn term(hub: &Connection, roles: &Roles, endpoints: &Endpoints, fence: Fen
     let monitor = roles.monitor();
     let mut controllers = roles.controllers();
     controllers.extend(monitor.as_ref().map(|monitor| monitor.controller()));
+    controllers.extend(endpoints.observer());
     let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence);
     let (store, sites) = (engine.store().clone(), engine.sites().clone());
     let _leading = endpoints.lead(&store);

@@ -13,6 +13,9 @@ use crate::hub::Access;
 use crate::{members, output};
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  flotilla deletions list
+  flotilla deletions confirm cluster1")]
 pub(crate) enum Command {
     /// List the copies whose deletion is held, and what holds it
     List(list::Args),

@@ -8,6 +8,9 @@ use flotilla_sandbox::{Down, default_dir, down};
 use crate::output;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla down
+  flotilla down --dir /tmp/fleet")]
 pub(crate) struct Args {
     /// The directory that `flotilla up` was given
     #[arg(long)]

@@ -15,6 +15,9 @@ use crate::hub::{self, Access};
 use crate::{garbage_collector, output, wait, workload_controllers};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla init --kubeconfig hub.yaml
+  flotilla init --hub-id production")]
 pub(crate) struct Args {
     /// Take this ID, to manage the copies that an earlier hub left [default: keep the present one, or make one]
     #[arg(long, value_name = "ID", value_parser = hub_id)]

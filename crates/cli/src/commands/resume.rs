@@ -11,6 +11,9 @@ use crate::output;
 const HUB_BEHIND: &str = "HubBehind";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla resume
+  flotilla resume --accept-hub-version")]
 pub(crate) struct Args {
     /// Let the hub's version replace copies that are newer, as they are after a restore from a backup
     #[arg(long)]

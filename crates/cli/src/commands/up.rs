@@ -9,6 +9,9 @@ use crate::local_fleet::LocalFleet;
 use crate::{output, signals};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla up
+  flotilla up --members 5 --dir /tmp/fleet")]
 pub(crate) struct Args {
     /// How many member clusters to start
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(..=MAX_MEMBERS as i64))]

@@ -329,6 +329,16 @@ impl Store {
             .cloned()
     }
 
+    /// All of a cache or what it has under one tag, once it has loaded. It starts no watch.
+    pub fn loaded(&self, feed: &Feed, tag: Option<super::Tag<'_>>) -> Option<Vec<Arc<Object>>> {
+        let inner = self.inner.lock();
+        let table = inner.tables.get(feed)?;
+        matches!(table.state, State::Synced).then(|| match tag {
+            Some(tag) => table.tagged(fingerprint(tag)).cloned().collect(),
+            None => table.under("").cloned().collect(),
+        })
+    }
+
     /// Whether the caches that keys come from have loaded.
     pub fn is_synced(&self) -> bool {
         let inner = self.inner.lock();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -55,10 +55,12 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// In the OpenMetrics text format.
-    pub fn render(&self) -> String {
+    /// These and the caller's own, in the OpenMetrics text format.
+    pub fn render(&self, more: &Registry) -> String {
         let mut text = String::new();
-        encode(&mut text, &self.registry).expect("writing to a String cannot fail");
+        encode_registry(&mut text, &self.registry)
+            .and_then(|()| encode(&mut text, more))
+            .expect("writing to a String cannot fail");
         text
     }
 

@@ -50,6 +50,12 @@ fn a_held_claim_is_listed_apart_and_only_the_one_that_is_named_is_confirmed() ->
         );
         Ok(())
     });
+    eventually("the metric counts them", || {
+        let metrics = fleet.controller().metrics()?;
+        let held = metrics.sum("flotilla_held_deletions", &[("cluster", "cluster1")]);
+        ensure!(held >= Some(2.0), "{held:?}");
+        Ok(())
+    });
     assert!(
         deletions(&["list", "cluster1"])?
             .success()?

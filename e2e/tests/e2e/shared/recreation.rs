@@ -102,6 +102,10 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
         "deploy/web",
         &["it is flapping", "\"operator\""],
     );
+    eventually("the metric counts it", || {
+        let metrics = fleet.controller().metrics()?;
+        flotilla_e2e::holds!(metrics.sum("flotilla_flapping_bindings", &[]) >= Some(1.0))
+    });
     incarnations.dedup();
     let deletion = format!(
         "deleted Deployment {}/web in cluster cluster1",

@@ -30,6 +30,14 @@ fn join(fleet: &Fleet, name: &str, kubeconfig: &str, flags: &[&str]) -> Result<O
     fleet.flotilla(&[&["join", name, "--cluster-kubeconfig", kubeconfig], flags].concat())
 }
 
+fn doctor_says(fleet: &Fleet, words: &str) {
+    eventually(words, || {
+        let printed = fleet.flotilla(&["doctor"])?;
+        ensure!(printed.stdout.contains(words), "{printed}");
+        Ok(())
+    });
+}
+
 fn kubeconfig(cluster: Value) -> String {
     json!({
         "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
@@ -134,7 +142,17 @@ fn init_is_needed_and_keeps_its_id(fleet: &Fleet) -> Result<String> {
         "{first}"
     );
     orphaning_reaches_a_binding_at_once(fleet)?;
+    let stale = r#"[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/suspendDispatching"}]"#;
+    fleet.hub().run(&[
+        "patch",
+        "crd/works.work.karmada.io",
+        "--type=json",
+        "-p",
+        stale,
+    ])?;
+    doctor_says(fleet, "FAILED   crds: works.work.karmada.io not as in");
     assert_eq!(fleet.flotilla(&["init"])?.success()?, first.stdout);
+    doctor_says(fleet, "ok       crds:");
     assert!(fleet.hub().list("deployments")?.is_empty());
     refused(
         fleet.flotilla(&["controller", "--listen=nonsense"]),
@@ -235,6 +253,7 @@ fn joining_again_rotates_the_token(fleet: &Fleet) -> Result<()> {
         "clusterrolebinding",
         "karmada-controller-manager:karmada-cluster1",
     )?;
+    doctor_says(fleet, "FAILED   permissions: the hub may not watch nodes");
     fleet.install()?;
     let (after, cluster) = (
         hub.ns("karmada-cluster").object("secret", "cluster1")?,

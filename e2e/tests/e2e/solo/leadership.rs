@@ -30,6 +30,7 @@ fn pair(fleet: &Fleet) -> Result<Controller> {
     await_log(fleet.controller(), &earlier, "leading as");
     let standby = fleet.start_controller(ELECTED)?;
     await_log(&standby, "", "standing by");
+    assert_eq!(standby.metrics()?.sum("flotilla_leader", &[]), Some(0.0));
     Ok(standby)
 }
 
@@ -133,5 +134,10 @@ fn split_processes_behave_as_one() -> Result<()> {
         .run(&["rollout", "status", "deploy/web", "--timeout=90s"])?;
     app.hub().delete("deploy", "web")?;
     eventually("nothing is left", || app.is_gone());
+    eventually("doctor finds a process for each role", || {
+        let printed = fleet.flotilla(&["doctor"])?;
+        ensure!(printed.stdout.contains("ok       leader:"), "{printed}");
+        Ok(())
+    });
     Ok(())
 }

@@ -78,6 +78,32 @@ fn goaway_is_routine_and_a_short_soak_under_it_converges() -> Result<()> {
     Ok(())
 }
 
+/// The commands give up on a frozen member at their own timeout, and still show the others.
+fn is_shown_as_unknown(app: &App<'_>, cluster: &str) {
+    let (fleet, namespace) = (app.fleet, app.namespace.as_str());
+    eventually("get shows the others", || {
+        let printed = fleet.flotilla(&["get", "deploy", "-n", namespace, "--timeout=2s"])?;
+        let rows = [
+            format!("{cluster}   <unknown>"),
+            "cluster1   web".to_owned(),
+        ];
+        let cause = format!("{cluster} is unknown: no answer within 2s");
+        let is_told = printed.code == Some(1) && printed.stderr.contains(&cause);
+        ensure!(
+            is_told && rows.iter().all(|row| printed.stdout.contains(row)),
+            "{printed}"
+        );
+        Ok(())
+    });
+    eventually("doctor and the metric tell of it", || {
+        let printed = fleet.flotilla(&["doctor", "-C", cluster, "--timeout=100ms"])?;
+        let finding = "unknown  connection: no answer within 100ms";
+        ensure!(printed.stdout.contains(finding), "{printed}");
+        let metrics = fleet.controller().metrics()?;
+        holds!(metrics.sum("flotilla_cluster_ready", &[("cluster", cluster)]) == Some(0.0))
+    });
+}
+
 #[test]
 fn a_frozen_member_slows_no_other_and_its_replicas_stop_counting() -> Result<()> {
     let fleet = Fleet::exclusive();
@@ -104,6 +130,7 @@ fn a_frozen_member_slows_no_other_and_its_replicas_stop_counting() -> Result<()>
         )
     });
     eventually("only the others count as ready", || ready(4));
+    is_shown_as_unknown(&app, "cluster3");
 
     fleet.member("cluster3").thaw()?;
     eventually("it has caught up", || ready(8));

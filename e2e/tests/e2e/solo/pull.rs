@@ -202,6 +202,17 @@ fn one_policy_spans_both(scene: &Scene) -> Result<()> {
                 .is_number()
         )
     });
+    eventually("get and doctor go by what the agent reports", || {
+        let got = scene.flotilla(&format!("get deploy -n {} -C {PULLED}", app.namespace))?;
+        let words: Vec<&str> = got.stdout.split_whitespace().collect();
+        ensure!(
+            words.ends_with(&["WORK-REPORTS", PULLED, "web", "2/2", "Healthy"]),
+            "{got}"
+        );
+        let checked = scene.flotilla("doctor")?;
+        ensure!(checked.stdout.contains("ok       agent:"), "{checked}");
+        Ok(())
+    });
     let log = scene.agent_log()?;
     ensure!(!log.contains("forbidden"), "{log}");
     Ok(())

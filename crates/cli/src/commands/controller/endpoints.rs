@@ -8,15 +8,23 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use flotilla_runtime::{Metrics, Store};
+use flotilla_runtime::{Controller, Metrics, Store};
+use jiff::Timestamp;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+
+use super::census::Census;
+use super::stopwatch::Stopwatch;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Default)]
 pub(crate) struct Endpoints {
     pub(crate) metrics: Arc<Metrics>,
+    census: Census,
+    stopwatch: Option<Stopwatch>,
     standing: watch::Sender<Standing>,
 }
 
@@ -50,6 +58,34 @@ pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
 }
 
 impl Endpoints {
+    pub(super) fn counting(census: Census) -> Self {
+        Self {
+            census,
+            stopwatch: census.bindings.then(Stopwatch::default),
+            ..Self::default()
+        }
+    }
+
+    /// What must run beside the controllers for the sake of a metric.
+    pub(super) fn observer(&self) -> Option<Arc<dyn Controller>> {
+        Some(Arc::new(self.stopwatch.clone()?))
+    }
+
+    fn scrape(&self) -> String {
+        let mut registry = Registry::with_prefix("flotilla");
+        let standing = self.standing.borrow().clone();
+        let leads = ConstGauge::new(i64::from(matches!(standing, Standing::Leading(_))));
+        registry.register("leader", "Whether this process runs its roles", leads);
+        if let Some(Stopwatch(seconds)) = &self.stopwatch {
+            let help = "Time from a template's change until a member reports it applied";
+            registry.register("propagation_duration_seconds", help, seconds.clone());
+        }
+        if let Standing::Leading(store) = standing {
+            self.census.take(&store, Timestamp::now(), &mut registry);
+        }
+        self.metrics.render(&registry)
+    }
+
     pub(crate) fn start_over(&self) {
         self.standing.send_replace(Standing::Starting);
     }
@@ -88,8 +124,8 @@ async fn readiness(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse
 }
 
 async fn metrics(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
-    (
-        [(header::CONTENT_TYPE, OPEN_METRICS)],
-        endpoints.metrics.render(),
-    )
+    // It decodes every binding, which must not hold up the renewal of the Lease.
+    let text = tokio::task::spawn_blocking(move || endpoints.scrape()).await;
+    text.map(|text| ([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }

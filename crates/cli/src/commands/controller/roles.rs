@@ -10,6 +10,9 @@ use flotilla_detector::SkippedApis;
 use flotilla_runtime::{Controller, Unwind};
 use jiff::SignedDuration;
 
+use super::census::Census;
+
+pub(crate) const ALL_ROLES_LEASE: &str = "flotilla-controller";
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -68,8 +71,17 @@ impl Roles {
     /// Processes that run the same roles compete for one Lease.
     pub(super) fn lease(&self) -> String {
         match self.names() {
-            all if all.len() == Role::value_variants().len() => "flotilla-controller".into(),
+            all if all.len() == Role::value_variants().len() => ALL_ROLES_LEASE.into(),
             some => format!("flotilla-{}", some.join("-")),
+        }
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let runs = |role| self.chosen().any(|chosen| chosen == role);
+        Census {
+            readiness: runs(Role::Cluster),
+            bindings: runs(Role::Status),
+            deletions: runs(Role::Binding),
         }
     }
 
@@ -110,6 +122,17 @@ impl Roles {
             .any(|role| role == Role::Cluster)
             .then(|| Monitor::new(settings))
     }
+}
+
+/// The roles that the holder of a Lease runs: none, if it is no controller's.
+pub(crate) fn roles_of_lease(name: &str) -> Vec<String> {
+    let named = name.strip_prefix("flotilla-").unwrap_or_default();
+    let all = Role::value_variants().iter();
+    all.map(|role| format!("{role:?}").to_lowercase())
+        .filter(|role| {
+            name == ALL_ROLES_LEASE || named.split('-').any(|part| part == role.as_str())
+        })
+        .collect()
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -11,6 +11,9 @@ use crate::output;
 const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla deletions confirm cluster1
+  flotilla deletions confirm cluster1 pvc/data -n shop")]
 pub(crate) struct Args {
     /// The cluster whose held deletions are to go ahead
     cluster: String,

@@ -10,6 +10,9 @@ use super::Held;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla deletions list
+  flotilla deletions list cluster1 -n shop -o json")]
 pub(crate) struct Args {
     /// Only this cluster
     cluster: Option<String>,

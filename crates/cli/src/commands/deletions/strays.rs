@@ -9,6 +9,8 @@ use flotilla_runtime::{Catalog, Connection, Feed, Read, Site, Typed, discover};
 use crate::{members, output};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla deletions strays cluster1")]
 pub(crate) struct Args {
     cluster: String,
 }

@@ -1,0 +1,192 @@
+//! The gauges of the fleet's state. They are counted from the caches at each scrape, so no series
+//! outlives its cluster, and no request is made for them.
+
+use flotilla_api::conditions::{self, FLAPPING};
+use flotilla_api::{Cluster, Progress, ResourceBinding, StallReason, Work};
+use flotilla_runtime::{Feed, Store, Tag, Typed};
+use jiff::Timestamp;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+/// What a process counts. Each gauge belongs to one role, so that split processes count it once.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Census {
+    pub(super) readiness: bool,
+    pub(super) bindings: bool,
+    pub(super) deletions: bool,
+}
+
+impl Census {
+    /// A gauge is left out until its cache has loaded: unknown is not zero.
+    pub(super) fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
+        if self.readiness {
+            readiness(store, registry);
+        }
+        if self.bindings {
+            bindings(store, now, registry);
+        }
+        if self.deletions {
+            deletions(store, registry);
+        }
+    }
+}
+
+fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
+    let clusters = cached::<Cluster>(store, None)?;
+    let ready = clusters.map(|cluster| (cluster.name().to_owned(), cluster.is_ready().into()));
+    let help = "Whether a cluster is Ready";
+    registry.register("cluster_ready", help, gauges("cluster", ready));
+    Some(())
+}
+
+fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()> {
+    let flapping: Gauge = Gauge::default();
+    let mut stalled = StallReason::ALL.map(|reason| (reason, 0)).to_vec();
+    for binding in cached::<ResourceBinding>(store, None)? {
+        if let Progress::Stalled(obstacle) = binding.progress(now) {
+            stalled.push((obstacle.reason, 1));
+        }
+        let status = binding.status.as_ref();
+        if status.is_some_and(|status| conditions::is_true(&status.conditions, FLAPPING)) {
+            flapping.inc();
+        }
+    }
+    let stalled = (stalled.into_iter()).map(|(reason, count)| (reason.name().to_owned(), count));
+    let help = "Bindings that have failed, or have waited for over a minute";
+    registry.register("stalled_bindings", help, gauges("reason", stalled));
+    let help = "Bindings whose template keeps being deleted and created again";
+    registry.register("flapping_bindings", help, flapping);
+    Some(())
+}
+
+fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
+    let mut held = Vec::new();
+    for cluster in cached::<Cluster>(store, None)? {
+        held.push((cluster.name().to_owned(), 0));
+        for work in cached::<Work>(store, Some(Tag::Leaving(cluster.name())))? {
+            let is_held = work.removal().is_some_and(|it| it.awaits_confirmation());
+            held.push((cluster.name().to_owned(), is_held.into()));
+        }
+    }
+    let help = "Deletions that await confirmation";
+    registry.register("held_deletions", help, gauges("cluster", held));
+    Some(())
+}
+
+/// Decodes one at a time, as all bindings together are large.
+fn cached<T: Typed>(
+    store: &Store,
+    tag: Option<Tag<'_>>,
+) -> Option<impl Iterator<Item = T> + use<T>> {
+    let feeds: Option<Vec<_>> = Feed::of::<T>()
+        .map(|feed| store.loaded(&feed, tag))
+        .collect();
+    Some(
+        feeds?
+            .into_iter()
+            .flatten()
+            .filter_map(|object| object.decode().ok()),
+    )
+}
+
+/// The counts, summed by their label's value.
+fn gauges(
+    label: &'static str,
+    counts: impl IntoIterator<Item = (String, i64)>,
+) -> Family<[(&'static str, String); 1], Gauge> {
+    let family: Family<_, Gauge> = Family::default();
+    for (value, count) in counts {
+        family.get_or_create(&[(label, value)]).inc_by(count);
+    }
+    family
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use flotilla_api::{ObjectId, keys};
+    use flotilla_runtime::{Change, Controller, Lane, Memo, Metrics, Object, Plan, Unknown, View};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    struct Watcher;
+
+    impl Controller for Watcher {
+        fn name(&self) -> &'static str {
+            "watcher"
+        }
+
+        fn sources(&self) -> Vec<Feed> {
+            let (clusters, works) = (Feed::of::<Cluster>(), Feed::of::<Work>());
+            (clusters.chain(works).chain(Feed::of::<ResourceBinding>())).collect()
+        }
+
+        fn key_for(&self, _: &Feed, _: &Object) -> Option<(ObjectId, Lane)> {
+            None
+        }
+
+        fn plan(&self, _: &ObjectId, _: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+            Ok(Plan::idle())
+        }
+    }
+
+    fn load<T: Typed>(store: &Store, objects: &[Value]) {
+        let mut objects = objects.iter();
+        for feed in Feed::of::<T>() {
+            store.apply(&feed, Change::ListStarted);
+            for object in objects.by_ref() {
+                let object = Object::for_cache(&feed, &object.to_string()).unwrap();
+                store.apply(&feed, Change::Listed(object));
+            }
+            store.apply(&feed, Change::ListEnded { version: 1 });
+        }
+    }
+
+    fn scrape(store: &Store) -> String {
+        let census = Census {
+            readiness: true,
+            bindings: true,
+            deletions: true,
+        };
+        let mut registry = Registry::default();
+        census.take(store, Timestamp::UNIX_EPOCH, &mut registry);
+        let text = Metrics::default().render(&registry);
+        let mut lines: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        lines.sort_unstable();
+        lines.join("\n")
+    }
+
+    #[test]
+    fn nothing_is_counted_before_it_is_known_or_after_it_has_left() {
+        let store = Store::new(vec![Arc::new(Watcher)], Timestamp::UNIX_EPOCH);
+        assert_eq!(scrape(&store), "");
+
+        let time = "1970-01-01T00:00:00Z";
+        let status = |type_: &str| json!({"conditions": [{"type": type_, "status": "True", "reason": "x", "message": "", "lastTransitionTime": time}]});
+        let cluster = |name: &str, type_| json!({"metadata": {"name": name}, "spec": {"syncMode": "Push"}, "status": status(type_)});
+        let template = json!({"apiVersion": "v1", "kind": "Secret", "namespace": "a", "name": "b", "uid": "1", "revision": {"content": "c"}});
+        let removal =
+            json!({"reason": "NoLongerPlaced", "templateUid": "1", "since": time, "brake": "Held"});
+        load::<Cluster>(&store, &[cluster("up", "Ready"), cluster("down", "Other")]);
+        load::<ResourceBinding>(
+            &store,
+            &[
+                json!({"metadata": {"namespace": "a", "name": "b"}, "spec": {"resource": template}, "status": status(FLAPPING)}),
+            ],
+        );
+        load::<Work>(
+            &store,
+            &[json!({
+                "metadata": {"namespace": "karmada-es-down", "name": "b", "annotations": {keys::REMOVAL: removal.to_string()}},
+                "spec": {"flotilla": {"template": template, "apiServerUid": "2", "role": "Placed"}},
+            })],
+        );
+        insta::assert_snapshot!(scrape(&store));
+
+        load::<Cluster>(&store, &[cluster("up", "Ready")]);
+        assert!(!scrape(&store).contains("down"));
+    }
+}

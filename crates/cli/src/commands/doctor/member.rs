@@ -1,0 +1,194 @@
+//! The checks of one member: what the hub holds about it, then what it says itself.
+
+use anyhow::{Context, Result};
+use flotilla_api::conditions::{self, DELETIONS_HELD, HUB_BEHIND, READY};
+use flotilla_api::names::CLUSTER_NAMESPACE;
+use flotilla_api::{Cluster, SyncMode};
+use flotilla_runtime::{Cause, Connection, MemberAccess, Site, Target, Typed};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::Api;
+use kube::api::PostParams;
+
+use super::{Check, Finding, Verdict, credentials, installation};
+use crate::leases;
+use crate::members::{self, Patience};
+
+/// What the hub needs in any member, whichever kinds are placed there.
+const NEEDED: [(&str, &str); 6] = [
+    ("watch", "nodes"),
+    ("watch", "pods"),
+    ("watch", "namespaces"),
+    ("create", "namespaces"),
+    ("patch", "namespaces"),
+    ("patch", "configmaps"),
+];
+
+pub(super) async fn check_all(
+    hub: &Connection,
+    clusters: &[Cluster],
+    patience: Patience,
+) -> Vec<Check> {
+    let mut each = Vec::new();
+    for cluster in clusters {
+        each.push(check(hub, cluster, patience));
+    }
+    let checked = stream::iter(each).buffer_unordered(members::AT_ONCE);
+    let mut checks: Vec<Check> = checked.concat().await;
+    checks.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+    checks
+}
+
+async fn check(hub: &Connection, cluster: &Cluster, patience: Patience) -> Vec<Check> {
+    let mut found = vec![("status", Ok(status(cluster)))];
+    match cluster.spec.sync_mode {
+        SyncMode::Pull => found.push(("agent", agent(hub, cluster).await)),
+        SyncMode::Push => found.extend(push(hub, cluster, patience).await),
+    }
+    let check = |(name, found)| Check::new(Some(cluster.name()), name, found);
+    found.into_iter().map(check).collect()
+}
+
+fn status(cluster: &Cluster) -> Finding {
+    let all = cluster.conditions();
+    let Some(ready) = conditions::find(all, READY) else {
+        let message = "no controller or agent has reported on it";
+        return (Verdict::Failed, message.to_owned());
+    };
+    if !cluster.is_ready() {
+        return (Verdict::Failed, format!("not Ready: {}", ready.message));
+    }
+    let mut raised = [HUB_BEHIND, DELETIONS_HELD]
+        .into_iter()
+        .filter_map(|type_| conditions::find(all, type_).filter(|it| it.status == "True"));
+    match raised.next() {
+        Some(condition) => (Verdict::Warning, condition.message.clone()),
+        None => (Verdict::Ok, "Ready".to_owned()),
+    }
+}
+
+async fn agent(hub: &Connection, cluster: &Cluster) -> Result<Finding> {
+    let (target, asked) = (
+        Target::hub::<Lease>(CLUSTER_NAMESPACE, cluster.name()),
+        Timestamp::now(),
+    );
+    let found = hub.find(&target).await.context("cannot read its Lease")?;
+    let lease = found.map(|lease| lease.decode::<Lease>()).transpose()?;
+    Ok(
+        match lease
+            .as_ref()
+            .and_then(|lease| leases::holder(lease, asked))
+        {
+            Some(_) => (Verdict::Ok, "it renews its Lease".to_owned()),
+            None => {
+                let message = "no agent renews its Lease: check that `flotilla agent` runs there and reaches the hub";
+                (Verdict::Failed, message.to_owned())
+            }
+        },
+    )
+}
+
+async fn push(
+    hub: &Connection,
+    cluster: &Cluster,
+    patience: Patience,
+) -> Vec<(&'static str, Result<Finding>)> {
+    let secret = match members::secret(hub, cluster).await {
+        Ok(secret) => secret,
+        Err(error) => return vec![("connection", Err(error))],
+    };
+    let member = MemberAccess::new(&cluster.spec, secret.as_ref())
+        .and_then(|access| access.connect(&Site::member(cluster.name())));
+    let member = match member {
+        Ok(member) => member,
+        Err(failure) => {
+            let message = format!("{failure}: run `flotilla join` again");
+            return vec![("connection", Ok((Verdict::Failed, message)))];
+        }
+    };
+    let (connection, permissions) = tokio::join!(
+        patience.within(connection(&member, cluster)),
+        patience.within(permissions(&member))
+    );
+    let is_reached = matches!(connection, Ok((Verdict::Ok, _)));
+    let mut found = vec![("connection", connection)];
+    found.extend(is_reached.then_some(("permissions", permissions)));
+
+    let now = Timestamp::now();
+    let token = credentials::token(key(secret.as_ref(), "token"), now);
+    let certificate = if cluster.spec.insecure_skip_tls_verification {
+        let message = "it is not verified, as spec.insecureSkipTLSVerification is set";
+        (Verdict::Warning, message.to_owned())
+    } else {
+        credentials::authority(key(secret.as_ref(), "caBundle"), now)
+    };
+    found.extend([("token", Ok(token)), ("certificate", Ok(certificate))]);
+    found
+}
+
+fn key<'a>(secret: Option<&'a Secret>, key: &str) -> &'a [u8] {
+    let value = secret.and_then(|secret| secret.data.as_ref()?.get(key));
+    value.map_or(&[], |value| &value.0)
+}
+
+async fn connection(member: &Connection, cluster: &Cluster) -> Result<Finding> {
+    let system = Target::new(
+        member.site().clone(),
+        Namespace::kind_in(""),
+        "",
+        "kube-system",
+    );
+    let id = match member.find(&system).await {
+        Ok(found) => found.map(|system| system.uid().clone()),
+        Err(failure) if failure.cause == Cause::Forbidden => None,
+        Err(failure) if failure.cause == Cause::Unauthorized => {
+            let message = "it refuses the hub's token: run `flotilla join` again";
+            return Ok((Verdict::Failed, message.to_owned()));
+        }
+        Err(failure) => return Ok((Verdict::Failed, failure.to_string())),
+    };
+    let joined = &cluster.spec.id;
+    if id.is_some_and(|id| !joined.is_empty() && id.as_str() != joined) {
+        let message = "another cluster than the one that joined answers at spec.apiEndpoint";
+        return Ok((Verdict::Failed, message.to_owned()));
+    }
+    let version = installation::version(member).await?;
+    Ok((Verdict::Ok, format!("Kubernetes {version} answers")))
+}
+
+async fn permissions(member: &Connection) -> Result<Finding> {
+    if may(member, "*", "*", "*").await? {
+        return Ok((Verdict::Ok, "the hub may manage every kind".to_owned()));
+    }
+    let mut refused = Vec::new();
+    for (verb, resource) in NEEDED {
+        if !may(member, verb, "", resource).await? {
+            refused.push(format!("{verb} {resource}"));
+        }
+    }
+    Ok(if refused.is_empty() {
+        let message = "the hub's role is limited, so kinds outside it cannot be placed there";
+        (Verdict::Warning, message.to_owned())
+    } else {
+        let refused = refused.join(", ");
+        let message = format!("the hub may not {refused}: run `flotilla join` again");
+        (Verdict::Failed, message)
+    })
+}
+
+async fn may(member: &Connection, verb: &str, group: &str, resource: &str) -> Result<bool> {
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some(verb.to_owned()),
+        group: Some(group.to_owned()),
+        resource: Some(resource.to_owned()),
+        ..ResourceAttributes::default()
+    });
+    let reviews: Api<SelfSubjectAccessReview> = Api::all(member.client());
+    let answer = reviews.create(&PostParams::default(), &review).await;
+    let answer = answer.context("cannot ask what the hub may do")?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}
