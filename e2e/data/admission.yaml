@@ -912,6 +912,16 @@
       resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
       flotilla: {rollout: {stages: [{name: a}, {name: a}]}}
 
+- name: stage-name-reserved
+  refused: 'is the name of the stage that the clusters in no other form'
+  manifest:
+    apiVersion: policy.karmada.io/v1alpha1
+    kind: PropagationPolicy
+    metadata: {name: stage-name-reserved}
+    spec:
+      resourceSelectors: [{apiVersion: example.com/v1, kind: Widget}]
+      flotilla: {rollout: {stages: [{name: (rest)}]}}
+
 - name: negative-soak-time
   refused: 'spec.flotilla.rollout.stages[0].soakSeconds: Invalid value'
   manifest:

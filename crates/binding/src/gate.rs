@@ -119,8 +119,10 @@ impl<'a> Case<'a> {
     ) -> Result<Self, Unknown> {
         let awaited = if scene.id.is("", "Namespace") {
             contents(copy, scene)?
-        } else {
+        } else if reason == RemovalReason::TemplateOrphaned {
             None
+        } else {
+            crate::rollout::kept_by_a_rollout(copy, scene)?
         };
         Ok(Self {
             hold,

@@ -1,7 +1,7 @@
 //! Turns a binding into Works, and holds the delete gate.
 //!
 //! [`works`] plans all the Works of one template. A copy is let go only by [`gate::gate`], for a
-//! reason that [`fate`] or [`placement`] has found.
+//! reason that [`fate`] or [`placement`] has found. [`rollout`] says which revision each Work is due.
 
 mod brake;
 mod fate;
@@ -11,6 +11,7 @@ mod moves;
 mod notes;
 mod placement;
 mod render;
+mod rollout;
 mod scene;
 #[cfg(test)]
 mod tests;

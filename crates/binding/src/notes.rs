@@ -15,6 +15,7 @@ pub(crate) struct Notes {
     failure_reason: Option<&'static str>,
     awaited: Remarks,
     overridden: Remarks,
+    staged: Remarks,
     moves: Remarks,
     pub(crate) flapping: Option<String>,
 }
@@ -49,6 +50,10 @@ impl Notes {
 
     pub(crate) fn overridden(&mut self, cluster: &str, how: String) {
         self.overridden.add(cluster, how);
+    }
+
+    pub(crate) fn staged(&mut self, cluster: &str, wait: String) {
+        self.staged.add(cluster, wait);
     }
 
     pub(crate) fn moving(&mut self, cluster: &str, wait: String) {
@@ -123,7 +128,16 @@ impl Notes {
                 .overridden
                 .text()
                 .map(|message| (true, "ReplicasOverridden", message));
-            say(list, conditions::RENDERED, failure.or(overridden), now);
+            let staged = self
+                .staged
+                .text()
+                .map(|message| (true, "AwaitsRollout", message));
+            say(
+                list,
+                conditions::RENDERED,
+                failure.or(staged).or(overridden),
+                now,
+            );
             say(
                 list,
                 conditions::MOVING,

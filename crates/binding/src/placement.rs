@@ -11,6 +11,7 @@ use crate::flaps::History;
 use crate::gate::{self, Case, Cause};
 use crate::moves::{Exit, Progress};
 use crate::render::{self, Renderer};
+use crate::rollout::{Sources, Subject};
 use crate::scene::{Copy, Scene, is_for};
 use crate::wanted::{Target, Wanted};
 use crate::works::Draft;
@@ -32,7 +33,15 @@ pub(crate) fn plan(
     let has_outsiders = !leaving.is_empty() || !kept.is_empty();
     let progress = Progress::of(wanted, scene, &leaving);
     let renderer = Renderer::new(wanted, scene)?;
+    let subject = Subject {
+        scene,
+        wanted,
+        renderer: &renderer,
+        living,
+    };
+    let sources = subject.plan(draft)?;
     let step = Step {
+        sources: &sources,
         scene,
         wanted,
         progress: &progress,
@@ -152,7 +161,10 @@ fn is_abandoned(copy: &Copy, scene: &Scene<'_>) -> Result<bool, Unknown> {
 }
 
 /// The Works in a copy's cluster that depend on it.
-fn needed_by(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
+pub(crate) fn needed_by(
+    copy: &Copy,
+    scene: &Scene<'_>,
+) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
     let by_label = ObjectId {
         name: String::new(),
         ..scene.id.clone()
@@ -206,6 +218,7 @@ struct Step<'a> {
     wanted: &'a Wanted<'a>,
     progress: &'a Progress<'a>,
     renderer: &'a Renderer<'a>,
+    sources: &'a Sources,
     history: &'a History,
 }
 
@@ -224,6 +237,9 @@ impl Step<'_> {
             );
             return Ok(());
         }
+        let Some(source) = self.sources.of(cluster) else {
+            return Ok(());
+        };
         let usual = names::work(scene.id);
         let is_taken = scene.view.spec().get::<Work>(&namespace, &usual)?.is_some();
         let mut work = Work::default();
@@ -237,7 +253,7 @@ impl Step<'_> {
         let (share, _) = progress.share(target, None);
         if !self
             .renderer
-            .render(&mut work, target, share, &mut draft.notes)
+            .render(&mut work, target, share, source, &mut draft.notes)
         {
             return Ok(());
         }
@@ -253,12 +269,14 @@ impl Step<'_> {
         } = self;
         let (share, awaited) = progress.share(target, Some(copy));
         let mut work = (*copy.work).clone();
-        if !self
-            .renderer
-            .render(&mut work, target, share, &mut draft.notes)
-        {
-            // The old manifest goes on running, under the new settings.
-            self.renderer.settle(&mut work, target.cluster.name());
+        match self.sources.of(&copy.cluster_name) {
+            Some(source) => {
+                if !(self.renderer).render(&mut work, target, share, source, &mut draft.notes) {
+                    // The old manifest goes on running, under the new settings.
+                    self.renderer.settle(&mut work, target.cluster.name());
+                }
+            }
+            None => work = self.renderer.hold(copy, target, share),
         }
         if render::identity(&work) != render::identity(&copy.work) {
             // One Work writes one object, so the new one could only follow the old one's deletion.

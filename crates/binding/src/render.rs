@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Claim, ConflictResolution, OverridePolicy, Placement, ResourceBinding, Role, Share, Strategy,
-    TemplateRef, Uid, Work, apportion, digest, drop_nulls, keys,
+    Claim, ConflictResolution, Origin, OverridePolicy, Placement, ResourceBinding, Role, Share,
+    Strategy, TemplateRef, Uid, Work, apportion, digest, drop_nulls, keys,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
 use flotilla_runtime::Unknown;
@@ -13,15 +13,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
 use crate::notes::Notes;
+use crate::rollout::Source;
 use crate::scene::{Copy, Scene};
 use crate::wanted::{Target, Wanted};
 
 pub(crate) struct Renderer<'a> {
     wanted: &'a Wanted<'a>,
     scene: &'a Scene<'a>,
-    pruned: Value,
-    interpreter: Interpreter,
-    overrides: Vec<Arc<OverridePolicy>>,
+    pub(crate) pruned: Value,
+    pub(crate) interpreter: Interpreter,
+    pub(crate) overrides: Vec<Arc<OverridePolicy>>,
     scripts: Vec<Option<String>>,
     definition: Option<Uid>,
     /// What ties a Work and its copy to their binding.
@@ -69,16 +70,21 @@ impl<'a> Renderer<'a> {
         work: &mut Work,
         target: &Target,
         share: Option<Share>,
+        source: &Source,
         notes: &mut Notes,
     ) -> bool {
         let cluster = target.cluster.name();
-        let mut manifest = self.pruned.clone();
+        let earlier = source.earlier.as_deref();
+        let (mut manifest, overrides) = match earlier {
+            Some(inputs) => (inputs.manifest.clone(), &inputs.overrides),
+            None => (self.pruned.clone(), &self.overrides),
+        };
+        let written = share.filter(|_| !earlier.is_some_and(|inputs| inputs.keeps_counts()));
         let applied = self
-            .divide(&mut manifest, cluster, share, work)
+            .divide(&mut manifest, cluster, written, work)
             .map_err(|error| ("ReviseReplicaFailed", error))
             .and_then(|()| {
-                let applied =
-                    flotilla_overrides::apply(&mut manifest, &self.overrides, &target.cluster);
+                let applied = flotilla_overrides::apply(&mut manifest, overrides, &target.cluster);
                 applied.map_err(|error| ("ApplyOverridePolicyFailed", error.to_string()))
             });
         let applied = match applied {
@@ -114,7 +120,7 @@ impl<'a> Renderer<'a> {
             namespace: self.scene.id.namespace.clone(),
             name: self.scene.id.name.clone(),
             uid: template.uid().clone(),
-            revision: revision.clone(),
+            revision: source.template_revision(&origin.template.revision, revision),
             definition_uid: self.definition.clone(),
         };
         origin.api_server_uid = self.scene.hub.api_server_uid.clone();
@@ -125,6 +131,12 @@ impl<'a> Renderer<'a> {
         origin.needs = binding
             .map(ResourceBinding::dependencies)
             .unwrap_or_default();
+        for need in earlier.iter().flat_map(|inputs| &inputs.needs) {
+            if !origin.needs.contains(need) {
+                origin.needs.push(need.clone());
+            }
+        }
+        origin.staged.clone_from(&source.staged);
         let shaped_by: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
         let is_plain = shaped_by.is_empty() && self.scripts.is_empty();
         origin.rules = if is_plain {
@@ -135,7 +147,7 @@ impl<'a> Renderer<'a> {
         if work.metadata.uid.is_none() && target.role == Role::Placed {
             origin.preserved_labels = self.preserved_labels(cluster);
         }
-        self.mark(&mut manifest, &origin.preserved_labels);
+        self.mark(&mut manifest, origin);
         work.spec.workload.manifests = vec![manifest];
         self.label(&mut work.metadata, cluster, applied.annotations());
         self.settle(work, cluster);
@@ -167,6 +179,17 @@ impl<'a> Renderer<'a> {
             .ok()?;
         work.spec.flotilla.as_mut()?.share = Some(share);
         Some(work)
+    }
+
+    /// A Work whose revision is in doubt: it scales, unless an override has set its count.
+    pub(crate) fn hold(&self, copy: &Copy, target: &Target, share: Option<Share>) -> Work {
+        let manifest = copy.work.spec.workload.manifests.first();
+        let count = manifest.and_then(|it| self.interpreter.read_replicas(it).ok().flatten());
+        let scaled = self.rescale(copy, share.filter(|_| count == Some(copy.replicas())));
+        let mut work = scaled.unwrap_or_else(|| (*copy.work).clone());
+        work.spec.flotilla.get_or_insert_default().role = target.role;
+        self.settle(&mut work, target.cluster.name());
+        work
     }
 
     /// By the placement that the shares answer, which for a Job that has begun is its first.
@@ -256,7 +279,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Markers that came in with an exported template, or through an override, are replaced.
-    fn mark(&self, manifest: &mut Value, preserved: &BTreeMap<String, String>) {
+    fn mark(&self, manifest: &mut Value, origin: &Origin) {
         drop_nulls(manifest);
         let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) else {
             return;
@@ -292,7 +315,7 @@ impl<'a> Renderer<'a> {
             keys::TEMPLATE_UID.to_owned(),
             self.wanted.template.uid().to_string(),
         );
-        let generation = self.wanted.revision.generation;
+        let generation = origin.template.revision.generation;
         own.extend(
             (generation > 0)
                 .then(|| (keys::TEMPLATE_GENERATION.to_owned(), generation.to_string())),
@@ -310,7 +333,7 @@ impl<'a> Renderer<'a> {
             ties.labels
                 .into_iter()
                 .flatten()
-                .chain(preserved.clone())
+                .chain(origin.preserved_labels.clone())
                 .map(text),
         );
         annotations.extend(ties.annotations.into_iter().flatten().map(text));

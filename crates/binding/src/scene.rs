@@ -6,6 +6,10 @@ use flotilla_api::{
     Cluster, Health, ObjectId, Origin, Removal, ResourceBinding, Uid, Work, conditions,
 };
 use flotilla_runtime::{Hub, Object, Unknown, View};
+use jiff::{SignedDuration, Timestamp};
+
+/// Long enough for everything in one `kubectl apply` to arrive.
+const FIRST_PLACEMENT: SignedDuration = SignedDuration::from_mins(1);
 
 pub(crate) struct Scene<'a> {
     pub(crate) id: &'a ObjectId,
@@ -123,13 +127,41 @@ impl Copy {
         self.replicas() > 0 || self.counts_any(&["replicas", "active"])
     }
 
+    /// Whether it is past its first placement. Not every kind ever reports itself healthy.
+    pub(crate) fn has_run(&self, now: Timestamp) -> bool {
+        self.work
+            .report()
+            .is_some_and(|it| it.proven_replicas.is_some())
+            || self.counts_any(&["readyReplicas", "availableReplicas", "numberReady"])
+            || self.end_of_first_placement().is_none_or(|end| now >= end)
+    }
+
+    pub(crate) fn end_of_first_placement(&self) -> Option<Timestamp> {
+        let created = self.work.metadata.creation_timestamp.as_ref()?;
+        created.0.checked_add(FIRST_PLACEMENT).ok()
+    }
+
+    /// The revision that the template's own rollout has given it.
+    pub(crate) fn own_revision(&self) -> Option<&str> {
+        let staged = self.origin.staged.as_ref().filter(|it| !it.follows)?;
+        Some(&staged.revision)
+    }
+
+    /// A count that moves when the Work is changed, or the object is in its member.
+    pub(crate) fn changes(&self) -> i64 {
+        let in_member = self.reflected().and_then(|it| it["generation"].as_i64());
+        let on_hub = self.work.metadata.generation.unwrap_or_default();
+        on_hub.saturating_add(in_member.unwrap_or_default())
+    }
+
     fn counts_any(&self, fields: &[&str]) -> bool {
-        let status = self
-            .work
-            .status
-            .as_ref()
-            .and_then(|status| status.manifest_statuses.first()?.status.as_ref());
-        status.is_some_and(|status| fields.iter().any(|field| status[field].as_i64() > Some(0)))
+        self.reflected()
+            .is_some_and(|status| fields.iter().any(|field| status[field].as_i64() > Some(0)))
+    }
+
+    fn reflected(&self) -> Option<&serde_json::Value> {
+        let status = self.work.status.as_ref()?;
+        status.manifest_statuses.first()?.status.as_ref()
     }
 
     fn reported_health(&self) -> Option<Health> {

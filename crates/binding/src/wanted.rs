@@ -76,10 +76,19 @@ impl<'a> Wanted<'a> {
         }))
     }
 
+    pub(crate) fn has_replicas(&self) -> bool {
+        self.binding.is_some_and(has_replicas)
+    }
+
     /// The template's replicas.
     pub(crate) fn total(&self) -> i32 {
         self.binding.map_or(0, |binding| binding.spec.replicas)
     }
+}
+
+fn has_replicas(binding: &ResourceBinding) -> bool {
+    let spec = &binding.spec;
+    (spec.replica_requirements.is_some() || spec.replicas > 0) && spec.components.is_empty()
 }
 
 fn is_decided(binding: &ResourceBinding) -> bool {
@@ -107,8 +116,7 @@ fn of_binding(
     scene: &Scene<'_>,
 ) -> Result<BTreeMap<String, Target>, Unknown> {
     let spec = &binding.spec;
-    let has_replicas =
-        (spec.replica_requirements.is_some() || spec.replicas > 0) && spec.components.is_empty();
+    let has_replicas = has_replicas(binding);
     let required = spec
         .required_by
         .iter()

@@ -1,16 +1,17 @@
 //! The controller of a template's Works.
 
-use flotilla_api::{ObjectId, ResourceBinding, SkippedNamespaces, Work, keys};
+use flotilla_api::{ObjectId, ResourceBinding, ResourceRef, SkippedNamespaces, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::fate::{self, Fate};
 use crate::flaps::{self, History};
 use crate::gate::{self, Case};
 use crate::notes::Notes;
-use crate::placement;
 use crate::scene::{Copy, Scene};
 use crate::wanted::Wanted;
+use crate::{placement, rollout};
 
 pub(crate) struct Works {
     pub(crate) skipped: SkippedNamespaces,
@@ -32,6 +33,7 @@ impl Controller for Works {
         Feed::of::<ResourceBinding>()
             .chain(Feed::of::<Work>())
             .chain(Feed::of::<Namespace>())
+            .chain([Feed::within::<ControllerRevision>(names::SYSTEM_NAMESPACE)])
             .collect()
     }
 
@@ -40,6 +42,8 @@ impl Controller for Works {
             object.typed::<Work>().ok()?.origin()?.template.id()
         } else if feed.kind.is::<ResourceBinding>() {
             object.typed::<ResourceBinding>().ok()?.spec.resource.id()
+        } else if feed.kind.is::<ControllerRevision>() {
+            ResourceRef::kept_for(&object.meta())?.id()
         } else if feed.is_whole() && feed.kind.is::<Namespace>() {
             object.id()
         } else {
@@ -102,6 +106,7 @@ impl Works {
         }
         let is_a_namespace = scene.id.is("", "Namespace") && scene.template.is_some();
         if scene.bindings.is_empty() && scene.copies.is_empty() && !is_a_namespace {
+            plan.writes.extend(rollout::forget(scene)?);
             match history.expires(now) {
                 Some(expiry) => plan.recheck_at(expiry),
                 None => plan.gone = true,

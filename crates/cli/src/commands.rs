@@ -20,6 +20,7 @@ mod plan;
 mod promote;
 mod resume;
 mod status;
+mod rollout;
 mod taint;
 mod uninstall;
 mod unjoin;
@@ -80,6 +81,9 @@ pub(crate) enum Command {
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
     Resume(resume::Args),
+    /// Follow, approve, pause or undo a staged rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// List or confirm the deletions that are held
     #[command(subcommand)]
     Deletions(deletions::Command),
@@ -117,6 +121,7 @@ impl Command {
             Self::Completion(args) => completion::run(&args),
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,
+            Self::Rollout(command) => command.run(&hub).await,
             Self::Deletions(command) => command.run(&hub).await,
             Self::Uninstall => uninstall::run(&hub).await,
         }

@@ -52,11 +52,17 @@ impl Controller for Templates {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let (settings, view) = (&self.0, view.spec());
+        let (settings, whole, view) = (&self.0, view, view.spec());
         let bindings = view.bindings(key)?;
         let binding = bindings.first().map(Arc::as_ref);
         if binding.is_some_and(is_managed_elsewhere) {
             return Ok(Plan::idle());
+        }
+        if binding
+            .is_some_and(|it| it.spec.propagate_deps && it.spec.extensions().rollout.is_some())
+        {
+            // Its status says what earlier revisions need.
+            whole.bindings(key)?;
         }
         let policies = claim::candidates(view, key)?;
         let parents = parents::candidates(view, key)?;

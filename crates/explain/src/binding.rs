@@ -62,6 +62,7 @@ pub(crate) fn before_the_works(binding: &ResourceBinding, draft: &mut Draft) {
     if let Some(failure) = when(binding, RENDERED, "False") {
         draft.find(Stalled, &failure.reason, &failure.message);
     }
+    crate::rollout::explain(binding, draft);
     if let Some(remark) = when(binding, RENDERED, "True") {
         draft.note(format!("{}.", remark.message));
     }
@@ -131,6 +132,7 @@ pub(crate) fn summed_up(binding: &ResourceBinding, draft: &mut Draft) {
             Some(reason) => {
                 draft.find(Stalled, reason, &applied.message);
             }
+            None if crate::rollout::holds_back(binding) => {}
             None => {
                 let verdict = draft.after(OVERDUE, Some(applied.last_transition_time.0));
                 draft.find(verdict, "NotApplied", &applied.message);

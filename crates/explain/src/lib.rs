@@ -11,6 +11,7 @@ mod liveness;
 mod observed;
 mod policy;
 mod remedy;
+mod rollout;
 mod template;
 mod text;
 

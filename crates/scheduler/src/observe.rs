@@ -115,6 +115,10 @@ fn observe_among(
             .failover
             .as_ref()
             .is_some_and(|failover| failover.application.is_some());
+    if follows_health && spec.extensions().rollout.is_some() {
+        // Its status says whether a copy's trouble is a rollout's to judge.
+        view.bindings(&spec.resource.id())?;
+    }
     let may_move = follows_health || may_move(&binding, &clusters);
     if may_move || binding.decision().is_none() {
         let view = if follows_health { view } else { view.spec() };
@@ -282,22 +286,33 @@ fn copy_state(
         return Some(CopyState::Finished);
     }
     let is_current = Some(report.observed_generation) == work.metadata.generation
-        && binding
-            .revision()
-            .is_none_or(|revision| revision.content == origin.template.revision.content);
+        && (origin.staged.is_some()
+            || binding
+                .revision()
+                .is_none_or(|revision| revision.content == origin.template.revision.content));
     if !is_current || work.spec.suspend_dispatching {
         return None;
     }
     let applied = conditions::find(&status.conditions, conditions::APPLIED)?;
+    // Evicting a canary would leave its stage empty, and let a bad revision through to the next.
+    let is_on_trial =
+        (binding.rollout().zip(origin.staged.as_ref())).is_some_and(|(rollout, staged)| {
+            rollout.phase.is_under_way() && staged.revision == rollout.revision
+        });
+    let failing = if is_on_trial {
+        CopyState::RollingOut
+    } else {
+        CopyState::Failing
+    };
     if applied.status != "True" {
-        return (applied.reason == APPLY_FAILED).then_some(CopyState::Failing);
+        return (applied.reason == APPLY_FAILED).then_some(failing);
     }
     match reflected?.health {
         Health::Healthy => Some(CopyState::Healthy),
         Health::Unhealthy if member_status.is_some_and(|it| interpreter.is_rolling_out(it)) => {
             Some(CopyState::RollingOut)
         }
-        Health::Unhealthy => Some(CopyState::Failing),
+        Health::Unhealthy => Some(failing),
         Health::Unknown => None,
     }
 }

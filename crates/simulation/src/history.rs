@@ -4,6 +4,7 @@ use std::fmt;
 
 use proptest::prelude::*;
 
+use crate::rollouts::{Deed, Staging};
 use crate::server::Cascade;
 
 pub(crate) const CLUSTERS: [&str; 3] = ["a", "b", "c"];
@@ -27,6 +28,7 @@ pub(crate) struct Setup {
     pub(crate) is_split: bool,
     /// Also runs the controllers that no copy depends on, such as those of policy status.
     pub(crate) is_complete: bool,
+    pub(crate) staging: Option<Staging>,
 }
 
 /// An action, and then some steps of everything else, in an order drawn from `seed`.
@@ -63,13 +65,14 @@ pub(crate) enum Action {
     ToggleDown(usize),
     Crash,
     Relist,
+    Rollout(Deed),
 }
 
 fn weights() -> impl Strategy<Value = Weights> {
     [0..3u8, 0..3u8, 0..3u8]
 }
 
-fn action() -> impl Strategy<Value = Action> {
+pub(crate) fn action() -> impl Strategy<Value = Action> {
     let cascade = || prop_oneof![3 => Just(Cascade::Background), 1 => Just(Cascade::Foreground), 1 => Just(Cascade::Orphan)];
     let cluster = || 0..CLUSTERS.len();
     prop_oneof![
@@ -118,6 +121,7 @@ impl History {
                     breaks_first,
                     is_split,
                     is_complete,
+                    staging: None,
                 },
             );
         let scene = (

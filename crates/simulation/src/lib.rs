@@ -10,6 +10,7 @@ mod liveness;
 #[cfg(test)]
 mod prediction;
 mod process;
+mod rollouts;
 mod safety;
 mod surroundings;
 mod user;
@@ -19,6 +20,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use flotilla_preview::server;
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
 pub use history::History;
@@ -32,6 +34,10 @@ pub enum Sabotage {
     DeafToBindings,
     /// Members report a copy as ready though its new pods never start.
     FalseHealth,
+    /// The policy leaves out the soak that the user meant it to have.
+    NoSoak,
+    /// The policy lets more clusters update at once than the user meant it to.
+    NoLimit,
 }
 
 /// The smallest failing history that was found, and what happened in it.
@@ -53,6 +59,24 @@ impl fmt::Display for Counterexample {
 
 /// Runs `histories` histories drawn from `seed`, and shrinks the first that fails.
 pub fn search(seed: u64, histories: u32, sabotage: Sabotage) -> Result<(), Box<Counterexample>> {
+    search_among(&History::any(), seed, histories, sabotage)
+}
+
+/// The same under a policy with stages, among histories that are mostly about rollouts.
+pub fn search_rollouts(
+    seed: u64,
+    histories: u32,
+    sabotage: Sabotage,
+) -> Result<(), Box<Counterexample>> {
+    search_among(&rollouts::histories(), seed, histories, sabotage)
+}
+
+fn search_among(
+    all: &impl Strategy<Value = History>,
+    seed: u64,
+    histories: u32,
+    sabotage: Sabotage,
+) -> Result<(), Box<Counterexample>> {
     let config = Config {
         cases: histories,
         rng_seed: RngSeed::Fixed(seed),
@@ -61,7 +85,7 @@ pub fn search(seed: u64, histories: u32, sabotage: Sabotage) -> Result<(), Box<C
         ..Config::default()
     };
     let (ran, has_failed) = (Cell::new(0), Cell::new(false));
-    let outcome = TestRunner::new(config).run(&History::any(), |history| {
+    let outcome = TestRunner::new(config).run(all, |history| {
         ran.set(ran.get() + u32::from(!has_failed.get()));
         let result = World::new(&history, sabotage, false).live(&history);
         has_failed.set(has_failed.get() || result.is_err());
@@ -94,6 +118,24 @@ mod tests {
     fn every_history_is_safe_and_converges() {
         if let Err(counterexample) = search(1, 100, Sabotage::None) {
             panic!("{counterexample}");
+        }
+    }
+
+    #[test]
+    fn every_rollout_keeps_to_its_stages_and_ends() {
+        if let Err(counterexample) = search_rollouts(1, 40, Sabotage::None) {
+            panic!("{counterexample}");
+        }
+    }
+
+    #[test]
+    fn a_revision_that_is_early_or_in_too_many_clusters_is_found() {
+        for (sabotage, expected) in [
+            (Sabotage::NoSoak, "before its stage"),
+            (Sabotage::NoLimit, "maxConcurrent"),
+        ] {
+            let found = search_rollouts(1, 150, sabotage).unwrap_err();
+            assert!(found.violation.contains(expected), "{found}");
         }
     }
 

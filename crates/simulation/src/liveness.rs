@@ -88,7 +88,8 @@ impl World {
                 .map_err(|it| it.to_string())?;
         let conditions = binding.status.unwrap_or_default().conditions;
         let is_well = |type_: &str, status: &str| {
-            (status == "True") == ["Scheduled", "FullyApplied", "Healthy"].contains(&type_)
+            (status == "True")
+                == ["Scheduled", "FullyApplied", "Healthy", "RolledOut"].contains(&type_)
         };
         require(
             conditions.len() >= 2 && conditions.iter().all(|it| is_well(&it.type_, &it.status)),

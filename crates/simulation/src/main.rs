@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use clap::Parser;
-use flotilla_simulation::{Sabotage, search};
+use flotilla_simulation::{Sabotage, search, search_rollouts};
 
 /// A quarter of the time goes to the system allocator otherwise.
 #[global_allocator]
@@ -20,10 +20,18 @@ struct Args {
     histories: u32,
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Draw histories under a policy with stages
+    #[arg(long)]
+    rollouts: bool,
 }
 
 fn main() -> ExitCode {
-    let Args { histories, seed } = Args::parse();
+    let Args {
+        histories,
+        seed,
+        rollouts,
+    } = Args::parse();
+    let search = if rollouts { search_rollouts } else { search };
     let (batches, passed, has_failed) =
         (AtomicU32::new(0), AtomicU32::new(0), AtomicBool::new(false));
     let work = || {

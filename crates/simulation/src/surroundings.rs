@@ -153,7 +153,9 @@ pub(crate) fn replicas(deployment: &Value) -> i64 {
 
 fn status(copy: &Value, ready: i64) -> Value {
     let (wanted, generation) = (replicas(copy), &copy["metadata"]["generation"]);
-    json!({"observedGeneration": generation, "replicas": wanted, "updatedReplicas": wanted, "readyReplicas": ready, "availableReplicas": ready})
+    // The pods from before a bad image go on serving, beside one that never starts.
+    let surge = i64::from(crate::rollouts::is_stuck(copy));
+    json!({"observedGeneration": generation, "replicas": wanted + surge, "updatedReplicas": wanted, "readyReplicas": ready, "availableReplicas": ready})
 }
 
 pub(crate) fn readiness(is_ready: bool, now: jiff::Timestamp) -> Value {

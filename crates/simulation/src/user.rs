@@ -64,6 +64,7 @@ impl World {
     pub(crate) fn act(&mut self, action: Action) {
         self.note(|| format!("USER: {action:?}"));
         self.permits.grant(action, &self.servers);
+        self.note_in_ledger(action);
         let template = kinds::deployment(Site::Hub);
         let copy = |cluster| kinds::deployment(kinds::member(cluster));
         match action {
@@ -73,12 +74,8 @@ impl World {
             Action::Scale(replicas) => self
                 .servers
                 .edit(&template, |it| it["spec"]["replicas"] = replicas.into()),
-            Action::NewImage => {
-                let image = format!("app:{}", self.servers.version);
-                self.servers.edit(&template, |it| {
-                    it["spec"]["template"]["spec"]["containers"][0]["image"] = image.into()
-                });
-            }
+            Action::NewImage => self.new_image(),
+            Action::Rollout(deed) => self.do_deed(deed),
             Action::Place(weights) => self.place(weights),
             Action::Delete(cascade) => drop(self.servers.delete(&template, cascade)),
             Action::Recreate(cascade) => self.recreate(cascade),
@@ -174,6 +171,7 @@ impl World {
         let extensions = json!({
             "onRecreate": if self.setup.adopts { "Adopt" } else { "Replace" },
             "move": if self.setup.breaks_first { "BreakBeforeMake" } else { "MakeBeforeBreak" },
+            "rollout": self.stages(),
         });
         let spec = json!({
             "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}],

@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::Sabotage;
 use crate::history::{Action, CLUSTERS, History, Setup, Weights};
 use crate::process::{Move, Process, Request};
+use crate::rollouts::Ledger;
 use crate::safety::Permits;
 use crate::server::{Cascade, Servers};
 
@@ -17,6 +18,8 @@ use crate::server::{Cascade, Servers};
 const PATIENCE: u32 = 30_000;
 /// Longer than every hold and every window.
 const HORIZON: SignedDuration = SignedDuration::from_mins(12);
+/// A rollout may need a good image, a resumption and an approval, and no more.
+const NUDGES: usize = 3;
 /// The controllers that no copy depends on are left out of most histories, for speed.
 const ESSENTIAL: [&str; 7] = [
     "detector",
@@ -34,6 +37,7 @@ pub(crate) struct World {
     pub(crate) servers: Servers,
     pub(crate) processes: Vec<Process>,
     pub(crate) permits: Permits,
+    pub(crate) ledger: Ledger,
     pub(crate) weights: Weights,
     /// The pods that are really ready in each cluster.
     pub(crate) pods: [i64; 3],
@@ -53,6 +57,7 @@ impl World {
             servers: Servers::new(Timestamp::constant(1_800_000_000, 0)),
             processes: Vec::new(),
             permits: Permits::default(),
+            ledger: Ledger::default(),
             weights: history.setup.weights,
             pods: [0; 3],
             is_full: [false; 3],
@@ -72,6 +77,7 @@ impl World {
         self.settle()?;
         self.check_convergence()?;
         self.permits = Permits::new(self.pods.iter().sum());
+        self.ledger = Ledger::default();
         self.is_full = [self.sabotage == Sabotage::FalseHealth; 3];
         self.trace.iter_mut().for_each(Vec::clear);
 
@@ -79,6 +85,7 @@ impl World {
             (self.rng, self.is_lossy) =
                 (fastrand::Rng::with_seed(scene.seed.into()), scene.is_lossy);
             self.act(scene.action);
+            self.check_stages()?;
             for _ in 0..scene.steps {
                 if !self.step()? {
                     break;
@@ -87,7 +94,13 @@ impl World {
         }
         self.end_faults();
         self.settle()?;
+        for _ in 0..NUDGES {
+            if self.unblock_rollout() {
+                self.settle()?;
+            }
+        }
         self.check_convergence()?;
+        self.check_rollout_convergence()?;
         self.check_names()?;
 
         self.note(|| "one more round".to_owned());
@@ -142,6 +155,7 @@ impl World {
             let chores = self.chores();
             if let Some(chore) = self.rng.choice(chores) {
                 self.do_chore(chore);
+                self.check_stages()?;
                 return Ok(true);
             }
         }
@@ -158,6 +172,7 @@ impl World {
                 let sent = self.send(&mut processes[index], task);
                 self.processes = processes;
                 sent?;
+                self.check_stages()?;
             }
         }
         Ok(true)
@@ -302,6 +317,9 @@ fn describe(
         "/spec/clusters",
         "/spec/flotilla/template/uid",
         "/spec/flotilla/share",
+        "/spec/flotilla/staged/revision",
+        "/status/rollout/revision",
+        "/status/rollout/summary",
         "/status/flotilla/provenReplicas",
         "/status/manifestStatuses/0/health",
     ];

@@ -55,6 +55,8 @@ pub(crate) enum Wanted {
 pub(crate) enum Delivery {
     NoWork,
     EarlierRevision,
+    /// A staged rollout keeps it at an earlier revision.
+    NotDue,
     Unanswered,
     Standby,
     /// Execution says why it is not applied.
@@ -67,6 +69,7 @@ impl Delivery {
         match self {
             Self::NoWork => Some("its Work is not built yet"),
             Self::EarlierRevision => Some("its Work is at an earlier revision"),
+            Self::NotDue => Some("its rollout keeps it at an earlier revision"),
             Self::Unanswered => Some("its Work is not applied yet"),
             Self::Standby => Some("waits for the copy that it replaces to go"),
             Self::Stopped(cause) => Some(cause),
@@ -87,6 +90,7 @@ impl Delivery {
 struct Subject<'a> {
     uid: &'a Uid,
     revision: Option<Revision>,
+    rollout: Option<&'a flotilla_api::RolloutStatus>,
 }
 
 impl<'a> Copies<'a> {
@@ -100,6 +104,7 @@ impl<'a> Copies<'a> {
         let subject = Subject {
             uid: template.map_or(&binding.spec.resource.uid, Template::uid),
             revision: binding.revision().or_else(|| present.clone()),
+            rollout: binding.rollout(),
         };
         let works = view.works(&binding.spec.resource.id())?;
         let mut parts: BTreeMap<&str, (Option<Wanted>, Option<&Work>)> = BTreeMap::new();
@@ -218,6 +223,16 @@ impl Subject<'_> {
                 .is_some_and(|origin| origin.template.uid == *self.uid)
     }
 
+    fn holds_back(&self, origin: &Origin) -> bool {
+        let is_behind = |staged: &flotilla_api::Staged| {
+            staged.follows
+                || self
+                    .rollout
+                    .is_some_and(|it| it.revision != staged.revision)
+        };
+        !self.is_rendered_in(origin) && origin.staged.as_ref().is_some_and(is_behind)
+    }
+
     fn is_rendered_in(&self, origin: &Origin) -> bool {
         self.revision
             .as_ref()
@@ -302,6 +317,7 @@ impl Copy {
             .or(find(DISPATCHING, "False").filter(|_| !is_applied));
         match stop.filter(|_| is_answered(work)) {
             Some(stop) => Delivery::Stopped(cause(stop)),
+            None if subject.holds_back(origin) => Delivery::NotDue,
             None if !subject.is_rendered_in(origin) => Delivery::EarlierRevision,
             None if origin.standby => Delivery::Standby,
             None if is_applied => Delivery::Applied,

@@ -40,6 +40,12 @@ impl Workload {
         }
         if binding.spec.propagate_deps {
             workload.dependencies = interpreter.dependencies(template)?;
+            // A cluster that is given an earlier revision needs what that one refers to.
+            for need in binding.rollout().iter().flat_map(|rollout| &rollout.needs) {
+                if !workload.dependencies.contains(need) {
+                    workload.dependencies.push(need.clone());
+                }
+            }
         }
         Ok(workload)
     }

@@ -78,6 +78,8 @@ fn followed(
             .or(report.map(|report| report.applied_message.as_str()));
         match why {
             _ if is_suspended(cluster) || is_down(cluster) => {}
+            // The rollout tells of a dependency that fails in its stage.
+            _ if unrendered.is_none() && crate::rollout::holds_back(parent) => {}
             Some(why) => {
                 let message = format!("its dependency {id} is not applied: {why}");
                 let verdict = draft.after(OVERDUE, since);
@@ -89,6 +91,7 @@ fn followed(
     }
     match lacking.as_slice() {
         [] => "follows it".to_owned(),
+        _ if crate::rollout::holds_back(parent) => "follows its rollout".to_owned(),
         clusters => format!("not applied in {}", clusters.join(", ")),
     }
 }

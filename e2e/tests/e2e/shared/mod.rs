@@ -14,6 +14,7 @@ mod plan;
 mod policies;
 pub(crate) mod propagation;
 mod recreation;
+pub(crate) mod rollouts;
 mod scheduling;
 mod status;
 pub(crate) mod takeover;

@@ -18,4 +18,5 @@ mod pull;
 mod quiet;
 mod removal;
 mod restore;
+mod rollouts;
 mod scheduling;

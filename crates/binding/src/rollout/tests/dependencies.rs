@@ -1,0 +1,110 @@
+//! A Secret that follows its workload's stages.
+
+use flotilla_api::RolloutPhase::{Complete, Progressing, RolledBack};
+use flotilla_api::{ResourceBinding, keys};
+use flotilla_runtime::Target;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+
+use super::hub::{Hub, canary_first, template, work_of};
+
+fn secret() -> Target {
+    Target::hub::<Secret>("shop", "key")
+}
+
+fn put_secret(hub: &mut Hub, uid: &str, value: &str) {
+    let metadata = json!({"namespace": "shop", "name": "key", "uid": uid});
+    hub.fixture.put(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"key": value}}),
+    );
+    hub.settle();
+}
+
+/// What each cluster's Work has for the Secret.
+fn values(hub: &Hub) -> Value {
+    let value = |cluster| {
+        let work = hub.fixture.get(&work_of(&secret().id(), cluster));
+        work.map(|work| work["spec"]["workload"]["manifests"][0]["data"]["key"].clone())
+    };
+    json!(["a", "b", "c"].map(value))
+}
+
+fn finish(hub: &mut Hub) {
+    for cluster in ["a", "b", "c"] {
+        hub.answer(&work_of(&secret().id(), cluster), true);
+        hub.report(cluster, true);
+    }
+    assert_eq!(hub.status().phase, Complete);
+}
+
+fn with_a_secret() -> Hub {
+    let mut hub = Hub::new(canary_first("Rollback"));
+    let pod = json!({"spec": {"imagePullSecrets": [{"name": "key"}]}});
+    hub.edit(&template(), json!({"spec": {"template": pod}}));
+    let resource =
+        json!({"apiVersion": "v1", "kind": "Secret", "namespace": "shop", "name": "key"});
+    let needs = json!([resource]).to_string();
+    hub.edit_binding(json!({"metadata": {"annotations": {keys::DEPENDENCIES: needs}}}));
+    let parent =
+        json!({"namespace": "shop", "name": "web", "clusters": hub.binding().spec.clusters});
+    hub.fixture.put(json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": {"namespace": "shop", "name": "key"},
+        "spec": {"resource": resource, "requiredBy": [parent]},
+    }));
+    // It is planned before its workload, which has yet to learn of any change.
+    hub.keys.insert(0, secret().id());
+    put_secret(&mut hub, "first", "b2xk");
+    finish(&mut hub);
+    hub
+}
+
+#[test]
+fn a_dependency_goes_first_in_each_stage_and_comes_back_with_its_workload() {
+    let mut hub = with_a_secret();
+    put_secret(&mut hub, "first", "bmV3");
+    hub.set_image("v2");
+    hub.expect(Progressing, ["v1"; 3]);
+    assert_eq!(values(&hub), json!(["bmV3", "b2xk", "b2xk"]));
+    hub.answer(&work_of(&secret().id(), "a"), true);
+    hub.expect(Progressing, ["v2", "v1", "v1"]);
+    hub.wait(600);
+    hub.expect(RolledBack, ["v1"; 3]);
+    assert_eq!(values(&hub), json!(["b2xk", "b2xk", "b2xk"]));
+}
+
+#[test]
+fn what_a_secret_was_is_kept_only_in_secrets() {
+    let mut hub = with_a_secret();
+    put_secret(&mut hub, "first", "bmV3");
+    assert_eq!(hub.kept("Secret").len(), 2);
+    let elsewhere = json!([hub.kept("ControllerRevision"), hub.binding()]).to_string();
+    assert!(!elsewhere.contains("b2xk") && !elsewhere.contains("bmV3"));
+    assert_eq!(hub.status().history.last().unwrap().change, "Secret key");
+}
+
+#[test]
+fn a_replaced_dependency_goes_with_its_stage_and_a_deleted_one_at_the_end() {
+    let mut hub = with_a_secret();
+    let mut replaced = hub.clone();
+    put_secret(&mut replaced, "second", "bmV3");
+    assert_eq!(values(&replaced), json!(["bmV3", "b2xk", "b2xk"]));
+
+    hub.fixture.remove(&secret());
+    hub.report("a", true);
+    assert_eq!(values(&hub), json!(["b2xk", "b2xk", "b2xk"]));
+    hub.report_all();
+    assert_eq!(values(&hub), json!([null, null, null]));
+}
+
+#[test]
+fn a_deleted_workload_leaves_no_revision_behind() {
+    let mut hub = with_a_secret();
+    assert!(!hub.kept("ControllerRevision").is_empty());
+    hub.fixture.remove(&template());
+    for name in ["web", "key"] {
+        hub.fixture
+            .remove(&Target::hub::<ResourceBinding>("shop", name));
+    }
+    hub.settle();
+    assert_eq!(hub.kept("ControllerRevision"), Vec::<Value>::new());
+}

@@ -1,0 +1,402 @@
+//! Histories under a policy with stages, and what must hold in them.
+//!
+//! Cluster `a` is the canary, and `b` and `c` follow one at a time. Each change that the user makes
+//! is a value that was never used before, so a member's objects show which changes they have had.
+
+use flotilla_api::{OverridePolicy, ResourceBinding, RolloutPhase, RolloutRequests, keys};
+use flotilla_runtime::{Site, Target, Typed};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::Sabotage;
+use crate::history::{self, Action, CLUSTERS, History, Scene};
+use crate::kinds::{self, NAME, NAMESPACE};
+use crate::server::is_terminating;
+use crate::surroundings::replicas;
+use crate::world::World;
+
+const CANARY: usize = 0;
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+const OVERRIDDEN: &str = "/metadata/labels/overridden";
+const SETTING: &str = "/data/key";
+const BAD: &str = "bad:";
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Staging {
+    soak_seconds: u8,
+    is_manual: bool,
+    rolls_back: bool,
+}
+
+/// What only a user with stages does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Deed {
+    /// Its pods never start.
+    BadImage,
+    NewSetting,
+    NewOverride,
+    Approve,
+    Pause,
+    Resume,
+    Undo,
+    /// Takes `rollout` out of the policy, or puts it back.
+    ToggleStages,
+}
+
+/// The changes so far, and how far each has really come.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    changes: Vec<Change>,
+    is_unstaged: bool,
+    /// The template was replaced or the stages were lifted, so a change may go out at once.
+    is_void: bool,
+    /// Flotilla cannot know at once of a copy that was changed behind its back.
+    is_tampered: [bool; 3],
+}
+
+struct Change {
+    pointer: &'static str,
+    value: Value,
+    /// The cluster has been in the rollout ever since the change was made.
+    is_steady: [bool; 3],
+    has_arrived: [bool; 3],
+    healthy_since: [Option<Timestamp>; 3],
+    is_approved: bool,
+}
+
+pub(crate) fn histories() -> impl Strategy<Value = History> {
+    let deed = |deed| Just(Action::Rollout(deed));
+    let action = prop_oneof![
+        5 => Just(Action::NewImage),
+        3 => deed(Deed::BadImage),
+        3 => prop_oneof![deed(Deed::NewSetting), deed(Deed::NewOverride)],
+        5 => deed(Deed::Approve),
+        5 => (10..70u8).prop_map(|seconds| Action::Wait { seconds }),
+        3 => prop_oneof![deed(Deed::Pause), deed(Deed::Resume), deed(Deed::Undo), deed(Deed::ToggleStages)],
+        2 => Just(Action::Crash),
+        8 => history::action(),
+    ];
+    let steps = prop_oneof![0..60u16, 0..600u16];
+    let scene = (
+        action,
+        steps,
+        any::<u16>().no_shrink(),
+        proptest::bool::weighted(0.15),
+    );
+    let scene = scene.prop_map(|(action, steps, seed, is_lossy)| Scene {
+        action,
+        steps,
+        seed,
+        is_lossy,
+    });
+    let staging = (
+        prop_oneof![Just(0u8), Just(20u8)],
+        any::<bool>(),
+        any::<bool>(),
+    );
+    let scenes = proptest::collection::vec(scene, 2..9);
+    (History::any(), staging, any::<(bool, bool)>(), scenes).prop_map(
+        |(
+            History { mut setup, .. },
+            (soak_seconds, is_manual, rolls_back),
+            (is_even, has_dependency),
+            scenes,
+        )| {
+            setup.staging = Some(Staging {
+                soak_seconds,
+                is_manual,
+                rolls_back,
+            });
+            setup.has_dependency = has_dependency;
+            if is_even {
+                setup.weights = [1; 3];
+            }
+            History { setup, scenes }
+        },
+    )
+}
+
+/// Whether a copy has pods that will never start.
+pub(crate) fn is_stuck(copy: &Value) -> bool {
+    let image = copy.pointer(IMAGE).and_then(Value::as_str);
+    image.is_some_and(|image| image.starts_with(BAD)) && replicas(copy) > 0
+}
+
+fn holder(pointer: &str, site: Site) -> Target {
+    if pointer == SETTING {
+        kinds::config_map(site)
+    } else {
+        kinds::deployment(site)
+    }
+}
+
+fn override_policy() -> Target {
+    Target::hub::<OverridePolicy>(NAMESPACE, NAME)
+}
+
+impl World {
+    /// The policy's `rollout`.
+    pub(crate) fn stages(&self) -> Value {
+        let Some(staging) = self.setup.staging.filter(|_| !self.ledger.is_unstaged) else {
+            return Value::Null;
+        };
+        let soak = Some(staging.soak_seconds).filter(|_| self.sabotage != Sabotage::NoSoak);
+        let canary = json!({"name": "canary", "targetCluster": {"clusterNames": [CLUSTERS[CANARY]]}, "soakSeconds": soak.unwrap_or(0)});
+        let main = json!({
+            "name": "main",
+            "maxConcurrent": if self.sabotage == Sabotage::NoLimit { 2 } else { 1 },
+            "approval": if staging.is_manual { "Manual" } else { "Automatic" },
+        });
+        let on_failure = if staging.rolls_back {
+            "Rollback"
+        } else {
+            "Halt"
+        };
+        json!({"stages": [canary, main], "progressDeadlineSeconds": 45, "onFailure": on_failure})
+    }
+
+    fn binding(&self) -> Option<ResourceBinding> {
+        let binding = self.servers.get(&kinds::binding())?;
+        serde_json::from_value(binding.clone())
+            .ok()
+            .filter(|_| !is_terminating(binding))
+    }
+
+    pub(crate) fn do_deed(&mut self, deed: Deed) {
+        let fresh = self.servers.version;
+        match deed {
+            Deed::BadImage => self.change(IMAGE, format!("{BAD}{fresh}")),
+            Deed::NewSetting => self.change(SETTING, format!("v{fresh}")),
+            Deed::NewOverride => self.change(OVERRIDDEN, format!("v{fresh}")),
+            Deed::ToggleStages => {
+                (self.ledger.is_unstaged, self.ledger.is_void) = (!self.ledger.is_unstaged, true);
+                let stages = self.stages();
+                (self.servers).edit(&kinds::policy(), |it| {
+                    it["spec"]["flotilla"]["rollout"] = stages
+                });
+            }
+            Deed::Approve | Deed::Pause | Deed::Resume | Deed::Undo => self.request(deed),
+        }
+    }
+
+    fn request(&mut self, deed: Deed) {
+        let binding = self.binding().unwrap_or_default();
+        let Some(rollout) = binding.rollout() else {
+            return;
+        };
+        let mut requests: RolloutRequests = binding.rollout_requests().about(rollout);
+        match deed {
+            Deed::Approve => {
+                requests.approved = vec!["main".to_owned()];
+                self.ledger
+                    .changes
+                    .iter_mut()
+                    .for_each(|it| it.is_approved = true);
+            }
+            Deed::Pause => requests.paused = true,
+            Deed::Undo => requests.undo = rollout.good_revisions().next().map(str::to_owned),
+            _ => {
+                (requests.paused, requests.undo, requests.retry) =
+                    (false, None, rollout.phase.has_failed())
+            }
+        }
+        self.servers.edit(&kinds::binding(), |it| {
+            it["metadata"]["annotations"][keys::ROLLOUT] = json!(requests).to_string().into();
+        });
+    }
+
+    pub(crate) fn new_image(&mut self) {
+        self.change(IMAGE, format!("app:{}", self.servers.version));
+    }
+
+    fn change(&mut self, pointer: &'static str, value: String) {
+        let value = Value::from(value);
+        if pointer == OVERRIDDEN {
+            let labels = json!([{"operator": "add", "value": {"overridden": value}}]);
+            let spec = json!({
+                "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
+                "overrideRules": [{"overriders": {"labelsOverrider": labels}}],
+            });
+            if self
+                .servers
+                .create(&override_policy(), json!({"spec": spec}))
+                .is_err()
+            {
+                self.servers
+                    .edit(&override_policy(), |it| it["spec"] = spec);
+            }
+        } else {
+            self.servers.edit(&holder(pointer, Site::Hub), |object| {
+                object
+                    .pointer_mut(pointer)
+                    .into_iter()
+                    .for_each(|it| it.clone_from(&value));
+            });
+        }
+        if self.setup.staging.is_none() {
+            return;
+        }
+        let binding = self.binding().unwrap_or_default();
+        let is_recorded = |name| {
+            binding
+                .rollout()
+                .is_some_and(|it| it.cluster(name).is_some())
+        };
+        self.ledger.changes.push(Change {
+            pointer,
+            value,
+            is_steady: CLUSTERS.map(is_recorded),
+            has_arrived: [false; 3],
+            healthy_since: [None; 3],
+            is_approved: false,
+        });
+    }
+
+    pub(crate) fn note_in_ledger(&mut self, action: Action) {
+        match action {
+            Action::Delete(_) | Action::Recreate(_) => self.ledger.is_void = true,
+            Action::EditCopy(cluster) | Action::DeleteCopy(cluster) => {
+                self.ledger.is_tampered[cluster] = true;
+            }
+            _ => {}
+        }
+    }
+
+    /// After anything has happened.
+    pub(crate) fn check_stages(&mut self) -> Result<(), String> {
+        let ledger = &self.ledger;
+        let staging = self
+            .setup
+            .staging
+            .filter(|_| !ledger.is_void && !ledger.changes.is_empty());
+        let Some(staging) = staging else {
+            return Ok(());
+        };
+        let binding = self.binding();
+        let mut changes = std::mem::take(&mut self.ledger.changes);
+        for change in &mut changes {
+            for (cluster, name) in CLUSTERS.into_iter().enumerate() {
+                change.is_steady[cluster] &= self.takes_part(cluster, binding.as_ref());
+                let at = holder(change.pointer, kinds::member(cluster));
+                if self
+                    .servers
+                    .get(&at)
+                    .and_then(|it| it.pointer(change.pointer))
+                    != Some(&change.value)
+                {
+                    continue;
+                }
+                if !std::mem::replace(&mut change.has_arrived[cluster], true)
+                    && change.is_steady[cluster]
+                {
+                    self.check_arrival(change, cluster, staging)
+                        .map_err(|fault| format!("{name} got {} {fault}", change.value))?;
+                }
+                if change.pointer == SETTING || self.is_healthy(cluster) {
+                    change.healthy_since[cluster].get_or_insert(self.servers.now);
+                }
+            }
+        }
+        self.ledger.changes = changes;
+        Ok(())
+    }
+
+    /// Its place in a rollout is known to the binding and to its Work, and either is enough.
+    fn takes_part(&self, cluster: usize, binding: Option<&ResourceBinding>) -> bool {
+        let name = CLUSTERS[cluster];
+        let work = self
+            .servers
+            .get(&kinds::work(&kinds::deployment(kinds::member(cluster))));
+        let has_work = work.is_some_and(|it| !is_terminating(it));
+        let is_recorded = binding.and_then(|it| it.rollout()?.cluster(name)).is_some();
+        binding.is_none_or(|it| it.spec.clusters.iter().any(|target| target.name == name))
+            && (has_work || is_recorded)
+    }
+
+    fn is_healthy(&self, cluster: usize) -> bool {
+        let copy = self.servers.get(&kinds::deployment(kinds::member(cluster)));
+        copy.is_some_and(|copy| {
+            copy["status"]["observedGeneration"] == copy["metadata"]["generation"]
+                && self.pods[cluster] >= replicas(copy)
+                && !is_stuck(copy)
+        })
+    }
+
+    fn check_arrival(
+        &self,
+        change: &Change,
+        cluster: usize,
+        staging: Staging,
+    ) -> Result<(), &'static str> {
+        if cluster == CANARY {
+            return Ok(());
+        }
+        let is_witness = |other: usize| change.is_steady[other] && !self.ledger.is_tampered[other];
+        let soak = SignedDuration::from_secs(staging.soak_seconds.into());
+        let has_soaked =
+            change.healthy_since[CANARY].is_some_and(|at| at + soak <= self.servers.now);
+        if is_witness(CANARY) && !has_soaked {
+            return Err("before its stage: the canary has not soaked with it");
+        }
+        if staging.is_manual && !change.is_approved {
+            return Err("before its stage: no one has approved it");
+        }
+        let is_updating = |other: usize| {
+            let work = self
+                .servers
+                .get(&kinds::work(&holder(change.pointer, kinds::member(other))));
+            let wanted =
+                work.and_then(|it| it["spec"]["workload"]["manifests"][0].pointer(change.pointer));
+            wanted == Some(&change.value) && change.healthy_since[other].is_none()
+        };
+        let mut others = (0..CLUSTERS.len()).filter(|other| ![CANARY, cluster].contains(other));
+        if others.any(|other| is_witness(other) && is_updating(other)) {
+            return Err("while maxConcurrent clusters were updating");
+        }
+        Ok(())
+    }
+
+    /// Does what a rollout rightly waits for a person to do. False if it waits for nothing.
+    pub(crate) fn unblock_rollout(&mut self) -> bool {
+        let template = self.servers.get(&kinds::deployment(Site::Hub));
+        let image = template.and_then(|it| it.pointer(IMAGE)?.as_str());
+        let action = match self.binding().and_then(|it| Some(it.rollout()?.phase)) {
+            _ if image.is_some_and(|image| image.starts_with(BAD)) => Action::NewImage,
+            Some(RolloutPhase::AwaitingApproval) => Action::Rollout(Deed::Approve),
+            Some(RolloutPhase::Paused | RolloutPhase::Halted | RolloutPhase::RolledBack) => {
+                Action::Rollout(Deed::Resume)
+            }
+            _ => return false,
+        };
+        self.act(action);
+        true
+    }
+
+    /// Every cluster has the latest setting and override, and no revision outlives its template.
+    pub(crate) fn check_rollout_convergence(&self) -> Result<(), String> {
+        let value = |at: &Target, pointer: &str| self.servers.get(at).map(|it| it.pointer(pointer));
+        let label = "/spec/overrideRules/0/overriders/labelsOverrider/0/value/overridden";
+        let latest = [
+            (SETTING, value(&kinds::config_map(Site::Hub), SETTING)),
+            (OVERRIDDEN, value(&override_policy(), label)),
+        ];
+        for (cluster, name) in CLUSTERS.into_iter().enumerate() {
+            for (pointer, wanted) in latest {
+                let at = holder(pointer, kinds::member(cluster));
+                let is_managed = self.servers.get(&kinds::work(&at)).is_some();
+                if is_managed && value(&at, pointer).flatten() != wanted.flatten() {
+                    return Err(format!("stuck: {name} has an old {pointer}"));
+                }
+            }
+        }
+        let mut kept = self
+            .servers
+            .list(&Site::Hub, ControllerRevision::kind_in(NAMESPACE));
+        match kept.next() {
+            Some((left, _)) if self.binding().is_none() => Err(format!("leak: {left} is left")),
+            _ => Ok(()),
+        }
+    }
+}
