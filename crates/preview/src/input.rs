@@ -73,7 +73,14 @@ impl Reader {
         }
         // Files that were joined into one keep their marks.
         let text = text.replace("\n\u{feff}", "\n");
-        json::parse(&text, &mut self.budget).unwrap_or_else(|| yaml::parse(&text, &mut self.budget))
+        match json::parse(&text, &mut self.budget) {
+            Ok(documents) => Ok(documents),
+            Err(json::Miss::Refused(fault)) => Err(fault),
+            Err(json::Miss::Malformed(fault)) => {
+                yaml::parse(&text, &mut self.budget).or(Err(fault))
+            }
+            Err(json::Miss::NotJson) => yaml::parse(&text, &mut self.budget),
+        }
     }
 
     /// The items of a list such as a DeploymentList have its `apiVersion` and `kind` as `implied`.

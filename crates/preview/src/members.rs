@@ -1,11 +1,13 @@
 //! What is assumed of the members: each takes the Works that reach it, and is healthy at once.
 
+mod status;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use flotilla_api::{
-    ApiEnablement, ApiResource, Cluster, Disposal, Health, ManifestIdentifier, ManifestStatus,
-    ObjectId, RemovalReason, Share, Work, WorkStatus, conditions, group_of, keys,
+    ApiEnablement, ApiResource, Cluster, Disposal, ObjectId, RemovalReason, Share, Work,
+    conditions, group_of, keys,
 };
 use flotilla_runtime::{Hub, Kind, Site, Target, Typed};
 use jiff::Timestamp;
@@ -43,6 +45,8 @@ pub(crate) type Copies = BTreeMap<Place, Copy>;
 pub(crate) struct Journal {
     pub(crate) changed_at: BTreeMap<Place, Timestamp>,
     pub(crate) exits: BTreeMap<Place, Exit>,
+    /// What members said of the copies that they were refusing at the start.
+    pub(crate) refusals: BTreeMap<Place, String>,
     pub(crate) blocked: BTreeMap<Place, Obstacle>,
 }
 
@@ -56,6 +60,8 @@ pub(crate) struct Exit {
 /// The reason and the message of a Work that does not reach its member.
 pub(crate) type Obstacle = (&'static str, &'static str);
 
+/// The reasons of `Applied=False` that come from the member itself.
+const REFUSALS: [&str; 2] = ["AppliedFailed", conditions::IMMUTABLE_FIELD];
 const NOT_READY: Obstacle = ("ClusterNotReady", "it waits for the cluster to be Ready");
 const SUSPENDED: Obstacle = (
     "SuspendDispatching",
@@ -84,6 +90,10 @@ impl Members {
             let Ok(work) = Work::deserialize(&stored.value) else {
                 continue;
             };
+            let refusal = conditions::find(work.conditions(), conditions::APPLIED)
+                .filter(|it| REFUSALS.contains(&it.reason.as_str()));
+            let refused = places_of(&work).filter_map(|at| Some((at, refusal?.message.clone())));
+            members.journal.refusals.extend(refused);
             let is_applied = conditions::is_true(work.conditions(), conditions::APPLIED);
             if is_applied || work.report().is_some_and(|it| !it.copy_uid.is_empty()) {
                 for (place, mut copy) in copies_of(&work) {
@@ -142,7 +152,7 @@ impl Members {
                 self.copies.insert(place, copy);
             }
         }
-        let status = status(work, obstacle, is_in_sync, hub.now);
+        let status = status::assumed(work, obstacle, is_in_sync, hub.now);
         hub.edit(at, |stored| {
             stored["status"] = json!(status);
             if !finalizers(stored).contains(&keys::WORK_FINALIZER) {
@@ -267,58 +277,4 @@ pub(crate) fn enablement(kind: &Kind) -> ApiEnablement {
             kind: kind.name().to_owned(),
         }],
     }
-}
-
-fn status(work: &Work, obstacle: Option<Obstacle>, is_in_sync: bool, now: Timestamp) -> WorkStatus {
-    let mut status = work.status.clone().unwrap_or_default();
-    let (reason, message) = obstacle.unwrap_or(("AppliedSuccessful", "applied"));
-    let (list, generation) = (&mut status.conditions, work.metadata.generation);
-    let is_applied = obstacle.is_none();
-    conditions::set(
-        list,
-        conditions::APPLIED,
-        is_applied,
-        reason,
-        message,
-        generation,
-        now,
-    );
-    let report = status.flotilla.get_or_insert_default();
-    report.observed_generation = generation.unwrap_or_default();
-    let share = work.origin().and_then(|origin| origin.share);
-    let replicas = share.map_or(0, |share| share.replicas);
-    if !is_applied {
-        report.proven_replicas = report.proven_replicas.map(|proven| proven.min(replicas));
-        return status;
-    }
-    report.proven_replicas = Some(replicas);
-    if report.copy_uid.is_empty() {
-        report.copy_uid = "assumed".into();
-    }
-    if let Some(origin) = work.origin() {
-        report.template_uid = origin.template.uid.clone();
-        report.revision = Some(origin.template.revision.clone());
-    }
-    let earlier = std::mem::take(&mut status.manifest_statuses);
-    for (ordinal, Place { object, .. }) in (0..).zip(places_of(work)) {
-        let earlier = earlier.iter().find(|it| it.identifier.ordinal == ordinal);
-        // A Job that has finished stays finished.
-        let still_holds = is_in_sync || object.is("batch", "Job");
-        let identifier = ManifestIdentifier {
-            ordinal,
-            group: object.group,
-            kind: object.kind,
-            namespace: object.namespace,
-            name: object.name,
-            ..ManifestIdentifier::default()
-        };
-        status.manifest_statuses.push(ManifestStatus {
-            identifier: earlier.map_or(identifier, |it| it.identifier.clone()),
-            status: earlier
-                .filter(|_| still_holds)
-                .and_then(|it| it.status.clone()),
-            health: Health::Healthy,
-        });
-    }
-    status
 }

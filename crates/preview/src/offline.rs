@@ -28,7 +28,7 @@ pub fn preview_offline(request: &Request) -> Result<Preview, Error> {
 
 pub(crate) struct Offline {
     catalog: Catalog,
-    objects: BTreeMap<Target, Value>,
+    pub(crate) objects: BTreeMap<Target, Value>,
 }
 
 impl Source for Offline {

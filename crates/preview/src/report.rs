@@ -215,6 +215,11 @@ impl Comparison<'_> {
                 }
             }
         }
+        if let Some(refusal) = after.and(with.journal.refusals.get(place)) {
+            change.message = Some(format!(
+                "if the member accepts it, which it now does not: {refusal}"
+            ));
+        }
         if change.action == Action::Change {
             change.stage = after.and_then(|copy| self.stage(copy, &place.cluster));
         }

@@ -1,8 +1,12 @@
 //! Checks a manifest against its kind's OpenAPI schema, and fills in the schema's defaults.
 
+mod names;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
+
+pub(crate) use names::check_names;
 
 use crate::error::Quoted;
 use crate::input::{Step, text_at};
@@ -11,12 +15,20 @@ use crate::{Manifest, Problem};
 const QUANTITY: &str = ".Quantity";
 /// The generated schemas call these objects, though they hold any JSON.
 const FREE_FORM: [&str; 3] = [".JSON", ".RawExtension", ".FieldsV1"];
+/// Of the fields that built-in kinds call required, those that no server fills in or overlooks.
+const ALWAYS_REQUIRED: [&str; 6] = [
+    "name",
+    "template",
+    "containers",
+    "port",
+    "containerPort",
+    "mountPath",
+];
 const OBJECT_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 pub(crate) struct Schema {
     root: Value,
-    /// A server fills in some fields that the schemas of built-in kinds call required.
-    enforces_required: bool,
+    is_built_in: bool,
 }
 
 /// Whether a manifest is all of an object, or may leave out what the hub already has.
@@ -31,7 +43,7 @@ impl Schema {
         let schema = SchemaGenerator::default().into_root_schema_for::<T>();
         Self {
             root: schema.to_value(),
-            enforces_required: false,
+            is_built_in: true,
         }
     }
 
@@ -49,7 +61,7 @@ impl Schema {
         root.insert("x-kubernetes-embedded-resource".into(), true.into());
         Some(Self {
             root: root.into(),
-            enforces_required: true,
+            is_built_in: false,
         })
     }
 
@@ -62,7 +74,6 @@ impl Schema {
             problems: Vec::new(),
         };
         check.value(&manifest.value, &self.root);
-        check.problems.sort_by_key(|problem| problem.line);
         check.problems
     }
 
@@ -167,14 +178,18 @@ impl<'a> Check<'a> {
         }
         let is_status = matches!(self.path.first(), Some(Step::Field("status")));
         // A misspelt field is most likely the one that is missing.
-        if has_unknown || is_status || self.extent == Extent::Part || !self.schema.enforces_required
-        {
+        if has_unknown || is_status || self.extent == Extent::Part {
             return;
         }
         let required = schema["required"].as_array().into_iter().flatten();
         for name in required.filter_map(Value::as_str) {
             let has_default = schema["properties"][name].get("default").is_some();
-            if fields.get(name).is_none_or(Value::is_null) && !has_default {
+            let is_missing = match fields.get(name) {
+                _ if self.schema.is_built_in && !ALWAYS_REQUIRED.contains(&name) => false,
+                Some(field) => field.is_null() || (self.schema.is_built_in && *field == ""),
+                None => true,
+            };
+            if is_missing && !has_default {
                 self.report(format!("{} needs the field {name:?}", self.place()));
             }
         }
@@ -229,6 +244,10 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
     };
     let fix = if is_bare && wanted.ends_with("string") {
         ": put it in quotes"
+    } else if wanted.ends_with("number")
+        && value.as_str().is_some_and(|it| it.parse::<i64>().is_ok())
+    {
+        ": take it out of its quotes"
     } else {
         ""
     };

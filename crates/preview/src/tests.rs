@@ -268,6 +268,29 @@ fn room_that_one_workload_takes_is_not_given_to_another() {
 }
 
 #[test]
+fn a_copy_that_its_member_refuses_now_is_not_simply_promised() {
+    let request = |objects: &[Value]| request(Verb::Apply, &with_clusters(objects));
+    let (empty, _) = Offline::of(&request(&shop())).unwrap();
+    let mut hub = empty.after(&request(&shop())).unwrap();
+    let works = hub.objects.iter_mut();
+    for (_, work) in works.filter(|(at, _)| at.namespace == "karmada-es-west") {
+        let applied = &mut work["status"]["conditions"][0];
+        (applied["status"], applied["reason"]) = ("False".into(), "AppliedFailed".into());
+        applied["message"] = "exceeded quota".into();
+    }
+    let preview = preview(&hub, &request(&[deployment(6, "web:1")])).unwrap();
+    let warns = |it: &Change| {
+        it.message
+            .iter()
+            .any(|text| text.ends_with("exceeded quota"))
+    };
+    assert_eq!(
+        preview.changes.iter().map(warns).collect::<Vec<_>>(),
+        [false, true]
+    );
+}
+
+#[test]
 fn a_tie_that_the_uid_decides_is_told() {
     let is_told = |replicas| {
         let objects = [
@@ -334,10 +357,44 @@ spec:
 {apiVersion: apps/v1, kind: Deploymnet, metadata: {name: a}}
 ---
 {apiVersion: app/v1, kind: Deployment, metadata: {name: a}}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: Web
+  labels: {team: a b}
+spec: {priority: '1', containers: [{image: web}]}
 ";
     assert_snapshot!(
         preview_offline(&request(Verb::Apply, files))
             .unwrap_err()
             .to_string()
+    );
+}
+
+#[test]
+fn a_staged_rollout_tells_each_clusters_stage() {
+    let only = |name: &str| json!({"clusterNames": [name]});
+    let mut staged = policy("Deployment", &CLUSTERS);
+    staged["spec"]["flotilla"] = json!({"rollout": {"stages": [
+        {"name": "canary", "targetCluster": only("west"), "soakSeconds": 900},
+        {"name": "main", "targetCluster": only("east"), "approval": "Manual"},
+    ]}});
+    let running = [deployment(3, "web:1"), secret("hunter2"), staged];
+    let objects = [deployment(3, "web:2"), secret("swordfish")];
+    let preview = plan(&running, Verb::Apply, &objects);
+    assert!(
+        preview.changes.iter().all(|it| it.stage.is_some()),
+        "{preview}"
+    );
+    assert_snapshot!(shown(&preview));
+
+    let scaled = plan(&running, Verb::Apply, &[deployment(6, "web:1")]);
+    assert_eq!(scaled.changes.len(), 3, "{scaled}");
+    assert!(
+        scaled
+            .changes
+            .iter()
+            .all(|it| it.stage.is_none() && it.after_seconds.is_none())
     );
 }

@@ -8,20 +8,35 @@ use serde_json::value::RawValue;
 use super::node::{Budget, Content, Fault, MAX_DEPTH, Node};
 use super::scalar;
 
-/// `None` for text that is not JSON. YAML may start with a brace too.
-pub(super) fn parse(text: &str, budget: &mut Budget) -> Option<Result<Vec<Node>, Fault>> {
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
+pub(super) enum Miss {
+    NotJson,
+    /// It looks like JSON and is not, though it may yet be YAML.
+    Malformed(Fault),
+    Refused(Fault),
+}
+
+pub(super) fn parse(text: &str, budget: &mut Budget) -> Result<Vec<Node>, Miss> {
+    let Some(inside) = text.trim_start().strip_prefix('{') else {
+        return Err(Miss::NotJson);
+    };
     let stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let documents: Vec<_> = stream.collect::<Result<_, _>>().ok()?;
+    let documents: Result<Vec<_>, _> = stream.collect();
+    let documents = documents.map_err(|error| {
+        if inside.trim_start().starts_with(char::is_alphabetic) || text.contains("\n---") {
+            return Miss::NotJson;
+        }
+        Miss::Malformed(Fault::new(
+            error.line(),
+            format!("this is not valid JSON: {error}"),
+        ))
+    })?;
     let mut parser = Parser {
         start: text.as_ptr().addr(),
         line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
         budget,
     };
     let nodes = documents.into_iter().map(|raw| parser.node(raw, 0));
-    Some(nodes.collect())
+    nodes.collect::<Result<_, _>>().map_err(Miss::Refused)
 }
 
 struct Parser<'a> {

@@ -116,7 +116,19 @@ fn every_way_of_saving_gives_the_same_objects() {
 
 #[test]
 fn what_is_no_manifest_is_refused_at_its_line() {
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 10] = [
+        (
+            b"```yaml\na: 1\n```\n",
+            "f.yaml:1: this is not valid YAML: remove the Markdown fence",
+        ),
+        (
+            b"a:\xc2\xa01\nb: 2\n",
+            "f.yaml:2: this is not valid YAML: this line or the one before has a no-break",
+        ),
+        (
+            b"{\n\"a\": 1\n\"b\": 2}",
+            "f.yaml:3: this is not valid JSON: expected `,`",
+        ),
         (b"a: 1\nb: \xe9\n", "f.yaml:2: this is neither UTF-8"),
         (b"a\0:\0", "f.yaml:1: this is neither UTF-8"),
         (b"a: 1\n b: 2\n", "f.yaml:2: this is not valid YAML"),

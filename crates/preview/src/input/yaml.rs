@@ -13,6 +13,7 @@ pub(super) fn parse(text: &str, budget: &mut Budget) -> Result<Vec<Node>, Fault>
     options.set_emit_comments(false);
     let mut builder = Builder {
         parser: Parser::new_from_str_with_options(text, options),
+        text,
         anchors: BTreeMap::new(),
         budget,
     };
@@ -28,6 +29,7 @@ pub(super) fn parse(text: &str, budget: &mut Budget) -> Result<Vec<Node>, Fault>
 
 struct Builder<'t, 'b> {
     parser: Parser<'t, StrInput<'t>>,
+    text: &'t str,
     anchors: BTreeMap<usize, Node>,
     budget: &'b mut Budget,
 }
@@ -36,10 +38,12 @@ impl<'t> Builder<'t, '_> {
     fn next(&mut self) -> Result<(Event<'t>, usize), Fault> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => Err(Fault::new(
-                error.marker().line(),
-                format!("this is not valid YAML: {}", error.info()),
-            )),
+            Some(Err(error)) => {
+                let line = error.marker().line();
+                let cause =
+                    likely_cause(self.text, line).map_or_else(|| error.info(), String::from);
+                Err(Fault::new(line, format!("this is not valid YAML: {cause}")))
+            }
             None => Ok((Event::StreamEnd, 0)),
         }
     }
@@ -116,6 +120,18 @@ impl<'t> Builder<'t, '_> {
             "a key must be a string, a number or a boolean; if this is a template, render it first";
         key.ok_or_else(|| Fault::new(line, message))
     }
+}
+
+/// What text that was pasted from a page brings along, and a parser trips over on the next line.
+fn likely_cause(text: &str, line: usize) -> Option<&'static str> {
+    let mut near = text.lines().take(line).skip(line.saturating_sub(2));
+    near.find_map(|line| match line {
+        _ if line.starts_with("```") => Some("remove the Markdown fence around it"),
+        _ if line.contains(":\u{a0}") || line.starts_with('\u{a0}') => {
+            Some("this line or the one before has a no-break space in place of a space")
+        }
+        _ => None,
+    })
 }
 
 /// Of several maps in one merge key, the first wins.

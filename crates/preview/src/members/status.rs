@@ -1,0 +1,65 @@
+//! The status of a Work whose member does all that is asked of it.
+
+use flotilla_api::{Health, ManifestIdentifier, ManifestStatus, Work, WorkStatus, conditions};
+use jiff::Timestamp;
+
+use super::{Obstacle, Place, places_of};
+
+pub(super) fn assumed(
+    work: &Work,
+    obstacle: Option<Obstacle>,
+    is_in_sync: bool,
+    now: Timestamp,
+) -> WorkStatus {
+    let mut status = work.status.clone().unwrap_or_default();
+    let (reason, message) = obstacle.unwrap_or(("AppliedSuccessful", "applied"));
+    let (list, generation) = (&mut status.conditions, work.metadata.generation);
+    let is_applied = obstacle.is_none();
+    conditions::set(
+        list,
+        conditions::APPLIED,
+        is_applied,
+        reason,
+        message,
+        generation,
+        now,
+    );
+    let report = status.flotilla.get_or_insert_default();
+    report.observed_generation = generation.unwrap_or_default();
+    let share = work.origin().and_then(|origin| origin.share);
+    let replicas = share.map_or(0, |share| share.replicas);
+    if !is_applied {
+        report.proven_replicas = report.proven_replicas.map(|proven| proven.min(replicas));
+        return status;
+    }
+    report.proven_replicas = Some(replicas);
+    if report.copy_uid.is_empty() {
+        report.copy_uid = "assumed".into();
+    }
+    if let Some(origin) = work.origin() {
+        report.template_uid = origin.template.uid.clone();
+        report.revision = Some(origin.template.revision.clone());
+    }
+    let earlier = std::mem::take(&mut status.manifest_statuses);
+    for (ordinal, Place { object, .. }) in (0..).zip(places_of(work)) {
+        let earlier = earlier.iter().find(|it| it.identifier.ordinal == ordinal);
+        // A Job that has finished stays finished.
+        let still_holds = is_in_sync || object.is("batch", "Job");
+        let identifier = ManifestIdentifier {
+            ordinal,
+            group: object.group,
+            kind: object.kind,
+            namespace: object.namespace,
+            name: object.name,
+            ..ManifestIdentifier::default()
+        };
+        status.manifest_statuses.push(ManifestStatus {
+            identifier: earlier.map_or(identifier, |it| it.identifier.clone()),
+            status: earlier
+                .filter(|_| still_holds)
+                .and_then(|it| it.status.clone()),
+            health: Health::Healthy,
+        });
+    }
+    status
+}
