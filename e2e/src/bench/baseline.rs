@@ -140,6 +140,6 @@ fn explain(rig: &Rig, number: u32) -> Result<Duration> {
     let output = rig
         .fleet
         .flotilla(&["explain", &format!("deploy/w{number}"), "-n", "burst"])?;
-    ensure!(matches!(output.code, Some(0 | 1)), "{output}");
+    ensure!(!output.stdout.is_empty(), "{output}");
     Ok(began.elapsed())
 }

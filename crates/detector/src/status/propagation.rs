@@ -42,6 +42,13 @@ impl Controller for PropagationStatus {
         if policy.metadata.deletion_timestamp.is_some() {
             return Ok(Plan::idle());
         }
+        // During a burst the counts change with every look, so one write has to end the round.
+        if view.outcomes().iter().any(|outcome| outcome.result.is_ok()) {
+            return Ok(Plan {
+                recheck: Some(view.now()),
+                ..Plan::idle()
+            });
+        }
         let mut survey = Survey::of(&self.0, view.spec(), &policy)?;
         survey.problems.extend(problems(view.spec(), &policy)?);
         let claim = claim_by(&policy);

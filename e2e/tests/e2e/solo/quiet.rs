@@ -1,6 +1,6 @@
 //! Writes are what a fleet costs, so they are counted.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Writes, consistently, eventually, holds};
@@ -83,6 +83,7 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
     fleet.wait_for_earlier_tests()?;
     let app = App::new(&fleet, "budget")?;
     app.apply(&[policy_for_maps(&app, ALL)])?;
+    let began = Instant::now();
     let before = fleet.hub().settled_writes(CALM / 3, &["clusters/status"])?;
     let applies = || -> Result<u64> {
         fleet
@@ -107,5 +108,10 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
     let by_flotilla = written.total() - COUNT as u64;
     assert!(by_flotilla <= 12 * COUNT as u64, "{written:?}");
     assert_eq!(applies()? - in_members, 3 * COUNT as u64);
+    let counts = written.count("propagationpolicies/status", "PATCH");
+    assert!(
+        counts <= began.elapsed().as_secs() / 5 + 1,
+        "the policy's counts were written {counts} times"
+    );
     Ok(())
 }
