@@ -115,12 +115,18 @@ impl Division<'_> {
 
     fn summary(&self) -> String {
         let replicas = count(self.spec.replicas.into(), "replica");
+        let limited = match self.spec.extensions().replica_limits[..] {
+            [] => "",
+            _ => " within replicaLimits",
+        };
         match self.strategy {
             None => "a whole copy in each chosen cluster".to_owned(),
             Some(Strategy::Duplicated) => format!("{replicas} in each chosen cluster"),
-            Some(Strategy::Static) => format!("{replicas}, divided by weight"),
-            Some(Strategy::Dynamic) => format!("{replicas}, divided by free room"),
-            Some(Strategy::Aggregated) => format!("{replicas}, in as few clusters as have room"),
+            Some(Strategy::Static) => format!("{replicas}, divided by weight{limited}"),
+            Some(Strategy::Dynamic) => format!("{replicas}, divided by free room{limited}"),
+            Some(Strategy::Aggregated) => {
+                format!("{replicas}, in as few clusters as have room{limited}")
+            }
         }
     }
 
