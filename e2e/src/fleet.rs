@@ -202,6 +202,11 @@ impl Fleet {
         &self.scratch
     }
 
+    /// A wait that fails shows the end of each file in this directory.
+    pub(crate) fn logs(&self) -> PathBuf {
+        controller_logs(&self.scratch)
+    }
+
     pub(crate) fn is_spoiled(&self) -> bool {
         self.spoiled.load(Ordering::Relaxed)
     }

@@ -52,9 +52,12 @@ pub enum Error {
     #[error("cannot download {url}: {problem}")]
     Download { url: String, problem: String },
     #[error(
-        "cannot get the Kubernetes programs: {0}\nPut etcd, kube-apiserver, kube-controller-manager and kubectl on PATH or in the directory that FLOTILLA_KUBE_BIN names, or install a working micromamba, mamba, conda or pixi, and try again."
+        "cannot get the Kubernetes programs: {problem}\nPut {names} on PATH or in the directory that FLOTILLA_KUBE_BIN names, or install a working micromamba, mamba, conda or pixi, and try again."
     )]
-    NoPrograms(String),
+    NoPrograms {
+        names: &'static str,
+        problem: String,
+    },
 }
 
 impl From<rcgen::Error> for Error {

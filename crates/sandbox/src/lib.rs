@@ -22,7 +22,7 @@ pub use nodes::{OUTCOME_ANNOTATION, UNPULLABLE};
 pub use options::{MAX_MEMBERS, MemberOptions, NodeOptions, Options, Workloads};
 pub use port::Port;
 pub use process::Process;
-pub use programs::{Programs, Sources};
+pub use programs::{ChartTools, Programs, Sources};
 pub use sandbox::Sandbox;
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -59,7 +59,8 @@ impl Releases {
             path: vec![dir.path().into()],
             cache: Some(dir.path().join("cache")),
             kubernetes_url: url.clone(),
-            etcd_url: url,
+            etcd_url: url.clone(),
+            helm_url: url,
         };
         Self {
             dir,
@@ -97,6 +98,8 @@ impl Server {
         let mut missing = 0;
         let body = if let Some(program) = name.strip_suffix(".sha256") {
             digest(program).into_bytes()
+        } else if let Some(archive) = name.strip_suffix(".sha256sum") {
+            format!("{}  {archive}\n", digest(archive)).into_bytes()
         } else if name == "SHA256SUMS" {
             let version = folder.trim_start_matches('/');
             let names = ["s390x", "arm64", "amd64"]
@@ -130,10 +133,14 @@ fn content(name: &str) -> Vec<u8> {
         Vec::new(),
         Default::default(),
     ));
-    for program in ["etcdctl", "etcd"] {
+    let (folder, programs) = match release.find("linux") {
+        Some(at) if release.starts_with("helm") => (&release[at..], &["helm"][..]),
+        _ => (release, &["etcdctl", "etcd", "etcdutl"][..]),
+    };
+    for program in programs {
         let mut header = tar::Header::new_gnu();
         header.set_size(program.len() as u64);
-        let path = Path::new(release).join(program);
+        let path = Path::new(folder).join(program);
         archive
             .append_data(&mut header, path, program.as_bytes())
             .expect("an entry");
@@ -165,6 +172,18 @@ fn releases_are_downloaded_once_however_many_ask() {
         );
     }
     assert_eq!(releases.requests(), 2 * PROGRAMS.len());
+}
+
+#[test]
+fn the_chart_s_tools_are_downloaded_apart_from_the_sandbox_s_programs() {
+    let releases = Releases::serve(Fault::None);
+    let tools = releases.sources.find_chart_tools().unwrap();
+    let paths = [tools.helm, tools.etcdctl, tools.etcdutl.unwrap()];
+    assert_eq!(
+        paths.map(|path| fs::read_to_string(path).unwrap()),
+        ["helm", "etcdctl", "etcdutl"]
+    );
+    assert_eq!(releases.requests(), 4);
 }
 
 #[test]

@@ -3,5 +3,6 @@
 //! Tests start in the order of their names, so all of `shared` runs side by side on one fleet
 //! before each test of `solo` takes a fleet to itself.
 
+mod charts;
 mod shared;
 mod solo;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{KUBERNETES_VERSION, executable};
+use super::executable;
 use crate::error::During;
 use crate::{Process, Result};
 
@@ -43,16 +43,12 @@ impl Client {
     }
 
     /// Makes an environment under `dir`, and links `dir/bin` to its programs.
-    pub(super) fn install(&self, dir: &Path) -> Result<()> {
+    pub(super) fn install(&self, dir: &Path, packages: &[String]) -> Result<()> {
         eprintln!(
-            "Installing Kubernetes {KUBERNETES_VERSION} and etcd from {CHANNEL} with {} (first run only)",
+            "Installing {} from {CHANNEL} with {} (first run only)",
+            packages.join(", "),
             self.name
         );
-        let packages = [
-            format!("kubernetes-server={KUBERNETES_VERSION}"),
-            format!("kubernetes-client={KUBERNETES_VERSION}"),
-            "etcd".into(),
-        ];
         let command = || Command::new(&self.program);
         let (env, log) = (dir.join("env"), dir.join("install.log"));
         let bin = match self.dialect {

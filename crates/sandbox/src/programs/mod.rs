@@ -1,5 +1,6 @@
 //! Finds etcd and the Kubernetes programs, and installs them into a cache if they are missing.
 
+mod chart_tools;
 mod conda;
 mod releases;
 
@@ -8,6 +9,7 @@ use std::fs::TryLockError;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub use self::chart_tools::ChartTools;
 use crate::error::During;
 use crate::{Error, Result, files};
 
@@ -36,6 +38,20 @@ pub struct Sources {
     pub cache: Option<PathBuf>,
     pub kubernetes_url: String,
     pub etcd_url: String,
+    pub helm_url: String,
+}
+
+/// Programs that are found, or installed, together.
+trait Set: Sized {
+    /// For messages.
+    const NAMES: &str;
+
+    /// Its directory in the cache.
+    fn cache_name() -> String;
+    fn conda_packages() -> Vec<String>;
+    fn download(sources: &Sources, bin: &Path) -> Result<()>;
+    /// All of them from `dirs`, or the name of one that is missing.
+    fn search(dirs: &[PathBuf]) -> Result<Self, &'static str>;
 }
 
 impl Programs {
@@ -43,8 +59,28 @@ impl Programs {
     pub fn find() -> Result<Self> {
         Sources::from_env().find()
     }
+}
 
-    /// All four from `dirs`, or the name of one that is missing.
+impl Set for Programs {
+    const NAMES: &str = "etcd, kube-apiserver, kube-controller-manager and kubectl";
+
+    fn cache_name() -> String {
+        format!("kubernetes-{KUBERNETES_VERSION}")
+    }
+
+    fn conda_packages() -> Vec<String> {
+        vec![
+            format!("kubernetes-server={KUBERNETES_VERSION}"),
+            format!("kubernetes-client={KUBERNETES_VERSION}"),
+            "etcd".into(),
+        ]
+    }
+
+    fn download(sources: &Sources, bin: &Path) -> Result<()> {
+        releases::kubernetes(sources, bin)?;
+        releases::etcd(sources, bin, &["etcd"])
+    }
+
     fn search(dirs: &[PathBuf]) -> Result<Self, &'static str> {
         let find = |name| executable(dirs, name).ok_or(name);
         Ok(Self {
@@ -71,6 +107,7 @@ impl Sources {
                 "FLOTILLA_ETCD_URL",
                 "https://github.com/etcd-io/etcd/releases/download",
             ),
+            helm_url: url("FLOTILLA_HELM_URL", "https://get.helm.sh"),
         }
     }
 
@@ -83,11 +120,13 @@ impl Sources {
                 }
             });
         }
-        if let Ok(programs) = Programs::search(&self.path) {
-            return Ok(programs);
-        }
+        Programs::search(&self.path).or_else(|_| self.cached())
+    }
+
+    /// Installs them first, unless that has been done.
+    fn cached<S: Set>(&self) -> Result<S> {
         let cache = self.cache.as_ref().ok_or(Error::NoHome("XDG_CACHE_HOME"))?;
-        let dir = cache.join(format!("kubernetes-{KUBERNETES_VERSION}"));
+        let dir = cache.join(S::cache_name());
         if let Some(programs) = installed(&dir) {
             return Ok(programs);
         }
@@ -95,20 +134,21 @@ impl Sources {
         let _lock = lock(&cache.join("install.lock"))?;
         match installed(&dir) {
             Some(programs) => Ok(programs),
-            None => self
-                .install(&dir)
-                .map_err(|error| Error::NoPrograms(error.to_string())),
+            None => self.install(&dir).map_err(|error| Error::NoPrograms {
+                names: S::NAMES,
+                problem: error.to_string(),
+            }),
         }
     }
 
-    fn install(&self, dir: &Path) -> Result<Programs> {
+    fn install<S: Set>(&self, dir: &Path) -> Result<S> {
         files::remove(dir)?;
         files::create_dir(dir)?;
         match conda::Client::find(&self.path) {
-            Some(client) => client.install(dir)?,
-            None => releases::install(self, &dir.join("bin"))?,
+            Some(client) => client.install(dir, &S::conda_packages())?,
+            None => S::download(self, &dir.join("bin"))?,
         }
-        let programs = Programs::search(&[dir.join("bin")]).map_err(|program| Error::Io {
+        let programs = S::search(&[dir.join("bin")]).map_err(|program| Error::Io {
             action: format!("find {program} in {dir:?} after installing it"),
             cause: std::io::ErrorKind::NotFound.into(),
         })?;
@@ -117,10 +157,10 @@ impl Sources {
     }
 }
 
-fn installed(dir: &Path) -> Option<Programs> {
+fn installed<S: Set>(dir: &Path) -> Option<S> {
     dir.join(COMPLETE)
         .exists()
-        .then(|| Programs::search(&[dir.join("bin")]).ok())
+        .then(|| S::search(&[dir.join("bin")]).ok())
         .flatten()
 }
 

@@ -1,4 +1,4 @@
-//! Downloads the programs from the Kubernetes and etcd releases, and verifies their checksums.
+//! Downloads the programs from their projects' releases, and verifies their checksums.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, File, Permissions};
@@ -21,14 +21,10 @@ const ETCD_VERSION: &str = "3.6.5";
 const MAX_BYTES: u64 = 1 << 30;
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
-pub(super) fn install(sources: &Sources, bin: &Path) -> Result<()> {
-    let arch = architecture().ok_or_else(|| Error::Download {
-        url: sources.kubernetes_url.clone(),
-        problem: format!("Kubernetes publishes no servers for {OS} on {ARCH}"),
-    })?;
-    files::create_dir(bin)?;
-
+pub(super) fn kubernetes(sources: &Sources, bin: &Path) -> Result<()> {
     let base = sources.kubernetes_url.trim_end_matches('/');
+    let arch = architecture(base)?;
+    files::create_dir(bin)?;
     for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
         let url = format!("{base}/v{KUBERNETES_VERSION}/bin/linux/{arch}/{name}");
         download(
@@ -38,32 +34,52 @@ pub(super) fn install(sources: &Sources, bin: &Path) -> Result<()> {
         )?;
         make_executable(&bin.join(name))?;
     }
-
-    let base = format!("{}/v{ETCD_VERSION}", sources.etcd_url.trim_end_matches('/'));
-    let release = format!("etcd-v{ETCD_VERSION}-linux-{arch}");
-    let name = format!("{release}.tar.gz");
-    let (archive, etcd) = (bin.join(&name), bin.join("etcd"));
-    download(
-        &format!("{base}/{name}"),
-        &checksum(&format!("{base}/SHA256SUMS"), &name)?,
-        &archive,
-    )?;
-    unpack(
-        &archive,
-        &Path::new(&release).join("etcd"),
-        files::append(&etcd)?,
-    )
-    .during("unpack etcd from", &archive)?;
-    files::remove(&archive)?;
-    make_executable(&etcd)
+    Ok(())
 }
 
-fn architecture() -> Option<&'static str> {
+pub(super) fn etcd(sources: &Sources, bin: &Path, programs: &[&str]) -> Result<()> {
+    let base = format!("{}/v{ETCD_VERSION}", sources.etcd_url.trim_end_matches('/'));
+    let folder = format!("etcd-v{ETCD_VERSION}-linux-{}", architecture(&base)?);
+    let name = format!("{folder}.tar.gz");
+    let digest = checksum(&format!("{base}/SHA256SUMS"), &name)?;
+    extract(&format!("{base}/{name}"), &digest, &folder, programs, bin)
+}
+
+pub(super) fn helm(sources: &Sources, bin: &Path, version: &str) -> Result<()> {
+    let base = sources.helm_url.trim_end_matches('/');
+    let folder = format!("linux-{}", architecture(base)?);
+    let name = format!("helm-v{version}-{folder}.tar.gz");
+    let digest = checksum(&format!("{base}/{name}.sha256sum"), &name)?;
+    extract(&format!("{base}/{name}"), &digest, &folder, &["helm"], bin)
+}
+
+/// Downloads an archive, and keeps only `programs` from its `folder`.
+fn extract(url: &str, digest: &str, folder: &str, programs: &[&str], bin: &Path) -> Result<()> {
+    files::create_dir(bin)?;
+    let archive = bin.join("archive.tar.gz");
+    download(url, digest, &archive)?;
+    for name in programs {
+        let target = bin.join(name);
+        unpack(
+            &archive,
+            &Path::new(folder).join(name),
+            files::append(&target)?,
+        )
+        .during(&format!("unpack {name} from"), &archive)?;
+        make_executable(&target)?;
+    }
+    files::remove(&archive)
+}
+
+fn architecture(url: &str) -> Result<&'static str> {
     match (OS, ARCH) {
-        ("linux", "x86_64") => Some("amd64"),
-        ("linux", "aarch64") => Some("arm64"),
-        ("linux", "s390x") => Some("s390x"),
-        _ => None,
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        ("linux", "s390x") => Ok("s390x"),
+        _ => Err(failure(
+            url,
+            format!("no release for {OS} on {ARCH} is known"),
+        )),
     }
 }
 

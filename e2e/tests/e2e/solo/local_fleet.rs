@@ -1,10 +1,10 @@
 //! `demo`, `up` and `down`, and that none of them leaves a process behind.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{Fleet, Output, Scratch, eventually, flotilla};
+use flotilla_e2e::{Fleet, Output, Scratch, binary, eventually, flotilla, repository};
 use flotilla_sandbox::Process;
 
 /// The processes that work in `dir`, as each of a sandbox's servers does.
@@ -17,11 +17,26 @@ fn processes_in(dir: &Path) -> Result<usize> {
         .count())
 }
 
+/// Packs the binary as a release does, and takes it out again in `dir` as docs/install.md does.
+fn released(dir: &Path) -> Result<PathBuf> {
+    let run = |command: &mut Command| Output::of(command.current_dir(dir), "")?.success();
+    let name = format!("flotilla-{}-test", env!("CARGO_PKG_VERSION"));
+    let mut pack = Command::new(repository().join("packaging/archive.sh"));
+    run(pack.arg(binary()?).args(["test", "."]))?;
+    run(Command::new("sha256sum").args(["--check", &format!("{name}.tar.gz.sha256")]))?;
+    run(Command::new("tar").args(["-xzf", &format!("{name}.tar.gz")]))?;
+    Ok(dir.join(name).join("flotilla"))
+}
+
 #[test]
 fn the_demo_shows_replicas_move_and_cleans_up() -> Result<()> {
-    let (_alone, scratch) = (Fleet::alone(), Scratch::new()?);
-    let printed =
-        Output::of(flotilla()?.arg("demo").env("TMPDIR", scratch.path()), "")?.success()?;
+    let (_alone, scratch, download) = (Fleet::alone(), Scratch::new()?, Scratch::new()?);
+    let mut demo = Command::new(released(download.path())?);
+    demo.arg("demo")
+        .current_dir(download.path())
+        .env("KUBECONFIG", "/dev/null")
+        .env("TMPDIR", scratch.path());
+    let printed = Output::of(&mut demo, "")?.success()?;
     let (before, after) = printed.split_once("The weights change").unwrap();
     assert!(
         before.contains("cluster1=1 cluster2=2 cluster3=3"),

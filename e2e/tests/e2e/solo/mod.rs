@@ -2,6 +2,7 @@
 
 mod admission;
 mod brake;
+mod chart;
 mod cluster_status;
 mod commands;
 mod custom_resources;

@@ -1,0 +1,96 @@
+{{- /* All that differs from one rendering to the next, so that it can be applied apart from the rest. */ -}}
+{{- if and (include "flotilla.hasHub" .) .Values.certificates.generate }}
+{{- include "flotilla.certificates.load" . }}
+{{- $name := include "flotilla.name" . }}
+{{- $keys := lookup "v1" "Secret" .Release.Namespace (print $name "-keys") }}
+{{- if and (not $keys) (or .Values.etcd.restore (lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-etcd-0" $name))) }}
+{{- fail (printf "Secret %s-keys is missing, and no new key can decrypt the hub's data: apply it from your backup. To start an empty hub, delete the claims data-%s-etcd-* and leave etcd.restore empty" $name $name) }}
+{{- end }}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "flotilla.metadata" (list . "keys") | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+# A rendering that could not read this Secret back must not replace it.
+immutable: true
+data:
+  {{- if $keys }}
+  {{- toYaml $keys.data | nindent 2 }}
+  {{- else }}
+  encryption.yaml: {{ include "flotilla.newEncryption" . | b64enc }}
+  service-account.key: {{ genPrivateKey "ecdsa" | b64enc }}
+  {{- end }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "flotilla.metadata" (list . "ca") | nindent 2 }}
+  annotations:
+    {{- merge (dict "helm.sh/resource-policy" "keep") .authorities.annotations | toYaml | nindent 4 }}
+immutable: true
+data:
+  {{- toYaml .authorities.data | nindent 2 }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "flotilla.metadata" (list . "certificates") | nindent 2 }}
+  annotations:
+    {{- toYaml .certificates.annotations | nindent 4 }}
+data:
+  {{- toYaml .certificates.data | nindent 2 }}
+---
+{{- $files := .certificates.data }}
+{{- $servers := dict "in-cluster" (include "flotilla.hubUrl" .) "port-forward" "https://127.0.0.1:6443" }}
+{{- with .Values.apiServer.url }}
+{{- $_ := set $servers "external" . }}
+{{- end }}
+{{- $clusters := list }}
+{{- $contexts := list }}
+{{- range $route, $server := $servers }}
+{{- $context := print $name "-" $route }}
+{{- $clusters = append $clusters (dict "name" $context "cluster" (dict "server" $server "certificate-authority-data" (get $files "ca.crt"))) }}
+{{- $contexts = append $contexts (dict "name" $context "context" (dict "cluster" $context "user" (print $name "-admin"))) }}
+{{- end }}
+{{- $user := dict "client-certificate-data" (get $files "admin.crt") "client-key-data" (get $files "admin.key") }}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "flotilla.metadata" (list . "admin-kubeconfig") | nindent 2 }}
+data:
+  kubeconfig: {{ dict
+    "apiVersion" "v1"
+    "kind" "Config"
+    "clusters" $clusters
+    "contexts" $contexts
+    "users" (list (dict "name" (print $name "-admin") "user" $user))
+    "current-context" (print $name "-" (ternary "port-forward" "external" (empty .Values.apiServer.url)))
+    | toYaml | printf "%s\n" | b64enc }}
+{{- if .Values.monitoring.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "flotilla.monitoringMetadata" (list . "certificates") | nindent 2 }}
+spec:
+  groups:
+    - name: flotilla-certificates
+      rules:
+        {{- range $secret, $annotations := dict "certificates" .certificates.annotations "ca" .authorities.annotations }}
+        {{- with get $annotations "flotilla.dev/expires" }}
+        {{- range $severity, $days := dict "warning" 30 "critical" 7 }}
+        - alert: FlotillaCertificatesExpiring
+          expr: vector({{ get $annotations "flotilla.dev/expires" }}) - time() < {{ $days }} * 86400
+          labels:
+            severity: {{ $severity }}
+            namespace: {{ $.Release.Namespace | quote }}
+            secret: {{ $name }}-{{ $secret }}
+          annotations:
+            summary: The certificates in Secret {{ $name }}-{{ $secret }} expire within {{ $days }} days
+            description: The hub stops working when they do. "Certificates" in Flotilla's docs/operations.md says how to renew them.
+        {{- end }}
+        {{- end }}
+        {{- end }}
+{{- end }}
+{{- end }}
