@@ -1,5 +1,6 @@
 //! What is assumed of the members: each takes the Works that reach it, and is healthy at once.
 
+mod ignored;
 mod status;
 
 use std::collections::BTreeMap;
@@ -34,6 +35,8 @@ pub(crate) struct Copy {
     /// `None` for the manifest of a person's own Work.
     pub(crate) template: Option<ObjectId>,
     pub(crate) is_overridden: bool,
+    /// JSON pointers to the fields that are left to the member.
+    ignored: Vec<String>,
     /// The member runs an earlier manifest than this one, which the hub no longer has.
     pub(crate) is_outdated: bool,
 }
@@ -229,6 +232,7 @@ fn copies_of(work: &Work) -> Vec<(Place, Copy)> {
         share: work.origin().and_then(|origin| origin.share),
         template: template.clone(),
         is_overridden,
+        ignored: (work.origin().map(|origin| origin.ignore_fields.clone())).unwrap_or_default(),
         is_outdated: false,
     };
     let copies = work.spec.workload.manifests.iter().map(copy);

@@ -164,8 +164,9 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     fn change(&self, place: &Place) -> Option<Change> {
         let Self { without, with, .. } = self;
-        let (before, after) = (with.before.get(place), with.copies.get(place));
-        let otherwise = without.copies.get(place);
+        let before = with.before.get(place);
+        let ends = [with, without].map(|run| Some(run.copies.get(place)?.written_over(before)));
+        let [after, otherwise] = ends.each_ref().map(Option::as_ref);
         let content = |copy: &Copy| diff::unmarked(&copy.manifest);
         let state = |copy: &Copy| (content(copy), copy.is_outdated);
         if otherwise.map(state) == after.map(state) {

@@ -98,6 +98,11 @@ fn offline(verb: Verb, objects: &[Value]) -> Preview {
     preview_offline(&request(verb, &with_clusters(objects))).unwrap()
 }
 
+fn refusal(files: &str) -> String {
+    let refused = preview_offline(&request(Verb::Apply, files));
+    refused.unwrap_err().to_string()
+}
+
 #[track_caller]
 fn shown(preview: &Preview) -> String {
     let text = preview.to_string();
@@ -291,6 +296,27 @@ fn a_copy_that_its_member_refuses_now_is_not_simply_promised() {
 }
 
 #[test]
+fn a_field_that_is_left_to_the_member_does_not_change_there() {
+    let mut running = shop();
+    running[2]["spec"]["flotilla"] = json!({"ignoreFields": ["/spec/replicas", "/spec/paused"]});
+    let mut edited = deployment(6, "web:1");
+    edited["spec"]["paused"] = true.into();
+    let preview = plan(&running, Verb::Apply, &[edited]);
+    assert!(
+        preview.has_differences() && preview.changes.is_empty(),
+        "{preview}"
+    );
+    let preview = plan(&running, Verb::Apply, &[deployment(6, "web:2")]);
+    assert_eq!(
+        preview.changes[0].replicas,
+        Some(Replicas {
+            before: 2,
+            after: 2
+        })
+    );
+}
+
+#[test]
 fn a_tie_that_the_uid_decides_is_told() {
     let is_told = |replicas| {
         let objects = [
@@ -357,7 +383,13 @@ spec:
 {apiVersion: apps/v1, kind: Deploymnet, metadata: {name: a}}
 ---
 {apiVersion: app/v1, kind: Deployment, metadata: {name: a}}
----
+";
+    assert_snapshot!(refusal(files));
+}
+
+#[test]
+fn what_every_server_refuses_is_refused_offline() {
+    let files = "\
 apiVersion: v1
 kind: Pod
 metadata:
@@ -365,11 +397,7 @@ metadata:
   labels: {team: a b}
 spec: {priority: '1', containers: [{image: web}]}
 ";
-    assert_snapshot!(
-        preview_offline(&request(Verb::Apply, files))
-            .unwrap_err()
-            .to_string()
-    );
+    assert_snapshot!(refusal(files));
 }
 
 #[test]

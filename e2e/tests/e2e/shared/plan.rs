@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Output, condition, eventually};
+use flotilla_e2e::{App, Fleet, Output, Scratch, condition, eventually, flotilla};
 use serde_json::{Value, json};
 
 /// The `spec` of each copy, by cluster and kind.
@@ -268,4 +268,55 @@ spec:
     fleet.hub().absent("namespace", &namespace)?;
     fleet.hub().absent("cpp", &namespace)?;
     fleet.hub().absent("crd", &format!("things.{group}"))
+}
+
+#[test]
+fn plan_offline_reads_directories_and_stdin_with_no_hub() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let dir = scratch.path().join("fleet");
+    std::fs::create_dir_all(dir.join("apps"))?;
+    let example = include_str!("../../../../examples/weighted-deployment.yaml");
+    std::fs::write(dir.join("apps/web.yml"), example)?;
+    std::fs::write(dir.join("README.md"), "not: [a manifest")?;
+    let cluster = json!({
+        "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+        "metadata": {"name": "cluster2"}, "spec": {"syncMode": "Push"},
+    });
+    std::fs::write(dir.join("cluster.json"), cluster.to_string())?;
+
+    let cases = [
+        (&[][..], "", 0, "No differences."),
+        (
+            &["-R"],
+            "",
+            1,
+            "+ create   Deployment weighted/web, 6 replicas",
+        ),
+        (
+            &["-f", "-", "--delete"],
+            example,
+            1,
+            "- REMOVE   Deployment weighted/web, 6 replicas",
+        ),
+        (&["-R", "-n", "other"], "", 2, "and -n says \"other\""),
+        (&["-f", "-"], "a: [", 2, "error: stdin:"),
+    ];
+    for (flags, stdin, code, words) in cases {
+        let mut command = flotilla()?;
+        command
+            .args(["plan", "--offline", "-f"])
+            .arg(&dir)
+            .args(flags);
+        let output = Output::of(&mut command, stdin)?;
+        let said = if code == 2 {
+            &output.stderr
+        } else {
+            &output.stdout
+        };
+        assert!(
+            output.code == Some(code) && said.contains(words),
+            "{output}"
+        );
+    }
+    Ok(())
 }
