@@ -120,6 +120,17 @@ fn quoted(text: &str) -> String {
         .collect()
 }
 
+/// A Job counts as healthy until it has failed, even one whose pods never start.
+pub(crate) fn is_an_idle_job(copy: &Object) -> bool {
+    let is_idle = |job: serde_json::Value| {
+        let status = &job["status"];
+        // Each of a Job's conditions tells of an end or of a suspension.
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        status["ready"].as_u64().unwrap_or(0) == 0 && !conditions.any(|it| it["status"] == "True")
+    };
+    (copy.kind().group(), copy.kind().name()) == ("batch", "Job") && copy.value().is_ok_and(is_idle)
+}
+
 /// How much a look may cost the member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {

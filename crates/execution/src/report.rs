@@ -8,7 +8,7 @@ use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::diagnosis::Examination;
+use crate::diagnosis::{Examination, is_an_idle_job};
 use crate::drift;
 use crate::markers::Markers;
 use crate::sync::{State, baseline, reports_drift};
@@ -87,7 +87,7 @@ pub(crate) fn plan(
         ),
         None => conditions::remove(&mut status.conditions, conditions::INTERPRETED),
     }
-    let ailing = first_unhealthy(states, &status).filter(|_| wait.is_none() && unread.is_none());
+    let ailing = first_ailing(states, &status).filter(|_| wait.is_none() && unread.is_none());
     let (ongoing, list) = (&mut recent.examination, &mut status.conditions);
     if let Some(next) = Examination::report(ongoing, work, ailing, view, list)? {
         plan.recheck_at(next);
@@ -150,10 +150,11 @@ fn copy_in(state: &State) -> Option<&Object> {
     }
 }
 
-fn first_unhealthy<'a>(states: &'a [State], status: &WorkStatus) -> Option<&'a Object> {
-    let mut manifests = status.manifest_statuses.iter();
-    let found = manifests.find(|manifest| manifest.health != Health::Healthy)?;
-    copy_in(states.get(usize::try_from(found.identifier.ordinal).ok()?)?)
+fn first_ailing<'a>(states: &'a [State], status: &WorkStatus) -> Option<&'a Object> {
+    status.manifest_statuses.iter().find_map(|manifest| {
+        let copy = copy_in(states.get(usize::try_from(manifest.identifier.ordinal).ok()?)?)?;
+        (manifest.health != Health::Healthy || is_an_idle_job(copy)).then_some(copy)
+    })
 }
 
 fn replicas(work: &Work) -> i32 {

@@ -11,8 +11,10 @@ use crate::Verdict::{Degraded, Progressing, Stalled};
 use crate::draft::{Draft, UNDER_WAY};
 use crate::liveness::OVERDUE;
 use crate::observed::reported_at;
-use crate::remedy::{KIND_NOT_SERVED, SUSPENDED, next_step, reason_of_refusal};
-use crate::{CopyState, Source};
+use crate::remedy::{
+    DEPENDENCY_MISSING, KIND_NOT_SERVED, NOT_PROPAGATED, SUSPENDED, next_step, reason_of_refusal,
+};
+use crate::{CopyState, Source, Verdict};
 
 pub(crate) fn condition<'a>(binding: &'a ResourceBinding, type_: &str) -> Option<&'a Condition> {
     conditions::find(&binding.status.as_ref()?.conditions, type_)
@@ -38,11 +40,17 @@ pub(crate) fn waiting(binding: &ResourceBinding, draft: &mut Draft) {
         return;
     };
     let verdict = match wait.reason.as_str() {
-        "LazyActivation" => return draft.note(format!("{}.", wait.message)),
-        "PriorityClassMissing" | "DependencyNotPropagated" => Degraded,
+        "LazyActivation" | NOT_PROPAGATED => return draft.note(format!("{}.", wait.message)),
+        "PriorityClassMissing" => Degraded,
+        DEPENDENCY_MISSING => lacking_a_dependency(binding),
         _ => Stalled,
     };
     draft.find(verdict, &wait.reason, &wait.message);
+}
+
+/// A member may have an object of its own that the hub lacks.
+pub(crate) fn lacking_a_dependency(binding: &ResourceBinding) -> Verdict {
+    when(binding, HEALTHY, "True").map_or(Stalled, |_| Degraded)
 }
 
 /// What keeps its Works from being built as its policy asks.
@@ -141,7 +149,7 @@ pub(crate) fn summed_up(binding: &ResourceBinding, draft: &mut Draft) {
     }
     let is_diagnosed = Ailment::from_reason(&healthy.reason).is_some();
     let is_unhealthy = |copy: &CopyState| copy.applied && copy.health != Health::Healthy;
-    if is_diagnosed || healthy.reason == "ClusterNotReady" {
+    if is_diagnosed || matches!(healthy.reason.as_str(), "ClusterNotReady" | "ScriptFailed") {
         draft.find(Stalled, &healthy.reason, &healthy.message);
     } else if healthy.status != "True" {
         let verdict = match draft.told.copies.iter().any(is_unhealthy) {

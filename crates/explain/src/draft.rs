@@ -104,7 +104,10 @@ impl Draft {
             findings.len() - 1
         });
         let finding = &mut findings[at];
-        finding.verdict = finding.verdict.max(verdict);
+        if verdict > finding.verdict {
+            finding.verdict = verdict;
+            finding.next_step = remedy::next_step(verdict, reason, cluster);
+        }
         finding.clusters.extend(cluster.map(str::to_owned));
         finding
     }

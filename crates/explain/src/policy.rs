@@ -7,7 +7,7 @@ use flotilla_api::{Condition, PropagationPolicy, ReadyStatus, ResourceBinding, k
 use flotilla_runtime::{Selection, Site, Target, Typed};
 use serde::Deserialize;
 
-use crate::Verdict::{Degraded, Healthy, Stalled};
+use crate::Verdict::{Degraded, Healthy, Progressing, Stalled};
 use crate::draft::Draft;
 use crate::observed::{Reader, typed};
 use crate::remedy::CLAIM_LOST;
@@ -22,13 +22,15 @@ pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Dr
         "" => (keys::CLUSTER_POLICY_ID, ResourceBinding::kinds()),
         _ => (keys::POLICY_ID, &ResourceBinding::kinds()[..1]),
     };
-    let claimed = kinds.iter().filter_map(|kind| {
+    let claimed = kinds.iter().map(|kind| {
         reader.select(Selection {
             labels: format!("{label}={}", object.uid()),
             ..Selection::all(&Site::Hub, kind, &subject.namespace)
         })
     });
-    let claimed: Vec<_> = claimed.flatten().collect();
+    let lists: Vec<_> = claimed.collect();
+    let are_all_seen = lists.iter().all(Option::is_some);
+    let claimed: Vec<_> = lists.into_iter().flatten().flatten().collect();
     reader.wait()?;
 
     let mut draft = Draft::new(subject, reader.now());
@@ -47,6 +49,14 @@ pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Dr
             draft.find(Degraded, &ready.reason, &ready.message);
         } else if status.lost > 0 {
             draft.note(format!("{}.", ready.message));
+        }
+        if !are_all_seen && status.healthy < status.claimed {
+            let all = count(status.claimed.into(), "template");
+            let message = format!("it counts {} of its {all} as healthy", status.healthy);
+            draft
+                .find(Progressing, "TemplateNotHealthy", &message)
+                .next_step =
+                "Explain its templates one by one, or get the right to list bindings.".to_owned();
         }
     }
     templates(subject, &typed(&claimed), &mut draft);

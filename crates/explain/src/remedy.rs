@@ -6,7 +6,9 @@ use crate::Verdict;
 use crate::liveness::{LAPSED, UNANSWERED};
 
 pub(crate) const CLAIM_LOST: &str = "ClaimLost";
+pub(crate) const DEPENDENCY_MISSING: &str = "DependencyMissing";
 pub(crate) const KIND_NOT_SERVED: &str = "KindNotServed";
+pub(crate) const NOT_PROPAGATED: &str = "DependencyNotPropagated";
 pub(crate) const SUSPENDED: &str = "Suspended";
 
 pub(crate) fn next_step(verdict: Verdict, reason: &str, cluster: Option<&str>) -> String {
@@ -74,10 +76,10 @@ fn for_reason(reason: &str) -> &'static str {
         "BindingTerminating" | "Terminating" => {
             "Have the owner of each finalizer finish. Remove a finalizer whose owner is gone, with `kubectl edit`."
         }
-        "DependencyMissing" | "DependentOverrideMissing" | "PriorityClassMissing" => {
+        DEPENDENCY_MISSING | "DependentOverrideMissing" | "PriorityClassMissing" => {
             "Create what is missing on the hub, or correct the reference to it."
         }
-        "DependencyNotPropagated" => "Give those objects a policy of their own.",
+        NOT_PROPAGATED => "Give those objects a policy of their own.",
         "InterpretFailed"
         | "ReviseReplicaFailed"
         | "AggregateStatusFailed"

@@ -13,6 +13,7 @@ use flotilla_runtime::{Object, Target};
 
 use crate::draft::{Draft, UNDER_WAY};
 use crate::observed::Reader;
+use crate::remedy::{DEPENDENCY_MISSING, NOT_PROPAGATED};
 use crate::{Error, binding};
 use scene::Scene;
 
@@ -63,9 +64,12 @@ fn bound(scene: &Scene<'_>, own: &ResourceBinding, draft: &mut Draft) {
         Some(wait) if wait.reason == claim::NO_POLICY && draft.is_stalled() => {
             draft.note("What already runs is kept as it is.");
         }
-        Some(_) => binding::waiting(own, draft),
-        None if is_behind(scene, own) => draft.owe("its latest edit has yet to reach its binding"),
-        None => {}
+        // The dependencies are told one by one.
+        Some(wait) if ![DEPENDENCY_MISSING, NOT_PROPAGATED].contains(&wait.reason.as_str()) => {
+            binding::waiting(own, draft);
+        }
+        _ if is_behind(scene, own) => draft.owe("its latest edit has yet to reach its binding"),
+        _ => {}
     }
     binding::before_the_works(own, draft);
     placement::explain(scene, own, draft);

@@ -127,11 +127,17 @@ fn healthy<'a>(copies: &'a Copies<'_>) -> Verdict<'a> {
         return Verdict::Yes("Healthy", "Healthy in every cluster.".into());
     };
     let diagnosed = copies.targets().find_map(|copy| copy.diagnosis.as_ref());
-    let reason_or = |general: &'a str| diagnosed.map_or(general, |found| found.reason.as_str());
-    if copies
-        .targets()
-        .any(|copy| copy.item.health == Health::Unhealthy)
-    {
+    let is_unread = |copy: &Copy| copy.is_current && copy.script_failure.is_some();
+    let unread = copies.targets().any(is_unread).then_some("ScriptFailed");
+    let known = diagnosed.map(|found| found.reason.as_str()).or(unread);
+    let reason_or = |general: &'a str| known.unwrap_or(general);
+    let is_ill = |copy: &Copy| match copy.item.health {
+        Health::Unhealthy => true,
+        // A Job whose pods never start.
+        Health::Healthy => copy.diagnosis.is_some(),
+        Health::Unknown => false,
+    };
+    if copies.targets().any(is_ill) {
         Verdict::No(reason_or("Unhealthy"), causes)
     } else if copies.targets().any(|copy| !copy.cluster_is_ready) {
         Verdict::No("ClusterNotReady", causes)
@@ -143,8 +149,8 @@ fn healthy<'a>(copies: &'a Copies<'_>) -> Verdict<'a> {
 fn ailment(copy: &Copy) -> Option<&str> {
     match copy.item.health {
         _ if copy.is_current && copy.script_failure.is_some() => copy.script_failure.as_deref(),
-        Health::Healthy => None,
         _ if copy.diagnosis.is_some() => copy.diagnosis.as_ref().map(|it| it.message.as_str()),
+        Health::Healthy => None,
         Health::Unhealthy => Some("the copy is not healthy"),
         Health::Unknown if !copy.cluster_is_ready => Some(NOT_READY),
         Health::Unknown if copy.is_current => Some(

@@ -131,6 +131,25 @@ fn refusals_and_recent_warnings_are_causes() {
 }
 
 #[test]
+fn a_job_is_looked_into_only_while_it_should_run_and_no_pod_does() {
+    let with = |type_, status| json!({"conditions": [{"type": type_, "status": status}]});
+    for (status, is_idle) in [
+        (json!({"active": 1, "ready": 0}), true),
+        (with("Suspended", "False"), true),
+        (json!({"active": 2, "ready": 1}), false),
+        (with("Suspended", "True"), false),
+        (with("Complete", "True"), false),
+    ] {
+        let job = object("batch/v1", "Job", "report", json!({"status": status}));
+        assert_eq!(
+            super::is_an_idle_job(&member(&job, &[]).1),
+            is_idle,
+            "{job}"
+        );
+    }
+}
+
+#[test]
 fn a_custom_resource_is_followed_to_the_pods_of_what_it_owns() {
     let store = |rest| object("example.com/v1", "Store", "db", rest);
     let silent = store(json!({}));

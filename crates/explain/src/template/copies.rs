@@ -3,9 +3,10 @@
 use flotilla_api::conditions::{self, APPLIED, CONTESTED, HEALTHY, INTERPRETED, READY};
 use flotilla_api::{Brake, Cluster, Health, Hold, ResourceBinding, Role, SyncMode, Work};
 use flotilla_execution::Ailment;
+use flotilla_interpreter::Interpreter;
 use flotilla_status::{CopyReport, Progress, survey};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::member::{self, Sight};
 use super::scene::Scene;
@@ -20,12 +21,12 @@ pub(super) fn of_binding(scene: &Scene<'_>, own: &ResourceBinding, draft: &mut D
     let Ok(reports) = scene.hub.look(|view| survey(view, own)) else {
         return binding::summed_up(own, draft);
     };
-    let since = binding::condition(own, HEALTHY).map(|it| it.last_transition_time.0);
-    // What has stalled so far is why the later steps are not taken.
-    let is_blocked = draft.is_stalled();
-    for report in &reports {
-        explain(scene, report, Turn { since, is_blocked }, draft);
-    }
+    // A binding that still says all is well has yet to hear of an ill health that is new.
+    let since = binding::condition(own, HEALTHY).map(|it| match it.status.as_str() {
+        "True" => scene.reader.now(),
+        _ => it.last_transition_time.0,
+    });
+    each(scene, &reports, since, draft);
     let mut findings = draft.told.findings.iter();
     if !findings.any(|it| it.reason == conditions::DELETIONS_HELD) {
         binding::moving(own, draft);
@@ -34,10 +35,7 @@ pub(super) fn of_binding(scene: &Scene<'_>, own: &ResourceBinding, draft: &mut D
 
 /// The Works of a namespace, which has no binding, or of a template whose binding is gone.
 pub(super) fn without_a_binding(scene: &Scene<'_>, draft: &mut Draft) {
-    let turn = Turn {
-        since: None,
-        is_blocked: draft.is_stalled(),
-    };
+    let mut reports = Vec::new();
     for work in scene.works.iter().flatten() {
         let applied = work
             .current_report()
@@ -57,7 +55,20 @@ pub(super) fn without_a_binding(scene: &Scene<'_>, draft: &mut Draft) {
                 Health::Unknown
             },
         };
-        explain(scene, &report, turn, draft);
+        reports.push(report);
+    }
+    each(scene, &reports, None, draft);
+}
+
+fn each(scene: &Scene<'_>, reports: &[CopyReport], since: Option<Timestamp>, draft: &mut Draft) {
+    let sample = member::sample(scene, reports);
+    let turn = Turn {
+        since,
+        is_blocked: draft.is_stalled(),
+        sample: &sample,
+    };
+    for report in reports {
+        explain(scene, report, turn, draft);
     }
 }
 
@@ -70,13 +81,16 @@ pub(super) fn not_ready(cluster: Option<&Cluster>) -> String {
 }
 
 #[derive(Clone, Copy)]
-struct Turn {
+struct Turn<'a> {
     /// When the binding's health last changed.
     since: Option<Timestamp>,
+    /// What has stalled so far is why the later steps are not taken.
     is_blocked: bool,
+    /// The members that are read.
+    sample: &'a [&'a str],
 }
 
-fn explain(scene: &Scene<'_>, report: &CopyReport, turn: Turn, draft: &mut Draft) {
+fn explain(scene: &Scene<'_>, report: &CopyReport, turn: Turn<'_>, draft: &mut Draft) {
     let name = report.cluster.as_str();
     let (cluster, work) = (scene.cluster(name), scene.work(name));
     let mut copy = CopyState {
@@ -150,6 +164,7 @@ fn stopped(cluster: &str, why: &str, work: Option<&Work>, draft: &mut Draft) {
         (_, Some(reason @ (conditions::DRY_RUN_ACCEPTED | "CopyTerminating"))) => {
             (draft.after(UNDER_WAY, None), reason)
         }
+        _ if conditions::is_true(all, conditions::HUB_BEHIND) => (Stalled, conditions::HUB_BEHIND),
         (Some(reason), _) => (Stalled, reason),
         // A namespace reaches a member a moment after its contents may.
         (None, Some("AppliedFailed" | "ClusterNotReady")) => {
@@ -192,7 +207,7 @@ fn applied(
     cluster: &Cluster,
     work: &Work,
     copy: &mut CopyState,
-    turn: Turn,
+    turn: Turn<'_>,
     draft: &mut Draft,
 ) {
     let name = cluster.name();
@@ -208,7 +223,7 @@ fn applied(
         .and_then(|it| it.status.clone())
         .unwrap_or_default();
     let mut found = None;
-    match member::look(scene, cluster, work) {
+    match member::look(scene, cluster, work, turn.sample) {
         Sight::Seen {
             health,
             status: live,
@@ -227,8 +242,13 @@ fn applied(
         }
         Sight::Unread(why) => copy.unread = Some(why),
     }
-    let told =
-        conditions::find(work.conditions(), HEALTHY).filter(|_| copy.health != Health::Healthy);
+    // A Job is healthy until it has failed, even one whose pods never start.
+    let told = conditions::find(work.conditions(), HEALTHY)
+        .filter(|_| copy.health != Health::Healthy || scene.id.is("batch", "Job"));
+    if copy.health == Health::Healthy && (found.is_some() || told.is_some()) {
+        copy.health = Health::Unhealthy;
+    }
+    let has_ended = |it: &Interpreter| it.is_finished(&json!({"status": status}));
     copy.message = readiness(work, &status).unwrap_or_default();
     if let Some(found) = found {
         let reason = found.ailment.reason();
@@ -246,6 +266,9 @@ fn applied(
     } else if let Some(told) = told.filter(|it| Ailment::from_reason(&it.reason).is_some()) {
         copy.message.clone_from(&told.message);
         draft.find_in(name, Stalled, &told.reason, &told.message);
+    } else if copy.health == Health::Unhealthy && scene.interpreter.iter().any(has_ended) {
+        "it has run and failed".clone_into(&mut copy.message);
+        draft.find_in(name, Stalled, Ailment::RunFailed.reason(), &copy.message);
     } else if copy.health != Health::Healthy {
         let message = match copy.message.as_str() {
             "" => "it is not healthy yet, and shows no fault".to_owned(),

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use flotilla_api::conditions::{FULLY_APPLIED, RENDERED, WAITING};
-use flotilla_api::{Dependency, ObjectId, ResourceBinding, group_of};
+use flotilla_api::{Dependency, KindRules, ObjectId, ResourceBinding, group_of};
+use flotilla_interpreter::Interpreter;
+use serde_json::Value;
 
 use super::scene::{self, Scene};
 use crate::Fact;
-use crate::binding::{condition, targets};
+use crate::Verdict::Degraded;
+use crate::binding::{condition, lacking_a_dependency, targets};
 use crate::draft::Draft;
 use crate::liveness::OVERDUE;
 use crate::observed::{Reader, Visible};
+use crate::remedy::{DEPENDENCY_MISSING, NOT_PROPAGATED};
 
 fn id_of(needed: &Dependency) -> ObjectId {
     let group = group_of(&needed.api_version);
@@ -30,27 +34,72 @@ pub(super) fn binding_of(
 
 pub(super) fn explain(scene: &Scene<'_>, parent: &ResourceBinding, draft: &mut Draft) {
     let wait = condition(parent, WAITING);
+    let optional = wait.and_then(|_| optional(scene)).unwrap_or_default();
+    let mut missing = Vec::new();
     for needed in parent.dependencies() {
         let id = id_of(&needed);
-        let names_it = |message: &str| {
-            let mut items = message.split([',', ';', ':']);
-            items.any(|item| item.trim() == id.to_string())
-        };
+        let is_missing = wait.is_some_and(|it| lists(&it.message, &id));
         let state = match binding_of(&needed, scene.reader) {
+            _ if is_missing && optional.contains(&id) => "optional, and not on the hub".to_owned(),
+            _ if is_missing => {
+                missing.push(id.to_string());
+                "missing on the hub".to_owned()
+            }
             None if needed.name.is_empty() => "selected by label".to_owned(),
             None => "not known".to_owned(),
             Some(Some(binding)) => followed(scene, &id, &binding, parent, draft),
-            Some(None) if wait.is_some_and(|it| names_it(&it.message)) => {
-                "missing on the hub".to_owned()
-            }
             Some(None) => {
-                if wait.is_none() && !targets(parent).is_empty() {
-                    draft.owe(format!("its dependency {id} has yet to be bound"));
+                match wait {
+                    Some(wait) if wait.reason == NOT_PROPAGATED => {
+                        draft.find(Degraded, NOT_PROPAGATED, &wait.message);
+                    }
+                    None if !targets(parent).is_empty() => {
+                        draft.owe(format!("its dependency {id} has yet to be bound"));
+                    }
+                    _ => {}
                 }
                 "not propagated".to_owned()
             }
         };
         draft.told.dependencies.push(Fact::new(&id, state));
+    }
+    if !missing.is_empty() {
+        let message = format!("the hub lacks what it depends on: {}", missing.join(", "));
+        draft.find(lacking_a_dependency(parent), DEPENDENCY_MISSING, &message);
+    }
+}
+
+/// Whether a message has an object as an item of a list.
+fn lists(message: &str, id: &ObjectId) -> bool {
+    let item = format!(" {id}");
+    message.split([',', ';']).any(|part| part.ends_with(&item))
+}
+
+/// The dependencies that are gone once every reference with `optional: true` is.
+fn optional(scene: &Scene<'_>) -> Option<Vec<ObjectId>> {
+    let template = scene.template.as_ref()?;
+    let built_in = Interpreter::new(KindRules {
+        api_version: template.kind().api_version().to_owned(),
+        kind: template.kind().name().to_owned(),
+        ..KindRules::default()
+    });
+    let interpreter = scene.interpreter.as_ref().unwrap_or(&built_in);
+    let mut value = template.value().ok()?;
+    let mut all = interpreter.dependencies(&value).ok()?;
+    drop_optional(&mut value);
+    let required = interpreter.dependencies(&value).ok()?;
+    all.retain(|it| !required.contains(it));
+    Some(all.iter().map(id_of).collect())
+}
+
+fn drop_optional(value: &mut Value) {
+    if value["optional"] == true {
+        *value = Value::Null;
+    }
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(drop_optional),
+        Value::Array(items) => items.iter_mut().for_each(drop_optional),
+        _ => {}
     }
 }
 
@@ -67,6 +116,7 @@ fn followed(
     let unrendered = condition(binding, RENDERED).filter(|it| it.status == "False");
     let is_suspended = |name: &str| parent.spec.suspension.iter().any(|it| it.covers(name));
     let is_down = |name: &str| scene.cluster(name).is_some_and(|it| !it.is_ready());
+    let does_follow = condition(parent, WAITING).is_none_or(|it| it.reason != NOT_PROPAGATED);
     let mut lacking = Vec::new();
     for cluster in targets(parent) {
         let report = reports().find(|report| report.cluster_name == cluster);
@@ -86,6 +136,11 @@ fn followed(
                 draft.find_in(cluster, verdict, "DependencyNotApplied", &message);
             }
             None if draft.is_stalled() => {}
+            None if !does_follow => {
+                let message =
+                    format!("its dependency {id} is not placed there, and does not follow it");
+                draft.find_in(cluster, Degraded, NOT_PROPAGATED, &message);
+            }
             None => draft.owe(format!("its dependency {id} has yet to be applied")),
         }
     }

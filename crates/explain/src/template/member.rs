@@ -3,9 +3,13 @@
 use flotilla_api::{Cluster, Health, SyncMode, Work};
 use flotilla_execution::{Ailment, Depth, Diagnosis, diagnose};
 use flotilla_runtime::{Cause, Kind, Read, Site, Target, Unknown};
+use flotilla_status::{CopyReport, Progress};
 use serde_json::Value;
 
 use super::scene::Scene;
+
+/// The most members that one explanation connects to.
+const MEMBERS_READ: usize = 32;
 
 pub(super) enum Sight {
     Seen {
@@ -18,7 +22,21 @@ pub(super) enum Sight {
     Unread(String),
 }
 
-pub(super) fn look(scene: &Scene<'_>, cluster: &Cluster, work: &Work) -> Sight {
+/// The members to read, where those whose Works tell of ill health go first.
+pub(super) fn sample<'a>(scene: &Scene<'_>, reports: &'a [CopyReport]) -> Vec<&'a str> {
+    let is_pushed_to =
+        |cluster: &Cluster| cluster.is_ready() && cluster.spec.sync_mode == SyncMode::Push;
+    let mut applied: Vec<&CopyReport> = reports
+        .iter()
+        .filter(|it| it.is_wanted && it.progress == Progress::Applied)
+        .filter(|it| scene.cluster(&it.cluster).is_some_and(is_pushed_to))
+        .collect();
+    applied.sort_by_key(|it| it.health == Health::Healthy);
+    let first = applied.into_iter().take(MEMBERS_READ);
+    first.map(|it| it.cluster.as_str()).collect()
+}
+
+pub(super) fn look(scene: &Scene<'_>, cluster: &Cluster, work: &Work, sample: &[&str]) -> Sight {
     let unread = |why: &str| Sight::Unread(why.to_owned());
     let reported = work
         .status
@@ -29,6 +47,9 @@ pub(super) fn look(scene: &Scene<'_>, cluster: &Cluster, work: &Work) -> Sight {
     };
     if cluster.spec.sync_mode == SyncMode::Pull {
         return unread("a Pull cluster is read by its agent alone");
+    }
+    if !sample.contains(&cluster.name()) {
+        return unread(&format!("only {MEMBERS_READ} members are read"));
     }
     let at = &reported.identifier;
     let api_version = match at.group.as_str() {

@@ -8,7 +8,7 @@ use flotilla_api::{
     ResourceInterpreterCustomization, Work, names,
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Fixture, Hub, Object, Target, Typed};
+use flotilla_runtime::{Fixture, Hub, Object, Selection, Site, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -17,6 +17,9 @@ use crate::observed::{Reader, Visible, typed};
 use crate::{Error, binding, liveness};
 
 type Objects = Vec<Arc<Object>>;
+
+/// The most clusters whose Works are read one by one.
+const WORKS_BY_NAME: usize = 32;
 
 pub(super) struct Scene<'a> {
     pub(super) reader: &'a Reader<'a>,
@@ -149,11 +152,23 @@ impl<'a> Scene<'a> {
             let work = object.typed::<Work>();
             work.is_ok_and(|work| work.origin().is_some_and(|it| it.template.id() == self.id))
         };
+        let both = || [names::work(&self.id), names::work_fallback(&self.id)];
+        if clusters.len() > WORKS_BY_NAME {
+            let [usual, fallback] = both().map(|name| {
+                self.reader.select(Selection {
+                    fields: format!("metadata.name={name}"),
+                    ..Selection::all(&Site::Hub, &Work::kinds()[0], "")
+                })
+            });
+            let mut found = usual?;
+            found.extend(fallback?);
+            found.retain(is_its_own);
+            return Some(found);
+        }
         let read = |cluster: &str| -> Visible<Option<Arc<Object>>> {
             let home = names::execution_namespace(cluster);
-            let both = [names::work(&self.id), names::work_fallback(&self.id)];
             let [usual, fallback] =
-                both.map(|name| self.reader.get(&Target::hub::<Work>(&home, &name)));
+                both().map(|name| self.reader.get(&Target::hub::<Work>(&home, &name)));
             Some(usual?.into_iter().chain(fallback?).find(is_its_own))
         };
         let found: Vec<_> = clusters.into_iter().map(read).collect();

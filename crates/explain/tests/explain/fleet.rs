@@ -189,8 +189,13 @@ impl Fleet {
         count
     }
 
-    /// Plays execution and a member: applies its Works, and reports them with `change` merged in.
     pub(crate) fn deliver(&mut self, cluster: &str, is_ready: bool, change: &Value) {
+        self.execute(cluster, is_ready, change);
+        self.settle();
+    }
+
+    /// Plays execution and a member: applies its Works, and reports them with `change` merged in.
+    pub(crate) fn execute(&mut self, cluster: &str, is_ready: bool, change: &Value) {
         for (target, work) in self.objects() {
             if !target.kind.is::<Work>() || names::cluster_of(&target.namespace) != Some(cluster) {
                 continue;
@@ -215,7 +220,6 @@ impl Fleet {
             let reported = json!({"metadata": {"managedFields": [writer]}, "status": merged(status, change.clone())});
             self.put(merged(work, reported));
         }
-        self.settle();
     }
 
     pub(crate) fn deliver_all(&mut self) {

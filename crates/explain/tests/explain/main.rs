@@ -3,3 +3,4 @@
 mod fleet;
 mod objects;
 mod templates;
+mod verdicts;

@@ -10,7 +10,7 @@ use crate::fleet::{
 };
 
 #[track_caller]
-fn check(told: &Explanation, verdict: Verdict, reason: &str) -> String {
+pub(crate) fn check(told: &Explanation, verdict: Verdict, reason: &str) -> String {
     let first = told.findings.first().map_or("", |it| it.reason.as_str());
     assert_eq!((told.verdict, first), (verdict, reason), "{told}");
     text(told)
@@ -165,7 +165,12 @@ fn each_stall_on_the_hub_comes_first_with_its_cause() {
         let mut fleet = Fleet::with(objects);
         fleet.deliver_all();
         let told = fleet.explain(&deployment());
-        assert_snapshot!(reason, check(&told, Verdict::Stalled, reason));
+        let verdict = match reason {
+            // Its copies run all the same.
+            "DependencyMissing" => Verdict::Degraded,
+            _ => Verdict::Stalled,
+        };
+        assert_snapshot!(reason, check(&told, verdict, reason));
     }
 }
 
@@ -205,7 +210,7 @@ fn a_pull_or_unreachable_member_is_judged_by_its_work_with_the_reports_age() {
     assert_snapshot!("unread", check(&told, Verdict::Stalled, "ImagePullFailed"));
 }
 
-fn as_tenant(read: &Read) -> Option<Cause> {
+pub(crate) fn as_tenant(read: &Read) -> Option<Cause> {
     let namespace = match read {
         Read::Get(target) => &target.namespace,
         Read::List { namespace, .. } => namespace,

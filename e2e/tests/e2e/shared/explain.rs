@@ -103,6 +103,10 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
         }),
     ];
     app.apply(&objects.concat())?;
+    let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": image}]}});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "report"}, "spec": {"template": pod}});
+    let policy = app.sibling("report").policy_for("batch/v1", "Job", ONE);
+    app.apply(&[job, policy])?;
     let member = limited.member("cluster1");
     eventually("the namespace has arrived", || {
         member.object("namespace", &limited.namespace)
@@ -134,6 +138,10 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
             &["cluster1: ", cause],
         );
     }
+    let hangs = ["False ImagePullFailed", "cluster1: "];
+    app.hub()
+        .await_condition("rb", "report-job", "Healthy", &hangs);
+    fleet.await_stall(&app.namespace, "job/report", &["cannot pull image"]);
     let conflict = ["cluster1: conflict:", "is not managed by Flotilla"];
     fleet.await_stall(&limited.namespace, "deploy/theirs", &conflict);
 
