@@ -20,6 +20,7 @@ mod workload_controllers;
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Runs one workload across many Kubernetes clusters.
 #[derive(Parser)]
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
+    allow_more_open_files();
     // With one thread, a slow script would hold up the renewal of the Lease.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -65,6 +67,19 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     let result = runtime.block_on(runtime.spawn(cli.command.run(cli.hub)));
     runtime.shutdown_background();
     result?
+}
+
+/// Each member takes a socket, and a shell's soft limit is often 256 or 1,024.
+fn allow_more_open_files() {
+    /// The most that macOS grants when its hard limit says "unlimited".
+    const PORTABLE: u64 = 10_240;
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(PORTABLE);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let current = Some(wanted);
+        // If it is refused, a small fleet works all the same.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
 }
 
 #[cfg(test)]
@@ -92,6 +107,32 @@ mod tests {
         }
         Cli::command().debug_assert();
         check(&Cli::command());
+    }
+
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        fn check(command: &clap::Command, path: &[&str]) {
+            let help = command.get_after_help().map(ToString::to_string);
+            let help = help.unwrap_or_default();
+            let mut has_own = false;
+            for example in help.split(['\n', '|']).map(str::trim) {
+                let words = example
+                    .split(' ')
+                    .take_while(|word| !matches!(*word, ">" | "#"));
+                let words: Vec<&str> = words.collect();
+                if words[0] == "flotilla" {
+                    has_own |= words[1..].starts_with(path);
+                    if let Err(error) = Cli::try_parse_from(&words) {
+                        panic!("{example}: {error}");
+                    }
+                }
+            }
+            assert!(has_own, "the help of {path:?} has no example");
+            for subcommand in command.get_subcommands() {
+                check(subcommand, &[path, &[subcommand.get_name()]].concat());
+            }
+        }
+        check(&Cli::command(), &[]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::Semaphore;
 
-/// Members that are asked at once, which stays below the usual limit of 256 open files.
+/// Members that are asked at once.
 pub(crate) const AT_ONCE: usize = 128;
 const NAMES_SHOWN: usize = 5;
 

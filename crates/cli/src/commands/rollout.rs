@@ -14,6 +14,9 @@ use crate::output::{self, Format};
 use crate::{kinds, namespaces};
 
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  flotilla rollout status deploy/web -n shop
+  flotilla rollout undo deploy/web -n shop")]
 pub(crate) enum Command {
     /// Follow a rollout to its end, and exit with 1 if it fails
     #[command(after_help = "Examples:\n  flotilla rollout status deploy/web -n shop --timeout 20m")]

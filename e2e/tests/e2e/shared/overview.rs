@@ -30,6 +30,29 @@ fn start(app: &App<'_>, args: &[&str]) -> Result<(Process, PathBuf)> {
     Ok((Process::spawn("flotilla", &mut command, &log)?, log))
 }
 
+/// A kubeconfig that may only list the bindings of the app's namespace.
+fn bindings_reader(app: &App<'_>) -> Result<String> {
+    let (hub, account) = (
+        app.hub(),
+        format!("--serviceaccount={}:reader", app.namespace),
+    );
+    hub.run(&["create", "serviceaccount", "reader"])?;
+    hub.run(&[
+        "create",
+        "role",
+        "reader",
+        "--verb=list",
+        "--resource=resourcebindings",
+    ])?;
+    hub.run(&["create", "rolebinding", "reader", "--role=reader", &account])?;
+    let mut config: Value = serde_json::from_str(&std::fs::read_to_string(hub.kubeconfig())?)?;
+    config["users"][0]["user"] = json!({"token": hub.run(&["create", "token", "reader"])?.trim()});
+    app.fleet.scratch().write(
+        &format!("{}.kubeconfig", app.namespace),
+        &config.to_string(),
+    )
+}
+
 fn words(text: &str) -> Vec<Vec<&str>> {
     text.lines()
         .map(|line| line.split_whitespace().collect())
@@ -230,6 +253,17 @@ fn status_and_the_metrics_tell_of_a_stall_and_of_each_propagation() -> Result<()
         json!({"cluster2": {"state": "Healthy", "replicas": 2, "readyReplicas": 2}})
     );
 
+    let tenant = bindings_reader(&app)?;
+    eventually(
+        "a tenant sees the workloads, and no cluster's state",
+        || {
+            let args = ["status", "-n", namespace, "--kubeconfig", &tenant];
+            let screen = Output::of(flotilla()?.args(args), "")?.success()?;
+            ensure!(screen.starts_with("Workloads:  1 stalled"), "{screen}");
+            Ok(())
+        },
+    );
+
     eventually("the stall is counted", || {
         holds!(metric("stalled_bindings", &[("reason", "NotScheduled")])? >= 1.0)
     });
@@ -248,8 +282,17 @@ fn doctor_passes_a_sound_fleet_and_runs_as_a_kubectl_plugin() -> Result<()> {
     let kubectl =
         |args: &[&str]| Output::of(fleet.hub().command().env("PATH", bin.path()).args(args), "");
 
-    let printed = kubectl(&["flotilla", "doctor", PATIENT, "-o", "json"])?;
-    let checks: Vec<Value> = serde_json::from_str(&printed.stdout).context(printed.to_string())?;
+    // Earlier tests may have left Leases, or hub objects that look like a controller's.
+    let varying = [json!("leader"), json!("workload-controllers")];
+    let checks = eventually("every check passes", || {
+        let printed = kubectl(&["flotilla", "doctor", PATIENT, "-o", "json"])?;
+        let checks: Vec<Value> =
+            serde_json::from_str(&printed.stdout).context(printed.to_string())?;
+        for check in checks.iter().filter(|it| !varying.contains(&it["check"])) {
+            ensure!(check["result"] == "Ok", "{check}");
+        }
+        Ok(checks)
+    });
     let of_cluster1 = checks.iter().filter(|check| check["cluster"] == "cluster1");
     assert_eq!(
         of_cluster1.map(|check| &check["check"]).collect::<Vec<_>>(),
@@ -261,14 +304,6 @@ fn doctor_passes_a_sound_fleet_and_runs_as_a_kubectl_plugin() -> Result<()> {
             "certificate"
         ]
     );
-    // Earlier tests may have left Leases, or hub objects that look like a controller's.
-    let varying = [json!("leader"), json!("workload-controllers")];
-    for check in checks
-        .iter()
-        .filter(|check| !varying.contains(&check["check"]))
-    {
-        assert_eq!(check["result"], "Ok", "{check}");
-    }
 
     let not_a_hub = fleet.member("cluster1").kubeconfig();
     let printed = kubectl(&["flotilla", "doctor", "--kubeconfig", &not_a_hub])?;

@@ -28,7 +28,7 @@ pub(super) const WIDE: Room = Room {
 };
 
 /// Names are cut to no less than this for the sake of a column for each cluster.
-const LEAST_NAME: usize = 24;
+const LEAST_NAME: usize = 18;
 
 pub(super) fn render(report: &Report, room: Room, now: Timestamp) -> String {
     let mut blocks = vec![headline(report)];
@@ -302,7 +302,9 @@ mod tests {
 
     #[test]
     fn three_clusters_get_a_column_each() {
-        insta::assert_snapshot!(one_screen(&fleet(3, 0)));
+        let text = one_screen(&fleet(3, 0));
+        assert!(text.contains("cluster1   cluster2   cluster3\n"), "{text}");
+        insta::assert_snapshot!(text);
     }
 
     #[test]
