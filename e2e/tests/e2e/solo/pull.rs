@@ -157,7 +157,9 @@ fn a_pull_member_works_like_a_push_member_with_few_rights_and_no_secret_is_told(
     agent.kill()?;
     let mut agent = a_silent_agent_is_noticed_and_a_pause_waits_for_it(&scene)?;
     agent.kill()?;
-    let _agent = an_outage_and_a_restore_of_the_hub_change_nothing(&scene)?;
+    let mut agent = an_outage_and_a_restore_of_the_hub_change_nothing(&scene)?;
+    agent.kill()?;
+    let _agent = a_change_of_mode_keeps_the_copies_and_revokes_the_other_token(&scene)?;
     nothing_planted_was_told(&scene)?;
     leaving_releases_the_copies_and_revokes_the_agent(&scene)
 }
@@ -183,15 +185,15 @@ fn one_policy_spans_both(scene: &Scene) -> Result<()> {
     let (mut policy, mut deployment) = (app.policy(BOTH), app.deployment(3));
     policy["spec"]["propagateDeps"] = true.into();
     deployment["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
-        json!([{"secretRef": {"name": "web"}}]);
-    app.apply(&[policy, secret("web", "password"), deployment])?;
+        json!([{"secretRef": {"name": "login"}}]);
+    app.apply(&[policy, secret("login", "password"), deployment])?;
     app.await_split(BOTH);
     app.hub()
         .await_field("deploy", "web", "/status/readyReplicas", 3);
     for (cluster, _) in BOTH {
         let planted = format!("{PLANTED_BASE64}ZQ==");
         app.member(cluster)
-            .await_field("secret", "web", "/data/password", planted);
+            .await_field("secret", "login", "/data/password", planted);
     }
     app.member(PULLED)
         .run(&["scale", "deploy", "web", "--replicas=0"])?;
@@ -225,11 +227,11 @@ fn a_drain_empties_it_through_the_agent(scene: &Scene) -> Result<()> {
         .flotilla(&format!("drain {PULLED} --timeout=90s"))?
         .success()?;
     app.has_split(&[("cluster1", 3)])?;
-    app.member(PULLED).absent("secret", "web")?;
+    app.member(PULLED).absent("secret", "login")?;
     scene.flotilla(&format!("uncordon {PULLED}"))?.success()?;
     app.await_split(BOTH);
     app.fleet
-        .await_copies(&app.namespace, "secret", "web", &["cluster1", PULLED]);
+        .await_copies(&app.namespace, "secret", "login", &["cluster1", PULLED]);
     Ok(())
 }
 
@@ -250,7 +252,7 @@ fn the_agent_is_refused_all_but_its_own(scene: &Scene) -> Result<()> {
         "get works --all-namespaces".to_owned(),
         "get secrets --all-namespaces".to_owned(),
         "get secret cluster1 --namespace=karmada-cluster".to_owned(),
-        format!("get secret web --namespace={}", scene.app.namespace),
+        format!("get secret login --namespace={}", scene.app.namespace),
         format!("get secrets {own}"),
         "get cluster cluster1".to_owned(),
         "label cluster cluster2 tier=gold".to_owned(),
@@ -270,7 +272,7 @@ fn the_agent_is_refused_all_but_its_own(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
-/// An override that cannot be applied to one Secret, and one that members refuse of another.
+/// Of three Secrets, one cannot be overridden, one is refused by the members, and one drifts.
 fn failures_and_commands_have_their_say_about_a_secret(scene: &Scene) -> Result<()> {
     let not_json = json!({"fieldPath": "/data/password", "json": [{"subPath": "/a", "operator": "add", "value": 1}]});
     let retyped =
@@ -293,6 +295,12 @@ fn failures_and_commands_have_their_say_about_a_secret(scene: &Scene) -> Result<
         });
         objects.extend([changes, policy, secret(name, key)]);
     }
+    let mut watching = scene
+        .app
+        .sibling("drifted")
+        .policy_for("v1", "Secret", BOTH);
+    watching["spec"]["flotilla"] = json!({"drift": "Report"});
+    objects.extend([watching, secret("drifted", "password")]);
     scene.app.apply(&objects)?;
     let hub = scene.app.hub();
     hub.await_condition(
@@ -310,7 +318,18 @@ fn failures_and_commands_have_their_say_about_a_secret(scene: &Scene) -> Result<
     });
 
     let namespace = &scene.app.namespace;
-    let mut edited = secret("web", "another");
+    hub.await_condition("rb", "drifted-secret", "FullyApplied", &["True"]);
+    let drift = json!({"stringData": {"password": format!("{PLANTED}-drifted")}});
+    scene
+        .app
+        .member(PULLED)
+        .patch("secret", "drifted", &drift)?;
+    eventually("the agent reports the drift", || {
+        let differs = scene.flotilla(&format!("diff secret/drifted -n {namespace} -o json"))?;
+        ensure!(differs.stdout.contains("password"), "{differs}");
+        Ok(())
+    });
+    let mut edited = secret("login", "another");
     edited["metadata"]["namespace"] = json!(namespace);
     let file = scene
         .fleet
@@ -328,7 +347,7 @@ fn failures_and_commands_have_their_say_about_a_secret(scene: &Scene) -> Result<
         format!("plan -f {file}"),
         format!("plan -f {file} -o json"),
         format!("get secrets -n {namespace} -o yaml"),
-        format!("diff secret/refused -n {namespace}"),
+        format!("diff secret/drifted -n {namespace}"),
         format!("status -n {namespace} -o json"),
         "doctor -o json".to_owned(),
     ] {
@@ -381,10 +400,6 @@ fn a_silent_agent_is_noticed_and_a_pause_waits_for_it(scene: &Scene) -> Result<P
         says(&app.work_in(PULLED)?, "Applied", "False", "paused")
     });
     ensure!(app.image_in(PULLED)? == "app:1");
-    let drift = json!({"stringData": {"password": format!("{PLANTED}-drifted")}});
-    app.member("cluster1").patch("secret", "web", &drift)?;
-    let differs = scene.flotilla(&format!("diff secret/web -n {} -o json", app.namespace))?;
-    ensure!(differs.stdout.contains("password"), "{differs}");
     scene.flotilla("resume")?.success()?;
     app.hub()
         .run(&["rollout", "status", "deploy/web", "--timeout=90s"])?;
@@ -433,6 +448,32 @@ fn an_outage_and_a_restore_of_the_hub_change_nothing(scene: &Scene) -> Result<Pr
         .as_agent("revoked", &["get", "--raw=/apis"])?
         .failure()?;
     ensure!(message.contains("must be logged in"), "{message}");
+    Ok(agent)
+}
+
+fn a_change_of_mode_keeps_the_copies_and_revokes_the_other_token(scene: &Scene) -> Result<Process> {
+    let (hub, member) = (scene.fleet.hub(), scene.fleet.member(PULLED));
+    let uid = scene.app.uid_in(PULLED)?;
+    let follows = |image: &str| {
+        scene.app.set_image(image)?;
+        eventually("the change has arrived", || {
+            holds!(scene.app.image_in(PULLED)? == image)
+        });
+        holds!(scene.app.uid_in(PULLED)? == uid)
+    };
+    scene.join("--mode=push")?.success()?;
+    member
+        .ns("flotilla-system")
+        .absent("deploy", "flotilla-agent")?;
+    ensure!(hub.ns("karmada-es-cluster2").list("secrets")?.is_empty());
+    follows("app:4")?;
+
+    scene.join("--mode=pull")?.success()?;
+    hub.ns("karmada-cluster").absent("secret", PULLED)?;
+    ensure!(member.ns("karmada-cluster").list("secrets")?.is_empty());
+    scene.mount()?;
+    let agent = scene.start_agent(&["--leader-elect=false"])?;
+    follows("app:5")?;
     Ok(agent)
 }
 
