@@ -308,7 +308,7 @@ pub(crate) fn clear(work: &mut Work) {
 }
 
 /// A StatefulSet can have its member delete its claims with it.
-fn takes_its_claims(work: &Work) -> bool {
+pub fn takes_its_claims(work: &Work) -> bool {
     work.spec
         .workload
         .manifests

@@ -23,6 +23,8 @@ use std::sync::Arc;
 use flotilla_api::SkippedNamespaces;
 use flotilla_runtime::Controller;
 
+pub use gate::takes_its_claims;
+
 #[derive(Clone)]
 pub struct Settings {
     /// Namespaces that are not sent to members.

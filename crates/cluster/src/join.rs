@@ -72,9 +72,10 @@ pub async fn join(
     let id = checks::identity(hub, &connection).await?;
     let existing = checks::vacancy(hub, name, &id, &first.endpoint).await?;
     let mut way = Way::new(&member, &options.route, existing.as_ref())?;
+    let stored = changes::find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await?;
+    let stored: Option<Secret> = stored.and_then(|secret| secret.decode().ok());
     if way.keeps_the_proxy {
-        let stored = changes::find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await?;
-        way.keep_login(stored.and_then(|secret| secret.decode().ok()));
+        way.keep_login(stored.clone());
     }
     let joining = Joining {
         hub,
@@ -103,7 +104,8 @@ pub async fn join(
     let mut changes = Changes::default();
     match joining.carry_out(existing.as_ref(), &mut changes).await {
         Ok((token, untried)) => {
-            account::revoke_others(&connection, name, hub_id, &token).await?;
+            account::revoke_others(&connection, name, hub_id, stored.as_ref(), Some(&token))
+                .await?;
             Ok(Outcome { untried, ..outcome })
         }
         Err(cause) => Err(changes.undo(cause).await),

@@ -102,10 +102,13 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     if args.dry_run {
         return rehearsed(name, &outcome);
     }
-    if had_an_agent {
+    // Whatever its mode was, since a change of mode may have broken off here.
+    if outcome.joined == Joined::Renewed {
         let member = Connection::new(Site::member(name), member)?;
         let removed = remove_agent(&hub, &id, name, Some(&member)).await;
-        removed.context("the cluster is in Push mode, but its agent is not removed")?;
+        removed.context(
+            "the cluster has new credentials, but an agent that it had may be left: run this again",
+        )?;
     }
     if let Some(failure) = &outcome.untried {
         output::progress(format_args!(

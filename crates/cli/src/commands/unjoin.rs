@@ -90,8 +90,20 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
 
     if let Some(mut drain) = drain {
         drain.begin(&hub).await?;
+        if args.force && !drain.survey.leaving().is_empty() {
+            output::progress(format_args!(
+                "Waiting up to {:?} for the controller to move the copies. --keep would skip this.",
+                args.timeout
+            ));
+        }
         let end = drain.follow(args.force).await?;
-        if !args.force {
+        if args.force {
+            for object in drain.survey.leaving().keys() {
+                output::progress(format_args!(
+                    "warning: {object} has not left, and stays as it is."
+                ));
+            }
+        } else {
             if end != End::Done {
                 return drain.give_up("The drain goes on: run this again to finish");
             }

@@ -108,24 +108,56 @@ fn token_in(secret: &Object) -> Option<Token> {
     })
 }
 
-/// The account's token Secrets, each with the ID of the hub that asked for it, if one did.
+/// Who acts with one of the account's tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Holder {
+    ThisHub,
+    AnotherHub,
+    /// `karmadactl join` made it, and it is not the token that this hub has stored.
+    Karmada,
+    Unknown,
+}
+
+/// The account's token Secrets. `stored` is the hub's Secret for the cluster.
 pub(crate) async fn tokens(
     member: &Connection,
-    namespace: &str,
-    cluster: &str,
-) -> Result<Vec<(Arc<Object>, Option<String>)>, Failure> {
+    (namespace, cluster): (&str, &str),
+    hub_id: &str,
+    stored: Option<&Secret>,
+) -> Result<Vec<(Arc<Object>, Holder)>, Failure> {
     let list = Read::List {
         site: member.site().clone(),
         kind: Secret::kind_in(namespace).clone(),
         namespace: namespace.into(),
     };
-    let with_hub = |secret: Arc<Object>| {
-        let mut notes = secret.meta().annotations?;
-        (notes.remove(TOKEN_OF)? == account_name(cluster))
-            .then(|| (secret, notes.remove(keys::HUB)))
-    };
-    let secrets = member.read(&list).await?;
-    Ok(secrets.into_iter().filter_map(with_hub).collect())
+    let account = account_name(cluster);
+    let mut tokens = Vec::new();
+    for secret in member.read(&list).await? {
+        let notes = secret.meta().annotations.unwrap_or_default();
+        if notes.get(TOKEN_OF) != Some(&account) {
+            continue;
+        }
+        let holder = match notes.get(keys::HUB) {
+            Some(id) if id == hub_id => Holder::ThisHub,
+            Some(_) => Holder::AnotherHub,
+            None if secret.name() == account => {
+                // A list has no data.
+                let whole = member.find(&secret.target(member.site())).await?;
+                let whole = whole.and_then(|it| it.decode::<Secret>().ok());
+                match (whole.as_ref().and_then(value_in), stored.and_then(value_in)) {
+                    (Some(value), Some(ours)) if value == ours => Holder::ThisHub,
+                    _ => Holder::Karmada,
+                }
+            }
+            None => Holder::Unknown,
+        };
+        tokens.push((secret, holder));
+    }
+    Ok(tokens)
+}
+
+fn value_in(secret: &Secret) -> Option<&ByteString> {
+    secret.data.as_ref()?.get("token")
 }
 
 /// Revokes this hub's earlier tokens. Those of another hub, or of Karmada, are not its to revoke.
@@ -133,12 +165,13 @@ pub(super) async fn revoke_others(
     member: &Connection,
     cluster: &str,
     hub_id: &str,
-    kept: &Token,
+    replaced: Option<&Secret>,
+    kept: Option<&Token>,
 ) -> Result<(), JoinError> {
     let failed = || JoinError::during("revoke the earlier token, though the cluster has joined");
-    let all = tokens(member, CLUSTER_NAMESPACE, cluster).await;
-    for (secret, hub) in all.map_err(failed())? {
-        if hub.as_deref() == Some(hub_id) && secret.name() != kept.secret {
+    let all = tokens(member, (CLUSTER_NAMESPACE, cluster), hub_id, replaced).await;
+    for (secret, holder) in all.map_err(failed())? {
+        if holder == Holder::ThisHub && kept.is_none_or(|kept| kept.secret != secret.name()) {
             member.delete(&secret).await.map_err(failed())?;
         }
     }

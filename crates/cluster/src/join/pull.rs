@@ -147,8 +147,8 @@ pub async fn join_pull(
     }
     credential::revoke_all_but(hub, name, Some(&credential)).await?;
     let was_pushed = existing.is_some_and(|it| it.spec.sync_mode == SyncMode::Push);
-    if let Some(member) = member.as_ref().filter(|_| was_pushed) {
-        revoke_push(hub, hub_id, name, member).await?;
+    if let Some(member) = &member {
+        revoke_push(hub, hub_id, &cluster, member, was_pushed).await?;
     }
     Ok(outcome)
 }
@@ -245,20 +245,26 @@ async fn ensure_execution_namespace(hub: &Connection, name: &str) -> Result<(), 
     Ok(())
 }
 
-/// The hub keeps no way into a cluster that has gone over to Pull mode.
+/// The hub keeps no way into a cluster that has gone over to Pull mode. Its Secret goes last, and
+/// so tells a later join that this has yet to be done.
 async fn revoke_push(
     hub: &Connection,
     hub_id: &str,
-    name: &str,
+    cluster: &Object,
     member: &Connection,
+    was_pushed: bool,
 ) -> Result<(), JoinError> {
-    let tokens = account::tokens(member, CLUSTER_NAMESPACE, name).await;
-    for (token, owner) in tokens.map_err(JoinError::during("revoke the hub's token"))? {
-        if owner.as_deref() == Some(hub_id) {
-            delete(member, &token).await?;
-        }
+    let name = cluster.name();
+    let secret = find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await?;
+    let owners = secret.as_ref().and_then(|it| it.meta().owner_references);
+    let mut owners = owners.into_iter().flatten();
+    let is_left_over = owners.any(|owner| owner.uid == cluster.uid().as_str());
+    if !was_pushed && !is_left_over {
+        return Ok(());
     }
-    if let Some(secret) = find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await? {
+    let stored: Option<Secret> = secret.as_ref().and_then(|it| it.decode().ok());
+    account::revoke_others(member, name, hub_id, stored.as_ref(), None).await?;
+    if let Some(secret) = secret {
         delete(hub, &secret).await?;
     }
     Ok(())

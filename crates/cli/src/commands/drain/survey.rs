@@ -11,8 +11,9 @@ use flotilla_api::{
     Cluster, Dependency, ObjectId, Origin, ResourceBinding, Role, TargetCluster, Work, conditions,
     keys, names,
 };
+use flotilla_binding::takes_its_claims;
 use flotilla_cluster::upkeep;
-use flotilla_interpreter::{Interpreter, holds_data};
+use flotilla_interpreter::{Interpreter, holds_data, mounts_claim};
 use flotilla_runtime::{Cause, Failure, Target, Unknown, View};
 use flotilla_scheduler::{is_ours, schedule_supposing};
 use serde_json::json;
@@ -182,19 +183,32 @@ impl Scene<'_> {
                 None => stuck("it has no binding"),
             };
         };
+        let moves_to = |targets: &[TargetCluster]| -> Result<Fate, Unknown> {
+            let is_deleted = !bound.spec.preserve_resources_on_deletion;
+            if removal.is_none() && is_deleted && takes_its_claims(work) {
+                return stuck(
+                    "its claims would be deleted with it: set persistentVolumeClaimRetentionPolicy.whenDeleted to Retain",
+                );
+            }
+            let mut how = destination(targets, bound);
+            if !targets.is_empty() && work.spec.workload.manifests.iter().any(mounts_claim) {
+                how.push_str("; the data in its claims stays behind");
+            }
+            leaves(how)
+        };
         let has_us = |targets: &[TargetCluster]| targets.iter().any(|it| it.name == name);
         if !has_us(&bound.spec.clusters)
             && (removal.is_some() || bound.is_decided())
             && !bound.spec.clusters.is_empty()
         {
-            return leaves(destination(&bound.spec.clusters, bound));
+            return moves_to(&bound.spec.clusters);
         }
         if !is_ours(bound) {
             return stuck("no policy claims it, or Flotilla does not schedule it");
         }
         let outcome = schedule_supposing(self.view, bound.clone(), &self.drained)?;
         if !has_us(&outcome.clusters) {
-            return leaves(destination(&outcome.clusters, bound));
+            return moves_to(&outcome.clusters);
         }
         if self.has_finished(work, origin)? {
             return Ok(Fate::Stays(

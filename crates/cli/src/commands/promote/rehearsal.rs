@@ -50,7 +50,7 @@ pub(super) fn check_cluster(
     Ok(())
 }
 
-/// Takes each new template the way that the controller will: through the hub's defaults, pruning,
+/// Takes each object that is to be adopted the way that the controller will: through the hub's defaults, pruning,
 /// the overrides and the member's admission.
 pub(super) async fn check(
     hub: &Connection,
@@ -65,7 +65,7 @@ pub(super) async fn check(
         .context("cannot list the overrides")?;
     let overrides: Vec<_> = overrides.into_iter().map(Arc::new).collect();
     for item in items {
-        if item.is_on_hub {
+        if item.is_on_hub && item.is_managed {
             continue;
         }
         let at = item.live.target(member.site());

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use flotilla_api::names::{self, CLUSTER_NAMESPACE};
-use flotilla_api::{Cluster, SyncMode, keys};
+use flotilla_api::{Cluster, SyncMode, keys, names};
 use flotilla_cluster::{Account, identify};
 use flotilla_runtime::{
     Cause, Connection, Failure, Feed, MemberAccess, Object, Site, load_kubeconfig,
@@ -49,14 +48,11 @@ impl Member {
         } else {
             MemberAccess::new(spec, record.credentials.as_ref()).and_then(|it| it.connect(&site))
         };
-        let namespace = spec
-            .secret_ref
-            .as_ref()
-            .map_or(CLUSTER_NAMESPACE, |it| &it.namespace);
+        let stored = record.credentials.as_ref();
         let seen = async {
             let connection = connection?;
             let id = identify(&connection).await?;
-            let account = Account::find(&connection, namespace, name, hub_id).await?;
+            let account = Account::find(&connection, &record.cluster, stored, hub_id).await?;
             Ok::<_, Failure>((connection, id, account))
         };
         let (connection, id, account) = match seen.await {
@@ -102,7 +98,9 @@ impl Member {
             output::result(format_args!("  {}", object.target(site)))?;
         }
         if self.account.is_shared {
-            output::result("The service account stays, since another hub uses it too.")?;
+            output::result(
+                "The service account stays, since another hub or Karmada has a token for it.",
+            )?;
         }
         Ok(())
     }

@@ -146,7 +146,21 @@ pub(super) async fn installed(
         found.extend(find(member, &target).await?);
     }
     found.retain(|it| hub_of(it).as_deref() == Some(hub_id));
+    // A Cluster need not record its member's identity, so a wrong kubeconfig can get this far.
+    let is_anothers = |it: &Arc<Object>| {
+        it.value()
+            .is_ok_and(|it| cluster_served_by(&it).is_some_and(|name| name != cluster))
+    };
+    if found.iter().any(is_anothers) {
+        found.clear();
+    }
     Ok(found)
+}
+
+fn cluster_served_by(deployment: &Value) -> Option<&str> {
+    let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array()?;
+    args.iter()
+        .find_map(|arg| arg.as_str()?.strip_prefix("--cluster-name="))
 }
 
 fn hub_of(object: &Object) -> Option<String> {
@@ -234,4 +248,16 @@ fn pod(cluster: &str, image: &str) -> Value {
         "containers": [container],
         "volumes": [{"name": "hub", "secret": {"secretName": SECRET}}],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installed_agent_tells_which_cluster_it_serves() {
+        let manifests = agent_manifests("hub", "edge", None);
+        let names: Vec<&str> = manifests.iter().filter_map(cluster_served_by).collect();
+        assert_eq!(names, ["edge"]);
+    }
 }

@@ -26,7 +26,10 @@ fn place(
     let statuses = json!([{"identifier": {"ordinal": 0, "version": "v1", "kind": kind, "resource": "", "name": name}, "status": work["status"]}]);
     hub.put(json!({
         "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": {"namespace": "karmada-es-a", "name": name},
-        "spec": {"flotilla": {"template": template, "apiServerUid": "", "role": role, "needs": needs}},
+        "spec": {
+            "flotilla": {"template": template, "apiServerUid": "", "role": role, "needs": needs},
+            "workload": {"manifests": Vec::from_iter(work.get("manifest"))},
+        },
         "status": {"manifestStatuses": statuses, "flotilla": {"templateUid": uid}},
     }));
     hub.put(json!({
@@ -41,8 +44,10 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
     let hub = &mut Fixture::default();
     for name in ["a", "b"] {
         let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-        let apis =
-            json!([{"groupVersion": "v1", "resources": [{"name": "services", "kind": "Service"}]}]);
+        let apis = json!([
+            {"groupVersion": "v1", "resources": [{"name": "services", "kind": "Service"}]},
+            {"groupVersion": "apps/v1", "resources": [{"name": "statefulsets", "kind": "StatefulSet"}]},
+        ]);
         hub.put(json!({
             "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": name},
             "spec": {"syncMode": "Push"}, "status": {"conditions": [ready], "apiEnablements": apis},
@@ -54,8 +59,24 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
         "status": {"conditions": [{"type": "Complete", "status": "True"}]},
         "needs": [{"apiVersion": "v1", "kind": "ConfigMap", "namespace": "shop", "name": "input"}],
     });
+    let [retained, deleted] = ["Retain", "Delete"].map(|fate| {
+        let spec = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": fate}});
+        json!({"manifest": {"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": spec}})
+    });
     let none = Value::Null;
     let cases = [
+        (
+            ("apps/v1", "StatefulSet", "retained"),
+            json!({}),
+            &retained,
+            "moves to b; the data in its claims stays behind",
+        ),
+        (
+            ("apps/v1", "StatefulSet", "deleted"),
+            json!({}),
+            &deleted,
+            "cannot leave: its claims would be deleted",
+        ),
         (("v1", "Service", "free"), json!({}), &none, "moves to b"),
         (
             ("v1", "Service", "pinned"),
@@ -112,5 +133,5 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
             .unwrap();
         assert!(fate.to_string().contains(words), "{name}: {fate}");
     }
-    assert_eq!((survey.leaving().len(), survey.is_draining), (3, false));
+    assert_eq!((survey.leaving().len(), survey.is_draining), (4, false));
 }
