@@ -274,6 +274,9 @@ impl Step<'_> {
                 if !(self.renderer).render(&mut work, target, share, source, &mut draft.notes) {
                     // The old manifest goes on running, under the new settings.
                     self.renderer.settle(&mut work, target.cluster.name());
+                    if source.staged.is_some() {
+                        work = self.renderer.hold(copy, target, share);
+                    }
                 }
             }
             None => work = self.renderer.hold(copy, target, share),

@@ -426,3 +426,17 @@ fn a_staged_rollout_tells_each_clusters_stage() {
             .all(|it| it.stage.is_none() && it.after_seconds.is_none())
     );
 }
+
+#[test]
+fn a_staged_change_names_each_stage_and_its_approval() {
+    let canary = json!({"name": "canary", "targetCluster": {"clusterNames": ["east"]}});
+    let mut running = shop();
+    running[2]["spec"]["flotilla"] =
+        json!({"rollout": {"stages": [canary, {"name": "main", "approval": "Manual"}]}});
+    let preview = plan(&running, Verb::Apply, &[deployment(4, "web:2")]);
+    let stages = preview.changes.iter().filter_map(|it| it.stage.as_ref());
+    let stages: Vec<_> = stages
+        .map(|it| (it.name.as_str(), it.needs_approval))
+        .collect();
+    assert_eq!(stages, [("canary", false), ("main", true)], "{preview}");
+}

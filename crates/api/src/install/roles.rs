@@ -106,6 +106,7 @@ pub fn roles() -> Roles {
             rules: Some(vec![
                 rule("coordination.k8s.io", &["leases"], &["create", "patch"]),
                 rule("", &["secrets"], MANAGE),
+                rule("apps", &["controllerrevisions"], MANAGE),
             ]),
         },
         system_binding: RoleBinding {
@@ -130,7 +131,6 @@ fn controller() -> Vec<PolicyRule> {
         ),
         rule("work.karmada.io", &[BINDINGS, &["works"]].concat(), MANAGE),
         rule("apps.karmada.io", &["workloadrebalancers"], &["delete"]),
-        rule("apps", &["controllerrevisions"], MANAGE),
         // An admission policy keeps these two to execution namespaces.
         rule("", &["namespaces"], &["create", "delete"]),
         rule("", &["events"], &["create"]),

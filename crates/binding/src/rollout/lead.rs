@@ -188,14 +188,19 @@ impl<'a> Lead<'a> {
         if awaited.is_none() && copy.is_some_and(Copy::is_healthy) {
             return None;
         }
-        let (conditions, type_) = match (copy, &self.binding.status) {
-            (Some(copy), _) if copy.applied_reason().is_some() => {
-                (copy.work.conditions(), conditions::APPLIED)
-            }
-            (None, Some(status)) => (status.conditions.as_slice(), conditions::RENDERED),
-            _ => (&[][..], conditions::APPLIED),
+        let all = match (copy, &self.binding.status) {
+            (Some(copy), _) if copy.applied_reason().is_some() => copy.work.conditions(),
+            (None, Some(status)) => status.conditions.as_slice(),
+            _ => &[],
         };
-        let failure = conditions::find(conditions, type_).filter(|it| it.status == "False");
+        let telling = match copy {
+            Some(_) => [conditions::APPLIED, conditions::HEALTHY].as_slice(),
+            None => [conditions::RENDERED].as_slice(),
+        };
+        let mut told = telling
+            .iter()
+            .filter_map(|type_| conditions::find(all, type_));
+        let failure = told.find(|it| it.status != "True");
         Some(if !member.is_ready {
             "the cluster is not Ready".to_owned()
         } else if member.is_suspended {

@@ -212,3 +212,43 @@ fn a_copy_whose_revision_is_lost_still_scales_and_says_why() {
     let conditions = hub.binding().status.unwrap().conditions;
     assert!(conditions.iter().any(|it| it.reason == "RevisionMissing"));
 }
+
+#[test]
+fn a_canary_whose_override_fails_still_scales_and_halts_the_rollout_with_that_cause() {
+    let mut hub = Hub::running(canary_first("Halt"));
+    let mut broken = registry("a", "unused");
+    broken["spec"]["overrideRules"][0]["overriders"] =
+        json!({"plaintext": [{"operator": "remove", "path": "/spec/no/such"}]});
+    hub.fixture.put(broken);
+    hub.place(&[("a", 4), ("b", 1), ("c", 1)]);
+    hub.wait(600);
+    hub.expect(Halted, ["v1"; 3]);
+    assert_eq!(hub.manifest("a")["spec"]["replicas"], 4);
+    assert!(
+        hub.status().message.contains("OverridePolicy shop/a"),
+        "{:?}",
+        hub.status()
+    );
+}
+
+#[test]
+fn a_cluster_scoped_template_is_staged_too() {
+    let mut hub = Hub::running(Value::Null);
+    let class = |value: i32| json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": value});
+    let resource =
+        json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "name": "high"});
+    hub.fixture.put(class(1)).put(json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": "ClusterResourceBinding", "metadata": {"name": "high"},
+        "spec": {"resource": resource, "clusters": [{"name": "a"}, {"name": "b"}], "flotilla": {"rollout": canary_first("Halt")}},
+    }));
+    let id = flotilla_api::ObjectId::new("scheduling.k8s.io", "PriorityClass", "", "high");
+    hub.keys = vec![id.clone()];
+    hub.answer(&hub::work_of(&id, "a"), true);
+    hub.fixture.put(class(2));
+    hub.settle();
+    let value = |cluster| {
+        let work = hub.fixture.get(&hub::work_of(&id, cluster)).unwrap();
+        work["spec"]["workload"]["manifests"][0]["value"].clone()
+    };
+    assert_eq!(["a", "b"].map(value), [2, 1]);
+}

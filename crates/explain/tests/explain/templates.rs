@@ -295,3 +295,31 @@ fn what_cannot_be_read_is_an_error_and_no_verdict() {
     assert!(error(Some(Cause::Forbidden)).contains("cannot read the hub"));
     assert!(error(Some(Cause::Unreachable)).contains("cannot read the hub"));
 }
+
+#[test]
+fn a_rollout_is_told_as_its_wait_or_its_failure_and_not_as_copies_that_lag() {
+    let canary = json!({"name": "canary", "targetCluster": {"clusterNames": ["east"]}});
+    let rollout = json!({"stages": [canary, {"name": "main", "approval": "Manual"}]});
+    let staged = policy("web", json!({"flotilla": {"rollout": rollout}}));
+    let pod = json!({"spec": {"containers": [{"name": "app", "image": "shop:2"}]}});
+    let edited = merged(deployment(), json!({"spec": {"template": pod}}));
+    for (is_ready, verdict, reason) in [
+        (true, Verdict::Degraded, "AwaitingApproval"),
+        (false, Verdict::Stalled, "RolloutHalted"),
+    ] {
+        let mut fleet = Fleet::with([deployment(), staged.clone()]);
+        fleet.deliver_all();
+        // This hub has no generations, so the last report would pass for one on the edit.
+        fleet.deliver("east", false, &json!({}));
+        fleet.put(edited.clone());
+        fleet.settle();
+        fleet.deliver("east", is_ready, &json!({}));
+        fleet.fixture.now = ago(-600);
+        fleet.settle();
+        let told = fleet.explain(&edited);
+        assert!(
+            check(&told, verdict, reason).contains("Stage main: "),
+            "{told}"
+        );
+    }
+}

@@ -241,6 +241,20 @@ fn a_cluster_that_joins_mid_rollout_gets_the_old_secret_which_no_tenant_can_read
     rollout(&app, "approve", &[])?.success()?;
     finish(&app)?;
     fleet.await_copies(&app.namespace, "secret", "one", &[]);
+
+    // A revision that the hub cannot keep goes nowhere, and says so.
+    let large = secret("two", &"AAAA".repeat(300_000)).to_string();
+    app.hub()
+        .output(&["replace", "--filename=-"], &large)?
+        .success()?;
+    app.await_condition("Rendered", "False", "refuses to keep the new revision");
+    let error = rollout(&app, "status", &["--timeout=90s"])?.failure()?;
+    assert!(error.contains("refuses to keep"), "{error}");
+    assert_eq!(
+        app.member("cluster1").object("secret", "two")?["data"]["key"],
+        "dGhpcmQ="
+    );
+
     let is_its_own = |secret: &Value| {
         revisions_kept
             .iter()

@@ -93,6 +93,17 @@ fn judge(seen: &Seen) -> Verdict {
         .revision()
         .is_none_or(|it| it == Revision::of(template));
     let is_staged = binding.spec.extensions().rollout.is_some();
+    let all = binding
+        .status
+        .as_ref()
+        .map_or(&[][..], |it| it.conditions.as_slice());
+    // Such a revision has no rollout, and the record is still that of the one before it.
+    if let Some(refusal) = all
+        .iter()
+        .find(|it| it.reason == "RevisionNotKept" && it.type_ == conditions::RENDERED)
+    {
+        return Verdict::Failed(refusal.message.clone());
+    }
     let done = match seen.rollout() {
         Some(rollout) if rollout.phase.has_failed() => {
             return Verdict::Failed(rollout.message.clone());
@@ -110,11 +121,7 @@ fn judge(seen: &Seen) -> Verdict {
     };
 
     // What goes out at once, such as a first placement, has yet to show that it works.
-    let all = binding
-        .status
-        .as_ref()
-        .map_or(&[][..], |it| it.conditions.as_slice());
-    let healthy = conditions::find(all, "Healthy")
+    let healthy = conditions::find(all, conditions::HEALTHY)
         .filter(|it| it.observed_generation == binding.metadata.generation);
     let status = &template["status"];
     let mut of_template = status["conditions"].as_array().into_iter().flatten();
