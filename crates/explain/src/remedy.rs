@@ -66,6 +66,9 @@ fn for_reason(reason: &str) -> &'static str {
         }
         UNANSWERED => "Check that `flotilla controller` runs with every role, and read its log.",
         "NoPolicy" => "Apply a PropagationPolicy whose resourceSelectors match it.",
+        "NotSent" => {
+            "Check that `flotilla controller` runs, and that its --skipped-propagating-namespaces does not cover it."
+        }
         "NoMatch" | "PartlyMatched" => "Correct the selector, or create what it names.",
         CLAIM_LOST => {
             "Narrow or delete the policy that holds it. Or give the one that lost a higher priority, `preemption: Always` and a selector with the template's name."

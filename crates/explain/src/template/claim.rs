@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::Event;
 use super::scene::Scene;
 use crate::Verdict::{Degraded, Stalled};
 use crate::draft::Draft;
+use crate::liveness::OVERDUE;
 use crate::observed::typed;
 use crate::remedy::CLAIM_LOST;
 use crate::{Fact, Outcome, PolicyMatch};
@@ -26,7 +27,15 @@ pub(super) fn explain(scene: &Scene<'_>, template: &Object, draft: &mut Draft) {
     match exclusion.filter(|_| own.is_none()) {
         Some(Exclusion::SentAutomatically) => {
             let fact = Fact::new("Policy", "needs none, as a namespace goes to every cluster");
-            return draft.told.facts.push(fact);
+            draft.told.facts.push(fact);
+            let mut clusters = scene.clusters.iter().flatten();
+            let is_wanted = clusters.any(|it| it.admits_namespace(&labels).unwrap_or(false));
+            let has_no_work = scene.works.as_ref().is_some_and(Vec::is_empty);
+            if is_wanted && has_no_work && !template.is_terminating() {
+                let verdict = draft.after(OVERDUE, None);
+                draft.find(verdict, "NotSent", "it has been sent to no cluster");
+            }
+            return;
         }
         Some(Exclusion::Skipped) => {
             draft.find(

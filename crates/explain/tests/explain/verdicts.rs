@@ -127,10 +127,20 @@ fn a_policy_is_not_called_healthy_because_its_bindings_are_hidden() {
 }
 
 #[test]
+fn a_namespace_that_no_cluster_was_sent_is_not_healthy() {
+    let mut fleet = Fleet::with([]);
+    let metadata = json!({"name": "shop", "creationTimestamp": ago(60)});
+    let shop = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    fleet.put(shop.clone());
+    check(&fleet.explain(&shop), Verdict::Stalled, "NotSent");
+}
+
+#[test]
 fn a_large_fleet_costs_two_lists_of_works_and_32_members_with_the_ill_ones_first() {
     let more: Vec<String> = (0..33).map(|number| format!("edge{number}")).collect();
-    let mut fleet = Fleet::with(more.iter().map(|name| cluster(name)));
+    let mut fleet = Fleet::with([]);
     for name in &more {
+        fleet.fixture.put(cluster(name));
         let home = json!({"name": names::execution_namespace(name)});
         fleet
             .fixture
@@ -145,7 +155,7 @@ fn a_large_fleet_costs_two_lists_of_works_and_32_members_with_the_ill_ones_first
     for name in more.iter().map(String::as_str).chain(["east", "north"]) {
         fleet.execute(name, true, &json!({}));
     }
-    fleet.deliver("west", false, &json!({}));
+    fleet.execute("west", false, &json!({}));
 
     let (told, rounds) = fleet.explain_as(&deployment(), |_| None).unwrap();
     check(&told, Verdict::Progressing, "Unhealthy");
