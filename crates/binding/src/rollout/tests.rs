@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod hub;
+mod restart;
 
 use flotilla_api::RolloutPhase::{
     AwaitingApproval, Complete, Halted, Paused, Progressing, RolledBack, Soaking,

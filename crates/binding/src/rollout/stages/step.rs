@@ -15,6 +15,8 @@ use super::{Run, last_good};
 const RELAPSES: i32 = 3;
 /// How long the reports of members get to catch up after a restart, before a deadline counts.
 const GRACE_SECONDS: i32 = 30;
+/// The same before a soak ends, since a copy may have failed while no controller ran.
+const SOAK_GRACE_SECONDS: i32 = 5;
 /// Clusters that a message names. The rest are counted.
 const NAMED: usize = 3;
 
@@ -173,14 +175,16 @@ impl Run<'_> {
         let now = self.facts.now;
         let since = self.status.soaking_since.get_or_insert(rounded_up(now));
         let end = after(since.0, stage.soak_seconds);
-        if stage.soak_seconds <= 0 || now >= end {
+        let grace = stage.soak_seconds.min(SOAK_GRACE_SECONDS);
+        let verdict = end.max(after(self.facts.started, grace));
+        if stage.soak_seconds <= 0 || now >= verdict {
             return Continue(());
         }
         let revision = &self.status.revision;
         let message =
             format!("Stage {name} is healthy at revision {revision}, and soaks until {end}.");
         self.say(Phase::Soaking, message);
-        Break(Some(end))
+        Break(Some(verdict))
     }
 
     fn fail(&mut self, name: &str, why: &str) {
