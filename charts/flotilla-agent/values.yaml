@@ -2,7 +2,8 @@
 
 # Required: the name that this cluster joined under.
 clusterName: ""
-# The Secret that `flotilla join --mode pull` makes. It must be in the release's namespace.
+# A Secret in the release's namespace. Its key `kubeconfig` holds the file that
+# `flotilla join --mode pull --agent-kubeconfig FILE` writes.
 hubKubeconfigSecret: flotilla-agent-hub
 # What the agent may do in this cluster. It applies whatever the hub places here.
 clusterRole: cluster-admin

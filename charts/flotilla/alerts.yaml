@@ -17,12 +17,13 @@ groups:
           summary: Member {{ $labels.cluster }} is not Ready
           description: The Ready condition in `kubectl describe cluster {{ $labels.cluster }}` says why.
       - alert: FlotillaBindingsStalled
-        expr: max by (job, reason) (flotilla_stalled_bindings{job="flotilla"}) > 0
+        # A suspension is a person's choice.
+        expr: max by (job, reason) (flotilla_stalled_bindings{job="flotilla", reason!="Suspended"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} bindings are stalled: {{ $labels.reason }}"
-          description: Run `flotilla doctor` to find them, and `flotilla explain` on each.
+          description: Run `flotilla status` to find them, and `flotilla explain` on each.
       - alert: FlotillaDeletionsHeld
         expr: max by (job, cluster) (flotilla_held_deletions{job="flotilla"}) > 0
         for: 15m

@@ -2,6 +2,8 @@
 
 mod names;
 
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use base64::{Engine, alphabet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
@@ -133,7 +135,10 @@ impl<'a> Check<'a> {
         if value.is_null() || is_free || (value.is_number() && name.ends_with(QUANTITY)) {
             return;
         }
-        if let Some(complaint) = misfit(value, schema).or_else(|| out_of_range(value, schema)) {
+        let complaint = misfit(value, schema)
+            .or_else(|| out_of_range(value, schema))
+            .or_else(|| unencoded(value, schema));
+        if let Some(complaint) = complaint {
             return self.report(format!("{} {complaint}", self.place()));
         }
         match value {
@@ -252,6 +257,17 @@ fn misfit(value: &Value, schema: &Value) -> Option<String> {
         ""
     };
     (!fits).then(|| format!("must be {wanted}, and reads as {found}{fix}"))
+}
+
+/// As lenient as the server, which skips line breaks and spare bits.
+fn unencoded(value: &Value, schema: &Value) -> Option<String> {
+    let text = value.as_str().filter(|_| schema["format"] == "byte")?;
+    let lenient = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+    let decoded =
+        GeneralPurpose::new(&alphabet::STANDARD, lenient).decode(text.replace(['\r', '\n'], ""));
+    decoded
+        .is_err()
+        .then(|| "must be encoded in base64".to_owned())
 }
 
 fn out_of_range(value: &Value, schema: &Value) -> Option<String> {

@@ -401,6 +401,22 @@ spec: {priority: '1', containers: [{image: web}]}
 }
 
 #[test]
+fn a_secrets_data_must_be_base64_and_is_not_quoted() {
+    let data = json!({"plain": "hunter2", "wrapped": "aHVu\ndGVyMg==\n", "empty": ""});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "data": data});
+    let said = refusal(&with_clusters(&[secret]));
+    assert!(
+        said.ends_with("data.plain must be encoded in base64"),
+        "{said}"
+    );
+    assert!(
+        said.lines().count() == 1 && !said.contains("hunter2"),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_staged_rollout_tells_each_clusters_stage() {
     let only = |name: &str| json!({"clusterNames": [name]});
     let mut staged = policy("Deployment", &CLUSTERS);

@@ -160,7 +160,7 @@ fn alerts_use_documented_metrics_and_are_documented() -> Result<()> {
         .next()
         .context("no PodMonitor")?;
     let job = format!(
-        "{{job=\"hub/{}\"}}",
+        "{{job=\"hub/{}\"",
         monitor["metadata"]["name"].as_str().unwrap()
     );
     let (manual, operations) = (read("docs/cli.md")?, read("docs/operations.md")?);

@@ -17,7 +17,8 @@ use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
 use crate::hub::Access;
-use crate::{exit, namespaces, output};
+use crate::output::{self, Format};
+use crate::{exit, namespaces};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -48,21 +49,13 @@ pub(crate) struct Args {
     output: Option<Format>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
-}
-
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let format = args.output;
     let shown = plan(access, args).await.and_then(|preview| {
-        let text = match format {
-            Some(Format::Json) => serde_json::to_string_pretty(&preview)?,
-            Some(Format::Yaml) => serde_saphyr::to_string(&preview)?,
-            None => preview.to_string(),
-        };
-        output::result(text.trim_end())?;
+        match format {
+            Some(format) => format.print(&preview)?,
+            None => output::result(preview.to_string().trim_end())?,
+        }
         Ok(preview.has_differences())
     });
     exit::with(shown.map_err(exit::failing_with(2))?.into())
