@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use crate::wait::{self, DEADLINE, poll};
 use crate::{Fleet, FleetOptions};
 
-/// Exclusive tests mostly wait, so two run at once. Shared tests all use the first fleet.
-static BERTHS: [Berth; 2] = [const {
+/// Exclusive tests mostly wait, so three run at once. Shared tests all use the first fleet.
+static BERTHS: [Berth; 3] = [const {
     Berth {
         turn: RwLock::new(()),
         current: Mutex::new(None),
     }
-}; 2];
+}; 3];
 
 struct Berth {
     turn: RwLock<()>,
@@ -27,7 +27,7 @@ struct Berth {
     current: Mutex<Option<Result<Arc<Lent>, String>>>,
 }
 
-/// Waits for a berth that no one is using. The second is tried first, as shared tests cannot use it.
+/// Waits for a berth that no one is using. The first is tried last, as shared tests need it.
 fn free_berth() -> (&'static Berth, RwLockWriteGuard<'static, ()>) {
     let mut berths = BERTHS.iter().rev().cycle();
     let free = berths
