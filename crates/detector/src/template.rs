@@ -58,10 +58,10 @@ impl Controller for Templates {
         if binding.is_some_and(is_managed_elsewhere) {
             return Ok(Plan::idle());
         }
-        if binding
-            .is_some_and(|it| it.spec.propagate_deps && it.spec.extensions().rollout.is_some())
-        {
-            // Its status says what earlier revisions need.
+        if binding.is_some_and(|it| {
+            it.spec.extensions().rollout.is_some() && (it.spec.propagate_deps || it.spec.competes())
+        }) {
+            // Its status says what earlier revisions need, and whether the latest has failed.
             whole.bindings(key)?;
         }
         let policies = claim::candidates(view, key)?;

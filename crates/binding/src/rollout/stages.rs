@@ -1,5 +1,6 @@
 //! The rules of a rollout, as a function from its record and the facts to its next record.
 
+mod desertion;
 mod step;
 
 use flotilla_api::conditions::whole_seconds;
@@ -66,13 +67,18 @@ pub(super) fn advance(status: &mut RolloutStatus, facts: &Facts<'_>) -> Option<T
     if newer.is_some() && status.stable_revision.is_empty() && facts.has_run {
         status.stable_revision = status.revision.clone();
     }
+    let had_failed = status.phase.has_failed();
+    let deserted = desertion::deserted_stage(status, facts).filter(|_| newer.is_none());
     let mut run = Run { status, facts };
     run.list_stages();
     run.list_clusters();
+    if let Some(name) = deserted {
+        run.fail_deserted(&name);
+    }
     match (newer, requests.undo) {
         (Some(latest), _) => run.begin(latest.to_owned(), facts.change.clone()),
         (None, Some(revision)) => run.undo(revision),
-        (None, None) if requests.retry && run.status.phase.has_failed() => {
+        (None, None) if requests.retry && had_failed => {
             run.begin(run.status.revision.clone(), "another try".to_owned());
         }
         (None, None) => {}
@@ -109,7 +115,7 @@ impl Run<'_> {
                 None | Some(StageState::Skipped) => StageState::Pending,
                 Some(state) => state,
             };
-            if index < stages.len() || has_clusters {
+            if index < stages.len() || state != StageState::Skipped {
                 let name = name.to_owned();
                 self.status.stages.push(StageStatus { name, state });
             }

@@ -1,6 +1,7 @@
 //! Rollouts on a hub with no other controller, whose members answer when a test says so.
 
 mod dependencies;
+mod failover;
 mod hub;
 mod restart;
 

@@ -147,14 +147,15 @@ impl Observed<'_> {
         if binding.spec.placement.is_some() {
             let kind = self.template.kind();
             let interpreter = Interpreter::new(self.view.rules(kind.api_version(), kind.name())?);
-            let workload = match Workload::interpret(&interpreter, &content.value, binding) {
+            let mut workload = match Workload::interpret(&interpreter, &content.value, binding) {
                 Ok(workload) => workload,
                 Err(error) => {
                     binding.set_revision(Some(&binding.revision().unwrap_or_default()));
                     return Ok(Err(error));
                 }
             };
-            // The same template reads differently only if a script has changed, or is gone.
+            workload.allow_for_a_failed_rollout(&interpreter, binding, self.view)?;
+            // The same template may read differently because a script has changed, or is gone.
             if binding.revision().as_ref() == Some(&content.revision)
                 && workload != Workload::of(binding)
             {

@@ -2,6 +2,7 @@
 
 mod activation;
 mod dependencies;
+mod rollouts;
 
 use flotilla_api::{keys, names};
 use flotilla_runtime::{Target, Unknown};

@@ -5,6 +5,7 @@ use flotilla_api::{
     WorkloadAffinityTerm,
 };
 use flotilla_interpreter::{Error, Interpreter};
+use flotilla_runtime::{Unknown, View};
 use serde_json::Value;
 
 #[derive(Debug, Default, PartialEq)]
@@ -48,6 +49,33 @@ impl Workload {
             }
         }
         Ok(workload)
+    }
+
+    /// A revision that has failed by asking for too much must not keep the last good one from
+    /// scaling or moving, so room is counted by what a copy of that one asks for.
+    pub(super) fn allow_for_a_failed_rollout(
+        &mut self,
+        interpreter: &Interpreter,
+        binding: &ResourceBinding,
+        view: View<'_>,
+    ) -> Result<(), Unknown> {
+        let counts_room = self.requirements.is_some() && binding.spec.competes();
+        let Some(rollout) = (binding.rollout()).filter(|it| counts_room && it.phase.has_failed())
+        else {
+            return Ok(());
+        };
+        let works = view.works(&binding.spec.resource.id())?;
+        let good = works.iter().filter_map(|work| {
+            let (origin, manifest) = (work.origin()?, work.spec.workload.manifests.first()?);
+            let is_good = origin.staged.as_ref()?.revision == rollout.stable_revision;
+            is_good.then_some((!origin.rules.is_empty(), manifest))
+        });
+        if let Some((_, manifest)) = good.min_by_key(|(is_overridden, _)| *is_overridden)
+            && let Ok(Some(replicas)) = interpreter.replicas(manifest)
+        {
+            self.requirements = Some(replicas.requirements.unwrap_or_default());
+        }
+        Ok(())
     }
 
     pub(super) fn of(binding: &ResourceBinding) -> Self {

@@ -1,6 +1,6 @@
 //! What the controllers read and write around the decision.
 
-use flotilla_api::{ObjectId, ResourceBinding, WorkloadRebalancer};
+use flotilla_api::{ObjectId, ResourceBinding, WorkloadRebalancer, names};
 use flotilla_runtime::{Action, Fixture, Plan, Target};
 use flotilla_scheduler::{Queue, Rebalancer, Scheduler};
 use jiff::SignedDuration;
@@ -199,5 +199,47 @@ fn a_pod_moves_where_a_deployment_is_left_at_zero() {
         let clusters = stored(&hub, "web")["spec"]["clusters"].take();
         assert_eq!(clusters.as_array().unwrap().len(), targets, "{kind}");
         assert_eq!(clusters[targets - 1], json!({"name": "B", "replicas": 1}));
+    }
+}
+
+#[test]
+fn application_failover_leaves_a_copy_alone_while_its_revision_rolls_out() {
+    for (phase, runs, is_failing) in [
+        ("Progressing", "new", false),
+        ("Paused", "new", false),
+        ("Progressing", "old", true),
+        ("Halted", "new", true),
+        ("Complete", "new", true),
+    ] {
+        let mut hub = fleet("A9");
+        hub.put(binding_json("web", 2, even()));
+        let staged = json!({
+            "spec": {
+                "clusters": [{"name": "A", "replicas": 2}],
+                "failover": {"application": {"decisionConditions": {"tolerationSeconds": 60}}},
+                "flotilla": {"rollout": {"onFailure": "Halt"}},
+            },
+            "status": {"rollout": {
+                "phase": phase, "message": "", "summary": "", "revision": "new", "number": 2, "template": {"content": ""},
+            }},
+        });
+        edit(&mut hub, "web", &staged);
+        let template = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web", "uid": ASCENDING, "revision": {"content": ""}});
+        let identifier =
+            json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
+        hub.put(json!({
+            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+            "metadata": {"namespace": names::execution_namespace("A"), "name": "web", "generation": 1},
+            "spec": {"flotilla": {"template": template, "apiServerUid": "hub", "role": "Placed", "staged": {"revision": runs}}},
+            "status": {
+                "conditions": [{"type": "Applied", "status": "True", "reason": "", "message": "", "lastTransitionTime": START}],
+                "manifestStatuses": [{"identifier": identifier, "health": "Unhealthy"}],
+                "flotilla": {"observedGeneration": 1, "templateUid": ASCENDING},
+            },
+        }));
+        assert_eq!(schedule(&mut hub, Queue::Parallel, "web").writes.len(), 1);
+        let binding: ResourceBinding = typed(stored(&hub, "web"));
+        let timers = binding.decision().expect("it is decided").failing_since;
+        assert_eq!(timers.contains_key("A"), is_failing, "{phase} at {runs}");
     }
 }

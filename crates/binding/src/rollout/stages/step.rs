@@ -58,15 +58,19 @@ impl Run<'_> {
         if self.status.stage != name {
             self.enter_stage(&name);
         }
-        for other in &mut self.status.stages {
-            if other.state == StageState::Active {
-                other.state = StageState::Pending;
-            }
-        }
+        self.deactivate_stages();
         self.status.stages[index].state = StageState::Active;
         self.work_on(&name, stage, &clusters)?;
         self.status.stages[index].state = StageState::Done;
         Continue(())
+    }
+
+    pub(super) fn deactivate_stages(&mut self) {
+        for stage in &mut self.status.stages {
+            if stage.state == StageState::Active {
+                stage.state = StageState::Pending;
+            }
+        }
     }
 
     fn in_state(&self, clusters: &[usize], state: State) -> Vec<usize> {
@@ -187,7 +191,7 @@ impl Run<'_> {
         Break(Some(verdict))
     }
 
-    fn fail(&mut self, name: &str, why: &str) {
+    pub(super) fn fail(&mut self, name: &str, why: &str) {
         let (phase, consequence) = match self.facts.policy.on_failure {
             OnFailure::Halt => (Phase::Halted, "It goes no further".to_owned()),
             OnFailure::Rollback => (

@@ -1,7 +1,7 @@
 //! A Secret that follows its workload's stages.
 
 use flotilla_api::RolloutPhase::{Complete, Progressing, RolledBack};
-use flotilla_api::{ResourceBinding, keys};
+use flotilla_api::{ObjectId, ResourceBinding, keys};
 use flotilla_runtime::Target;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
@@ -107,4 +107,50 @@ fn a_deleted_workload_leaves_no_revision_behind() {
     }
     hub.settle();
     assert_eq!(hub.kept("ControllerRevision"), Vec::<Value>::new());
+}
+
+/// Adds the Deployment `api`, which needs the Secret too and whose canary is `c`.
+fn share_the_secret(hub: &mut Hub) -> ObjectId {
+    let mut api = hub.fixture.get(&template()).cloned().unwrap();
+    api["metadata"] = json!({"namespace": "shop", "name": "api"});
+    let mut binding = json!(hub.binding());
+    let canary = json!({"name": "canary", "targetCluster": {"clusterNames": ["c"]}});
+    let changes = json!({
+        "metadata": {"name": "api", "uid": null}, "status": null,
+        "spec": {"resource": {"name": "api"}, "flotilla": {"rollout": {"stages": [canary]}}},
+    });
+    json_patch::merge(&mut binding, &changes);
+    let parents = ["api", "web"].map(
+        |name| json!({"namespace": "shop", "name": name, "clusters": binding["spec"]["clusters"]}),
+    );
+    hub.fixture.put(api).put(binding);
+    let key = Target::hub::<ResourceBinding>("shop", "key");
+    hub.edit(&key, json!({"spec": {"requiredBy": parents}}));
+    let id = ObjectId::new("apps", "Deployment", "shop", "api");
+    hub.keys.push(id.clone());
+    for cluster in ["a", "b", "c"] {
+        hub.answer(&work_of(&id, cluster), true);
+    }
+    id
+}
+
+#[test]
+fn a_shared_dependency_changes_where_both_workloads_are_due_it_and_holds_neither_up() {
+    let mut hub = with_a_secret();
+    let api = share_the_secret(&mut hub);
+    put_secret(&mut hub, "first", "bmV3");
+    assert_eq!(values(&hub), json!(["b2xk", "b2xk", "b2xk"]));
+    hub.report("a", true);
+    assert_eq!(values(&hub), json!(["b2xk", "b2xk", "bmV3"]));
+    for cluster in ["c", "a", "b"] {
+        hub.answer(&work_of(&api, cluster), true);
+    }
+    assert_eq!(values(&hub), json!(["bmV3", "bmV3", "bmV3"]));
+
+    let mut failing = hub.clone();
+    failing.wait(600);
+    assert_eq!(failing.status().phase, RolledBack);
+    assert_eq!(values(&failing), json!(["b2xk", "b2xk", "b2xk"]));
+    hub.report_all();
+    assert_eq!(hub.status().phase, Complete);
 }
