@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,13 +14,13 @@ use serde_json::{Value, json};
 use crate::wait::{self, DEADLINE, poll};
 use crate::{Fleet, FleetOptions};
 
-/// Exclusive tests mostly wait, so three run at once. Shared tests all use the first fleet.
-static BERTHS: [Berth; 3] = [const {
+/// Exclusive tests mostly wait, so two run at once. Shared tests all use the first fleet.
+static BERTHS: [Berth; 2] = [const {
     Berth {
         turn: RwLock::new(()),
         current: Mutex::new(None),
     }
-}; 3];
+}; 2];
 
 struct Berth {
     turn: RwLock<()>,
@@ -32,12 +33,20 @@ fn free_berth() -> (&'static Berth, RwLockWriteGuard<'static, ()>) {
     let mut berths = BERTHS.iter().rev().cycle();
     let free = berths
         .find_map(|berth| Some((berth, berth.turn.try_write_for(Duration::from_millis(20))?)));
-    free.expect("a cycle has no end")
+    let (berth, turn) = free.expect("a cycle has no end");
+    berth.current.lock().take_if(|started| {
+        started
+            .as_ref()
+            .is_ok_and(|lent| lent.was_shared.load(Ordering::Relaxed))
+    });
+    (berth, turn)
 }
 
 struct Lent {
     fleet: Fleet,
     settings: Value,
+    /// Shared tests may leave stalled workloads behind, which an exclusive one would trip over.
+    was_shared: AtomicBool,
     /// Of finished tests. They may still be terminating.
     deleted_namespaces: Mutex<Vec<String>>,
 }
@@ -59,10 +68,9 @@ impl Fleet {
     /// For a test that keeps to its own namespaces. A test takes one guard at most.
     pub fn shared() -> Shared {
         let turn = BERTHS[0].turn.read();
-        Shared {
-            lent: Lent::current(&BERTHS[0]),
-            _turn: turn,
-        }
+        let lent = Lent::current(&BERTHS[0]);
+        lent.was_shared.store(true, Ordering::Relaxed);
+        Shared { lent, _turn: turn }
     }
 
     /// A turn with no fleet, for a test that starts servers of its own.
@@ -120,6 +128,7 @@ impl Lent {
         let fleet = Fleet::start(&FleetOptions::members(3))?;
         Ok(Arc::new(Self {
             settings: settings(&fleet)?,
+            was_shared: AtomicBool::new(false),
             fleet,
             deleted_namespaces: Mutex::default(),
         }))
