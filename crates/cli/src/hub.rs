@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use flotilla_api::install::CRD_NAMES;
+use flotilla_api::{Work, names};
 use flotilla_runtime::{
     Action, Cause, Connection, Failure, Hub, Kind, Object, Read, Site, Target, Typed, Write,
     load_kubeconfig,
@@ -88,6 +89,17 @@ pub(crate) async fn list(hub: &Connection, kind: &Kind) -> Result<Vec<Arc<Object
         site: Site::Hub,
         kind: kind.clone(),
         namespace: String::new(),
+    })
+    .await
+}
+
+/// The metadata of one cluster's Works.
+pub(crate) async fn works(hub: &Connection, cluster: &str) -> Result<Vec<Arc<Object>>, Failure> {
+    let namespace = names::execution_namespace(cluster);
+    hub.read(&Read::List {
+        site: Site::Hub,
+        kind: Work::kind_in(&namespace).clone(),
+        namespace,
     })
     .await
 }

@@ -93,23 +93,8 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let election = args
         .leader_elect
         .then(|| Election::within(&agent.member, &namespace, &lease));
-    let work = async {
-        match &election {
-            Some(election) => {
-                agent.endpoints.stand_by();
-                election.lead(|fence| agent.term(fence)).await
-            }
-            None => agent.term(Fence::open()).await,
-        }
-    };
-    tokio::select! {
-        never = work => match never {},
-        () = stop => {}
-    }
-    if let Some(election) = election {
-        election.release().await;
-    }
-    tracing::info!("stopped");
+    super::controller::lead_until(stop, election, &agent.endpoints, |fence| agent.term(fence))
+        .await;
     Ok(())
 }
 

@@ -51,6 +51,17 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         .leader_elect
         .then(|| Election::new(&hub, &args.roles.lease()));
     let term = |fence| term(&hub, &args.roles, &endpoints, fence);
+    lead_until(stop, election, &endpoints, term).await;
+    Ok(())
+}
+
+/// Runs one term after another until `stop`, and then releases the Lease if there is one.
+pub(super) async fn lead_until<T: Future<Output = Infallible>>(
+    stop: impl Future<Output = ()>,
+    election: Option<Election>,
+    endpoints: &Endpoints,
+    term: impl Fn(Fence) -> T,
+) {
     let work = async {
         match &election {
             Some(election) => {
@@ -68,7 +79,6 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         election.release().await;
     }
     tracing::info!("stopped");
-    Ok(())
 }
 
 /// All that can fail comes before the first log line, so that a failure is one line.

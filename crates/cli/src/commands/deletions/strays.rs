@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use flotilla_api::{Work, keys, names};
-use flotilla_runtime::{Catalog, Connection, Feed, Read, Site, Typed, discover};
+use flotilla_api::keys;
+use flotilla_runtime::{Catalog, Connection, Feed, discover};
 
-use crate::{members, output};
+use crate::{hub, members, output};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -29,14 +29,7 @@ pub(super) async fn run(hub: &Connection, hub_id: &str, args: Args) -> Result<()
         );
     }
     // Read after the copies, so that one made meanwhile is not taken for a stray.
-    let namespace = names::execution_namespace(&args.cluster);
-    let kind = Work::kind_in(&namespace).clone();
-    let works = hub
-        .read(&Read::List {
-            site: Site::Hub,
-            kind,
-            namespace,
-        })
+    let works = hub::works(hub, &args.cluster)
         .await
         .context("cannot list Works")?;
     let works: BTreeSet<&str> = works.iter().map(|work| work.name()).collect();

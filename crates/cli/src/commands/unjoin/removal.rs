@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_api::{Cluster, Work, names};
-use flotilla_runtime::{Connection, Object, Read, Site, Target, Typed, Unwind};
+use flotilla_api::{Cluster, names};
+use flotilla_runtime::{Connection, Object, Target, Unwind};
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::time::{Instant, sleep};
 
 use super::Args;
-use crate::output;
+use crate::{hub, output};
 
 /// How long `--force` leaves it to the controller.
 const GRACE: Duration = Duration::from_secs(15);
@@ -52,14 +52,7 @@ async fn let_go(hub: &Connection, cluster: &Object) -> Result<()> {
     if let Some(space) = hub.find(&Target::hub::<Namespace>("", &namespace)).await? {
         hub.delete(&space).await?;
     }
-    let kind = Work::kind_in(&namespace).clone();
-    let works = hub
-        .read(&Read::List {
-            site: Site::Hub,
-            kind,
-            namespace,
-        })
-        .await?;
+    let works = hub::works(hub, cluster.name()).await?;
     let mut writes: Vec<_> = works
         .iter()
         .filter_map(|work| Unwind::let_go(work))
