@@ -34,11 +34,16 @@ fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `--examples` makes cargo count the features of dev-dependencies, as `cargo test` did.
     // Without it, tokio and everything above it would be built a second time.
+    // A release build is the very one that `cargo install` makes.
+    let selection = match cfg!(debug_assertions) {
+        true => ["--workspace", "--examples"],
+        false => ["--package=flotilla", "--release"],
+    };
     cargo
         .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args(["build", "--workspace", "--bin=flotilla", "--examples"])
-        .arg("--message-format=json-render-diagnostics")
-        .args((!cfg!(debug_assertions)).then_some("--release"));
+        .args(["build", "--bin=flotilla"])
+        .args(selection)
+        .arg("--message-format=json-render-diagnostics");
     // Cargo sets these for a test, and ring's build script runs again when they change.
     let describes_this_crate = |name: &str| {
         ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"]

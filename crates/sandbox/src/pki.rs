@@ -5,11 +5,16 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use serde_json::json;
 
 use crate::{Result, files};
+
+/// An API server verifies a client's certificate on every request, and Go is slow at P-384.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
+}
 
 /// Its key lives in memory only.
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -28,10 +33,7 @@ impl Authority {
             .push(DnType::CommonName, format!("flotilla-sandbox {name}"));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        Ok(Self(CertifiedIssuer::self_signed(
-            params,
-            KeyPair::generate()?,
-        )?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub(crate) fn pem(&self) -> String {
@@ -68,7 +70,7 @@ impl Authority {
             .extended_key_usages
             .push(ExtendedKeyUsagePurpose::ClientAuth);
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity {
             certificate: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),
@@ -105,7 +107,7 @@ impl Identity {
 
 /// Writes the pair that signs and verifies service-account tokens.
 pub(crate) fn write_token_keys(dir: &Path) -> Result<()> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     files::write(&dir.join("tokens.key"), &key.serialize_pem())?;
     files::write(&dir.join("tokens.pub"), &key.public_key_pem())
 }

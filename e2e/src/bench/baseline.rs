@@ -57,6 +57,8 @@ pub(super) fn run(count: u32, report: &mut Report) -> Result<()> {
             )
             .at_most(target);
     }
+    let servers = millis(burst.servers_cpu_each);
+    report.add("servers' CPU per workload", servers, "ms");
     report
         .add("hub writes per workload", burst.hub_writes_each, "")
         .at_most(12.0);
@@ -108,7 +110,6 @@ fn floor(rig: &Rig, count: u32) -> Result<Floor> {
         }
         Ok(())
     };
-    let cpu = || usage::cpu_of_servers(rig.fleet.sandbox().dir());
     block_on(async {
         let mut times = Vec::new();
         for number in 0..SINGLES {
@@ -117,13 +118,13 @@ fn floor(rig: &Rig, count: u32) -> Result<Floor> {
             arrivals.count(number + 1).await?;
             times.push(began.elapsed());
         }
-        let (began, cpu_before) = (Instant::now(), cpu()?);
+        let (began, cpu_before) = (Instant::now(), rig.servers_cpu()?);
         load::for_each(SINGLES..SINGLES + count, create).await?;
         arrivals.count(SINGLES + count).await?;
         let floor = Floor {
             latency: median(times),
             burst: began.elapsed(),
-            cpu_each: (cpu()? - cpu_before) / count,
+            cpu_each: (rig.servers_cpu()? - cpu_before) / count,
         };
         for server in servers() {
             let all = Request::new(collection)

@@ -42,9 +42,9 @@ pub(super) fn run(size: Size, report: &mut Report) -> Result<()> {
         block_on(members.await_deployments(count * per_group))
     };
     for count in [size.workloads / 10, size.workloads / 2, size.workloads] {
-        let works = format!("{} Works", count * per_group);
+        let works = format!("{} Works, simulated members", count * per_group);
         report.progress(format_args!("growing to {works}"));
-        let began = Instant::now();
+        let (began, cpu) = (Instant::now(), rig.cpu()?);
         grow_to(count - 1)?;
         let settled = rig.settle()?.0 - began;
         report.add(
@@ -52,6 +52,10 @@ pub(super) fn run(size: Size, report: &mut Report) -> Result<()> {
             settled.as_secs_f64(),
             "s",
         );
+        let cpu = (rig.cpu()? - cpu).as_secs_f64();
+        report.add(format!("{works}: own CPU for that"), cpu, "s");
+        let servers = usage::resident_of_servers(rig.fleet.sandbox().dir())?;
+        report.add(format!("{works}: memory of the hub"), servers, "MiB");
         report
             .add(
                 format!("{works}: memory, peak"),

@@ -29,6 +29,16 @@ pub(super) fn bursts(smallest: u32, report: &mut Report) -> Result<()> {
             millis(burst.cpu_each),
             "ms",
         );
+        report.add(
+            format!("{count}: servers' CPU per workload"),
+            millis(burst.servers_cpu_each),
+            "ms",
+        );
+        report.add(
+            format!("{count}: hub writes per workload"),
+            burst.hub_writes_each,
+            "",
+        );
         report.add(format!("{count}: memory, peak"), burst.peak, "MiB");
         Ok(burst)
     };
@@ -85,16 +95,24 @@ pub(super) fn fairness(count: u32, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Half select their workload by its name, and half by a label.
 pub(super) fn policies(count: u32, report: &mut Report) -> Result<()> {
     let rig = Rig::start(3, Workloads::Stored, report)?;
     let arrivals = rig.namespace("burst")?;
     let collection = load::policies("burst");
     block_on(load::for_each(0..count, |number| {
         let name = format!("w{number}");
-        load::create(&rig.hub, &collection, load::policy(&name, &name))
+        let mut policy = load::policy(&name, &name);
+        if number % 2 == 0 {
+            let selector = &mut policy["spec"]["resourceSelectors"][0];
+            selector["name"] = "".into();
+            selector["labelSelector"] = json!({"matchLabels": {"app": name}});
+        }
+        load::create(&rig.hub, &collection, policy)
     }))?;
     let burst = rig.burst("burst", count, &arrivals, report)?;
     report.add("burst delivered", burst.delivered.as_secs_f64(), "s");
+    report.add("burst settled", burst.settled.as_secs_f64(), "s");
     report.add("own CPU per workload", millis(burst.cpu_each), "ms");
     report.add("hub writes per workload", burst.hub_writes_each, "");
     report.add("memory, peak", burst.peak, "MiB");

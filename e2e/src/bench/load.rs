@@ -30,7 +30,7 @@ pub(super) fn deployment(name: &str) -> Value {
     let labels = json!({"app": name});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
     json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": labels},
         "spec": {"replicas": 4, "selector": {"matchLabels": labels}, "template": pod},
     })
 }

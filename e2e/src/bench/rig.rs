@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use flotilla_sandbox::Workloads;
-use kube::Client;
+use k8s_openapi::api::core::v1::LimitRange;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use serde_json::json;
 
 use super::load::{self, Arrivals, STALL};
@@ -15,6 +17,9 @@ use crate::{Fleet, FleetOptions, Kubectl, MemberOptions, Writes, block_on};
 const SILENCE: Duration = Duration::from_secs(4);
 /// Each look at the hub's metrics costs it CPU.
 const LOOK: Duration = Duration::from_millis(500);
+const GLANCE: Duration = Duration::from_millis(200);
+/// Leases and Cluster status stay below this many writes from one glance to the next.
+const HUM: u64 = 5;
 
 pub(super) struct Rig {
     pub(super) fleet: Fleet,
@@ -27,6 +32,8 @@ pub(super) struct Burst {
     pub(super) delivered: Duration,
     pub(super) settled: Duration,
     pub(super) cpu_each: Duration,
+    /// Of the API servers and etcd.
+    pub(super) servers_cpu_each: Duration,
     pub(super) hub_writes_each: f64,
     pub(super) member_writes_each: f64,
     pub(super) peak: f64,
@@ -110,6 +117,7 @@ impl Rig {
         let (_, on_hub) = self.settle()?;
         report.progress(format_args!("a burst of {count}"));
         let (in_members, cpu) = (self.member_writes()?, self.cpu()?);
+        let servers_cpu = self.servers_cpu()?;
         let began = Instant::now();
         block_on(load::for_each(0..count, |n| {
             self.create(namespace, format!("w{n}"))
@@ -124,6 +132,7 @@ impl Rig {
             delivered,
             settled: last_write - began,
             cpu_each: (self.cpu()? - cpu) / count,
+            servers_cpu_each: (self.servers_cpu()? - servers_cpu) / count,
             hub_writes_each: each(written.total() - u64::from(count)),
             member_writes_each: each(self.member_writes()? - in_members),
             peak: usage::peak(self.pid()?)?,
@@ -132,6 +141,7 @@ impl Rig {
 
     /// Waits until the hub has seen no write but events for 4 s. Returns the time of the last.
     pub(super) fn settle(&self) -> Result<(Instant, Writes)> {
+        self.await_a_lull()?;
         let (mut last_write, mut known) = (Instant::now(), self.hub_writes()?);
         loop {
             std::thread::sleep(LOOK);
@@ -142,6 +152,23 @@ impl Rig {
                 return Ok((last_write, writes));
             }
             known = writes;
+        }
+    }
+
+    /// A list's resource version counts all the writes to the hub's etcd, and costs next to nothing.
+    fn await_a_lull(&self) -> Result<()> {
+        let revision = || -> Result<u64> {
+            let none = Api::<LimitRange>::all(self.hub.clone());
+            let list = block_on(none.list(&ListParams::default()))?;
+            Ok(list.metadata.resource_version.unwrap_or_default().parse()?)
+        };
+        let mut known = revision()?;
+        loop {
+            std::thread::sleep(GLANCE);
+            let now = revision()?;
+            if now < std::mem::replace(&mut known, now) + HUM {
+                return Ok(());
+            }
         }
     }
 
@@ -178,6 +205,10 @@ impl Rig {
 
     pub(super) fn cpu(&self) -> Result<Duration> {
         usage::cpu(self.pid()?)
+    }
+
+    pub(super) fn servers_cpu(&self) -> Result<Duration> {
+        usage::cpu_of_servers(self.fleet.sandbox().dir())
     }
 }
 

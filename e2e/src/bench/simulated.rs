@@ -6,10 +6,11 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -18,7 +19,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -32,6 +33,9 @@ use crate::{block_on, condition};
 
 pub(super) const GROUP_LABEL: &str = "group";
 pub(super) const GROUPS: u32 = 10;
+const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
+/// Of the documents, which never change.
+const ENTITY_TAG: HeaderValue = HeaderValue::from_static("\"1\"");
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
@@ -113,26 +117,18 @@ impl Members {
                     "secretRef": {"namespace": "karmada-cluster", "name": name},
                 },
             });
-            load::create(
-                &rig.hub,
-                "/apis/cluster.karmada.io/v1alpha1/clusters",
-                cluster,
-            )
-            .await
+            load::create(&rig.hub, CLUSTERS, cluster).await
         }))?;
-        for number in 0..count {
-            poll(STALL, || {
-                let name = format!("simulated{number}");
-                let cluster = rig
-                    .fleet
-                    .hub()
-                    .object("clusters.cluster.karmada.io", &name)?;
-                let ready = condition(&cluster, "Ready");
-                ensure!(ready["status"] == "True", "{name} is not Ready: {ready}");
-                Ok(())
-            })?;
-        }
-        Ok(())
+        poll(STALL + Duration::from_secs(count.into()), || {
+            std::thread::sleep(Duration::from_millis(u64::from(count) * 5));
+            let request = Request::get(CLUSTERS).body(Vec::new())?;
+            let list: Value = block_on(rig.hub.request(request))?;
+            let clusters = list["items"].as_array().context("no items")?.iter();
+            let unready = clusters.filter(|it| condition(it, "Ready")["status"] != "True");
+            let unready = unready.count();
+            ensure!(unready == 0, "{unready} members are not Ready");
+            Ok(())
+        })
     }
 
     /// Until they hold this many between them.
@@ -184,7 +180,14 @@ impl Server {
         let member = self.members.get(number).context("no such member")?;
         let path = head.uri.path();
         if let Some((_, document)) = self.documents.iter().find(|(at, _)| *at == path) {
-            return Ok(whole(document.clone()));
+            if head.headers.get(header::IF_NONE_MATCH) == Some(&ENTITY_TAG) {
+                let mut response = whole("");
+                *response.status_mut() = StatusCode::NOT_MODIFIED;
+                return Ok(response);
+            }
+            let mut response = whole(document.clone());
+            response.headers_mut().insert(header::ETAG, ENTITY_TAG);
+            return Ok(response);
         }
         let Some(place) = Place::of(path) else {
             return Ok(whole("ok"));

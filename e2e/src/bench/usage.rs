@@ -19,6 +19,14 @@ pub(super) fn cpu(pid: u32) -> Result<Duration> {
 
 /// The same for the API servers and etcds that run in a sandbox's directory.
 pub(super) fn cpu_of_servers(sandbox: &Path) -> Result<Duration> {
+    servers(sandbox)?.into_iter().map(cpu).sum()
+}
+
+pub(super) fn resident_of_servers(sandbox: &Path) -> Result<f64> {
+    servers(sandbox)?.into_iter().map(resident).sum()
+}
+
+fn servers(sandbox: &Path) -> Result<Vec<u32>> {
     let is_server = |pid: &u32| {
         let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
         ["kube-apiserver", "etcd"].contains(&name.trim())
@@ -26,7 +34,7 @@ pub(super) fn cpu_of_servers(sandbox: &Path) -> Result<Duration> {
     };
     let entries = fs::read_dir("/proc")?.flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(is_server).map(cpu).sum()
+    Ok(pids.filter(is_server).collect())
 }
 
 /// In MiB, the binary's own pages included.
