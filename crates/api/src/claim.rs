@@ -9,7 +9,7 @@ use crate::json_annotation::remove;
 use crate::{PolicyRef, ResourceBinding, Uid, keys};
 
 /// One incarnation of a policy. Only a binding's claim is trusted, never a template's.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub policy: PolicyRef,
     pub uid: Uid,

@@ -34,7 +34,7 @@ pub use claim::Claim;
 pub use cluster::*;
 pub use decision::*;
 pub use dependency::Dependency;
-pub use digest::digest;
+pub use digest::{digest, digest_of_json};
 pub use id::{ObjectId, Uid, group_of};
 pub use interpreter::*;
 pub use nulls::drop_nulls;

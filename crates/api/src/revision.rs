@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{ResourceBinding, Revision, digest, json_annotation, keys};
+use crate::{ResourceBinding, Revision, digest_of_json, json_annotation, keys};
 
 impl Revision {
     pub fn of(template: &Value) -> Self {
@@ -17,7 +17,7 @@ impl Revision {
         });
         let identity = [&meta["namespace"], &meta["name"], &meta["generateName"]];
         Self {
-            content: digest(&(identity, sorted(labels), sorted(annotations), body)),
+            content: digest_of_json(&(identity, sorted(labels), sorted(annotations), body)),
             generation: meta["generation"].as_i64().unwrap_or(0),
         }
     }

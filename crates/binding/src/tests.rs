@@ -352,3 +352,22 @@ fn an_override_that_renames_a_running_copy_waits_for_a_person() {
     }));
     assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Renamed));
 }
+
+#[test]
+fn a_members_report_wakes_the_planner_only_while_something_is_under_way() {
+    let is_woken = |hub: &Fixture, change: Value| {
+        let mut changed = hub.get(&work()).cloned().unwrap();
+        json_patch::merge(&mut changed, &change);
+        hub.wakes(works(), &template().id(), changed).unwrap()
+    };
+    let report = json!({"status": {"flotilla": {"observedGeneration": 1}}});
+    let mut hub = placed();
+    assert!(!is_woken(&hub, report.clone()));
+    assert!(is_woken(&hub, json!({"spec": {"workload": null}})));
+
+    let binding = Target::hub::<ResourceBinding>("shop", "web");
+    let elsewhere = json!({"spec": {"clusters": [{"name": "b", "replicas": 2}]}});
+    edit(&mut hub, &binding, elsewhere);
+    let _ = settle(&mut hub, works, &template().id());
+    assert!(is_woken(&hub, report));
+}

@@ -53,8 +53,7 @@ impl<'a> Wanted<'a> {
         if binding.map_or(!is_sent && !was_sent, |binding| !is_decided(binding)) {
             return Ok(None);
         }
-        let content = template.value()?;
-        let revision = Revision::of(&content);
+        let revision = template.revision()?.clone();
         if binding
             .and_then(ResourceBinding::revision)
             .is_some_and(|bound| bound != revision)
@@ -68,7 +67,7 @@ impl<'a> Wanted<'a> {
         };
         Ok(Some(Self {
             template,
-            content,
+            content: template.value()?,
             revision,
             binding,
             targets,

@@ -1,7 +1,7 @@
 //! The controller of a template's Works.
 
 use flotilla_api::{ObjectId, ResourceBinding, ResourceRef, SkippedNamespaces, Work, keys, names};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Namespace;
 
@@ -104,6 +104,10 @@ impl Works {
                 .extend(scene.bindings.iter().filter_map(|binding| let_go(binding)));
             notes.publish(scene, wanted.is_some(), &mut plan);
         }
+        let is_idle = plan.writes.is_empty() && plan.recheck.is_none();
+        if is_idle && wanted.is_some_and(|wanted| is_steady(scene, &wanted)) {
+            (scene.view).disregard_status::<Work>(Tag::Template(scene.id));
+        }
         let is_a_namespace = scene.id.is("", "Namespace") && scene.template.is_some();
         if scene.bindings.is_empty() && scene.copies.is_empty() && !is_a_namespace {
             plan.writes.extend(rollout::forget(scene)?);
@@ -114,6 +118,24 @@ impl Works {
         }
         Ok(plan)
     }
+}
+
+/// Whether no report from a member could change the plan: every copy is where it is wanted, at its
+/// final share, with nothing left of a move, a rollout, a predecessor or an earlier dependency.
+fn is_steady(scene: &Scene<'_>, wanted: &Wanted<'_>) -> bool {
+    let needs = (wanted.binding.map(ResourceBinding::dependencies)).unwrap_or_default();
+    let is_settled = |copy: &Copy| {
+        let (origin, target) = (&copy.origin, wanted.targets.get(&copy.cluster_name));
+        target.is_some_and(|target| target.replicas == origin.share.map(|it| it.replicas))
+            && origin.template.uid == *wanted.template.uid()
+            && origin.needs == needs
+            && origin.staged.is_none()
+            && copy.mark.is_none()
+            && !(origin.standby || origin.adopted || copy.work.is_terminating())
+    };
+    (wanted.binding).is_none_or(|binding| binding.spec.extensions().rollout.is_none())
+        && scene.copies.len() == wanted.targets.len()
+        && scene.copies.iter().all(is_settled)
 }
 
 /// Deletes a Work with no approval on it, which leaves its copy running.

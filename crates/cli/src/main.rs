@@ -22,6 +22,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+/// Decoding JSON is mostly allocation, at which the allocators of glibc and musl are slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs one workload across many Kubernetes clusters.
 #[derive(Parser)]
 #[command(name = "flotilla", version)]

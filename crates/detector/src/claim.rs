@@ -15,21 +15,29 @@ pub use standing::{Defeat, Standing, standings};
 
 pub(crate) type Policy = Arc<PropagationPolicy>;
 
-/// The policies in reach of a template that have a selector for its kind, and its name or none.
+/// The policies in reach of a template that may select it: by its name, by one of its labels, or
+/// with a selector that requires neither.
 pub(crate) fn candidates(view: View<'_>, template: &ObjectId) -> Result<Vec<Policy>, Unknown> {
     let mut scopes = vec![template.namespace.as_str(), ""];
     scopes.dedup();
     let mut found = Vec::new();
     for namespace in scopes {
         let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
-        for name in [template.name.as_str(), ""] {
-            let selected = ObjectId::new(&template.group, &template.kind, namespace, name);
-            let policies = view.objects_tagged(&feed, Tag::Selects(&selected))?;
-            let alive = policies.iter().filter(|policy| !policy.is_terminating());
-            found.extend(alive.filter_map(|policy| policy.typed().ok()));
+        let [named, any] = [template.name.as_str(), ""]
+            .map(|name| ObjectId::new(&template.group, &template.kind, namespace, name));
+        found.extend(view.objects_tagged(&feed, Tag::Selects(&named))?);
+        found.extend(view.objects_tagged(&feed, Tag::Selects(&any))?);
+        if view.has_tagged(&feed, Tag::SelectsLabel(&any, None))?
+            && let Some(object) = view.template(template)?.present()
+        {
+            for (key, value) in &object.labels() {
+                let tag = Tag::SelectsLabel(&any, Some((key, value)));
+                found.extend(view.objects_tagged(&feed, tag)?);
+            }
         }
     }
-    Ok(found)
+    let alive = found.iter().filter(|policy| !policy.is_terminating());
+    Ok(alive.filter_map(|policy| policy.typed().ok()).collect())
 }
 
 pub(crate) fn claim_by(policy: &PropagationPolicy) -> Claim {

@@ -143,6 +143,9 @@ fn template_of(binding: &Object) -> Option<ObjectId> {
     struct Spec {
         resource: ResourceRef,
     }
-    let id = binding.decode::<Binding>().ok()?.spec.resource.id();
+    let id = match binding.typed::<ResourceBinding>() {
+        Ok(binding) => binding.spec.resource.id(),
+        Err(_) => binding.decode::<Binding>().ok()?.spec.resource.id(),
+    };
     (id.namespace == binding.namespace()).then_some(id)
 }

@@ -5,12 +5,16 @@
 
 use std::time::Duration;
 
-use flotilla_api::{Cluster, Epoch, ObjectId, Work, conditions, digest, keys, names};
+use flotilla_api::{
+    Cluster, Epoch, ObjectId, Work, conditions, digest, digest_of_json, keys, names,
+};
 use flotilla_runtime::{
     Action, Cause, Controller, Feed, Hub, Lane, Memo, Object, Plan, Site, Target, Typed, Unknown,
     View, Write,
 };
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::markers::{Markers, annotation_of};
@@ -20,7 +24,29 @@ use crate::wait::Wait;
 /// On the Lease, as `<the Cluster's UID>/<count>`. A Cluster that is created again starts afresh.
 const EPOCH: &str = "flotilla.dev/epoch";
 
-pub(crate) struct Epochs;
+/// A Cluster is large, and writing one costs the hub as much as a few Works. So the whole fleet is
+/// counted at most this often, once it has used up its allowance.
+const BETWEEN_COUNTS: SignedDuration = SignedDuration::from_millis(250);
+const ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Epochs {
+    /// When the counts so far would have been made, at one every [`BETWEEN_COUNTS`].
+    booked_until: Mutex<Timestamp>,
+}
+
+impl Epochs {
+    /// When a cluster may be counted. `booked` keeps its place in the line.
+    fn turn(&self, booked: &mut Option<Timestamp>, now: Timestamp) -> Timestamp {
+        let turn = *booked.get_or_insert_with(|| {
+            let mut until = self.booked_until.lock();
+            *until = now.max(*until) + BETWEEN_COUNTS;
+            *until - ALLOWANCE
+        });
+        booked.take_if(|_| turn <= now);
+        turn
+    }
+}
 
 impl Controller for Epochs {
     fn name(&self) -> &'static str {
@@ -37,7 +63,7 @@ impl Controller for Epochs {
             .then(|| (object.id(), Lane::pool(object.name())))
     }
 
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
         let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
@@ -51,41 +77,38 @@ impl Controller for Epochs {
         if let Some(lead) = in_member.filter(|lead| *lead > hub_epoch(&cluster)) {
             return Ok(Plan::of(when_behind(&cluster, lead, view)));
         }
-        let works = view.spec().objects_in(
-            &Feed::hub(Work::kind_in("any")),
-            &names::execution_namespace(&key.name),
-        )?;
-        let works = digest(
-            &works
-                .iter()
-                .map(|work| (work.uid(), work.generation()))
-                .collect::<Vec<_>>(),
-        );
-        let counted = cluster
-            .record()
-            .and_then(|record| record.epoch.as_ref())
-            .is_some_and(|epoch| epoch.works == works);
-        let has_just_counted = view
-            .outcomes()
-            .iter()
-            .any(|outcome| outcome.write.target.site == Site::Hub);
-        if !counted && !has_just_counted {
-            let next = Epoch {
-                number: hub_epoch(&cluster).saturating_add(1),
-                works,
-            };
-            return Ok(Plan::of(set_epoch(&cluster, next)));
+        let mut plan = Plan::idle();
+        if (view.outcomes().iter()).all(|tried| tried.write.target.site != Site::Hub) {
+            let works = digest_of_works(&key.name, view)?;
+            let counted = cluster.record().and_then(|record| record.epoch.as_ref());
+            if counted.is_none_or(|epoch| epoch.works != works) {
+                let turn = memo.with(|booked| self.turn(booked, view.now()));
+                if turn <= view.now() {
+                    let number = hub_epoch(&cluster).saturating_add(1);
+                    return Ok(Plan::of(set_epoch(&cluster, Epoch { number, works })));
+                }
+                plan.recheck_at(turn);
+            }
+        } else {
+            // In a burst the Works change with every look, so one count has to end the round.
+            plan.recheck_at(view.now());
         }
-        let mut plan = Plan::of(
-            (in_member != Some(hub_epoch(&cluster)) && !hub.paused).then(|| record(&cluster, &hub)),
-        );
-        plan.recheck = (!counted).then(|| view.now());
+        if in_member != Some(hub_epoch(&cluster)) && hub_epoch(&cluster) > 0 && !hub.paused {
+            plan.writes.push(record(&cluster, &hub));
+        }
         Ok(plan)
     }
 
     fn pace(&self) -> Duration {
         Duration::from_secs(1)
     }
+}
+
+fn digest_of_works(cluster: &str, view: View<'_>) -> Result<String, Unknown> {
+    let namespace = names::execution_namespace(cluster);
+    let works = (view.spec()).objects_in(&Feed::hub(Work::kind_in(&namespace)), &namespace)?;
+    let versions: Vec<_> = works.iter().map(|it| (it.uid(), it.generation())).collect();
+    Ok(digest_of_json(&versions))
 }
 
 /// The member's count, if it is higher than the hub's.
@@ -186,4 +209,21 @@ fn set_epoch(cluster: &Cluster, epoch: Epoch) -> Option<Write> {
     (record.epoch, record.member_epoch) = (Some(epoch), None);
     conditions::remove(&mut status.conditions, conditions::HUB_BEHIND);
     Write::status(cluster, &after)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_clusters_are_counted_at_once_and_many_keep_their_places_in_line() {
+        let (epochs, now) = (Epochs::default(), Timestamp::constant(1_800_000_000, 0));
+        let mut places = [None; 100];
+        let turns = places.each_mut().map(|place| epochs.turn(place, now));
+        assert_eq!(turns.iter().filter(|turn| **turn <= now).count(), 20);
+        assert_eq!(turns[99], now + SignedDuration::from_secs(20));
+        assert_eq!(epochs.turn(&mut places[99], turns[50]), turns[99]);
+        assert_eq!(epochs.turn(&mut places[99], turns[99]), turns[99]);
+        assert_eq!(places[99], None);
+    }
 }

@@ -26,5 +26,5 @@ pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
 pub use markers::release;
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
-    vec![Arc::new(works::Works), Arc::new(epoch::Epochs)]
+    vec![Arc::new(works::Works), Arc::new(epoch::Epochs::default())]
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flotilla_api::{Claim, Uid, Work, digest, keys};
+use flotilla_api::{Claim, Uid, Work, digest_of_json, keys};
 use flotilla_runtime::{Hub, Object, Site, Write};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -82,7 +82,7 @@ impl Markers {
     pub(crate) fn is_from(&self, hub: &Hub, work: &Work, manifest: &Value) -> bool {
         self.names_hub(hub)
             && self.is_written_by(work)
-            && self.get(keys::MANIFEST_HASH) == Some(&digest(manifest))
+            && self.get(keys::MANIFEST_HASH) == Some(&digest_of_json(manifest))
     }
 
     /// Whether Karmada left it here for a Work of this name.
@@ -123,7 +123,7 @@ pub(crate) fn mark(
         (keys::WORK_NAMESPACE, meta.namespace.clone()),
         (keys::WORK_NAME, meta.name.clone()),
         (keys::WORK_STAMP, Some(Stamp::of(work).to_string())),
-        (keys::MANIFEST_HASH, Some(digest(manifest))),
+        (keys::MANIFEST_HASH, Some(digest_of_json(manifest))),
         (keys::CREATED, created_by_us.then(|| "true".to_owned())),
     ];
     for (field, markers) in [("labels", &labels[..]), ("annotations", &annotations[..])] {

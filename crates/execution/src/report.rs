@@ -130,16 +130,7 @@ pub(crate) fn out_of_reach(work: &Work, wait: &Wait, now: Timestamp) -> Plan {
 }
 
 fn write(work: &Work, status: WorkStatus) -> Option<Write> {
-    if work.status.as_ref() == Some(&status) {
-        return None;
-    }
-    Write::status(
-        work,
-        &Work {
-            status: Some(status),
-            ..work.clone()
-        },
-    )
+    Write::new_status(work, &work.status.as_ref(), &Some(&status))
 }
 
 fn copy_in(state: &State) -> Option<&Object> {

@@ -28,6 +28,8 @@ pub(crate) struct Copy<'a> {
     pub(crate) member: &'a Member,
     pub(crate) manifest: &'a Value,
     pub(crate) ordinal: usize,
+    /// The [`baseline`] of a copy that was found in sync, if the Work does not say so yet.
+    pub(crate) unreported: Option<&'a str>,
     pub(crate) view: View<'a>,
 }
 

@@ -3,12 +3,12 @@
 use flotilla_api::{Cluster, ObjectId, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use jiff::Timestamp;
-use serde::Deserialize;
 
 use crate::diagnosis::Examination;
 use crate::drift::Repairs;
+use crate::markers::Stamp;
 use crate::member::{Member, cluster_of, is_anothers};
-use crate::sync::{Copy, Step};
+use crate::sync::{Copy, State, Step, baseline};
 use crate::{disposal, report};
 
 pub(crate) struct Works;
@@ -19,6 +19,15 @@ pub(crate) struct Recent {
     /// When a change of the copy's status alone was last passed on.
     pub(crate) reported_at: Option<Timestamp>,
     pub(crate) examination: Option<Examination>,
+    unreported: Option<Box<Unreported>>,
+}
+
+/// What a report that has given way is to say of its copies. Without it, each would be read and
+/// compared again.
+#[derive(PartialEq)]
+struct Unreported {
+    of: Stamp,
+    baselines: Vec<String>,
 }
 
 impl Controller for Works {
@@ -78,17 +87,8 @@ fn is_ahead_of_its_cluster(work: &Work, view: View<'_>) -> Result<bool, Unknown>
 
 /// Each member has its own workers, and the namespaces that it serves take turns.
 fn lane(work: &Object) -> Lane {
-    #[derive(Deserialize)]
-    struct Header {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        flotilla: flotilla_api::Origin,
-    }
-    let tenant = work
-        .decode::<Header>()
-        .map(|work| work.spec.flotilla.template.namespace);
+    let tenant = (work.typed::<Work>().ok())
+        .and_then(|work| Some(work.origin()?.template.namespace.clone()));
     let cluster = names::cluster_of(work.namespace()).unwrap_or_default();
     Lane {
         tenant: tenant.unwrap_or_default().into(),
@@ -110,6 +110,8 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
         Ok(member) => member,
         Err(wait) => return Ok(report::out_of_reach(work, &wait, view.now())),
     };
+    let unreported = (recent.unreported.take()).filter(|it| it.of == Stamp::of(work));
+    let baselines = unreported.as_ref().map_or(&[][..], |it| &it.baselines);
     let mut writes = Vec::new();
     let mut states = Vec::new();
     for (ordinal, manifest) in work.spec.workload.manifests.iter().enumerate() {
@@ -118,6 +120,7 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
             member: &member,
             manifest,
             ordinal,
+            unreported: baselines.get(ordinal).map(String::as_str),
             view,
         })
         .step(&mut recent.repairs)?
@@ -126,11 +129,22 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
             Step::Rest(state) => states.push(state),
         }
     }
-    if writes.is_empty() {
-        report::plan(work, &states, view, recent)
-    } else {
-        Ok(Plan::of(writes))
+    if !writes.is_empty() {
+        return Ok(Plan::of(writes));
     }
+    // Only good news gives way.
+    let in_sync = states.iter().map(|state| match state {
+        State::InSync(copy) => baseline(work, copy),
+        _ => None,
+    });
+    if let Some(baselines) = in_sync.collect()
+        && let Err(later) = view.give_way()
+    {
+        let of = Stamp::of(work);
+        recent.unreported = Some(Unreported { of, baselines }.into());
+        return Err(later);
+    }
+    report::plan(work, &states, view, recent)
 }
 
 #[cfg(test)]

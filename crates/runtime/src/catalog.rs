@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::Kind;
 
 /// What discovery last knew. A group that cannot be discovered keeps its last known kinds.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
     /// By group and kind, the preferred version first.
     kinds: BTreeMap<(String, String), Vec<Kind>>,
@@ -14,6 +14,8 @@ pub struct Catalog {
     /// Group versions whose discovery failed.
     gaps: BTreeSet<String>,
     short_names: BTreeMap<Kind, Vec<String>>,
+    /// The entity tags of the two documents that it was read from, if the server gave them.
+    pub(crate) validators: Option<[http::HeaderValue; 2]>,
 }
 
 impl Catalog {

@@ -179,7 +179,14 @@ impl fmt::Display for Target {
 
 /// A Rust type for the objects of a kind, or of a namespaced kind and its cluster-scoped twin.
 pub trait Typed:
-    kube::Resource<DynamicType = ()> + Clone + Serialize + DeserializeOwned + Send + Sync + 'static
+    kube::Resource<DynamicType = ()>
+    + Clone
+    + PartialEq
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
 {
     /// Few objects that are read often stay decoded. The rest are decoded on each read.
     const RESIDENT: bool;

@@ -12,14 +12,14 @@ mod kind;
 mod net;
 mod planning;
 
-pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, TaskId};
+pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, Tags, TaskId};
 pub use catalog::Catalog;
 pub use engine::{Election, Engine, Fence, Metrics, Sites};
 pub use failure::{Cause, Failure};
 pub use kind::{Kind, Site, Target, Typed};
 pub use net::{
-    ConfigError, Connection, Form, Lines, Listing, MemberAccess, Query, Sink, discover, follow,
-    load_kubeconfig, load_kubeconfig_and_proxy,
+    ConfigError, Connection, Form, Header, Lines, Listing, MemberAccess, Query, Sink, discover,
+    follow, load_kubeconfig, load_kubeconfig_and_proxy,
 };
 pub use planning::{
     Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,

@@ -140,11 +140,13 @@ impl Process {
         self.feeds.iter_mut().for_each(|(_, had)| *had = None);
     }
 
-    pub(crate) fn plan(&mut self, task: TaskId, now: Timestamp) {
+    /// A round that starts here may be told that its tenant's deliveries are queueing.
+    pub(crate) fn plan(&mut self, task: TaskId, is_crowded: bool, now: Timestamp) {
         self.queued.remove(&task);
         self.timers.remove(&task);
         let resumed = self.running.remove(&task).map(|(round, _)| round);
-        let Some(mut round) = resumed.or_else(|| Round::start(&self.store, task)) else {
+        let start = || Some(Round::start(&self.store, task)?.crowded(is_crowded));
+        let Some(mut round) = resumed.or_else(start) else {
             return;
         };
         let requests = match round.step(&self.store, now) {
@@ -162,9 +164,8 @@ impl Process {
                     .chain(rest.failure.map(|_| now + RETRY))
                     .min();
                 self.timers.extend(due.map(|due| (task, due)));
-                return self
-                    .queued
-                    .extend(self.store.is_stale(task).then_some(task));
+                let again = rest.gave_way || self.store.is_stale(task);
+                return self.queued.extend(again.then_some(task));
             }
         };
         self.running.insert(task, (round, requests));

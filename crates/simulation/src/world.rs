@@ -166,7 +166,10 @@ impl World {
             Move::Deliver(feed) => {
                 self.processes[index].deliver(feed, &self.servers, self.sabotage)
             }
-            Move::Plan(task) => self.processes[index].plan(task, self.servers.now),
+            Move::Plan(task) => {
+                let is_crowded = self.rng.u8(..8) == 0;
+                self.processes[index].plan(task, is_crowded, self.servers.now);
+            }
             Move::Send(task) => {
                 let mut processes = std::mem::take(&mut self.processes);
                 let sent = self.send(&mut processes[index], task);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_api::{ObjectId, ResourceBinding};
+use flotilla_api::{ObjectId, ResourceBinding, conditions};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 
 use crate::binding;
@@ -50,10 +50,6 @@ impl Controller for Status {
         Ok(plan)
     }
 
-    fn workers(&self) -> usize {
-        4
-    }
-
     fn pace(&self) -> Duration {
         Duration::from_millis(500)
     }
@@ -64,6 +60,10 @@ fn report(
     view: View<'_>,
     remembered: &mut Remembered,
 ) -> Result<Plan, Unknown> {
+    let said = binding.status.as_ref().map_or(&[][..], |it| &it.conditions);
+    if !conditions::is_true(said, conditions::FULLY_APPLIED) {
+        view.give_way()?;
+    }
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
     let (mut plan, error) = match &template {
@@ -71,13 +71,18 @@ fn report(
         None => (Plan::idle(), None),
     };
     let reported = binding::with_status(binding, &copies, error.as_deref(), view.now());
-    plan.writes.extend(Write::status(binding, &reported));
+    (plan.writes).extend(Write::new_status(
+        binding,
+        &binding.status,
+        &reported.status,
+    ));
 
     let held_until = remembered.pacing.hold(&copies, view.now());
     let is_under_way = !view.outcomes().is_empty();
     if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {
         return Ok(plan);
     }
+    view.give_way()?;
     if let Some(later) = held_until.or_else(|| remembered.pacing.take_turn(view.now())) {
         plan.writes.clear();
         plan.warnings.clear();

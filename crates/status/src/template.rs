@@ -14,6 +14,7 @@ use crate::refusal::Refusal;
 pub(crate) struct Template {
     object: Arc<Object>,
     value: Value,
+    revision: Revision,
 }
 
 impl Template {
@@ -33,6 +34,7 @@ impl Template {
         Ok(object.and_then(|object| {
             Some(Self {
                 value: object.value().ok()?,
+                revision: object.revision().ok()?.clone(),
                 object,
             })
         }))
@@ -43,7 +45,7 @@ impl Template {
     }
 
     pub(crate) fn revision(&self) -> Revision {
-        Revision::of(&self.value)
+        self.revision.clone()
     }
 
     /// The plan, and why the status cannot be aggregated or stored.

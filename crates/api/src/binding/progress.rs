@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::conditions::{
     self, FLAPPING, FULLY_APPLIED, HEALTHY, RENDERED, ROLLED_OUT, SCHEDULED, WAITING,
 };
-use crate::{Condition, ResourceBinding};
+use crate::{Condition, Health, ResourceBinding};
 
 /// How long a state may last that every workload passes through.
 const GRACE: SignedDuration = SignedDuration::from_secs(60);
@@ -89,6 +89,21 @@ impl ResourceBinding {
             Some(it) if now.duration_since(it.since) < GRACE => Progress::Underway(it),
             Some(it) => Progress::Stalled(it),
         }
+    }
+
+    /// Whether every cluster that is to have a copy reports it applied and healthy.
+    pub fn is_healthy_everywhere(&self) -> bool {
+        let Some(status) = &self.status else {
+            return false;
+        };
+        let is_healthy_in = |cluster: &str| {
+            let mut reports = status.aggregated_status.iter();
+            reports.any(|it| it.cluster_name == cluster && it.health == Health::Healthy)
+        };
+        let required = self.spec.required_by.iter().flat_map(|it| &it.clusters);
+        let mut targets = self.spec.clusters.iter().chain(required);
+        conditions::is_true(&status.conditions, FULLY_APPLIED)
+            && targets.all(|target| is_healthy_in(&target.name))
     }
 
     fn deletion(&self) -> Option<Obstacle> {

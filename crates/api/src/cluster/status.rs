@@ -33,7 +33,7 @@ pub struct ClusterStatus {
 }
 
 /// The kinds of one group and version.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiEnablement {
     pub group_version: String,
@@ -42,7 +42,7 @@ pub struct ApiEnablement {
 }
 
 /// A kind that a member serves.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiResource {
     /// Its plural.

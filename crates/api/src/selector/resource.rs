@@ -66,6 +66,15 @@ impl ResourceSelector {
             .try_for_each(validate)
     }
 
+    /// A label that every selected template has, to look them up by. Of several, it is the one
+    /// that seems rarest: a policy tends to be named after what sets its workload apart.
+    pub fn telling_label(&self, policy_name: &str) -> Option<(&str, &str)> {
+        let selector = self.label_selector.iter().filter(|_| self.name.is_empty());
+        let pairs = selector.flat_map(|it| it.match_labels.iter().flatten());
+        let pairs = pairs.map(|(key, value)| (key.as_str(), value.as_str()));
+        pairs.max_by_key(|(_, value)| (policy_name.contains(value), value.len()))
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{cluster_policy, deployments, merged, policy};
+use crate::template::Templates;
+use crate::testing::{Hub, cluster_policy, deployment, deployments, id, merged, policy};
 
 fn winner(policies: &[Value], holder: &str) -> String {
     let typed = |policy: &Value| {
@@ -128,4 +129,30 @@ fn the_choice_ignores_the_order_of_policies_and_is_kept_when_made_again() {
         assert_eq!(winner(&policies, holder), chosen);
         assert_eq!(winner(&policies, &chosen), chosen);
     }
+}
+
+#[test]
+fn of_many_policies_a_template_reads_only_those_that_may_select_it() {
+    let selecting = |name: &str, selector| policy(name, spec(selector, 0, "Never"));
+    let labelled = |app: &str| json!({"labelSelector": {"matchLabels": {"app": app}}});
+    let mut hub = Hub::with([
+        deployment("web"),
+        selecting("any", json!({})),
+        selecting("by-label", labelled("web")),
+        selecting("by-name", exact()),
+    ]);
+    for number in 0..50 {
+        let other = format!("other{number}");
+        hub.put(selecting(&format!("{other}-a"), labelled(&other)));
+        hub.put(selecting(&format!("{other}-b"), json!({"name": other})));
+    }
+    let template = id(&deployment("web"));
+    let read = hub.fixture.look(|view| candidates(view, &template));
+    let mut names: Vec<_> = (read.unwrap().iter().map(|it| it.policy_ref().name)).collect();
+    names.sort();
+    assert_eq!(names, ["any", "by-label", "by-name"]);
+
+    let is_woken = |policy| (hub.fixture).wakes(Templates(hub.settings.clone()), &template, policy);
+    assert_eq!(is_woken(selecting("new", labelled("api"))), Ok(false));
+    assert_eq!(is_woken(selecting("new", labelled("web"))), Ok(true));
 }

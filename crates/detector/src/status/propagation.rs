@@ -1,13 +1,12 @@
 //! The status of PropagationPolicies and ClusterPropagationPolicies.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_api::{
-    Health, ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions,
+use flotilla_api::{ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding};
+use flotilla_runtime::{
+    Controller, Feed, Lane, Memo, Object, Plan, Tag, Tags, Unknown, View, Write,
 };
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
 
 use super::selection::{Selection, select};
 use super::{Finding, PACE, Verdict, set_ignored, set_ready};
@@ -49,15 +48,16 @@ impl Controller for PropagationStatus {
                 ..Plan::idle()
             });
         }
+        view.give_way()?;
         let mut survey = Survey::of(&self.0, view.spec(), &policy)?;
         survey.problems.extend(problems(view.spec(), &policy)?);
         let claim = claim_by(&policy);
-        let mut claimed = view.tagged::<ResourceBinding>(Tag::ClaimedBy(&claim.policy))?;
-        claimed.retain(|binding| {
-            binding.metadata.deletion_timestamp.is_none()
-                && binding.claim().as_ref() == Some(&claim)
-        });
-        let lost = survey.lost(view.spec(), &claim.policy, &claimed)?;
+        let (mut claimed, mut healthy) = (Vec::new(), 0);
+        for feed in Feed::of::<ResourceBinding>() {
+            claimed.extend(view.spec().objects_tagged(&feed, Tag::Held(&claim))?);
+            healthy += view.objects_tagged(&feed, Tag::Healthy(&claim))?.len();
+        }
+        let lost = survey.lost(view.spec(), &claim.policy, &Tags::of(&claimed))?;
 
         let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
         let status = after.status.get_or_insert_default();
@@ -66,7 +66,7 @@ impl Controller for PropagationStatus {
         status.matched = count(survey.matched.len());
         status.claimed = count(claimed.len());
         status.lost = count(lost.len());
-        status.healthy = count(claimed.iter().filter(|binding| is_healthy(binding)).count());
+        status.healthy = count(healthy);
         set_ready(
             &mut status.conditions,
             &survey.verdict(&lost),
@@ -98,7 +98,7 @@ impl Survey {
         view: View<'_>,
         policy: &PropagationPolicy,
     ) -> Result<Self, Unknown> {
-        let (mut survey, namespace) = (Self::default(), policy.policy_ref().namespace);
+        let (mut survey, name) = (Self::default(), policy.policy_ref());
         for (index, selector) in policy.spec.resource_selectors.iter().enumerate() {
             let located = |it: Finding| {
                 Finding::new(
@@ -106,7 +106,7 @@ impl Survey {
                     format!("resourceSelectors[{index}]: {}", it.message),
                 )
             };
-            match select(settings, view, &namespace, selector)? {
+            match select(settings, view, &name, selector)? {
                 Selection::Templates(found) => survey.matched.extend(found),
                 Selection::Nothing(finding) => survey.idle.push(located(finding)),
                 Selection::Broken(finding) => survey.problems.push(located(finding)),
@@ -120,14 +120,10 @@ impl Survey {
         &self,
         view: View<'_>,
         policy: &PolicyRef,
-        claimed: &[Arc<ResourceBinding>],
+        claimed: &Tags,
     ) -> Result<Vec<(ObjectId, PolicyRef)>, Unknown> {
-        let claimed = claimed
-            .iter()
-            .map(|binding| binding.spec.resource.id())
-            .collect();
         let mut lost = Vec::new();
-        for id in self.matched.difference(&claimed) {
+        for id in (self.matched.iter()).filter(|id| !claimed.contains(Tag::Template(id))) {
             let holder = view
                 .bindings(id)?
                 .first()
@@ -202,30 +198,6 @@ fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, 
         problems.push(Finding::new("PriorityClassMissing", message));
     }
     Ok(problems)
-}
-
-fn is_healthy(binding: &ResourceBinding) -> bool {
-    let Some(status) = &binding.status else {
-        return false;
-    };
-    let is_healthy_in = |cluster: &str| {
-        status
-            .aggregated_status
-            .iter()
-            .any(|item| item.cluster_name == cluster && item.health == Health::Healthy)
-    };
-    let required = binding
-        .spec
-        .required_by
-        .iter()
-        .flat_map(|parent| &parent.clusters);
-    conditions::is_true(&status.conditions, conditions::FULLY_APPLIED)
-        && binding
-            .spec
-            .clusters
-            .iter()
-            .chain(required)
-            .all(|target| is_healthy_in(&target.name))
 }
 
 fn ignored_fields(spec: &PropagationSpec) -> Vec<String> {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, ResourceSelector};
-use flotilla_runtime::{Feed, Kind, Object, Site, Unknown, View};
+use flotilla_api::{ObjectId, PolicyRef, ResourceSelector};
+use flotilla_runtime::{Feed, Kind, Object, Site, Tag, Unknown, View};
 
 use super::Finding;
 use crate::Settings;
 
 /// The most edits between a name and the one that was probably meant.
 const TYPO: usize = 2;
+/// Among more objects than this, no label is suggested: each idle policy would read them all.
+const SEARCHED: usize = 500;
 
 pub(super) enum Selection {
     Templates(Vec<ObjectId>),
@@ -22,7 +24,7 @@ pub(super) enum Selection {
 pub(super) fn select(
     settings: &Settings,
     view: View<'_>,
-    policy_namespace: &str,
+    policy: &PolicyRef,
     selector: &ResourceSelector,
 ) -> Result<Selection, Unknown> {
     let broken = |reason, message: String| Ok(Selection::Broken(Finding::new(reason, message)));
@@ -39,10 +41,10 @@ pub(super) fn select(
             ),
         );
     };
-    let namespace = if policy_namespace.is_empty() {
+    let namespace = if policy.namespace.is_empty() {
         &selector.namespace
     } else {
-        policy_namespace
+        &policy.namespace
     };
     if settings.skipped_apis.covers(&kind) {
         return broken(
@@ -68,13 +70,13 @@ pub(super) fn select(
             ),
         );
     }
-    if !selector.namespace.is_empty() && selector.namespace != namespace {
+    if !selector.namespace.is_empty() && selector.namespace != *namespace {
         return broken(
             "WrongScope",
             format!("a PropagationPolicy selects only in its own namespace, {namespace}"),
         );
     }
-    match matching(settings, view, &kind, namespace, selector) {
+    match matching(settings, view, &kind, namespace, (policy, selector)) {
         Err(Unknown::Failed(failure)) => broken("ListFailed", failure.message),
         selection => selection,
     }
@@ -85,15 +87,14 @@ fn matching(
     view: View<'_>,
     kind: &Kind,
     namespace: &str,
-    selector: &ResourceSelector,
+    (policy, selector): (&PolicyRef, &ResourceSelector),
 ) -> Result<Selection, Unknown> {
     let names_one = !selector.name.is_empty() && kind.is_namespaced() != namespace.is_empty();
-    let objects = match names_one {
-        true => view
-            .object(&Feed::hub(kind), namespace, &selector.name)?
-            .into_iter()
-            .collect(),
-        false => in_reach(view, kind, namespace)?,
+    let feed = Feed::hub(kind);
+    let objects = match selector.telling_label(policy.name.as_str()) {
+        _ if names_one => Vec::from_iter(view.object(&feed, namespace, &selector.name)?),
+        Some(label) => view.objects_tagged(&feed, Tag::Labelled { namespace, label })?,
+        None => in_reach(view, kind, namespace)?,
     };
     let (mut templates, mut excluded) = (Vec::new(), None);
     for object in objects.iter().filter(|object| !object.is_terminating()) {
@@ -144,9 +145,9 @@ fn no_match(
     Ok(match (selector.name.as_str(), &selector.label_selector) {
         ("", None) => format!("there is no {kind}{place}"),
         ("", Some(labels)) => {
+            let searched = Some(&objects).filter(|all| all.len() <= SEARCHED);
             let pairs = || {
-                objects
-                    .iter()
+                (searched.into_iter().flatten())
                     .flat_map(|object| object.labels())
                     .map(|(key, value)| format!("{key}={value}"))
             };

@@ -35,7 +35,7 @@ impl Observed<'_> {
         works: &[Arc<Work>],
     ) -> Result<Desired, Unknown> {
         let content = Content {
-            revision: Revision::of(&value),
+            revision: self.template.revision()?.clone(),
             value,
         };
         let binding = match self.binding {

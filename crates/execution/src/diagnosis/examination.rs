@@ -5,6 +5,7 @@ use flotilla_api::{Condition, Uid, Work};
 use flotilla_runtime::{Object, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 
+use super::inquiry::is_untouched;
 use super::{Ailment, Depth, Diagnosis, diagnose};
 
 /// From a copy's turning unhealthy to the first look, and the least time between two.
@@ -59,7 +60,10 @@ impl Examination {
                 Err(Unknown::Pending) => return Err(Unknown::Pending),
             }
             this.looked_at = now;
-            this.pause = (this.pause * 2).min(LONGEST_PAUSE);
+            this.pause = match is_untouched(copy) && !is_young {
+                true => LONGEST_PAUSE,
+                false => (this.pause * 2).min(LONGEST_PAUSE),
+            };
             copy.resource_version().clone_into(&mut this.version);
         }
         match &this.told {
@@ -82,7 +86,11 @@ impl Examination {
             since: now,
             looked_at: now,
             version: copy.resource_version().to_owned(),
-            pause: SHORTEST_PAUSE,
+            // Until then, nothing could be found without a change to the copy.
+            pause: match is_untouched(copy) {
+                true => Ailment::WarningEvent.patience(),
+                false => SHORTEST_PAUSE,
+            },
             told: told.map(|told| (told.reason.clone(), told.message.clone())),
             is_doubted: false,
         }

@@ -1,12 +1,15 @@
 //! The way from a copy down to its pods and events.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{LabelSelector, selector};
 use flotilla_runtime::{Cause, Kind, Object, Read, Selection, Site, Target, Typed, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Ailment, Ask, Depth, Diagnosis, pods};
@@ -209,6 +212,16 @@ fn most_telling(leads: impl IntoIterator<Item = Found>) -> Found {
 
 fn pod_kind() -> Kind {
     Kind::new("v1", "Pod", "pods", true)
+}
+
+/// Whether it is a workload on which no controller in its member has acted, so that it has no pods.
+pub(super) fn is_untouched(copy: &Object) -> bool {
+    #[derive(Deserialize)]
+    struct Workload {
+        status: Option<BTreeMap<String, IgnoredAny>>,
+    }
+    let is_blank = |it: Workload| it.status.is_none_or(|status| status.is_empty());
+    runs_pods(copy.kind()) && copy.decode().is_ok_and(is_blank)
 }
 
 fn runs_pods(kind: &Kind) -> bool {

@@ -201,6 +201,7 @@ fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
 
 /// A Work whose Deployment stays unhealthy.
 struct Ward {
+    copy: Value,
     work: Work,
     ongoing: RefCell<Option<Examination>>,
 }
@@ -210,6 +211,7 @@ impl Ward {
         let metadata = json!({"namespace": "karmada-es-a", "name": "web", "generation": 1});
         let work = json!({"metadata": metadata, "spec": {}, "status": {"flotilla": {"copyUid": "uid-web"}}});
         Self {
+            copy: workload("Deployment", json!({})),
             work: serde_json::from_value(work).unwrap(),
             ongoing: RefCell::default(),
         }
@@ -217,8 +219,7 @@ impl Ward {
 
     /// What the Work says after a plan at this second, and the second of the next look.
     fn at(&mut self, second: i64, pod: &Value) -> (String, i64) {
-        let web = workload("Deployment", json!({}));
-        let (mut fixture, copy) = member(&web, std::slice::from_ref(pod));
+        let (mut fixture, copy) = member(&self.copy, std::slice::from_ref(pod));
         let start = fixture.now;
         fixture.now += SignedDuration::from_secs(second);
         let looked = fixture.look(|view| {
@@ -272,4 +273,15 @@ fn a_slow_start_is_no_cause_in_its_first_minute() {
         assert_eq!(ward.at(second, &slow).0, "");
     }
     assert!(ward.at(70, &slow).0.contains("does not turn ready"));
+}
+
+#[test]
+fn a_workload_that_its_member_has_not_touched_is_seldom_looked_into() {
+    let (mut ward, starting) = (Ward::new(), waiting("ContainerCreating", ""));
+    ward.copy["status"] = json!({});
+    assert_eq!(ward.at(0, &starting).1, 60);
+    assert_eq!(ward.at(60, &starting).1, 360);
+    ward.copy["status"]["replicas"] = 1.into();
+    ward.copy["metadata"]["resourceVersion"] = "2".into();
+    assert_eq!(ward.at(61, &starting).1, 70);
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Drift, DriftReport, Work, conditions, digest, keys, may_be_ignored};
+use flotilla_api::{
+    Drift, DriftReport, Work, conditions, digest, digest_of_json, keys, may_be_ignored,
+};
 use flotilla_runtime::{Action, Object, Target, Unknown};
 use serde_json::Value;
 
@@ -51,6 +53,7 @@ impl Copy<'_> {
             let written = outcome.result.as_ref().ok().filter(|_| is_apply)?;
             baseline(self.work, written.as_ref()?)
         });
+        let applied = applied.or_else(|| self.unreported.map(str::to_owned));
         // An apply that left drift in place proves nothing.
         let applied = applied.filter(|_| !reports_drift(self.work));
         let known =
@@ -169,7 +172,7 @@ impl Copy<'_> {
     /// Whether this very manifest was applied to the copy, by whichever Work.
     fn has_reached(self, live: &Object, markers: &Markers) -> bool {
         if markers.names_hub(&self.member.hub) {
-            return markers.get(keys::MANIFEST_HASH) == Some(&digest(self.manifest));
+            return markers.get(keys::MANIFEST_HASH) == Some(&digest_of_json(self.manifest));
         }
         // `kubectl replace` wipes the markers.
         let report = self.work.current_report();

@@ -2,10 +2,13 @@
 
 mod feed;
 mod object;
+mod packing;
+mod recent;
 mod store;
 mod table;
 mod tags;
 mod tasks;
+mod wire;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -14,7 +17,7 @@ pub use object::Object;
 pub(crate) use store::Query;
 pub use store::{Change, Demand, Store};
 pub(crate) use tags::Facet;
-pub use tags::Tag;
+pub use tags::{Tag, Tags};
 pub use tasks::TaskId;
 
 /// A compact stand-in for a value, which is never stored outside the process.

@@ -1,22 +1,24 @@
 //! An object as the caches hold it: compact JSON behind a parsed header.
 
-use std::any::Any;
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use flotilla_api::{ObjectId, Uid, digest};
+use flotilla_api::{ObjectId, Revision, Uid};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::{fingerprint, tags};
-use crate::{Cause, FIELD_MANAGER, Failure, Feed, Kind, Scope, Site, Target, Typed};
+use super::packing::Text;
+use super::recent::{self, Decoded};
+use super::tags;
+use super::wire::{Managers, Parts, outline};
+use crate::{Cause, Failure, Feed, Kind, Scope, Site, Target, Typed};
 
 pub struct Object {
     kind: Kind,
@@ -27,49 +29,19 @@ pub struct Object {
     generation: i64,
     terminating: bool,
     owned_fields: Option<Box<str>>,
-    json: Box<str>,
+    pub(super) json: Text,
+    /// Where in the JSON the metadata is.
+    metadata: Range<usize>,
     /// Changes when anything in [`super::Facet::Spec`] does.
     pub(super) spec_print: u64,
     pub(super) tags: Box<[u64]>,
     /// Tells this object from every other that the process has read.
-    serial: usize,
+    pub(super) serial: usize,
     resident: OnceLock<Decoded>,
+    revision: OnceLock<Box<Revision>>,
 }
 
-type Decoded = Arc<dyn Any + Send + Sync>;
-
-const RECENT_SLOTS: usize = 128;
 static SERIALS: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    /// An object that has just changed is read by several planners, several times each.
-    static RECENT: RefCell<[Option<(usize, Decoded)>; RECENT_SLOTS]> = const { RefCell::new([const { None }; RECENT_SLOTS]) };
-}
-
-type Fields<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
-
-#[derive(Serialize, Deserialize)]
-struct Manager<'a> {
-    #[serde(default)]
-    manager: Cow<'a, str>,
-    #[serde(default)]
-    operation: Cow<'a, str>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    subresource: Option<Cow<'a, str>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    time: Option<Cow<'a, str>>,
-    #[serde(borrow, default, rename = "fieldsV1", skip_serializing)]
-    fields: Option<&'a RawValue>,
-}
-
-/// How much of `managedFields`, which is half of most objects, is kept.
-#[derive(Clone, Copy, PartialEq)]
-enum Managers {
-    Whole,
-    /// Who wrote, and when.
-    Names,
-    Dropped,
-}
 
 impl Object {
     /// Reads an object for a cache, without what no planner reads from there.
@@ -96,7 +68,7 @@ impl Object {
         };
         let mut object = parsed.map_err(|error| undecodable(&feed.kind, &error))?;
         if feed.site == Site::Hub {
-            tags::index(&mut object);
+            tags::index(&mut object, is_ours);
         }
         Ok(object)
     }
@@ -107,54 +79,25 @@ impl Object {
     }
 
     fn parse(kind: &Kind, json: &str, keep: Managers) -> serde_json::Result<Self> {
-        let mut top: Fields = serde_json::from_str(json)?;
-        let mut meta: Fields = field(&top, "metadata")?;
-        let managers: Vec<Manager> = field(&meta, "managedFields")?;
-        let owned_fields = managers
-            .iter()
-            .find(|m| {
-                m.manager == FIELD_MANAGER && m.operation == "Apply" && m.subresource.is_none()
-            })
-            .and_then(|ours| ours.fields)
-            .map(|fields| serde_json::from_str::<Value>(fields.get()))
-            .transpose()?
-            .map(|fields| digest(&fields).into());
-        let names = to_raw_value(&managers)?;
-        match keep {
-            Managers::Names if !managers.is_empty() => meta.insert("managedFields".into(), &names),
-            Managers::Dropped => meta.remove("managedFields"),
-            _ => None,
-        };
-
-        let (namespace, name): (String, String) =
-            (field(&meta, "namespace")?, field(&meta, "name")?);
-        let generation = field(&meta, "generation")?;
-        let spec_print = fingerprint((
-            raw_except(&meta, &["resourceVersion", "managedFields"]),
-            raw_except(&top, &["metadata", "status", "apiVersion", "kind"]),
-        ));
-        // The items of a list of a built-in kind come without these two.
-        let (api_version, kind_name) = (
-            to_raw_value(kind.api_version())?,
-            to_raw_value(kind.name())?,
-        );
-        let metadata = to_raw_value(&meta)?;
-        top.insert("apiVersion".into(), &api_version);
-        top.insert("kind".into(), &kind_name);
-        top.insert("metadata".into(), &metadata);
+        let parts = Parts::of(json)?;
+        let meta = &parts.metadata;
+        let (namespace, name): (String, String) = (meta.get("namespace")?, meta.get("name")?);
+        let (json, metadata) = parts.join(kind, keep)?;
         Ok(Self {
             kind: kind.clone(),
-            key: format!("{namespace}/{name}").into(),
-            uid: field(&meta, "uid")?,
-            resource_version: field(&meta, "resourceVersion")?,
-            generation,
-            terminating: field::<Option<&RawValue>>(&meta, "deletionTimestamp")?.is_some(),
-            owned_fields,
-            json: serde_json::to_string(&top)?.as_str().into(),
-            spec_print,
+            key: [namespace, name].join("/").into(),
+            uid: meta.get("uid")?,
+            resource_version: meta.get("resourceVersion")?,
+            generation: meta.get("generation")?,
+            terminating: (meta.get::<Option<&RawValue>>("deletionTimestamp")?).is_some(),
+            owned_fields: parts.owned_fields()?.map(Into::into),
+            json: Text::Plain(json.into()),
+            metadata,
+            spec_print: parts.spec_print(),
             tags: Box::default(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             resident: OnceLock::new(),
+            revision: OnceLock::new(),
         })
     }
 
@@ -212,8 +155,8 @@ impl Object {
         self.owned_fields.as_deref()
     }
 
-    pub fn json(&self) -> &str {
-        &self.json
+    pub fn json(&self) -> Cow<'_, str> {
+        self.json.get()
     }
 
     pub fn meta(&self) -> ObjectMeta {
@@ -230,13 +173,18 @@ impl Object {
 
     /// The server validates metadata, so it decodes whatever the rest of the object holds.
     fn metadata<M: Default + DeserializeOwned>(&self) -> M {
-        #[derive(Deserialize)]
-        struct Envelope<M> {
-            metadata: M,
+        serde_json::from_str(&self.json()[self.metadata.clone()]).unwrap_or_default()
+    }
+
+    /// The revision of a template. It fails as [`Object::value`] does.
+    pub fn revision(&self) -> Result<&Revision, Failure> {
+        match self.revision.get() {
+            Some(known) => Ok(known),
+            None => {
+                let revision = Revision::of(&self.value()?);
+                Ok(self.revision.get_or_init(|| revision.into()))
+            }
         }
-        self.decode::<Envelope<M>>()
-            .map(|envelope| envelope.metadata)
-            .unwrap_or_default()
     }
 
     /// The whole object as loose JSON. Fails for one nested deeper than 128 levels.
@@ -245,19 +193,11 @@ impl Object {
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        serde_json::from_str(&self.json).map_err(|error| undecodable(&self.kind, &error))
+        serde_json::from_str(&self.json()).map_err(|error| undecodable(&self.kind, &error))
     }
 
     pub fn typed<T: Typed>(&self) -> Result<Arc<T>, Failure> {
-        let slot = self.serial % RECENT_SLOTS;
-        let recent = || {
-            RECENT.with_borrow(|recent| {
-                recent[slot]
-                    .clone()
-                    .filter(|(serial, _)| *serial == self.serial)
-            })
-        };
-        let known = self.resident.get().cloned().or_else(|| Some(recent()?.1));
+        let known = (self.resident.get().cloned()).or_else(|| recent::find(self.serial));
         if let Some(typed) = known.and_then(|any| any.downcast().ok()) {
             return Ok(typed);
         }
@@ -265,7 +205,7 @@ impl Object {
         if T::RESIDENT {
             self.resident.get_or_init(|| typed.clone());
         } else {
-            RECENT.with_borrow_mut(|recent| recent[slot] = Some((self.serial, typed.clone())));
+            recent::keep(self.serial, self.json.len(), typed.clone());
         }
         Ok(typed)
     }
@@ -276,39 +216,6 @@ impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.id(), self.resource_version)
     }
-}
-
-fn field<'a, T: Default + Deserialize<'a>>(
-    fields: &Fields<'a>,
-    name: &str,
-) -> serde_json::Result<T> {
-    let value: Option<Option<T>> = fields
-        .get(name)
-        .map(|raw| serde_json::from_str(raw.get()))
-        .transpose()?;
-    Ok(value.flatten().unwrap_or_default())
-}
-
-fn raw_except<'a>(fields: &'a Fields<'a>, left_out: &[&str]) -> Vec<(&'a str, &'a str)> {
-    let pairs = fields.iter().map(|(name, raw)| (name.as_ref(), raw.get()));
-    pairs.filter(|(name, _)| !left_out.contains(name)).collect()
-}
-
-/// A CustomResourceDefinition without its schemas, and without the annotations that repeat them.
-fn outline(json: &str) -> serde_json::Result<String> {
-    let mut top: Fields = serde_json::from_str(json)?;
-    let (mut meta, mut spec): (Fields, Fields) = (field(&top, "metadata")?, field(&top, "spec")?);
-    let mut versions: Vec<Fields> = field(&spec, "versions")?;
-    for version in &mut versions {
-        version.remove("schema");
-    }
-    meta.remove("annotations");
-    let versions = to_raw_value(&versions)?;
-    spec.insert("versions".into(), &versions);
-    let (meta, spec) = (to_raw_value(&meta)?, to_raw_value(&spec)?);
-    top.insert("metadata".into(), &meta);
-    top.insert("spec".into(), &spec);
-    serde_json::to_string(&top)
 }
 
 /// A decoder's message quotes the value that it tripped on, so only the position is told.

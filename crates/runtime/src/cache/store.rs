@@ -1,6 +1,11 @@
 //! Every cache of the process. A change to one wakes the tasks that read what changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod catalogs;
+mod queries;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use flotilla_api::ObjectId;
@@ -8,10 +13,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::packing::Packer;
 use super::table::{Delta, State, Table};
-use super::tasks::{Tasks, Topic};
+use super::tasks::{News, Tasks};
 use super::{Facet, fingerprint};
-use crate::{Catalog, Cause, Controller, Failure, Feed, Lane, Object, Site, TaskId, Unknown};
+use crate::{Catalog, Cause, Controller, Failure, Feed, Kind, Lane, Object, Site, TaskId};
 
 /// What a feed tells its cache.
 #[derive(Debug)]
@@ -50,6 +56,8 @@ pub struct Store {
     pub(crate) news: Notify,
     sources: BTreeSet<Feed>,
     inner: Mutex<Inner>,
+    /// One for each kind's objects on the hub, and one for its copies in all members.
+    packers: Mutex<HashMap<(bool, Kind), Packer>>,
 }
 
 #[derive(Default)]
@@ -69,7 +77,7 @@ impl Store {
         let inner = Inner {
             tables: sources
                 .iter()
-                .map(|feed| (feed.clone(), Table::default()))
+                .map(|feed| (feed.clone(), Table::of(feed)))
                 .collect(),
             demands: sources.iter().cloned().map(Demand::Feed).collect(),
             ..Inner::default()
@@ -81,16 +89,24 @@ impl Store {
             news: Notify::new(),
             sources,
             inner: Mutex::new(inner),
+            packers: Mutex::default(),
         }
     }
 
-    pub fn apply(&self, feed: &Feed, change: Change) {
+    pub fn apply(&self, feed: &Feed, mut change: Change) {
+        if let Change::Listed(object) | Change::Watched(object) = &mut change {
+            self.pack(feed, object);
+        }
         let mut inner = self.inner.lock();
         let Inner { tables, tasks, .. } = &mut *inner;
         let Some(table) = tables.get_mut(feed) else {
             return;
         };
         let was_synced = matches!(table.state, State::Synced);
+        let news = match table.state {
+            State::Loading => News::Loaded,
+            _ => News::Change,
+        };
         let mut next_state = None;
         let deltas: Vec<Delta> = match change {
             Change::ListStarted => {
@@ -116,48 +132,59 @@ impl Store {
         };
         if let Some(state) = next_state {
             table.state = state;
-            tasks.publish(fingerprint(feed));
+            tasks.publish(table.source, news);
         }
         deltas
             .iter()
-            .for_each(|delta| self.announce(tasks, feed, delta));
+            .for_each(|delta| self.announce(tasks, feed, delta, news));
         self.signal(&inner);
+    }
+
+    fn pack(&self, feed: &Feed, object: &mut Object) {
+        let mut packers = self.packers.lock();
+        let packer = packers.entry((feed.site == Site::Hub, feed.kind.clone()));
+        packer.or_default().pack(&mut object.json);
+    }
+
+    /// Takes in a watch event, unread, if it only repeats the response to a write.
+    pub(crate) fn skips_echo(&self, feed: &Feed, key: &str, version: &str) -> bool {
+        let mut inner = self.inner.lock();
+        let table = inner.tables.get_mut(feed);
+        let table = table.filter(|table| table.holds(key, version));
+        let skipped = table.map(|table| table.watch_reached(version.parse().unwrap_or_default()));
+        skipped.is_some()
     }
 
     /// Lets planners see this process's own write before the watch brings it.
     pub(crate) fn written(&self, site: &Site, object: &Object) {
-        let is_for_it = |feed: &&Feed| feed.site == *site && feed.kind == *object.kind();
         let first = Feed {
             site: site.clone(),
             kind: object.kind().clone(),
             scope: super::Scope::All,
         };
-        let feeds: Vec<Feed> = self
-            .inner
-            .lock()
-            .tables
-            .range(first..)
-            .map(|(feed, _)| feed)
-            .take_while(is_for_it)
-            .cloned()
+        let feeds: Vec<Feed> = (self.inner.lock().tables.range(first..))
+            .take_while(|(feed, _)| feed.site == *site && feed.kind == *object.kind())
+            .filter(|(_, table)| !table.holds(&object.key, object.resource_version()))
+            .map(|(feed, _)| feed.clone())
             .collect();
         for feed in feeds.iter().filter(|feed| feed.admits(object)) {
-            let Ok(cached) = Object::for_cache(feed, object.json()) else {
+            let Ok(mut cached) = Object::for_cache(feed, &object.json()) else {
                 continue;
             };
+            self.pack(feed, &mut cached);
             let mut inner = self.inner.lock();
             if let Some(delta) = inner
                 .tables
                 .get_mut(feed)
                 .and_then(|table| table.written(cached))
             {
-                self.announce(&mut inner.tasks, feed, &delta);
+                self.announce(&mut inner.tasks, feed, &delta, News::Change);
             }
             self.signal(&inner);
         }
     }
 
-    fn announce(&self, tasks: &mut Tasks, feed: &Feed, (before, after): &Delta) {
+    fn announce(&self, tasks: &mut Tasks, feed: &Feed, (before, after): &Delta, news: News) {
         let print = |side: &Option<Arc<Object>>| side.as_ref().map(|object| object.spec_print);
         let spec_changed = print(before) != print(after);
         let facets: &[Facet] = if spec_changed {
@@ -168,12 +195,10 @@ impl Store {
         let Some(object) = after.as_ref().or(before.as_ref()) else {
             return;
         };
-        let tags = before
-            .iter()
-            .chain(after)
-            .flat_map(|side| &side.tags)
-            .copied()
-            .map(Query::Tagged);
+        let [old_tags, new_tags] = [before, after].map(|side| side.as_ref().map(|it| &*it.tags));
+        let is_retagged = old_tags != new_tags;
+        let tags = new_tags.into_iter().chain(old_tags.filter(|_| is_retagged));
+        let tags = tags.flatten().copied().map(Query::Tagged);
         let places = [
             Query::One(&object.key),
             Query::Namespace(object.namespace()),
@@ -181,162 +206,19 @@ impl Store {
         ];
         let source = fingerprint(feed);
         for query in tags.chain(places) {
-            facets
-                .iter()
-                .for_each(|facet| tasks.publish(fingerprint((source, query, facet))));
+            for facet in facets {
+                tasks.publish(fingerprint((source, query, facet)), news);
+            }
         }
-        let tags_of = |side: &Option<Arc<Object>>| side.as_ref().map(|object| object.tags.clone());
-        let starts_to_terminate = object.is_terminating() && spec_changed;
-        if let Some(object) = after
-            .as_ref()
-            .filter(|_| tags_of(before) != tags_of(after) || starts_to_terminate)
-        {
+        if after.is_some() && spec_changed && (is_retagged || object.is_terminating()) {
             for (index, controller) in self.controllers.iter().enumerate() {
                 if let Some((key, lane)) = controller.key_for(feed, object) {
-                    tasks.seed(index, key, lane);
+                    // Every tenant waits for the clusters and namespaces, so those never wait.
+                    let may_wait = news == News::Loaded && !key.namespace.is_empty();
+                    tasks.seed(index, (key, lane), object.sequence().filter(|_| may_wait));
                 }
             }
         }
-    }
-
-    /// Records what discovery found. A failure replaces nothing that was known.
-    pub fn set_catalog(&self, site: &Site, found: Result<Catalog, Failure>) {
-        let mut inner = self.inner.lock();
-        let Inner {
-            catalogs, tasks, ..
-        } = &mut *inner;
-        let slot = catalogs.entry(site.clone()).or_default();
-        let found = found.map(Arc::new);
-        match (&*slot, &found) {
-            (Some(Ok(_)), Err(_)) => return,
-            (Some(known), _) if *known == found => return,
-            (Some(Ok(before)), Ok(after)) => {
-                before.differences(after).for_each(|(group, kind)| {
-                    tasks.publish(fingerprint((site, Some((group.as_str(), kind.as_str())))));
-                });
-            }
-            _ => {}
-        }
-        tasks.publish(fingerprint((site, None::<(&str, &str)>)));
-        *slot = Some(found);
-        self.signal(&inner);
-    }
-
-    /// Reads a cache for a task, and subscribes the task to the answer under the same lock.
-    pub(crate) fn query(
-        &self,
-        task: TaskId,
-        feed: &Feed,
-        (query, facet): (Query<'_>, Facet),
-        read: &mut BTreeSet<Topic>,
-    ) -> Result<Vec<Arc<Object>>, Unknown> {
-        let mut inner = self.inner.lock();
-        let Inner {
-            tables,
-            tasks,
-            demands,
-            ..
-        } = &mut *inner;
-        let table = tables.entry(feed.clone()).or_insert_with(|| {
-            demands.push(Demand::Feed(feed.clone()));
-            self.news.notify_one();
-            Table::default()
-        });
-        table.idle_sweeps = 0;
-        let source = fingerprint(feed);
-        let synced = matches!(table.state, State::Synced);
-        let topic = if synced {
-            fingerprint((source, query, facet))
-        } else {
-            source
-        };
-        read.insert(topic);
-        tasks.subscribe(task, topic);
-        match (&table.state, query) {
-            (State::Loading, _) => Err(Unknown::Pending),
-            (State::Failed(failure), _) => {
-                Err(Failure::new(failure.cause, format!("cannot list {feed}: {failure}")).into())
-            }
-            (_, Query::One(key)) => Ok(table.get(key).into_iter().cloned().collect()),
-            (_, Query::Namespace(name)) => Ok(table.under(&format!("{name}/")).cloned().collect()),
-            (_, Query::Tagged(tag)) => Ok(table.tagged(tag).cloned().collect()),
-            (_, Query::All) => Ok(table.under("").cloned().collect()),
-        }
-    }
-
-    /// Reads one object from whichever whole hub feed of its kind is running, and keeps none alive.
-    pub(crate) fn query_if_watched(
-        &self,
-        task: TaskId,
-        (id, facet): (&ObjectId, Facet),
-        read: &mut BTreeSet<Topic>,
-    ) -> Option<Arc<Object>> {
-        let key = format!("{}/{}", id.namespace, id.name);
-        let mut inner = self.inner.lock();
-        let Inner { tables, tasks, .. } = &mut *inner;
-        let (feed, object) = tables
-            .iter()
-            .take_while(|(feed, _)| feed.site == Site::Hub)
-            .filter(|(feed, _)| feed.is_whole() && id.is(feed.kind.group(), feed.kind.name()))
-            .find_map(|(feed, table)| Some((feed, table.get(&key)?)))?;
-        let topic = fingerprint((fingerprint(feed), Query::One(&key), facet));
-        read.insert(topic);
-        tasks.subscribe(task, topic);
-        Some(object.clone())
-    }
-
-    /// Reads a catalog for a task that cares about one group and kind of it, or about all.
-    pub(crate) fn catalog(
-        &self,
-        task: TaskId,
-        site: &Site,
-        part: Option<(&str, &str)>,
-        read: &mut BTreeSet<Topic>,
-    ) -> Result<Arc<Catalog>, Unknown> {
-        let slot = self.discovered(site);
-        let topic = fingerprint((site, part.filter(|_| matches!(slot, Some(Ok(_))))));
-        read.insert(topic);
-        let mut inner = self.inner.lock();
-        inner.tasks.subscribe(task, topic);
-        if inner.catalogs.get(site) != Some(&slot) {
-            inner.tasks.publish(topic);
-        }
-        Ok(slot.ok_or(Unknown::Pending)??)
-    }
-
-    /// What discovery last found on a server. The first call starts discovery there.
-    pub fn discovered(&self, site: &Site) -> Option<Result<Arc<Catalog>, Failure>> {
-        let mut inner = self.inner.lock();
-        inner.idle_catalogs.remove(site);
-        let Inner {
-            catalogs, demands, ..
-        } = &mut *inner;
-        let slot = catalogs.entry(site.clone()).or_insert_with(|| {
-            demands.push(Demand::Catalog(site.clone()));
-            self.news.notify_one();
-            None
-        });
-        slot.clone()
-    }
-
-    /// A cached object, for code that is not a planner and so is not woken by it.
-    pub fn peek(&self, feed: &Feed, namespace: &str, name: &str) -> Option<Arc<Object>> {
-        self.inner
-            .lock()
-            .tables
-            .get(feed)?
-            .get(&format!("{namespace}/{name}"))
-            .cloned()
-    }
-
-    /// All of a cache or what it has under one tag, once it has loaded. It starts no watch.
-    pub fn loaded(&self, feed: &Feed, tag: Option<super::Tag<'_>>) -> Option<Vec<Arc<Object>>> {
-        let inner = self.inner.lock();
-        let table = inner.tables.get(feed)?;
-        matches!(table.state, State::Synced).then(|| match tag {
-            Some(tag) => table.tagged(fingerprint(tag)).cloned().collect(),
-            None => table.under("").cloned().collect(),
-        })
     }
 
     /// Whether the caches that keys come from have loaded.
@@ -346,6 +228,14 @@ impl Store {
         self.sources
             .iter()
             .all(|feed| matches!(state(feed), Some(State::Synced)))
+    }
+
+    /// Whether any cache has yet to hear from its server.
+    pub(crate) fn is_loading(&self) -> bool {
+        let inner = self.inner.lock();
+        let mut states = inner.tables.values().map(|table| &table.state);
+        states.any(|it| matches!(it, State::Loading))
+            || inner.catalogs.values().any(Option::is_none)
     }
 
     pub fn take_demands(&self) -> Vec<Demand> {
@@ -370,28 +260,10 @@ impl Store {
         (inner.tasks.ids(), unread)
     }
 
-    /// Drops and returns the catalogs that nothing has read in two whole sweeps, which are those
-    /// of members that have left.
-    pub(crate) fn sweep_catalogs(&self) -> Vec<Site> {
-        let mut inner = self.inner.lock();
-        let Inner {
-            catalogs,
-            idle_catalogs,
-            ..
-        } = &mut *inner;
-        for site in catalogs.keys() {
-            *idle_catalogs.entry(site.clone()).or_default() += 1;
-        }
-        let unread = idle_catalogs.extract_if(.., |_, sweeps| *sweeps > 2);
-        let unread: Vec<Site> = unread.map(|(site, _)| site).collect();
-        catalogs.retain(|site, _| !unread.contains(site));
-        unread
-    }
-
     /// Makes a controller look after a key that no object brings.
     pub fn seed(&self, controller: usize, key: ObjectId) -> TaskId {
         let mut inner = self.inner.lock();
-        let id = inner.tasks.seed(controller, key, Lane::default());
+        let id = inner.tasks.seed(controller, (key, Lane::default()), None);
         self.signal(&inner);
         id
     }

@@ -1,10 +1,12 @@
 //! The objects of one feed, kept in order whichever of a watch and a write's response comes first.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::{Failure, Object};
+use super::{fingerprint, recent};
+use crate::{Failure, Feed, Object};
 
 /// An object before and after a change.
 pub(super) type Delta = (Option<Arc<Object>>, Option<Arc<Object>>);
@@ -19,11 +21,14 @@ pub(super) enum State {
 
 #[derive(Default)]
 pub(super) struct Table {
+    /// The fingerprint of its feed.
+    pub(super) source: u64,
     pub(super) state: State,
     /// Sweeps since a planner last read this table.
     pub(super) idle_sweeps: u8,
     objects: BTreeMap<Arc<str>, Arc<Object>>,
-    tagged: BTreeSet<(u64, Arc<str>)>,
+    /// `None` only as the start of a range.
+    tagged: BTreeSet<(u64, Option<ByKey>)>,
     /// How far the watch has come.
     progress: u64,
     /// During a list: the keys that it has shown.
@@ -32,7 +37,36 @@ pub(super) struct Table {
     written: Option<HashMap<Arc<str>, u64>>,
 }
 
+struct ByKey(Arc<Object>);
+
+impl Ord for ByKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.key.cmp(&other.0.key)
+    }
+}
+
+impl PartialOrd for ByKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ByKey {}
+
 impl Table {
+    pub(super) fn of(feed: &Feed) -> Self {
+        Self {
+            source: fingerprint(feed),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn get(&self, key: &str) -> Option<&Arc<Object>> {
         self.objects.get(key)
     }
@@ -47,9 +81,20 @@ impl Table {
     }
 
     pub(super) fn tagged(&self, tag: u64) -> impl Iterator<Item = &Arc<Object>> {
-        let from = self.tagged.range((tag, Arc::default())..);
+        let from = self.tagged.range((tag, None)..);
         from.take_while(move |(found, _)| *found == tag)
-            .filter_map(|(_, key)| self.objects.get(key))
+            .filter_map(|(_, object)| Some(&object.as_ref()?.0))
+    }
+
+    /// Whether this version is here already, as a write's response and its event both bring it.
+    /// A terminating object never is: the removal of its last finalizer keeps its version.
+    pub(super) fn holds(&self, key: &str, version: &str) -> bool {
+        let is_it = |it: &Arc<Object>| it.resource_version() == version && !it.is_terminating();
+        self.written.is_none() && self.get(key).is_some_and(is_it)
+    }
+
+    pub(super) fn watch_reached(&mut self, sequence: u64) {
+        self.progress = self.progress.max(sequence);
     }
 
     pub(super) fn begin_list(&mut self) {
@@ -108,7 +153,7 @@ impl Table {
         let Some(sequence) = event.sequence() else {
             return false;
         };
-        self.progress = self.progress.max(sequence);
+        self.watch_reached(sequence);
         self.get(&event.key)
             .is_some_and(|cached| cached.sequence() > Some(sequence))
     }
@@ -144,8 +189,8 @@ impl Table {
         }
         let before = self.remove(&object.key).and_then(|(before, _)| before);
         let object = Arc::new(object);
-        self.tagged
-            .extend(object.tags.iter().map(|tag| (*tag, object.key.clone())));
+        let entry = |tag: &u64| (*tag, Some(ByKey(object.clone())));
+        self.tagged.extend(object.tags.iter().map(entry));
         self.objects.insert(object.key.clone(), object.clone());
         Some((before, Some(object)))
     }
@@ -153,8 +198,9 @@ impl Table {
     fn remove(&mut self, key: &str) -> Option<Delta> {
         let before = self.objects.remove(key)?;
         for tag in &before.tags {
-            self.tagged.remove(&(*tag, before.key.clone()));
+            self.tagged.remove(&(*tag, Some(ByKey(before.clone()))));
         }
+        recent::forget(before.serial);
         Some((Some(before), None))
     }
 }

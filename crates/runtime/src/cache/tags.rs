@@ -1,9 +1,10 @@
 //! The indexes of the hub's caches, and which changes each kind of reader cares about.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Cluster, Dependency, ObjectId, PolicyRef, PropagationPolicy, ResourceBinding,
+    Claim, Cluster, Dependency, ObjectId, PolicyRef, PropagationPolicy, ResourceBinding,
     ResourceInterpreterCustomization, Work, group_of, install,
 };
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -31,12 +32,24 @@ pub enum Tag<'a> {
     OfKind { group: &'a str, kind: &'a str },
     /// Bindings that this policy claims.
     ClaimedBy(&'a PolicyRef),
+    /// Bindings that this incarnation of a policy claims, and that are not being deleted.
+    Held(&'a Claim),
+    /// Those of them that are applied and healthy in every cluster.
+    Healthy(&'a Claim),
+    /// Users' objects in this namespace that have this label. No namespace finds them in all.
+    Labelled {
+        namespace: &'a str,
+        label: (&'a str, &'a str),
+    },
     /// Bindings and Works that depend on this object. An empty name finds those that select
     /// objects of its kind and namespace by label.
     Needs(&'a ObjectId),
-    /// Policies with a selector for this kind and name, or for no name if that is empty. The
-    /// namespace is the policy's own.
+    /// Policies with a selector for this kind and name or, if the name is empty, with one that
+    /// requires no name and no label. The namespace is the policy's own.
     Selects(&'a ObjectId),
+    /// Policies with a selector for this kind that requires labels, under one of those labels.
+    /// No label finds them all. The name is empty.
+    SelectsLabel(&'a ObjectId, Option<(&'a str, &'a str)>),
     /// Bindings that have a share in this cluster.
     PlacedIn(&'a str),
     /// Bindings in this workload affinity or anti-affinity group.
@@ -64,7 +77,20 @@ pub enum Tag<'a> {
     Installed,
 }
 
-pub(super) fn index(object: &mut Object) {
+/// Every tag that any of some objects has, which tells much about them with no decoding.
+pub struct Tags(HashSet<u64>);
+
+impl Tags {
+    pub fn of(objects: &[Arc<Object>]) -> Self {
+        Self(objects.iter().flat_map(|it| &it.tags).copied().collect())
+    }
+
+    pub fn contains(&self, tag: Tag<'_>) -> bool {
+        self.0.contains(&fingerprint(tag))
+    }
+}
+
+pub(super) fn index(object: &mut Object, is_ours: bool) {
     let mut tags = Vec::new();
     let add = &mut |tag: Tag<'_>| tags.push(fingerprint(tag));
     if let Some(work) = decoded::<Work>(object) {
@@ -72,15 +98,7 @@ pub(super) fn index(object: &mut Object) {
     } else if let Some(binding) = decoded::<ResourceBinding>(object) {
         of_binding(&binding, object.namespace(), add);
     } else if let Some(policy) = decoded::<PropagationPolicy>(object) {
-        for selector in &policy.spec.resource_selectors {
-            let group = group_of(&selector.api_version);
-            add(Tag::Selects(&ObjectId::new(
-                group,
-                &selector.kind,
-                object.namespace(),
-                &selector.name,
-            )));
-        }
+        of_policy(&policy, object, add);
     } else if let Some(script) = decoded::<ResourceInterpreterCustomization>(object) {
         let target = &script.spec.target;
         add(Tag::Defines {
@@ -100,11 +118,16 @@ pub(super) fn index(object: &mut Object) {
             add(Tag::Template(&template.id()));
         }
     } else if let Some(cluster) = decoded::<Cluster>(object) {
-        let apis = cluster
-            .status
-            .as_ref()
-            .map(|status| flotilla_api::digest(&status.api_enablements));
+        let apis = cluster.status.as_ref().map(|it| &it.api_enablements);
         object.spec_print = fingerprint((object.spec_print, cluster.is_ready(), apis));
+    }
+    if !is_ours {
+        for (key, value) in &object.labels() {
+            for namespace in [object.namespace(), ""] {
+                let label = (key.as_str(), value.as_str());
+                add(Tag::Labelled { namespace, label });
+            }
+        }
     }
     tags.sort_unstable();
     tags.dedup();
@@ -119,6 +142,20 @@ fn decoded<T: Typed>(object: &Object) -> Option<Arc<T>> {
         .typed()
         .inspect_err(|failure| tracing::warn!("ignoring {}: {failure}", object.id()))
         .ok()
+}
+
+fn of_policy(policy: &PropagationPolicy, object: &Object, add: &mut impl FnMut(Tag<'_>)) {
+    for selector in &policy.spec.resource_selectors {
+        let (group, namespace) = (selector.group(), object.namespace());
+        let selected = &ObjectId::new(group, &selector.kind, namespace, &selector.name);
+        match selector.telling_label(object.name()) {
+            None => add(Tag::Selects(selected)),
+            label => {
+                add(Tag::SelectsLabel(selected, label));
+                add(Tag::SelectsLabel(selected, None));
+            }
+        }
+    }
 }
 
 fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
@@ -156,6 +193,12 @@ fn of_binding(binding: &ResourceBinding, namespace: &str, add: &mut impl FnMut(T
     of_template(&template, add);
     if let Some(claim) = binding.claim() {
         add(Tag::ClaimedBy(&claim.policy));
+        if binding.metadata.deletion_timestamp.is_none() {
+            add(Tag::Held(&claim));
+            if binding.is_healthy_everywhere() {
+                add(Tag::Healthy(&claim));
+            }
+        }
     }
     for target in &binding.spec.clusters {
         add(Tag::PlacedIn(&target.name));

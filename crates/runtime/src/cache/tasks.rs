@@ -21,7 +21,19 @@ pub(crate) struct Task {
     pub(crate) memo: Memo,
     /// Something that it read has changed since.
     pub(crate) stale: bool,
+    /// Set while its key was only found in a first list and is yet to be planned: the highest
+    /// resource version that it was found at.
+    pub(crate) found_at: Option<u64>,
+    /// Sorted.
     topics: Vec<Topic>,
+}
+
+/// Why tasks are woken.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum News {
+    Change,
+    /// A cache has read what was there before.
+    Loaded,
 }
 
 #[derive(Default)]
@@ -43,7 +55,12 @@ impl Tasks {
     }
 
     /// Starts to look after a key, or wakes it.
-    pub(super) fn seed(&mut self, controller: usize, key: ObjectId, lane: Lane) -> TaskId {
+    pub(super) fn seed(
+        &mut self,
+        controller: usize,
+        (key, lane): (ObjectId, Lane),
+        found_at: Option<u64>,
+    ) -> TaskId {
         let key = Arc::new(key);
         let id = *self
             .ids
@@ -52,56 +69,62 @@ impl Tasks {
                 self.issued += 1;
                 TaskId(self.issued)
             });
-        let memo = Memo::default();
-        let task = Task {
+        let task = self.tasks.entry(id).or_insert_with(|| Task {
             controller,
             key,
             lane: lane.clone(),
-            memo,
+            memo: Memo::default(),
             stale: false,
+            found_at,
             topics: Vec::new(),
-        };
-        self.tasks.entry(id).or_insert(task).lane = lane;
-        self.wake(id);
+        });
+        task.lane = lane;
+        task.found_at = task.found_at.and(task.found_at.max(found_at));
+        self.wake(id, found_at.map_or(News::Change, |_| News::Loaded));
         id
     }
 
     pub(crate) fn subscribe(&mut self, id: TaskId, topic: Topic) {
         if let Some(task) = self.tasks.get_mut(&id)
-            && self.readers.insert((topic, id))
+            && let Err(at) = task.topics.binary_search(&topic)
         {
-            task.topics.push(topic);
+            task.topics.insert(at, topic);
+            self.readers.insert((topic, id));
         }
     }
 
     /// Drops the subscriptions that the last plan did not renew.
-    pub(crate) fn keep_only(&mut self, id: TaskId, read: &BTreeSet<Topic>) {
+    pub(crate) fn keep_only(&mut self, id: TaskId, mut read: Vec<Topic>) {
         let Some(task) = self.tasks.get_mut(&id) else {
             return;
         };
-        task.topics
-            .retain(|topic| read.contains(topic) || !self.readers.remove(&(*topic, id)));
+        read.sort_unstable();
+        task.topics.retain(|topic| {
+            read.binary_search(topic).is_ok() || !self.readers.remove(&(*topic, id))
+        });
     }
 
-    pub(super) fn publish(&mut self, topic: Topic) {
+    pub(super) fn publish(&mut self, topic: Topic, news: News) {
         let readers = self
             .readers
             .range((topic, TaskId(0))..=(topic, TaskId(u64::MAX)));
         for id in readers.map(|(_, id)| *id).collect::<Vec<_>>() {
-            self.wake(id);
+            self.wake(id, news);
         }
     }
 
-    fn wake(&mut self, id: TaskId) {
-        if let Some(task) = self.tasks.get_mut(&id)
-            && !std::mem::replace(&mut task.stale, true)
-        {
+    fn wake(&mut self, id: TaskId, news: News) {
+        let Some(task) = self.tasks.get_mut(&id) else {
+            return;
+        };
+        let is_promoted = task.found_at.take_if(|_| news == News::Change).is_some();
+        if !std::mem::replace(&mut task.stale, true) || is_promoted {
             self.woken.push(id);
         }
     }
 
     pub(crate) fn forget(&mut self, id: TaskId) {
-        self.keep_only(id, &BTreeSet::new());
+        self.keep_only(id, Vec::new());
         if let Some(task) = self.tasks.remove(&id) {
             self.ids.remove(&(task.controller, task.key));
         }

@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 use crate::{Failure, Site, Write};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Depths = BTreeMap<&'static str, i64>;
 
 pub struct Metrics {
     registry: Registry,
@@ -64,11 +65,13 @@ impl Metrics {
         text
     }
 
-    pub(super) fn queued(&self, depths: &BTreeMap<&'static str, i64>) {
+    /// `shown` is what the last call was given.
+    pub(super) fn queued(&self, depths: &Depths, shown: &mut Depths) {
         for (controller, depth) in depths {
-            self.depth
-                .get_or_create(&[("controller", controller)])
-                .set(*depth);
+            if shown.insert(controller, *depth) != Some(*depth) {
+                let labels = [("controller", *controller)];
+                self.depth.get_or_create(&labels).set(*depth);
+            }
         }
     }
 

@@ -7,9 +7,10 @@ mod metrics;
 mod queue;
 mod sites;
 mod supply;
+mod throttle;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,11 +25,17 @@ pub(crate) use queue::backoff;
 pub use sites::Sites;
 
 use self::credentials::Credentials;
-use self::queue::{Job, Queue, Urgency};
+use self::queue::{Job, Queue, Turn, Urgency};
+use self::throttle::Throttle;
 use self::worker::Worker;
 use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId};
 
 const SWEEP: Duration = Duration::from_secs(300);
+/// Background work starts this many keys at a time, this far apart, so that a change never finds
+/// the threads taken. It leaves more to the caches for the first seconds of their loading.
+const BACKGROUND: (usize, Duration) = (16, Duration::from_millis(1));
+const WHILE_LOADING: (usize, Duration) = (4, Duration::from_millis(10));
+const LOADING: Duration = Duration::from_secs(3);
 
 /// Runs controllers for one term of leadership.
 pub struct Engine {
@@ -110,18 +117,21 @@ impl Engine {
             sites: sites.clone(),
             metrics: metrics.clone(),
             events,
+            throttle: Throttle::default(),
         });
         let mut supplies: HashMap<Demand, AbortHandle> = HashMap::new();
-        let mut rounds: JoinSet<Rest> = JoinSet::new();
-        let mut running: HashMap<Id, TaskId> = HashMap::new();
+        let mut rounds = Rounds::default();
         let mut queue = Queue::default();
         let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
         let mut lease = fence.renewals();
+        let (mut demanded_at, mut next_batch) = (Instant::now(), Instant::now());
+        let mut depths = BTreeMap::new();
 
         loop {
             for demand in store.take_demands() {
                 let supply = supply::run(demand.clone(), store.clone(), sites.clone());
                 supplies.insert(demand, background.spawn(supply));
+                demanded_at = Instant::now();
             }
             for job in store
                 .take_woken()
@@ -130,13 +140,14 @@ impl Engine {
             {
                 // A round sees its own writes, so the wake-ups that they cause are spent.
                 if job.stale {
-                    queue.push(job, Urgency::Change);
+                    let urgency = job.urgency();
+                    queue.push(job, urgency);
                 }
             }
-            while let Some(task) = queue.pop() {
-                running.insert(rounds.spawn(worker.clone().run(task)).id(), task);
+            while let Some(turn) = queue.pop() {
+                rounds.start(&worker, turn);
             }
-            metrics.queued(queue.depths());
+            metrics.queued(queue.depths(), &mut depths);
 
             tokio::select! {
                 () = store.news.notified() => {}
@@ -144,14 +155,14 @@ impl Engine {
                 () = lease.resumed() => queue.retry_now(),
                 () = sleep_until(queue.next_due().unwrap_or(Instant::now() + SWEEP)) => {}
                 Some(_) = background.join_next() => {}
-                Some(ended) = rounds.join_next_with_id() => {
-                    let (id, rest) = ended.unwrap_or_else(|error| {
-                        let failure = Failure::new(Cause::Other, "its planner panicked");
-                        (error.id(), Rest { failure: Some(failure), ..Rest::default() })
-                    });
-                    if let Some(task) = running.remove(&id) {
-                        queue.finish(task, Job::of(&store, task), rest);
+                Some((task, rest)) = rounds.next() => queue.finish(task, Job::of(&store, task), rest),
+                () = sleep_until(next_batch), if queue.has_background_work() => {
+                    let is_loading = demanded_at.elapsed() < LOADING && store.is_loading();
+                    let (count, pause) = if is_loading { WHILE_LOADING } else { BACKGROUND };
+                    for turn in (0..count).map_while(|_| queue.pop_background()) {
+                        rounds.start(&worker, turn);
                     }
+                    next_batch = Instant::now() + pause;
                 }
                 _ = sweeps.tick() => {
                     let (tasks, unread) = store.sweep();
@@ -162,11 +173,42 @@ impl Engine {
                         supplies.remove(&Demand::Catalog(site)).inspect(AbortHandle::abort);
                     }
                     sites.forget_departed();
+                    worker.throttle.forget_idle();
                     for job in tasks.into_iter().filter_map(|task| Job::of(&store, task)) {
-                        queue.push(job, Urgency::Sweep);
+                        queue.push(job, Urgency::Background);
                     }
                 }
             }
         }
+    }
+}
+
+/// The rounds that are under way.
+#[derive(Default)]
+struct Rounds {
+    running: JoinSet<Rest>,
+    tasks: HashMap<Id, TaskId>,
+}
+
+impl Rounds {
+    fn start(&mut self, worker: &Arc<Worker>, turn: Turn) {
+        let task = turn.task;
+        let spawned = self.running.spawn(worker.clone().run(turn));
+        self.tasks.insert(spawned.id(), task);
+    }
+
+    async fn next(&mut self) -> Option<(TaskId, Rest)> {
+        let ended = self.running.join_next_with_id().await?;
+        let (id, rest) = ended.unwrap_or_else(|error| {
+            let failure = Some(Failure::new(Cause::Other, "its planner panicked"));
+            (
+                error.id(),
+                Rest {
+                    failure,
+                    ..Rest::default()
+                },
+            )
+        });
+        Some((self.tasks.remove(&id)?, rest))
     }
 }

@@ -1,7 +1,10 @@
 //! Decides which key is worked on next: never one twice at once, fairly, and with bounded retries.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, VecDeque};
+mod pool;
+mod siding;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +12,13 @@ use flotilla_api::ObjectId;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use self::pool::Pool;
+pub(super) use self::pool::Urgency;
+use self::siding::Siding;
 use crate::{Cause, Failure, Lane, Rest, Store, TaskId};
 
+/// With this many of a tenant's changes waiting for a worker, its status writes give way.
+const CROWD: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A timer is cut to this. The sweep plans the key again before then, which sets it anew.
@@ -39,67 +47,58 @@ pub(super) struct Job {
     pace: Duration,
     /// Something that it read has changed since its last plan.
     pub(super) stale: bool,
+    /// The resource version at which a first list showed its key, if nothing else has woken it.
+    found_at: Option<u64>,
 }
 
 impl Job {
-    pub(super) fn of(store: &Store, task: TaskId) -> Option<Self> {
-        let (controller, key, lane) = store.describe(task)?;
-        Some(Self {
-            task,
-            controller: controller.name(),
-            key,
-            lane,
-            workers: controller.workers(),
-            pace: controller.pace(),
-            stale: store.is_stale(task),
+    pub(super) fn of(store: &Store, id: TaskId) -> Option<Self> {
+        store.with_tasks(|tasks| {
+            let task = tasks.get(id)?;
+            let controller = store.controllers.get(task.controller)?;
+            Some(Self {
+                task: id,
+                controller: controller.name(),
+                key: task.key.clone(),
+                lane: task.lane.clone(),
+                workers: controller.workers(),
+                pace: controller.pace(),
+                stale: task.stale,
+                found_at: task.found_at,
+            })
         })
+    }
+
+    /// Of a task that has been woken.
+    pub(super) fn urgency(&self) -> Urgency {
+        self.found_at
+            .map_or(Urgency::Change, |_| Urgency::Background)
     }
 
     fn pool(&self) -> PoolId {
         (self.controller, self.lane.pool.clone())
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Urgency {
-    Change,
-    /// Runs only when its pool has nothing else to do.
-    Sweep,
-}
-
-/// By priority, then by arrival.
-type Ticket = (i32, Reverse<u64>, TaskId);
-type PoolId = (&'static str, Arc<str>);
-
-#[derive(Default)]
-struct Pool {
-    workers: usize,
-    busy: usize,
-    turns: VecDeque<Arc<str>>,
-    tenants: HashMap<Arc<str>, BinaryHeap<Ticket>>,
-    sweep: VecDeque<TaskId>,
-}
-
-impl Pool {
-    fn next(&mut self) -> Option<TaskId> {
-        let Some(tenant) = self.turns.pop_front() else {
-            return self.sweep.pop_front();
-        };
-        let waiting = self.tenants.get_mut(&tenant)?;
-        let (_, _, task) = waiting.pop()?;
-        if waiting.is_empty() {
-            self.tenants.remove(&tenant);
-        } else {
-            self.turns.push_back(tenant);
-        }
-        Some(task)
+    fn is_hub_side(&self) -> bool {
+        self.lane.pool.is_empty()
     }
 }
+
+/// A task that is to run now.
+pub(super) struct Turn {
+    pub(super) task: TaskId,
+    pub(super) tenant: Arc<str>,
+    /// Whether a status write should give way.
+    pub(super) is_crowded: bool,
+}
+
+type PoolId = (&'static str, Arc<str>);
 
 /// What is known of a task that is not simply idle.
 struct Entry {
     job: Job,
     state: State,
+    patience: Patience,
     timer: Option<Instant>,
     /// Its pace, or the server's Retry-After, keeps it from running sooner.
     not_before: Option<Instant>,
@@ -111,19 +110,30 @@ struct Entry {
 enum State {
     Resting,
     Queued(Urgency),
-    Running,
+    Running(Urgency),
+}
+
+/// How far a task has come in giving way. Being woken meanwhile does not cost it its place.
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    Untried,
+    Until(Instant),
+    /// Its next round gives way to nothing.
+    Spent,
 }
 
 #[derive(Default)]
 pub(super) struct Queue {
     entries: HashMap<TaskId, Entry>,
     pools: HashMap<PoolId, Pool>,
-    /// Pools that may have both a waiting task and a free worker.
+    /// Pools that may have both a waiting change or report and a worker for it.
     runnable: BTreeSet<PoolId>,
+    /// The same for background work, and the pool whose turn it was last.
+    in_background: (BTreeSet<PoolId>, Option<PoolId>),
+    siding: Siding,
     timers: BTreeSet<(Instant, TaskId)>,
     awaiting_a_server: HashSet<TaskId>,
     depths: BTreeMap<&'static str, i64>,
-    pushed: u64,
 }
 
 impl Queue {
@@ -132,6 +142,7 @@ impl Queue {
         let fresh = Entry {
             job,
             state: State::Resting,
+            patience: Patience::Untried,
             timer: None,
             not_before: None,
             failures: 0,
@@ -145,35 +156,34 @@ impl Queue {
         let Some(entry) = self.entries.get_mut(&task) else {
             return;
         };
-        match (entry.state, urgency) {
-            (State::Resting, _) => {}
-            (State::Queued(Urgency::Sweep), Urgency::Change) => {
-                *self.depths.entry(entry.job.controller).or_default() -= 1
+        match entry.state {
+            State::Resting => {
+                if let Some(later) = entry.not_before.filter(|time| *time > Instant::now()) {
+                    return self.set_timer(task, Some(later));
+                }
+                *self.depths.entry(entry.job.controller).or_default() += 1;
             }
+            State::Queued(before) if urgency < before => {}
             _ => return,
         }
-        if let Some(later) = entry.not_before.filter(|time| *time > Instant::now()) {
-            return self.set_timer(task, Some(later));
-        }
         entry.state = State::Queued(urgency);
-        *self.depths.entry(entry.job.controller).or_default() += 1;
-        let Job { lane, workers, .. } = &entry.job;
-        let pool = self.pools.entry(entry.job.pool()).or_default();
-        pool.workers = *workers;
-        self.runnable.insert(entry.job.pool());
-        if urgency == Urgency::Sweep {
-            return pool.sweep.push_back(task);
+        let job = &entry.job;
+        let pool = self.pools.entry(job.pool()).or_default();
+        pool.workers = job.workers;
+        if urgency == Urgency::Background {
+            pool.push(task, &job.lane, urgency, job.found_at.unwrap_or_default());
+            self.in_background.0.insert(job.pool());
+        } else {
+            pool.push(task, &job.lane, urgency, 0);
+            self.runnable.insert(job.pool());
         }
-        self.pushed += 1;
-        let waiting = pool.tenants.entry(lane.tenant.clone()).or_default();
-        if waiting.is_empty() {
-            pool.turns.push_back(lane.tenant.clone());
+        if urgency == Urgency::Change && job.is_hub_side() {
+            self.siding.change_queued(&job.lane.tenant);
         }
-        waiting.push((lane.priority, Reverse(self.pushed), task));
     }
 
-    /// A task to start now, if a pool has one and a worker for it.
-    pub(super) fn pop(&mut self) -> Option<TaskId> {
+    /// A change or a report to start now, if a pool has one and a worker for it.
+    pub(super) fn pop(&mut self) -> Option<Turn> {
         while let Some(&(_, task)) = self
             .timers
             .first()
@@ -182,26 +192,61 @@ impl Queue {
             self.set_timer(task, None);
             self.enqueue(task, Urgency::Change);
         }
-        loop {
-            let pool = self.pools.get_mut(self.runnable.first()?)?;
-            let Some(task) = (pool.busy < pool.workers).then(|| pool.next()).flatten() else {
-                self.runnable.pop_first();
-                continue;
-            };
-            // A task that was promoted from the sweep is still listed there.
-            if let Some(entry) = self
-                .entries
-                .get_mut(&task)
-                .filter(|entry| matches!(entry.state, State::Queued(_)))
-            {
-                pool.busy += 1;
-                entry.state = State::Running;
-                *self.depths.entry(entry.job.controller).or_default() -= 1;
-                self.awaiting_a_server.remove(&task);
-                self.set_timer(task, None);
-                return Some(task);
+        for (end, task) in self.siding.release() {
+            let entry = self.entries.get_mut(&task);
+            if let Some(entry) = entry.filter(|it| it.patience == Patience::Until(end)) {
+                entry.patience = Patience::Spent;
+                self.enqueue(task, Urgency::Report);
             }
         }
+        loop {
+            let pool = self.runnable.first()?.clone();
+            let turn = self.start(&pool, Urgency::Change);
+            if let Some(turn) = turn.or_else(|| self.start(&pool, Urgency::Report)) {
+                return Some(turn);
+            }
+            self.runnable.pop_first();
+        }
+    }
+
+    pub(super) fn has_background_work(&self) -> bool {
+        !self.in_background.0.is_empty()
+    }
+
+    /// Like [`Queue::pop`], for background work. Pools take turns at it.
+    pub(super) fn pop_background(&mut self) -> Option<Turn> {
+        loop {
+            let (pools, last) = &mut self.in_background;
+            let after = last.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+            let next = pools.range((after, Bound::Unbounded)).next();
+            let pool = last.insert(next.or(pools.first())?.clone()).clone();
+            if let Some(turn) = self.start(&pool, Urgency::Background) {
+                return Some(turn);
+            }
+            self.in_background.0.remove(&pool);
+        }
+    }
+
+    fn start(&mut self, pool: &PoolId, urgency: Urgency) -> Option<Turn> {
+        let pool = self.pools.get_mut(pool)?;
+        let state_of = |task| self.entries.get(&task).map(|entry| entry.state);
+        let task = pool.start(urgency, |it| state_of(it) == Some(State::Queued(urgency)))?;
+        let entry = self.entries.get_mut(&task)?;
+        let tenant = entry.job.lane.tenant.clone();
+        entry.state = State::Running(urgency);
+        *self.depths.entry(entry.job.controller).or_default() -= 1;
+        if urgency == Urgency::Change && entry.job.is_hub_side() {
+            self.siding.change_started(&tenant);
+        }
+        let backlog = self.siding.backlog(&tenant).max(pool.changes_of(&tenant));
+        let is_crowded = backlog >= CROWD && entry.patience != Patience::Spent;
+        self.awaiting_a_server.remove(&task);
+        self.set_timer(task, None);
+        Some(Turn {
+            task,
+            tenant,
+            is_crowded,
+        })
     }
 
     /// Ends a round. `job` is `None` if the round let go of its task.
@@ -209,14 +254,20 @@ impl Queue {
         let Some(mut entry) = self.entries.remove(&task) else {
             return;
         };
-        self.pools
-            .entry(entry.job.pool())
-            .and_modify(|pool| pool.busy -= 1);
-        self.runnable.insert(entry.job.pool());
+        let id = entry.job.pool();
+        if let (Some(pool), State::Running(urgency)) = (self.pools.get_mut(&id), entry.state) {
+            pool.finish(urgency);
+            if pool.has_waiting(Urgency::Background) {
+                self.in_background.0.insert(id.clone());
+            }
+        }
+        self.runnable.insert(id);
         let Some(job) = job else { return };
         let now = Instant::now();
-        let again = job.stale;
-        let mut wait = job.pace;
+        let mut again = job.stale.then(|| job.urgency());
+        // A round that had to wait for a cache has not had its look.
+        let mut wait = job.found_at.map_or(job.pace, |_| Duration::ZERO);
+        wait = wait.max(rest.breather);
         let mut timer = rest.recheck.map(|time| now + until(time));
         if let Some(failure) = &rest.failure {
             entry.failures = entry.failures.saturating_add(1);
@@ -231,7 +282,15 @@ impl Queue {
         } else {
             entry.failures = 0;
         }
-        if !again && timer.is_none() && wait.is_zero() {
+        match entry.patience {
+            _ if !rest.gave_way => entry.patience = Patience::Untried,
+            Patience::Untried => {
+                entry.patience = Patience::Until(self.siding.hold(&job.lane.tenant, task));
+            }
+            Patience::Until(_) => {}
+            Patience::Spent => again = again.or(Some(Urgency::Report)),
+        }
+        if again.is_none() && timer.is_none() && wait.is_zero() && !rest.gave_way {
             return;
         }
         let (last_failure, not_before) =
@@ -247,8 +306,8 @@ impl Queue {
             },
         );
         self.set_timer(task, timer);
-        if again {
-            self.enqueue(task, Urgency::Change);
+        if let Some(urgency) = again {
+            self.enqueue(task, urgency);
         }
     }
 
@@ -263,7 +322,8 @@ impl Queue {
     }
 
     pub(super) fn next_due(&self) -> Option<Instant> {
-        self.timers.first().map(|(due, _)| *due)
+        let timer = self.timers.first().map(|(due, _)| *due);
+        timer.into_iter().chain(self.siding.next_due()).min()
     }
 
     pub(super) fn depths(&self) -> &BTreeMap<&'static str, i64> {

@@ -10,9 +10,10 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::sites::Slot;
+use crate::net::is_unchanged;
 use crate::{
-    Cause, Change, Connection, Demand, Failure, Feed, Object, Sink, Site, Sites, Store, discover,
-    follow,
+    Cause, Change, Connection, Demand, Failure, Feed, Header, Object, Sink, Site, Sites, Store,
+    discover, follow,
 };
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
@@ -102,13 +103,15 @@ async fn keep_discovering(connection: &Connection, store: &Store, slot: &Slot) -
     loop {
         let before = store.discovered(site);
         let known = before.clone().and_then(Result::ok).unwrap_or_default();
-        let found = discover(connection, &known).await;
-        if found.is_err() {
-            wait = wait.min(Duration::from_secs(2));
-        }
-        store.set_catalog(site, found);
-        if store.discovered(site) != before {
-            slot.kinds.send_replace(());
+        if !is_unchanged(connection, &known).await {
+            let found = discover(connection, &known).await;
+            if found.is_err() {
+                wait = wait.min(Duration::from_secs(2));
+            }
+            store.set_catalog(site, found);
+            if store.discovered(site) != before {
+                slot.kinds.send_replace(());
+            }
         }
         tokio::select! {
             () = sleep(wait) => wait = (wait * 3).min(DISCOVERY_INTERVAL),
@@ -165,6 +168,11 @@ impl Sink for Cache<'_> {
 
     fn deleted(&mut self, json: &str) {
         self.notice(json, Change::Deleted);
+    }
+
+    fn skips(&mut self, header: &Header<'_>) -> bool {
+        let key = [&*header.namespace, &header.name].join("/");
+        (self.store).skips_echo(self.feed, &key, &header.resource_version)
     }
 
     fn failed(&mut self, failure: &Failure) {

@@ -1,6 +1,7 @@
 //! Takes one round through its steps against the real servers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -8,26 +9,37 @@ use tokio::task::block_in_place;
 use tokio::time::Instant;
 
 use super::events::Events;
-use crate::{Answer, Metrics, Outcome, Read, Rest, Round, Sites, Step, Store, TaskId, Write};
+use super::queue::Turn;
+use super::throttle::{Throttle, Writer};
+use crate::{Answer, Metrics, Outcome, Read, Rest, Round, Site, Sites, Step, Store, Write};
 
 /// How many requests of one plan are on their way at once.
 const FAN_OUT: usize = 16;
+/// A key whose plans took this long, as with a thousand Works, rests for twice as long as they did.
+const COSTLY: Duration = Duration::from_millis(100);
+const LONGEST_BREATHER: Duration = Duration::from_secs(5);
 
 pub(super) struct Worker {
     pub(super) store: Arc<Store>,
     pub(super) sites: Sites,
     pub(super) metrics: Arc<Metrics>,
     pub(super) events: Events,
+    pub(super) throttle: Throttle,
 }
 
 impl Worker {
-    pub(super) async fn run(self: Arc<Self>, task: TaskId) -> Rest {
-        let Some(mut round) = Round::start(&self.store, task) else {
+    pub(super) async fn run(self: Arc<Self>, turn: Turn) -> Rest {
+        let Some(round) = Round::start(&self.store, turn.task) else {
             return Rest::default();
         };
-        let began = Instant::now();
+        let mut round = round.crowded(turn.is_crowded);
+        let writer = (round.controller(), turn.tenant);
+        let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {
-            match self.step(&mut round) {
+            let step_began = Instant::now();
+            let step = self.step(&mut round);
+            planning += step_began.elapsed();
+            match step {
                 Step::Read(reads) => {
                     let mut answers = stream::iter(reads)
                         .map(|read| self.read(read))
@@ -38,7 +50,7 @@ impl Worker {
                 }
                 Step::Write(writes) => {
                     let mut outcomes = stream::iter(writes)
-                        .map(|write| self.write(write))
+                        .map(|write| self.write(write, &writer))
                         .buffer_unordered(FAN_OUT);
                     while let Some(outcome) = outcomes.next().await {
                         round.record(&self.store, outcome);
@@ -53,6 +65,9 @@ impl Worker {
                         began.elapsed(),
                         rest.failure.as_ref(),
                     );
+                    if planning >= COSTLY {
+                        rest.breather = (planning * 2).min(LONGEST_BREATHER);
+                    }
                     return rest;
                 }
             }
@@ -75,21 +90,20 @@ impl Worker {
         (read, answer)
     }
 
-    async fn write(&self, write: Write) -> Outcome {
-        let result = async {
-            self.sites
-                .connection(&write.target.site)?
-                .perform(&write)
-                .await
-        }
-        .await;
+    async fn write(&self, write: Write, writer: &Writer) -> Outcome {
+        let site = &write.target.site;
+        let perform = async { self.sites.connection(site)?.perform(&write).await };
+        let result = match site {
+            Site::Hub => self.throttle.run(writer, perform).await,
+            Site::Member(_) => perform.await,
+        };
         self.metrics.wrote(&write, result.is_ok());
         if result.is_ok() {
             match write.why.as_str() {
                 "" => tracing::debug!("{} {}", write.action.verb(), write.target),
                 why => {
                     // What concerns a copy or its Work names the copy already.
-                    let is_named = write.target.site != crate::Site::Hub
+                    let is_named = write.target.site != Site::Hub
                         || write.target.kind.is::<flotilla_api::Work>();
                     let line = if is_named {
                         why.to_owned()

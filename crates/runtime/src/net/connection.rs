@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, Method, Request, Response};
+use http::header::{ACCEPT, CONTENT_TYPE, IF_NONE_MATCH, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
@@ -61,6 +61,8 @@ pub(super) struct Call<'a> {
     pub(super) content_type: &'static str,
     pub(super) body: Bytes,
     pub(super) kind: Option<&'a Kind>,
+    /// The entity tag of an answer that the caller has already.
+    pub(super) unless: Option<&'a HeaderValue>,
 }
 
 impl<'a> Call<'a> {
@@ -73,6 +75,7 @@ impl<'a> Call<'a> {
             content_type: json,
             body: Bytes::new(),
             kind,
+            unless: None,
         }
     }
 }
@@ -137,10 +140,14 @@ impl Connection {
     }
 
     pub(super) async fn call(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
+        self.exchange(call).await.map(Response::into_body)
+    }
+
+    pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Response<Bytes>, Failure> {
         let client = self.client();
         self.guarded(async {
-            let response = self.open(&client, call).await?;
-            self.collect(response.into_body()).await
+            let (head, body) = self.open(&client, call).await?.into_parts();
+            Ok(Response::from_parts(head, self.collect(body).await?))
         })
         .await
     }
@@ -192,7 +199,7 @@ impl Connection {
         }
         let response = sent.map_err(|error| self.unreachable(&root_cause(&error)))?;
         let code = response.status();
-        if code.is_success() {
+        if code.is_success() || (code == StatusCode::NOT_MODIFIED && call.unless.is_some()) {
             return Ok(response);
         }
         let seconds = response
@@ -313,9 +320,12 @@ fn build(site: &Site, config: &Config, proxy_headers: &HeaderMap) -> Result<Arc<
 
 fn request(call: &Call<'_>) -> Result<Request<Body>, Failure> {
     let request = Request::builder().method(&call.method).uri(&call.url);
-    let request = request
-        .header(ACCEPT, call.accept)
-        .header(CONTENT_TYPE, call.content_type);
+    let mut request = request
+        .header(ACCEPT, HeaderValue::from_static(call.accept))
+        .header(CONTENT_TYPE, HeaderValue::from_static(call.content_type));
+    if let Some(tag) = call.unless {
+        request = request.header(IF_NONE_MATCH, tag);
+    }
     request
         .body(call.body.clone().into())
         .map_err(|error| Failure::new(Cause::Invalid, error.to_string()))

@@ -1,6 +1,8 @@
 //! Asks a server which kinds it serves.
 
 use futures::future::join_all;
+use http::header::ETAG;
+use http::{HeaderValue, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -58,14 +60,42 @@ struct ResponseKind {
     kind: String,
 }
 
+/// Whether the server says that what `known` was read from still stands, at next to no cost.
+pub(crate) async fn is_unchanged(connection: &Connection, known: &Catalog) -> bool {
+    let Some([core, named]) = &known.validators else {
+        return false;
+    };
+    let stands = async |path, tag| {
+        let answer = connection.exchange(&aggregated(path, Some(tag))).await;
+        answer.is_ok_and(|answer| answer.status() == StatusCode::NOT_MODIFIED)
+    };
+    futures::join!(stands("/api", core), stands("/apis", named)) == (true, true)
+}
+
+fn aggregated<'a>(path: &str, unless: Option<&'a HeaderValue>) -> Call<'a> {
+    Call {
+        accept: AGGREGATED,
+        unless,
+        ..Call::get(path.to_owned(), None)
+    }
+}
+
 /// A group that cannot be read just now keeps the kinds that it has in `earlier`.
 pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
-    let aggregated = |path| fetch::<Groups>(connection, path, AGGREGATED);
-    let (core, named) = futures::try_join!(aggregated("/api"), aggregated("/apis"))?;
-    let (Some(core), Some(named)) = (core.items, named.items) else {
+    let read = async |path| {
+        let answer = connection.exchange(&aggregated(path, None)).await?;
+        let groups: Groups = serde_json::from_slice(answer.body()).map_err(|_| garbled())?;
+        // A header shares the connection's buffer, which a clone would keep.
+        let tag = answer.headers().get(ETAG);
+        let tag = tag.and_then(|tag| HeaderValue::from_bytes(tag.as_bytes()).ok());
+        Ok::<_, Failure>((groups.items, tag))
+    };
+    let ((core, core_tag), (named, named_tag)) = futures::try_join!(read("/api"), read("/apis"))?;
+    let (Some(core), Some(named)) = (core, named) else {
         return one_by_one(connection, earlier).await;
     };
     let mut catalog = Catalog::default();
+    catalog.validators = core_tag.zip(named_tag).map(Into::into);
     for group in core.iter().chain(&named) {
         for version in &group.versions {
             let api_version = match group.metadata.name.as_str() {
@@ -103,7 +133,7 @@ pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Cata
 }
 
 async fn one_by_one(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
-    let list: APIGroupList = fetch(connection, "/apis", "application/json").await?;
+    let list: APIGroupList = fetch(connection, "/apis").await?;
     let mut versions = vec![("v1".to_owned(), "/api/v1".to_owned())];
     for mut group in list.groups {
         group
@@ -118,7 +148,7 @@ async fn one_by_one(connection: &Connection, earlier: &Catalog) -> Result<Catalo
     }
     let lists = versions
         .iter()
-        .map(|(_, path)| fetch::<APIResourceList>(connection, path, "application/json"));
+        .map(|(_, path)| fetch::<APIResourceList>(connection, path));
     let mut catalog = Catalog::default();
     for ((api_version, _), list) in versions.iter().zip(join_all(lists).await) {
         let Ok(list) = list else {
@@ -154,16 +184,6 @@ fn add(catalog: &mut Catalog, kind: Kind, verbs: &[String]) {
     }
 }
 
-async fn fetch<T: DeserializeOwned>(
-    connection: &Connection,
-    path: &str,
-    accept: &'static str,
-) -> Result<T, Failure> {
-    let body = connection
-        .call(&Call {
-            accept,
-            ..Call::get(path.to_owned(), None)
-        })
-        .await?;
-    serde_json::from_slice(&body).map_err(|_| garbled())
+async fn fetch<T: DeserializeOwned>(connection: &Connection, path: &str) -> Result<T, Failure> {
+    serde_json::from_slice(&connection.get(path).await?).map_err(|_| garbled())
 }

@@ -12,6 +12,7 @@ mod watch;
 pub use access::MemberAccess;
 pub use connection::Connection;
 pub use discovery::discover;
+pub(crate) use discovery::is_unchanged;
 pub use kubeconfig::{ConfigError, load_kubeconfig, load_kubeconfig_and_proxy};
 pub use query::{Form, Lines, Listing, Query};
-pub use watch::{Sink, follow};
+pub use watch::{Header, Sink, follow};

@@ -16,6 +16,8 @@ use crate::{
 };
 
 pub(super) const PAGE_SIZE: usize = 250;
+/// How many objects of a list are read before other tasks get their turn.
+const BETWEEN_YIELDS: usize = 32;
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -227,8 +229,8 @@ impl Connection {
                 (Method::DELETE, path, JSON, &options.clone())
             }
         };
-        let mut body = body.to_string();
-        if content_type == APPLY {
+        let mut body = serde_json::to_string(body).expect("loose JSON can be written");
+        if content_type == APPLY && (!body.is_ascii() || body.contains('\u{7f}')) {
             body = readable_as_yaml(&body);
         }
         let call = Call {
@@ -248,24 +250,31 @@ impl Connection {
         first: &Call<'_>,
         mut each: impl FnMut(&str),
     ) -> Result<String, Failure> {
-        let mut token = String::new();
+        let fetch = async |token: &str| {
+            let url = format!("{}limit={PAGE_SIZE}&continue={}", first.url, escape(token));
+            let call = Call {
+                url,
+                ..first.clone()
+            };
+            self.call(&call).await
+        };
+        let mut body = fetch("").await?;
         loop {
-            let url = format!("{}limit={PAGE_SIZE}&continue={}", first.url, escape(&token));
-            let body = self
-                .call(&Call {
-                    url,
-                    ..first.clone()
-                })
-                .await?;
-            let page: Page = serde_json::from_slice(&body).map_err(|_| garbled())?;
-            page.items
-                .iter()
-                .flatten()
-                .for_each(|item| each(item.get()));
-            if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version);
+            let text = str::from_utf8(&body).map_err(|_| garbled())?;
+            let Page { metadata, items } = serde_json::from_str(text).map_err(|_| garbled())?;
+            let hand_over = async {
+                for some in items.unwrap_or_default().chunks(BETWEEN_YIELDS) {
+                    tokio::task::yield_now().await;
+                    some.iter().for_each(|item| each(item.get()));
+                }
+            };
+            if metadata.r#continue.is_empty() {
+                hand_over.await;
+                return Ok(metadata.resource_version);
             }
-            token = page.metadata.r#continue;
+            // The server encodes the next page while this one is read.
+            let (next, ()) = futures::join!(fetch(&metadata.r#continue), hand_over);
+            body = next?;
         }
     }
 }

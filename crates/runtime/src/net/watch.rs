@@ -1,5 +1,6 @@
 //! Follows one feed for good: a paged list, then a watch, and a list again after any doubt.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -29,6 +30,11 @@ pub trait Sink: Send {
     fn changed(&mut self, json: &str);
     fn deleted(&mut self, json: &str);
     fn failed(&mut self, failure: &Failure);
+
+    /// Whether it has this version of a changed object already, and has taken note of the event.
+    fn skips(&mut self, _: &Header<'_>) -> bool {
+        false
+    }
 }
 
 #[derive(Deserialize)]
@@ -40,14 +46,21 @@ struct WatchEvent<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Position {
-    metadata: Version,
+struct Position<'a> {
+    #[serde(borrow)]
+    metadata: Header<'a>,
 }
 
+/// Which version of which object an event is about.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Version {
-    resource_version: String,
+pub struct Header<'a> {
+    #[serde(borrow)]
+    pub(crate) namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) resource_version: Cow<'a, str>,
 }
 
 #[derive(Deserialize)]
@@ -143,16 +156,16 @@ async fn watch(
 fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<(), Failure> {
     let event: WatchEvent = serde_json::from_slice(line).map_err(|_| garbled())?;
     let json = event.object.get();
+    if event.r#type == "ERROR" {
+        let Code { code } = serde_json::from_str(json).map_err(|_| garbled())?;
+        return Err(Failure::from_response(code, None, json.as_bytes(), None));
+    }
+    let Position { metadata } = serde_json::from_str(json).map_err(|_| garbled())?;
     match event.r#type {
-        "ADDED" | "MODIFIED" => sink.changed(json),
+        "ADDED" | "MODIFIED" if !sink.skips(&metadata) => sink.changed(json),
         "DELETED" => sink.deleted(json),
-        "ERROR" => {
-            let Code { code } = serde_json::from_str(json).map_err(|_| garbled())?;
-            return Err(Failure::from_response(code, None, json.as_bytes(), None));
-        }
         _ => {}
     }
-    let position: Position = serde_json::from_str(json).map_err(|_| garbled())?;
-    *version = position.metadata.resource_version;
+    *version = metadata.resource_version.into_owned();
     Ok(())
 }

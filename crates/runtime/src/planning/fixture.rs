@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::view::Pass;
 use crate::{
-    Answer, Catalog, Cause, Change, Controller, Demand, Failure, Hub, Kind, Object, Plan, Read,
-    Round, Selection, Site, Store, Target, Unknown, Unwind, View,
+    Answer, Catalog, Cause, Change, Controller, Demand, Failure, Feed, Hub, Kind, Object, Plan,
+    Read, Round, Selection, Site, Store, Target, TaskId, Unknown, Unwind, View,
 };
 
 /// The contents of a hub and its members, which caches and live reads alike are served from.
@@ -23,6 +23,14 @@ pub struct Fixture {
     objects: BTreeMap<Target, Value>,
     catalog: Catalog,
     versions: u64,
+}
+
+/// A plan, and the caches that it was made from.
+struct Planned {
+    plan: Plan,
+    store: Store,
+    task: TaskId,
+    feeds: Vec<Feed>,
 }
 
 impl Default for Fixture {
@@ -112,17 +120,48 @@ impl Fixture {
 
     /// The first plan for a key, once every read that it asks for has been answered.
     pub fn plan(&self, controller: impl Controller, key: &ObjectId) -> Result<Plan, Unknown> {
+        Ok(self.planned(controller, key)?.plan)
+    }
+
+    /// Whether a key that has been planned is woken when an object on the hub is added or replaced.
+    pub fn wakes(
+        &self,
+        controller: impl Controller,
+        key: &ObjectId,
+        object: Value,
+    ) -> Result<bool, Unknown> {
+        let Planned {
+            store, task, feeds, ..
+        } = self.planned(controller, key)?;
+        let mut later = self.clone();
+        later.put(object);
+        for feed in feeds {
+            later.supply(&store, &Demand::Feed(feed))?;
+        }
+        Ok(store.is_stale(task))
+    }
+
+    fn planned(&self, controller: impl Controller, key: &ObjectId) -> Result<Planned, Unknown> {
         let mut store = Store::new(vec![Arc::new(controller)], Timestamp::UNIX_EPOCH);
         store.agent.clone_from(&self.agent);
-        let mut round = Round::start(&store, store.seed(0, key.clone())).ok_or(Unknown::Pending)?;
+        let (task, mut feeds) = (store.seed(0, key.clone()), Vec::new());
+        let mut round = Round::start(&store, task).ok_or(Unknown::Pending)?;
         loop {
-            let (planned, reads) = round.pass(&store, self.now);
+            let (plan, reads) = round.pass(&store, self.now);
             let demands = store.take_demands();
             if reads.is_empty() && demands.is_empty() {
-                return planned;
+                return plan.map(|plan| Planned {
+                    plan,
+                    store,
+                    task,
+                    feeds,
+                });
             }
             for demand in demands {
                 self.supply(&store, &demand)?;
+                if let Demand::Feed(feed) = demand {
+                    feeds.push(feed);
+                }
             }
             for read in reads {
                 let answer = self.read(&read);
@@ -146,6 +185,8 @@ impl Fixture {
                 outcomes: &[],
                 topics: Default::default(),
                 asked: Default::default(),
+                is_crowded: false,
+                gave_way: Default::default(),
             };
             let result = look(View::new(&pass));
             let (mut reads, demands) = (pass.asked.take(), store.take_demands());
@@ -169,6 +210,7 @@ impl Fixture {
         match demand {
             Demand::Catalog(site) => store.set_catalog(site, Ok(self.catalog.clone())),
             Demand::Feed(feed) => {
+                store.apply(feed, Change::ListStarted);
                 for json in
                     self.matching(|target| target.site == feed.site && target.kind == feed.kind)
                 {

@@ -161,11 +161,8 @@ impl View<'_> {
                 self.spec().object(&feed, "", name)
             });
         }
-        Ok(are_all_there(
-            &self
-                .spec()
-                .objects_tagged(&Feed::definitions(), Tag::Installed)?,
-        ))
+        let ours = (self.spec()).objects_tagged(&Feed::definitions(), Tag::Installed)?;
+        Ok(ours.len() == install::CRD_NAMES.len() && !ours.iter().any(|it| it.is_terminating()))
     }
 
     /// The same by a live read, for a removal or a change that a CRD's deletion could have caused.

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::mem::{discriminant, take};
 use std::sync::Arc;
+use std::time::Duration;
 
 use flotilla_api::ObjectId;
 use jiff::Timestamp;
@@ -93,6 +94,10 @@ pub struct Rest {
     pub failure: Option<Failure>,
     pub recheck: Option<Timestamp>,
     pub warnings: Vec<Event>,
+    /// It must run again once its tenant's deliveries are through. See [`View::give_way`].
+    pub gave_way: bool,
+    /// The least time until it runs again, for a driver that has found it costly.
+    pub(crate) breather: Duration,
 }
 
 pub struct Round {
@@ -103,6 +108,8 @@ pub struct Round {
     answers: BTreeMap<Read, Answer>,
     outcomes: Vec<Outcome>,
     passes: u32,
+    is_crowded: bool,
+    gave_way: bool,
 }
 
 impl Round {
@@ -119,7 +126,14 @@ impl Round {
             answers,
             outcomes,
             passes: 0,
+            is_crowded: false,
+            gave_way: false,
         })
+    }
+
+    /// Tells the planner whether deliveries are queueing for its tenant.
+    pub fn crowded(self, is_crowded: bool) -> Self {
+        Self { is_crowded, ..self }
     }
 
     pub fn controller(&self) -> &'static str {
@@ -138,6 +152,9 @@ impl Round {
         }
         if !reads.is_empty() {
             return Step::Read(reads);
+        }
+        if !matches!(planned, Err(Unknown::Pending)) || self.gave_way {
+            store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.found_at = None));
         }
         let mut plan = match planned {
             Ok(plan) => plan,
@@ -182,7 +199,7 @@ impl Round {
             store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.stale = false));
         }
         let (answers, outcomes) = (&self.answers, self.outcomes.as_slice());
-        let (topics, asked) = Default::default();
+        let (topics, asked, gave_way) = Default::default();
         let pass = Pass {
             store,
             task: self.task,
@@ -191,6 +208,8 @@ impl Round {
             outcomes,
             topics,
             asked,
+            is_crowded: self.is_crowded,
+            gave_way,
         };
         let view = View::new(&pass);
         let may_run = if self.controller.needs_installation() {
@@ -205,7 +224,8 @@ impl Round {
                 Ok(Plan::idle())
             }
         });
-        store.with_tasks(|tasks| tasks.keep_only(self.task, &pass.topics.borrow()));
+        store.with_tasks(|tasks| tasks.keep_only(self.task, pass.topics.take()));
+        self.gave_way = pass.gave_way.get();
         // A planner that reads one thing and then another relies on that order. An answer left
         // over from an earlier line of reasoning would break it.
         let mut asked = pass.asked.take();
@@ -254,6 +274,8 @@ impl Round {
             failure,
             recheck: plan.recheck,
             warnings: plan.warnings,
+            gave_way: self.gave_way,
+            breather: Duration::ZERO,
         })
     }
 }

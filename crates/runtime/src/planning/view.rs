@@ -1,6 +1,6 @@
 //! A planner's only window on the world. Every read through it is also a subscription.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -20,9 +20,12 @@ pub(super) struct Pass<'a> {
     pub(super) now: Timestamp,
     pub(super) answers: &'a BTreeMap<Read, Answer>,
     pub(super) outcomes: &'a [Outcome],
-    pub(super) topics: RefCell<BTreeSet<u64>>,
+    pub(super) topics: RefCell<Vec<u64>>,
     /// The live reads that it consulted, answered or not.
     pub(super) asked: RefCell<BTreeSet<Read>>,
+    /// Whether deliveries are queueing for the key's tenant.
+    pub(super) is_crowded: bool,
+    pub(super) gave_way: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +64,16 @@ impl<'a> View<'a> {
         Self {
             facet: Facet::Nothing,
             ..self
+        }
+    }
+
+    /// For a planner that has only a status left to write. While deliveries are queueing for the
+    /// key's tenant, this ends the pass, and the planner runs again after them.
+    pub fn give_way(self) -> Result<(), Unknown> {
+        self.pass.gave_way.set(self.pass.is_crowded);
+        match self.pass.is_crowded {
+            true => Err(Unknown::Pending),
+            false => Ok(()),
         }
     }
 
@@ -122,6 +135,21 @@ impl<'a> View<'a> {
 
     pub fn objects_tagged(self, feed: &Feed, tag: Tag<'_>) -> Result<Vec<Arc<Object>>, Unknown> {
         self.query(feed, Query::Tagged(fingerprint(tag)))
+    }
+
+    /// Whether there is anything under an index key. Only a no is subscribed to.
+    pub fn has_tagged(self, feed: &Feed, tag: Tag<'_>) -> Result<bool, Unknown> {
+        Ok(self.pass.store.has_tagged(feed, fingerprint(tag))
+            || !self.objects_tagged(feed, tag)?.is_empty())
+    }
+
+    /// Says that the status of the objects that were read under an index key played no part in
+    /// this plan, and could not have. A change of it then wakes nothing.
+    pub fn disregard_status<T: Typed>(self, tag: Tag<'_>) {
+        let topics = &mut self.pass.topics.borrow_mut();
+        for feed in Feed::of::<T>() {
+            (self.pass.store).narrow(self.pass.task, &feed, fingerprint(tag), topics);
+        }
     }
 
     fn query(self, feed: &Feed, query: Query<'_>) -> Result<Vec<Arc<Object>>, Unknown> {

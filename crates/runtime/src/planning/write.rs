@@ -85,6 +85,9 @@ impl Write {
     /// Turns `before` into `after`, the status aside, unless someone else has written since.
     /// `None` when they are the same.
     pub fn update<T: Typed>(before: &T, after: &T) -> Option<Self> {
+        if before == after {
+            return None;
+        }
         let [old, new] = [before, after].map(|object| {
             let mut json = to_json(object);
             json["status"] = Value::Null;
@@ -99,10 +102,26 @@ impl Write {
 
     /// Like [`Write::update`], for the status alone.
     pub fn status<T: Typed>(before: &T, after: &T) -> Option<Self> {
+        if before == after {
+            return None;
+        }
         let [old, new] = [before, after].map(|object| to_json(object)["status"].take());
-        let patch = json!({"status": difference(&old, &new)?});
-        let patch = at_version(patch, before.meta().resource_version.as_deref());
-        Some(Self::new(Target::of(before), Action::PatchStatus(patch)))
+        Self::new_status(before, &old, &new)
+    }
+
+    /// Like [`Write::status`], given only the statuses. It spares the encoding of a large spec.
+    pub fn new_status<T: Typed, S: Serialize + PartialEq>(
+        object: &T,
+        before: &S,
+        after: &S,
+    ) -> Option<Self> {
+        if before == after {
+            return None;
+        }
+        let mut patch = json!({});
+        patch["status"] = difference(&to_json(before), &to_json(after))?;
+        let patch = at_version(patch, object.meta().resource_version.as_deref());
+        Some(Self::new(Target::of(object), Action::PatchStatus(patch)))
     }
 
     /// Replaces the status `before` of a user's object on the hub.

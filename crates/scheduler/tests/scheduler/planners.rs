@@ -243,3 +243,23 @@ fn application_failover_leaves_a_copy_alone_while_its_revision_rolls_out() {
         assert_eq!(timers.contains_key("A"), is_failing, "{phase} at {runs}");
     }
 }
+
+#[test]
+fn a_heartbeat_wakes_a_binding_only_for_a_fact_that_it_used() {
+    let roomier = &cluster_json("A", 6);
+    let mut down = cluster_json("A", 4);
+    down["status"]["conditions"][0]["status"] = "False".into();
+    for (replicas, placement, queue, cluster, is_woken) in [
+        (2, even(), Queue::Parallel, roomier, false),
+        (2, even(), Queue::Parallel, &down, true),
+        (2, dynamic(), Queue::Serial, roomier, false),
+        (9, dynamic(), Queue::Serial, roomier, true),
+    ] {
+        let mut hub = fleet("A4 B4");
+        hub.put(binding_json("web", replicas, placement));
+        assert_eq!(schedule(&mut hub, queue, "web").writes.len(), 1);
+        let key = ObjectId::new("work.karmada.io", "ResourceBinding", "shop", "web");
+        let woken = hub.wakes(Scheduler::new(queue), &key, cluster.clone());
+        assert_eq!(woken, Ok(is_woken), "{replicas} replicas, {cluster}");
+    }
+}

@@ -76,13 +76,14 @@ fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     Ok(())
 }
 
+/// The objects come before their policy, so that all queue at once and their statuses give way.
 #[test]
 fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
-    const COUNT: usize = 20;
+    const COUNT: usize = 60;
     let fleet = Fleet::exclusive();
     fleet.wait_for_earlier_tests()?;
     let app = App::new(&fleet, "budget")?;
-    app.apply(&[policy_for_maps(&app, ALL)])?;
+    app.apply(&maps(COUNT))?;
     let began = Instant::now();
     let before = fleet.hub().settled_writes(CALM / 3, &["clusters/status"])?;
     let applies = || -> Result<u64> {
@@ -94,7 +95,7 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
     };
     let in_members = applies()?;
 
-    app.apply(&maps(COUNT))?;
+    app.apply(&[policy_for_maps(&app, ALL)])?;
     ALL.iter().for_each(|(cluster, _)| {
         drop(eventually("all have arrived", || {
             maps_in(&app, cluster, COUNT)
@@ -105,9 +106,10 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
         .settled_writes(CALM / 2, &[])?
         .since(&before)
         .without(&["clusters/status"]);
-    let by_flotilla = written.total() - COUNT as u64;
+    let by_flotilla = written.total() - 1;
     assert!(by_flotilla <= 12 * COUNT as u64, "{written:?}");
     assert_eq!(applies()? - in_members, 3 * COUNT as u64);
+    assert_eq!(written.count("works/status", "PATCH"), 3 * COUNT as u64);
     let counts = written.count("propagationpolicies/status", "PATCH");
     assert!(
         counts <= began.elapsed().as_secs() / 5 + 1,

@@ -56,7 +56,7 @@ impl Controller for Stopwatch {
             return None;
         }
         let template = object.typed::<ResourceBinding>().ok()?.spec.resource.id();
-        Some((template, Lane::default()))
+        Some((template, Lane::tenant(object.namespace())))
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
@@ -68,10 +68,9 @@ impl Controller for Stopwatch {
         let Ok(Template::Present(template)) = view.spec().template(key) else {
             return Ok(Plan::idle());
         };
-        let Ok(value) = template.value() else {
+        let Ok(Revision { content, .. }) = template.revision().cloned() else {
             return Ok(Plan::idle());
         };
-        let content = Revision::of(&value).content;
         memo.with(|latest: &mut Option<Change>| {
             let created = binding.metadata.creation_timestamp.as_ref();
             let is_witnessed = latest.is_some()
@@ -86,10 +85,6 @@ impl Controller for Stopwatch {
             self.time(change, binding, view)
         })?;
         Ok(Plan::idle())
-    }
-
-    fn workers(&self) -> usize {
-        1
     }
 }
 

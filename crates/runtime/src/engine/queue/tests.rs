@@ -17,6 +17,7 @@ fn job(id: u64, pool: &str, tenant: &str) -> Job {
         workers: 1,
         pace: Duration::ZERO,
         stale: false,
+        found_at: None,
     }
 }
 
@@ -27,10 +28,36 @@ fn failed(cause: Cause) -> Rest {
     }
 }
 
+fn wide(id: u64, pool: &str, tenant: &str) -> Job {
+    Job {
+        workers: 4,
+        ..job(id, pool, tenant)
+    }
+}
+
+fn gave_way() -> Rest {
+    Rest {
+        gave_way: true,
+        ..Rest::default()
+    }
+}
+
+impl Queue {
+    fn next(&mut self) -> Option<TaskId> {
+        let turn = self.pop().or_else(|| self.pop_background());
+        turn.map(|turn| turn.task)
+    }
+
+    /// Starts all that can start.
+    fn started(&mut self) -> Vec<u64> {
+        std::iter::from_fn(|| self.next()).map(|it| it.0).collect()
+    }
+}
+
 /// Runs every queued task to its end, and returns their order.
 fn drain(queue: &mut Queue) -> Vec<u64> {
     let mut order = Vec::new();
-    while let Some(task) = queue.pop() {
+    while let Some(task) = queue.next() {
         queue.finish(task, None, Rest::default());
         order.push(task.0);
     }
@@ -40,8 +67,8 @@ fn drain(queue: &mut Queue) -> Vec<u64> {
 #[tokio::test(start_paused = true)]
 async fn tenants_take_turns_and_changes_go_ahead_of_the_sweep() {
     let mut queue = Queue::default();
-    queue.push(job(1, "", "busy"), Urgency::Sweep);
-    queue.push(job(2, "", "busy"), Urgency::Sweep);
+    queue.push(job(1, "", "busy"), Urgency::Background);
+    queue.push(job(2, "", "busy"), Urgency::Background);
     for id in [3, 4, 2, 3] {
         queue.push(job(id, "", "busy"), Urgency::Change);
     }
@@ -57,7 +84,7 @@ async fn a_full_pool_delays_no_other() {
         queue.push(job(id, pool, ""), Urgency::Change);
     }
     assert_eq!(
-        [queue.pop(), queue.pop(), queue.pop()],
+        [queue.next(), queue.next(), queue.next()],
         [Some(TaskId(1)), Some(TaskId(3)), None]
     );
 }
@@ -67,12 +94,12 @@ async fn retries_are_never_more_than_thirty_seconds_apart_and_end_when_the_serve
     let mut queue = Queue::default();
     queue.push(job(1, "", ""), Urgency::Change);
     for _ in 0..40 {
-        let task = queue.pop().unwrap();
+        let task = queue.next().unwrap();
         queue.finish(task, Some(job(1, "", "")), failed(Cause::Unreachable));
-        assert_eq!(queue.pop(), None);
+        assert_eq!(queue.next(), None);
         advance(LONGEST_RETRY).await;
     }
-    let task = queue.pop().unwrap();
+    let task = queue.next().unwrap();
     queue.finish(task, Some(job(1, "", "")), failed(Cause::Unreachable));
     queue.retry_now();
     assert_eq!(drain(&mut queue), [1]);
@@ -82,7 +109,7 @@ async fn retries_are_never_more_than_thirty_seconds_apart_and_end_when_the_serve
 async fn retry_after_is_honoured_even_by_a_task_that_is_woken() {
     let mut queue = Queue::default();
     queue.push(job(1, "", ""), Urgency::Change);
-    let task = queue.pop().unwrap();
+    let task = queue.next().unwrap();
     queue.finish(
         task,
         Some(job(1, "", "")),
@@ -90,7 +117,7 @@ async fn retry_after_is_honoured_even_by_a_task_that_is_woken() {
     );
     advance(Duration::from_secs(6)).await;
     queue.push(job(1, "", ""), Urgency::Change);
-    assert_eq!(queue.pop(), None);
+    assert_eq!(queue.next(), None);
     advance(Duration::from_secs(1)).await;
     assert_eq!(drain(&mut queue), [1]);
 }
@@ -98,14 +125,11 @@ async fn retry_after_is_honoured_even_by_a_task_that_is_woken() {
 #[tokio::test(start_paused = true)]
 async fn a_task_woken_while_it_runs_runs_again_and_never_beside_itself() {
     let mut queue = Queue::default();
-    let wide = Job {
-        workers: 4,
-        ..job(1, "", "")
-    };
+    let wide = wide(1, "", "");
     queue.push(wide.clone(), Urgency::Change);
-    let task = queue.pop().unwrap();
+    let task = queue.next().unwrap();
     queue.push(wide.clone(), Urgency::Change);
-    assert_eq!(queue.pop(), None);
+    assert_eq!(queue.next(), None);
     queue.finish(
         task,
         Some(Job {
@@ -115,4 +139,82 @@ async fn a_task_woken_while_it_runs_runs_again_and_never_beside_itself() {
         Rest::default(),
     );
     assert_eq!(drain(&mut queue), [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_what_a_start_finds_the_last_written_goes_first_and_a_change_before_it() {
+    let mut queue = Queue::default();
+    for (id, version) in [(1, 10), (2, 30), (3, 20)] {
+        let found = Job {
+            found_at: Some(version),
+            ..job(id, "", "shop")
+        };
+        queue.push(found.clone(), found.urgency());
+    }
+    queue.push(job(4, "", "shop"), Urgency::Change);
+    assert_eq!(drain(&mut queue), [4, 2, 3, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lesser_work_takes_no_worker_from_changes_and_never_starves() {
+    for urgency in [Urgency::Report, Urgency::Background] {
+        let mut queue = Queue::default();
+        (1..=9).for_each(|id| queue.push(wide(id, "", "a"), urgency));
+        assert_eq!(queue.started(), [1, 2]);
+        (11..=19).for_each(|id| queue.push(wide(id, "", "a"), Urgency::Change));
+        assert_eq!(queue.started(), [11, 12, 13, 14]);
+        queue.finish(TaskId(1), None, Rest::default());
+        assert!(queue.started().is_empty());
+        queue.finish(TaskId(2), None, Rest::default());
+        assert_eq!(queue.started(), [3]);
+    }
+}
+
+/// A queue in which `pool` is stuck with a crowd of the tenant `busy`'s changes.
+fn crowded_in(pool: &str) -> Queue {
+    let mut queue = Queue::default();
+    (100..=100 + CROWD as u64).for_each(|id| queue.push(job(id, pool, "busy"), Urgency::Change));
+    assert_eq!(queue.started(), [100]);
+    queue
+}
+
+/// Wakes a task in a member's pool, which gives way if it is asked to. Says whether it was.
+fn look(queue: &mut Queue, id: u64, tenant: &str) -> bool {
+    queue.push(wide(id, "member", tenant), Urgency::Change);
+    let turn = queue.pop().unwrap();
+    let rest = if turn.is_crowded {
+        gave_way()
+    } else {
+        Rest::default()
+    };
+    queue.finish(turn.task, Some(wide(id, "member", tenant)), rest);
+    turn.is_crowded
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_report_waits_for_its_own_tenants_deliveries_alone() {
+    let mut queue = crowded_in("");
+    assert!(!look(&mut queue, 1, "quiet"));
+    assert!(look(&mut queue, 2, "busy"));
+    assert!(queue.started().is_empty());
+    queue.finish(TaskId(100), None, Rest::default());
+    let order = drain(&mut queue);
+    assert_eq!((order.len(), order.last()), (CROWD + 1, Some(&2)));
+
+    assert!(!look(&mut crowded_in("frozen"), 2, "busy"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
+    let mut queue = crowded_in("");
+    let due = Instant::now() + siding::LONGEST_WAIT;
+    for _ in 0..3 {
+        assert!(look(&mut queue, 1, "busy"));
+        assert_eq!(queue.next_due(), Some(due));
+        advance(siding::LONGEST_WAIT / 3).await;
+    }
+    let turn = queue.pop().unwrap();
+    assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
+    queue.finish(turn.task, Some(wide(1, "member", "busy")), Rest::default());
+    assert!(look(&mut queue, 1, "busy"), "the next report waits anew");
 }

@@ -1,0 +1,51 @@
+//! What a cache knows while it loads, and which events it need not read.
+
+use super::*;
+use crate::{Unknown, Unwind};
+
+fn feed() -> Feed {
+    Feed::hub(&Kind::new("v1", "Thing", "things", true))
+}
+
+fn thing(name: &str, version: u64) -> Object {
+    let metadata = format!(r#""namespace":"shop","name":"{name}","resourceVersion":"{version}""#);
+    Object::for_cache(&feed(), &format!(r#"{{"metadata":{{{metadata}}}}}"#)).unwrap()
+}
+
+fn count(store: &Store, query: Query<'_>) -> Result<usize, Unknown> {
+    let task = store.seed(0, ObjectId::default());
+    let found = store.query(task, &feed(), (query, Facet::Whole), &mut Vec::new())?;
+    Ok(found.len())
+}
+
+/// In the middle of its first list, which has shown `shop/a`.
+fn loading() -> Store {
+    let store = Store::new(vec![Arc::new(Unwind)], Timestamp::UNIX_EPOCH);
+    assert_eq!(count(&store, Query::One("shop/a")), Err(Unknown::Pending));
+    store.apply(&feed(), Change::ListStarted);
+    store.apply(&feed(), Change::Listed(thing("a", 5)));
+    store
+}
+
+#[test]
+fn a_list_that_goes_on_shows_what_is_there_and_never_what_is_not() {
+    let store = loading();
+    assert_eq!(count(&store, Query::One("shop/a")), Ok(1));
+    for query in [Query::One("shop/b"), Query::Namespace("shop"), Query::All] {
+        assert_eq!(count(&store, query), Err(Unknown::Pending));
+    }
+    store.apply(&feed(), Change::ListEnded { version: 6 });
+    assert_eq!(count(&store, Query::One("shop/b")), Ok(0));
+}
+
+#[test]
+fn only_the_echo_of_a_known_version_is_skipped_and_it_counts_as_the_watchs_progress() {
+    let store = loading();
+    store.apply(&feed(), Change::ListEnded { version: 6 });
+    store.written(&Site::Hub, &thing("a", 9));
+    assert!(!store.skips_echo(&feed(), "shop/a", "10"));
+    assert!(!store.skips_echo(&feed(), "shop/b", "9"));
+    assert!(store.skips_echo(&feed(), "shop/a", "9"));
+    store.written(&Site::Hub, &thing("deleted-since", 8));
+    assert_eq!(count(&store, Query::All), Ok(1));
+}
