@@ -257,6 +257,7 @@ spec:
                 - role
                 - template
                 type: object
+                x-kubernetes-map-type: atomic
               preserveResourcesOnDeletion:
                 description: Leave the objects running when this Work is deleted.
                 type: boolean
@@ -457,6 +458,7 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

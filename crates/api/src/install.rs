@@ -63,6 +63,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 fn work(mut root: Node) {
     root.at("spec.workload.manifests.*").0.type_ = Some("object".to_owned());
+    // Each has one writer, and the hub decodes `managedFields` several times for every request.
+    root.at("spec.flotilla").owned_whole();
+    root.at("status").owned_whole();
 }
 
 fn rebalancer(mut root: Node) {

@@ -61,8 +61,10 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     allow_more_open_files();
-    // With one thread, a slow script would hold up the renewal of the Lease.
-    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    // One thread keeps several cores of API servers busy, and each further one has a heap of its
+    // own. A script hands its thread's other work on, so it holds up nothing.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = (cores / 2).clamp(1, 4);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .enable_all()

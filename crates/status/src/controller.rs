@@ -61,8 +61,16 @@ fn report(
     remembered: &mut Remembered,
 ) -> Result<Plan, Unknown> {
     let said = binding.status.as_ref().map_or(&[][..], |it| &it.conditions);
-    if !conditions::is_true(said, conditions::FULLY_APPLIED) {
+    let is_under_way = !view.outcomes().is_empty();
+    // No news is urgent here, so the Works need not be read before a write may be made.
+    if !is_under_way && !conditions::is_true(said, conditions::FULLY_APPLIED) {
         view.give_way()?;
+        if let recheck @ Some(_) = remembered.pacing.next_turn(view.now()) {
+            return Ok(Plan {
+                recheck,
+                ..Plan::idle()
+            });
+        }
     }
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
@@ -78,12 +86,12 @@ fn report(
     ));
 
     let held_until = remembered.pacing.hold(&copies, view.now());
-    let is_under_way = !view.outcomes().is_empty();
     if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {
         return Ok(plan);
     }
     view.give_way()?;
-    if let Some(later) = held_until.or_else(|| remembered.pacing.take_turn(view.now())) {
+    let clusters = reported.status.map_or(0, |it| it.aggregated_status.len());
+    if let Some(later) = held_until.or_else(|| remembered.pacing.take_turn(clusters, view.now())) {
         plan.writes.clear();
         plan.warnings.clear();
         plan.recheck_at(later);

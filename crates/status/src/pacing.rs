@@ -13,11 +13,13 @@ const FIRST_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 /// The lasting rate of writes for one template, and how far a quiet one may run ahead of it.
 const INTERVAL: SignedDuration = SignedDuration::from_secs(2);
 const ALLOWANCE: SignedDuration = SignedDuration::from_secs(20);
+/// A binding lists every cluster, so one with many books this much for each, up to the allowance.
+const PER_CLUSTER: SignedDuration = SignedDuration::from_millis(100);
 
 #[derive(Default, PartialEq)]
 pub(crate) struct Pacing {
     wait: Option<Wait>,
-    /// When the writes so far would have been made, at one every [`INTERVAL`].
+    /// When the writes so far would have been made, at the lasting rate.
     booked_until: Option<Timestamp>,
 }
 
@@ -54,14 +56,19 @@ impl Pacing {
             .get_or_insert(after(now, taken.max(PATIENCE)).min(after(limit, PATIENCE)))
     }
 
+    /// When the next write may be made, if not now.
+    pub(crate) fn next_turn(&self, now: Timestamp) -> Option<Timestamp> {
+        Some(after(self.booked_until?, -ALLOWANCE)).filter(|earliest| *earliest > now)
+    }
+
     /// Books a write for now, or else says when the next may be made.
-    pub(crate) fn take_turn(&mut self, now: Timestamp) -> Option<Timestamp> {
-        let booked_until = self.booked_until.map_or(now, |booked| booked.max(now));
-        let earliest = after(booked_until, -ALLOWANCE);
-        if earliest > now {
-            return Some(earliest);
+    pub(crate) fn take_turn(&mut self, clusters: usize, now: Timestamp) -> Option<Timestamp> {
+        if let Some(later) = self.next_turn(now) {
+            return Some(later);
         }
-        self.booked_until = Some(after(booked_until, INTERVAL));
+        let cost = PER_CLUSTER.saturating_mul(clusters.try_into().unwrap_or(i32::MAX));
+        let booked_until = self.booked_until.map_or(now, |booked| booked.max(now));
+        self.booked_until = Some(after(booked_until, cost.clamp(INTERVAL, ALLOWANCE)));
         None
     }
 }
@@ -89,14 +96,16 @@ mod tests {
     }
 
     #[test]
-    fn a_status_that_changes_all_the_time_is_written_every_two_seconds() {
-        let mut pacing = Pacing::default();
-        let mut written_in = |seconds: std::ops::Range<i64>| {
-            let tries = seconds.flat_map(|second| [at(second); 5]);
-            tries.filter(|now| pacing.take_turn(*now).is_none()).count()
-        };
-        assert_eq!(written_in(0..2), 10);
-        written_in(2..100);
-        assert_eq!(written_in(100..200), 50);
+    fn a_status_that_changes_all_the_time_is_written_the_less_often_the_larger_it_is() {
+        for (clusters, at_once, in_100_seconds) in [(3, 10, 50), (100, 3, 10), (1000, 2, 5)] {
+            let mut pacing = Pacing::default();
+            let mut written_in = |seconds: std::ops::Range<i64>| {
+                let tries = seconds.flat_map(|second| [at(second); 5]);
+                (tries.filter(|now| pacing.take_turn(clusters, *now).is_none())).count()
+            };
+            assert_eq!(written_in(0..2), at_once);
+            written_in(2..100);
+            assert_eq!(written_in(100..200), in_100_seconds);
+        }
     }
 }

@@ -75,22 +75,21 @@ impl Members {
             writes: AtomicU64::default(),
             deployments: watch::Sender::default(),
         });
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate =
+            rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?;
         #[expect(deprecated, reason = "ring is the one provider that Flotilla builds")]
         let provider = rustls::crypto::ring::default_provider();
         let mut tls = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(
-                vec![identity.cert.der().clone()],
-                identity.signing_key.into(),
-            )?;
+            .with_single_cert(vec![certificate.der().clone()], key.into())?;
         tls.alpn_protocols = vec![b"h2".to_vec()];
         block_on(async {
             let socket = TcpListener::bind("127.0.0.1:0").await?;
             Ok(Self {
                 address: socket.local_addr()?,
-                certificate: identity.cert.pem(),
+                certificate: certificate.pem(),
                 listener: tokio::spawn(listen(socket, Arc::new(tls).into(), server.clone())),
                 server,
             })

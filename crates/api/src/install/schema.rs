@@ -103,6 +103,12 @@ impl Node<'_> {
         )
     }
 
+    /// Has the API server track an object's owner as a whole, and not field by field.
+    pub(super) fn owned_whole(self) -> Self {
+        self.0.x_kubernetes_map_type = Some("atomic".to_owned());
+        self
+    }
+
     pub(super) fn without(self, field: &str) {
         self.0.properties.get_or_insert_default().remove(field);
     }

@@ -26,7 +26,6 @@ pub use sites::Sites;
 
 use self::credentials::Credentials;
 use self::queue::{Job, Queue, Turn, Urgency};
-use self::throttle::Throttle;
 use self::worker::Worker;
 use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId};
 
@@ -112,16 +111,16 @@ impl Engine {
         } else {
             drop(recorder);
         }
+        let mut queue = Queue::default();
         let worker = Arc::new(Worker {
             store: store.clone(),
             sites: sites.clone(),
             metrics: metrics.clone(),
             events,
-            throttle: Throttle::default(),
+            throttle: queue.throttle(),
         });
         let mut supplies: HashMap<Demand, AbortHandle> = HashMap::new();
         let mut rounds = Rounds::default();
-        let mut queue = Queue::default();
         let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
         let mut lease = fence.renewals();
         let (mut demanded_at, mut next_batch) = (Instant::now(), Instant::now());

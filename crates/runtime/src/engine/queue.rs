@@ -15,9 +15,10 @@ use tokio::time::Instant;
 use self::pool::Pool;
 pub(super) use self::pool::Urgency;
 use self::siding::Siding;
+use super::throttle::Throttle;
 use crate::{Cause, Failure, Lane, Rest, Store, TaskId};
 
-/// With this many of a tenant's changes waiting for a worker, its status writes give way.
+/// With this many of a tenant's changes waiting for the hub, its status writes give way.
 const CROWD: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -137,6 +138,11 @@ pub(super) struct Queue {
 }
 
 impl Queue {
+    /// The throttle for the writes of its rounds.
+    pub(super) fn throttle(&self) -> Arc<Throttle> {
+        self.siding.throttle.clone()
+    }
+
     pub(super) fn push(&mut self, job: Job, urgency: Urgency) {
         let task = job.task;
         let fresh = Entry {

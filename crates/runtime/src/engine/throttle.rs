@@ -11,22 +11,44 @@ use tokio::sync::Semaphore;
 
 const AT_ONCE: usize = 6;
 
+/// More of a tenant's writes than this wait only while a change fans out over many clusters.
+const USUAL: usize = 32;
+
 /// A controller's name, and a tenant.
 pub(super) type Writer = (&'static str, Arc<str>);
 
+/// Each write that runs or waits holds a reference.
+type Places = Arc<Semaphore>;
+
 #[derive(Default)]
-pub(super) struct Throttle(Mutex<HashMap<Writer, Arc<Semaphore>>>);
+pub(super) struct Throttle(Mutex<HashMap<Arc<str>, HashMap<&'static str, Places>>>);
 
 impl Throttle {
     pub(super) async fn run<T>(&self, writer: &Writer, write: impl Future<Output = T>) -> T {
-        let fresh = || Arc::new(Semaphore::new(AT_ONCE));
-        let places = (self.0.lock().entry(writer.clone()).or_insert_with(fresh)).clone();
+        let places = self.places(writer);
         let _place = places.acquire().await;
         write.await
     }
 
+    fn places(&self, (controller, tenant): &Writer) -> Places {
+        let mut tenants = self.0.lock();
+        let places = tenants.entry(tenant.clone()).or_default().entry(controller);
+        places
+            .or_insert_with(|| Semaphore::new(AT_ONCE).into())
+            .clone()
+    }
+
+    /// How many more of a tenant's writes wait than is usual.
+    pub(super) fn backlog(&self, tenant: &str) -> usize {
+        let tenants = self.0.lock();
+        let all = tenants.get(tenant).into_iter().flat_map(HashMap::values);
+        let waiting = all.map(|places| Arc::strong_count(places).saturating_sub(1 + AT_ONCE));
+        waiting.sum::<usize>().saturating_sub(USUAL)
+    }
+
     pub(super) fn forget_idle(&self) {
-        (self.0.lock()).retain(|_, places| Arc::strong_count(places) > 1);
+        let is_used = |places: &Places| Arc::strong_count(places) > 1;
+        (self.0.lock()).retain(|_, controllers| controllers.values().any(is_used));
     }
 }
 

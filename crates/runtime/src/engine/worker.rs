@@ -24,7 +24,7 @@ pub(super) struct Worker {
     pub(super) sites: Sites,
     pub(super) metrics: Arc<Metrics>,
     pub(super) events: Events,
-    pub(super) throttle: Throttle,
+    pub(super) throttle: Arc<Throttle>,
 }
 
 impl Worker {

@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::transport;
@@ -41,6 +41,9 @@ struct Shared {
     config: Config,
     proxy_headers: HeaderMap,
     pools: Mutex<Pools>,
+    /// Lets one request go ahead, and closes at its answer. Requests that find no connection open
+    /// each make their own, and handshakes are most of the start of a large fleet.
+    first_request: Semaphore,
     /// Why the server is away, while it is.
     outage: watch::Sender<Option<Failure>>,
     probing: AtomicBool,
@@ -102,6 +105,7 @@ impl Connection {
             config,
             proxy_headers,
             pools,
+            first_request: Semaphore::new(1),
             outage,
             probing,
         };
@@ -191,7 +195,9 @@ impl Connection {
     /// A request that meets a connection as it closes (GOAWAY) is sent again, on a new one. Every
     /// write has a precondition or is an apply, so one that did arrive does no harm.
     async fn open(&self, client: &Client, call: &Call<'_>) -> Result<Response<Body>, Failure> {
+        let _turn = timeout(PROBE_DEADLINE, self.shared.first_request.acquire()).await;
         let mut sent = client.send(request(call)?).await;
+        self.shared.first_request.close();
         for _ in 0..2 {
             if sent.is_err() {
                 sent = client.send(request(call)?).await;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::TaskId;
+use crate::engine::throttle::Throttle;
 
 /// However long the deliveries take.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -16,13 +17,15 @@ pub(super) struct Siding {
     /// How many changes of each tenant wait for a worker. Those for a member are left out, so
     /// that a slow one delays no other's reports.
     backlogs: HashMap<Arc<str>, usize>,
+    /// What waits there waits for the hub too.
+    pub(super) throttle: Arc<Throttle>,
     /// Each task with the end of its wait, the earliest first.
     waiting: HashMap<Arc<str>, VecDeque<(Instant, TaskId)>>,
 }
 
 impl Siding {
     pub(super) fn backlog(&self, tenant: &str) -> usize {
-        self.backlogs.get(tenant).copied().unwrap_or_default()
+        self.backlogs.get(tenant).copied().unwrap_or_default() + self.throttle.backlog(tenant)
     }
 
     pub(super) fn change_queued(&mut self, tenant: &Arc<str>) {
@@ -48,7 +51,8 @@ impl Siding {
     pub(super) fn release(&mut self) -> Vec<(Instant, TaskId)> {
         let (now, mut released) = (Instant::now(), Vec::new());
         self.waiting.retain(|tenant, waiting| {
-            let count = match self.backlogs.contains_key(tenant) {
+            let is_busy = self.backlogs.contains_key(tenant) || self.throttle.backlog(tenant) > 0;
+            let count = match is_busy {
                 true => waiting.partition_point(|(end, _)| *end <= now),
                 false => waiting.len(),
             };

@@ -1,3 +1,4 @@
+use futures::FutureExt;
 use tokio::time::advance;
 
 use super::*;
@@ -217,4 +218,18 @@ async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
     assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
     queue.finish(turn.task, Some(wide(1, "member", "busy")), Rest::default());
     assert!(look(&mut queue, 1, "busy"), "the next report waits anew");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_report_waits_while_a_whole_fleets_writes_queue_for_the_hub() {
+    let mut queue = Queue::default();
+    let (throttle, writer) = (queue.throttle(), ("test", "busy".into()));
+    let hang = |_| throttle.run(&writer, std::future::pending::<()>()).boxed();
+    let mut writes: Vec<_> = (0..100).map(hang).collect();
+    assert!(writes.iter_mut().all(|it| it.now_or_never().is_none()));
+    assert!(!look(&mut queue, 1, "quiet"));
+    assert!(look(&mut queue, 2, "busy"));
+    assert!(queue.started().is_empty());
+    writes.truncate(20);
+    assert_eq!(queue.started(), [2]);
 }
