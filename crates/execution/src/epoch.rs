@@ -3,6 +3,9 @@
 //! The hub counts the changes to each cluster's Works in the Cluster's status, and then records
 //! the count in a Lease in the member. So the member's count is the higher only after a restore.
 
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{
@@ -25,7 +28,8 @@ use crate::wait::Wait;
 const EPOCH: &str = "flotilla.dev/epoch";
 
 /// A Cluster is large, and writing one costs the hub as much as a few Works. So the whole fleet is
-/// counted at most this often, once it has used up its allowance.
+/// counted at most this often, once it has used up its allowance. A deletion never waits for that:
+/// any other change leaves a copy that shows it.
 const BETWEEN_COUNTS: SignedDuration = SignedDuration::from_millis(250);
 const ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
 
@@ -35,16 +39,65 @@ pub(crate) struct Epochs {
     booked_until: Mutex<Timestamp>,
 }
 
+/// A cluster's place in the line of those that are to be counted.
+#[derive(Default, PartialEq)]
+struct Place {
+    turn: Option<Timestamp>,
+    /// Hashes of the UIDs of its Works at the last look.
+    works: Option<HashSet<u64>>,
+}
+
+impl Place {
+    /// Goes to the front if a Work has gone, or may have while no process was looking.
+    fn notice(&mut self, works: HashSet<u64>, was_counted: bool, now: Timestamp) {
+        let before = self.works.as_ref();
+        if before.map_or(was_counted, |before| !before.is_subset(&works)) {
+            self.turn = Some(now);
+        }
+        self.works = Some(works);
+    }
+}
+
 impl Epochs {
-    /// When a cluster may be counted. `booked` keeps its place in the line.
-    fn turn(&self, booked: &mut Option<Timestamp>, now: Timestamp) -> Timestamp {
-        let turn = *booked.get_or_insert_with(|| {
+    /// When a cluster may be counted.
+    fn turn(&self, place: &mut Place, now: Timestamp) -> Timestamp {
+        *place.turn.get_or_insert_with(|| {
             let mut until = self.booked_until.lock();
             *until = now.max(*until) + BETWEEN_COUNTS;
             *until - ALLOWANCE
-        });
-        booked.take_if(|_| turn <= now);
-        turn
+        })
+    }
+
+    /// Counts the changes to a cluster's Works, if there are any and it is its turn.
+    fn count(&self, cluster: &Cluster, view: View<'_>, place: &mut Place) -> Result<Plan, Unknown> {
+        let mut plan = Plan::idle();
+        let mut outcomes = view.outcomes().iter();
+        if let Some(tried) = outcomes.find(|tried| tried.write.target.site == Site::Hub) {
+            place.turn.take_if(|_| tried.result.is_ok());
+            // In a burst the Works change with every look, so one count has to end the round.
+            plan.recheck_at(view.now());
+            return Ok(plan);
+        }
+        let works = works_of(cluster.name(), view)?;
+        let counted = cluster.record().and_then(|record| record.epoch.as_ref());
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let uids = works.iter().map(|it| hasher.hash_one(it.uid())).collect();
+        place.notice(uids, counted.is_some(), view.now());
+
+        let versions: Vec<_> = works.iter().map(|it| (it.uid(), it.generation())).collect();
+        let works = digest_of_json(&versions);
+        if counted.is_some_and(|epoch| epoch.works == works) {
+            place.turn = None;
+            return Ok(plan);
+        }
+        match self.turn(place, view.now()) {
+            later if later > view.now() => plan.recheck_at(later),
+            _ => {
+                let number = hub_epoch(cluster).saturating_add(1);
+                (plan.writes).extend(set_epoch(cluster, Epoch { number, works }));
+            }
+        }
+        Ok(plan)
     }
 }
 
@@ -77,23 +130,9 @@ impl Controller for Epochs {
         if let Some(lead) = in_member.filter(|lead| *lead > hub_epoch(&cluster)) {
             return Ok(Plan::of(when_behind(&cluster, lead, view)));
         }
-        let mut plan = Plan::idle();
-        if (view.outcomes().iter()).all(|tried| tried.write.target.site != Site::Hub) {
-            let works = digest_of_works(&key.name, view)?;
-            let counted = cluster.record().and_then(|record| record.epoch.as_ref());
-            if counted.is_none_or(|epoch| epoch.works != works) {
-                let turn = memo.with(|booked| self.turn(booked, view.now()));
-                if turn <= view.now() {
-                    let number = hub_epoch(&cluster).saturating_add(1);
-                    return Ok(Plan::of(set_epoch(&cluster, Epoch { number, works })));
-                }
-                plan.recheck_at(turn);
-            }
-        } else {
-            // In a burst the Works change with every look, so one count has to end the round.
-            plan.recheck_at(view.now());
-        }
-        if in_member != Some(hub_epoch(&cluster)) && hub_epoch(&cluster) > 0 && !hub.paused {
+        let mut plan = memo.with(|place| self.count(&cluster, view, place))?;
+        let is_unrecorded = in_member != Some(hub_epoch(&cluster)) && hub_epoch(&cluster) > 0;
+        if plan.writes.is_empty() && is_unrecorded && !hub.paused {
             plan.writes.push(record(&cluster, &hub));
         }
         Ok(plan)
@@ -104,11 +143,9 @@ impl Controller for Epochs {
     }
 }
 
-fn digest_of_works(cluster: &str, view: View<'_>) -> Result<String, Unknown> {
+fn works_of(cluster: &str, view: View<'_>) -> Result<Vec<Arc<Object>>, Unknown> {
     let namespace = names::execution_namespace(cluster);
-    let works = (view.spec()).objects_in(&Feed::hub(Work::kind_in(&namespace)), &namespace)?;
-    let versions: Vec<_> = works.iter().map(|it| (it.uid(), it.generation())).collect();
-    Ok(digest_of_json(&versions))
+    (view.spec()).objects_in(&Feed::hub(Work::kind_in(&namespace)), &namespace)
 }
 
 /// The member's count, if it is higher than the hub's.
@@ -215,15 +252,35 @@ fn set_epoch(cluster: &Cluster, epoch: Epoch) -> Option<Write> {
 mod tests {
     use super::*;
 
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
     #[test]
     fn a_few_clusters_are_counted_at_once_and_many_keep_their_places_in_line() {
-        let (epochs, now) = (Epochs::default(), Timestamp::constant(1_800_000_000, 0));
-        let mut places = [None; 100];
-        let turns = places.each_mut().map(|place| epochs.turn(place, now));
-        assert_eq!(turns.iter().filter(|turn| **turn <= now).count(), 20);
-        assert_eq!(turns[99], now + SignedDuration::from_secs(20));
+        let epochs = Epochs::default();
+        let mut places: [Place; 100] = std::array::from_fn(|_| Place::default());
+        let turns = places.each_mut().map(|place| epochs.turn(place, NOW));
+        assert_eq!(turns.iter().filter(|turn| **turn <= NOW).count(), 20);
+        assert_eq!(turns[99], NOW + SignedDuration::from_secs(20));
         assert_eq!(epochs.turn(&mut places[99], turns[50]), turns[99]);
-        assert_eq!(epochs.turn(&mut places[99], turns[99]), turns[99]);
-        assert_eq!(places[99], None);
+    }
+
+    #[test]
+    fn a_cluster_that_may_have_lost_a_work_is_counted_at_once_however_long_the_line() {
+        for (before, was_counted, is_first) in [
+            (Some([1, 2]), true, false),
+            (Some([1, 9]), true, true),
+            (Some([1, 9]), false, true),
+            (None, true, true),
+            (None, false, false),
+        ] {
+            let later = NOW + SignedDuration::from_secs(200);
+            let mut place = Place {
+                turn: Some(later),
+                works: before.map(HashSet::from),
+            };
+            place.notice([1, 2, 3].into(), was_counted, NOW);
+            let turn = Epochs::default().turn(&mut place, NOW);
+            assert_eq!(turn, if is_first { NOW } else { later }, "{before:?}");
+        }
     }
 }

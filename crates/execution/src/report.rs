@@ -113,6 +113,27 @@ pub(crate) fn plan(
     Ok(plan)
 }
 
+/// Whether what the Work says of its copies has become untrue in a way that others act on. Moves,
+/// rollouts and failover go by health, and a Job is run again unless it is known to have finished.
+pub(crate) fn is_urgent(work: &Work, states: &[State], view: View<'_>) -> Result<bool, Unknown> {
+    let reported = (work.status.as_ref()).map_or(&[][..], |it| &it.manifest_statuses);
+    for (ordinal, state) in (0..).zip(states) {
+        let Some(copy) = copy_in(state) else { continue };
+        let earlier = reported.iter().find(|it| it.identifier.ordinal == ordinal);
+        let kind = copy.kind();
+        if earlier.is_none() && (kind.group(), kind.name()) != ("batch", "Job") {
+            continue;
+        }
+        let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+        let object = copy.value()?;
+        let health = interpreter.health(&object).unwrap_or_default();
+        if earlier.is_some_and(|it| it.health != health) || interpreter.is_finished(&object) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// For a member that cannot be looked at. What was applied before it went stays as reported.
 pub(crate) fn out_of_reach(work: &Work, wait: &Wait, now: Timestamp) -> Plan {
     if work.current_report().is_some()

@@ -1,15 +1,14 @@
 //! What execution does with a Work, given what is in the member.
 
 use flotilla_api::{Cluster, ObjectId, digest, keys};
-use flotilla_runtime::{Action, Fixture, Site, Target};
+use flotilla_runtime::{Action, Fixture, Plan, Site, Target, Unknown};
 use serde_json::{Value, json};
 
 use crate::works::Works;
 
-/// Merges the changes into a Work and its copy that are in sync, and names the next write.
-fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Fixture)) -> String {
-    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}, "data": {"k": "v"}});
-    let template = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "web", "uid": "t1", "revision": {"content": "c"}});
+/// A Work and its copy that are in sync, with the changes merged into them.
+fn in_sync(manifest: &Value, work_change: &Value, copy_change: &Value) -> Fixture {
+    let template = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": "web", "uid": "t1", "revision": {"content": "c"}});
     let mut work = json!({
         "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
         "metadata": {"namespace": "karmada-es-a", "name": "web", "uid": "w1", "generation": 2, "finalizers": [keys::WORK_FINALIZER]},
@@ -18,25 +17,32 @@ fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Fi
     let mut copy = manifest.clone();
     copy["metadata"]["labels"] = json!({keys::MANAGED: "true", keys::WORK_ID: "w1"});
     copy["metadata"]["annotations"] = json!({
-        keys::HUB: "hub", keys::WORK_STAMP: "w1/2/0", keys::MANIFEST_HASH: digest(&manifest), keys::TEMPLATE_UID: "t1",
+        keys::HUB: "hub", keys::WORK_STAMP: "w1/2/0", keys::MANIFEST_HASH: digest(manifest), keys::TEMPLATE_UID: "t1",
         keys::WORK_NAME: "web", keys::WORK_NAMESPACE: "karmada-es-a",
     });
     copy["metadata"]["managedFields"] =
         json!([{"manager": "flotilla", "operation": "Apply", "fieldsV1": {}}]);
-    json_patch::merge(&mut work, &work_change);
-    json_patch::merge(&mut copy, &copy_change);
+    json_patch::merge(&mut work, work_change);
+    json_patch::merge(&mut copy, copy_change);
 
     let mut fixture = Fixture::default();
     let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
     fixture.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
     fixture.put(work).put_in(&Site::member("a"), copy);
+    fixture
+}
+
+fn plan(fixture: &Fixture) -> Result<Plan, Unknown> {
+    let key = ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web");
+    fixture.plan(Works, &key)
+}
+
+/// Names the next write for a ConfigMap that was in sync before the changes.
+fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Fixture)) -> String {
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}, "data": {"k": "v"}});
+    let mut fixture = in_sync(&manifest, &work_change, &copy_change);
     hub_change(&mut fixture);
-    let plan = fixture
-        .plan(
-            Works,
-            &ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web"),
-        )
-        .expect("everything is known");
+    let plan = plan(&fixture).expect("everything is known");
     let [write] = &plan.writes[..] else {
         panic!("one write was expected: {plan:?}")
     };
@@ -212,4 +218,36 @@ fn a_deletion_waits_for_a_member_that_is_down_and_not_for_one_that_has_left() {
         )),
         "let go"
     );
+}
+
+#[test]
+fn in_a_burst_a_report_waits_unless_health_has_changed_or_a_job_has_finished() {
+    let (deployment, job) = (("apps/v1", "Deployment"), ("batch/v1", "Job"));
+    let ready = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
+    let crashed = json!({"replicas": 1, "updatedReplicas": 1});
+    let complete = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    for ((api_version, kind), reported, status, waits) in [
+        (deployment, None, &crashed, true),
+        (deployment, None, &ready, true),
+        (deployment, Some("Healthy"), &ready, true),
+        (deployment, Some("Healthy"), &crashed, false),
+        (deployment, Some("Unhealthy"), &ready, false),
+        (job, Some("Healthy"), &json!({"active": 1}), true),
+        (job, Some("Healthy"), &complete, false),
+        (job, None, &complete, false),
+    ] {
+        let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": "shop", "name": "web"}, "spec": {"replicas": 1}});
+        let identifier =
+            json!({"ordinal": 0, "version": "v1", "kind": kind, "resource": "", "name": "web"});
+        let earlier = reported.map(|health| json!({"identifier": identifier, "health": health}));
+        let work = json!({"status": {"manifestStatuses": Vec::from_iter(earlier)}});
+        let mut fixture = in_sync(&manifest, &work, &json!({"status": status}));
+        assert_eq!(plan(&fixture).map(|plan| plan.writes.len()), Ok(1));
+        fixture.is_crowded = true;
+        assert_eq!(
+            plan(&fixture).map(|plan| plan.writes.len()),
+            if waits { Err(Unknown::Pending) } else { Ok(1) },
+            "a {kind} that was {reported:?} and has {status}"
+        );
+    }
 }

@@ -132,12 +132,13 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
     if !writes.is_empty() {
         return Ok(Plan::of(writes));
     }
-    // Only good news gives way.
     let in_sync = states.iter().map(|state| match state {
         State::InSync(copy) => baseline(work, copy),
         _ => None,
     });
-    if let Some(baselines) = in_sync.collect()
+    if view.is_crowded()
+        && let Some(baselines) = in_sync.collect()
+        && !report::is_urgent(work, &states, view)?
         && let Err(later) = view.give_way()
     {
         let of = Stamp::of(work);

@@ -275,3 +275,15 @@ fn a_script_that_cannot_do_its_job_says_why() {
         assert_has(&said(&hub.get(&mine), "Ready"), &expected);
     }
 }
+
+#[test]
+fn a_label_finds_a_users_kind_whatever_its_group() {
+    for api_version in ["example.com/v1", "search.karmada.io/v1alpha1"] {
+        let selector = json!({"apiVersion": api_version, "kind": "Registry", "labelSelector": {"matchLabels": {"app": "web"}}});
+        let main = policy("main", json!({"resourceSelectors": [selector]}));
+        let template = json!({"apiVersion": api_version, "kind": "Registry", "metadata": {"namespace": "shop", "name": "web", "labels": {"app": "web"}}});
+        let mut hub = Hub::with([main.clone(), template]);
+        let main = reported(&mut hub, &main);
+        assert_eq!(main["status"]["matched"], 1, "{api_version}");
+    }
+}

@@ -68,7 +68,7 @@ impl Object {
         };
         let mut object = parsed.map_err(|error| undecodable(&feed.kind, &error))?;
         if feed.site == Site::Hub {
-            tags::index(&mut object, is_ours);
+            tags::index(&mut object);
         }
         Ok(object)
     }

@@ -210,13 +210,19 @@ impl Store {
                 tasks.publish(fingerprint((source, query, facet)), news);
             }
         }
-        if after.is_some() && spec_changed && (is_retagged || object.is_terminating()) {
-            for (index, controller) in self.controllers.iter().enumerate() {
-                if let Some((key, lane)) = controller.key_for(feed, object) {
-                    // Every tenant waits for the clusters and namespaces, so those never wait.
-                    let may_wait = news == News::Loaded && !key.namespace.is_empty();
-                    tasks.seed(index, (key, lane), object.sequence().filter(|_| may_wait));
-                }
+        if after.is_none() || !spec_changed {
+            return;
+        }
+        for (index, controller) in self.controllers.iter().enumerate() {
+            let Some((key, lane)) = controller.key_for(feed, object) else {
+                continue;
+            };
+            if is_retagged || object.is_terminating() {
+                // Every tenant waits for the clusters and namespaces, so those never wait.
+                let may_wait = news == News::Loaded && !key.namespace.is_empty();
+                tasks.seed(index, (key, lane), object.sequence().filter(|_| may_wait));
+            } else {
+                tasks.wake_if_unplanned(index, key, news);
             }
         }
     }

@@ -90,7 +90,7 @@ impl Tags {
     }
 }
 
-pub(super) fn index(object: &mut Object, is_ours: bool) {
+pub(super) fn index(object: &mut Object) {
     let mut tags = Vec::new();
     let add = &mut |tag: Tag<'_>| tags.push(fingerprint(tag));
     if let Some(work) = decoded::<Work>(object) {
@@ -121,7 +121,8 @@ pub(super) fn index(object: &mut Object, is_ours: bool) {
         let apis = cluster.status.as_ref().map(|it| &it.api_enablements);
         object.spec_print = fingerprint((object.spec_print, cluster.is_ready(), apis));
     }
-    if !is_ours {
+    // Bindings and Works are many, and no policy selects them.
+    if object.kind().group() != "work.karmada.io" {
         for (key, value) in &object.labels() {
             for namespace in [object.namespace(), ""] {
                 let label = (key.as_str(), value.as_str());

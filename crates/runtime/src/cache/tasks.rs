@@ -84,6 +84,15 @@ impl Tasks {
         id
     }
 
+    /// A task that is yet to be planned has read nothing, so no topic would wake it.
+    pub(super) fn wake_if_unplanned(&mut self, controller: usize, key: ObjectId, news: News) {
+        let id = self.ids.get(&(controller, Arc::new(key))).copied();
+        let is_unplanned = |id: &_| self.tasks.get(id).is_some_and(|it| it.found_at.is_some());
+        if let Some(id) = id.filter(is_unplanned) {
+            self.wake(id, news);
+        }
+    }
+
     pub(crate) fn subscribe(&mut self, id: TaskId, topic: Topic) {
         if let Some(task) = self.tasks.get_mut(&id)
             && let Err(at) = task.topics.binary_search(&topic)

@@ -70,10 +70,13 @@ impl Job {
         })
     }
 
-    /// Of a task that has been woken.
+    /// Of a task that has been woken. A pool of one worker has none to spare for the background,
+    /// and goes by priority, so what it found at the start cannot wait there.
     pub(super) fn urgency(&self) -> Urgency {
-        self.found_at
-            .map_or(Urgency::Change, |_| Urgency::Background)
+        match self.found_at {
+            Some(_) if self.workers > 1 => Urgency::Background,
+            _ => Urgency::Change,
+        }
     }
 
     fn pool(&self) -> PoolId {
@@ -119,7 +122,7 @@ enum State {
 enum Patience {
     Untried,
     Until(Instant),
-    /// Its next round gives way to nothing.
+    /// It gives way to nothing until it has written, or has nothing more to write.
     Spent,
 }
 
@@ -289,6 +292,7 @@ impl Queue {
             entry.failures = 0;
         }
         match entry.patience {
+            Patience::Spent if !rest.gave_way && !rest.wrote && rest.recheck.is_some() => {}
             _ if !rest.gave_way => entry.patience = Patience::Untried,
             Patience::Untried => {
                 entry.patience = Patience::Until(self.siding.hold(&job.lane.tenant, task));

@@ -141,6 +141,10 @@ impl Cache<'_> {
 
     fn notice(&self, json: &str, change: fn(Object) -> Change) {
         self.apply(json, change);
+        self.rediscover_if_a_definition();
+    }
+
+    fn rediscover_if_a_definition(&self) {
         if self.feed.kind.is::<CustomResourceDefinition>() {
             self.slot.rediscover.notify_one();
         }
@@ -172,7 +176,11 @@ impl Sink for Cache<'_> {
 
     fn skips(&mut self, header: &Header<'_>) -> bool {
         let key = [&*header.namespace, &header.name].join("/");
-        (self.store).skips_echo(self.feed, &key, &header.resource_version)
+        let is_echo = (self.store).skips_echo(self.feed, &key, &header.resource_version);
+        if is_echo {
+            self.rediscover_if_a_definition();
+        }
+        is_echo
     }
 
     fn failed(&mut self, failure: &Failure) {

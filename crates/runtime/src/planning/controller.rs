@@ -16,15 +16,16 @@ pub trait Controller: Send + Sync + 'static {
     /// The feeds that its keys come from. Any other starts when a plan first reads it.
     fn sources(&self) -> Vec<Feed>;
 
-    /// The key that an object of any running feed calls for. Asked when the object appears,
-    /// when its index entries change, and while it terminates. It must be quick.
+    /// The key that an object of any running feed calls for. The key is woken when the object
+    /// appears, when its index entries change, and while it terminates. It must be quick.
     fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)>;
 
     /// Decides what to do about a key now. It runs again after its writes and live reads, until
     /// it asks for nothing more, and then whenever something that it read changes.
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown>;
 
-    /// How many keys of one pool are worked on at once.
+    /// How many changed keys of one pool are worked on at once. Reports and background work may
+    /// each run half as many beside them, so 1 means strictly one at a time.
     fn workers(&self) -> usize {
         8
     }

@@ -20,6 +20,8 @@ pub struct Fixture {
     pub now: Timestamp,
     /// Plans as the agent of this cluster.
     pub agent: Option<String>,
+    /// Plans as in a burst of deliveries. See [`View::give_way`].
+    pub is_crowded: bool,
     objects: BTreeMap<Target, Value>,
     catalog: Catalog,
     versions: u64,
@@ -39,6 +41,7 @@ impl Default for Fixture {
         let mut fixture = Self {
             now,
             agent: None,
+            is_crowded: false,
             objects: BTreeMap::new(),
             catalog: Catalog::default(),
             versions: 0,
@@ -145,7 +148,8 @@ impl Fixture {
         let mut store = Store::new(vec![Arc::new(controller)], Timestamp::UNIX_EPOCH);
         store.agent.clone_from(&self.agent);
         let (task, mut feeds) = (store.seed(0, key.clone()), Vec::new());
-        let mut round = Round::start(&store, task).ok_or(Unknown::Pending)?;
+        let round = Round::start(&store, task).ok_or(Unknown::Pending)?;
+        let mut round = round.crowded(self.is_crowded);
         loop {
             let (plan, reads) = round.pass(&store, self.now);
             let demands = store.take_demands();
@@ -185,7 +189,7 @@ impl Fixture {
                 outcomes: &[],
                 topics: Default::default(),
                 asked: Default::default(),
-                is_crowded: false,
+                is_crowded: self.is_crowded,
                 gave_way: Default::default(),
             };
             let result = look(View::new(&pass));

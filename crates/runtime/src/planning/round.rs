@@ -96,6 +96,7 @@ pub struct Rest {
     pub warnings: Vec<Event>,
     /// It must run again once its tenant's deliveries are through. See [`View::give_way`].
     pub gave_way: bool,
+    pub(crate) wrote: bool,
     /// The least time until it runs again, for a driver that has found it costly.
     pub(crate) breather: Duration,
 }
@@ -275,6 +276,7 @@ impl Round {
             recheck: plan.recheck,
             warnings: plan.warnings,
             gave_way: self.gave_way,
+            wrote: self.outcomes.iter().any(|tried| tried.result.is_ok()),
             breather: Duration::ZERO,
         })
     }

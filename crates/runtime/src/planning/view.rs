@@ -77,6 +77,11 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Whether [`View::give_way`] would end the pass.
+    pub fn is_crowded(self) -> bool {
+        self.pass.is_crowded
+    }
+
     pub fn now(self) -> Timestamp {
         self.pass.now
     }

@@ -1,7 +1,7 @@
-//! What a cache knows while it loads, and which events it need not read.
+//! What a cache knows while it loads, what waits after that, and which events it need not read.
 
 use super::*;
-use crate::{Unknown, Unwind};
+use crate::{Memo, Plan, Unknown, Unwind, View};
 
 fn feed() -> Feed {
     Feed::hub(&Kind::new("v1", "Thing", "things", true))
@@ -48,4 +48,41 @@ fn only_the_echo_of_a_known_version_is_skipped_and_it_counts_as_the_watchs_progr
     assert!(store.skips_echo(&feed(), "shop/a", "9"));
     store.written(&Site::Hub, &thing("deleted-since", 8));
     assert_eq!(count(&store, Query::All), Ok(1));
+}
+
+struct Things;
+
+impl Controller for Things {
+    fn name(&self) -> &'static str {
+        "things"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        vec![feed()]
+    }
+
+    fn key_for(&self, _: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        Some((object.id(), Lane::default()))
+    }
+
+    fn plan(&self, _: &ObjectId, _: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        Ok(Plan::idle())
+    }
+}
+
+#[test]
+fn an_edit_takes_a_key_out_of_those_that_wait_for_their_first_plan() {
+    let store = Store::new(vec![Arc::new(Things)], Timestamp::UNIX_EPOCH);
+    store.apply(&feed(), Change::ListStarted);
+    store.apply(&feed(), Change::Listed(thing("a", 5)));
+    store.apply(&feed(), Change::ListEnded { version: 6 });
+    let task = store.take_woken()[0];
+    let found_at = || store.with_tasks(|tasks| tasks.get(task).unwrap().found_at);
+    store.apply(&feed(), Change::Watched(thing("a", 7)));
+    assert_eq!((found_at(), store.take_woken()), (Some(5), vec![]));
+
+    let edited = r#"{"metadata":{"namespace":"shop","name":"a","resourceVersion":"8","generation":2},"spec":1}"#;
+    let edited = Object::for_cache(&feed(), edited).unwrap();
+    store.apply(&feed(), Change::Watched(edited));
+    assert_eq!((found_at(), store.take_woken()), (None, vec![task]));
 }

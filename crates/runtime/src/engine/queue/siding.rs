@@ -1,4 +1,4 @@
-//! Where a tenant's status writes wait while its deliveries queue on the hub.
+//! Where a tenant's status writes wait while its changes queue for the hub's controllers.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

@@ -148,12 +148,24 @@ async fn of_what_a_start_finds_the_last_written_goes_first_and_a_change_before_i
     for (id, version) in [(1, 10), (2, 30), (3, 20)] {
         let found = Job {
             found_at: Some(version),
-            ..job(id, "", "shop")
+            ..wide(id, "", "shop")
         };
         queue.push(found.clone(), found.urgency());
     }
-    queue.push(job(4, "", "shop"), Urgency::Change);
+    queue.push(wide(4, "", "shop"), Urgency::Change);
     assert_eq!(drain(&mut queue), [4, 2, 3, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_one_worker_what_a_start_finds_keeps_its_place_ahead_of_later_changes() {
+    let mut queue = Queue::default();
+    let found = Job {
+        found_at: Some(10),
+        ..job(1, "", "shop")
+    };
+    queue.push(found.clone(), found.urgency());
+    queue.push(job(2, "", "shop"), Urgency::Change);
+    assert_eq!(drain(&mut queue), [1, 2]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -216,7 +228,18 @@ async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
     }
     let turn = queue.pop().unwrap();
     assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
-    queue.finish(turn.task, Some(wide(1, "member", "busy")), Rest::default());
+
+    // Its planner holds the write back a little, for reasons of its own.
+    let later = |wrote| Rest {
+        recheck: Some(Timestamp::UNIX_EPOCH),
+        wrote,
+        ..Rest::default()
+    };
+    queue.finish(turn.task, Some(wide(1, "member", "busy")), later(false));
+    advance(Duration::from_secs(1)).await;
+    let turn = queue.pop().unwrap();
+    assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
+    queue.finish(turn.task, Some(wide(1, "member", "busy")), later(true));
     assert!(look(&mut queue, 1, "busy"), "the next report waits anew");
 }
 
