@@ -68,6 +68,7 @@ impl Etcd {
                 "--data-dir",
                 STORE,
                 "--enable-grpc-gateway=false",
+                "--quota-backend-bytes=8589934592",
             ])
             .args([
                 "--listen-client-urls",

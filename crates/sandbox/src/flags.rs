@@ -65,8 +65,10 @@ impl Role {
 /// Starts from an empty environment, as proxies and `ETCD_*` settings would break these servers.
 pub(crate) fn server(program: &Path, dir: &Path) -> Command {
     let mut command = Command::new(program);
-    // Collecting garbage less often trades memory for a quicker start.
-    command.current_dir(dir).env_clear().env("GOGC", "200");
+    command.current_dir(dir).env_clear();
+    // Collecting garbage less often trades memory for a quicker start. The limit is soft, and
+    // keeps a hub with 100,000 Works from growing to three times what it holds.
+    command.env("GOGC", "200").env("GOMEMLIMIT", "14GiB");
     command
 }
 
