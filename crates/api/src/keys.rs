@@ -123,3 +123,15 @@ pub const COPY_ANNOTATIONS: [&str; 14] = [
 ];
 /// On a dependency's Work: a workload that needs it was left running, so it is too.
 pub const NEEDED_BY_ORPHAN: &str = "flotilla.dev/needed-by-orphan";
+
+/// What a server writes into the metadata of an object.
+pub const SERVER_METADATA: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];

@@ -8,25 +8,14 @@ use crate::kind::Kind;
 
 const ANNOTATIONS: &str = "/metadata/annotations";
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-const SERVER_METADATA: &[&str] = &[
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-    "ownerReferences",
-    "finalizers",
-];
 
 /// Turns a template into a manifest that another cluster accepts. The template must still have
 /// its `managedFields`, which tell what its author wrote from what the server filled in.
 pub fn prune(template: &mut Value) {
     let written = Written::take(template);
     template.drop_keys("", &["status"]);
-    template.drop_keys("/metadata", SERVER_METADATA);
+    template.drop_keys("/metadata", &keys::SERVER_METADATA);
+    template.drop_keys("/metadata", &["ownerReferences", "finalizers"]);
     // It repeats the whole object, Secret data included, as it was before any override.
     template.drop_keys(ANNOTATIONS, &[keys::LAST_APPLIED]);
 

@@ -17,18 +17,6 @@ use node::{Budget, Fault, Node};
 use crate::Problem;
 use crate::error::Quoted;
 
-/// What a server writes into the metadata of an object that is then exported.
-const SERVER_METADATA: [&str; 8] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-];
-
 /// One object as its author wrote it. It has an `apiVersion`, a `kind` and a name.
 #[derive(Clone)]
 pub struct Manifest {
@@ -160,7 +148,7 @@ pub(crate) fn unexport(object: &mut Value) {
     let is_cluster = object["kind"] == "Cluster"
         && object["apiVersion"].as_str().map(group_of) == Some("cluster.karmada.io");
     remove(object, "", (!is_cluster).then_some("status"));
-    remove(object, "/metadata", SERVER_METADATA);
+    remove(object, "/metadata", keys::SERVER_METADATA);
     remove(object, "/metadata/labels", keys::CLAIM_LABELS);
     let annotations = keys::CLAIM_ANNOTATIONS
         .into_iter()
