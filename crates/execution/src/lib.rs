@@ -12,6 +12,7 @@ mod markers;
 mod member;
 mod namespace;
 mod report;
+mod spacing;
 mod sync;
 #[cfg(test)]
 mod tests;

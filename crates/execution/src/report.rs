@@ -17,9 +17,6 @@ use crate::works::Recent;
 
 /// How often a wait that nothing watched will end is looked at again.
 pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
-/// The least time between two reports that differ only in a copy's own status, or in the values
-/// that have drifted.
-const COALESCE: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) fn plan(
     work: &Work,
@@ -96,20 +93,10 @@ pub(crate) fn plan(
         plan.recheck_at(now + POLL);
     }
 
-    if status != before && without_reflections(&status) == without_reflections(&before) {
-        match recent
-            .reported_at
-            .map(|at| at + COALESCE)
-            .filter(|due| now < *due)
-        {
-            Some(due) => {
-                plan.recheck_at(due);
-                return Ok(plan);
-            }
-            None => recent.reported_at = Some(now),
-        }
+    match recent.spacing.hold(&before, &status, now) {
+        Some(due) => plan.recheck_at(due),
+        None => plan.writes.extend(write(work, status)),
     }
-    plan.writes.extend(write(work, status));
     Ok(plan)
 }
 
@@ -338,17 +325,4 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
         ),
         _ => conditions::remove(list, conditions::HUB_BEHIND),
     }
-}
-
-fn without_reflections(status: &WorkStatus) -> (&[Condition], Option<Report>, Vec<Health>) {
-    let health = status
-        .manifest_statuses
-        .iter()
-        .map(|manifest| manifest.health)
-        .collect();
-    let report = status.flotilla.clone().map(|report| Report {
-        drift: None,
-        ..report
-    });
-    (&status.conditions, report, health)
 }

@@ -2,12 +2,12 @@
 
 use flotilla_api::{Cluster, ObjectId, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
-use jiff::Timestamp;
 
 use crate::diagnosis::Examination;
 use crate::drift::Repairs;
 use crate::markers::Stamp;
 use crate::member::{Member, cluster_of, is_anothers};
+use crate::spacing::Spacing;
 use crate::sync::{Copy, State, Step, baseline};
 use crate::{disposal, report};
 
@@ -16,8 +16,7 @@ pub(crate) struct Works;
 #[derive(Default, PartialEq)]
 pub(crate) struct Recent {
     pub(crate) repairs: Repairs,
-    /// When a change of the copy's status alone was last passed on.
-    pub(crate) reported_at: Option<Timestamp>,
+    pub(crate) spacing: Spacing,
     pub(crate) examination: Option<Examination>,
     unreported: Option<Box<Unreported>>,
 }

@@ -172,7 +172,7 @@ impl Engine {
                         supplies.remove(&Demand::Catalog(site)).inspect(AbortHandle::abort);
                     }
                     sites.forget_departed();
-                    worker.throttle.forget_idle();
+                    worker.throttle.sweep();
                     for job in tasks.into_iter().filter_map(|task| Job::of(&store, task)) {
                         queue.push(job, Urgency::Background);
                     }

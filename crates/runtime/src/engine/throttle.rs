@@ -5,11 +5,18 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 const AT_ONCE: usize = 6;
+/// A write that took this much longer than the hub's quickest has queued there. A writer with more
+/// writes than places then takes several for each, so that they queue here, where tenants take turns.
+const QUEUED: Duration = Duration::from_millis(30);
+const PLACES_WHILE_SLOW: u32 = 3;
 
 /// More of a tenant's writes than this wait only while a change fans out over many clusters.
 const USUAL: usize = 32;
@@ -17,58 +24,124 @@ const USUAL: usize = 32;
 /// A controller's name, and a tenant.
 pub(super) type Writer = (&'static str, Arc<str>);
 
-/// Each write that runs or waits holds a reference.
-type Places = Arc<Semaphore>;
+/// One writer's. Each write that runs or waits holds a reference, and so does the throttle.
+struct Gate {
+    places: Semaphore,
+    is_slow: AtomicBool,
+}
 
-#[derive(Default)]
-pub(super) struct Throttle(Mutex<HashMap<Arc<str>, HashMap<&'static str, Places>>>);
-
-impl Throttle {
-    pub(super) async fn run<T>(&self, writer: &Writer, write: impl Future<Output = T>) -> T {
-        let places = self.places(writer);
-        let _place = places.acquire().await;
-        write.await
+impl Gate {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            places: Semaphore::new(AT_ONCE),
+            is_slow: AtomicBool::new(false),
+        })
     }
 
-    fn places(&self, (controller, tenant): &Writer) -> Places {
-        let mut tenants = self.0.lock();
-        let places = tenants.entry(tenant.clone()).or_default().entry(controller);
-        places
-            .or_insert_with(|| Semaphore::new(AT_ONCE).into())
-            .clone()
+    fn writes(self: &Arc<Self>) -> usize {
+        Arc::strong_count(self) - 1
+    }
+}
+
+type Gates = HashMap<&'static str, Arc<Gate>>;
+
+#[derive(Default)]
+pub(super) struct Throttle {
+    tenants: Mutex<HashMap<Arc<str>, Gates>>,
+    /// Since the last sweep. It is mostly the distance to the hub.
+    quickest: Mutex<Option<Duration>>,
+}
+
+impl Throttle {
+    pub(super) async fn run<T, E>(
+        &self,
+        writer: &Writer,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let gate = self.gate(writer);
+        let is_heavy = gate.writes() > AT_ONCE && gate.is_slow.load(Ordering::Relaxed);
+        let places = if is_heavy { PLACES_WHILE_SLOW } else { 1 };
+        let _places = gate.places.acquire_many(places).await;
+        let began = Instant::now();
+        let written = write.await?;
+        let is_slow = self.has_queued(began.elapsed());
+        gate.is_slow.store(is_slow, Ordering::Relaxed);
+        Ok(written)
+    }
+
+    fn gate(&self, (controller, tenant): &Writer) -> Arc<Gate> {
+        let mut tenants = self.tenants.lock();
+        let gate = tenants.entry(tenant.clone()).or_default().entry(controller);
+        gate.or_insert_with(Gate::new).clone()
+    }
+
+    fn has_queued(&self, taken: Duration) -> bool {
+        let mut quickest = self.quickest.lock();
+        let least = quickest.map_or(taken, |quickest| quickest.min(taken));
+        taken > *quickest.insert(least) + QUEUED
     }
 
     /// How many more of a tenant's writes wait than is usual.
     pub(super) fn backlog(&self, tenant: &str) -> usize {
-        let tenants = self.0.lock();
-        let all = tenants.get(tenant).into_iter().flat_map(HashMap::values);
-        let waiting = all.map(|places| Arc::strong_count(places).saturating_sub(1 + AT_ONCE));
+        let tenants = self.tenants.lock();
+        let gates = tenants.get(tenant).into_iter().flat_map(HashMap::values);
+        let waiting = gates.map(|gate| gate.writes().saturating_sub(AT_ONCE));
         waiting.sum::<usize>().saturating_sub(USUAL)
     }
 
-    pub(super) fn forget_idle(&self) {
-        let is_used = |places: &Places| Arc::strong_count(places) > 1;
-        (self.0.lock()).retain(|_, controllers| controllers.values().any(is_used));
+    pub(super) fn sweep(&self) {
+        (self.tenants.lock()).retain(|_, gates| gates.values().any(|gate| gate.writes() > 0));
+        self.quickest.lock().take();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::future::{pending, ready};
+
     use futures::FutureExt;
+    use futures::future::join_all;
+    use tokio::time::sleep;
 
     use super::*;
+
+    type Written = Result<(), ()>;
+    const DONE: Written = Ok(());
 
     #[test]
     fn a_tenant_whose_writes_hang_holds_up_only_its_own() {
         let throttle = Throttle::default();
         let [slow, other]: [Writer; 2] = ["slow", "other"].map(|it| ("test", it.into()));
-        let hang = |_| throttle.run(&slow, std::future::pending::<()>()).boxed();
+        let hang = |_| throttle.run(&slow, pending::<Written>()).boxed();
         let mut hanging: Vec<_> = (0..AT_ONCE).map(hang).collect();
         assert!(hanging.iter_mut().all(|it| it.now_or_never().is_none()));
-        throttle.forget_idle();
-        assert_eq!(throttle.run(&slow, async {}).now_or_never(), None);
-        assert_eq!(throttle.run(&other, async {}).now_or_never(), Some(()));
+        throttle.sweep();
+        assert_eq!(throttle.run(&slow, ready(DONE)).now_or_never(), None);
+        assert_eq!(throttle.run(&other, ready(DONE)).now_or_never(), Some(DONE));
         hanging.pop();
-        assert_eq!(throttle.run(&slow, async {}).now_or_never(), Some(()));
+        assert_eq!(throttle.run(&slow, ready(DONE)).now_or_never(), Some(DONE));
+    }
+
+    /// How many turns it takes for some writes that arrive together, and take `each` milliseconds.
+    async fn turns(throttle: &Throttle, writes: usize, each: u64) -> u128 {
+        let (writer, began) = (("test", "shop".into()), Instant::now());
+        let write = || sleep(Duration::from_millis(each)).map(Written::Ok);
+        join_all((0..writes).map(|_| throttle.run(&writer, async { write().await }))).await;
+        began.elapsed().as_millis() / u128::from(each)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_is_narrowed_while_the_hub_is_busy_and_not_because_it_is_far_away() {
+        let far = Throttle::default();
+        assert_eq!(turns(&far, 1, 200).await, 1);
+        assert_eq!(turns(&far, 18, 200).await, 3);
+
+        let near = Throttle::default();
+        assert_eq!(turns(&near, 1, 5).await, 1);
+        assert_eq!(turns(&near, 1, 200).await, 1);
+        assert_eq!(turns(&near, 18, 200).await, 1 + 12 / 2);
+        assert_eq!(turns(&near, 6, 200).await, 1, "a few writes are no burst");
+        assert_eq!(turns(&near, 1, 5).await, 1);
+        assert_eq!(turns(&near, 18, 5).await, 3);
     }
 }

@@ -247,7 +247,11 @@ async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
 async fn a_report_waits_while_a_whole_fleets_writes_queue_for_the_hub() {
     let mut queue = Queue::default();
     let (throttle, writer) = (queue.throttle(), ("test", "busy".into()));
-    let hang = |_| throttle.run(&writer, std::future::pending::<()>()).boxed();
+    let hang = |_| {
+        throttle
+            .run(&writer, std::future::pending::<Result<(), ()>>())
+            .boxed()
+    };
     let mut writes: Vec<_> = (0..100).map(hang).collect();
     assert!(writes.iter_mut().all(|it| it.now_or_never().is_none()));
     assert!(!look(&mut queue, 1, "quiet"));
