@@ -50,11 +50,10 @@ impl Controller for Works {
             return None;
         };
         // A namespace's contents wait for it, so it has workers of its own.
-        let lane = if template.is("", "Namespace") {
-            Lane::pool("namespaces")
-        } else {
-            Lane::tenant(&template.namespace)
-        };
+        let mut lane = Lane::of(&template);
+        if template.is("", "Namespace") {
+            lane.pool = "namespaces".into();
+        }
         Some((template, lane))
     }
 

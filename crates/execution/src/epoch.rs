@@ -3,9 +3,6 @@
 //! The hub counts the changes to each cluster's Works in the Cluster's status, and then records
 //! the count in a Lease in the member. So the member's count is the higher only after a restore.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{
@@ -42,30 +39,42 @@ pub(crate) struct Epochs {
 /// A cluster's place in the line of those that are to be counted.
 #[derive(Default, PartialEq)]
 struct Place {
+    /// Set while a count is owed.
     turn: Option<Timestamp>,
-    /// Hashes of the UIDs of its Works at the last look.
-    works: Option<HashSet<u64>>,
+    /// How many of its Works had gone at the last look.
+    gone: Option<u64>,
 }
 
-impl Place {
-    /// Goes to the front if a Work has gone, or may have while no process was looking.
-    fn notice(&mut self, works: HashSet<u64>, was_counted: bool, now: Timestamp) {
-        let before = self.works.as_ref();
-        if before.map_or(was_counted, |before| !before.is_subset(&works)) {
-            self.turn = Some(now);
-        }
-        self.works = Some(works);
-    }
+/// How a cluster's Works compare with its last count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Works {
+    NeverCounted,
+    Same,
+    Different,
 }
 
 impl Epochs {
-    /// When a cluster may be counted.
-    fn turn(&self, place: &mut Place, now: Timestamp) -> Timestamp {
-        *place.turn.get_or_insert_with(|| {
+    /// When a cluster is to be counted, if at all. A Work that came and went leaves the Works the
+    /// same, and yet a backup may hold it.
+    fn turn(
+        &self,
+        place: &mut Place,
+        works: Works,
+        gone: u64,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let may_have_lost_one = match place.gone.replace(gone) {
+            Some(before) => before != gone,
+            None => gone > 0 || works == Works::Different,
+        };
+        if may_have_lost_one {
+            place.turn = Some(now);
+        } else if works != Works::Same && place.turn.is_none() {
             let mut until = self.booked_until.lock();
             *until = now.max(*until) + BETWEEN_COUNTS;
-            *until - ALLOWANCE
-        })
+            place.turn = Some(*until - ALLOWANCE);
+        }
+        place.turn
     }
 
     /// Counts the changes to a cluster's Works, if there are any and it is its turn.
@@ -78,21 +87,20 @@ impl Epochs {
             plan.recheck_at(view.now());
             return Ok(plan);
         }
-        let works = works_of(cluster.name(), view)?;
-        let counted = cluster.record().and_then(|record| record.epoch.as_ref());
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let uids = works.iter().map(|it| hasher.hash_one(it.uid())).collect();
-        place.notice(uids, counted.is_some(), view.now());
-
+        let namespace = names::execution_namespace(cluster.name());
+        let feed = Feed::hub(Work::kind_in(&namespace));
+        let works = view.spec().objects_in(&feed, &namespace)?;
         let versions: Vec<_> = works.iter().map(|it| (it.uid(), it.generation())).collect();
         let works = digest_of_json(&versions);
-        if counted.is_some_and(|epoch| epoch.works == works) {
-            place.turn = None;
-            return Ok(plan);
-        }
-        match self.turn(place, view.now()) {
-            later if later > view.now() => plan.recheck_at(later),
-            _ => {
+        let since = match cluster.record().and_then(|record| record.epoch.as_ref()) {
+            None => Works::NeverCounted,
+            Some(counted) if counted.works == works => Works::Same,
+            Some(_) => Works::Different,
+        };
+        match self.turn(place, since, view.works_gone(&feed, &namespace), view.now()) {
+            None => {}
+            Some(later) if later > view.now() => plan.recheck_at(later),
+            Some(_) => {
                 let number = hub_epoch(cluster).saturating_add(1);
                 (plan.writes).extend(set_epoch(cluster, Epoch { number, works }));
             }
@@ -141,11 +149,6 @@ impl Controller for Epochs {
     fn pace(&self) -> Duration {
         Duration::from_secs(1)
     }
-}
-
-fn works_of(cluster: &str, view: View<'_>) -> Result<Vec<Arc<Object>>, Unknown> {
-    let namespace = names::execution_namespace(cluster);
-    (view.spec()).objects_in(&Feed::hub(Work::kind_in(&namespace)), &namespace)
 }
 
 /// The member's count, if it is higher than the hub's.
@@ -257,30 +260,38 @@ mod tests {
     #[test]
     fn a_few_clusters_are_counted_at_once_and_many_keep_their_places_in_line() {
         let epochs = Epochs::default();
+        let turn =
+            |place: &mut Place, now| epochs.turn(place, Works::NeverCounted, 0, now).unwrap();
         let mut places: [Place; 100] = std::array::from_fn(|_| Place::default());
-        let turns = places.each_mut().map(|place| epochs.turn(place, NOW));
+        let turns = places.each_mut().map(|place| turn(place, NOW));
         assert_eq!(turns.iter().filter(|turn| **turn <= NOW).count(), 20);
         assert_eq!(turns[99], NOW + SignedDuration::from_secs(20));
-        assert_eq!(epochs.turn(&mut places[99], turns[50]), turns[99]);
+        assert_eq!(turn(&mut places[99], turns[50]), turns[99]);
     }
 
     #[test]
     fn a_cluster_that_may_have_lost_a_work_is_counted_at_once_however_long_the_line() {
-        for (before, was_counted, is_first) in [
-            (Some([1, 2]), true, false),
-            (Some([1, 9]), true, true),
-            (Some([1, 9]), false, true),
-            (None, true, true),
-            (None, false, false),
+        let end = NOW + SignedDuration::from_secs(200);
+        let (first, last) = (Some(NOW), Some(end + BETWEEN_COUNTS - ALLOWANCE));
+        for (gone_before, gone, works, expected) in [
+            (Some(3), 3, Works::Same, None),
+            (Some(3), 3, Works::Different, last),
+            (Some(3), 4, Works::Different, first),
+            (Some(3), 4, Works::Same, first),
+            (None, 0, Works::Same, None),
+            (None, 0, Works::NeverCounted, last),
+            (None, 0, Works::Different, first),
+            (None, 1, Works::Same, first),
         ] {
-            let later = NOW + SignedDuration::from_secs(200);
-            let mut place = Place {
-                turn: Some(later),
-                works: before.map(HashSet::from),
+            let epochs = Epochs {
+                booked_until: end.into(),
             };
-            place.notice([1, 2, 3].into(), was_counted, NOW);
-            let turn = Epochs::default().turn(&mut place, NOW);
-            assert_eq!(turn, if is_first { NOW } else { later }, "{before:?}");
+            let mut place = Place {
+                turn: None,
+                gone: gone_before,
+            };
+            let turn = epochs.turn(&mut place, works, gone, NOW);
+            assert_eq!(turn, expected, "{gone_before:?} then {gone}, {works:?}");
         }
     }
 }

@@ -86,12 +86,12 @@ fn is_ahead_of_its_cluster(work: &Work, view: View<'_>) -> Result<bool, Unknown>
 
 /// Each member has its own workers, and the namespaces that it serves take turns.
 fn lane(work: &Object) -> Lane {
-    let tenant = (work.typed::<Work>().ok())
-        .and_then(|work| Some(work.origin()?.template.namespace.clone()));
-    let cluster = names::cluster_of(work.namespace()).unwrap_or_default();
+    let template = (work.typed::<Work>().ok()).and_then(|work| Some(work.origin()?.template.id()));
     Lane {
-        tenant: tenant.unwrap_or_default().into(),
-        ..Lane::pool(cluster)
+        pool: names::cluster_of(work.namespace())
+            .unwrap_or_default()
+            .into(),
+        ..template.as_ref().map(Lane::of).unwrap_or_default()
     }
 }
 

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use flotilla_api::Work;
+
 use super::{fingerprint, recent};
 use crate::{Failure, Feed, Object};
 
@@ -35,6 +37,8 @@ pub(super) struct Table {
     listed: BTreeSet<Arc<str>>,
     /// During a list: what this process has written, which the list may be too early to show.
     written: Option<HashMap<Arc<str>, u64>>,
+    /// Of Works alone: how many have gone from each namespace.
+    pub(super) departures: HashMap<String, u64>,
 }
 
 struct ByKey(Arc<Object>);
@@ -129,7 +133,11 @@ impl Table {
             .cloned()
             .collect();
         self.progress = version;
-        gone.iter().filter_map(|key| self.remove(key)).collect()
+        let deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
+        for object in deltas.iter().filter_map(|(before, _)| before.as_ref()) {
+            self.count_departure(object);
+        }
+        deltas
     }
 
     pub(super) fn watched(&mut self, object: Object) -> Option<Delta> {
@@ -140,7 +148,15 @@ impl Table {
         }
     }
 
+    fn count_departure(&mut self, object: &Object) {
+        if object.kind().is::<Work>() {
+            let namespace = object.namespace().to_owned();
+            *self.departures.entry(namespace).or_default() += 1;
+        }
+    }
+
     pub(super) fn deleted(&mut self, object: &Object) -> Option<Delta> {
+        self.count_departure(object);
         if self.is_superseded(object) {
             None
         } else {

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use flotilla_api::conditions::whole_seconds;
+use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
@@ -19,6 +20,8 @@ use crate::{Cause, Event, Site, Sites, Write};
 const BACKLOG: usize = 8192;
 /// At most 50 a second.
 const SPACING: Duration = Duration::from_millis(20);
+/// One at a time, they would fall minutes behind whenever the hub is slow.
+const AT_ONCE: usize = 8;
 /// A warning that still holds is repeated before the hub expires it, after an hour.
 const REPEAT_AFTER: Duration = Duration::from_secs(1800);
 const MESSAGE_BYTES: usize = 1024;
@@ -32,10 +35,10 @@ pub(super) struct Events {
 pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>) {
     let (queue, mut waiting) = mpsc::channel(BACKLOG);
     let recorder = async move {
-        while let Some(event) = waiting.recv().await {
-            send(&sites, &Write::create(&render(event))).await;
-            sleep(SPACING).await;
-        }
+        let events = stream::poll_fn(move |context| waiting.poll_recv(context));
+        let spaced = events.then(|event| sleep(SPACING).map(|()| Write::create(&render(event))));
+        let sent = spaced.for_each_concurrent(AT_ONCE, |write| send(&sites, write));
+        sent.await;
         std::future::pending().await
     };
     (
@@ -68,12 +71,12 @@ impl Events {
     }
 }
 
-async fn send(sites: &Sites, write: &Write) {
+async fn send(sites: &Sites, write: Write) {
     let Ok(hub) = sites.connection(&Site::Hub) else {
         return;
     };
     for _ in 0..ATTEMPTS {
-        match hub.perform(write).await {
+        match hub.perform(&write).await {
             Err(failure) if matches!(failure.cause, Cause::Unreachable | Cause::Busy(_)) => {
                 sleep(Duration::from_secs(1)).await;
             }

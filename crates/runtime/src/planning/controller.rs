@@ -65,6 +65,14 @@ impl Lane {
         }
     }
 
+    /// That of a template's tenant. A Namespace belongs to the tenant that waits for it.
+    pub fn of(template: &ObjectId) -> Self {
+        match template.is("", "Namespace") {
+            true => Self::tenant(&template.name),
+            false => Self::tenant(&template.namespace),
+        }
+    }
+
     pub fn pool(name: &str) -> Self {
         Self {
             pool: name.into(),

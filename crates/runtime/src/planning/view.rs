@@ -138,6 +138,12 @@ impl<'a> View<'a> {
         self.query(feed, Query::Namespace(namespace))
     }
 
+    /// How many Works this process has seen go from a namespace, even ones that no plan saw come.
+    /// It subscribes to nothing.
+    pub fn works_gone(self, feed: &Feed, namespace: &str) -> u64 {
+        self.pass.store.departures(feed, namespace)
+    }
+
     pub fn objects_tagged(self, feed: &Feed, tag: Tag<'_>) -> Result<Vec<Arc<Object>>, Unknown> {
         self.query(feed, Query::Tagged(fingerprint(tag)))
     }

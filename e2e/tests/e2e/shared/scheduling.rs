@@ -201,6 +201,12 @@ fn a_failing_workload_moves_with_its_state_under_each_purge_mode() -> Result<()>
     const EXAMPLE: &str = "application-failover";
     const STATE: &str = "/metadata/labels/example.com~1was-unavailable";
     let fleet = Fleet::shared();
+    // A copy that waits for its namespace is failing too, and has no state to carry over.
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": EXAMPLE}});
+    fleet.hub().apply(&namespace.to_string())?;
+    for member in fleet.members() {
+        member.await_field("namespace", EXAMPLE, "/status/phase", "Active");
+    }
     let hub = fleet.example(EXAMPLE)?;
     let backup = fleet.member("cluster2").ns(EXAMPLE);
     for name in ["graceful", "direct", "kept"] {

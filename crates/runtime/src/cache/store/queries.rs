@@ -61,8 +61,15 @@ impl Store {
         table.is_some_and(|it| matches!(it.state, State::Synced) && it.tagged(tag).next().is_some())
     }
 
+    pub(crate) fn departures(&self, feed: &Feed, namespace: &str) -> u64 {
+        let inner = self.inner.lock();
+        let table = inner.tables.get(feed);
+        let count = table.and_then(|table| table.departures.get(namespace));
+        count.copied().unwrap_or_default()
+    }
+
     /// Narrows what a task has read under a tag from the whole objects to their specs.
-    pub(crate) fn narrow(&self, task: TaskId, feed: &Feed, tag: u64, read: &mut Vec<Topic>) {
+    pub(crate) fn narrow(&self, task: TaskId, feed: &Feed, tag: u64, read: &mut [Topic]) {
         let [whole, spec] = [Facet::Whole, Facet::Spec]
             .map(|facet| fingerprint((fingerprint(feed), Query::Tagged(tag), facet)));
         for topic in read.iter_mut().filter(|topic| **topic == whole) {

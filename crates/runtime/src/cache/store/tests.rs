@@ -86,3 +86,23 @@ fn an_edit_takes_a_key_out_of_those_that_wait_for_their_first_plan() {
     store.apply(&feed(), Change::Watched(edited));
     assert_eq!((found_at(), store.take_woken()), (None, vec![task]));
 }
+
+#[test]
+fn a_work_that_goes_is_counted_whether_a_watch_or_a_list_tells_of_it() {
+    let works = Feed::of::<flotilla_api::Work>().next().unwrap();
+    let work = |name: &str, version: u64| {
+        let metadata = format!(r#""namespace":"a","name":"{name}","resourceVersion":"{version}""#);
+        Object::for_cache(&works, &format!(r#"{{"metadata":{{{metadata}}}}}"#)).unwrap()
+    };
+    let store = Store::new(vec![Arc::new(Unwind)], Timestamp::UNIX_EPOCH);
+    let after = |changes: Vec<Change>| {
+        changes.into_iter().for_each(|it| store.apply(&works, it));
+        ["a", "b"].map(|namespace| store.departures(&works, namespace))
+    };
+    let list = |version| vec![Change::ListStarted, Change::ListEnded { version }];
+    assert_eq!(after(list(1)), [0, 0]);
+    let come = [("x", 2), ("y", 3), ("x", 4)].map(|(name, at)| Change::Watched(work(name, at)));
+    assert_eq!(after(come.into()), [0, 0]);
+    assert_eq!(after(vec![Change::Deleted(work("x", 5))]), [1, 0]);
+    assert_eq!(after(list(6)), [2, 0]);
+}
