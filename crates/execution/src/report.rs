@@ -7,6 +7,7 @@ use flotilla_api::{
 use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 
 use crate::diagnosis::{Examination, is_an_idle_job};
 use crate::drift;
@@ -36,18 +37,13 @@ pub(crate) fn plan(
     let mut unread = None;
     status.manifest_statuses.clear();
     for (ordinal, state) in (0..).zip(states) {
-        let earlier = || {
-            before
-                .manifest_statuses
-                .iter()
-                .find(|earlier| earlier.identifier.ordinal == ordinal)
-        };
         match copy_in(state) {
             Some(copy) => status
                 .manifest_statuses
                 .push(observe(copy, ordinal, view, &mut unread)?),
             None if matches!(state, State::Finished) => {
-                status.manifest_statuses.extend(earlier().cloned())
+                let earlier = entry(&before.manifest_statuses, ordinal);
+                status.manifest_statuses.extend(earlier.cloned())
             }
             None => {}
         }
@@ -94,10 +90,34 @@ pub(crate) fn plan(
     }
 
     match recent.spacing.hold(&before, &status, now) {
-        Some(due) => plan.recheck_at(due),
-        None => plan.writes.extend(write(work, status)),
+        Some(due) if !has_just_finished(states, &before, view)? => plan.recheck_at(due),
+        _ => plan.writes.extend(write(work, status)),
     }
     Ok(plan)
+}
+
+/// A Job that its member cleans up before this is reported would be run again.
+fn has_just_finished(
+    states: &[State],
+    before: &WorkStatus,
+    view: View<'_>,
+) -> Result<bool, Unknown> {
+    for (ordinal, state) in (0..).zip(states) {
+        let Some(copy) = copy_in(state) else { continue };
+        let kind = copy.kind();
+        let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+        let earlier = entry(&before.manifest_statuses, ordinal).map(|it| &it.status);
+        if interpreter.is_finished(&copy.value()?)
+            && !interpreter.is_finished(&json!({"status": earlier}))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn entry(reported: &[ManifestStatus], ordinal: i64) -> Option<&ManifestStatus> {
+    reported.iter().find(|it| it.identifier.ordinal == ordinal)
 }
 
 /// Whether what the Work says of its copies has become untrue in a way that others act on. Moves,
@@ -106,7 +126,7 @@ pub(crate) fn is_urgent(work: &Work, states: &[State], view: View<'_>) -> Result
     let reported = (work.status.as_ref()).map_or(&[][..], |it| &it.manifest_statuses);
     for (ordinal, state) in (0..).zip(states) {
         let Some(copy) = copy_in(state) else { continue };
-        let earlier = reported.iter().find(|it| it.identifier.ordinal == ordinal);
+        let earlier = entry(reported, ordinal);
         let kind = copy.kind();
         if earlier.is_none() && (kind.group(), kind.name()) != ("batch", "Job") {
             continue;
@@ -324,5 +344,42 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             &wait.message(),
         ),
         _ => conditions::remove(list, conditions::HUB_BEHIND),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use flotilla_runtime::{Action, Fixture};
+
+    use super::*;
+
+    #[test]
+    fn a_job_that_finishes_is_reported_at_once_however_recent_the_last_report() {
+        let mut fixture = Fixture::default();
+        let kind = fixture.serve("batch/v1", "Job", true);
+        let metadata = json!({"namespace": "shop", "name": "report", "uid": "u"});
+        let mut work = json!({"metadata": metadata, "spec": {}});
+        let recent = RefCell::new(Recent::default());
+        let complete = json!([{"type": "Complete", "status": "True"}]);
+        for (status, is_written) in [
+            (json!({"active": 1}), true),
+            (json!({"active": 2}), true),
+            (json!({"active": 3}), false),
+            (json!({"succeeded": 2, "conditions": complete}), true),
+            (json!({"succeeded": 3, "conditions": complete}), false),
+        ] {
+            let job = json!({"metadata": metadata, "status": status}).to_string();
+            let states = [State::InSync(Object::whole(&kind, &job).unwrap().into())];
+            let typed: Work = serde_json::from_value(work.clone()).unwrap();
+            let planned =
+                fixture.look(|view| plan(&typed, &states, view, &mut recent.borrow_mut()));
+            let writes = planned.unwrap().writes;
+            assert_eq!(writes.len(), usize::from(is_written), "{status}");
+            if let Some(Action::PatchStatus(patch)) = writes.first().map(|it| &it.action) {
+                json_patch::merge(&mut work, patch);
+            }
+        }
     }
 }

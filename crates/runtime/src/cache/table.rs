@@ -121,6 +121,14 @@ impl Table {
 
     /// Removes what the list did not show, since no watch will tell of those deletions.
     pub(super) fn end_list(&mut self, version: u64) -> Vec<Delta> {
+        let deltas = self.remove_unlisted(version);
+        for object in deltas.iter().filter_map(|(before, _)| before.as_ref()) {
+            self.count_departure(object);
+        }
+        deltas
+    }
+
+    fn remove_unlisted(&mut self, version: u64) -> Vec<Delta> {
         let (listed, written) = (
             std::mem::take(&mut self.listed),
             self.written.take().unwrap_or_default(),
@@ -133,11 +141,7 @@ impl Table {
             .cloned()
             .collect();
         self.progress = version;
-        let deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
-        for object in deltas.iter().filter_map(|(before, _)| before.as_ref()) {
-            self.count_departure(object);
-        }
-        deltas
+        gone.iter().filter_map(|key| self.remove(key)).collect()
     }
 
     pub(super) fn watched(&mut self, object: Object) -> Option<Delta> {
@@ -190,9 +194,10 @@ impl Table {
         self.put(object)
     }
 
+    /// Forgets every object, which is no sign that any has gone.
     pub(super) fn clear(&mut self) -> Vec<Delta> {
         self.begin_list();
-        self.end_list(0)
+        self.remove_unlisted(0)
     }
 
     fn put(&mut self, object: Object) -> Option<Delta> {

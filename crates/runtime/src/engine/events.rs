@@ -25,7 +25,9 @@ const AT_ONCE: usize = 8;
 /// A warning that still holds is repeated before the hub expires it, after an hour.
 const REPEAT_AFTER: Duration = Duration::from_secs(1800);
 const MESSAGE_BYTES: usize = 1024;
-const ATTEMPTS: u32 = 30;
+/// How often a hub that answers, but is busy, is asked again.
+const REFUSALS: u32 = 30;
+const RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Events {
     queue: mpsc::Sender<Event>,
@@ -71,14 +73,18 @@ impl Events {
     }
 }
 
+/// Waits out an outage of any length, since the reason for a deletion is recorded only once.
 async fn send(sites: &Sites, write: Write) {
     let Ok(hub) = sites.connection(&Site::Hub) else {
         return;
     };
-    for _ in 0..ATTEMPTS {
+    let mut refusals = 0;
+    loop {
         match hub.perform(&write).await {
-            Err(failure) if matches!(failure.cause, Cause::Unreachable | Cause::Busy(_)) => {
-                sleep(Duration::from_secs(1)).await;
+            Err(failure) if failure.cause == Cause::Unreachable => sleep(RETRY).await,
+            Err(failure) if matches!(failure.cause, Cause::Busy(_)) && refusals < REFUSALS => {
+                refusals += 1;
+                sleep(RETRY).await;
             }
             Err(failure) => return tracing::debug!("cannot record an event: {failure}"),
             Ok(_) => return,

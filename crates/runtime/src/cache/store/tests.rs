@@ -100,6 +100,12 @@ fn a_work_that_goes_is_counted_whether_a_watch_or_a_list_tells_of_it() {
         ["a", "b"].map(|namespace| store.departures(&works, namespace))
     };
     let list = |version| vec![Change::ListStarted, Change::ListEnded { version }];
+    let interrupted = vec![
+        Change::ListStarted,
+        Change::Listed(work("x", 1)),
+        Change::Failed(crate::Failure::new(Cause::Expired, "too old")),
+    ];
+    assert_eq!(after(interrupted), [0, 0]);
     assert_eq!(after(list(1)), [0, 0]);
     let come = [("x", 2), ("y", 3), ("x", 4)].map(|(name, at)| Change::Watched(work(name, at)));
     assert_eq!(after(come.into()), [0, 0]);
