@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use crate::cache::fingerprint;
-use crate::{Cause, Event, Site, Sites, Write};
+use crate::{Cause, Event, Failure, Site, Sites, Write};
 
 /// Events beyond this many waiting are dropped. The log has every deletion as well.
 const BACKLOG: usize = 8192;
@@ -73,22 +73,29 @@ impl Events {
     }
 }
 
-/// Waits out an outage of any length, since the reason for a deletion is recorded only once.
 async fn send(sites: &Sites, write: Write) {
-    let Ok(hub) = sites.connection(&Site::Hub) else {
-        return;
-    };
+    if let Ok(hub) = sites.connection(&Site::Hub)
+        && let Err(failure) = persist(|| hub.perform(&write)).await
+    {
+        tracing::debug!("cannot record an event: {failure}");
+    }
+}
+
+/// Waits out an outage of any length, since the reason for a deletion is recorded only once.
+async fn persist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
     let mut refusals = 0;
     loop {
-        match hub.perform(&write).await {
-            Err(failure) if failure.cause == Cause::Unreachable => sleep(RETRY).await,
+        match attempt().await {
+            Err(failure) if failure.cause == Cause::Unreachable => {}
             Err(failure) if matches!(failure.cause, Cause::Busy(_)) && refusals < REFUSALS => {
                 refusals += 1;
-                sleep(RETRY).await;
             }
-            Err(failure) => return tracing::debug!("cannot record an event: {failure}"),
-            Ok(_) => return,
+            outcome => return outcome,
         }
+        sleep(RETRY).await;
     }
 }
 
@@ -132,5 +139,26 @@ fn render(event: Event) -> core::Event {
         last_timestamp: now,
         count: Some(1),
         ..core::Event::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_event_outlasts_an_outage_but_not_a_hub_that_keeps_refusing_it() {
+        for (cause, failures, is_recorded) in [
+            (Cause::Unreachable, 3600, true),
+            (Cause::Busy(RETRY), 30, true),
+            (Cause::Busy(RETRY), 31, false),
+            (Cause::Forbidden, 1, false),
+        ] {
+            let mut answers = std::iter::repeat_n(Failure::new(cause, "no"), failures);
+            let outcome = persist(|| ready(answers.next().map_or(Ok(()), Err))).await;
+            assert_eq!(outcome.is_ok(), is_recorded, "{cause:?}, {failures} times");
+        }
     }
 }
