@@ -50,15 +50,15 @@ fn only_the_echo_of_a_known_version_is_skipped_and_it_counts_as_the_watchs_progr
     assert_eq!(count(&store, Query::All), Ok(1));
 }
 
-struct Things;
+struct Watcher(Feed);
 
-impl Controller for Things {
+impl Controller for Watcher {
     fn name(&self) -> &'static str {
         "things"
     }
 
     fn sources(&self) -> Vec<Feed> {
-        vec![feed()]
+        vec![self.0.clone()]
     }
 
     fn key_for(&self, _: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
@@ -72,7 +72,7 @@ impl Controller for Things {
 
 #[test]
 fn an_edit_takes_a_key_out_of_those_that_wait_for_their_first_plan() {
-    let store = Store::new(vec![Arc::new(Things)], Timestamp::UNIX_EPOCH);
+    let store = Store::new(vec![Arc::new(Watcher(feed()))], Timestamp::UNIX_EPOCH);
     store.apply(&feed(), Change::ListStarted);
     store.apply(&feed(), Change::Listed(thing("a", 5)));
     store.apply(&feed(), Change::ListEnded { version: 6 });
@@ -94,7 +94,10 @@ fn a_work_that_goes_is_counted_whether_a_watch_or_a_list_tells_of_it() {
         let metadata = format!(r#""namespace":"a","name":"{name}","resourceVersion":"{version}""#);
         Object::for_cache(&works, &format!(r#"{{"metadata":{{{metadata}}}}}"#)).unwrap()
     };
-    let store = Store::new(vec![Arc::new(Unwind)], Timestamp::UNIX_EPOCH);
+    let store = Store::new(
+        vec![Arc::new(Watcher(works.clone()))],
+        Timestamp::UNIX_EPOCH,
+    );
     let after = |changes: Vec<Change>| {
         changes.into_iter().for_each(|it| store.apply(&works, it));
         ["a", "b"].map(|namespace| store.departures(&works, namespace))
