@@ -2,13 +2,11 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
-
-use crate::Output;
 
 /// The binary under test: `FLOTILLA_BIN` if that is set, or else a build of this workspace.
 pub fn binary() -> Result<&'static Path> {
@@ -55,10 +53,14 @@ fn build() -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
-    let built = Output::of(&mut cargo, "")?;
-    anyhow::ensure!(built.code == Some(0), "{}", built.stderr);
-    built
-        .stdout
+    // A release build takes minutes, so its progress is shown.
+    if !cfg!(debug_assertions) {
+        cargo.stderr(Stdio::inherit());
+    }
+    let built = cargo.output().context("cannot run cargo")?;
+    let errors = String::from_utf8_lossy(&built.stderr);
+    anyhow::ensure!(built.status.success(), "cannot build flotilla\n{errors}");
+    String::from_utf8_lossy(&built.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .filter(|message| message["target"]["name"] == "flotilla")

@@ -109,7 +109,18 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
     let by_flotilla = written.total() - 1;
     assert!(by_flotilla <= 12 * COUNT as u64, "{written:?}");
     assert_eq!(applies()? - in_members, 3 * COUNT as u64);
-    assert_eq!(written.count("works/status", "PATCH"), 3 * COUNT as u64);
+    for (resource, verb, each) in [
+        ("configmaps", "PATCH", 1),
+        ("resourcebindings", "POST", 1),
+        ("resourcebindings", "PATCH", 1),
+        ("works", "POST", 3),
+        ("works", "PATCH", 0),
+        ("works/status", "PATCH", 3),
+        ("events", "POST", 0),
+    ] {
+        let count = written.count(resource, verb);
+        assert_eq!(count, each * COUNT as u64, "{verb} {resource}: {written:?}");
+    }
     let counts = written.count("propagationpolicies/status", "PATCH");
     assert!(
         counts <= began.elapsed().as_secs() / 5 + 1,
