@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
+use crate::Output;
+
 /// The binary under test: `FLOTILLA_BIN` if that is set, or else a build of this workspace.
 pub fn binary() -> Result<&'static Path> {
     static BINARY: LazyLock<Result<PathBuf>> =
@@ -57,10 +59,9 @@ fn build() -> Result<PathBuf> {
     if !cfg!(debug_assertions) {
         cargo.stderr(Stdio::inherit());
     }
-    let built = cargo.output().context("cannot run cargo")?;
-    let errors = String::from_utf8_lossy(&built.stderr);
-    anyhow::ensure!(built.status.success(), "cannot build flotilla\n{errors}");
-    String::from_utf8_lossy(&built.stdout)
+    Output::of(&mut cargo, "")?
+        .success()
+        .context("cannot build flotilla")?
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .filter(|message| message["target"]["name"] == "flotilla")
