@@ -18,8 +18,8 @@ pub use status::*;
 
 use crate::policy::scheduler_or_default;
 use crate::{
-    ConflictResolution, Extensions, Failover, ObjectId, Placement, PurgeMode, Suspension, Time,
-    Uid, group_of,
+    Cluster, ConflictResolution, Extensions, Failover, ObjectId, Placement, PurgeMode, Strategy,
+    Suspension, Time, Uid, group_of,
 };
 
 /// A template, what its policy asks for, and the clusters chosen.
@@ -100,6 +100,28 @@ impl BindingSpec {
 
     pub fn scheduler(&self) -> &str {
         scheduler_or_default(&self.scheduler_name)
+    }
+
+    /// Whether it has one count of replicas, which may be 0. A workload with components has none.
+    pub fn has_replicas(&self) -> bool {
+        (self.replica_requirements.is_some() || self.replicas > 0) && self.components.is_empty()
+    }
+
+    /// Whether the placement's affinities and static weights match a cluster.
+    pub fn allows(&self, cluster: &Cluster) -> bool {
+        let Some(placement) = &self.placement else {
+            return true;
+        };
+        let (terms, weights) = (&placement.cluster_affinities, placement.static_weights());
+        let overflows = terms.iter().flat_map(|term| &term.overflow_affinities);
+        let mut affinities = (placement.cluster_affinity.iter())
+            .chain(terms.iter().map(|term| &term.affinity))
+            .chain(overflows.map(|tier| &tier.affinity))
+            .peekable();
+        let needs_weight =
+            self.has_replicas() && placement.strategy() == Strategy::Static && !weights.is_empty();
+        (affinities.peek().is_none() || affinities.any(|it| it.matches(cluster)))
+            && (!needs_weight || weights.iter().any(|it| it.target_cluster.matches(cluster)))
     }
 }
 

@@ -110,6 +110,13 @@ impl PropagationPolicy {
             name: self.metadata.name.clone().unwrap_or_default(),
         }
     }
+
+    /// The greater one has the first claim. Any PropagationPolicy stands above any
+    /// ClusterPropagationPolicy.
+    pub fn standing(&self) -> (bool, i32) {
+        let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
+        (!namespace.is_empty(), self.spec.priority)
+    }
 }
 
 /// What the policy selects at present.

@@ -1,5 +1,9 @@
 //! The brake: holds a cluster's indirect removals when they would take most of what it runs.
 
+mod outlook;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +20,9 @@ use jiff::{SignedDuration, Timestamp};
 const SETTLE: SignedDuration = SignedDuration::from_secs(5);
 /// ...or, under a steady trickle, once the oldest has waited this long.
 const LONGEST_SETTLE: SignedDuration = SignedDuration::from_secs(30);
+/// Removals wait while enough may follow them to trip the brake. If that stands still for this
+/// long they are held, so that a person hears of it and can decide.
+const STANDSTILL: SignedDuration = SignedDuration::from_mins(2);
 /// How long a removal that was carried out goes on counting.
 const MEMORY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -27,10 +34,26 @@ pub(crate) struct Brakes {
 /// Lets the brake see which of the removals that it cleared were carried out.
 #[derive(Default, PartialEq)]
 struct Ledger {
+    doubt: Option<Doubt>,
     /// The names of cleared Works, by UID.
     cleared: BTreeMap<String, String>,
     /// Removals by the end of the minute in which they happened, as in the Cluster's status.
     removed: BTreeMap<Timestamp, i32>,
+}
+
+/// How many copies are leaving and how many may follow, and since when that has been so.
+#[derive(PartialEq)]
+struct Doubt {
+    counts: (usize, usize),
+    since: Timestamp,
+}
+
+/// What becomes of the removals that have waited for the count to settle.
+#[derive(PartialEq)]
+enum Verdict {
+    Clear,
+    Wait,
+    Hold,
 }
 
 type Leaving = (Arc<Work>, Removal);
@@ -71,19 +94,31 @@ impl Controller for Brakes {
             .sum();
 
         let mut plan = Plan::idle();
-        let is_tripped = self.is_tripped(&key.name, counted.len(), recent, view)?;
         let settles = settles(&counted, view.started());
+        let due = |mark: &Removal| settles.max(later(mark.since, SETTLE));
+        let is_due = |(_, mark): &Leaving| mark.brake == Brake::Counting && due(mark) <= view.now();
+        let verdict = memo.with(|Ledger { doubt, .. }: &mut Ledger| {
+            if self.is_tripped(&key.name, counted.len(), recent, view)? {
+                Ok(Verdict::Hold)
+            } else if counted.iter().any(is_due) {
+                self.look_ahead(&cluster, &counted, recent, doubt, view)
+            } else {
+                *doubt = None;
+                Ok(Verdict::Wait)
+            }
+        })?;
         for (work, mark) in counted.iter().filter(|(_, mark)| mark.approved.is_none()) {
             let next = match mark.brake {
-                _ if is_tripped => Brake::Held,
-                Brake::Counting => {
-                    let due = settles.max(later(mark.since, SETTLE));
-                    if view.now() < due {
-                        plan.recheck_at(due);
-                        continue;
-                    }
-                    Brake::Cleared
+                _ if verdict == Verdict::Hold => Brake::Held,
+                Brake::Counting if view.now() < due(mark) => {
+                    plan.recheck_at(due(mark));
+                    continue;
                 }
+                Brake::Counting if verdict == Verdict::Wait => {
+                    plan.recheck_at(later(view.now(), SETTLE));
+                    continue;
+                }
+                Brake::Counting => Brake::Cleared,
                 unchanged => unchanged,
             };
             if next != mark.brake {
@@ -112,6 +147,31 @@ impl Controller for Brakes {
 }
 
 impl Brakes {
+    /// For removals that are too few to trip the brake, but may be the first of many.
+    fn look_ahead(
+        &self,
+        cluster: &Cluster,
+        counted: &[Leaving],
+        recent: usize,
+        doubt: &mut Option<Doubt>,
+        view: View<'_>,
+    ) -> Result<Verdict, Unknown> {
+        let (now, view) = (view.now(), view.unwatched());
+        let leaving: Vec<_> = counted.iter().filter_map(|(it, _)| it.origin()).collect();
+        let following = outlook::may_follow(cluster, &leaving, view)?;
+        if !self.is_tripped(cluster.name(), counted.len() + following, recent, view)? {
+            *doubt = None;
+            return Ok(Verdict::Clear);
+        }
+        let counts = (counted.len(), following);
+        doubt.take_if(|it| it.counts != counts);
+        let since = doubt.get_or_insert(Doubt { counts, since: now }).since;
+        Ok(match now < later(since, STANDSTILL) {
+            true => Verdict::Wait,
+            false => Verdict::Hold,
+        })
+    }
+
     fn is_tripped(
         &self,
         cluster: &str,
@@ -221,8 +281,8 @@ fn publish(
         status.flotilla.get_or_insert_default().removals = removals;
     }
     let message = format!(
-        "{held} copies that are no longer placed in cluster {name} keep running, as they are most of \
-         what it runs. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
+        "{held} copies that are no longer placed in cluster {name} keep running, as most of what it \
+         runs would go. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
          deletions confirm {name}`"
     );
     match held {

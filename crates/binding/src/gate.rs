@@ -234,7 +234,9 @@ fn obstacle(case: &Case<'_>, mark: &Removal, scene: &Scene<'_>) -> Option<String
         _ if needs_the_member && !case.copy.is_ready() => {
             Some("it is removed once the cluster is Ready".to_owned())
         }
-        (_, Brake::Counting) => Some("it is removed in a few seconds".to_owned()),
+        (_, Brake::Counting) => {
+            Some("the brake is counting what else leaves the cluster".to_owned())
+        }
         _ => None,
     }
 }

@@ -1,8 +1,8 @@
 //! Makes the Works of a living template match its placement.
 
 use flotilla_api::{
-    Brake, Disposal, Hold, Move, ObjectId, OnNoFit, RemovalReason, ResourceBinding, Role, Work,
-    conditions, names,
+    Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
+    names,
 };
 use flotilla_runtime::{Tag, Unknown, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -13,7 +13,7 @@ use crate::moves::{Exit, Progress};
 use crate::render::{self, Renderer};
 use crate::rollout::{Sources, Subject};
 use crate::scene::{Copy, Scene, is_for};
-use crate::wanted::{Target, Wanted};
+use crate::wanted::{Target, Wanted, holds_without_a_fit};
 use crate::works::Draft;
 
 /// `living` are the copies whose template is the one that exists now.
@@ -90,12 +90,7 @@ fn is_dismissed(copy: &Copy, wanted: &Wanted<'_>) -> bool {
     let lost_its_policy = spec.placement.is_none() && binding.revision().is_some();
     let awaits_a_scheduler =
         spec.placement.is_some() && spec.clusters.is_empty() && !binding.is_decided();
-    let has_failed = binding
-        .decision()
-        .is_some_and(|decision| decision.failure.is_some());
-    let holds =
-        has_failed && spec.clusters.is_empty() && spec.extensions().on_no_fit == OnNoFit::Hold;
-    !(wanted.is_released || lost_its_policy || awaits_a_scheduler || holds)
+    !(wanted.is_released || lost_its_policy || awaits_a_scheduler || holds_without_a_fit(binding))
 }
 
 /// A missing binding proves nothing. One that is seen terminating, and that nothing wants, does.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::brake::Brakes;
 use crate::works::Works;
 
-const HOME: &str = "karmada-es-a";
+pub(crate) const HOME: &str = "karmada-es-a";
 
 fn template() -> Target {
     Target::new(
@@ -23,12 +23,12 @@ fn template() -> Target {
     )
 }
 
-fn work() -> Target {
+pub(crate) fn work() -> Target {
     Target::hub::<Work>(HOME, &flotilla_api::names::work(&template().id()))
 }
 
 /// A hub on which the Deployment `shop/web` has been rendered for cluster `a`.
-fn placed() -> Fixture {
+pub(crate) fn placed() -> Fixture {
     let mut hub = Fixture::default();
     let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
     hub.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
@@ -48,14 +48,18 @@ fn put_template(hub: &mut Fixture, uid: &str) {
     hub.put(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": 2}}));
 }
 
-fn works() -> Works {
+pub(crate) fn works() -> Works {
     Works {
         skipped: Default::default(),
     }
 }
 
 /// Makes a controller's creates and patches until it asks for none, and returns its last plan.
-fn settle<C: Controller>(hub: &mut Fixture, controller: fn() -> C, key: &ObjectId) -> Plan {
+pub(crate) fn settle<C: Controller>(
+    hub: &mut Fixture,
+    controller: fn() -> C,
+    key: &ObjectId,
+) -> Plan {
     loop {
         let plan = hub.plan(controller(), key).expect("everything is known");
         let mut has_written = false;
@@ -75,13 +79,13 @@ fn settle<C: Controller>(hub: &mut Fixture, controller: fn() -> C, key: &ObjectI
     }
 }
 
-fn edit(hub: &mut Fixture, target: &Target, change: Value) {
+pub(crate) fn edit(hub: &mut Fixture, target: &Target, change: Value) {
     let mut object = hub.get(target).cloned().expect("it exists");
     json_patch::merge(&mut object, &change);
     hub.put(object);
 }
 
-fn stored(hub: &Fixture, target: &Target) -> Work {
+pub(crate) fn stored(hub: &Fixture, target: &Target) -> Work {
     serde_json::from_value(hub.get(target).cloned().expect("it exists")).expect("it is a Work")
 }
 
@@ -220,7 +224,7 @@ fn a_work_without_a_binding_follows_the_suspension_of_its_policy() {
     );
 }
 
-fn brakes() -> Brakes {
+pub(crate) fn brakes() -> Brakes {
     Brakes {
         count: 25,
         percent: 50,
@@ -267,42 +271,6 @@ fn whatever_leaves_a_draining_cluster_is_exempt_from_the_brake() {
         verdict(&mut hub).map(|mark| (mark.brake, mark.approved)),
         Some((Brake::Exempt, Some(Disposal::Delete)))
     );
-}
-
-#[test]
-fn the_brake_holds_more_than_twenty_five_and_more_than_half_counting_recent_removals() {
-    let cases = [
-        (25, 25, 0, Brake::Cleared),
-        (26, 26, 0, Brake::Held),
-        (26, 52, 0, Brake::Cleared),
-        (26, 51, 0, Brake::Held),
-        (6, 10, 20, Brake::Held),
-        (6, 40, 20, Brake::Cleared),
-    ];
-    for (leaving, copies, recent, expected) in cases {
-        let (mut hub, cluster) = (placed(), Target::hub::<Cluster>("", "a"));
-        let (model, now) = (hub.remove(&work()).unwrap(), hub.now);
-        let mark = json!({"reason": "NoLongerPlaced", "templateUid": "first", "since": now, "brake": "Counting"});
-        for index in 0..copies {
-            let mut work = model.clone();
-            let annotations = json!({keys::REMOVAL: if index < leaving { mark.to_string() } else { String::new() }});
-            work["metadata"] =
-                json!({"namespace": HOME, "name": format!("w{index}"), "annotations": annotations});
-            hub.put(work);
-        }
-        edit(
-            &mut hub,
-            &cluster,
-            json!({"status": {"flotilla": {"removals": [{"at": now, "count": recent}]}}}),
-        );
-        hub.now += SignedDuration::from_secs(5);
-        let _ = settle(&mut hub, brakes, &cluster.id());
-        let found = stored(&hub, &Target::hub::<Work>(HOME, "w0"))
-            .removal()
-            .unwrap()
-            .brake;
-        assert_eq!(found, expected, "{leaving} of {copies}, after {recent}");
-    }
 }
 
 /// A hub on which the copy in `a` is marked and cleared, and the binding has then been changed.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, ResourceBinding, Revision, Role, SkippedNamespaces, keys, names};
+use flotilla_api::{
+    Cluster, OnNoFit, ResourceBinding, Revision, Role, SkippedNamespaces, keys, names,
+};
 use flotilla_runtime::{Object, Unknown};
 use serde_json::Value;
 
@@ -76,7 +78,7 @@ impl<'a> Wanted<'a> {
     }
 
     pub(crate) fn has_replicas(&self) -> bool {
-        self.binding.is_some_and(has_replicas)
+        self.binding.is_some_and(|it| it.spec.has_replicas())
     }
 
     /// The template's replicas.
@@ -85,19 +87,25 @@ impl<'a> Wanted<'a> {
     }
 }
 
-fn has_replicas(binding: &ResourceBinding) -> bool {
-    let spec = &binding.spec;
-    (spec.replica_requirements.is_some() || spec.replicas > 0) && spec.components.is_empty()
+fn is_decided(binding: &ResourceBinding) -> bool {
+    !is_ours_to_schedule(binding) || binding.is_decided() || !is_claimed(binding)
 }
 
-fn is_decided(binding: &ResourceBinding) -> bool {
+pub(crate) fn is_ours_to_schedule(binding: &ResourceBinding) -> bool {
     let spec = &binding.spec;
     let is_suspended = spec
         .suspension
         .as_ref()
         .is_some_and(|suspension| suspension.scheduling);
-    let is_ours = spec.placement.is_some() && spec.scheduler() == names::DEFAULT_SCHEDULER;
-    !is_ours || is_suspended || binding.is_decided() || !is_claimed(binding)
+    spec.placement.is_some() && spec.scheduler() == names::DEFAULT_SCHEDULER && !is_suspended
+}
+
+/// Whether it names no cluster because none fits, and so keeps what runs.
+pub(crate) fn holds_without_a_fit(binding: &ResourceBinding) -> bool {
+    let spec = &binding.spec;
+    spec.clusters.is_empty()
+        && spec.extensions().on_no_fit == OnNoFit::Hold
+        && binding.decision().is_some_and(|it| it.failure.is_some())
 }
 
 fn is_claimed(binding: &ResourceBinding) -> bool {
@@ -115,7 +123,7 @@ fn of_binding(
     scene: &Scene<'_>,
 ) -> Result<BTreeMap<String, Target>, Unknown> {
     let spec = &binding.spec;
-    let has_replicas = has_replicas(binding);
+    let has_replicas = spec.has_replicas();
     let required = spec
         .required_by
         .iter()

@@ -101,19 +101,18 @@ impl<'a> Match<'a> {
         })
     }
 
-    /// Any PropagationPolicy stands above any ClusterPropagationPolicy.
-    fn standing(&self) -> (bool, i32) {
-        (!self.name.namespace.is_empty(), self.policy.spec.priority)
-    }
-
     fn precedence(&self) -> impl Ord {
-        (self.standing(), self.rank, Reverse(self.name.name.as_str()))
+        (
+            self.policy.standing(),
+            self.rank,
+            Reverse(self.name.name.as_str()),
+        )
     }
 
     fn preempts(&self, holder: &Self) -> bool {
         self.policy.spec.preemption == Preemption::Always
             && self.is_exact
-            && self.standing() > holder.standing()
+            && self.policy.standing() > holder.policy.standing()
     }
 }
 

@@ -25,7 +25,7 @@ impl Shape {
     pub(crate) fn of(spec: &BindingSpec) -> Self {
         if !spec.components.is_empty() {
             Self::Components
-        } else if spec.replicas > 0 || spec.replica_requirements.is_some() {
+        } else if spec.has_replicas() {
             let strategy = spec.placement.as_ref().map(Placement::strategy);
             Self::Replicas(strategy.unwrap_or(Strategy::Duplicated))
         } else {

@@ -5,7 +5,7 @@ use flotilla_api::{
     WorkloadAffinityGroups, keys,
 };
 
-use crate::case::{Case, Shape};
+use crate::case::Case;
 use crate::limits::{self, Limit};
 use crate::{Rejection, spread, tasks};
 
@@ -263,7 +263,7 @@ impl<'a> Peers<'a> {
             clusters.sort_unstable();
             if shares_group(|groups| &groups.anti_affinity_group) {
                 // A rival is no obstacle where it may not stay, or two could never swap clusters.
-                let stays = |it: &usize| is_allowed_to(peer, case.clusters[*it]);
+                let stays = |it: &usize| peer.spec.allows(case.clusters[*it]);
                 peers
                     .rivals
                     .push((name, clusters.iter().copied().filter(stays).collect()));
@@ -308,21 +308,5 @@ fn is_lost(case: &Case, peer: &ResourceBinding, index: usize) -> bool {
     case.is_terminating(index)
         || (fails_over && !cluster.is_ready())
         || cluster.spec.taints.iter().any(evicts)
-        || !is_allowed_to(peer, cluster)
-}
-
-/// Whether a peer's own affinities and static weights match a cluster.
-fn is_allowed_to(peer: &ResourceBinding, cluster: &Cluster) -> bool {
-    let Some(placement) = &peer.spec.placement else {
-        return true;
-    };
-    let (terms, weights) = (&placement.cluster_affinities, placement.static_weights());
-    let overflows = terms.iter().flat_map(|term| &term.overflow_affinities);
-    let mut affinities = (placement.cluster_affinity.iter())
-        .chain(terms.iter().map(|term| &term.affinity))
-        .chain(overflows.map(|tier| &tier.affinity))
-        .peekable();
-    let needs_weight = Shape::of(&peer.spec).is_static() && !weights.is_empty();
-    (affinities.peek().is_none() || affinities.any(|it| it.matches(cluster)))
-        && (!needs_weight || weights.iter().any(|it| it.target_cluster.matches(cluster)))
+        || !peer.spec.allows(cluster)
 }

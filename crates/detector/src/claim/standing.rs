@@ -59,7 +59,8 @@ pub fn standings(
 }
 
 fn defeat(loser: &Match<'_>, winner: &Match<'_>) -> Defeat {
-    let ((own_scope, own), (other_scope, other)) = (loser.standing(), winner.standing());
+    let ((own_scope, own), (other_scope, other)) =
+        (loser.policy.standing(), winner.policy.standing());
     if outranks(loser, winner) {
         Defeat::Incumbent
     } else if own_scope != other_scope {

@@ -42,7 +42,7 @@ pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut 
         .and_then(|_| scene.hub.look(|view| schedule(view, shared.clone())).ok());
     let division = Division {
         spec,
-        strategy: has_replicas(spec).then(|| placement.strategy()),
+        strategy: spec.has_replicas().then(|| placement.strategy()),
         rejected: outcome.into_iter().flat_map(|it| it.rejected).collect(),
         figures: clusters.map(|clusters| Figures::of(shared, clusters)),
     };
@@ -67,10 +67,6 @@ pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut 
         summary: format!("{}{term}", division.summary()),
         clusters: division.choices(),
     });
-}
-
-fn has_replicas(spec: &BindingSpec) -> bool {
-    spec.components.is_empty() && (spec.replicas > 0 || spec.replica_requirements.is_some())
 }
 
 struct Division<'a> {

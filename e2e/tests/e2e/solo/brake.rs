@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use flotilla_e2e::{App, Fleet, condition, consistently, eventually, holds, says};
+use serde_json::json;
 
 use super::quiet::{maps, maps_in, policy_for_maps};
 use crate::shared::deletion::PAST_THE_BRAKE;
@@ -22,7 +23,24 @@ fn removing_all_of_a_clusters_workloads_waits_for_confirmation_and_can_be_undone
             .count())
     };
 
+    // The edit reaches three bindings, and then stalls.
+    let without_the_detector = "--controllers=scheduler,binding,execution,status,cluster";
+    fleet.controller().restart(&[without_the_detector])?;
     app.place(one)?;
+    let placement = &app.hub().object("pp", &app.name)?["spec"]["placement"];
+    let patch = json!([{"op": "replace", "path": "/spec/placement", "value": placement}]);
+    let reached = ["map0-configmap", "map1-configmap", "map2-configmap"];
+    let how = ["patch", "rb", "--type=json", &format!("--patch={patch}")];
+    app.hub().run(&[&how[..], &reached].concat())?;
+    eventually("the first removal is known", || {
+        let binding = app.hub().object("rb", reached[0])?;
+        says(&binding, "Moving", "True", "the brake is counting")
+    });
+    consistently(PAST_THE_BRAKE, "they wait for the rest", || {
+        maps_in(&app, "cluster1", 100).map(drop)
+    });
+
+    fleet.controller().restart(&[])?;
     eventually("the brake is on", || {
         says(&cluster()?, "DeletionsHeld", "True", "100 copies")
     });
