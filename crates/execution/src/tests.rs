@@ -1,7 +1,7 @@
 //! What execution does with a Work, given what is in the member.
 
 use flotilla_api::{Cluster, ObjectId, digest, keys};
-use flotilla_runtime::{Action, Fixture, Plan, Site, Target, Unknown};
+use flotilla_runtime::{Action, Fixture, Load, Plan, Site, Target, Unknown};
 use serde_json::{Value, json};
 
 use crate::works::Works;
@@ -243,7 +243,7 @@ fn in_a_burst_a_report_waits_unless_health_has_changed_or_a_job_has_finished() {
         let work = json!({"status": {"manifestStatuses": Vec::from_iter(earlier)}});
         let mut fixture = in_sync(&manifest, &work, &json!({"status": status}));
         assert_eq!(plan(&fixture).map(|plan| plan.writes.len()), Ok(1));
-        fixture.is_crowded = true;
+        fixture.load = Load::Crowded;
         assert_eq!(
             plan(&fixture).map(|plan| plan.writes.len()),
             if waits { Err(Unknown::Pending) } else { Ok(1) },

@@ -22,8 +22,8 @@ pub use net::{
     follow, load_kubeconfig, load_kubeconfig_and_proxy,
 };
 pub use planning::{
-    Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Memo, Outcome, Plan, Propagation,
-    Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
+    Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Load, Memo, Outcome, Plan,
+    Propagation, Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
 };
 
 /// The field manager of everything that Flotilla writes.

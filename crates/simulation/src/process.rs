@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, keys};
 use flotilla_runtime::{
-    Change, Controller, Demand, Feed, Object, Read, Round, Scope, Step, Store, TaskId, Write,
+    Change, Controller, Demand, Feed, Load, Object, Read, Round, Scope, Step, Store, TaskId, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -141,11 +141,11 @@ impl Process {
     }
 
     /// A round that starts here may be told that its tenant's deliveries are queueing.
-    pub(crate) fn plan(&mut self, task: TaskId, is_crowded: bool, now: Timestamp) {
+    pub(crate) fn plan(&mut self, task: TaskId, load: Load, now: Timestamp) {
         self.queued.remove(&task);
         self.timers.remove(&task);
         let resumed = self.running.remove(&task).map(|(round, _)| round);
-        let start = || Some(Round::start(&self.store, task)?.crowded(is_crowded));
+        let start = || Some(Round::start(&self.store, task)?.under(load));
         let Some(mut round) = resumed.or_else(start) else {
             return;
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_runtime::{
-    Answer, Cause, Controller, Failure, Object, Outcome, Read, Site, TaskId, Write,
+    Answer, Cause, Controller, Failure, Load, Object, Outcome, Read, Site, TaskId, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -167,8 +167,12 @@ impl World {
                 self.processes[index].deliver(feed, &self.servers, self.sabotage)
             }
             Move::Plan(task) => {
-                let is_crowded = self.rng.u8(..8) == 0;
-                self.processes[index].plan(task, is_crowded, self.servers.now);
+                let load = match self.rng.u8(..8) {
+                    0 => Load::Crowded,
+                    1 => Load::Burst,
+                    _ => Load::Calm,
+                };
+                self.processes[index].plan(task, load, self.servers.now);
             }
             Move::Send(task) => {
                 let mut processes = std::mem::take(&mut self.processes);

@@ -85,7 +85,7 @@ fn report(
         &reported.status,
     ));
 
-    let held_until = remembered.pacing.hold(&copies, view.now());
+    let held_until = remembered.pacing.hold(&copies, view);
     if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {
         return Ok(plan);
     }

@@ -46,7 +46,10 @@ impl Examination {
         let (generation, now) = (work.metadata.generation, view.now());
         ongoing.take_if(|it| it.subject != (generation, copy.uid().clone()));
         let this = ongoing.get_or_insert_with(|| Self::begin(work, copy, now));
-        if this.due(copy) <= now {
+        if view.is_in_a_burst() && is_untouched(copy) {
+            // Its member's controllers have a queue too, and that is all that a look would find.
+            (this.looked_at, this.pause) = (now, LONGEST_PAUSE);
+        } else if this.due(copy) <= now {
             let is_young = now.duration_since(this.since) < Ailment::WarningEvent.patience();
             let depth = match this.told {
                 None if is_young => Depth::Quick,

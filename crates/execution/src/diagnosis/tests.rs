@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use flotilla_api::Work;
-use flotilla_runtime::{Fixture, Object, Read, Site};
+use flotilla_runtime::{Fixture, Load, Object, Read, Site};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -203,6 +203,7 @@ fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
 struct Ward {
     copy: Value,
     work: Work,
+    load: Load,
     ongoing: RefCell<Option<Examination>>,
 }
 
@@ -213,6 +214,7 @@ impl Ward {
         Self {
             copy: workload("Deployment", json!({})),
             work: serde_json::from_value(work).unwrap(),
+            load: Load::Calm,
             ongoing: RefCell::default(),
         }
     }
@@ -221,6 +223,7 @@ impl Ward {
     fn at(&mut self, second: i64, pod: &Value) -> (String, i64) {
         let (mut fixture, copy) = member(&self.copy, std::slice::from_ref(pod));
         let start = fixture.now;
+        fixture.load = self.load;
         fixture.now += SignedDuration::from_secs(second);
         let looked = fixture.look(|view| {
             let (mut list, work) = (self.work.conditions().to_vec(), &self.work);
@@ -284,4 +287,14 @@ fn a_workload_that_its_member_has_not_touched_is_seldom_looked_into() {
     ward.copy["status"]["replicas"] = 1.into();
     ward.copy["metadata"]["resourceVersion"] = "2".into();
     assert_eq!(ward.at(61, &starting).1, 70);
+}
+
+#[test]
+fn a_burst_puts_off_the_look_at_a_workload_only_until_its_member_has_touched_it() {
+    let (mut ward, failed) = (Ward::new(), waiting("ErrImagePull", "denied"));
+    (ward.load, ward.copy["status"]) = (Load::Burst, json!({}));
+    assert_eq!(ward.at(0, &failed).1, 300);
+    ward.copy["status"]["replicas"] = 1.into();
+    ward.copy["metadata"]["resourceVersion"] = "2".into();
+    assert!(ward.at(10, &failed).0.contains("cannot pull"));
 }

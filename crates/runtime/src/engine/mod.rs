@@ -30,6 +30,8 @@ use self::worker::Worker;
 use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId};
 
 const SWEEP: Duration = Duration::from_secs(300);
+/// A sweep that falls in a burst is left out, unless the last one was this long ago.
+const LATEST_SWEEP: Duration = Duration::from_mins(30);
 /// Background work starts this many keys at a time, this far apart, so that a change never finds
 /// the threads taken. It leaves more to the caches for the first seconds of their loading.
 const BACKGROUND: (usize, Duration) = (16, Duration::from_millis(1));
@@ -124,6 +126,7 @@ impl Engine {
         let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
         let mut lease = fence.renewals();
         let (mut demanded_at, mut next_batch) = (Instant::now(), Instant::now());
+        let mut swept_at = Instant::now();
         let mut depths = BTreeMap::new();
 
         loop {
@@ -164,6 +167,11 @@ impl Engine {
                     next_batch = Instant::now() + pause;
                 }
                 _ = sweeps.tick() => {
+                    worker.throttle.sweep();
+                    if queue.has_a_burst() && swept_at.elapsed() < LATEST_SWEEP {
+                        continue;
+                    }
+                    swept_at = Instant::now();
                     let (tasks, unread) = store.sweep();
                     for feed in unread {
                         supplies.remove(&Demand::Feed(feed)).inspect(AbortHandle::abort);
@@ -172,7 +180,6 @@ impl Engine {
                         supplies.remove(&Demand::Catalog(site)).inspect(AbortHandle::abort);
                     }
                     sites.forget_departed();
-                    worker.throttle.sweep();
                     for job in tasks.into_iter().filter_map(|task| Job::of(&store, task)) {
                         queue.push(job, Urgency::Background);
                     }

@@ -1,5 +1,6 @@
 //! Decides which key is worked on next: never one twice at once, fairly, and with bounded retries.
 
+mod bursts;
 mod pool;
 mod siding;
 
@@ -12,11 +13,12 @@ use flotilla_api::ObjectId;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use self::bursts::Bursts;
 use self::pool::Pool;
 pub(super) use self::pool::Urgency;
 use self::siding::Siding;
 use super::throttle::Throttle;
-use crate::{Cause, Failure, Lane, Rest, Store, TaskId};
+use crate::{Cause, Failure, Lane, Load, Rest, Store, TaskId};
 
 /// With this many of a tenant's changes waiting for the hub, its status writes give way.
 const CROWD: usize = 16;
@@ -92,8 +94,7 @@ impl Job {
 pub(super) struct Turn {
     pub(super) task: TaskId,
     pub(super) tenant: Arc<str>,
-    /// Whether a status write should give way.
-    pub(super) is_crowded: bool,
+    pub(super) load: Load,
 }
 
 type PoolId = (&'static str, Arc<str>);
@@ -135,6 +136,7 @@ pub(super) struct Queue {
     /// The same for background work, and the pool whose turn it was last.
     in_background: (BTreeSet<PoolId>, Option<PoolId>),
     siding: Siding,
+    bursts: Bursts,
     timers: BTreeSet<(Instant, TaskId)>,
     awaiting_a_server: HashSet<TaskId>,
     depths: BTreeMap<&'static str, i64>,
@@ -175,8 +177,11 @@ impl Queue {
             State::Queued(before) if urgency < before => {}
             _ => return,
         }
-        entry.state = State::Queued(urgency);
+        let before = std::mem::replace(&mut entry.state, State::Queued(urgency));
         let job = &entry.job;
+        if urgency != Urgency::Background && before != State::Queued(Urgency::Report) {
+            self.bursts.queued(job);
+        }
         let pool = self.pools.entry(job.pool()).or_default();
         pool.workers = job.workers;
         if urgency == Urgency::Background {
@@ -218,6 +223,10 @@ impl Queue {
         }
     }
 
+    pub(super) fn has_a_burst(&self) -> bool {
+        self.bursts.are_under_way()
+    }
+
     pub(super) fn has_background_work(&self) -> bool {
         !self.in_background.0.is_empty()
     }
@@ -247,15 +256,20 @@ impl Queue {
         if urgency == Urgency::Change && entry.job.is_hub_side() {
             self.siding.change_started(&tenant);
         }
+        if urgency != Urgency::Background {
+            self.bursts.started(&entry.job);
+        }
         let backlog = self.siding.backlog(&tenant).max(pool.changes_of(&tenant));
-        let is_crowded = backlog >= CROWD && entry.patience != Patience::Spent;
+        let load = if backlog >= CROWD && entry.patience != Patience::Spent {
+            Load::Crowded
+        } else if self.bursts.surround(&entry.job) {
+            Load::Burst
+        } else {
+            Load::Calm
+        };
         self.awaiting_a_server.remove(&task);
         self.set_timer(task, None);
-        Some(Turn {
-            task,
-            tenant,
-            is_crowded,
-        })
+        Some(Turn { task, tenant, load })
     }
 
     /// Ends a round. `job` is `None` if the round let go of its task.

@@ -32,7 +32,7 @@ impl Worker {
         let Some(round) = Round::start(&self.store, turn.task) else {
             return Rest::default();
         };
-        let mut round = round.crowded(turn.is_crowded);
+        let mut round = round.under(turn.load);
         let writer = (round.controller(), turn.tenant);
         let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::view::Pass;
 use crate::{
-    Answer, Catalog, Cause, Change, Controller, Demand, Failure, Feed, Hub, Kind, Object, Plan,
-    Read, Round, Selection, Site, Store, Target, TaskId, Unknown, Unwind, View,
+    Answer, Catalog, Cause, Change, Controller, Demand, Failure, Feed, Hub, Kind, Load, Object,
+    Plan, Read, Round, Selection, Site, Store, Target, TaskId, Unknown, Unwind, View,
 };
 
 /// The contents of a hub and its members, which caches and live reads alike are served from.
@@ -20,8 +20,7 @@ pub struct Fixture {
     pub now: Timestamp,
     /// Plans as the agent of this cluster.
     pub agent: Option<String>,
-    /// Plans as in a burst of deliveries. See [`View::give_way`].
-    pub is_crowded: bool,
+    pub load: Load,
     objects: BTreeMap<Target, Value>,
     catalog: Catalog,
     versions: u64,
@@ -41,7 +40,7 @@ impl Default for Fixture {
         let mut fixture = Self {
             now,
             agent: None,
-            is_crowded: false,
+            load: Load::Calm,
             objects: BTreeMap::new(),
             catalog: Catalog::default(),
             versions: 0,
@@ -149,7 +148,7 @@ impl Fixture {
         store.agent.clone_from(&self.agent);
         let (task, mut feeds) = (store.seed(0, key.clone()), Vec::new());
         let round = Round::start(&store, task).ok_or(Unknown::Pending)?;
-        let mut round = round.crowded(self.is_crowded);
+        let mut round = round.under(self.load);
         loop {
             let (plan, reads) = round.pass(&store, self.now);
             let demands = store.take_demands();
@@ -189,7 +188,7 @@ impl Fixture {
                 outcomes: &[],
                 topics: Default::default(),
                 asked: Default::default(),
-                is_crowded: self.is_crowded,
+                load: self.load,
                 gave_way: Default::default(),
             };
             let result = look(View::new(&pass));

@@ -15,5 +15,5 @@ pub use hub::{Hub, Template};
 pub use plan::{Event, Plan, Unknown};
 pub use round::{Answer, Outcome, Read, Rest, Round, Selection, Step};
 pub use unwind::Unwind;
-pub use view::{Live, View};
+pub use view::{Live, Load, View};
 pub use write::{Action, Propagation, Write};

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::view::Pass;
 use crate::{
-    Action, Cause, Controller, Event, Failure, Kind, Memo, Object, Plan, Site, Store, Target,
+    Action, Cause, Controller, Event, Failure, Kind, Load, Memo, Object, Plan, Site, Store, Target,
     TaskId, Unknown, View, Write,
 };
 
@@ -109,7 +109,7 @@ pub struct Round {
     answers: BTreeMap<Read, Answer>,
     outcomes: Vec<Outcome>,
     passes: u32,
-    is_crowded: bool,
+    load: Load,
     gave_way: bool,
 }
 
@@ -127,14 +127,14 @@ impl Round {
             answers,
             outcomes,
             passes: 0,
-            is_crowded: false,
+            load: Load::Calm,
             gave_way: false,
         })
     }
 
-    /// Tells the planner whether deliveries are queueing for its tenant.
-    pub fn crowded(self, is_crowded: bool) -> Self {
-        Self { is_crowded, ..self }
+    /// Tells the planner how much is queueing for its tenant.
+    pub fn under(self, load: Load) -> Self {
+        Self { load, ..self }
     }
 
     pub fn controller(&self) -> &'static str {
@@ -209,7 +209,7 @@ impl Round {
             outcomes,
             topics,
             asked,
-            is_crowded: self.is_crowded,
+            load: self.load,
             gave_way,
         };
         let view = View::new(&pass);

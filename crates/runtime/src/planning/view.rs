@@ -23,9 +23,19 @@ pub(super) struct Pass<'a> {
     pub(super) topics: RefCell<Vec<u64>>,
     /// The live reads that it consulted, answered or not.
     pub(super) asked: RefCell<BTreeSet<Read>>,
-    /// Whether deliveries are queueing for the key's tenant.
-    pub(super) is_crowded: bool,
+    pub(super) load: Load,
     pub(super) gave_way: Cell<bool>,
+}
+
+/// How much of its tenant's work is queueing around a key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Load {
+    #[default]
+    Calm,
+    /// Other controllers are far behind, but the key need not give way to them, or no longer.
+    Burst,
+    /// Deliveries are queueing, and a status write should wait for them.
+    Crowded,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +80,8 @@ impl<'a> View<'a> {
     /// For a planner that has only a status left to write. While deliveries are queueing for the
     /// key's tenant, this ends the pass, and the planner runs again after them.
     pub fn give_way(self) -> Result<(), Unknown> {
-        self.pass.gave_way.set(self.pass.is_crowded);
-        match self.pass.is_crowded {
+        self.pass.gave_way.set(self.is_crowded());
+        match self.is_crowded() {
             true => Err(Unknown::Pending),
             false => Ok(()),
         }
@@ -79,7 +89,12 @@ impl<'a> View<'a> {
 
     /// Whether [`View::give_way`] would end the pass.
     pub fn is_crowded(self) -> bool {
-        self.pass.is_crowded
+        self.pass.load == Load::Crowded
+    }
+
+    /// Whether so much is queueing for the key's tenant that slowness is no sign of a fault.
+    pub fn is_in_a_burst(self) -> bool {
+        self.pass.load != Load::Calm
     }
 
     pub fn now(self) -> Timestamp {

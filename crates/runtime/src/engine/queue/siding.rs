@@ -10,7 +10,7 @@ use crate::TaskId;
 use crate::engine::throttle::Throttle;
 
 /// However long the deliveries take.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Siding {

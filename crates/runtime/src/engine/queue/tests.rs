@@ -195,13 +195,14 @@ fn crowded_in(pool: &str) -> Queue {
 fn look(queue: &mut Queue, id: u64, tenant: &str) -> bool {
     queue.push(wide(id, "member", tenant), Urgency::Change);
     let turn = queue.pop().unwrap();
-    let rest = if turn.is_crowded {
+    let is_crowded = turn.load == Load::Crowded;
+    let rest = if is_crowded {
         gave_way()
     } else {
         Rest::default()
     };
     queue.finish(turn.task, Some(wide(id, "member", tenant)), rest);
-    turn.is_crowded
+    is_crowded
 }
 
 #[tokio::test(start_paused = true)]
@@ -218,7 +219,7 @@ async fn a_report_waits_for_its_own_tenants_deliveries_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
+async fn a_report_waits_a_minute_at_most_however_often_it_is_woken() {
     let mut queue = crowded_in("");
     let due = Instant::now() + siding::LONGEST_WAIT;
     for _ in 0..3 {
@@ -227,7 +228,7 @@ async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
         advance(siding::LONGEST_WAIT / 3).await;
     }
     let turn = queue.pop().unwrap();
-    assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
+    assert_eq!((turn.task, turn.load), (TaskId(1), Load::Calm));
 
     // Its planner holds the write back a little, for reasons of its own.
     let later = |wrote| Rest {
@@ -238,7 +239,7 @@ async fn a_report_waits_thirty_seconds_at_most_however_often_it_is_woken() {
     queue.finish(turn.task, Some(wide(1, "member", "busy")), later(false));
     advance(Duration::from_secs(1)).await;
     let turn = queue.pop().unwrap();
-    assert_eq!((turn.task, turn.is_crowded), (TaskId(1), false));
+    assert_eq!((turn.task, turn.load), (TaskId(1), Load::Calm));
     queue.finish(turn.task, Some(wide(1, "member", "busy")), later(true));
     assert!(look(&mut queue, 1, "busy"), "the next report waits anew");
 }
@@ -259,4 +260,32 @@ async fn a_report_waits_while_a_whole_fleets_writes_queue_for_the_hub() {
     assert!(queue.started().is_empty());
     writes.truncate(20);
     assert_eq!(queue.started(), [2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_is_what_other_controllers_have_queued_for_the_same_tenant() {
+    let mut queue = crowded_in("member");
+    let load_of = |queue: &mut Queue, controller, tenant| {
+        let job = Job {
+            controller,
+            ..wide(1, "", tenant)
+        };
+        queue.push(job, Urgency::Change);
+        let turn = queue.pop().unwrap();
+        queue.finish(turn.task, None, Rest::default());
+        turn.load
+    };
+    assert!(queue.has_a_burst());
+    assert_eq!(load_of(&mut queue, "other", "busy"), Load::Burst);
+    assert_eq!(load_of(&mut queue, "other", "quiet"), Load::Calm);
+    assert_eq!(load_of(&mut queue, "test", "busy"), Load::Calm);
+
+    // A key counts once, however it climbs from one urgency to the next.
+    for urgency in [Urgency::Background, Urgency::Report, Urgency::Change] {
+        (200..300).for_each(|id| queue.push(job(id, "member", "busy"), urgency));
+    }
+    queue.finish(TaskId(100), None, Rest::default());
+    drain(&mut queue);
+    (200..300).for_each(|id| queue.push(job(id, "member", "busy"), Urgency::Background));
+    assert!(!queue.has_a_burst());
 }
