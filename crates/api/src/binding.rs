@@ -113,14 +113,10 @@ impl BindingSpec {
             return true;
         };
         let (terms, weights) = (&placement.cluster_affinities, placement.static_weights());
-        let overflows = terms.iter().flat_map(|term| &term.overflow_affinities);
-        let mut affinities = (placement.cluster_affinity.iter())
-            .chain(terms.iter().map(|term| &term.affinity))
-            .chain(overflows.map(|tier| &tier.affinity))
-            .peekable();
         let needs_weight =
             self.has_replicas() && placement.strategy() == Strategy::Static && !weights.is_empty();
-        (affinities.peek().is_none() || affinities.any(|it| it.matches(cluster)))
+        (placement.cluster_affinity.iter()).all(|it| it.matches(cluster))
+            && (terms.is_empty() || terms.iter().any(|term| term.matches(cluster)))
             && (!needs_weight || weights.iter().any(|it| it.target_cluster.matches(cluster)))
     }
 }

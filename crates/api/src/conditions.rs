@@ -42,6 +42,8 @@ pub const DELETIONS_HELD: &str = "DeletionsHeld";
 pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
 /// The reason of `Applied=False` on a Work that changes what its member never lets change.
 pub const IMMUTABLE_FIELD: &str = "ImmutableField";
+/// A reason of `Waiting`, and of a policy's `Ready`.
+pub const DEPENDENT_OVERRIDE_MISSING: &str = "DependentOverrideMissing";
 
 /// Longer messages are cut, since they quote text from members and scripts.
 pub const MAX_MESSAGE_BYTES: usize = 2048;

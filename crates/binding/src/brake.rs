@@ -46,6 +46,7 @@ struct Ledger {
 struct Doubt {
     counts: (usize, usize),
     since: Timestamp,
+    looked_at: Timestamp,
 }
 
 /// What becomes of the removals that have waited for the count to settle.
@@ -157,15 +158,23 @@ impl Brakes {
         view: View<'_>,
     ) -> Result<Verdict, Unknown> {
         let (now, view) = (view.now(), view.unwatched());
+        if (doubt.as_ref()).is_some_and(|it| now < later(it.looked_at, SETTLE)) {
+            return Ok(Verdict::Wait);
+        }
         let leaving: Vec<_> = counted.iter().filter_map(|(it, _)| it.origin()).collect();
-        let following = outlook::may_follow(cluster, &leaving, view)?;
-        if !self.is_tripped(cluster.name(), counted.len() + following, recent, view)? {
+        let trips = |leaving, copies| self.trips(leaving + recent, copies + recent);
+        let Some(following) = outlook::may_follow(cluster, &leaving, trips, view)? else {
             *doubt = None;
             return Ok(Verdict::Clear);
-        }
+        };
         let counts = (counted.len(), following);
-        doubt.take_if(|it| it.counts != counts);
-        let since = doubt.get_or_insert(Doubt { counts, since: now }).since;
+        let unchanged = doubt.take().filter(|it| it.counts == counts);
+        let since = unchanged.map_or(now, |it| it.since);
+        *doubt = Some(Doubt {
+            counts,
+            since,
+            looked_at: now,
+        });
         Ok(match now < later(since, STANDSTILL) {
             true => Verdict::Wait,
             false => Verdict::Hold,
@@ -190,7 +199,11 @@ impl Brakes {
                     .is_some_and(|origin| origin.role != Role::Namespace)
             })
             .count();
-        Ok((leaving + recent).saturating_mul(100) > (copies + recent).saturating_mul(self.percent))
+        Ok(self.trips(leaving + recent, copies + recent))
+    }
+
+    fn trips(&self, removals: usize, copies: usize) -> bool {
+        removals > self.count && removals.saturating_mul(100) > copies.saturating_mul(self.percent)
     }
 }
 
@@ -282,7 +295,7 @@ fn publish(
     }
     let message = format!(
         "{held} copies that are no longer placed in cluster {name} keep running, as most of what it \
-         runs would go. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
+         runs was about to go, or was behind an edit that had stalled. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
          deletions confirm {name}`"
     );
     match held {

@@ -1,5 +1,6 @@
 //! The next step for each reason.
 
+use flotilla_api::conditions;
 use flotilla_execution::Ailment;
 
 use crate::Verdict;
@@ -79,7 +80,7 @@ fn for_reason(reason: &str) -> &'static str {
         "BindingTerminating" | "Terminating" => {
             "Have the owner of each finalizer finish. Remove a finalizer whose owner is gone, with `kubectl edit`."
         }
-        DEPENDENCY_MISSING | "DependentOverrideMissing" | "PriorityClassMissing" => {
+        DEPENDENCY_MISSING | conditions::DEPENDENT_OVERRIDE_MISSING | "PriorityClassMissing" => {
             "Create what is missing on the hub, or correct the reference to it."
         }
         NOT_PROPAGATED => "Give those objects a policy of their own.",

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterAffinity, SelectorError, TaintEffect, Toleration, TolerationOperator};
+use crate::{Cluster, ClusterAffinity, SelectorError, TaintEffect, Toleration, TolerationOperator};
 
 /// Where copies go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -150,6 +150,14 @@ pub struct AffinityTerm {
     /// Further groups, filled in order with the replicas that do not fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overflow_affinities: Vec<OverflowAffinity>,
+}
+
+impl AffinityTerm {
+    /// Whether a cluster is in the group, or in one that it overflows into.
+    pub fn matches(&self, cluster: &Cluster) -> bool {
+        let mut overflows = self.overflow_affinities.iter();
+        self.affinity.matches(cluster) || overflows.any(|tier| tier.affinity.matches(cluster))
+    }
 }
 
 /// A named group of clusters for replicas that do not fit elsewhere.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Cluster, Dependency, ObjectId, Origin, Preemption, PropagationPolicy, Rank, ResourceBinding,
-    Role, Work, names,
+    Role, Work, conditions, names,
 };
 use flotilla_runtime::{Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
@@ -16,39 +16,67 @@ use crate::wanted::{holds_without_a_fit, is_ours_to_schedule};
 
 type Policy = Arc<PropagationPolicy>;
 
-/// How many unmarked copies may be about to follow those that are `leaving`. It errs toward more.
+/// How many unmarked copies may be about to follow those that are `leaving`, if they are enough to
+/// trip the brake. `trips` says that of so many removals out of so many copies.
 pub(super) fn may_follow(
     cluster: &Cluster,
     leaving: &[&Origin],
+    trips: impl Fn(usize, usize) -> bool,
     view: View<'_>,
-) -> Result<usize, Unknown> {
+) -> Result<Option<usize>, Unknown> {
     let outlook = Outlook::new(cluster, leaving, view)?;
-    let mut needs: Vec<Dependency> = (leaving.iter().flat_map(|it| it.needs.clone())).collect();
-    let (mut count, mut dependencies) = (0, Vec::new());
     let home = names::execution_namespace(cluster.name());
-    for object in view.objects_in(&Feed::hub(Work::kind_in(&home)), &home)? {
-        let work = object.typed::<Work>().ok();
-        let unmarked = work.as_ref().filter(|work| work.removal().is_none());
-        match unmarked.and_then(|work| work.origin()) {
-            Some(origin) if origin.role == Role::Required => {
-                dependencies.push(origin.template.id());
-            }
-            Some(origin) if origin.role == Role::Placed && outlook.is_in_doubt(origin)? => {
-                count += 1;
+    let works = view.objects_in(&Feed::hub(Work::kind_in(&home)), &home)?;
+    let (mut copies, mut staying, mut following) = (0, 0, 0);
+    let (mut dependencies, mut needs) = (Vec::new(), Vec::new());
+    for work in works.iter().filter_map(|it| it.typed::<Work>().ok()) {
+        if !trips(works.len() - staying, works.len()) {
+            return Ok(None);
+        }
+        let Some(origin) = work.origin().filter(|it| it.role != Role::Namespace) else {
+            continue;
+        };
+        copies += 1;
+        if work.removal().is_some() {
+            continue;
+        }
+        if origin.role == Role::Required {
+            dependencies.push(origin.template.id());
+            needs.extend(origin.needs.clone());
+            continue;
+        }
+        match outlook.of(origin) {
+            Ok(Prospect::Stays) => {
+                staying += 1;
                 needs.extend(origin.needs.clone());
             }
-            _ => {}
+            Ok(Prospect::StaysAlone) => staying += 1,
+            Ok(Prospect::MayLeave) | Err(Unknown::Failed(_)) => following += 1,
+            Err(pending) => return Err(pending),
         }
     }
-    // One that is needed by label has no name.
+    following += count_unneeded(&dependencies, &needs);
+    Ok(trips(leaving.len() + following, copies).then_some(following))
+}
+
+/// A need by label, which has no name, is taken to cover its whole kind.
+fn count_unneeded(dependencies: &[ObjectId], needs: &[Dependency]) -> usize {
     let needed: BTreeSet<_> = (needs.iter())
         .map(|it| (it.kind.as_str(), it.namespace.as_str(), it.name.as_str()))
         .collect();
-    let is_needed = |id: &&ObjectId| {
+    let is_unneeded = |id: &&ObjectId| {
         let has = |name| needed.contains(&(id.kind.as_str(), id.namespace.as_str(), name));
-        has(&id.name) || has("")
+        !has(&id.name) && !has("")
     };
-    Ok(count + dependencies.iter().filter(is_needed).count())
+    dependencies.iter().filter(is_unneeded).count()
+}
+
+/// What lies ahead for a placed copy.
+enum Prospect {
+    Stays,
+    /// Its dependencies are no longer to be sent with it.
+    StaysAlone,
+    MayLeave,
 }
 
 struct Outlook<'a> {
@@ -75,29 +103,40 @@ impl<'a> Outlook<'a> {
         })
     }
 
-    fn is_in_doubt(&self, origin: &Origin) -> Result<bool, Unknown> {
+    fn of(&self, origin: &Origin) -> Result<Prospect, Unknown> {
         let Some(binding) = binding_of(origin, self.view)? else {
-            return Ok(false);
+            return Ok(Prospect::Stays);
         };
-        if self.awaits_the_detector(&binding)? {
-            return Ok(true);
-        }
-        if binding.claim().is_none() {
-            return Ok(false);
-        }
-        let mut targets = binding.spec.clusters.iter();
-        if targets.any(|target| target.name == self.cluster.name()) {
-            self.awaits_the_scheduler(&binding)
+        let (spec, policy) = (&binding.spec, self.policy_to_follow(&binding)?);
+        let asked = policy.as_ref().map(|it| &it.spec);
+        let may_leave = if asked.is_some_and(|it| spec.placement.as_ref() != Some(&it.placement)) {
+            true
+        } else if binding.claim().is_none() {
+            false
+        } else if (spec.clusters.iter()).any(|target| target.name == self.cluster.name()) {
+            self.awaits_the_scheduler(&binding)?
         } else {
-            Ok(!holds_without_a_fit(&binding))
-        }
+            !holds_without_a_fit(&binding)
+        };
+        Ok(if may_leave {
+            Prospect::MayLeave
+        } else if asked.map_or(spec.propagate_deps, |it| it.propagates_dependencies()) {
+            Prospect::Stays
+        } else {
+            Prospect::StaysAlone
+        })
     }
 
-    /// Whether the policy that has the template, or is about to, has another placement for it.
-    fn awaits_the_detector(&self, binding: &ResourceBinding) -> Result<bool, Unknown> {
+    /// The policy that has the template, or is about to, unless its settings are held back.
+    fn policy_to_follow(&self, binding: &ResourceBinding) -> Result<Option<Policy>, Unknown> {
+        let said = binding.status.as_ref().map_or(&[][..], |it| &it.conditions);
+        let waiting = conditions::find(said, conditions::WAITING);
+        if waiting.is_some_and(|it| it.reason == conditions::DEPENDENT_OVERRIDE_MISSING) {
+            return Ok(None);
+        }
         let id = binding.spec.resource.id();
         let Some(template) = self.view.template(&id)?.present() else {
-            return Ok(false);
+            return Ok(None);
         };
         let labels = template.labels();
         let rank = |policy: &Policy| {
@@ -117,10 +156,7 @@ impl<'a> Outlook<'a> {
             }
         };
         let next = self.takers.iter().find(takes_over).or(holder.as_ref());
-        Ok(next.is_some_and(|policy| {
-            !policy.spec.is_lazy()
-                && binding.spec.placement.as_ref() != Some(&policy.spec.placement)
-        }))
+        Ok(next.filter(|policy| !policy.spec.is_lazy()).cloned())
     }
 
     /// A change to a Cluster or a Namespace leaves a decision looking current, so the rules that
@@ -134,7 +170,8 @@ impl<'a> Outlook<'a> {
         }
         // With nowhere to go, or as a Job that has finished, it stays where it is not allowed.
         let id = binding.spec.resource.id();
-        if id.is("batch", "Job") || binding.decision().is_some_and(|it| it.failure.is_some()) {
+        let decision = binding.decision().unwrap_or_default();
+        if id.is("batch", "Job") || decision.failure.is_some() {
             return Ok(false);
         }
         let namespace = self.view.get::<Namespace>("", &id.namespace)?;
@@ -142,7 +179,11 @@ impl<'a> Outlook<'a> {
             let labels = namespace.metadata.labels.clone().unwrap_or_default();
             matches!(self.cluster.admits_namespace(&labels), Ok(false))
         });
-        Ok(is_shut_out || !binding.spec.allows(self.cluster))
+        let mut terms = (binding.spec.placement.iter()).flat_map(|it| &it.cluster_affinities);
+        let in_use = terms.find(|term| term.affinity_name == decision.affinity_name);
+        Ok(is_shut_out
+            || !binding.spec.allows(self.cluster)
+            || in_use.is_some_and(|term| !term.matches(self.cluster)))
     }
 }
 
@@ -153,6 +194,7 @@ fn binding_of(origin: &Origin, view: View<'_>) -> Result<Option<Arc<ResourceBind
     }))
 }
 
+/// By name alone: one that was created again takes the same templates.
 fn holder_of(binding: &ResourceBinding, view: View<'_>) -> Result<Option<Policy>, Unknown> {
     let Some(claim) = binding.claim() else {
         return Ok(None);
@@ -160,6 +202,6 @@ fn holder_of(binding: &ResourceBinding, view: View<'_>) -> Result<Option<Policy>
     let (namespace, name) = (&claim.policy.namespace, &claim.policy.name);
     let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
     let policy = view.object(&feed, namespace, name)?;
-    let held = policy.filter(|it| *it.uid() == claim.uid && !it.is_terminating());
+    let held = policy.filter(|it| !it.is_terminating());
     Ok(held.and_then(|policy| policy.typed().ok()))
 }

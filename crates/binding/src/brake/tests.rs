@@ -159,6 +159,19 @@ impl Shop {
         }
     }
 
+    /// Has one copy need those after the first that stays, and nothing else place them.
+    fn make_dependencies_of(&mut self, parent: usize) {
+        let sends = json!({"propagateDeps": true});
+        self.hub.put(policy("all", sends.clone()));
+        self.edit_the_rest(sends);
+        let needs = json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": "shop", "labelSelector": {}}]);
+        let required = (GONE_AHEAD + 1..MAPS).map(|index| (index, json!({"role": "Required"})));
+        for (index, origin) in required.chain([(parent, json!({"needs": needs}))]) {
+            let work = Target::hub::<Work>(HOME, &format!("m{index}"));
+            edit(&mut self.hub, &work, json!({"spec": {"flotilla": origin}}));
+        }
+    }
+
     fn relabel_the_cluster(&mut self) {
         edit(
             &mut self.hub,
@@ -191,7 +204,7 @@ type Situation = (&'static str, fn(&mut Shop));
 
 #[test]
 fn the_first_removals_wait_wherever_the_rest_of_an_edit_has_got_to() {
-    let situations: [Situation; 8] = [
+    let situations: [Situation; 11] = [
         ("the detector is behind", |shop| {
             shop.hub.put(policy("all", typo()));
         }),
@@ -220,22 +233,33 @@ fn the_first_removals_wait_wherever_the_rest_of_an_edit_has_got_to() {
             shop.hub.put(policy("new", spec));
             shop.claim(0..GONE_AHEAD, "new");
         }),
+        ("their policy was created again", |shop| {
+            let mut again = policy("all", typo());
+            again["metadata"]["uid"] = "again".into();
+            shop.hub.put(again);
+        }),
+        ("the cluster has left the term in use", |shop| {
+            let mut primary = by_label("prod")["clusterAffinity"].take();
+            primary["affinityName"] = "".into();
+            let terms = json!([primary, {"affinityName": "backup"}]);
+            let spec = json!({"placement": {"clusterAffinity": null, "clusterAffinities": terms}});
+            shop.hub.put(policy("all", spec.clone()));
+            shop.edit_the_rest(spec);
+            shop.decide(0..MAPS, None);
+            shop.relabel_the_cluster();
+        }),
         ("what they depend on has yet to follow", |shop| {
-            let needs = json!([{"apiVersion": "v1", "kind": "ConfigMap", "namespace": "shop", "labelSelector": {}}]);
-            for index in 0..MAPS {
-                let origin = match index < GONE_AHEAD {
-                    true => json!({"needs": needs}),
-                    false => json!({"role": "Required"}),
-                };
-                let work = Target::hub::<Work>(HOME, &format!("m{index}"));
-                edit(&mut shop.hub, &work, json!({"spec": {"flotilla": origin}}));
-            }
+            shop.make_dependencies_of(0);
+        }),
+        ("dependencies are no longer sent", |shop| {
+            shop.make_dependencies_of(GONE_AHEAD);
+            shop.hub.put(policy("all", json!({})));
         }),
     ];
     for (situation, bring_about) in situations {
         let mut shop = Shop::new();
         bring_about(&mut shop);
-        let seen = [5, 60, 59, 1].map(|seconds| shop.after(seconds));
+        let seen = [5, 60, 55, 5].map(|seconds| shop.after(seconds));
         let expected = [
             Brake::Counting,
             Brake::Counting,
@@ -248,7 +272,7 @@ fn the_first_removals_wait_wherever_the_rest_of_an_edit_has_got_to() {
 
 #[test]
 fn copies_that_will_stay_hold_up_no_removal() {
-    let situations: [Situation; 7] = [
+    let situations: [Situation; 9] = [
         ("all is settled", |_| {}),
         ("their policy is lazy", |shop| {
             let spec = json!({"placement": by_label("prdo"), "activationPreference": "Lazy"});
@@ -270,6 +294,20 @@ fn copies_that_will_stay_hold_up_no_removal() {
         ("their scheduling is suspended", |shop| {
             shop.relabel_the_cluster();
             shop.edit_the_rest(json!({"suspension": {"scheduling": true}}));
+        }),
+        ("one that stays needs them", |shop| {
+            shop.make_dependencies_of(GONE_AHEAD);
+        }),
+        ("their policy waits for an override", |shop| {
+            shop.hub.put(policy("all", typo()));
+            let waiting = json!({"type": "Waiting", "status": "True", "reason": "DependentOverrideMissing", "message": "", "lastTransitionTime": shop.hub.now});
+            for index in 0..MAPS {
+                edit(
+                    &mut shop.hub,
+                    &binding(index),
+                    json!({"status": {"conditions": [waiting]}}),
+                );
+            }
         }),
         ("too few may follow to trip it", |shop| {
             for index in GONE_AHEAD..25 {

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use flotilla_api::{ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding};
+use flotilla_api::{
+    ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions,
+};
 use flotilla_runtime::{
     Controller, Feed, Lane, Memo, Object, Plan, Tag, Tags, Unknown, View, Write,
 };
@@ -189,7 +191,10 @@ fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, 
             "dependentOverrides: new templates wait until these exist: {}",
             missing.join(", ")
         );
-        problems.push(Finding::new("DependentOverrideMissing", message));
+        problems.push(Finding::new(
+            conditions::DEPENDENT_OVERRIDE_MISSING,
+            message,
+        ));
     }
     if let Err(name) = priority(view, &policy.spec)? {
         let message = format!(

@@ -35,7 +35,7 @@ impl Wait {
             Self::Refused(_) => "UpdateRefused",
             Self::Policy => "NoPolicy",
             Self::Edit(_) => "LazyActivation",
-            Self::Overrides(..) => "DependentOverrideMissing",
+            Self::Overrides(..) => conditions::DEPENDENT_OVERRIDE_MISSING,
             Self::Interpreter(_) => "InterpretFailed",
             Self::PriorityClass(_) => "PriorityClassMissing",
             Self::Dependencies(_) => "DependencyMissing",

@@ -103,6 +103,8 @@ type PoolId = (&'static str, Arc<str>);
 struct Entry {
     job: Job,
     state: State,
+    /// It is counted toward a burst. A retry is not, or one sick member would make a lasting one.
+    is_counted: bool,
     patience: Patience,
     timer: Option<Instant>,
     /// Its pace, or the server's Retry-After, keeps it from running sooner.
@@ -153,6 +155,7 @@ impl Queue {
         let fresh = Entry {
             job,
             state: State::Resting,
+            is_counted: false,
             patience: Patience::Untried,
             timer: None,
             not_before: None,
@@ -177,9 +180,10 @@ impl Queue {
             State::Queued(before) if urgency < before => {}
             _ => return,
         }
-        let before = std::mem::replace(&mut entry.state, State::Queued(urgency));
+        entry.state = State::Queued(urgency);
         let job = &entry.job;
-        if urgency != Urgency::Background && before != State::Queued(Urgency::Report) {
+        if urgency != Urgency::Background && entry.failures == 0 && !entry.is_counted {
+            entry.is_counted = true;
             self.bursts.queued(job);
         }
         let pool = self.pools.entry(job.pool()).or_default();
@@ -256,7 +260,7 @@ impl Queue {
         if urgency == Urgency::Change && entry.job.is_hub_side() {
             self.siding.change_started(&tenant);
         }
-        if urgency != Urgency::Background {
+        if std::mem::take(&mut entry.is_counted) {
             self.bursts.started(&entry.job);
         }
         let backlog = self.siding.backlog(&tenant).max(pool.changes_of(&tenant));

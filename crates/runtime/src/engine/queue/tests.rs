@@ -289,3 +289,20 @@ async fn a_burst_is_what_other_controllers_have_queued_for_the_same_tenant() {
     (200..300).for_each(|id| queue.push(job(id, "member", "busy"), Urgency::Background));
     assert!(!queue.has_a_burst());
 }
+
+#[tokio::test(start_paused = true)]
+async fn retries_make_no_burst() {
+    let mut queue = Queue::default();
+    (0..100).for_each(|id| queue.push(job(id, "sick", "busy"), Urgency::Change));
+    assert!(queue.has_a_burst());
+    while let Some(task) = queue.next() {
+        queue.finish(
+            task,
+            Some(job(task.0, "sick", "busy")),
+            failed(Cause::Other),
+        );
+    }
+    advance(LONGEST_RETRY).await;
+    assert_eq!(queue.started().len(), 1);
+    assert!(!queue.has_a_burst());
+}
