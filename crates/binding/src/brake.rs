@@ -295,8 +295,8 @@ fn publish(
     }
     let message = format!(
         "{held} copies that are no longer placed in cluster {name} keep running, as most of what it \
-         runs was about to go, or was behind an edit that had stalled. See `flotilla deletions list {name}`; then undo the edit, or run `flotilla \
-         deletions confirm {name}`"
+         runs was about to go, or was behind an edit that had stalled. See `flotilla deletions list \
+         {name}`; then undo the edit, or run `flotilla deletions confirm {name}`"
     );
     match held {
         0 => conditions::remove(&mut status.conditions, conditions::DELETIONS_HELD),

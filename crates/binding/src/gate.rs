@@ -227,7 +227,8 @@ fn obstacle(case: &Case<'_>, mark: &Removal, scene: &Scene<'_>) -> Option<String
     match (mark.hold, mark.brake) {
         (Some(hold), _) => Some(format!("it stays because {hold}; {confirm}")),
         (_, Brake::Held) => Some(format!(
-            "too much of the cluster would be removed at once; {confirm}"
+            "too much of the cluster would be removed at once, or was behind an edit that had \
+             stalled; {confirm}"
         )),
         _ if case.awaited.is_some() => case.awaited.clone(),
         _ if scene.hub.paused => Some("writes to members are paused".to_owned()),

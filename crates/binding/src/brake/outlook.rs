@@ -8,8 +8,10 @@ use flotilla_api::{
     Cluster, Dependency, ObjectId, Origin, Preemption, PropagationPolicy, Rank, ResourceBinding,
     Role, Work, conditions, names,
 };
+use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
+use serde_json::json;
 
 use crate::scene::is_for;
 use crate::wanted::{holds_without_a_fit, is_ours_to_schedule};
@@ -45,7 +47,7 @@ pub(super) fn may_follow(
             needs.extend(origin.needs.clone());
             continue;
         }
-        match outlook.of(origin) {
+        match outlook.of(&work, origin) {
             Ok(Prospect::Stays) => {
                 staying += 1;
                 needs.extend(origin.needs.clone());
@@ -103,7 +105,7 @@ impl<'a> Outlook<'a> {
         })
     }
 
-    fn of(&self, origin: &Origin) -> Result<Prospect, Unknown> {
+    fn of(&self, work: &Work, origin: &Origin) -> Result<Prospect, Unknown> {
         let Some(binding) = binding_of(origin, self.view)? else {
             return Ok(Prospect::Stays);
         };
@@ -114,7 +116,7 @@ impl<'a> Outlook<'a> {
         } else if binding.claim().is_none() {
             false
         } else if (spec.clusters.iter()).any(|target| target.name == self.cluster.name()) {
-            self.awaits_the_scheduler(&binding)?
+            self.awaits_the_scheduler(&binding)? && !has_finished(work, origin, self.view)?
         } else {
             !holds_without_a_fit(&binding)
         };
@@ -168,10 +170,10 @@ impl<'a> Outlook<'a> {
         if !binding.is_decided() {
             return Ok(true);
         }
-        // With nowhere to go, or as a Job that has finished, it stays where it is not allowed.
+        // With nowhere to go, it stays where it is not allowed.
         let id = binding.spec.resource.id();
         let decision = binding.decision().unwrap_or_default();
-        if id.is("batch", "Job") || decision.failure.is_some() {
+        if decision.failure.is_some() {
             return Ok(false);
         }
         let namespace = self.view.get::<Namespace>("", &id.namespace)?;
@@ -185,6 +187,14 @@ impl<'a> Outlook<'a> {
             || !binding.spec.allows(self.cluster)
             || in_use.is_some_and(|term| !term.matches(self.cluster)))
     }
+}
+
+/// A Job or Pod that has run to its end is never moved.
+fn has_finished(work: &Work, origin: &Origin, view: View<'_>) -> Result<bool, Unknown> {
+    let template = &origin.template;
+    let interpreter = Interpreter::new(view.rules(&template.api_version, &template.kind)?);
+    let mut reported = work.status.iter().flat_map(|it| &it.manifest_statuses);
+    Ok(reported.any(|it| interpreter.is_finished(&json!({"status": it.status}))))
 }
 
 fn binding_of(origin: &Origin, view: View<'_>) -> Result<Option<Arc<ResourceBinding>>, Unknown> {

@@ -84,6 +84,10 @@ fn binding(index: usize) -> Target {
 
 impl Shop {
     fn new() -> Self {
+        Self::of("v1", "ConfigMap")
+    }
+
+    fn of(api_version: &str, kind: &str) -> Self {
         let mut hub = placed();
         let model = hub.remove(&work()).unwrap();
         edit(
@@ -101,7 +105,7 @@ impl Shop {
         for index in 0..MAPS {
             let (name, has_left) = (format!("m{index}"), index < GONE_AHEAD);
             let metadata = json!({"namespace": "shop", "name": name});
-            let resource = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "shop", "name": name, "uid": format!("uid-{name}")});
+            let resource = json!({"apiVersion": api_version, "kind": kind, "namespace": "shop", "name": name, "uid": format!("uid-{name}")});
             let mut work = model.clone();
             let annotations =
                 json!({keys::REMOVAL: if has_left { mark.to_string() } else { String::new() }});
@@ -110,7 +114,7 @@ impl Shop {
             let clusters = json!([{"name": if has_left { "b" } else { "a" }}]);
             shop.hub.put(work);
             shop.hub
-                .put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+                .put(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
             shop.hub.put(json!({
                 "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding", "metadata": metadata,
                 "spec": {"resource": resource, "placement": by_label("prod"), "clusters": clusters},
@@ -319,6 +323,30 @@ fn copies_that_will_stay_hold_up_no_removal() {
         let mut shop = Shop::new();
         bring_about(&mut shop);
         assert_eq!(shop.after(5), Brake::Cleared, "{situation}");
+    }
+}
+
+#[test]
+fn jobs_and_pods_may_follow_until_they_have_finished() {
+    let (job, pod) = (("batch/v1", "Job"), ("v1", "Pod"));
+    let complete = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    for ((api_version, kind), status, expected) in [
+        (job, json!({"active": 1}), Brake::Counting),
+        (job, complete, Brake::Cleared),
+        (pod, json!({"phase": "Running"}), Brake::Counting),
+        (pod, json!({"phase": "Succeeded"}), Brake::Cleared),
+    ] {
+        let mut shop = Shop::of(api_version, kind);
+        shop.relabel_the_cluster();
+        let identifier =
+            json!({"ordinal": 0, "version": "v1", "kind": kind, "resource": "", "name": ""});
+        let reported = json!([{"identifier": identifier, "health": "Healthy", "status": status}]);
+        for index in GONE_AHEAD..MAPS {
+            let work = Target::hub::<Work>(HOME, &format!("m{index}"));
+            let change = json!({"status": {"manifestStatuses": reported}});
+            edit(&mut shop.hub, &work, change);
+        }
+        assert_eq!(shop.after(5), expected, "a {kind} with {status}");
     }
 }
 

@@ -185,7 +185,8 @@ fn leaving(name: &str, cluster: Option<&Cluster>, work: &Work, draft: &mut Draft
     let obstacle = match mark.hold {
         Some(hold) => hold.to_string(),
         None if mark.brake == Brake::Held => {
-            "too much of the cluster would be removed at once".to_owned()
+            "too much of the cluster would be removed at once, or was behind an edit that had stalled"
+                .to_owned()
         }
         None if !cluster.is_some_and(Cluster::is_ready) => not_ready(cluster),
         None => return going,
