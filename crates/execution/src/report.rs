@@ -120,9 +120,14 @@ fn entry(reported: &[ManifestStatus], ordinal: i64) -> Option<&ManifestStatus> {
     reported.iter().find(|it| it.identifier.ordinal == ordinal)
 }
 
-/// Whether what the Work says of its copies has become untrue in a way that others act on. Moves,
-/// rollouts and failover go by health, and a Job is run again unless it is known to have finished.
+/// Whether others would act wrongly on what the Work says of its copies. Moves and failover go by
+/// health, a staged rollout takes silence for failure at its deadline, and a Job is run again unless
+/// it is known to have finished.
 pub(crate) fn is_urgent(work: &Work, states: &[State], view: View<'_>) -> Result<bool, Unknown> {
+    let is_staged = work.origin().is_some_and(|it| it.staged.is_some());
+    if is_staged && work.current_report().is_none() {
+        return Ok(true);
+    }
     let reported = (work.status.as_ref()).map_or(&[][..], |it| &it.manifest_statuses);
     for (ordinal, state) in (0..).zip(states) {
         let Some(copy) = copy_in(state) else { continue };

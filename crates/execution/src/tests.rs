@@ -251,3 +251,20 @@ fn in_a_burst_a_report_waits_unless_health_has_changed_or_a_job_has_finished() {
         );
     }
 }
+
+#[test]
+fn in_a_burst_a_staged_rollout_hears_of_a_new_revision_at_once() {
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}});
+    let identifier =
+        json!({"ordinal": 0, "version": "v1", "kind": "ConfigMap", "resource": "", "name": "web"});
+    let earlier = json!({"manifestStatuses": [{"identifier": identifier, "health": "Healthy"}]});
+    for (staged, expected) in [
+        (json!({"revision": "r2"}), Ok(1)),
+        (Value::Null, Err(Unknown::Pending)),
+    ] {
+        let work = json!({"spec": {"flotilla": {"staged": staged}}, "status": earlier});
+        let mut fixture = in_sync(&manifest, &work, &json!({}));
+        fixture.load = Load::Crowded;
+        assert_eq!(plan(&fixture).map(|plan| plan.writes.len()), expected);
+    }
+}
