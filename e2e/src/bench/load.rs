@@ -26,6 +26,10 @@ pub(super) fn policies(namespace: &str) -> String {
     format!("/apis/policy.karmada.io/v1alpha1/namespaces/{namespace}/propagationpolicies")
 }
 
+pub(super) fn bindings(namespace: &str) -> String {
+    format!("/apis/work.karmada.io/v1alpha2/namespaces/{namespace}/resourcebindings")
+}
+
 pub(super) fn deployment(name: &str) -> Value {
     let labels = json!({"app": name});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});

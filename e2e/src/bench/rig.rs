@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use flotilla_sandbox::Workloads;
 use k8s_openapi::api::core::v1::LimitRange;
 use kube::api::ListParams;
+use kube::core::Request;
 use kube::{Api, Client};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::load::{self, Arrivals, STALL};
 use super::{Report, usage};
 use crate::wait::poll;
-use crate::{Fleet, FleetOptions, Kubectl, MemberOptions, Writes, block_on};
+use crate::{Fleet, FleetOptions, Kubectl, MemberOptions, Writes, block_on, condition};
 
 const SILENCE: Duration = Duration::from_secs(4);
 /// Each look at the hub's metrics costs it CPU.
@@ -25,6 +26,7 @@ pub(super) struct Rig {
     pub(super) fleet: Fleet,
     pub(super) hub: Client,
     pub(super) members: Vec<Client>,
+    workloads: Workloads,
 }
 
 /// What one burst took. Times run from its first create call.
@@ -60,6 +62,7 @@ impl Rig {
             fleet,
             hub,
             members,
+            workloads,
         })
     }
 
@@ -124,19 +127,40 @@ impl Rig {
         }))?;
         block_on(arrivals.count(count))?;
         let delivered = began.elapsed();
-        let (last_write, after) = self.settle()?;
-        let written = after.since(&on_hub);
-        report.progress(format_args!("hub writes: {:?}", written.0));
         let each = |writes: u64| writes as f64 / f64::from(count);
-        Ok(Burst {
-            delivered,
-            settled: last_write - began,
-            cpu_each: (self.cpu()? - cpu) / count,
-            servers_cpu_each: (self.servers_cpu()? - servers_cpu) / count,
-            hub_writes_each: each(written.total() - u64::from(count)),
-            member_writes_each: each(self.member_writes()? - in_members),
-            peak: usage::peak(self.pid()?)?,
+        poll(STALL, || {
+            let (last_write, after) = self.settle()?;
+            let written = after.since(&on_hub);
+            report.progress(format_args!("hub writes: {:?}", written.0));
+            let burst = Burst {
+                delivered,
+                settled: last_write - began,
+                cpu_each: (self.cpu()? - cpu) / count,
+                servers_cpu_each: (self.servers_cpu()? - servers_cpu) / count,
+                hub_writes_each: each(written.total() - u64::from(count)),
+                member_writes_each: each(self.member_writes()? - in_members),
+                peak: usage::peak(self.pid()?)?,
+            };
+            self.has_reported(namespace, count).map(|()| burst)
         })
+    }
+
+    /// Silence alone would pass for settled while a status is held back, or lost.
+    fn has_reported(&self, namespace: &str, count: u32) -> Result<()> {
+        let all_say = |collection: String, type_: &str| {
+            let all = Request::new(collection).list(&ListParams::default())?;
+            let list: Value = block_on(self.hub.request(all))?;
+            let items = list["items"].as_array().into_iter().flatten();
+            let says = |it: &&Value| condition(it, type_)["status"] == "True";
+            let found = items.filter(says).count();
+            ensure!(found == count as usize, "{found} of {count} are {type_}");
+            Ok(())
+        };
+        all_say(load::bindings(namespace), "FullyApplied")?;
+        match self.workloads {
+            Workloads::Run => all_say(load::deployments(namespace), "Available"),
+            Workloads::Stored => Ok(()),
+        }
     }
 
     /// Waits until the hub has seen no write but events for 4 s. Returns the time of the last.

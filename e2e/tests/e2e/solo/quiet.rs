@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Writes, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, FleetOptions, Writes, consistently, eventually, holds, says};
+use flotilla_sandbox::Workloads;
 use serde_json::{Value, json};
 
 /// Longer than a policy's counts are held back.
@@ -76,30 +77,35 @@ fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     Ok(())
 }
 
-/// The objects come before their policy, so that all queue at once and their statuses give way.
+/// The workloads come before their policy, so that all queue at once and their statuses give way.
+/// The members run no pods, as each step that a pod takes would be one more status.
 #[test]
-fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
-    const COUNT: usize = 60;
-    let fleet = Fleet::exclusive();
-    fleet.wait_for_earlier_tests()?;
+fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
+    const COUNT: u64 = 60;
+    let mut options = FleetOptions::members(3);
+    for member in &mut options.members {
+        member.workloads = Workloads::Stored;
+    }
+    let fleet = Fleet::start(&options)?;
     let app = App::new(&fleet, "budget")?;
-    app.apply(&maps(COUNT))?;
+    let workload = |index| app.sibling(&format!("web{index}")).deployment(4);
+    app.apply(&(0..COUNT).map(workload).collect::<Vec<_>>())?;
     let began = Instant::now();
     let before = fleet.hub().settled_writes(CALM / 3, &["clusters/status"])?;
-    let applies = || -> Result<u64> {
-        fleet
-            .members()
-            .iter()
-            .map(|it| Ok(it.writes()?.count("configmaps", "APPLY")))
+    let in_members = || -> Result<u64> {
+        (fleet.members().iter())
+            .map(|it| Ok(it.settled_writes(CALM / 6, &[])?.total()))
             .sum()
     };
-    let in_members = applies()?;
+    let in_members_before = in_members()?;
 
-    app.apply(&[policy_for_maps(&app, ALL)])?;
-    ALL.iter().for_each(|(cluster, _)| {
-        drop(eventually("all have arrived", || {
-            maps_in(&app, cluster, COUNT)
-        }))
+    let mut policy = app.policy(ALL);
+    policy["spec"]["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+    app.apply(&[policy])?;
+    eventually("all are applied", || {
+        let bindings = app.hub().list("rb")?;
+        holds!(bindings.len() as u64 == COUNT)?;
+        (bindings.iter()).try_for_each(|it| says(it, "FullyApplied", "True", ""))
     });
     let written = fleet
         .hub()
@@ -107,10 +113,10 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
         .since(&before)
         .without(&["clusters/status"]);
     let by_flotilla = written.total() - 1;
-    assert!(by_flotilla <= 12 * COUNT as u64, "{written:?}");
-    assert_eq!(applies()? - in_members, 3 * COUNT as u64);
+    assert!(by_flotilla <= 12 * COUNT, "{written:?}");
+    assert_eq!(in_members()? - in_members_before, 3 * COUNT);
     for (resource, verb, each) in [
-        ("configmaps", "PATCH", 1),
+        ("deployments", "PATCH", 1),
         ("resourcebindings", "POST", 1),
         ("resourcebindings", "PATCH", 1),
         ("works", "POST", 3),
@@ -119,7 +125,11 @@ fn a_new_object_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -
         ("events", "POST", 0),
     ] {
         let count = written.count(resource, verb);
-        assert_eq!(count, each * COUNT as u64, "{verb} {resource}: {written:?}");
+        assert_eq!(count, each * COUNT, "{verb} {resource}: {written:?}");
+    }
+    for resource in ["resourcebindings/status", "deployments/status"] {
+        let count = written.count(resource, "PATCH");
+        assert!(count >= COUNT, "PATCH {resource}: {written:?}");
     }
     let counts = written.count("propagationpolicies/status", "PATCH");
     assert!(
