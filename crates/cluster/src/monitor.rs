@@ -3,6 +3,7 @@
 mod amounts;
 mod capacity;
 mod follower;
+mod identity;
 mod observer;
 mod readiness;
 mod report;

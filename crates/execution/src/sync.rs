@@ -1,6 +1,7 @@
 //! Brings one manifest to its member: the next write, or the state that it rests in.
 
 mod ownership;
+mod replacement;
 mod update;
 
 use std::sync::Arc;
@@ -20,6 +21,10 @@ use crate::member::Member;
 use crate::wait::Wait;
 pub(crate) use ownership::{hub_behind, is_ahead};
 pub(crate) use update::{baseline, reports_drift};
+
+/// No object has this version. A server ignores it when an apply creates the object, and answers
+/// with a conflict if someone else has made one since the live read.
+const ONLY_IF_ABSENT: &str = "9223372036854775807";
 
 /// One manifest of a Work, on its way to a member.
 #[derive(Clone, Copy)]
@@ -143,7 +148,12 @@ impl Copy<'_> {
         if ours.is_none() && self.has_finished()? {
             return Ok(Step::Rest(State::Finished));
         }
-        self.check_outcomes(&target)?;
+        match self.check_outcomes(&target) {
+            Err(Stop::Wait(Wait::Failed(refusal))) if refusal.cause == Cause::InvalidField => {
+                return self.after_refusal(&target, &refusal);
+            }
+            checked => checked?,
+        }
         // Reporting drift takes no write, so it goes on while writes are held.
         let hold = match self.hold(ours.as_deref())? {
             Some(wait) if current.is_none() || !reports_drift(work) => return Err(wait.into()),
@@ -257,9 +267,11 @@ impl Copy<'_> {
         let Self {
             work, member, view, ..
         } = self;
+        let mut body = self.manifest.clone();
+        body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
         let Some(report) = work.report().filter(|report| !report.copy_uid.is_empty()) else {
             let why = format!("created {target}");
-            return self.apply(target, self.manifest.clone(), true, why);
+            return self.apply(target, body, true, why);
         };
         // A copy that is gone looks the same after drift and after a restore of the hub.
         let cluster = view
@@ -274,7 +286,7 @@ impl Copy<'_> {
             return Err(Wait::Other(complaint()).into());
         }
         let why = format!("created {target} again: it was deleted in the member");
-        self.apply(target, self.manifest.clone(), true, why)
+        self.apply(target, body, true, why)
     }
 
     fn is_standby(self) -> bool {

@@ -119,7 +119,7 @@ impl Servers {
                 Ok(self.replace(target, object))
             }
             Action::Apply(body) => self.apply(target, body.clone()),
-            Action::DryRun(_) => Ok(None),
+            Action::DryRun(_) | Action::DryRunCreate(_) => Ok(None),
             Action::Delete {
                 uid,
                 resource_version,

@@ -82,6 +82,14 @@ impl Catalog {
         !self.virtual_kinds.contains(kind)
     }
 
+    /// Whether discovery has shown that this version of a kind is not served.
+    pub(crate) fn lacks(&self, kind: &Kind) -> bool {
+        let is_served = |served: &Kind| {
+            (served.api_version(), served.plural()) == (kind.api_version(), kind.plural())
+        };
+        !self.gaps.contains(kind.api_version()) && !self.all().any(is_served)
+    }
+
     /// Group versions that could not be read.
     pub fn gaps(&self) -> impl Iterator<Item = &str> {
         self.gaps.iter().map(String::as_str)

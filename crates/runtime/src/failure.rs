@@ -1,11 +1,15 @@
 //! Why a request failed, in words that are safe to log and to publish.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{StatusCause, StatusDetails};
+use serde::Deserialize;
 
-use crate::Kind;
+use crate::{Kind, Target};
 
 /// Servers quote whole specs in their messages. The cause is at the start or at the end.
 const MESSAGE_CHARS: usize = 700;
@@ -25,18 +29,115 @@ pub enum Cause {
     Busy(Duration),
     Unauthorized,
     Forbidden,
-    /// The object does not exist, though its kind does.
+    /// A Status says that this very object does not exist.
     NotFound,
     NamespaceMissing,
-    /// The server does not serve the kind, so it says nothing about the object.
+    /// Discovery shows that the server does not serve the kind, which says nothing about the object.
     KindMissing,
     /// A precondition failed, or the name is taken: what the writer knew was out of date.
     Conflict,
     /// The resource version that a list or watch started from is gone.
     Expired,
+    /// The server refused a write, and named a field as the cause.
+    InvalidField,
+    /// No one answer has this cause. It is concluded when an update ends in [`Cause::InvalidField`],
+    /// and a dry run creates the same object.
     Immutable,
     Invalid,
+    /// An answer with this HTTP code that proves nothing, such as a gateway's page.
+    Unclear(u16),
+    /// The server is not the member that joined.
+    WrongCluster,
     Other,
+}
+
+/// What a request was about. An answer about anything else proves nothing.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    /// Discovery, health or the like.
+    Server,
+    /// A list or a watch.
+    Kind(&'a Kind),
+    Object(&'a Target),
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn kind(self) -> Option<&'a Kind> {
+        match self {
+            Self::Server => None,
+            Self::Kind(kind) => Some(kind),
+            Self::Object(target) => Some(&target.kind),
+        }
+    }
+}
+
+/// A Kubernetes Status. Unlike the library's type, it does not take any JSON object for one.
+#[derive(Deserialize)]
+pub(crate) struct Status {
+    kind: String,
+    code: Option<u16>,
+    status: Option<String>,
+    message: Option<String>,
+    details: Option<StatusDetails>,
+}
+
+impl Status {
+    pub(crate) fn parse(body: &[u8]) -> Option<Self> {
+        let status: Self = serde_json::from_slice(body).ok()?;
+        (status.kind == "Status").then_some(status)
+    }
+
+    pub(crate) fn is_success_for(&self, target: &Target) -> bool {
+        self.status.as_deref() == Some("Success") && self.names(target)
+    }
+
+    fn names(&self, target: &Target) -> bool {
+        let (group, kind, name) = self.about();
+        (group, name) == (target.kind.group(), &target.name)
+            && [target.kind.plural(), target.kind.name()].contains(&kind)
+    }
+
+    /// The group, the resource or kind, and the name.
+    fn about(&self) -> (&str, &str, &str) {
+        let Some(details) = &self.details else {
+            return Default::default();
+        };
+        [&details.group, &details.kind, &details.name]
+            .map(|text| text.as_deref().unwrap_or_default())
+            .into()
+    }
+
+    fn causes(&self) -> &[StatusCause] {
+        let causes = self.details.as_ref().and_then(|it| it.causes.as_deref());
+        causes.unwrap_or_default()
+    }
+
+    fn cause(&self, code: u16, retry_after: Option<Duration>, subject: Subject<'_>) -> Cause {
+        let target = match subject {
+            Subject::Object(target) => Some(target),
+            Subject::Server | Subject::Kind(_) => None,
+        };
+        let is_named = target.is_some_and(|target| self.names(target));
+        let names_its_namespace = target.is_some_and(|target| {
+            target.kind.is_namespaced() && self.about() == ("", "namespaces", &target.namespace)
+        });
+        let fields = || self.causes().iter().filter_map(|it| it.field.as_deref());
+        match code {
+            401 => Cause::Unauthorized,
+            403 => Cause::Forbidden,
+            404 if is_named => Cause::NotFound,
+            404 if names_its_namespace => Cause::NamespaceMissing,
+            404 => Cause::Unclear(code),
+            // Admission loses races for a quota's status, and passes that on.
+            409 if is_named || self.about().1 == "resourcequotas" => Cause::Conflict,
+            410 => Cause::Expired,
+            422 if fields().any(|field| field == "metadata.uid") => Cause::Conflict,
+            422 if is_named && fields().any(|field| !field.is_empty()) => Cause::InvalidField,
+            400 | 422 => Cause::Invalid,
+            429 | 503 | 504 => Cause::Busy(retry_after.unwrap_or_default()),
+            _ => Cause::Other,
+        }
+    }
 }
 
 impl Failure {
@@ -56,61 +157,54 @@ impl Failure {
         )
     }
 
-    /// Reads an error response to a request about `kind`.
-    pub(crate) fn from_response(
+    /// Reads an error response. It never finds a kind missing, which only discovery can show.
+    pub fn from_response(
         code: u16,
         retry_after: Option<Duration>,
         body: &[u8],
-        kind: Option<&Kind>,
+        subject: Subject<'_>,
     ) -> Self {
-        let status: Status = serde_json::from_slice(body).unwrap_or_default();
-        let details = status.details.unwrap_or_default();
-        let causes = details.causes.unwrap_or_default();
-        let message = status
-            .message
-            .unwrap_or_else(|| format!("the server answered {code}"));
-        let about_namespace =
-            details.kind.as_deref() == Some("namespaces") && kind.is_some_and(Kind::is_namespaced);
-        let cause = match code {
-            401 => Cause::Unauthorized,
-            403 => Cause::Forbidden,
-            404 if about_namespace => Cause::NamespaceMissing,
-            404 if details.name.is_some_and(|name| !name.is_empty()) => Cause::NotFound,
-            404 => Cause::KindMissing,
-            409 => Cause::Conflict,
-            410 => Cause::Expired,
-            422 if causes.iter().any(is_about_the_uid) => Cause::Conflict,
-            422 if says_immutable(&message) => Cause::Immutable,
-            400 | 422 => Cause::Invalid,
-            429 | 503 | 504 => Cause::Busy(retry_after.unwrap_or_default()),
-            _ => Cause::Other,
+        let status = Status::parse(body).filter(|it| it.code.is_none_or(|own| own == code));
+        let answered = format!("the server answered {code}");
+        let Some(status) = status else {
+            // These only ask for another attempt, whoever says so.
+            return match (code, retry_after) {
+                (401, _) => Self::new(Cause::Unauthorized, answered),
+                (429, _) | (503, Some(_)) => {
+                    Self::new(Cause::Busy(retry_after.unwrap_or_default()), answered)
+                }
+                _ => Self::unclear(code),
+            };
         };
+        let cause = status.cause(code, retry_after, subject);
+        let message = status.message.as_deref().unwrap_or(&answered);
         let may_quote_the_body = matches!(
             cause,
-            Cause::Immutable | Cause::Invalid | Cause::Forbidden | Cause::Other
+            Cause::InvalidField
+                | Cause::Invalid
+                | Cause::Forbidden
+                | Cause::Unclear(_)
+                | Cause::Other
         );
-        if may_quote_the_body && kind.is_some_and(holds_secrets) {
-            return Self::new(cause, without_values(code, &message, &causes));
+        match cause {
+            _ if may_quote_the_body && subject.kind().is_some_and(holds_secrets) => {
+                Self::new(cause, without_values(code, message, status.causes()))
+            }
+            Cause::Unclear(_) => Self::new(
+                cause,
+                format!("{answered} without naming what was asked for: {message}"),
+            ),
+            _ => Self::new(cause, message),
         }
-        Self::new(cause, message)
     }
-}
 
-fn is_about_the_uid(cause: &StatusCause) -> bool {
-    cause.field.as_deref() == Some("metadata.uid")
-}
-
-/// The API has no code for this, and each kind's validation words it in its own way.
-fn says_immutable(message: &str) -> bool {
-    [
-        "immutable",
-        "may not change",
-        "cannot change",
-        "updates to statefulset spec for fields other than",
-        "may not be changed",
-    ]
-    .iter()
-    .any(|phrase| message.contains(phrase))
+    /// An answer that cannot be understood. Its body is not quoted, as a page may repeat the request.
+    pub fn unclear(code: u16) -> Self {
+        let message = format!(
+            "the answer (HTTP {code}) is not what a working Kubernetes API server gives: check the server, and any proxy or gateway before it"
+        );
+        Self::new(Cause::Unclear(code), message)
+    }
 }
 
 fn holds_secrets(kind: &Kind) -> bool {
@@ -158,54 +252,4 @@ fn one_line(text: &str) -> String {
         String::from_iter(head),
         String::from_iter(tail)
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-    use crate::Typed;
-
-    fn read(code: u16, body: Value) -> Failure {
-        Failure::from_response(
-            code,
-            None,
-            body.to_string().as_bytes(),
-            Some(Secret::kind_in("a")),
-        )
-    }
-
-    #[test]
-    fn a_missing_object_namespace_and_kind_are_told_apart() {
-        let cause = |details| read(404, json!({"details": details})).cause;
-        assert_eq!(
-            cause(json!({"name": "x", "kind": "secrets"})),
-            Cause::NotFound
-        );
-        assert_eq!(
-            cause(json!({"name": "x", "kind": "namespaces"})),
-            Cause::NamespaceMissing
-        );
-        assert_eq!(cause(json!({})), Cause::KindMissing);
-        let plain = Failure::from_response(404, None, b"404 page not found", None);
-        assert_eq!(plain.cause, Cause::KindMissing);
-    }
-
-    #[test]
-    fn a_refusal_of_a_secret_names_the_field_and_not_the_value() {
-        let cause = json!({"field": "data[key]", "message": "Invalid value: hunter2"});
-        let failure = read(
-            422,
-            json!({"message": "hunter2", "details": {"causes": [cause]}}),
-        );
-        assert!(failure.message.contains("data[key]") && !failure.message.contains("hunter2"));
-    }
-
-    #[test]
-    fn a_long_message_keeps_both_ends_on_one_line() {
-        let failure = Failure::new(Cause::Other, format!("start\n{}\x1b end", "é".repeat(5000)));
-        assert!(failure.message.starts_with("start é") && failure.message.ends_with("é  end"));
-        assert!(failure.message.chars().count() < 720);
-    }
 }

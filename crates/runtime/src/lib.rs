@@ -15,7 +15,7 @@ mod planning;
 pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, Tags, TaskId};
 pub use catalog::Catalog;
 pub use engine::{Election, Engine, Fence, Metrics, Sites};
-pub use failure::{Cause, Failure};
+pub use failure::{Cause, Failure, Subject};
 pub use kind::{Kind, Site, Target, Typed};
 pub use net::{
     ConfigError, Connection, Form, Header, Lines, Listing, MemberAccess, Query, Sink, discover,

@@ -124,7 +124,7 @@ async fn a_list_is_paged_and_handed_over_object_by_object_and_an_expired_watch_l
     };
     let events = [
         json!({"type": "MODIFIED", "object": {"metadata": {"resourceVersion": "6"}}}),
-        json!({"type": "ERROR", "object": {"code": 410}}),
+        json!({"type": "ERROR", "object": {"kind": "Status", "code": 410}}),
     ];
     let (config, seen) = serve(vec![
         page(json!({"continue": "a&b"}), json!([1])),

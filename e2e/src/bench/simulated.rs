@@ -210,7 +210,7 @@ impl Server {
             member
                 .lock()
                 .get(&place)
-                .map_or_else(|| not_found(&place), whole)
+                .map_or_else(|| not_found(path, &place), whole)
         } else if parameter("watch").is_some() {
             let mut events = member
                 .lock()
@@ -236,8 +236,9 @@ fn whole(bytes: impl Into<Bytes>) -> Response<Body> {
     Response::new(Full::new(bytes.into()).boxed_unsync())
 }
 
-fn not_found(place: &Place<'_>) -> Response<Body> {
-    let details = json!({"name": place.name, "kind": place.plural});
+fn not_found(path: &str, place: &Place<'_>) -> Response<Body> {
+    let group = (path.strip_prefix("/apis/")).and_then(|rest| rest.split('/').next());
+    let details = json!({"name": place.name, "group": group, "kind": place.plural});
     let status = json!({"kind": "Status", "code": 404, "reason": "NotFound", "message": "not found", "details": details});
     let mut response = whole(status.to_string());
     *response.status_mut() = StatusCode::NOT_FOUND;

@@ -11,9 +11,8 @@ use flotilla_api::names::validate_cluster_name;
 use flotilla_api::{Cluster, SyncMode};
 use flotilla_cluster::{Monitor, renew_lease};
 use flotilla_runtime::{
-    Cause, Connection, Election, Engine, Failure, Fence, Site, Target, Typed, load_kubeconfig,
+    Cause, Connection, Election, Engine, Failure, Fence, Site, Target, load_kubeconfig,
 };
-use k8s_openapi::api::core::v1::Namespace;
 use kube::Config;
 use tokio::time::sleep;
 
@@ -177,13 +176,10 @@ impl Agent<'_> {
             cluster.spec.sync_mode == SyncMode::Pull,
             "Cluster {name} is in Push mode: remove the agent, or {join}"
         );
-        let site = self.member.site().clone();
-        let system = Target::new(site, Namespace::kind_in(""), "", "kube-system");
-        let found = self.member.find(&system).await;
-        let found = found.with_context(|| format!("cannot read {system}"))?;
-        let id = &cluster.spec.id;
+        let (id, found) = (&cluster.spec.id, self.member.identify().await);
+        let found = found.context("cannot read the member's namespace kube-system")?;
         ensure!(
-            id.is_empty() || found.is_some_and(|system| system.uid().as_str() == id),
+            id.is_empty() || found.as_str() == id,
             "Cluster {name} is another cluster than this one: give each its own name and kubeconfig"
         );
         Ok(cluster)
@@ -195,7 +191,7 @@ impl Agent<'_> {
         let mut controllers = flotilla_execution::controllers();
         controllers.push(monitor.controller());
         let metrics = self.endpoints.metrics.clone();
-        let member = (self.name, &self.member);
+        let member = (self.name, &self.member.expecting(&cluster.spec.id));
         let engine = Engine::for_agent(hub, member, controllers, metrics, fence.clone());
         let (store, sites) = (engine.store().clone(), engine.sites().clone());
         // Behind the fence, so that an agent that cannot lead falls silent.

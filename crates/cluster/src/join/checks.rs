@@ -3,8 +3,7 @@
 use flotilla_api::names::{self, CLUSTER_NAMESPACE};
 use flotilla_api::selector::{is_label_key, is_label_value};
 use flotilla_api::{Cluster, SelectorError, Uid};
-use flotilla_runtime::{Connection, Failure, Read, Target, Typed};
-use k8s_openapi::api::core::v1::Namespace;
+use flotilla_runtime::{Connection, Failure};
 
 use super::{JoinError, Location};
 
@@ -46,17 +45,7 @@ async fn system_uid(server: &Connection) -> Result<Uid, JoinError> {
 
 /// The UID of a server's `kube-system`, which is a Cluster's `spec.id`.
 pub async fn identify(server: &Connection) -> Result<Uid, Failure> {
-    let target = Target::new(
-        server.site().clone(),
-        Namespace::kind_in(""),
-        "",
-        "kube-system",
-    );
-    let found = server.read(&Read::Get(target)).await?;
-    Ok(found
-        .first()
-        .map(|system| system.uid().clone())
-        .unwrap_or_default())
+    server.identify().await
 }
 
 /// The Cluster that this member has already, if the name is free for it.

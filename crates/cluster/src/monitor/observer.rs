@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_api::Cluster;
+use flotilla_api::{Cluster, Uid};
 use flotilla_runtime::{Cause, Connection, Failure, Feed, Read, Site, Sites, Store, Target, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use super::capacity::Figures;
 use super::follower::Follower;
 use super::readiness::{Probe, Readiness};
-use super::{Settings, report};
+use super::{Settings, identity, report};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// How long the first status waits for the APIs and the capacity, so that one write has it all.
@@ -118,17 +118,49 @@ impl Observer {
                 format!("no answer within {PROBE_DEADLINE:?}"),
             ))
         };
-        let probe = match timeout(PROBE_DEADLINE, version_if_ready(member))
+        let ask = async {
+            Ok((
+                identity::ask(member).await?,
+                version_if_ready(member).await?,
+            ))
+        };
+        let probe = match timeout(PROBE_DEADLINE, ask)
             .await
             .unwrap_or_else(|_| late())
         {
-            Ok(version) => {
+            Ok((id, version)) => {
                 self.version = version;
-                Probe::Ready
+                self.claim(id).await
             }
             Err(failure) => Probe::Failed(failure),
         };
         self.readiness.observe(probe, due.into_std());
+    }
+
+    /// A member belongs to one Cluster, which keeps to the first member that it has reached.
+    async fn claim(&self, id: Option<Uid>) -> Probe {
+        let clusters = self.store.loaded(&Feed::hub(&self.target.kind), None);
+        let clusters = clusters.iter().flatten().filter_map(|it| it.typed().ok());
+        let clusters: Vec<Arc<Cluster>> = clusters.collect();
+        let own = clusters.iter().find(|it| it.name() == self.target.name);
+        let (Some(own), Some(id)) = (own, id) else {
+            return Probe::Ready;
+        };
+        if let Some(owner) = identity::other_owner(own, &id, &clusters) {
+            return Probe::Duplicate {
+                name: own.name().to_owned(),
+                owner: owner.name().to_owned(),
+            };
+        }
+        if let Some(write) = identity::record(own, &id) {
+            let recorded = async { self.sites.connection(&Site::Hub)?.perform(&write).await };
+            match recorded.await {
+                Ok(_) => tracing::info!("{} has the ID {}", self.target, id.as_str()),
+                Err(failure) if failure.is_routine() => {}
+                Err(failure) => tracing::warn!("cannot set spec.id of {}: {failure}", self.target),
+            }
+        }
+        Probe::Ready
     }
 
     async fn publish(&mut self) {
@@ -216,7 +248,7 @@ async fn version_if_ready(member: &Connection) -> Result<Option<String>, Failure
         git_version: String,
     }
     match member.get("/readyz").await {
-        Err(failure) if failure.cause == Cause::KindMissing => member.get("/healthz").await?,
+        Err(failure) if failure.cause == Cause::Unclear(404) => member.get("/healthz").await?,
         answer => answer?,
     };
     let body = member.get("/version").await.ok();

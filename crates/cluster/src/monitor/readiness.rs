@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use super::Settings;
 
 const NO_CLIENT: &str = "StatusCollectionFailed";
+const WRONG_CLUSTER: &str = "IdentityMismatch";
+const DUPLICATE: &str = "DuplicateCluster";
 
 /// What one probe found.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +20,11 @@ pub(super) enum Probe {
     Failed(Failure),
     /// The Cluster or its Secret gives no way to connect.
     NoClient(Failure),
+    /// The member that answers is that of another Cluster, the owner.
+    Duplicate {
+        name: String,
+        owner: String,
+    },
 }
 
 #[derive(Default)]
@@ -52,16 +59,23 @@ impl Readiness {
         };
         let published = conditions::find(all, READY);
         let (is_ready, reason, message) = probe.verdict();
-        let threshold = match published
-            .map(|ready| (ready.status.as_str(), ready.reason.as_str(), is_ready))
-        {
-            Some(("True", _, false)) => settings.failure_threshold,
-            // Credentials that were missing and now work are no sign of a cluster that flaps.
-            Some(("False", earlier, true)) if earlier != NO_CLIENT => settings.success_threshold,
-            // One outage has many wordings, and a write for each would tell nothing new.
-            Some(("False", earlier, false)) if earlier == reason && probe.is_outage() => return,
-            _ => Duration::ZERO,
-        };
+        let threshold =
+            match published.map(|ready| (ready.status.as_str(), ready.reason.as_str(), is_ready)) {
+                // One answer from the wrong cluster is proof, where one failure is not.
+                Some(("True", _, false)) if [WRONG_CLUSTER, DUPLICATE].contains(&reason) => {
+                    Duration::ZERO
+                }
+                Some(("True", _, false)) => settings.failure_threshold,
+                // Settings that were wrong and now work are no sign of a cluster that flaps.
+                Some(("False", earlier, true))
+                    if ![NO_CLIENT, WRONG_CLUSTER, DUPLICATE].contains(&earlier) =>
+                {
+                    settings.success_threshold
+                }
+                // One outage has many wordings, and a write for each would tell nothing new.
+                Some(("False", earlier, false)) if earlier == reason && probe.is_outage() => return,
+                _ => Duration::ZERO,
+            };
         if now.duration_since(*since) >= threshold {
             conditions::set(all, READY, is_ready, reason, message, None, clock);
         }
@@ -73,6 +87,17 @@ impl Probe {
         match self {
             Self::Ready => (true, "ClusterReady", "The API server is ready.".into()),
             Self::NoClient(failure) => (false, NO_CLIENT, format!("Cannot connect: {failure}")),
+            Self::Duplicate { name, owner } => {
+                let message = format!(
+                    "It reaches the same member as Cluster {owner}, so nothing is written through it. Correct its endpoint and credentials, or run `kubectl delete cluster {name}`."
+                );
+                (false, DUPLICATE, message)
+            }
+            Self::Failed(failure) if failure.cause == Cause::WrongCluster => (
+                false,
+                WRONG_CLUSTER,
+                format!("Nothing is written, as {failure}."),
+            ),
             Self::Failed(failure) if failure.cause == Cause::Unauthorized => {
                 let message = "The API server refuses the token in the Cluster's Secret (401 Unauthorized): run `flotilla join` again to renew it.";
                 (false, NO_CLIENT, message.into())
@@ -99,7 +124,8 @@ impl Probe {
 mod tests {
     use super::*;
 
-    /// One probe every 10 s: `+` succeeds, `-` gets no answer, `!` gets 401. Gives Ready after each.
+    /// One probe every 10 s: `+` succeeds, `-` gets no answer, `!` gets 401, `?` finds another
+    /// cluster. Gives Ready after each.
     fn check(published: Option<bool>, probes: &str, expected: &str) {
         let (start, clock) = (Instant::now(), Timestamp::UNIX_EPOCH);
         let (mut readiness, mut all, mut seen) = (Readiness::default(), Vec::new(), String::new());
@@ -111,6 +137,7 @@ mod tests {
             let probe = match probe {
                 '+' => Probe::Ready,
                 '!' => Probe::Failed(Failure::new(Cause::Unauthorized, "")),
+                '?' => Probe::Failed(Failure::new(Cause::WrongCluster, "")),
                 _ => Probe::Failed(Failure::new(Cause::Unreachable, "")),
             };
             readiness.observe(probe, now);
@@ -141,6 +168,11 @@ mod tests {
     fn a_restart_changes_nothing_on_one_probe() {
         check(Some(true), "-+", "TT");
         check(Some(false), "+-", "FF");
+    }
+
+    #[test]
+    fn another_cluster_and_the_return_of_the_right_one_count_at_once() {
+        check(None, "+?+", "TFT");
     }
 
     #[test]

@@ -40,7 +40,7 @@ pub(super) fn correct(
         .filter(|tried| markers_in(&tried.write) == markers_in(&write))
         .map(|tried| tried.result.as_ref().err().map(|failure| failure.cause));
     memo.with(|refused: &mut Refused| match cause {
-        Some(Some(Cause::Forbidden | Cause::Invalid | Cause::Immutable)) => {
+        Some(Some(Cause::Forbidden | Cause::Invalid | Cause::InvalidField)) => {
             *refused = this;
             None
         }

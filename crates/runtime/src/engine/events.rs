@@ -90,7 +90,10 @@ where
     loop {
         match attempt().await {
             Err(failure) if failure.cause == Cause::Unreachable => {}
-            Err(failure) if matches!(failure.cause, Cause::Busy(_)) && refusals < REFUSALS => {
+            Err(failure)
+                if matches!(failure.cause, Cause::Busy(_) | Cause::Unclear(_))
+                    && refusals < REFUSALS =>
+            {
                 refusals += 1;
             }
             outcome => return outcome,

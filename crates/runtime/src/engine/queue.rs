@@ -303,7 +303,7 @@ impl Queue {
             timer = Some(timer.map_or(retry, |recheck| recheck.min(retry)));
             match failure.cause {
                 Cause::Busy(asked) => wait = wait.max(asked.min(LONGEST_RETRY)),
-                Cause::Conflict | Cause::Immutable | Cause::Invalid => {}
+                Cause::Conflict | Cause::InvalidField | Cause::Invalid => {}
                 _ => drop(self.awaiting_a_server.insert(task)),
             }
         } else {
@@ -376,11 +376,14 @@ fn until(time: Timestamp) -> Duration {
 }
 
 fn log(job: &Job, failure: &Failure, before: Option<Cause>) {
-    // A refused credential is told once, on its Cluster, and a missing namespace is on its way.
+    // A refused credential or a wrong cluster is told once, on its Cluster, and a missing namespace is on its way.
     let is_expected = failure.is_routine()
         || matches!(
             failure.cause,
-            Cause::Unauthorized | Cause::NamespaceMissing | Cause::KindMissing
+            Cause::Unauthorized
+                | Cause::WrongCluster
+                | Cause::NamespaceMissing
+                | Cause::KindMissing
         );
     if is_expected || before == Some(failure.cause) {
         tracing::debug!(controller = job.controller, "{}: {failure}", job.key);

@@ -12,6 +12,7 @@ use crate::{Cause, Connection, Failure, Site};
 /// Only plain values are taken from a Secret: a kubeconfig there could run commands.
 #[derive(Hash)]
 pub struct MemberAccess {
+    id: String,
     endpoint: String,
     proxy: String,
     proxy_headers: Vec<(String, String)>,
@@ -58,6 +59,7 @@ impl MemberAccess {
             return Err(unusable(format!("{name} has no usable key \"token\"")));
         }
         Ok(Self {
+            id: spec.id.clone(),
             endpoint: spec.api_endpoint.clone(),
             proxy: match spec.proxy_url.split_once("://") {
                 Some((scheme, rest)) if !login.is_empty() && !rest.contains('@') => {
@@ -114,7 +116,7 @@ impl MemberAccess {
             .collect();
         let headers =
             headers.ok_or_else(|| unusable("spec.proxyHeader holds an invalid header"))?;
-        Connection::with_proxy_headers(site.clone(), config, headers)
+        Ok(Connection::with_proxy_headers(site.clone(), config, headers)?.expecting(&self.id))
     }
 }
 

@@ -1,6 +1,7 @@
 //! One API server's connection: deadlines on every request, and one log line for each outage.
 
 use std::error::Error;
+use std::future::ready;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,8 +16,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::transport;
-use crate::{Cause, Failure, Fence, Kind, Site};
+use super::identity::{Doubts, Expected};
+use super::{discover, transport};
+use crate::{Catalog, Cause, Failure, Fence, Site, Subject};
 
 /// Above the 30 s that a server allows an admission webhook.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -29,11 +31,18 @@ const MAX_RESPONSE_BYTES: usize = 512 << 20;
 /// A server allows 100 streams on a connection, and requests must never wait behind watches.
 const WATCHES_PER_POOL: usize = 48;
 const REAUTHENTICATE_AFTER: Duration = Duration::from_secs(10);
+/// Discovery learns of a CRD's coming or going a moment apart from the handler of its objects.
+const DISCOVERY_LAG: [Duration; 3] = [
+    Duration::from_millis(100),
+    Duration::from_millis(400),
+    Duration::from_millis(1500),
+];
 
 #[derive(Clone)]
 pub struct Connection {
     shared: Arc<Shared>,
     pub(super) fence: Fence,
+    pub(super) expected: Option<Arc<Expected>>,
 }
 
 struct Shared {
@@ -47,6 +56,7 @@ struct Shared {
     /// Why the server is away, while it is.
     outage: watch::Sender<Option<Failure>>,
     probing: AtomicBool,
+    doubts: Doubts,
 }
 
 struct Pools {
@@ -63,13 +73,13 @@ pub(super) struct Call<'a> {
     pub(super) accept: &'static str,
     pub(super) content_type: &'static str,
     pub(super) body: Bytes,
-    pub(super) kind: Option<&'a Kind>,
+    pub(super) subject: Subject<'a>,
     /// The entity tag of an answer that the caller has already.
     pub(super) unless: Option<&'a HeaderValue>,
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn get(url: String, kind: Option<&'a Kind>) -> Self {
+    pub(super) fn get(url: String, subject: Subject<'a>) -> Self {
         let json = "application/json";
         Self {
             method: Method::GET,
@@ -77,7 +87,7 @@ impl<'a> Call<'a> {
             accept: json,
             content_type: json,
             body: Bytes::new(),
-            kind,
+            subject,
             unless: None,
         }
     }
@@ -93,7 +103,8 @@ impl Connection {
         config: Config,
         proxy_headers: HeaderMap,
     ) -> Result<Self, Failure> {
-        let first = build(&site, &config, &proxy_headers)?;
+        let doubts = Doubts::default();
+        let first = build(&site, &config, &proxy_headers, &doubts)?;
         let pools = Mutex::new(Pools {
             first,
             further: Vec::new(),
@@ -108,18 +119,20 @@ impl Connection {
             first_request: Semaphore::new(1),
             outage,
             probing,
+            doubts,
         };
         Ok(Self {
             shared: Arc::new(shared),
             fence: Fence::open(),
+            expected: None,
         })
     }
 
     /// The same connection, which writes only while the fence is open.
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
         Self {
-            shared: self.shared.clone(),
             fence: fence.clone(),
+            ..self.clone()
         }
     }
 
@@ -127,7 +140,7 @@ impl Connection {
         &self.shared.site
     }
 
-    /// For `kube::Api`. Its requests have no deadline and pass no fence.
+    /// For `kube::Api`. Its requests have no deadline, and pass no fence or check of identity.
     pub fn client(&self) -> Client {
         Client::clone(&self.shared.pools.lock().first)
     }
@@ -143,14 +156,23 @@ impl Connection {
         self.shared.outage.borrow().is_some()
     }
 
+    pub(super) fn outage(&self) -> Option<Failure> {
+        self.shared.outage.borrow().clone()
+    }
+
+    pub(super) fn doubts(&self) -> &Doubts {
+        &self.shared.doubts
+    }
+
     pub(super) async fn call(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
-        self.exchange(call).await.map(Response::into_body)
+        let answer = self.unless_kind_is_missing(call, || self.exchange(call));
+        answer.await.map(Response::into_body)
     }
 
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Response<Bytes>, Failure> {
         let client = self.client();
         self.guarded(async {
-            let (head, body) = self.open(&client, call).await?.into_parts();
+            let (head, body) = self.open_checked(&client, call).await?.into_parts();
             Ok(Response::from_parts(head, self.collect(body).await?))
         })
         .await
@@ -159,8 +181,53 @@ impl Connection {
     /// Opens a watch. The pool counts it for as long as the second value lives.
     pub(super) async fn stream(&self, call: &Call<'_>) -> Result<(Body, Arc<Client>), Failure> {
         let pool = self.pool_with_room()?;
-        let response = self.guarded(self.open(&pool, call)).await?;
+        let open = || self.guarded(self.open_checked(&pool, call));
+        let response = self.unless_kind_is_missing(call, open).await?;
         Ok((response.into_body(), pool))
+    }
+
+    /// A server's 404 for a kind that it does not serve looks like any gateway's, so discovery
+    /// has to say which it was.
+    async fn unless_kind_is_missing<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        call: &Call<'_>,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Failure> {
+        let mut pauses = DISCOVERY_LAG.into_iter();
+        loop {
+            let (failure, kind) = match (attempt().await, call.subject.kind()) {
+                (Err(failure), Some(kind)) if failure.cause == Cause::Unclear(404) => {
+                    (failure, kind)
+                }
+                (answer, _) => return answer,
+            };
+            // Boxed, or every request would carry the size of this rare path.
+            let discovered = Box::pin(discover(self, &Catalog::default())).await;
+            match (discovered, pauses.next()) {
+                (Ok(catalog), _) if catalog.lacks(kind) => {
+                    let (site, version) = (self.site(), kind.api_version());
+                    let message = format!("{site} does not serve {} in {version}", kind.name());
+                    return Err(Failure::new(Cause::KindMissing, message));
+                }
+                (Ok(_), Some(pause)) => sleep(pause).await,
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    /// The identity is confirmed afterwards too, since the request may have opened a new socket.
+    async fn open_checked(
+        &self,
+        client: &Client,
+        call: &Call<'_>,
+    ) -> Result<Response<Body>, Failure> {
+        let confirm = || Box::pin(self.confirm_identity());
+        let answer = self.open(client, call, confirm).await;
+        let is_unanswered = |failure: &Failure| failure.cause == Cause::Unreachable;
+        if !answer.as_ref().is_err_and(is_unanswered) {
+            confirm().await?;
+        }
+        answer
     }
 
     fn pool_with_room(&self) -> Result<Arc<Client>, Failure> {
@@ -174,11 +241,11 @@ impl Connection {
         Ok(pool)
     }
 
-    async fn guarded<T>(
+    pub(super) async fn guarded<T>(
         &self,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        if let Some(failure) = self.shared.outage.borrow().clone() {
+        if let Some(failure) = self.outage() {
             return Err(failure);
         }
         let result = timeout(DEADLINE, request)
@@ -187,6 +254,7 @@ impl Connection {
         match &result {
             Err(failure) if failure.cause == Cause::Unreachable => self.suspect(),
             Err(failure) if failure.cause == Cause::Unauthorized => self.shared.reauthenticate(),
+            Err(failure) if matches!(failure.cause, Cause::Unclear(_)) => self.doubts().note(),
             _ => {}
         }
         result
@@ -194,12 +262,21 @@ impl Connection {
 
     /// A request that meets a connection as it closes (GOAWAY) is sent again, on a new one. Every
     /// write has a precondition or is an apply, so one that did arrive does no harm.
-    async fn open(&self, client: &Client, call: &Call<'_>) -> Result<Response<Body>, Failure> {
-        let _turn = timeout(PROBE_DEADLINE, self.shared.first_request.acquire()).await;
+    pub(super) async fn open<F: Future<Output = Result<(), Failure>>>(
+        &self,
+        client: &Client,
+        call: &Call<'_>,
+        before_sending: impl Fn() -> F,
+    ) -> Result<Response<Body>, Failure> {
+        before_sending().await?;
+        let turn = timeout(PROBE_DEADLINE, self.shared.first_request.acquire()).await;
         let mut sent = client.send(request(call)?).await;
         self.shared.first_request.close();
+        drop(turn);
         for _ in 0..2 {
             if sent.is_err() {
+                self.doubts().note();
+                before_sending().await?;
                 sent = client.send(request(call)?).await;
             }
         }
@@ -217,11 +294,11 @@ impl Connection {
             code.as_u16(),
             seconds.map(Duration::from_secs),
             &body,
-            call.kind,
+            call.subject,
         ))
     }
 
-    async fn collect(&self, body: Body) -> Result<Bytes, Failure> {
+    pub(super) async fn collect(&self, body: Body) -> Result<Bytes, Failure> {
         let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
         collected
             .map(|body| body.to_bytes())
@@ -237,16 +314,17 @@ impl Connection {
 
     /// One failed request is no outage. A probe decides, and then waits for the server's return.
     pub(super) fn suspect(&self) {
+        self.doubts().note();
         if !self.shared.probing.swap(true, Ordering::AcqRel) {
             tokio::spawn(probe_until_back(Arc::downgrade(&self.shared)));
         }
     }
 
     async fn probe(&self) -> Result<Bytes, Failure> {
-        let call = Call::get("/readyz".to_owned(), None);
+        let call = Call::get("/readyz".to_owned(), Subject::Server);
         let answer = timeout(PROBE_DEADLINE, async {
-            self.collect(self.open(&self.client(), &call).await?.into_body())
-                .await
+            let answer = self.open(&self.client(), &call, || ready(Ok(()))).await?;
+            self.collect(answer.into_body()).await
         });
         answer
             .await
@@ -261,6 +339,7 @@ async fn probe_until_back(shared: Weak<Shared>) {
         let connection = Connection {
             shared,
             fence: Fence::open(),
+            expected: None,
         };
         let Shared {
             site,
@@ -292,7 +371,7 @@ async fn probe_until_back(shared: Weak<Shared>) {
 
 impl Shared {
     fn build(&self) -> Result<Arc<Client>, Failure> {
-        build(&self.site, &self.config, &self.proxy_headers)
+        build(&self.site, &self.config, &self.proxy_headers, &self.doubts)
     }
 
     /// Reads certificate files and runs the kubeconfig's credential plugin again.
@@ -309,8 +388,13 @@ impl Shared {
     }
 }
 
-fn build(site: &Site, config: &Config, proxy_headers: &HeaderMap) -> Result<Arc<Client>, Failure> {
-    transport::client(config, proxy_headers)
+fn build(
+    site: &Site,
+    config: &Config,
+    proxy_headers: &HeaderMap,
+    doubts: &Doubts,
+) -> Result<Arc<Client>, Failure> {
+    transport::client(config, proxy_headers, doubts)
         .map(Arc::new)
         .map_err(|error| {
             let why = match error.downcast_ref() {

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use http::header::ETAG;
 use http::{HeaderValue, StatusCode};
+use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,15 +11,15 @@ use serde::de::DeserializeOwned;
 use super::connection::Call;
 use super::requests::garbled;
 use crate::kind::escape;
-use crate::{Catalog, Connection, Failure, Kind};
+use crate::{Catalog, Connection, Failure, Kind, Subject, Typed};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Groups {
-    /// Absent from the answer of a server before Kubernetes 1.30.
+struct Document {
+    kind: String,
     items: Option<Vec<Group>>,
 }
 
@@ -76,19 +77,31 @@ fn aggregated<'a>(path: &str, unless: Option<&'a HeaderValue>) -> Call<'a> {
     Call {
         accept: AGGREGATED,
         unless,
-        ..Call::get(path.to_owned(), None)
+        ..Call::get(path.to_owned(), Subject::Server)
     }
 }
 
 /// A group that cannot be read just now keeps the kinds that it has in `earlier`.
 pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
+    let catalog = read_catalog(connection, earlier).await?;
+    // No API server is without them, so an answer that is says nothing of other kinds either.
+    match catalog.lacks(Namespace::kind_in("")) {
+        true => Err(garbled()),
+        false => Ok(catalog),
+    }
+}
+
+async fn read_catalog(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
     let read = async |path| {
         let answer = connection.exchange(&aggregated(path, None)).await?;
-        let groups: Groups = serde_json::from_slice(answer.body()).map_err(|_| garbled())?;
+        let Document { kind, items } =
+            serde_json::from_slice(answer.body()).map_err(|_| garbled())?;
+        // A server before Kubernetes 1.30 gives another document.
+        let groups = items.filter(|_| kind == "APIGroupDiscoveryList");
         // A header shares the connection's buffer, which a clone would keep.
         let tag = answer.headers().get(ETAG);
         let tag = tag.and_then(|tag| HeaderValue::from_bytes(tag.as_bytes()).ok());
-        Ok::<_, Failure>((groups.items, tag))
+        Ok::<_, Failure>((groups, tag))
     };
     let ((core, core_tag), (named, named_tag)) = futures::try_join!(read("/api"), read("/apis"))?;
     let (Some(core), Some(named)) = (core, named) else {
@@ -184,6 +197,15 @@ fn add(catalog: &mut Catalog, kind: Kind, verbs: &[String]) {
     }
 }
 
-async fn fetch<T: DeserializeOwned>(connection: &Connection, path: &str) -> Result<T, Failure> {
-    serde_json::from_slice(&connection.get(path).await?).map_err(|_| garbled())
+/// The library's types would take any JSON object for an empty list.
+async fn fetch<T: DeserializeOwned + k8s_openapi::Resource>(
+    connection: &Connection,
+    path: &str,
+) -> Result<T, Failure> {
+    let call = Call::get(path.to_owned(), Subject::Server);
+    let body = connection.exchange(&call).await?.into_body();
+    let document = serde_json::from_slice::<Document>(&body).ok();
+    let list = document.filter(|it| it.kind == T::KIND);
+    let list = list.and_then(|_| serde_json::from_slice(&body).ok());
+    list.ok_or_else(garbled)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod connection;
 mod discovery;
+mod identity;
 mod kubeconfig;
 mod query;
 mod requests;

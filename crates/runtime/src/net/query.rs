@@ -11,8 +11,9 @@ use serde::Deserialize;
 use super::connection::Call;
 use super::requests::{PAGE_SIZE, garbled};
 use super::watch::MAX_EVENT_BYTES;
+use crate::failure::Status;
 use crate::kind::escape;
-use crate::{Answer, Connection, Failure, Kind, Object, Target};
+use crate::{Answer, Connection, Failure, Kind, Object, Subject, Target};
 
 /// Some objects of one kind. An empty namespace or selector leaves none out.
 #[derive(Clone, Debug)]
@@ -92,7 +93,7 @@ impl Query {
         };
         Ok(Call {
             accept,
-            ..Call::get(url, Some(&self.kind))
+            ..Call::get(url, Subject::Kind(&self.kind))
         })
     }
 }
@@ -114,6 +115,9 @@ impl Connection {
             let more = format!("limit={PAGE_SIZE}&continue={}", escape(&token));
             let body = self.call(&query.call(form, &more)?).await?;
             let Page { metadata } = serde_json::from_slice(&body).map_err(|_| garbled())?;
+            if Status::parse(&body).is_some() {
+                return Err(garbled());
+            }
             pages.push(body);
             if metadata.r#continue.is_empty() {
                 return Ok(Listing {
@@ -139,7 +143,7 @@ impl Connection {
         }
         let call = Call {
             accept: "application/json, */*",
-            ..Call::get(url, Some(&pod.kind))
+            ..Call::get(url, Subject::Object(pod))
         };
         self.lines(&call).await
     }

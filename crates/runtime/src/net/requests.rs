@@ -9,10 +9,11 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::connection::Call;
+use crate::failure::Status;
 use crate::kind::escape;
 use crate::{
     Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Feed, Kind, Object, Propagation,
-    Read, Target, Typed, Write,
+    Read, Subject, Target, Typed, Write,
 };
 
 pub(super) const PAGE_SIZE: usize = 250;
@@ -24,7 +25,8 @@ const METADATA_ONLY: &str =
 #[derive(Deserialize)]
 struct Page<'a> {
     metadata: PageMeta,
-    #[serde(borrow)]
+    /// Null for none, but never left out: that would be some other document.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
     items: Option<Vec<&'a RawValue>>,
 }
 
@@ -44,16 +46,17 @@ enum Intent<'a> {
 impl Connection {
     /// The body at a path that is no object's, such as `/version`.
     pub async fn get(&self, path: &str) -> Result<Bytes, Failure> {
-        self.call(&Call::get(path.to_owned(), None)).await
+        self.call(&Call::get(path.to_owned(), Subject::Server))
+            .await
     }
 
     pub async fn read(&self, read: &Read) -> Answer {
         match read {
             Read::Get(target) => {
                 let body = self
-                    .call(&Call::get(target.path()?, Some(&target.kind)))
+                    .call(&Call::get(target.path()?, Subject::Object(target)))
                     .await?;
-                Ok(vec![object(&target.kind, &body)?])
+                Ok(vec![object(target, &body)?])
             }
             Read::Select(selection) => {
                 let kind = &selection.kind;
@@ -67,7 +70,7 @@ impl Connection {
                     escape(&selection.labels),
                     escape(&selection.fields),
                 );
-                let body = self.call(&Call::get(url, Some(kind))).await?;
+                let body = self.call(&Call::get(url, Subject::Kind(kind))).await?;
                 let page: Page = serde_json::from_slice(&body).map_err(|_| garbled())?;
                 let items = page.items.iter().flatten();
                 items
@@ -99,7 +102,7 @@ impl Connection {
     pub async fn all<T: Typed>(&self, keep: impl Fn(&T) -> bool) -> Result<Vec<T>, Failure> {
         let mut found = Vec::new();
         for kind in T::kinds() {
-            let call = Call::get(format!("{}?", kind.path("")?), Some(kind));
+            let call = Call::get(format!("{}?", kind.path("")?), Subject::Kind(kind));
             self.list(&call, |json| {
                 found.extend(serde_json::from_str(json).ok().filter(&keep));
             })
@@ -133,7 +136,7 @@ impl Connection {
         let mut found = Vec::new();
         let call = Call {
             accept: METADATA_ONLY,
-            ..Call::get(url, Some(kind))
+            ..Call::get(url, Subject::Kind(kind))
         };
         self.list(&call, |json| {
             found.push(Object::whole(kind, json).map(Arc::new))
@@ -160,7 +163,7 @@ impl Connection {
     /// A kind's objects with all their fields, in one namespace or, given none, in all.
     pub async fn contents(&self, kind: &Kind, namespace: &str) -> Answer {
         let mut found = Vec::new();
-        let call = Call::get(format!("{}?", kind.path(namespace)?), Some(kind));
+        let call = Call::get(format!("{}?", kind.path(namespace)?), Subject::Kind(kind));
         self.list(&call, |json| {
             found.push(Object::whole(kind, json).map(Arc::new))
         })
@@ -194,6 +197,11 @@ impl Connection {
             Action::Create(body) => {
                 let collection = target.kind.path(&target.namespace)?;
                 (Method::POST, format!("{collection}?{manager}"), JSON, body)
+            }
+            Action::DryRunCreate(body) => {
+                let collection = target.kind.path(&target.namespace)?;
+                let url = format!("{collection}?{manager}&dryRun=All");
+                (Method::POST, url, JSON, body)
             }
             Action::Patch(body) => (Method::PATCH, format!("{path}?{manager}"), MERGE, body),
             Action::PatchStatus(body) => (
@@ -237,11 +245,19 @@ impl Connection {
             method,
             content_type,
             body: body.into(),
-            ..Call::get(url, Some(&target.kind))
+            ..Call::get(url, Subject::Object(target))
         };
-        let written = object(&target.kind, &self.call(&call).await?)?;
-        let is_gone = matches!(action, Action::Delete { .. }) && !written.is_terminating();
-        Ok((!is_gone).then_some(written))
+        match (action, self.call(&call).await) {
+            // The name is the last thing that a server checks, after admission and validation.
+            (Action::DryRunCreate(_), Err(failure)) if failure.cause == Cause::Conflict => Ok(None),
+            (_, Err(failure)) => Err(failure),
+            (Action::DryRunCreate(_), Ok(body)) => object(target, &body).map(|_| None),
+            (Action::Delete { .. }, Ok(body)) => match Status::parse(&body) {
+                Some(status) if status.is_success_for(target) => Ok(None),
+                _ => Ok(Some(object(target, &body)?).filter(|it| it.is_terminating())),
+            },
+            (_, Ok(body)) => object(target, &body).map(Some),
+        }
     }
 
     /// Hands each object of a list to `each`, page by page, and returns the list's version.
@@ -298,13 +314,14 @@ fn readable_as_yaml(json: &str) -> String {
     safe
 }
 
-fn object(kind: &Kind, body: &[u8]) -> Result<Arc<Object>, Failure> {
-    Object::whole(kind, str::from_utf8(body).map_err(|_| garbled())?).map(Arc::new)
+/// An answer that is not the object that was asked for is none.
+pub(super) fn object(target: &Target, body: &[u8]) -> Result<Arc<Object>, Failure> {
+    let text = str::from_utf8(body).map_err(|_| garbled())?;
+    let object = Object::whole(&target.kind, text).map_err(|_| garbled())?;
+    let is_it = object.name() == target.name && object.namespace() == target.namespace;
+    is_it.then(|| Arc::new(object)).ok_or_else(garbled)
 }
 
 pub(super) fn garbled() -> Failure {
-    Failure::new(
-        Cause::Other,
-        "the server's answer is not that of a Kubernetes API server",
-    )
+    Failure::unclear(200)
 }

@@ -15,7 +15,9 @@ use k8s_openapi::ByteString;
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use percent_encoding::percent_decode_str;
-use tower::{BoxError, Service, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
+
+use super::identity::Doubts;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A half-open connection is noticed within twice this.
@@ -24,7 +26,11 @@ const SOCKS_PORT: u16 = 1080;
 const AGENT: &str = concat!("flotilla/", env!("CARGO_PKG_VERSION"));
 
 /// A client with a connection pool of its own.
-pub(super) fn client(config: &Config, proxy_headers: &HeaderMap) -> Result<Client, BoxError> {
+pub(super) fn client(
+    config: &Config,
+    proxy_headers: &HeaderMap,
+    doubts: &Doubts,
+) -> Result<Client, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -32,6 +38,11 @@ pub(super) fn client(config: &Config, proxy_headers: &HeaderMap) -> Result<Clien
     tcp.set_keepalive_interval(Some(PING));
     tcp.set_keepalive_retries(Some(2));
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let doubts = doubts.clone();
+    let tcp = tcp.map_response(move |socket| {
+        doubts.note();
+        socket
+    });
 
     let Some(proxy) = config.proxy_url.clone() else {
         return over(tcp, config);

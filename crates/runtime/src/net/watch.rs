@@ -13,7 +13,7 @@ use super::connection::Call;
 use super::requests::garbled;
 use crate::engine::backoff;
 use crate::kind::escape;
-use crate::{Cause, Connection, Failure, Feed};
+use crate::{Cause, Connection, Failure, Feed, Subject};
 
 /// The server is asked to end a watch after five to ten minutes, and given this much longer.
 const WATCH_GRACE: Duration = Duration::from_secs(30);
@@ -82,7 +82,10 @@ pub async fn follow(connection: &Connection, feed: &Feed, sink: &mut impl Sink) 
             (failures, logged) = (0, None);
         }
         failures += 1;
-        let is_told_elsewhere = matches!(failure.cause, Cause::KindMissing | Cause::Unauthorized);
+        let is_told_elsewhere = matches!(
+            failure.cause,
+            Cause::KindMissing | Cause::Unauthorized | Cause::WrongCluster
+        );
         if !failure.is_routine()
             && !is_told_elsewhere
             && logged.replace(failure.cause) != Some(failure.cause)
@@ -104,7 +107,7 @@ async fn list_and_watch(
 ) -> Result<Infallible, Failure> {
     let url = feed.url()?;
     sink.list_started();
-    let list = Call::get(url.clone(), Some(&feed.kind));
+    let list = Call::get(url.clone(), Subject::Kind(&feed.kind));
     let mut version = connection.list(&list, |json| sink.listed(json)).await?;
     sink.list_ended(&version);
     loop {
@@ -114,7 +117,7 @@ async fn list_and_watch(
             "{url}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
         );
         let deadline = began + Duration::from_secs(seconds) + WATCH_GRACE;
-        let call = Call::get(url, Some(&feed.kind));
+        let call = Call::get(url, Subject::Kind(&feed.kind));
         match timeout_at(deadline, watch(connection, &call, &mut version, sink)).await {
             Ok(ended) => ended?,
             Err(_) => return Err(connection.unreachable("a watch went silent")),
@@ -150,7 +153,8 @@ async fn watch(
             }
         }
     }
-    Ok(())
+    // Every event ends its line, and a page may not.
+    line.is_empty().then_some(()).ok_or_else(garbled)
 }
 
 fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<(), Failure> {
@@ -158,9 +162,17 @@ fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<()
     let json = event.object.get();
     if event.r#type == "ERROR" {
         let Code { code } = serde_json::from_str(json).map_err(|_| garbled())?;
-        return Err(Failure::from_response(code, None, json.as_bytes(), None));
+        return Err(Failure::from_response(
+            code,
+            None,
+            json.as_bytes(),
+            Subject::Server,
+        ));
     }
     let Position { metadata } = serde_json::from_str(json).map_err(|_| garbled())?;
+    if metadata.resource_version.is_empty() {
+        return Err(garbled());
+    }
     match event.r#type {
         "ADDED" | "MODIFIED" if !sink.skips(&metadata) => sink.changed(json),
         "DELETED" => sink.deleted(json),

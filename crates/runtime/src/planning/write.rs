@@ -31,6 +31,9 @@ pub enum Action {
     Apply(Value),
     /// An apply that the server checks and does not store.
     DryRun(Value),
+    /// A create that the server checks and does not store. It succeeds, with no object, if nothing
+    /// but an object of the same name stands in its way.
+    DryRunCreate(Value),
     Delete {
         uid: Uid,
         resource_version: Option<String>,
@@ -51,7 +54,7 @@ impl Action {
             Self::Patch(_) => "patch",
             Self::PatchStatus(_) => "patch-status",
             Self::Apply(_) => "apply",
-            Self::DryRun(_) => "dry-run",
+            Self::DryRun(_) | Self::DryRunCreate(_) => "dry-run",
             Self::Delete { .. } => "delete",
         }
     }

@@ -1,0 +1,71 @@
+//! Keeps to one member for each Cluster, and one Cluster for each member.
+
+use std::sync::Arc;
+
+use flotilla_api::{Cluster, SyncMode, Uid};
+use flotilla_runtime::{Action, Cause, Connection, Failure, Target, Write};
+use serde_json::json;
+
+/// `None` if a member that has no `spec.id` does not show one. Where there is one, the connection
+/// fails unless it is that.
+pub(super) async fn ask(member: &Connection) -> Result<Option<Uid>, Failure> {
+    match member.identify().await {
+        Err(failure) if matches!(failure.cause, Cause::Forbidden | Cause::NotFound) => Ok(None),
+        id => id.map(Some),
+    }
+}
+
+/// The Cluster that has a better right to the member: it has the ID already, and if both do, it
+/// is the older.
+pub(super) fn other_owner<'a>(
+    own: &Cluster,
+    id: &Uid,
+    all: &'a [Arc<Cluster>],
+) -> Option<&'a Cluster> {
+    let rank = |cluster: &Cluster| {
+        let created = cluster.metadata.creation_timestamp.clone();
+        // Within one second, the one that is in use came first.
+        let is_idle = !cluster.is_ready();
+        (
+            cluster.spec.id.is_empty(),
+            created,
+            is_idle,
+            cluster.name().to_owned(),
+        )
+    };
+    let mut claimants = all.iter().filter(|other| other.spec.id == id.as_str());
+    claimants
+        .find(|other| rank(other) < rank(own))
+        .map(|it| &**it)
+}
+
+/// Gives a Cluster that a person wrote the ID of its member, so that it is checked from now on.
+/// An agent may not, and `join` has done it.
+pub(super) fn record(own: &Cluster, id: &Uid) -> Option<Write> {
+    let is_due = own.spec.id.is_empty() && own.spec.sync_mode == SyncMode::Push;
+    is_due.then(|| {
+        let metadata = json!({"resourceVersion": own.metadata.resource_version});
+        let patch = json!({"metadata": metadata, "spec": {"id": id}});
+        Write::new(Target::of(own), Action::Patch(patch))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_belongs_to_the_oldest_cluster_that_has_its_id() {
+        let cluster = |(name, year, id): (&str, u32, &str)| {
+            let metadata =
+                json!({"name": name, "creationTimestamp": format!("{year}-01-01T00:00:00Z")});
+            let cluster = json!({"metadata": metadata, "spec": {"syncMode": "Push", "id": id}});
+            Arc::new(serde_json::from_value::<Cluster>(cluster).unwrap())
+        };
+        let all = [("z", 2020, "m"), ("copy", 2021, "m"), ("bare", 2019, "")].map(cluster);
+        let owners =
+            (all.each_ref()).map(|own| other_owner(own, &"m".into(), &all).map(Cluster::name));
+        assert_eq!(owners, [None, Some("z"), Some("z")]);
+        assert!(other_owner(&all[2], &"free".into(), &all).is_none());
+    }
+}
