@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
-use crate::json_annotation::remove;
+use crate::json_annotation::{self, remove};
 use crate::{PolicyRef, ResourceBinding, Uid, keys};
 
 /// One incarnation of a policy. Only a binding's claim is trusted, never a template's.
@@ -74,9 +76,56 @@ impl Claim {
     }
 }
 
+/// The deleted policy that had a template last. A successor of its name has the first claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vacancy {
+    pub policy: PolicyRef,
+    pub since: Timestamp,
+}
+
+impl Vacancy {
+    /// Tools replace a policy by deleting it and creating it again, some seconds apart.
+    pub const DURATION: SignedDuration = SignedDuration::from_secs(30);
+
+    /// From when any policy may take the template.
+    pub fn end(&self) -> Timestamp {
+        self.since.checked_add(Self::DURATION).unwrap_or(self.since)
+    }
+}
+
 impl ResourceBinding {
     pub fn claim(&self) -> Option<Claim> {
         Claim::read(&self.metadata)
+    }
+
+    pub fn vacancy(&self) -> Option<Vacancy> {
+        json_annotation::read(&self.metadata, keys::VACANCY)
+    }
+
+    pub fn set_vacancy(&mut self, vacancy: Option<&Vacancy>) {
+        json_annotation::write(&mut self.metadata, keys::VACANCY, vacancy);
+    }
+
+    /// The command that lets any policy take the template at once.
+    pub fn command_to_end_vacancy(&self) -> String {
+        let (name, key) = (
+            self.metadata.name.as_deref().unwrap_or_default(),
+            keys::VACANCY,
+        );
+        match &self.metadata.namespace {
+            Some(namespace) => format!("kubectl annotate rb {name} -n {namespace} {key}-"),
+            None => format!("kubectl annotate crb {name} {key}-"),
+        }
+    }
+
+    /// The override policies that must exist for a copy to be rendered.
+    pub fn dependent_overrides(&self) -> Vec<PolicyRef> {
+        json_annotation::read(&self.metadata, keys::DEPENDENT_OVERRIDES).unwrap_or_default()
+    }
+
+    pub fn set_dependent_overrides(&mut self, names: Vec<PolicyRef>) {
+        let names = Some(&names).filter(|names| !names.is_empty());
+        json_annotation::write(&mut self.metadata, keys::DEPENDENT_OVERRIDES, names);
     }
 }
 

@@ -44,6 +44,10 @@ pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
 pub const IMMUTABLE_FIELD: &str = "ImmutableField";
 /// A reason of `Waiting`, and of a policy's `Ready`.
 pub const DEPENDENT_OVERRIDE_MISSING: &str = "DependentOverrideMissing";
+/// The reason of `Waiting` while a template is kept for a successor of its deleted policy.
+pub const POLICY_DELETED: &str = "PolicyDeleted";
+/// The reason of `Rendered=True` while namespaced overrides are kept off an administrator's object.
+pub const OVERRIDES_IGNORED: &str = "OverridesIgnored";
 
 /// Longer messages are cut, since they quote text from members and scripts.
 pub const MAX_MESSAGE_BYTES: usize = 2048;

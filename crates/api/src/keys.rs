@@ -95,6 +95,12 @@ pub const NAMESPACES: &str = "flotilla.dev/namespaces";
 pub const REVISION: &str = "flotilla.dev/revision";
 /// On a binding: how far its policy has come in taking effect, as JSON.
 pub const ACTIVATION: &str = "flotilla.dev/activation";
+/// On a binding whose policy was deleted: the [`crate::Vacancy`], as JSON.
+pub const VACANCY: &str = "flotilla.dev/vacancy";
+/// On a binding: the override policies without which no copy is rendered, as JSON.
+pub const DEPENDENT_OVERRIDES: &str = "flotilla.dev/dependent-overrides";
+/// On a binding: a ClusterPropagationPolicy that comes to match may take its template over.
+pub const UNCONTESTED: &str = "flotilla.dev/uncontested";
 /// On a binding: the [`crate::RolloutRequests`] that people have made, as JSON.
 pub const ROLLOUT: &str = "flotilla.dev/rollout";
 /// On a ControllerRevision: the template that it is kept for, as a [`crate::ResourceRef`] in JSON.

@@ -30,7 +30,7 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelecto
 
 pub use apportion::apportion;
 pub use binding::*;
-pub use claim::Claim;
+pub use claim::{Claim, Vacancy};
 pub use cluster::*;
 pub use decision::*;
 pub use dependency::Dependency;

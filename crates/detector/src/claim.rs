@@ -47,6 +47,14 @@ pub(crate) fn claim_by(policy: &PropagationPolicy) -> Claim {
     }
 }
 
+pub(crate) fn selects(
+    policy: &Policy,
+    template: &ObjectId,
+    labels: &BTreeMap<String, String>,
+) -> bool {
+    Match::of(policy, template, labels).is_some()
+}
+
 /// The policy that has the template from now on. `holds` picks out the one that has it so far,
 /// which keeps it for as long as it matches and is not preempted.
 pub(crate) fn choose<'a>(

@@ -9,6 +9,7 @@ mod markers;
 mod parents;
 mod predecessor;
 mod proofs;
+mod succession;
 #[cfg(test)]
 mod tests;
 mod waiting;

@@ -41,6 +41,12 @@ pub(crate) fn waiting(binding: &ResourceBinding, draft: &mut Draft) {
     };
     let verdict = match wait.reason.as_str() {
         "LazyActivation" | NOT_PROPAGATED => return draft.note(format!("{}.", wait.message)),
+        conditions::POLICY_DELETED => {
+            let release = binding.command_to_end_vacancy();
+            draft.find(Degraded, &wait.reason, &wait.message).next_step =
+                format!("Create the deleted policy again, or wait, or run `{release}`.");
+            return;
+        }
         "PriorityClassMissing" => Degraded,
         DEPENDENCY_MISSING => lacking_a_dependency(binding),
         _ => Stalled,

@@ -167,6 +167,8 @@ fn failure(all: &[Condition]) -> Option<Obstacle> {
         let found = conditions::find(all, type_).filter(|found| found.status == status)?;
         match found.reason.as_str() {
             harmless if HARMLESS_WAITS.contains(&harmless) => None,
+            // It ends by itself, within the grace of any other delay.
+            conditions::POLICY_DELETED => None,
             "SchedulingSuspended" => Some(told_by(found, StallReason::Suspended)),
             _ => Some(told_by(found, reason)),
         }

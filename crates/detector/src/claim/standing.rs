@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Claim, ObjectId, PropagationPolicy, Rank, ResourceSelector};
 
-use super::{Match, choose, claim_by};
+use super::{Match, choose};
 use crate::status::nearest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,8 @@ pub fn standings(
 ) -> Vec<(Arc<PropagationPolicy>, Standing)> {
     let mut alive = policies.to_vec();
     alive.retain(|policy| policy.metadata.deletion_timestamp.is_none());
-    let holds = |policy: &PropagationPolicy| held == Some(&claim_by(policy));
+    let holds =
+        |policy: &PropagationPolicy| held.is_some_and(|it| it.policy == policy.policy_ref());
     let winner = choose(&alive, template, labels, holds);
     let winner = winner.and_then(|policy| Match::of(policy, template, labels));
     let standing = |policy: &Arc<PropagationPolicy>| {

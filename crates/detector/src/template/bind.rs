@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, Origin, PropagationPolicy, ResourceBinding, Work};
+use flotilla_api::{ObjectId, Origin, ResourceBinding, Work};
 use flotilla_interpreter::Error;
 use flotilla_runtime::{
     Action, Event, Failure, Memo, Object, Plan, Site, Target, Unknown, View, Write,
@@ -11,10 +11,11 @@ use jiff::SignedDuration;
 
 use super::desired::Desired;
 use super::parents::Parents;
+use super::succession::Succession;
 use super::waiting::{self, Wait};
 use super::{dependencies, draft, markers};
 use crate::Settings;
-use crate::claim::{self, Policy, claim_by};
+use crate::claim::{Policy, claim_by};
 
 /// A script can pass its time limit on a busy machine, so a failed one is tried again.
 const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
@@ -43,17 +44,18 @@ impl Observed<'_> {
             binding,
         } = *self;
         let labels = template.labels();
-        let works = if binding.is_none() {
+        // A binding that was rebuilt during a vacancy has yet to be given its clusters.
+        let is_rebuilt = |it: &ResourceBinding| it.spec.placement.is_none() && it.claim().is_none();
+        let works = if binding.is_none_or(is_rebuilt) {
             draft::placed_works(view, id)?
         } else {
             Vec::new()
         };
-        let policy = match settings.exclusion(template.kind(), id, &labels) {
-            Some(_) => None,
-            None => claim::choose(policies, id, &labels, |policy| {
-                self.is_held_by(policy, &works)
-            }),
+        let succession = match settings.exclusion(template.kind(), id, &labels) {
+            Some(_) => Succession::default(),
+            None => self.succession(policies, &labels, &works)?,
         };
+        let policy = succession.policy;
         let parents = match settings.skips(template.kind(), id) {
             true => Parents::default(),
             false => Parents::among(&parents, id, &labels),
@@ -68,11 +70,12 @@ impl Observed<'_> {
         if let Some(write) = markers::correct(view, template, claim.as_ref(), memo) {
             return Ok(Plan::of([write]));
         }
-        if binding.is_none() && policy.is_none() && !parents.are_placed() {
+        let is_wanted = policy.is_some() || succession.rival.is_some() || parents.are_placed();
+        if binding.is_none() && !is_wanted {
             return Ok(Plan::idle());
         }
         let desired = match template.value() {
-            Ok(value) => self.desired(value, policy, &parents, &works)?,
+            Ok(value) => self.desired(value, &succession, &parents, &works)?,
             Err(failure) => {
                 let warnings = vec![self.failure(failure.message)];
                 return Ok(Plan {
@@ -82,22 +85,15 @@ impl Observed<'_> {
             }
         };
         let mut plan = self.converge(desired)?;
+        if let Some(vacancy) = succession.vacancy.filter(|_| succession.rival.is_some()) {
+            plan.recheck_at(vacancy.end());
+        }
         if let Some(binding) = binding.filter(|binding| binding.spec.placement.is_none()) {
             let warning =
                 |message| Event::on(binding, "DependencyPolicyConflict", message).as_warning();
             plan.warnings.extend(parents.disagreement().map(warning));
         }
         Ok(plan)
-    }
-
-    /// When the binding has been deleted, its Works remember whose it was.
-    fn is_held_by(&self, policy: &PropagationPolicy, works: &[Arc<Work>]) -> bool {
-        match self.binding {
-            Some(binding) => binding.claim() == Some(claim_by(policy)),
-            None => self
-                .own_origins(works)
-                .any(|origin| origin.policy == Some(policy.policy_ref())),
-        }
     }
 
     /// Of the Works that were built from this incarnation of the template.
@@ -168,22 +164,22 @@ impl Observed<'_> {
     /// A change of claim is logged, and a change of hands is an event on the template too.
     fn explained(&self, write: Write, desired: &ResourceBinding) -> Write {
         let id = self.id;
-        match (
-            self.binding.and_then(ResourceBinding::claim),
-            desired.claim(),
-        ) {
+        let vacancy = self.binding.and_then(ResourceBinding::vacancy);
+        let holder = self.binding.and_then(ResourceBinding::claim);
+        let last = holder.map(|claim| claim.policy);
+        let vacated = vacancy
+            .map(|it| it.policy)
+            .filter(|_| desired.claim().is_some());
+        match (last.or(vacated), desired.claim()) {
             (None, Some(new)) => write.because(format!("{} claims {id}", new.policy)),
-            (Some(old), None) => write.because(format!(
-                "{} no longer claims {id}, and no other does",
-                old.policy
-            )),
-            (Some(old), Some(new)) if old.policy != new.policy => {
-                let why = format!("{} takes {id} over from {}", new.policy, old.policy);
+            (Some(old), None) => write.because(format!("{old} no longer claims {id}")),
+            (Some(old), Some(new)) if old != new.policy => {
+                let why = format!("{} takes {id} over from {old}", new.policy);
                 write
                     .with_event(self.event("ApplyPolicySucceed", why.clone()))
                     .because(why)
             }
-            (None, None) if self.binding.is_none() => {
+            (None, None) if self.binding.is_none() && desired.vacancy().is_none() => {
                 write.because(format!("a workload needs {id}"))
             }
             _ => write,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Claim, PropagationPolicy, ResourceBinding, Revision, Work};
+use flotilla_api::{Claim, PolicyRef, PropagationPolicy, ResourceBinding, Revision, Work};
 use flotilla_interpreter::{Error, Interpreter};
 use flotilla_runtime::Unknown;
 use serde_json::Value;
@@ -11,9 +11,10 @@ use super::activation::{Activation, Stage, missing_overrides};
 use super::bind::Observed;
 use super::draft;
 use super::parents::Parents;
+use super::succession::Succession;
 use super::waiting::Wait;
 use super::workload::{self, Workload};
-use crate::claim::{Policy, claim_by};
+use crate::claim::claim_by;
 
 pub(super) struct Desired {
     pub(super) binding: ResourceBinding,
@@ -30,10 +31,11 @@ impl Observed<'_> {
     pub(super) fn desired(
         &self,
         value: Value,
-        policy: Option<&Policy>,
+        succession: &Succession<'_>,
         parents: &Parents,
         works: &[Arc<Work>],
     ) -> Result<Desired, Unknown> {
+        let policy = succession.policy;
         let content = Content {
             revision: self.template.revision()?.clone(),
             value,
@@ -54,6 +56,8 @@ impl Observed<'_> {
             return Ok(desired);
         }
         draft::attach(&mut desired.binding, self.template);
+        desired.binding.set_vacancy(succession.vacancy.as_ref());
+        desired.waits.extend(succession.wait(&desired.binding));
         match policy {
             Some(policy) => self.claim(&mut desired, policy, &content, works)?,
             None => self.release(&mut desired, parents, &content),
@@ -72,7 +76,7 @@ impl Observed<'_> {
         Claim::erase(&mut binding.metadata);
         Activation::default().write(binding);
         if binding.spec.placement.is_some() && parents.is_empty() {
-            waits.push(Wait::Policy);
+            waits.extend(waits.is_empty().then_some(Wait::Policy));
         } else {
             draft::record_revision(binding, self.template, &content.revision);
         }
@@ -101,6 +105,12 @@ impl Observed<'_> {
             priority.clone().unwrap_or_default(),
         );
         draft::resume(&mut following.spec, works);
+        let beside_the_policy = |name: &String| PolicyRef {
+            name: name.clone(),
+            ..policy.policy_ref()
+        };
+        let overrides = policy.spec.dependent_overrides.iter();
+        following.set_dependent_overrides(overrides.map(beside_the_policy).collect());
 
         let missing = match activation.stage {
             Stage::Applied => Vec::new(),

@@ -87,6 +87,12 @@ impl Parents {
             return;
         }
         draft::suspend(&mut binding.spec, self.suspension());
+        let mut overrides: Vec<_> = (self.0.values())
+            .flat_map(|parent| parent.dependent_overrides())
+            .collect();
+        overrides.sort_by_cached_key(ToString::to_string);
+        overrides.dedup();
+        binding.set_dependent_overrides(overrides);
         // What the last parent asked for still governs the removal of the copies that it leaves.
         if !self.is_empty() {
             let overwrite = self.0.values().any(|parent| overwrites(parent));

@@ -3,8 +3,9 @@
 mod activation;
 mod dependencies;
 mod rollouts;
+mod succession;
 
-use flotilla_api::{keys, names};
+use flotilla_api::{Vacancy, keys, names};
 use flotilla_runtime::{Target, Unknown};
 use serde_json::{Value, json};
 
@@ -151,20 +152,11 @@ fn a_released_binding_keeps_what_runs_until_another_policy_takes_it() {
     );
 
     hub.put(policy("next", json!({})));
+    hub.fixture.now += Vacancy::DURATION;
     hub.settle(&web);
     assert_eq!(hub.binding(&web)["spec"]["replicas"], 9);
     assert_eq!(hub.binding(&web)["spec"]["clusters"], before["clusters"]);
     assert_eq!(hub.waiting(&web), "");
-}
-
-#[test]
-fn a_policy_that_is_created_again_competes_afresh() {
-    let (mut hub, web, main) = bound(json!({}));
-    hub.put(policy("better", json!({"priority": 1})));
-    assert_eq!(hub.settle(&web), NOTHING);
-    hub.edit(&main, json!({"metadata": {"uid": "second"}}));
-    hub.settle(&web);
-    assert_eq!(claimant(&hub.binding(&web)), "better");
 }
 
 #[test]

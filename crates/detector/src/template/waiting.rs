@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flotilla_api::{ObjectId, PolicyRef, ResourceBinding, conditions};
+use flotilla_api::{ObjectId, PolicyRef, ResourceBinding, Vacancy, conditions};
 use flotilla_runtime::{View, Write};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,11 @@ pub(super) enum Wait {
     Template,
     Refused(String),
     Policy,
+    Successor {
+        vacancy: Vacancy,
+        rival: PolicyRef,
+        release: String,
+    },
     Edit(PolicyRef),
     Overrides(PolicyRef, Vec<String>),
     Interpreter(flotilla_interpreter::Error),
@@ -34,6 +39,7 @@ impl Wait {
             Self::Template => "TemplateMissing",
             Self::Refused(_) => "UpdateRefused",
             Self::Policy => "NoPolicy",
+            Self::Successor { .. } => conditions::POLICY_DELETED,
             Self::Edit(_) => "LazyActivation",
             Self::Overrides(..) => conditions::DEPENDENT_OVERRIDE_MISSING,
             Self::Interpreter(_) => "InterpretFailed",
@@ -57,6 +63,12 @@ impl fmt::Display for Wait {
             Self::Refused(failure) => write!(f, "the hub refuses to update this binding: {failure}"),
             Self::Policy => f.write_str(
                 "no policy claims the template; what runs is kept as it is until one does. To remove the copies, delete this binding or the template",
+            ),
+            Self::Successor { vacancy, rival, release } => write!(
+                f,
+                "{} was deleted, and for {} s only a policy of that name can claim the template; what runs is kept as it is. Then {rival} takes it over. To let it do so now, run `{release}`",
+                vacancy.policy,
+                Vacancy::DURATION.as_secs()
             ),
             Self::Edit(policy) => write!(f, "{policy} is Lazy, and takes effect at the next change of the template"),
             Self::Overrides(policy, names) => {

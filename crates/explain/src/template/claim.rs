@@ -57,6 +57,14 @@ pub(super) fn explain(scene: &Scene<'_>, template: &Object, draft: &mut Draft) {
     }
     let held = own.and_then(ResourceBinding::claim);
     let mut field = standings(&scene.policies, &scene.id, &labels, held.as_ref());
+    let wait = own.and_then(|own| crate::binding::condition(own, conditions::WAITING));
+    if wait.is_some_and(|wait| wait.reason == conditions::POLICY_DELETED) {
+        field.retain(|(_, standing)| matches!(standing, Standing::Claims(_) | Standing::Lost(..)));
+        let why = "the template is kept for a successor of its deleted policy";
+        let waits = |policy: PolicyRef| listed(&policy, Outcome::Lost, why.to_owned());
+        draft.told.policies = field.iter().map(|(it, _)| waits(it.policy_ref())).collect();
+        return;
+    }
     let is_seen = |holder: &PolicyRef| field.iter().any(|(it, _)| it.policy_ref() == *holder);
     let unseen = (held.as_ref().map(|claim| claim.policy.clone()))
         .filter(|holder| !scene.are_all_policies_seen && !is_seen(holder));

@@ -79,6 +79,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
             }
         }
     }
+    waits.extend(for_successors(outcome));
     let policies = (PropagationPolicy::kinds().iter())
         .chain(OverridePolicy::kinds())
         .chain(ResourceInterpreterCustomization::kinds());
@@ -101,6 +102,19 @@ fn held(mark: &Removal, cluster: &str) -> Option<String> {
         "{}, but it stays because {why}; `flotilla deletions confirm {cluster}` would remove it",
         mark.reason
     ))
+}
+
+/// These waits end before the plan does, but what follows them can still be called off.
+fn for_successors(outcome: &Outcome) -> impl Iterator<Item = Wait> {
+    let kinds = ResourceBinding::kinds().iter();
+    let history = kinds.flat_map(|kind| outcome.hub.log(&Site::Hub, kind));
+    history.filter_map(|event| {
+        let binding = &event.after.value;
+        let found = telling(binding, &[(conditions::WAITING, "True")]).pop();
+        let found = found.filter(|it| it.reason == conditions::POLICY_DELETED)?;
+        let resource = flotilla_api::ResourceRef::deserialize(&binding["spec"]["resource"]).ok()?;
+        Some(wait(None, resource.id(), &found.reason, &found.message))
+    })
 }
 
 /// Each with its template.

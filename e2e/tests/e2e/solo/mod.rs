@@ -21,3 +21,4 @@ mod removal;
 mod restore;
 mod rollouts;
 mod scheduling;
+mod succession;

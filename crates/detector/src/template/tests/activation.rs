@@ -76,7 +76,7 @@ fn only_a_template_last_written_before_its_lazy_policy_waits() {
 }
 
 #[test]
-fn a_missing_override_holds_back_only_the_first_placement() {
+fn a_missing_override_holds_back_the_first_placement_and_is_then_left_to_the_renderer() {
     for preference in [json!({}), lazy()] {
         let web = deployment("web");
         let spec = merged(
@@ -100,6 +100,8 @@ fn a_missing_override_holds_back_only_the_first_placement() {
         assert_eq!(wanted(&hub, &web), "one");
 
         hub.remove(&registry);
+        let needed = &hub.binding(&web)["metadata"]["annotations"][keys::DEPENDENT_OVERRIDES];
+        assert_eq!(needed, r#"[{"namespace":"shop","name":"registry"}]"#);
         hub.edit(&web, json!({"spec": {"replicas": 3}}));
         hub.settle(&web);
         assert_eq!(hub.binding(&web)["spec"]["replicas"], 3);
@@ -115,6 +117,8 @@ fn a_takeover_that_waits_for_an_override_lets_edits_flow_under_the_old_placement
         merged(only("two"), json!({"dependentOverrides": ["registry"]})),
     ));
     hub.remove(&main);
+    hub.settle(&web);
+    hub.fixture.now += Vacancy::DURATION;
     hub.edit(&web, json!({"spec": {"replicas": 3}}));
     hub.settle(&web);
     assert_eq!(wanted(&hub, &web), "one");

@@ -1,0 +1,90 @@
+//! Who has a template next. That of a deleted policy is kept for a successor of its name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flotilla_api::{PolicyRef, PropagationPolicy, ResourceBinding, Vacancy, Work};
+use flotilla_runtime::Unknown;
+
+use super::bind::Observed;
+use super::waiting::Wait;
+use crate::claim::{self, Policy, claim_by};
+
+#[derive(Default)]
+pub(super) struct Succession<'a> {
+    pub(super) policy: Option<&'a Policy>,
+    /// Only while no policy has the template.
+    pub(super) vacancy: Option<Vacancy>,
+    /// The policy that the vacancy keeps waiting.
+    pub(super) rival: Option<PolicyRef>,
+}
+
+impl Succession<'_> {
+    pub(super) fn wait(&self, binding: &ResourceBinding) -> Option<Wait> {
+        Some(Wait::Successor {
+            vacancy: self.vacancy.clone()?,
+            rival: self.rival.clone()?,
+            release: binding.command_to_end_vacancy(),
+        })
+    }
+}
+
+impl Observed<'_> {
+    pub(super) fn succession<'a>(
+        &self,
+        policies: &'a [Policy],
+        labels: &BTreeMap<String, String>,
+        works: &[Arc<Work>],
+    ) -> Result<Succession<'a>, Unknown> {
+        let (last, vacancy) = self.last_holder(works)?;
+        let holds = |policy: &PropagationPolicy| Some(policy.policy_ref()) == last;
+        let policy = claim::choose(policies, self.id, labels, holds);
+        let is_succeeded = (policies.iter())
+            .any(|policy| holds(policy) && claim::selects(policy, self.id, labels));
+        let is_kept = !is_succeeded
+            && vacancy
+                .as_ref()
+                .is_some_and(|it| self.view.now() < it.end());
+        Ok(match policy {
+            Some(_) if !is_kept => Succession {
+                policy,
+                ..Succession::default()
+            },
+            rival => Succession {
+                policy: None,
+                vacancy,
+                rival: rival.map(|rival| rival.policy_ref()),
+            },
+        })
+    }
+
+    /// The policy that has the template or had it last, and the vacancy if it has been deleted.
+    fn last_holder(
+        &self,
+        works: &[Arc<Work>],
+    ) -> Result<(Option<PolicyRef>, Option<Vacancy>), Unknown> {
+        let claim = self.binding.and_then(ResourceBinding::claim);
+        let name = match (&claim, self.binding) {
+            (Some(claim), _) => Some(claim.policy.clone()),
+            (None, Some(released)) => {
+                let vacancy = released.vacancy();
+                return Ok((vacancy.as_ref().map(|it| it.policy.clone()), vacancy));
+            }
+            // When the binding has been deleted, its Works remember whose it was.
+            (None, None) => self.own_origins(works).find_map(|it| it.policy.clone()),
+        };
+        let Some(name) = name else {
+            return Ok((None, None));
+        };
+        let found = (self.view).get::<PropagationPolicy>(&name.namespace, &name.name)?;
+        let is_there = found.is_some_and(|policy| {
+            policy.metadata.deletion_timestamp.is_none()
+                && claim.is_none_or(|claim| claim == claim_by(&policy))
+        });
+        let vacancy = (!is_there).then(|| Vacancy {
+            policy: name.clone(),
+            since: self.view.now(),
+        });
+        Ok((Some(name), vacancy))
+    }
+}
