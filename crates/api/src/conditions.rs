@@ -46,6 +46,8 @@ pub const IMMUTABLE_FIELD: &str = "ImmutableField";
 pub const DEPENDENT_OVERRIDE_MISSING: &str = "DependentOverrideMissing";
 /// The reason of `Waiting` while a template is kept for a successor of its deleted policy.
 pub const POLICY_DELETED: &str = "PolicyDeleted";
+/// The reason of `Waiting` while only namespaced policies select what an administrator placed.
+pub const RESERVED: &str = "ReservedForAdministrators";
 /// The reason of `Rendered=True` while namespaced overrides are kept off an administrator's object.
 pub const OVERRIDES_IGNORED: &str = "OverridesIgnored";
 
