@@ -1,11 +1,14 @@
 //! ResourceInterpreterCustomization, and everything else that says what a kind means.
 
+mod pinned;
+
 use std::sync::Arc;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::pinned::CopyScripts;
 use crate::{ReadyStatus, Uid};
 
 /// A kind and its scripts.

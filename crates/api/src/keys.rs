@@ -103,6 +103,8 @@ pub const DEPENDENT_OVERRIDES: &str = "flotilla.dev/dependent-overrides";
 pub const UNCONTESTED: &str = "flotilla.dev/uncontested";
 /// On a binding: the [`crate::RolloutRequests`] that people have made, as JSON.
 pub const ROLLOUT: &str = "flotilla.dev/rollout";
+/// On a Work under a rollout: the [`crate::CopyScripts`] of its revision, as JSON.
+pub const SCRIPTS: &str = "flotilla.dev/scripts";
 /// On a ControllerRevision: the template that it is kept for, as a [`crate::ResourceRef`] in JSON.
 pub const KEPT_FOR: &str = "flotilla.dev/kept-for";
 /// On a binding: the scheduler's [`crate::Decision`], as JSON.

@@ -2,6 +2,8 @@
 //!
 //! Only strings are rewritten, after the policy was parsed, so no text can add structure.
 
+use std::collections::BTreeSet;
+
 use flotilla_api::{Cluster, OverridePolicy, keys};
 use serde_json::Value;
 
@@ -87,7 +89,20 @@ impl<'a> Variables<'a> {
     }
 }
 
-enum Variable<'a> {
+/// The names of the variables in the strings of a value.
+pub(crate) fn names_within(value: &Value, names: &mut BTreeSet<String>) {
+    match value {
+        Value::String(text) => {
+            let opened = text.split(OPEN).skip(1);
+            names.extend(opened.filter_map(|it| Some(it.split_once(CLOSE)?.0.trim().to_owned())));
+        }
+        Value::Array(items) => items.iter().for_each(|it| names_within(it, names)),
+        Value::Object(fields) => fields.values().for_each(|it| names_within(it, names)),
+        _ => {}
+    }
+}
+
+pub(crate) enum Variable<'a> {
     Name,
     Region,
     Provider,
@@ -96,7 +111,7 @@ enum Variable<'a> {
 }
 
 impl<'a> Variable<'a> {
-    fn parse(name: &'a str) -> Result<Self, Problem> {
+    pub(crate) fn parse(name: &'a str) -> Result<Self, Problem> {
         let is_key = |key: &str| {
             let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
             !key.is_empty() && key.chars().all(is_allowed)
@@ -114,7 +129,23 @@ impl<'a> Variable<'a> {
         }
     }
 
-    fn read<'c>(&self, cluster: &'c Cluster) -> Result<&'c str, Problem> {
+    /// Gives the variable this value in a cluster, or none.
+    pub(crate) fn write(&self, cluster: &mut Cluster, value: Option<String>) {
+        let (map, key) = match *self {
+            Self::Name => return,
+            Self::Region => return cluster.spec.region = value.unwrap_or_default(),
+            Self::Provider => return cluster.spec.provider = value.unwrap_or_default(),
+            Self::Label(key) => (&mut cluster.metadata.labels, key),
+            Self::Annotation(key) => (&mut cluster.metadata.annotations, key),
+        };
+        let map = map.get_or_insert_default();
+        match value {
+            Some(value) => map.insert(key.to_owned(), value),
+            None => map.remove(key),
+        };
+    }
+
+    pub(crate) fn read<'c>(&self, cluster: &'c Cluster) -> Result<&'c str, Problem> {
         let (meta, spec) = (&cluster.metadata, &cluster.spec);
         let if_set = |text: &'c String| Some(text).filter(|text| !text.is_empty());
         let (found, what) = match *self {
