@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -38,6 +39,7 @@ pub struct Cluster {
     api_server_log: PathBuf,
     controller_manager_log: PathBuf,
     flags: Vec<String>,
+    etcd_url: String,
     administrator: Identity,
     controller: Identity,
     running: Mutex<Option<Running>>,
@@ -80,6 +82,7 @@ impl Cluster {
             api_server_log: home.log(&format!("{name}-apiserver")),
             controller_manager_log: home.log(&format!("{name}-controller-manager")),
             flags,
+            etcd_url: etcd.url(),
             administrator: clients.administrator("admin")?,
             controller: clients.user("system:flotilla-controller")?,
             running: Mutex::default(),
@@ -125,6 +128,19 @@ impl Cluster {
     /// A kubeconfig for the user that `flotilla init` gives the controller's role, and no more.
     pub fn controller_kubeconfig(&self) -> PathBuf {
         self.dir.join("flotilla-controller.yaml")
+    }
+
+    /// `etcdctl`, pointed at the etcd that holds this cluster's objects under `/NAME`.
+    pub fn etcdctl(&self, program: &Path) -> Command {
+        let mut command = flags::server(program, &self.dir);
+        command.args([
+            "--endpoints",
+            &self.etcd_url,
+            "--cacert=etcd-ca.crt",
+            "--cert=etcd-client.crt",
+            "--key=etcd-client.key",
+        ]);
+        command
     }
 
     /// An administrator's client, with no deadlines and no retries.

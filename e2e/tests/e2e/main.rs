@@ -4,5 +4,6 @@
 //! before each test of `solo` takes a fleet to itself.
 
 mod charts;
+mod released;
 mod shared;
 mod solo;
