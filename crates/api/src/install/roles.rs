@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::{
 use kube::core::ObjectMeta;
 
 use super::metadata;
-use crate::names::{CONTROLLER_USER, SYSTEM_NAMESPACE};
+use crate::names::{CLUSTER_NAMESPACE, CONTROLLER_USER, SYSTEM_NAMESPACE};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CONTROLLER: &str = "flotilla-controller";
@@ -64,9 +64,9 @@ const MARKED: &[(&str, &[&str])] = &[
 pub struct Roles {
     pub cluster_roles: Vec<ClusterRole>,
     pub cluster_binding: ClusterRoleBinding,
-    /// What the controller may do in [`SYSTEM_NAMESPACE`] alone.
-    pub system_role: Role,
-    pub system_binding: RoleBinding,
+    /// What the controller may do in [`SYSTEM_NAMESPACE`] or [`CLUSTER_NAMESPACE`] alone.
+    pub roles: [Role; 2],
+    pub bindings: [RoleBinding; 2],
 }
 
 pub fn roles() -> Roles {
@@ -75,10 +75,11 @@ pub fn roles() -> Roles {
         rules: Some(rules),
         aggregation_rule: None,
     };
-    let in_system = ObjectMeta {
-        namespace: Some(SYSTEM_NAMESPACE.to_owned()),
+    let within = |namespace: &str| ObjectMeta {
+        namespace: Some(namespace.to_owned()),
         ..metadata(CONTROLLER)
     };
+    let leases = rule("coordination.k8s.io", &["leases"], &["create", "patch"]);
     let subjects = Some(vec![Subject {
         api_group: Some(RBAC.to_owned()),
         kind: "User".to_owned(),
@@ -101,19 +102,26 @@ pub fn roles() -> Roles {
             role_ref: role_ref("ClusterRole"),
             subjects: subjects.clone(),
         },
-        system_role: Role {
-            metadata: in_system.clone(),
-            rules: Some(vec![
-                rule("coordination.k8s.io", &["leases"], &["create", "patch"]),
-                rule("", &["secrets"], MANAGE),
-                rule("apps", &["controllerrevisions"], MANAGE),
-            ]),
-        },
-        system_binding: RoleBinding {
-            metadata: in_system,
+        roles: [
+            Role {
+                metadata: within(SYSTEM_NAMESPACE),
+                rules: Some(vec![
+                    leases.clone(),
+                    rule("", &["secrets"], MANAGE),
+                    rule("apps", &["controllerrevisions"], MANAGE),
+                ]),
+            },
+            // For each Cluster's kept record.
+            Role {
+                metadata: within(CLUSTER_NAMESPACE),
+                rules: Some(vec![leases]),
+            },
+        ],
+        bindings: [SYSTEM_NAMESPACE, CLUSTER_NAMESPACE].map(|namespace| RoleBinding {
+            metadata: within(namespace),
             role_ref: role_ref("Role"),
-            subjects,
-        },
+            subjects: subjects.clone(),
+        }),
     }
 }
 

@@ -64,8 +64,8 @@ pub(crate) async fn install(hub: &Connection, id: Option<String>) -> Result<Stri
     let roles = install::roles();
     let [cluster_role, cluster_binding, role, role_binding] = hub::rbac_kinds();
     let in_system = [
-        applies(&role, &[roles.system_role]),
-        applies(&role_binding, &[roles.system_binding]),
+        applies(&role, &roles.roles),
+        applies(&role_binding, &roles.bindings),
     ]
     .concat();
     let rules = [
