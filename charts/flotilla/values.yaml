@@ -102,8 +102,8 @@ etcd:
     prefix: /flotilla
 
 certificates:
-  # Set it to false under Argo CD, or wherever the chart is rendered without a cluster: there it
-  # cannot read back the keys that it made. docs/install.md says how to make the Secrets then.
+  # Make the keys and certificates that are missing. Where the chart is rendered without a cluster,
+  # as by Argo CD, a Job does that. Set it to false to supply the Secrets yourself.
   generate: true
   days: 365
   # An upgrade renews certificates that have less than this left.

@@ -84,7 +84,6 @@ refused:
   - {chart: flotilla, says: keep, values: {etcd: {snapshots: {keep: 0}}}}
   - {chart: flotilla, says: restore, values: {etcd: {snapshots: {claim: backups}, restore: ../a.db}}}
   - {chart: flotilla, says: etcd.snapshots.claim, values: {etcd: {restore: a.db}, certificates: {generate: false}}}
-  - {chart: flotilla, says: apply it from your backup, values: {etcd: {snapshots: {claim: backups}, restore: a.db}}}
   - {chart: flotilla, says: etcd.external.secret, values: {etcd: {external: {endpoints: ["https://a:2379"]}}}}
   - {chart: flotilla, says: endpoints, values: {etcd: {external: {endpoints: ["http://a:2379"], secret: etcd}}}}
   - {chart: flotilla, says: back up the external one, values: {externalHub: {kubeconfigSecret: hub}, etcd: {snapshots: {claim: backups}}}}

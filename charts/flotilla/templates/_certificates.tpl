@@ -3,6 +3,29 @@ The hub's keys and certificates: read back from the cluster where they exist, an
 Helm cannot parse a certificate, so annotations record when each expires and what it was made for.
 */}}
 
+{{/*
+Who makes the Secrets: "chart", or "job" where the chart is rendered without a cluster, as by Argo CD,
+and could not tell a missing Secret from one that it cannot see. Empty if the user does.
+*/}}
+{{- define "flotilla.certificates.maker" -}}
+{{- if and (include "flotilla.hasHub" .) .Values.certificates.generate -}}
+  {{- if not (hasKey . "seesCluster") -}}
+    {{- /* A cluster answers with a list, even an empty one. */ -}}
+    {{- $_ := set . "seesCluster" (not (empty (lookup "v1" "Secret" .Release.Namespace ""))) -}}
+  {{- end -}}
+  {{- ternary "chart" "job" .seesCluster -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The hub's addresses in the administrator's kubeconfig, by route, as JSON. */}}
+{{- define "flotilla.servers" -}}
+{{- $servers := dict "in-cluster" (include "flotilla.hubUrl" .) "port-forward" "https://127.0.0.1:6443" -}}
+{{- with .Values.apiServer.url -}}
+  {{- $_ := set $servers "external" . -}}
+{{- end -}}
+{{- toJson $servers -}}
+{{- end -}}
+
 {{/* Sets .authorities to the data and annotations of the Secret with both CAs. */}}
 {{- define "flotilla.authorities.load" -}}
 {{- $found := lookup "v1" "Secret" .Release.Namespace (print (include "flotilla.name" .) "-ca") -}}
@@ -84,7 +107,7 @@ Helm cannot parse a certificate, so annotations record when each expires and wha
 
 {{/* Changes whenever the certificates do. */}}
 {{- define "flotilla.certificates.version" -}}
-{{- if .Values.certificates.generate -}}
+{{- if eq (include "flotilla.certificates.maker" .) "chart" -}}
   {{- include "flotilla.certificates.load" . -}}
   {{- get .certificates.data "apiserver.crt" | sha256sum | trunc 16 -}}
 {{- else -}}

@@ -1,5 +1,7 @@
 {{- /* All that differs from one rendering to the next, so that it can be applied apart from the rest. */ -}}
-{{- if and (include "flotilla.hasHub" .) .Values.certificates.generate }}
+{{- if eq (include "flotilla.certificates.maker" .) "chart" }}
+{{- /* Argo CD takes what has the release's label for its own, and would prune it. */}}
+{{- $unpruned := dict "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
 {{- include "flotilla.certificates.load" . }}
 {{- $name := include "flotilla.name" . }}
 {{- $keys := lookup "v1" "Secret" .Release.Namespace (print $name "-keys") }}
@@ -11,8 +13,8 @@ kind: Secret
 metadata:
   {{- include "flotilla.metadata" (list . "keys") | nindent 2 }}
   annotations:
-    helm.sh/resource-policy: keep
-# A rendering that could not read this Secret back must not replace it.
+    {{- merge (dict "helm.sh/resource-policy" "keep") $unpruned | toYaml | nindent 4 }}
+# No new key could read the hub's data.
 immutable: true
 data:
   {{- if $keys }}
@@ -27,7 +29,7 @@ kind: Secret
 metadata:
   {{- include "flotilla.metadata" (list . "ca") | nindent 2 }}
   annotations:
-    {{- merge (dict "helm.sh/resource-policy" "keep") .authorities.annotations | toYaml | nindent 4 }}
+    {{- merge (dict "helm.sh/resource-policy" "keep") $unpruned .authorities.annotations | toYaml | nindent 4 }}
 immutable: true
 data:
   {{- toYaml .authorities.data | nindent 2 }}
@@ -37,15 +39,12 @@ kind: Secret
 metadata:
   {{- include "flotilla.metadata" (list . "certificates") | nindent 2 }}
   annotations:
-    {{- toYaml .certificates.annotations | nindent 4 }}
+    {{- merge dict $unpruned .certificates.annotations | toYaml | nindent 4 }}
 data:
   {{- toYaml .certificates.data | nindent 2 }}
 ---
 {{- $files := .certificates.data }}
-{{- $servers := dict "in-cluster" (include "flotilla.hubUrl" .) "port-forward" "https://127.0.0.1:6443" }}
-{{- with .Values.apiServer.url }}
-{{- $_ := set $servers "external" . }}
-{{- end }}
+{{- $servers := include "flotilla.servers" . | fromJson }}
 {{- $clusters := list }}
 {{- $contexts := list }}
 {{- range $route, $server := $servers }}
@@ -58,6 +57,8 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "flotilla.metadata" (list . "admin-kubeconfig") | nindent 2 }}
+  annotations:
+    {{- toYaml $unpruned | nindent 4 }}
 data:
   kubeconfig: {{ dict
     "apiVersion" "v1"

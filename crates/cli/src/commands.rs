@@ -1,6 +1,7 @@
 //! The subcommands, one to a file.
 
 mod agent;
+mod certificates;
 pub(crate) mod completion;
 pub(crate) mod controller;
 mod cordon;
@@ -91,6 +92,9 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:
   flotilla uninstall --kubeconfig hub.yaml")]
     Uninstall,
+    /// Make a hub's missing keys and renew its certificates, as the chart's Job does
+    #[command(hide = true)]
+    Certificates(certificates::Args),
     /// Print a script that completes commands and flags in a shell
     Completion(completion::Args),
 }
@@ -118,6 +122,7 @@ impl Command {
             Self::Get(args) => get::run(&hub, args).await,
             Self::Logs(args) => logs::run(&hub, args).await,
             Self::Doctor(args) => doctor::run(&hub, args).await,
+            Self::Certificates(args) => certificates::run(&hub, args).await,
             Self::Completion(args) => completion::run(&args),
             Self::Pause => pause::run(&hub).await,
             Self::Resume(args) => resume::run(&hub, args).await,

@@ -140,6 +140,16 @@ fn without_generated_certificates_every_rendering_is_the_same() -> Result<()> {
 }
 
 #[test]
+fn without_a_cluster_every_rendering_is_the_same_and_holds_no_key() -> Result<()> {
+    let helm = Helm::without_cluster("hub")?;
+    let first = helm.render("a", "flotilla", &json!({}))?;
+    assert_eq!(of_kind(&first, "Secret").count(), 0);
+    assert_eq!(of_kind(&first, "Job").count(), 1);
+    assert_eq!(first, helm.render("a", "flotilla", &json!({}))?);
+    Ok(())
+}
+
+#[test]
 fn the_hub_has_the_flag_that_the_architecture_asks_for() -> Result<()> {
     let architecture = read("docs/architecture.md")?;
     let flag = architecture

@@ -3,6 +3,7 @@
 mod agent;
 mod hub;
 mod release;
+mod synced;
 
 use anyhow::Result;
 use flotilla_e2e::{Fleet, FleetOptions};
@@ -24,6 +25,7 @@ fn the_chart_s_hub_propagates_and_survives_upgrades_a_restore_and_removal() -> R
     release.install()?;
     let first = release.secrets()?;
     release.keeps_its_secrets_through_an_upgrade()?;
+    synced::a_sync_leaves_the_secrets_that_helm_made(&release)?;
     release.renews_certificates()?;
     release.refuses_what_would_lose_data()?;
 
@@ -41,5 +43,7 @@ fn the_chart_s_hub_propagates_and_survives_upgrades_a_restore_and_removal() -> R
 
     release.keeps_its_data_through_removal(&first)?;
     assert_eq!(hub::copy(&fleet)?, copy);
-    Ok(())
+
+    synced::no_new_key_is_made_for_data_that_exists(&release)?;
+    synced::a_sync_makes_what_is_missing_and_replaces_only_what_is_due(&release)
 }

@@ -18,7 +18,7 @@ const UPGRADE: [&str; 4] = [
     "charts/flotilla",
     "--reset-then-reuse-values",
 ];
-const DURABLE: [&str; 2] = ["flotilla-keys", "flotilla-ca"];
+pub(super) const DURABLE: [&str; 2] = ["flotilla-keys", "flotilla-ca"];
 
 const PREREQUISITES: &str = "
 apiVersion: v1
@@ -77,8 +77,8 @@ impl<'a> Release<'a> {
         self.host.output(&create, &list)?.success().map(drop)
     }
 
-    pub(super) fn install(&self) -> Result<()> {
-        let values = json!({
+    pub(super) fn values() -> Value {
+        json!({
             "apiServer": {
                 "url": "https://hub.example.com",
                 "extraNames": ["other.example.com", "192.0.2.1"],
@@ -90,8 +90,11 @@ impl<'a> Release<'a> {
             // It exits when it is late in renewing its Lease, and nothing here would start it again.
             "controllerManager": {"extraArgs": ["--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=9m"]},
             "etcd": {"snapshots": {"claim": "backups", "keep": 2, "schedule": "0 0 29 2 *"}},
-        });
-        let notes = self.helm.run_with(&INSTALL, &values)?.success()?;
+        })
+    }
+
+    pub(super) fn install(&self) -> Result<()> {
+        let notes = self.helm.run_with(&INSTALL, &Self::values())?.success()?;
         assert!(notes.contains("flotilla-admin-kubeconfig"), "{notes}");
         self.await_pods()
     }
@@ -109,7 +112,7 @@ impl<'a> Release<'a> {
         assert_eq!(secrets.len(), 4);
         assert!(self.secrets()? == secrets && self.pod_templates()? == pods);
 
-        // As docs/install.md has it for Argo CD.
+        // For those who supply the Secrets apart from the rest.
         let template = [
             "template",
             "flotilla",
@@ -178,17 +181,9 @@ impl<'a> Release<'a> {
         let blind = self
             .helm
             .render("flotilla", "flotilla", &json!({"etcd": {"replicas": 3}}))?;
-        for (kind, name, expected) in [
-            ("Secret", "flotilla-keys", "immutable"),
-            ("StatefulSet", "flotilla-etcd", "forbidden"),
-        ] {
-            let object = blind
-                .iter()
-                .find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
-                .context(name)?;
-            let error = self.host.try_apply(&object.to_string())?.failure()?;
-            assert!(error.contains(expected), "{error}");
-        }
+        let etcd = blind.iter().find(|object| object["kind"] == "StatefulSet");
+        let error = self.host.try_apply(&json!(etcd).to_string())?.failure()?;
+        assert!(error.contains("forbidden"), "{error}");
         Ok(())
     }
 
@@ -255,7 +250,7 @@ impl<'a> Release<'a> {
         .concat())
     }
 
-    fn pod_templates(&self) -> Result<Vec<Value>> {
+    pub(super) fn pod_templates(&self) -> Result<Vec<Value>> {
         let workloads = self.workloads()?;
         Ok(workloads
             .iter()
