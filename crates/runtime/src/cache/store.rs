@@ -291,10 +291,11 @@ impl Store {
         self.with_tasks(|tasks| tasks.get(id).is_some_and(|task| task.stale))
     }
 
-    /// Whether any interpreter script is installed, and so any planner might run one.
-    pub(crate) fn has_scripts(&self) -> bool {
+    /// Whether there is any script or override policy, and so any planner might run one.
+    pub(crate) fn has_scripts_or_overrides(&self) -> bool {
         let inner = self.inner.lock();
-        let mut feeds = Feed::of::<flotilla_api::ResourceInterpreterCustomization>();
+        let mut feeds = Feed::of::<flotilla_api::ResourceInterpreterCustomization>()
+            .chain(Feed::of::<flotilla_api::OverridePolicy>());
         feeds.any(|feed| {
             inner
                 .tables

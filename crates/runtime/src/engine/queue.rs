@@ -283,7 +283,7 @@ impl Queue {
         };
         let id = entry.job.pool();
         if let (Some(pool), State::Running(urgency)) = (self.pools.get_mut(&id), entry.state) {
-            pool.finish(urgency);
+            pool.finish(urgency, &entry.job.lane.tenant);
             if pool.has_waiting(Urgency::Background) {
                 self.in_background.0.insert(id.clone());
             }

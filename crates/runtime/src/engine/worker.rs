@@ -74,10 +74,11 @@ impl Worker {
         }
     }
 
-    /// A script may run for a second, which must not hold up a thread that others need.
+    /// Scripts and overrides may run for seconds, so the thread first hands its other work on.
     fn step(&self, round: &mut Round) -> Step {
+        let may_run_long = round.may_run_long() || self.store.has_scripts_or_overrides();
         let mut step = || round.step(&self.store, Timestamp::now());
-        if self.store.has_scripts() {
+        if may_run_long {
             block_in_place(step)
         } else {
             step()

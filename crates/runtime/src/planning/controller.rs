@@ -35,6 +35,11 @@ pub trait Controller: Send + Sync + 'static {
         Duration::ZERO
     }
 
+    /// Whether users can make one plan take long even with no script and no override.
+    fn may_run_long(&self) -> bool {
+        false
+    }
+
     /// Whether it, or code that runs beside it, needs connections to the members.
     fn reaches_members(&self) -> bool {
         false

@@ -141,6 +141,10 @@ impl Round {
         self.controller.name()
     }
 
+    pub(crate) fn may_run_long(&self) -> bool {
+        self.controller.may_run_long()
+    }
+
     pub fn step(&mut self, store: &Store, now: Timestamp) -> Step {
         self.passes += 1;
         let (planned, reads) = self.pass(store, now);

@@ -24,7 +24,8 @@ type Ticket = (i32, u64, Reverse<u64>, TaskId);
 struct Turns {
     order: VecDeque<Arc<str>>,
     tenants: HashMap<Arc<str>, BinaryHeap<Ticket>>,
-    running: usize,
+    /// How many workers each tenant holds, if any.
+    running: HashMap<Arc<str>, usize>,
 }
 
 #[derive(Default)]
@@ -46,21 +47,39 @@ impl Pool {
         waiting.push((lane.priority, recency, Reverse(self.pushed), task));
     }
 
-    /// Whether a task of this urgency waits, and may start.
+    /// How many tasks of this urgency may run at once.
     ///
     /// Changes may use every worker. The rest use half, and one while changes wait: so they never
     /// keep a change waiting, and never wait for good. A pool of one worker has none to spare.
-    fn is_ready(&self, urgency: Urgency) -> bool {
-        let (own, changes) = (self.of(urgency), self.of(Urgency::Change));
-        let running: usize = self.turns.iter().map(|turns| turns.running).sum();
-        let has_room = match urgency {
-            Urgency::Change if self.workers == 1 => running == 0,
-            Urgency::Change => own.running < self.workers,
-            _ if self.workers == 1 => running == 0 && changes.order.is_empty(),
-            _ if changes.order.is_empty() => own.running < self.workers / 2,
-            _ => own.running == 0,
+    fn room(&self, urgency: Urgency) -> usize {
+        let changes_wait = self.has_waiting(Urgency::Change);
+        let is_idle = self.turns.iter().all(|turns| turns.running.is_empty());
+        match urgency {
+            Urgency::Change if self.workers == 1 => is_idle.into(),
+            Urgency::Change => self.workers,
+            _ if self.workers == 1 => (is_idle && !changes_wait).into(),
+            _ if changes_wait => 1,
+            _ => self.workers / 2,
+        }
+    }
+
+    /// The place in the order of the tenant whose task may start now.
+    ///
+    /// A tenant's objects may each take seconds. So while some tenants hold several workers, one
+    /// that holds none gets another, and waits for nobody's tasks to end.
+    fn next_tenant(&self, urgency: Urgency) -> Option<usize> {
+        let (Turns { order, running, .. }, room) = (self.of(urgency), self.room(urgency));
+        if running.values().sum::<usize>() < room {
+            return (!order.is_empty()).then_some(0);
+        }
+        // Lesser work keeps to its one worker while changes wait, but another tenant's changes
+        // may wait for hours.
+        let holders = match urgency {
+            Urgency::Change => room,
+            _ => self.workers / 2,
         };
-        has_room && !own.order.is_empty()
+        let is_new = |tenant| !running.contains_key(tenant);
+        (running.len() < holders).then(|| order.iter().position(is_new))?
     }
 
     /// Starts the next task that `is_waiting`: one that was promoted leaves a ticket behind.
@@ -69,26 +88,30 @@ impl Pool {
         urgency: Urgency,
         is_waiting: impl Fn(TaskId) -> bool,
     ) -> Option<TaskId> {
-        while self.is_ready(urgency) {
+        while let Some(place) = self.next_tenant(urgency) {
             let turns = &mut self.turns[urgency as usize];
-            let tenant = turns.order.pop_front()?;
+            let tenant = turns.order.remove(place)?;
             let waiting = turns.tenants.get_mut(&tenant)?;
             let (.., task) = waiting.pop()?;
             if waiting.is_empty() {
                 turns.tenants.remove(&tenant);
             } else {
-                turns.order.push_back(tenant);
+                turns.order.push_back(tenant.clone());
             }
             if is_waiting(task) {
-                turns.running += 1;
+                *turns.running.entry(tenant).or_default() += 1;
                 return Some(task);
             }
         }
         None
     }
 
-    pub(super) fn finish(&mut self, urgency: Urgency) {
-        self.turns[urgency as usize].running -= 1;
+    pub(super) fn finish(&mut self, urgency: Urgency, tenant: &str) {
+        let running = &mut self.turns[urgency as usize].running;
+        match running.get_mut(tenant) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(running.remove(tenant)),
+        }
     }
 
     pub(super) fn has_waiting(&self, urgency: Urgency) -> bool {

@@ -306,3 +306,21 @@ async fn retries_make_no_burst() {
     assert_eq!(queue.started().len(), 1);
     assert!(!queue.has_a_burst());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_whose_tasks_never_end_keeps_no_other_waiting() {
+    for urgency in [Urgency::Change, Urgency::Background] {
+        let mut queue = Queue::default();
+        (1..=50).for_each(|id| queue.push(wide(id, "", "slow"), urgency));
+        queue.started();
+        (101..=103).for_each(|id| queue.push(wide(id, "", "quick"), urgency));
+        assert_eq!(drain(&mut queue), [101, 102, 103]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_tenants_get_no_more_workers_than_the_pool_has() {
+    let mut queue = Queue::default();
+    (1..=50).for_each(|id| queue.push(wide(id, "", &id.to_string()), Urgency::Change));
+    assert_eq!(queue.started(), [1, 2, 3, 4]);
+}
