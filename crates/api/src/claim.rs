@@ -102,6 +102,12 @@ impl ResourceBinding {
         json_annotation::read(&self.metadata, keys::VACANCY)
     }
 
+    /// The policy that has the template, or had it until it was deleted.
+    pub fn last_policy(&self) -> Option<PolicyRef> {
+        let holder = self.claim().map(|claim| claim.policy);
+        holder.or_else(|| Some(self.vacancy()?.policy))
+    }
+
     pub fn set_vacancy(&mut self, vacancy: Option<&Vacancy>) {
         json_annotation::write(&mut self.metadata, keys::VACANCY, vacancy);
     }

@@ -23,6 +23,7 @@ mod revision;
 pub mod selector;
 mod skipped;
 mod taint;
+mod tenancy;
 mod work;
 
 pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;

@@ -9,6 +9,7 @@ mod markers;
 mod parents;
 mod predecessor;
 mod proofs;
+mod reserved;
 mod succession;
 #[cfg(test)]
 mod tests;

@@ -47,6 +47,12 @@ pub(crate) fn waiting(binding: &ResourceBinding, draft: &mut Draft) {
                 format!("Create the deleted policy again, or wait, or run `{release}`.");
             return;
         }
+        conditions::RESERVED => {
+            let release = binding.command_to_end_vacancy();
+            draft.find(Stalled, &wait.reason, &wait.message).next_step =
+                format!("Select it in a ClusterPropagationPolicy, or run `{release}`.");
+            return;
+        }
         "PriorityClassMissing" => Degraded,
         DEPENDENCY_MISSING => lacking_a_dependency(binding),
         _ => Stalled,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Claim, ObjectId, PropagationPolicy, Rank, ResourceSelector};
 
-use super::{Match, choose};
+use super::{Match, choose, selects};
 use crate::status::nearest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub enum Standing {
 pub enum Defeat {
     /// It would win a new template, but the other had this one first.
     Incumbent,
+    /// A cluster-wide policy placed the template to limit the namespace.
+    Reserved,
     Scope,
     Priority {
         own: i32,
@@ -46,11 +48,22 @@ pub fn standings(
     alive.retain(|policy| policy.metadata.deletion_timestamp.is_none());
     let holds =
         |policy: &PropagationPolicy| held.is_some_and(|it| it.policy == policy.policy_ref());
-    let winner = choose(&alive, template, labels, holds);
+    let mut winner = choose(&alive, template, labels, holds);
+    // Which other kinds are reserved depends on the hub's RBAC, which the binding's claim reflects.
+    let holder = (alive.iter()).find(|it| holds(it) && selects(it, template, labels));
+    let is_overruled = winner.is_some_and(|it| it.metadata.namespace.is_some());
+    let is_reserved = holder.is_some_and(|it| it.metadata.namespace.is_none())
+        && (template.is_a_limit() || (template.may_limit_a_tenant() && is_overruled));
+    if is_reserved && is_overruled {
+        winner = holder;
+    }
     let winner = winner.and_then(|policy| Match::of(policy, template, labels));
     let standing = |policy: &Arc<PropagationPolicy>| {
         let standing = match Match::of(policy, template, labels).zip(winner.as_ref()) {
             Some((own, winner)) if own.name == winner.name => Standing::Claims(own.rank),
+            Some((own, _)) if is_reserved && !own.name.namespace.is_empty() => {
+                Standing::Lost(own.rank, Defeat::Reserved)
+            }
             Some((own, winner)) => Standing::Lost(own.rank, defeat(&own, winner)),
             None => miss(policy, template, labels)?,
         };

@@ -17,6 +17,9 @@ use crate::claim::claim_by;
 use crate::template::{missing_overrides, priority};
 use crate::watches::own_key;
 
+/// A suggestion compares a selector with every object, and a message has room for no more.
+const SUGGESTED: usize = 32;
+
 pub(crate) struct PropagationStatus(pub(crate) Settings);
 
 impl Controller for PropagationStatus {
@@ -34,6 +37,11 @@ impl Controller for PropagationStatus {
 
     fn pace(&self) -> Duration {
         PACE
+    }
+
+    /// Each of thousands of selectors may be tried on each of thousands of objects.
+    fn may_run_long(&self) -> bool {
+        true
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
@@ -60,6 +68,7 @@ impl Controller for PropagationStatus {
             healthy += view.objects_tagged(&feed, Tag::Healthy(&claim))?.len();
         }
         let lost = survey.lost(view.spec(), &claim.policy, &Tags::of(&claimed))?;
+        let loss = describe(view.spec(), &claim.policy, &lost)?;
 
         let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
         let status = after.status.get_or_insert_default();
@@ -71,7 +80,7 @@ impl Controller for PropagationStatus {
         status.healthy = count(healthy);
         set_ready(
             &mut status.conditions,
-            &survey.verdict(&lost),
+            &survey.verdict(loss),
             generation,
             view.now(),
         );
@@ -108,7 +117,8 @@ impl Survey {
                     format!("resourceSelectors[{index}]: {}", it.message),
                 )
             };
-            match select(settings, view, &name, selector)? {
+            let suggests = survey.idle.len() < SUGGESTED;
+            match select(settings, view, &name, selector, suggests)? {
                 Selection::Templates(found) => survey.matched.extend(found),
                 Selection::Nothing(finding) => survey.idle.push(located(finding)),
                 Selection::Broken(finding) => survey.problems.push(located(finding)),
@@ -139,7 +149,7 @@ impl Survey {
         Ok(lost)
     }
 
-    fn verdict(&self, lost: &[(ObjectId, PolicyRef)]) -> Verdict {
+    fn verdict(&self, loss: Option<String>) -> Verdict {
         let mut messages: Vec<_> = self
             .problems
             .iter()
@@ -158,15 +168,29 @@ impl Survey {
         } else {
             "PartlyMatched"
         };
-        messages.extend(
-            lost.first()
-                .map(|(template, holder)| format!("{template} is claimed by {holder}")),
-        );
+        messages.extend(loss);
         if messages.is_empty() {
             messages.push("every selector matches".to_owned());
         }
         Ok(Finding::new(reason, messages.join("; ")))
     }
+}
+
+/// One of the templates that a policy has lost: for choice, one that it can never win.
+fn describe(
+    view: View<'_>,
+    policy: &PolicyRef,
+    lost: &[(ObjectId, PolicyRef)],
+) -> Result<Option<String>, Unknown> {
+    let to_an_administrator = lost.iter().find(|(template, holder)| {
+        template.may_limit_a_tenant() && holder.namespace.is_empty() && !policy.namespace.is_empty()
+    });
+    Ok(match to_an_administrator {
+        Some((template, holder)) if view.is_reserved(template)? => Some(format!(
+            "{template} is claimed by {holder}, and a PropagationPolicy cannot take what an administrator placed to limit its namespace"
+        )),
+        _ => (lost.first()).map(|(template, holder)| format!("{template} is claimed by {holder}")),
+    })
 }
 
 /// What is wrong with the policy beyond its selectors.
@@ -188,7 +212,7 @@ fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, 
     let missing = missing_overrides(view, policy)?;
     if !missing.is_empty() {
         let message = format!(
-            "dependentOverrides: new templates wait until these exist: {}",
+            "dependentOverrides: no copy is created or changed until these exist: {}",
             missing.join(", ")
         );
         problems.push(Finding::new(

@@ -26,6 +26,7 @@ pub(super) fn select(
     view: View<'_>,
     policy: &PolicyRef,
     selector: &ResourceSelector,
+    suggests: bool,
 ) -> Result<Selection, Unknown> {
     let broken = |reason, message: String| Ok(Selection::Broken(Finding::new(reason, message)));
     let (api_version, name) = (&selector.api_version, &selector.kind);
@@ -76,7 +77,14 @@ pub(super) fn select(
             format!("a PropagationPolicy selects only in its own namespace, {namespace}"),
         );
     }
-    match matching(settings, view, &kind, namespace, (policy, selector)) {
+    match matching(
+        settings,
+        view,
+        &kind,
+        namespace,
+        (policy, selector),
+        suggests,
+    ) {
         Err(Unknown::Failed(failure)) => broken("ListFailed", failure.message),
         selection => selection,
     }
@@ -88,6 +96,7 @@ fn matching(
     kind: &Kind,
     namespace: &str,
     (policy, selector): (&PolicyRef, &ResourceSelector),
+    suggests: bool,
 ) -> Result<Selection, Unknown> {
     let names_one = !selector.name.is_empty() && kind.is_namespaced() != namespace.is_empty();
     let feed = Feed::hub(kind);
@@ -111,6 +120,7 @@ fn matching(
     Ok(match excluded {
         _ if !templates.is_empty() => Selection::Templates(templates),
         Some(message) => Selection::Nothing(Finding::new("NotClaimable", message)),
+        None if !suggests => Selection::Nothing(Finding::new("NoMatch", "nothing matches")),
         None => Selection::Nothing(Finding::new(
             "NoMatch",
             no_match(view, kind, namespace, selector)?,

@@ -17,7 +17,7 @@ use super::{dependencies, draft, markers};
 use crate::Settings;
 use crate::claim::{Policy, claim_by};
 
-/// A script can pass its time limit on a busy machine, so a failed one is tried again.
+/// A script may depend on the time of day, or only just have passed its limit.
 const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
 /// A template that is not being deleted, and its own binding if it has one.
@@ -55,7 +55,7 @@ impl Observed<'_> {
             Some(_) => Succession::default(),
             None => self.succession(policies, &labels, &works)?,
         };
-        let policy = succession.policy;
+        let policy = succession.policy.as_ref();
         let parents = match settings.skips(template.kind(), id) {
             true => Parents::default(),
             false => Parents::among(&parents, id, &labels),

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::activation::{Activation, Stage, missing_overrides};
 use super::bind::Observed;
-use super::draft;
 use super::parents::Parents;
 use super::succession::Succession;
 use super::waiting::Wait;
 use super::workload::{self, Workload};
+use super::{draft, reserved};
 use crate::claim::claim_by;
 
 pub(super) struct Desired {
@@ -31,11 +31,11 @@ impl Observed<'_> {
     pub(super) fn desired(
         &self,
         value: Value,
-        succession: &Succession<'_>,
+        succession: &Succession,
         parents: &Parents,
         works: &[Arc<Work>],
     ) -> Result<Desired, Unknown> {
-        let policy = succession.policy;
+        let policy = succession.policy.as_ref();
         let content = Content {
             revision: self.template.revision()?.clone(),
             value,
@@ -59,7 +59,10 @@ impl Observed<'_> {
         desired.binding.set_vacancy(succession.vacancy.as_ref());
         desired.waits.extend(succession.wait(&desired.binding));
         match policy {
-            Some(policy) => self.claim(&mut desired, policy, &content, works)?,
+            Some(policy) => {
+                self.claim(&mut desired, policy, &content, works)?;
+                reserved::set_uncontested(&mut desired.binding, succession.is_uncontested);
+            }
             None => self.release(&mut desired, parents, &content),
         }
         parents.write(&mut desired.binding);

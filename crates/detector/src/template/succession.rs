@@ -11,51 +11,66 @@ use super::waiting::Wait;
 use crate::claim::{self, Policy, claim_by};
 
 #[derive(Default)]
-pub(super) struct Succession<'a> {
-    pub(super) policy: Option<&'a Policy>,
+pub(super) struct Succession {
+    pub(super) policy: Option<Policy>,
     /// Only while no policy has the template.
     pub(super) vacancy: Option<Vacancy>,
     /// The policy that the vacancy keeps waiting.
     pub(super) rival: Option<PolicyRef>,
+    /// A namespaced policy that it keeps waiting for good.
+    barred: Option<PolicyRef>,
+    /// A namespaced policy has what may be a limit, and no cluster-wide one selects it.
+    pub(super) is_uncontested: bool,
 }
 
-impl Succession<'_> {
+impl Succession {
     pub(super) fn wait(&self, binding: &ResourceBinding) -> Option<Wait> {
-        Some(Wait::Successor {
-            vacancy: self.vacancy.clone()?,
-            rival: self.rival.clone()?,
-            release: binding.command_to_end_vacancy(),
+        let (vacancy, release) = (self.vacancy.clone()?, binding.command_to_end_vacancy());
+        Some(match self.rival.clone() {
+            Some(rival) => Wait::Successor {
+                vacancy,
+                rival,
+                release,
+            },
+            None => Wait::Administrator {
+                vacancy,
+                barred: self.barred.clone()?,
+                release,
+            },
         })
     }
 }
 
 impl Observed<'_> {
-    pub(super) fn succession<'a>(
+    pub(super) fn succession(
         &self,
-        policies: &'a [Policy],
+        policies: &[Policy],
         labels: &BTreeMap<String, String>,
         works: &[Arc<Work>],
-    ) -> Result<Succession<'a>, Unknown> {
+    ) -> Result<Succession, Unknown> {
         let (last, vacancy) = self.last_holder(works)?;
+        let field = self.field(policies, labels, last.as_ref(), vacancy.is_some())?;
         let holds = |policy: &PropagationPolicy| Some(policy.policy_ref()) == last;
-        let policy = claim::choose(policies, self.id, labels, holds);
-        let is_succeeded = (policies.iter())
-            .any(|policy| holds(policy) && claim::selects(policy, self.id, labels));
+        let is_succeeded = field.eligible.iter().any(|policy| holds(policy));
         let is_kept = !is_succeeded
             && vacancy
                 .as_ref()
                 .is_some_and(|it| self.view.now() < it.end());
-        Ok(match policy {
-            Some(_) if !is_kept => Succession {
-                policy,
-                ..Succession::default()
+        Ok(
+            match claim::choose(&field.eligible, self.id, labels, holds) {
+                Some(policy) if !is_kept => Succession {
+                    policy: Some(policy.clone()),
+                    is_uncontested: self.id.may_limit_a_tenant() && !field.has_a_cluster_wide,
+                    ..Succession::default()
+                },
+                rival => Succession {
+                    vacancy,
+                    rival: rival.map(|rival| rival.policy_ref()),
+                    barred: field.barred,
+                    ..Succession::default()
+                },
             },
-            rival => Succession {
-                policy: None,
-                vacancy,
-                rival: rival.map(|rival| rival.policy_ref()),
-            },
-        })
+        )
     }
 
     /// The policy that has the template or had it last, and the vacancy if it has been deleted.

@@ -2,6 +2,7 @@
 
 mod activation;
 mod dependencies;
+mod reserved;
 mod rollouts;
 mod succession;
 

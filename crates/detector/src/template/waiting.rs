@@ -20,6 +20,11 @@ pub(super) enum Wait {
         rival: PolicyRef,
         release: String,
     },
+    Administrator {
+        vacancy: Vacancy,
+        barred: PolicyRef,
+        release: String,
+    },
     Edit(PolicyRef),
     Overrides(PolicyRef, Vec<String>),
     Interpreter(flotilla_interpreter::Error),
@@ -40,6 +45,7 @@ impl Wait {
             Self::Refused(_) => "UpdateRefused",
             Self::Policy => "NoPolicy",
             Self::Successor { .. } => conditions::POLICY_DELETED,
+            Self::Administrator { .. } => conditions::RESERVED,
             Self::Edit(_) => "LazyActivation",
             Self::Overrides(..) => conditions::DEPENDENT_OVERRIDE_MISSING,
             Self::Interpreter(_) => "InterpretFailed",
@@ -69,6 +75,11 @@ impl fmt::Display for Wait {
                 "{} was deleted, and for {} s only a policy of that name can claim the template; what runs is kept as it is. Then {rival} takes it over. To let it do so now, run `{release}`",
                 vacancy.policy,
                 Vacancy::DURATION.as_secs()
+            ),
+            Self::Administrator { vacancy, barred, release } => write!(
+                f,
+                "{} was deleted, and {barred} may not take over what an administrator placed to limit the namespace; what runs is kept as it is. To let it, an administrator runs `{release}`",
+                vacancy.policy
             ),
             Self::Edit(policy) => write!(f, "{policy} is Lazy, and takes effect at the next change of the template"),
             Self::Overrides(policy, names) => {

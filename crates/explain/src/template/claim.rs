@@ -58,7 +58,8 @@ pub(super) fn explain(scene: &Scene<'_>, template: &Object, draft: &mut Draft) {
     let held = own.and_then(ResourceBinding::claim);
     let mut field = standings(&scene.policies, &scene.id, &labels, held.as_ref());
     let wait = own.and_then(|own| crate::binding::condition(own, conditions::WAITING));
-    if wait.is_some_and(|wait| wait.reason == conditions::POLICY_DELETED) {
+    let vacant = [conditions::POLICY_DELETED, conditions::RESERVED];
+    if wait.is_some_and(|wait| vacant.contains(&wait.reason.as_str())) {
         field.retain(|(_, standing)| matches!(standing, Standing::Claims(_) | Standing::Lost(..)));
         let why = "the template is kept for a successor of its deleted policy";
         let waits = |policy: PolicyRef| listed(&policy, Outcome::Lost, why.to_owned());
@@ -153,7 +154,10 @@ fn lost(field: &Field, winner: &PropagationPolicy, draft: &mut Draft) {
                 winner.policy_ref(),
                 because(*defeat)
             );
-            draft.find(Degraded, CLAIM_LOST, &message);
+            let finding = draft.find(Degraded, CLAIM_LOST, &message);
+            if *defeat == Defeat::Reserved {
+                finding.next_step = format!("Remove that selector from {}.", policy.policy_ref());
+            }
         }
     }
 }
@@ -219,6 +223,9 @@ fn listed(policy: &PolicyRef, outcome: Outcome, why: String) -> PolicyMatch {
 fn because(defeat: Defeat) -> String {
     match defeat {
         Defeat::Incumbent => "the holder had it first, and only preemption ends a claim".to_owned(),
+        Defeat::Reserved => {
+            "a PropagationPolicy cannot take what a ClusterPropagationPolicy placed to limit its namespace".to_owned()
+        }
         Defeat::Scope => "a PropagationPolicy outranks a ClusterPropagationPolicy".to_owned(),
         Defeat::Priority { own, other } => format!("priority {other} beats {own}"),
         Defeat::Specificity => "the holder's selector is more specific".to_owned(),

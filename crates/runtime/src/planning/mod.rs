@@ -5,6 +5,7 @@ mod fixture;
 mod hub;
 mod plan;
 mod round;
+mod tenants;
 mod unwind;
 mod view;
 mod write;
