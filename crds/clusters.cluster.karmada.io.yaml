@@ -387,7 +387,7 @@ spec:
                     format: int64
                     type: integer
                   removals:
-                    description: Recent removals for indirect reasons, which the brake counts.
+                    description: Recent removals that the brake counts.
                     items:
                       description: Copies removed at about one time.
                       properties:
@@ -400,6 +400,13 @@ spec:
                           type: string
                         count:
                           default: 0
+                          description: Those removed for indirect reasons.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: -2147483648.0
+                          type: integer
+                        withData:
+                          description: Those that held data, and were deleted with their templates.
                           format: int32
                           maximum: 2147483647.0
                           minimum: -2147483648.0

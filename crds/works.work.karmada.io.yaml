@@ -85,6 +85,12 @@ spec:
                     items:
                       type: string
                     type: array
+                  mayShrinkFrom:
+                    description: "For a copy that may hold data: the most replicas that it may be shrunk from."
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                   needs:
                     description: >-
                       Dependencies that must stay in this cluster, those of a revision still running
@@ -171,6 +177,70 @@ spec:
                       type: string
                     description: State carried over from the cluster that this copy replaced.
                     type: object
+                  refersTo:
+                    description: >-
+                      What else the manifest refers to. It is not sent along, but stays if it is
+                      there.
+                    items:
+                      description: Objects that a workload needs beside it.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          description: Selects the objects by label.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        name:
+                          description: Names one object; labelSelector is then disregarded.
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                    type: array
                   role:
                     description: Why the cluster has this copy.
                     enum:
@@ -214,6 +284,11 @@ spec:
                   standby:
                     description: "Only try the manifest in a dry run: the copy that it replaces must go first."
                     type: boolean
+                  successor:
+                    description: >-
+                      The manifest of a template that was created again, to be tried before this copy
+                      goes.
+                    x-kubernetes-preserve-unknown-fields: true
                   template:
                     description: The template that this is a copy of.
                     properties:
@@ -340,6 +415,49 @@ spec:
                   copyUid:
                     description: The copy in the member.
                     type: string
+                  data:
+                    description: The data that depends on the copy, once its removal has been asked about.
+                    properties:
+                      failure:
+                        description: Why the member could not tell.
+                        type: string
+                      left:
+                        description: What would stay, with nothing to use it.
+                        properties:
+                          more:
+                            description: How many more there are.
+                            format: int32
+                            maximum: 2147483647.0
+                            minimum: -2147483648.0
+                            type: integer
+                          names:
+                            default: []
+                            description: Their kinds and names.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      lost:
+                        description: What would be deleted.
+                        properties:
+                          more:
+                            description: How many more there are.
+                            format: int32
+                            maximum: 2147483647.0
+                            minimum: -2147483648.0
+                            type: integer
+                          names:
+                            default: []
+                            description: Their kinds and names.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      question:
+                        default: ""
+                        description: The question that this answers.
+                        type: string
+                    type: object
                   drift:
                     description: "What was changed in the member and left so, under `drift: Report`."
                     properties:
@@ -406,9 +524,26 @@ spec:
                     required:
                     - content
                     type: object
+                  surplusReplicas:
+                    description: The replicas of a copy that has more than its manifest, and may not shrink yet.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                   templateUid:
                     description: The template that the copy in the member was last written from.
                     type: string
+                  trial:
+                    description: How the dry run of the copy's successor went.
+                    properties:
+                      manifest:
+                        default: ""
+                        description: The digest of that manifest.
+                        type: string
+                      refusal:
+                        description: Why the member would not take it.
+                        type: string
+                    type: object
                 type: object
               manifestStatuses:
                 description: One report for each manifest.

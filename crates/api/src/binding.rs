@@ -18,8 +18,8 @@ pub use status::*;
 
 use crate::policy::scheduler_or_default;
 use crate::{
-    Cluster, ConflictResolution, Extensions, Failover, ObjectId, Placement, PurgeMode, Strategy,
-    Suspension, Time, Uid, group_of,
+    Cluster, ConflictResolution, Extensions, Failback, Failover, ObjectId, Placement, PurgeMode,
+    Strategy, Suspension, Time, Uid, group_of,
 };
 
 /// A template, what its policy asks for, and the clusters chosen.
@@ -121,6 +121,33 @@ impl BindingSpec {
     }
 }
 
+impl ResourceBinding {
+    /// Whether its policy asks for the move that takes it from a cluster, though its data stays
+    /// there: by `flotilla.move`, or by the `failover` or `failback` that set the move off.
+    pub fn may_leave_data_in(&self, cluster: &Cluster) -> bool {
+        let (spec, name) = (&self.spec, cluster.name());
+        let failover = spec.failover.as_ref();
+        let mut tasks = spec.graceful_eviction_tasks.iter();
+        let task = tasks.find(|task| task.from_cluster == name);
+        let is_asked_for = match task.map(|task| task.reason.as_str()) {
+            Some(EvictionTask::APPLICATION_FAILURE) => {
+                failover.is_some_and(|it| it.application.is_some())
+            }
+            reason
+                if cluster.is_draining()
+                    || reason.is_some_and(|it| it != EvictionTask::FAILBACK) =>
+            {
+                failover.is_some_and(|it| it.cluster.is_some())
+            }
+            _ => {
+                spec.extensions().failback == Some(Failback::Automatic)
+                    && (self.decision()).is_some_and(|it| it.unbraked.iter().any(|it| it == name))
+            }
+        };
+        is_asked_for || spec.extensions().move_kind.is_some()
+    }
+}
+
 /// Names a template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -209,6 +236,11 @@ pub struct EvictionTask {
     /// The clusters that the workload was in then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters_before_failover: Vec<String>,
+}
+
+impl EvictionTask {
+    pub const APPLICATION_FAILURE: &str = "ApplicationFailure";
+    pub const FAILBACK: &str = "Failback";
 }
 
 /// A resolved priority class.

@@ -1,5 +1,7 @@
 //! Work: the manifests that one cluster is to run, and their status there.
 
+mod data;
+mod held;
 mod origin;
 mod removal;
 mod report;
@@ -9,11 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use data::*;
+pub use held::*;
 pub use origin::*;
 pub use removal::*;
 pub use report::*;
 
-use crate::{Condition, Health, json_annotation, keys, names};
+use crate::{Condition, Health, ObjectId, group_of, json_annotation, keys, names};
 
 /// What to apply, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,8 +74,34 @@ impl Work {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    pub fn removal(&self) -> Option<Removal> {
+    /// The gate's mark, whether the copy is to go or only to shrink.
+    pub fn mark(&self) -> Option<Removal> {
         json_annotation::read(&self.metadata, keys::REMOVAL)
+    }
+
+    /// The gate's mark, if the whole copy is to go.
+    pub fn removal(&self) -> Option<Removal> {
+        self.mark()
+            .filter(|mark| mark.reason != RemovalReason::ShareLowered)
+    }
+
+    /// The member's answer to the question in a mark.
+    pub fn answer_to(&self, mark: &Removal) -> Option<&DataReport> {
+        let (question, answer) = (mark.question.as_ref()?, self.report()?.data.as_ref()?);
+        (answer.question == question.id).then_some(answer)
+    }
+
+    /// The object that the first manifest makes in the member, which an override may have renamed.
+    pub fn copy_id(&self) -> Option<ObjectId> {
+        let manifest = self.spec.workload.manifests.first()?;
+        Some(ObjectId::new(
+            group_of(manifest["apiVersion"].as_str()?),
+            manifest["kind"].as_str()?,
+            manifest["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or_default(),
+            manifest["metadata"]["name"].as_str()?,
+        ))
     }
 
     pub fn set_removal(&mut self, removal: Option<&Removal>) {

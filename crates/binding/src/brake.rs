@@ -1,4 +1,5 @@
-//! The brake: holds a cluster's indirect removals when they would take most of what it runs.
+//! The brake: holds a cluster's indirect removals when they would take most of what it runs, and
+//! the deletions that take data along when they are many.
 
 mod outlook;
 #[cfg(test)]
@@ -25,6 +26,8 @@ const LONGEST_SETTLE: SignedDuration = SignedDuration::from_secs(30);
 const STANDSTILL: SignedDuration = SignedDuration::from_mins(2);
 /// How long a removal that was carried out goes on counting.
 const MEMORY: SignedDuration = SignedDuration::from_mins(10);
+/// So many copies that hold data may be deleted with their templates within [`MEMORY`].
+const MOST_WITH_DATA: usize = 10;
 
 pub(crate) struct Brakes {
     pub(crate) count: usize,
@@ -35,10 +38,10 @@ pub(crate) struct Brakes {
 #[derive(Default, PartialEq)]
 struct Ledger {
     doubt: Option<Doubt>,
-    /// The names of cleared Works, by UID.
-    cleared: BTreeMap<String, String>,
+    /// The names of cleared Works, and whether their reasons are indirect, by UID.
+    cleared: BTreeMap<String, (String, bool)>,
     /// Removals by the end of the minute in which they happened, as in the Cluster's status.
-    removed: BTreeMap<Timestamp, i32>,
+    removed: BTreeMap<Timestamp, RecentRemovals>,
 }
 
 /// How many copies are leaving and how many may follow, and since when that has been so.
@@ -83,67 +86,98 @@ impl Controller for Brakes {
             .tagged::<Work>(Tag::Leaving(&key.name))?
             .into_iter()
             .filter_map(|work| Some((work.clone(), work.removal()?)));
-        let counted: Vec<Leaving> = marked
-            .filter(|(_, mark)| {
-                matches!(mark.brake, Brake::Counting | Brake::Cleared | Brake::Held)
-            })
-            .collect();
+        let (counted, exempt): (Vec<Leaving>, Vec<Leaving>) = marked.partition(|(_, mark)| {
+            matches!(mark.brake, Brake::Counting | Brake::Cleared | Brake::Held)
+        });
         let removed = memo.with(|ledger: &mut Ledger| ledger.update(&cluster, &counted, view))?;
-        let recent: usize = removed
-            .values()
-            .map(|count| usize::try_from(*count).unwrap_or_default())
-            .sum();
+        let recent = |count: fn(&RecentRemovals) -> i32| -> usize {
+            let counts = removed.iter().map(count);
+            counts
+                .map(|it| usize::try_from(it).unwrap_or_default())
+                .sum()
+        };
+        let (edited, deleted): (Vec<Leaving>, Vec<Leaving>) =
+            (counted.into_iter()).partition(|(_, mark)| mark.reason.is_indirect());
 
         let mut plan = Plan::idle();
-        let settles = settles(&counted, view.started());
-        let due = |mark: &Removal| settles.max(later(mark.since, SETTLE));
-        let is_due = |(_, mark): &Leaving| mark.brake == Brake::Counting && due(mark) <= view.now();
         let verdict = memo.with(|Ledger { doubt, .. }: &mut Ledger| {
-            if self.is_tripped(&key.name, counted.len(), recent, view)? {
+            let recent = recent(|it| it.count);
+            let settles = settles(&edited, view.started());
+            let is_due = |(_, mark): &Leaving| {
+                mark.brake == Brake::Counting && due(mark, settles) <= view.now()
+            };
+            if self.is_tripped(&key.name, edited.len(), recent, view)? {
                 Ok(Verdict::Hold)
-            } else if counted.iter().any(is_due) {
-                self.look_ahead(&cluster, &counted, recent, doubt, view)
+            } else if edited.iter().any(is_due) {
+                self.look_ahead(&cluster, &edited, recent, doubt, view)
             } else {
                 *doubt = None;
                 Ok(Verdict::Wait)
             }
         })?;
-        for (work, mark) in counted.iter().filter(|(_, mark)| mark.approved.is_none()) {
-            let next = match mark.brake {
-                _ if verdict == Verdict::Hold => Brake::Held,
-                Brake::Counting if view.now() < due(mark) => {
-                    plan.recheck_at(due(mark));
-                    continue;
-                }
-                Brake::Counting if verdict == Verdict::Wait => {
-                    plan.recheck_at(later(view.now(), SETTLE));
-                    continue;
-                }
-                Brake::Counting => Brake::Cleared,
-                unchanged => unchanged,
-            };
-            if next != mark.brake {
-                let mut after = (**work).clone();
-                after.set_removal(Some(&Removal {
-                    brake: next,
-                    ..mark.clone()
-                }));
-                plan.writes.extend(Write::update(&**work, &after));
-            }
-        }
+        carry_out(&verdict, &edited, view, &mut plan);
+        let verdict = for_data(deleted.len() + recent(|it| it.with_data), &exempt);
+        carry_out(&verdict, &deleted, view, &mut plan);
         if plan.writes.is_empty() {
-            let held = counted
-                .iter()
-                .filter(|(_, mark)| mark.brake == Brake::Held)
-                .count();
+            let held = [edited, deleted].map(|counted| {
+                let is_held = |(_, mark): &&Leaving| mark.brake == Brake::Held;
+                counted.iter().filter(is_held).count()
+            });
             plan.writes
-                .extend(publish(&cluster, held, &removed, view.now()));
+                .extend(publish(&cluster, held, removed, view.now()));
         }
         Ok(plan)
     }
 
     fn pace(&self) -> Duration {
         Duration::from_millis(250)
+    }
+}
+
+/// For the deletions that take data along. A burst is held whole, so the first wait for the member
+/// to say which of the others hold data too.
+fn for_data(with_data: usize, exempt: &[Leaving]) -> Verdict {
+    let is_unanswered = |(work, mark): &&Leaving| {
+        let is_open = mark.question.is_some() && work.answer_to(mark).is_none();
+        is_open && !mark.reason.is_indirect() && mark.brake == Brake::Exempt
+    };
+    if with_data > MOST_WITH_DATA {
+        Verdict::Hold
+    } else if with_data + exempt.iter().filter(is_unanswered).count() > MOST_WITH_DATA {
+        Verdict::Wait
+    } else {
+        Verdict::Clear
+    }
+}
+
+fn due(mark: &Removal, settles: Timestamp) -> Timestamp {
+    settles.max(later(mark.since, SETTLE))
+}
+
+fn carry_out(verdict: &Verdict, counted: &[Leaving], view: View<'_>, plan: &mut Plan) {
+    let settles = settles(counted, view.started());
+    for (work, mark) in counted.iter().filter(|(_, mark)| mark.approved.is_none()) {
+        let next = match mark.brake {
+            _ if *verdict == Verdict::Hold => Brake::Held,
+            Brake::Counting if view.now() < due(mark, settles) => {
+                plan.recheck_at(due(mark, settles));
+                continue;
+            }
+            Brake::Counting if *verdict == Verdict::Wait => {
+                plan.recheck_at(later(view.now(), SETTLE));
+                continue;
+            }
+            Brake::Counting => Brake::Cleared,
+            unchanged => unchanged,
+        };
+        if next != mark.brake {
+            let mut after = (**work).clone();
+            after.set_removal(Some(&Removal {
+                brake: next,
+                ..mark.clone()
+            }));
+            plan.writes.extend(Write::update(&**work, &after));
+        }
     }
 }
 
@@ -213,40 +247,61 @@ impl Ledger {
         cluster: &Cluster,
         counted: &[Leaving],
         view: View<'_>,
-    ) -> Result<BTreeMap<Timestamp, i32>, Unknown> {
+    ) -> Result<Vec<RecentRemovals>, Unknown> {
         let now = view.now();
         for stored in cluster
             .record()
             .into_iter()
             .flat_map(|record| &record.removals)
         {
-            let known = self.removed.entry(stored.at.0).or_default();
-            *known = stored.count.max(*known);
+            let known = self.entry(stored.at.0);
+            known.count = known.count.max(stored.count);
+            known.with_data = known.with_data.max(stored.with_data);
         }
         self.removed.retain(|at, _| now < later(*at, MEMORY));
 
         let cleared = counted
             .iter()
             .filter(|(_, mark)| mark.brake == Brake::Cleared);
-        let cleared: BTreeMap<String, String> = cleared
-            .filter_map(|(work, _)| work.metadata.uid.clone().zip(work.metadata.name.clone()))
+        let cleared: BTreeMap<_, _> = cleared
+            .filter_map(|(work, mark)| {
+                let name = work.metadata.name.clone()?;
+                Some((
+                    work.metadata.uid.clone()?,
+                    (name, mark.reason.is_indirect()),
+                ))
+            })
             .collect();
-        let mut gone = 0;
-        for (uid, name) in self
+        let mut gone = Vec::new();
+        for (uid, (name, is_indirect)) in self
             .cleared
             .iter()
             .filter(|(uid, _)| !cleared.contains_key(*uid))
         {
             let work = view.get::<Work>(&names::execution_namespace(cluster.name()), name)?;
-            gone += i32::from(work.is_none_or(|work| work.metadata.uid.as_ref() != Some(uid)));
+            if work.is_none_or(|work| work.metadata.uid.as_ref() != Some(uid)) {
+                gone.push(*is_indirect);
+            }
         }
-        if gone > 0 {
-            let minute = Timestamp::from_second(now.as_second() / 60 * 60 + 60).unwrap_or(now);
-            let count = self.removed.entry(minute).or_default();
-            *count = count.saturating_add(gone);
+        let minute = Timestamp::from_second(now.as_second() / 60 * 60 + 60).unwrap_or(now);
+        for is_indirect in gone {
+            let entry = self.entry(minute);
+            let count = match is_indirect {
+                true => &mut entry.count,
+                false => &mut entry.with_data,
+            };
+            *count = count.saturating_add(1);
         }
         self.cleared = cleared;
-        Ok(self.removed.clone())
+        Ok(self.removed.values().cloned().collect())
+    }
+
+    fn entry(&mut self, at: Timestamp) -> &mut RecentRemovals {
+        self.removed.entry(at).or_insert(RecentRemovals {
+            at: Time(at),
+            count: 0,
+            with_data: 0,
+        })
     }
 }
 
@@ -270,18 +325,11 @@ fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
 /// Entries that have expired are dropped with the next change, and cause no write of their own.
 fn publish(
     cluster: &Cluster,
-    held: usize,
-    removed: &BTreeMap<Timestamp, i32>,
+    [edited, deleted]: [usize; 2],
+    removals: Vec<RecentRemovals>,
     now: Timestamp,
 ) -> Option<Write> {
-    let name = cluster.name();
-    let removals: Vec<_> = removed
-        .iter()
-        .map(|(at, count)| RecentRemovals {
-            at: Time(*at),
-            count: *count,
-        })
-        .collect();
+    let (name, held) = (cluster.name(), edited + deleted);
     let stored = cluster.record().map_or(&[][..], |record| &record.removals);
     let was_held = conditions::is_true(cluster.conditions(), conditions::DELETIONS_HELD);
     let has_news = removals.iter().any(|entry| !stored.contains(entry));
@@ -293,10 +341,24 @@ fn publish(
     if has_news {
         status.flotilla.get_or_insert_default().removals = removals;
     }
+    let causes = [
+        (edited > 0).then(|| {
+            format!(
+                "{edited} copies that are no longer placed in cluster {name} keep running, as most \
+                 of what it runs was about to go, or was behind an edit that had stalled. "
+            )
+        }),
+        (deleted > 0).then(|| {
+            format!(
+                "{deleted} copies of deleted templates stay in cluster {name}, as they hold data \
+                 and more than {MOST_WITH_DATA} such were deleted within 10 minutes. "
+            )
+        }),
+    ];
     let message = format!(
-        "{held} copies that are no longer placed in cluster {name} keep running, as most of what it \
-         runs was about to go, or was behind an edit that had stalled. See `flotilla deletions list \
-         {name}`; then undo the edit, or run `flotilla deletions confirm {name}`"
+        "{}See `flotilla deletions list {name}`; then undo the change, or run `flotilla deletions \
+         confirm {name}`",
+        String::from_iter(causes.into_iter().flatten())
     );
     match held {
         0 => conditions::remove(&mut status.conditions, conditions::DELETIONS_HELD),

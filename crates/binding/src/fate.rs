@@ -127,9 +127,10 @@ fn after_deletion(
 ) -> Fate {
     let flaps = history.count(copy, successor.as_deref(), scene);
     let is_held = flaps::awaits_a_successor(copy, flaps.as_ref(), scene.id);
+    // Replacing one would delete what has just been put into the new one.
+    let is_a_container = scene.id.is("", "Namespace") || gate::contents::is_a_definition(scene.id);
     match successor {
-        // Replacing a namespace would delete what has just been put into the new one.
-        Some(successor) if is_held || scene.id.is("", "Namespace") => Fate::Succeeded(Successor {
+        Some(successor) if is_held || is_a_container => Fate::Succeeded(Successor {
             uid: successor.uid().clone(),
             replaces: true,
             flaps,

@@ -1,16 +1,20 @@
-//! The delete gate: the only place where a copy's removal is approved.
+//! The gate: the only place where it is approved that a copy goes, or shrinks at the cost of data.
 //!
-//! It marks the Work with the reason, approves once nothing holds the removal, and in the next
-//! plan deletes the Work at the resource version that the approval returned.
+//! It marks the Work with the reason, asks the member what would go with the copy, approves once
+//! nothing holds the removal, and in the next plan deletes the Work at the resource version that
+//! the approval returned.
+
+pub(crate) mod contents;
+mod data;
 
 use flotilla_api::{
     Brake, Cluster, Disposal, Flaps, Hold, PropagationPolicy, Removal, RemovalReason,
     ResourceBinding, Work, keys,
 };
-use flotilla_interpreter::holds_data;
 use flotilla_runtime::{Event, Tag, Target, Unknown, Write};
 use jiff::Timestamp;
 
+use self::data::DataCheck;
 use crate::fate::Charge;
 use crate::flaps;
 use crate::scene::{Copy, Scene};
@@ -28,6 +32,12 @@ pub(crate) struct Case<'a> {
     pub(crate) disposal: Disposal,
     pub(crate) settings: DeleteSettings,
     pub(crate) flaps: Option<Flaps>,
+    /// The policy asks for this move, so data does not hold it. The data stays all the same.
+    pub(crate) may_leave_data: bool,
+    /// For a copy that only shrinks: the replicas that are left, and its share.
+    pub(crate) shrinks_to: Option<(i32, Option<i32>)>,
+    /// The manifest that is to take the copy's place, for its member to try.
+    pub(crate) successor: Option<serde_json::Value>,
 }
 
 /// What set an indirect removal off.
@@ -37,11 +47,9 @@ pub(crate) enum Cause {
     Edit,
     /// Failover, failback or a drain.
     Failover,
-    /// Failover with `purgeMode: Directly`, which does not wait for the member.
-    Purge,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct DeleteSettings {
     pub(crate) suspended: bool,
     pub(crate) preserved: bool,
@@ -105,6 +113,9 @@ impl<'a> Case<'a> {
             disposal: Disposal::Delete,
             settings: DeleteSettings::of(copy, scene)?,
             flaps: copy.origin.flaps.clone(),
+            may_leave_data: false,
+            shrinks_to: None,
+            successor: None,
         })
     }
 
@@ -117,9 +128,7 @@ impl<'a> Case<'a> {
         }: Charge,
         scene: &Scene<'_>,
     ) -> Result<Self, Unknown> {
-        let awaited = if scene.id.is("", "Namespace") {
-            contents(copy, scene)?
-        } else if reason == RemovalReason::TemplateOrphaned {
+        let awaited = if reason == RemovalReason::TemplateOrphaned {
             None
         } else {
             crate::rollout::kept_by_a_rollout(copy, scene)?
@@ -130,6 +139,20 @@ impl<'a> Case<'a> {
             awaited,
             ..Self::new(copy, reason, scene)?
         })
+    }
+
+    /// The mark that the Work has from an earlier look at the same matter.
+    fn earlier(&self) -> Option<Removal> {
+        self.copy.work.mark().filter(|mark| {
+            mark.reason.is_indirect() == self.reason.is_indirect()
+                && mark.replicas.map(|replicas| (replicas, mark.share)) == self.shrinks_to
+        })
+    }
+
+    /// Until when the copy waits for a successor to its template.
+    fn held_until(&self, now: Timestamp) -> Option<Timestamp> {
+        (self.hold == Some(Hold::Successor))
+            .then(|| held_until(&self.copy.work).unwrap_or(now + flaps::HOLD))
     }
 
     fn disposal(&self) -> Disposal {
@@ -146,18 +169,13 @@ impl<'a> Case<'a> {
 }
 
 pub(crate) fn gate(case: &Case<'_>, scene: &Scene<'_>, draft: &mut Draft) -> Result<(), Unknown> {
-    let (copy, now) = (case.copy, scene.view.now());
-    let earlier = copy
-        .mark
-        .as_ref()
-        .filter(|mark| mark.reason.is_indirect() == case.reason.is_indirect());
-    if earlier.is_some_and(|mark| mark.approved.is_some()) {
+    let copy = case.copy;
+    if case.earlier().is_some_and(|mark| mark.approved.is_some()) {
         if !copy.work.is_terminating() {
             draft.plan.writes.push(Write::delete(&*copy.work));
         }
         return Ok(());
     }
-
     if case.reason == RemovalReason::TemplateOrphaned {
         let protections = protect_dependencies(copy, scene)?;
         if !protections.is_empty() {
@@ -165,81 +183,93 @@ pub(crate) fn gate(case: &Case<'_>, scene: &Scene<'_>, draft: &mut Draft) -> Res
             return Ok(());
         }
     }
-
-    let held_until = (case.hold == Some(Hold::Successor))
-        .then(|| held_until(&copy.work).unwrap_or(now + flaps::HOLD));
-    let is_waiting = held_until
-        .filter(|until| now < *until)
-        .inspect(|until| draft.plan.recheck_at(*until))
-        .is_some();
-    let destroys = case.disposal() != Disposal::Release;
-    let is_data = case.reason.is_indirect()
-        && destroys
-        && (holds_data(scene.id) || takes_its_claims(&copy.work));
-    let brake = match earlier.map(|mark| mark.brake) {
-        Some(Brake::Confirmed) => Brake::Confirmed,
-        _ if !case.reason.is_indirect() || !destroys || is_data || case.cause != Cause::Edit => {
-            Brake::Exempt
-        }
-        earlier => earlier.unwrap_or(Brake::Counting),
-    };
-    let holds = [
-        case.hold
-            .filter(|hold| *hold != Hold::Successor || is_waiting),
-        is_data.then_some(Hold::Data),
-        case.settings.suspended.then_some(Hold::Suspended),
-    ];
-    let hold = holds
-        .into_iter()
-        .flatten()
-        .find(|hold| !(brake == Brake::Confirmed && hold.is_lifted_by_confirming()));
-    let mut mark = Removal {
-        reason: case.reason,
-        template_uid: copy.origin.template.uid.clone(),
-        since: earlier.map_or(now, |mark| mark.since),
-        brake,
-        hold,
-        approved: None,
-    };
-
-    match obstacle(case, &mark, scene) {
-        Some(obstacle) if case.reason.is_indirect() => {
-            draft.notes.moving(&copy.cluster_name, obstacle)
-        }
-        Some(_) => {}
-        None if case.reason.is_indirect() && !is_proven(case, scene)? => return Ok(()),
-        None => mark.approved = Some(case.disposal()),
-    }
-    draft
-        .plan
-        .writes
-        .extend(write(case, &mark, held_until, scene));
+    let mark = judge(case, scene, draft)?;
+    draft.plan.writes.extend(write(case, &mark, scene));
     Ok(())
 }
 
-/// What keeps the gate shut, if anything does.
-fn obstacle(case: &Case<'_>, mark: &Removal, scene: &Scene<'_>) -> Option<String> {
-    let confirm = format!(
-        "`flotilla deletions confirm {}` removes it",
-        case.copy.cluster_name
-    );
-    let needs_the_member = case.reason.is_indirect() && case.cause != Cause::Purge;
-    match (mark.hold, mark.brake) {
-        (Some(hold), _) => Some(format!("it stays because {hold}; {confirm}")),
-        (_, Brake::Held) => Some(format!(
-            "too much of the cluster would be removed at once, or was behind an edit that had \
-             stalled; {confirm}"
-        )),
-        _ if case.awaited.is_some() => case.awaited.clone(),
-        _ if scene.hub.paused => Some("writes to members are paused".to_owned()),
-        _ if needs_the_member && !case.copy.is_ready() => {
-            Some("it is removed once the cluster is Ready".to_owned())
+/// The mark for a case: approved, or else with a note on what keeps the gate shut.
+pub(crate) fn judge(
+    case: &Case<'_>,
+    scene: &Scene<'_>,
+    draft: &mut Draft,
+) -> Result<Removal, Unknown> {
+    let (copy, now, earlier) = (case.copy, scene.view.now(), case.earlier());
+    let earlier = earlier.as_ref();
+    let is_waiting = (case.held_until(now))
+        .filter(|until| now < *until)
+        .inspect(|until| draft.plan.recheck_at(*until))
+        .is_some();
+    let (contents, held_contents) = match case.disposal() {
+        Disposal::Release => (None, None),
+        _ => contents::awaited(copy, scene)?.unzip(),
+    };
+    let data = DataCheck::of(case, earlier);
+    let brake = brake(case, earlier, &data);
+    let holds = |hold: &Hold| !(brake == Brake::Confirmed && hold.is_lifted_by_confirming());
+    let doubt = case.hold.filter(|it| *it != Hold::Successor || is_waiting);
+    let suspension = case.settings.suspended.then_some(Hold::Suspended);
+    let others = [doubt, suspension, held_contents.flatten()];
+    let has_begun_counting =
+        brake == Brake::Counting && earlier.is_some_and(|it| it.brake != brake);
+    let mut mark = Removal {
+        reason: case.reason,
+        template_uid: copy.origin.template.uid.clone(),
+        since: (earlier.filter(|_| !has_begun_counting)).map_or(now, |mark| mark.since),
+        brake,
+        hold: [doubt, data.hold]
+            .into_iter()
+            .chain(others)
+            .flatten()
+            .find(holds),
+        replicas: case.shrinks_to.map(|(replicas, _)| replicas),
+        share: case.shrinks_to.and_then(|(_, share)| share),
+        question: None,
+        holds_data: data.holds_data,
+        approved: None,
+    };
+    let awaited = (case.awaited.clone().or(contents)).or_else(|| obstacle(case, brake, scene));
+    let is_last = awaited.is_none() && brake != Brake::Held && !others.iter().flatten().any(holds);
+    mark.question = data.question(case, &mark, is_last);
+
+    let obstacle = (mark.why_held(&copy.work).or(awaited)).or_else(|| data.awaited(case, &mark));
+    match obstacle {
+        Some(obstacle) if case.reason.is_indirect() || mark.awaits_confirmation() => {
+            draft.notes.moving(&copy.cluster_name, obstacle)
         }
-        (_, Brake::Counting) => {
-            Some("the brake is counting what else leaves the cluster".to_owned())
-        }
-        _ => None,
+        Some(_) => {}
+        None if case.reason.is_indirect() && !is_proven(case, scene)? => {}
+        None => mark.approved = Some(case.disposal()),
     }
+    Ok(mark)
+}
+
+/// The brake counts what an edit removes, and the deleted templates that take data along.
+fn brake(case: &Case<'_>, earlier: Option<&Removal>, data: &DataCheck<'_>) -> Brake {
+    let is_an_edit = case.cause == Cause::Edit
+        && case.disposal() != Disposal::Release
+        && case.shrinks_to.is_none();
+    match (earlier.map(|mark| mark.brake), case.reason.is_indirect()) {
+        (Some(Brake::Confirmed), _) => Brake::Confirmed,
+        (_, false) if !data.holds_data => Brake::Exempt,
+        (Some(Brake::Exempt), false) => Brake::Counting,
+        (_, true) if !is_an_edit || data.hold == Some(Hold::Data) => Brake::Exempt,
+        (earlier, _) => earlier.unwrap_or(Brake::Counting),
+    }
+}
+
+/// What keeps the gate shut for every copy in a cluster alike.
+fn obstacle(case: &Case<'_>, brake: Brake, scene: &Scene<'_>) -> Option<String> {
+    let obstacle = if scene.hub.paused {
+        "writes to members are paused: run `flotilla resume`"
+    } else if case.reason.is_indirect() && !case.copy.is_ready() {
+        "it waits for the cluster to be Ready"
+    } else if brake == Brake::Counting {
+        "the brake is counting what else leaves the cluster"
+    } else {
+        return None;
+    };
+    Some(obstacle.to_owned())
 }
 
 /// Checks against the server that an indirect reason does not come from a stale cache, or from
@@ -260,29 +290,37 @@ fn is_proven(case: &Case<'_>, scene: &Scene<'_>) -> Result<bool, Unknown> {
         && cluster?.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none()))
 }
 
-fn write(
-    case: &Case<'_>,
-    mark: &Removal,
-    held_until: Option<Timestamp>,
-    scene: &Scene<'_>,
-) -> Option<Write> {
+fn write(case: &Case<'_>, mark: &Removal, scene: &Scene<'_>) -> Option<Write> {
     let copy = case.copy;
     let mut work = (*copy.work).clone();
     work.set_removal(Some(mark));
+    let held_until = case.held_until(scene.view.now());
     let annotations = work.metadata.annotations.get_or_insert_default();
     annotations.extend(held_until.map(|until| (keys::HELD_UNTIL.to_owned(), until.to_string())));
-    work.spec.flotilla.as_mut()?.flaps = case.flaps.clone();
+    let origin = work.spec.flotilla.as_mut()?;
+    (origin.flaps, origin.successor) = (case.flaps.clone(), case.successor.clone());
     work.spec.suspend_dispatching = case.settings.suspended;
     work.spec.preserve_resources_on_deletion = case.settings.preserved;
-    let write = Write::update(&*copy.work, &work)?;
+    update(copy, &work)
+}
 
-    let subject = format!("{} in cluster {}", scene.id, copy.cluster_name);
-    let is_newly_held = mark.hold.filter(|hold| {
-        copy.mark
-            .as_ref()
-            .is_none_or(|before| before.hold != Some(*hold))
-    });
-    Some(match (mark.approved, is_newly_held) {
+/// The write of a changed Work, with an event if its mark has just been approved or held.
+pub(crate) fn update(copy: &Copy, work: &Work) -> Option<Write> {
+    let write = Write::update(&*copy.work, work)?;
+    let Some(mark) = work.mark() else {
+        return Some(write);
+    };
+    let subject = format!(
+        "{} in cluster {}",
+        copy.origin.template.id(),
+        copy.cluster_name
+    );
+    let is_newly_held = mark.hold.is_some()
+        && copy
+            .work
+            .mark()
+            .is_none_or(|before| before.hold != mark.hold);
+    Some(match (mark.approved, mark.why_held(work)) {
         (Some(disposal), _) => {
             let verb = if disposal == Disposal::Release {
                 "releasing"
@@ -290,37 +328,27 @@ fn write(
                 "deleting"
             };
             let message = format!("{verb} {subject}: {}", mark.reason);
-            write.with_event(Event::on(&work, mark.reason.name(), message))
+            write.with_event(Event::on(work, mark.reason.name(), message))
         }
-        (None, Some(hold)) => {
-            let message = format!("keeping {subject} although {}: {hold}", mark.reason);
+        (None, Some(why)) if is_newly_held => {
+            let message = format!("keeping {subject} although {}: {why}", mark.reason);
             write
                 .because(&message)
-                .with_event(Event::on(&work, "RemovalHeld", message).as_warning())
+                .with_event(Event::on(work, "RemovalHeld", message).as_warning())
         }
-        (None, None) => write,
+        (None, _) => write,
     })
 }
 
 /// Takes the gate's mark off a Work that is wanted again.
 pub(crate) fn clear(work: &mut Work) {
     work.set_removal(None);
+    if let Some(origin) = &mut work.spec.flotilla {
+        origin.successor = None;
+    }
     if let Some(annotations) = &mut work.metadata.annotations {
         annotations.remove(keys::HELD_UNTIL);
     }
-}
-
-/// A StatefulSet can have its member delete its claims with it.
-pub fn takes_its_claims(work: &Work) -> bool {
-    work.spec
-        .workload
-        .manifests
-        .iter()
-        .map(|manifest| &manifest["spec"])
-        .any(|spec| {
-            spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-                && spec["volumeClaimTemplates"].is_array()
-        })
 }
 
 fn serves_an_orphan(work: &Work) -> bool {
@@ -332,7 +360,7 @@ fn serves_an_orphan(work: &Work) -> bool {
 
 /// An orphan's Work is all that says what it needs, so its dependencies are told before it goes.
 fn protect_dependencies(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<Write>, Unknown> {
-    if copy.origin.needs.is_empty() {
+    if copy.origin.references().next().is_none() {
         return Ok(Vec::new());
     }
     let beside = Tag::Tenant {
@@ -347,8 +375,7 @@ fn protect_dependencies(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<Write>, Un
         let labels =
             serde_json::from_value(manifest["metadata"]["labels"].clone()).unwrap_or_default();
         copy.origin
-            .needs
-            .iter()
+            .references()
             .find(|need| need.selects(&id, &labels))?;
         let mut after = work.clone();
         after
@@ -374,21 +401,4 @@ fn held_until(work: &Work) -> Option<Timestamp> {
         .get(keys::HELD_UNTIL)?
         .parse()
         .ok()
-}
-
-/// A namespace goes after the copies in it, so that execution finds it empty.
-fn contents(copy: &Copy, scene: &Scene<'_>) -> Result<Option<String>, Unknown> {
-    let inside = scene.view.spec().tagged::<Work>(Tag::Tenant {
-        cluster: &copy.cluster_name,
-        namespace: &scene.id.name,
-    })?;
-    let will_go = |work: &Work| {
-        !work
-            .removal()
-            .is_some_and(|mark| mark.awaits_confirmation())
-    };
-    Ok(inside
-        .iter()
-        .any(|work| will_go(work))
-        .then(|| "its contents go first".to_owned()))
 }

@@ -13,6 +13,8 @@ mod placement;
 mod render;
 mod rollout;
 mod scene;
+mod shrink;
+mod successor;
 #[cfg(test)]
 mod tests;
 mod wanted;
@@ -22,8 +24,6 @@ use std::sync::Arc;
 
 use flotilla_api::SkippedNamespaces;
 use flotilla_runtime::Controller;
-
-pub use gate::takes_its_claims;
 
 #[derive(Clone)]
 pub struct Settings {

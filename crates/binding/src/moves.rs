@@ -1,7 +1,7 @@
 //! The order of a move: which shares must wait, and when an old copy may go.
 
-use flotilla_api::{EvictionTask, Move, PurgeMode, Share, conditions};
-use flotilla_interpreter::{holds_data, must_not_run_twice};
+use flotilla_api::{Brake, EvictionTask, Move, PurgeMode, Removal, Role, Share, conditions};
+use flotilla_interpreter::{holds_data, may_hold_data, must_not_run_twice};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::scene::{Copy, Scene};
@@ -22,6 +22,11 @@ pub(crate) struct Progress<'a> {
     has_a_healthy_target: bool,
     /// Clusters whose copies must be gone before any share grows.
     in_the_way: Vec<&'a str>,
+    /// Clusters whose copies may hold data that the move would lose or leave behind. No share grows
+    /// meanwhile, as that would start the workload without its data.
+    with_data: Vec<&'a str>,
+    /// Whether some target is to get more replicas than it has.
+    has_a_growing_target: bool,
 }
 
 /// How one copy leaves its cluster.
@@ -46,6 +51,8 @@ impl<'a> Progress<'a> {
             untried,
             in_the_way,
             has_a_healthy_target: true,
+            with_data: Vec::new(),
+            has_a_growing_target: false,
         };
         let serving: Vec<_> = wanted
             .targets
@@ -61,6 +68,7 @@ impl<'a> Progress<'a> {
             let (copy, share) = (copy_in(name), target.replicas.unwrap_or_default());
             let carrying =
                 copy.filter(|copy| copy.replicas() >= share && !copy.work.is_terminating());
+            progress.has_a_growing_target |= carrying.is_none_or(|copy| copy.origin.standby);
             let proven = carrying.and_then(|copy| copy.work.current_report()?.proven_replicas);
             let is_tried = |copy: &Copy| {
                 !copy.origin.standby || copy.applied_reason() == Some(conditions::DRY_RUN_ACCEPTED)
@@ -112,7 +120,50 @@ impl<'a> Progress<'a> {
         progress
             .in_the_way
             .extend(emptied.iter().map(|copy| copy.cluster_name.as_str()));
+        let shrinking = wanted.targets.iter().filter_map(|(name, target)| {
+            let (copy, share) = (copy_in(name)?, target.replicas?);
+            (share < progress.scaled_share(copy)).then_some((copy, Some(share)))
+        });
+        progress.with_data = (leaving.iter().map(|copy| (*copy, None)))
+            .chain(shrinking)
+            .filter(|(copy, share)| progress.may_cost_data(copy, *share))
+            .map(|(copy, _)| copy.cluster_name.as_str())
+            .collect();
         progress
+    }
+
+    /// For a copy that is to shrink to a share or, given none, to go.
+    fn may_cost_data(&self, copy: &Copy, share: Option<i32>) -> bool {
+        let is_cleared = |mark: Removal| {
+            let is_about_this = mark.reason.is_indirect() && mark.share == share;
+            is_about_this
+                && (mark.approved.is_some()
+                    || mark.brake == Brake::Confirmed
+                    || copy.work.answer_to(&mark).is_some_and(|it| it.is_clear()))
+        };
+        may_hold_data(&copy.work)
+            // A dependency goes wherever its workload does.
+            && copy.origin.role == Role::Placed
+            && !copy.origin.standby
+            && !self.may_leave_data(copy)
+            && !copy.work.mark().is_some_and(is_cleared)
+    }
+
+    pub(crate) fn may_leave_data(&self, copy: &Copy) -> bool {
+        let known = self.wanted.binding.zip(copy.cluster.as_deref());
+        known.is_some_and(|(binding, cluster)| binding.may_leave_data_in(cluster))
+    }
+
+    /// The least share that a fall in the template's replicas accounts for.
+    pub(crate) fn scaled_share(&self, copy: &Copy) -> i32 {
+        match (copy.origin.share, self.kept_share(copy)) {
+            (_, Some(kept)) if self.has_a_growing_target => kept.replicas,
+            (Some(old), _) => {
+                let fall = old.of.saturating_sub(self.wanted.total()).max(0);
+                old.replicas.saturating_sub(fall).max(0)
+            }
+            (None, _) => 0,
+        }
     }
 
     /// Whether a target keeps its object and hands all its replicas on, which must stop first.
@@ -141,6 +192,8 @@ impl<'a> Progress<'a> {
         ) {
             (Some(true), _) | (None, PurgeMode::Never) => Exit::Never,
             (_, PurgeMode::Directly) => Exit::Purged,
+            _ if copy.is_ready() => Exit::By(self.order()),
+            // Nothing can stop it first, and failover must go on.
             _ => Exit::By(Move::MakeBeforeBreak),
         }
     }
@@ -216,8 +269,12 @@ impl<'a> Progress<'a> {
             return (share(replicas), None);
         };
         let kept = self.kept_share(copy).map_or(0, |kept| kept.replicas);
-        let is_giving =
-            kept > replicas && self.order() == Move::MakeBeforeBreak && !self.may_give_way(copy);
+        // Later it could not be told from a move, and would be held for its data.
+        let is_scaled_down = may_hold_data(&copy.work) && replicas >= self.scaled_share(copy);
+        let is_giving = kept > replicas
+            && !is_scaled_down
+            && self.order() == Move::MakeBeforeBreak
+            && !self.may_give_way(copy);
         let others: Vec<&str> = self
             .unproven
             .iter()
@@ -231,7 +288,7 @@ impl<'a> Progress<'a> {
                 share(kept),
                 waiting_for(&self.untried, "to accept a dry run"),
             )
-        } else if replicas > copy.replicas() && !self.in_the_way.is_empty() {
+        } else if replicas > copy.replicas() && self.holds_back(target) {
             (share(copy.replicas()), self.awaited_by_newcomers())
         } else {
             (share(replicas), None)
@@ -240,11 +297,12 @@ impl<'a> Progress<'a> {
 
     /// Whether a new copy must wait for an old one to stop. One at 0 runs nothing, and may be that one.
     pub(crate) fn holds_back(&self, target: &Target) -> bool {
-        !self.in_the_way.is_empty() && target.replicas != Some(0)
+        !(self.in_the_way.is_empty() && self.with_data.is_empty()) && target.replicas != Some(0)
     }
 
     pub(crate) fn awaited_by_newcomers(&self) -> Option<String> {
-        waiting_for(&self.in_the_way, "to stop first")
+        waiting_for(&self.with_data, "to be free of data, or for a confirmation")
+            .or_else(|| waiting_for(&self.in_the_way, "to stop first"))
     }
 
     /// What a waiting copy keeps: its old share, less its part of any fall in the total.

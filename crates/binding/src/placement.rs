@@ -2,7 +2,7 @@
 
 use flotilla_api::{
     Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
-    names,
+    confirm_command, names,
 };
 use flotilla_runtime::{Tag, Unknown, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -13,6 +13,7 @@ use crate::moves::{Exit, Progress};
 use crate::render::{self, Renderer};
 use crate::rollout::{Sources, Subject};
 use crate::scene::{Copy, Scene, is_for};
+use crate::shrink::Shrink;
 use crate::wanted::{Target, Wanted, holds_without_a_fit};
 use crate::works::Draft;
 
@@ -173,7 +174,7 @@ pub(crate) fn needed_by(
         .unwrap_or_default();
     let needs_it = |work: &Work| {
         work.origin()
-            .is_some_and(|origin| origin.needs.iter().any(|it| it.selects(scene.id, &labels)))
+            .is_some_and(|origin| origin.references().any(|it| it.selects(scene.id, &labels)))
     };
     parents.retain(|work| work.cluster() == Some(&copy.cluster_name) && needs_it(work));
     Ok(parents)
@@ -217,7 +218,12 @@ struct Step<'a> {
     history: &'a History,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    fn shrink(self, copy: &'a Copy) -> Shrink<'a> {
+        let interpreter = &self.renderer.interpreter;
+        Shrink { copy, interpreter }
+    }
+
     fn create(self, target: &Target, draft: &mut Draft) -> Result<(), Unknown> {
         let Self {
             scene, progress, ..
@@ -262,7 +268,7 @@ impl Step<'_> {
         let Self {
             scene, progress, ..
         } = self;
-        let (share, awaited) = progress.share(target, Some(copy));
+        let (share, mut awaited) = progress.share(target, Some(copy));
         let mut work = (*copy.work).clone();
         match self.sources.of(&copy.cluster_name) {
             Some(source) => {
@@ -279,8 +285,8 @@ impl Step<'_> {
         if render::identity(&work) != render::identity(&copy.work) {
             // One Work writes one object, so the new one could only follow the old one's deletion.
             let held = format!(
-                "its overrides change its name or namespace: undo that, or run `flotilla deletions confirm {}`",
-                copy.cluster_name
+                "its overrides change its name or namespace: undo that, or run `{}`",
+                confirm_command(&copy.cluster_name, scene.id)
             );
             draft.notes.failed(&copy.cluster_name, "CopyRenamed", held);
             let case = Case::new(copy, RemovalReason::NoLongerPlaced, scene)?;
@@ -292,6 +298,11 @@ impl Step<'_> {
                 scene,
                 draft,
             );
+        }
+        gate::clear(&mut work);
+        if !copy.work.is_terminating() {
+            let shrink = self.shrink(copy);
+            shrink.check(&mut work, (target, progress), &mut awaited, scene, draft)?;
         }
         let is_unchanged = work.spec.workload == copy.work.spec.workload;
         let was_condemned = copy
@@ -309,18 +320,24 @@ impl Step<'_> {
         }
         if copy.work.is_terminating() {
             work = (*copy.work).clone();
+            gate::clear(&mut work);
         } else if let Some(origin) = &mut work.spec.flotilla {
             origin.standby &= progress.holds_back(target);
             // Pods of the revision before may still use what it referred to.
             if !(is_unchanged && copy.is_healthy()) {
-                let retiring: Vec<_> = copy
-                    .origin
-                    .needs
-                    .iter()
-                    .filter(|need| !origin.needs.contains(need))
-                    .cloned()
-                    .collect();
-                origin.needs.extend(retiring);
+                let lists = [
+                    (&mut origin.needs, &copy.origin.needs),
+                    (&mut origin.refers_to, &copy.origin.refers_to),
+                ];
+                for (now, before) in lists {
+                    let retiring: Vec<_> = before
+                        .iter()
+                        .filter(|it| !now.contains(it))
+                        .cloned()
+                        .collect();
+                    draft.awaits_reports |= !retiring.is_empty();
+                    now.extend(retiring);
+                }
             }
             let awaited = if origin.standby {
                 progress.awaited_by_newcomers()
@@ -331,7 +348,6 @@ impl Step<'_> {
                 .into_iter()
                 .for_each(|awaited| draft.notes.moving(&copy.cluster_name, awaited));
         }
-        gate::clear(&mut work);
         if work == *copy.work {
             return Ok(());
         }
@@ -339,7 +355,7 @@ impl Step<'_> {
             .origin()
             .is_some_and(|origin| origin.rules != copy.origin.rules);
         if !rules_changed || scene.view.is_installed_live()? {
-            draft.plan.writes.extend(Write::update(&*copy.work, &work));
+            draft.plan.writes.extend(gate::update(copy, &work));
         }
         Ok(())
     }
@@ -351,7 +367,8 @@ impl Step<'_> {
             progress,
             ..
         } = self;
-        if let Some(work) = self.renderer.rescale(copy, progress.kept_share(copy)) {
+        if let Some(mut work) = self.renderer.rescale(copy, progress.kept_share(copy)) {
+            self.shrink(copy).approve(&mut work);
             draft.plan.writes.extend(Write::update(&*copy.work, &work));
             return Ok(());
         }
@@ -370,16 +387,14 @@ impl Step<'_> {
             .iter()
             .filter_map(|parent| parent.removal())
             .any(|mark| mark.reason.is_indirect() && mark.brake == Brake::Exempt);
-        let cause = match exit {
-            Exit::Purged => Cause::Purge,
-            _ if unbraked
-                || follows_failover
-                || copy.cluster.as_ref().is_some_and(|it| it.is_draining())
-                || progress.eviction(&copy.cluster_name).is_some() =>
-            {
-                Cause::Failover
-            }
-            _ => Cause::Edit,
+        let is_failover = unbraked
+            || follows_failover
+            || copy.cluster.as_ref().is_some_and(|it| it.is_draining())
+            || progress.eviction(&copy.cluster_name).is_some();
+        let cause = if is_failover {
+            Cause::Failover
+        } else {
+            Cause::Edit
         };
         let goes_first = matches!(exit, Exit::Purged | Exit::By(Move::BreakBeforeMake));
         let disposal = if goes_first {
@@ -403,6 +418,7 @@ impl Step<'_> {
                 awaited,
                 cause,
                 disposal,
+                may_leave_data: progress.may_leave_data(copy),
                 ..Case::new(copy, reason, scene)?
             },
             scene,

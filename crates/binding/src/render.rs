@@ -136,6 +136,10 @@ impl<'a> Renderer<'a> {
                 origin.needs.push(need.clone());
             }
         }
+        if let Ok(mut references) = self.interpreter.dependencies(&manifest) {
+            references.retain(|it| !origin.needs.contains(it));
+            origin.refers_to = references;
+        }
         origin.staged.clone_from(&source.staged);
         let shaped_by: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
         let is_plain = shaped_by.is_empty() && self.scripts.is_empty();

@@ -1,6 +1,8 @@
 //! The rules that depend on time or on rare states of the hub. The simulation covers the orders of
 //! events, and the end-to-end tests what a real API server adds.
 
+mod data;
+
 use flotilla_api::{
     Brake, Cluster, Disposal, Hold, ObjectId, PropagationPolicy, Removal, RemovalReason,
     ResourceBinding, Work, keys,
@@ -79,6 +81,29 @@ pub(crate) fn settle<C: Controller>(
     }
 }
 
+/// Has the members give this answer to each open question about data. False if there was none.
+pub(crate) fn answer_questions(hub: &mut Fixture, key: &ObjectId, answer: &Value) -> bool {
+    let mut has_answered = false;
+    for work in hub
+        .look(|view| view.works(key))
+        .expect("everything is known")
+    {
+        let mark = work.mark().filter(|mark| work.answer_to(mark).is_none());
+        let Some(question) = mark.and_then(|mark| mark.question) else {
+            continue;
+        };
+        let (mut answer, at) = (answer.clone(), Target::of(&*work));
+        answer["question"] = question.id.into();
+        if question.keeps_data {
+            answer["lost"] = Value::Null;
+        }
+        edit(hub, &at, json!({"status": {"flotilla": {"data": null}}}));
+        edit(hub, &at, json!({"status": {"flotilla": {"data": answer}}}));
+        has_answered = true;
+    }
+    has_answered
+}
+
 pub(crate) fn edit(hub: &mut Fixture, target: &Target, change: Value) {
     let mut object = hub.get(target).cloned().expect("it exists");
     json_patch::merge(&mut object, &change);
@@ -91,7 +116,15 @@ pub(crate) fn stored(hub: &Fixture, target: &Target) -> Work {
 
 /// The mark that the gate settles on, which deletes the Work exactly if it approves.
 fn verdict(hub: &mut Fixture) -> Option<Removal> {
-    let plan = settle(hub, works, &template().id());
+    verdict_given(hub, json!({}))
+}
+
+/// The same when the member gives this answer to each question about data.
+fn verdict_given(hub: &mut Fixture, answer: Value) -> Option<Removal> {
+    let mut plan = settle(hub, works, &template().id());
+    while answer_questions(hub, &template().id(), &answer) {
+        plan = settle(hub, works, &template().id());
+    }
     let mark = stored(hub, &work()).removal();
     let is_deleted = plan
         .writes
@@ -296,18 +329,6 @@ fn a_move_to_a_cluster_that_has_left_the_fleet_is_never_complete() {
 fn losing_its_policy_calls_a_move_off() {
     let mut hub = leaving(json!({"spec": {"placement": {}, "clusters": []}}));
     assert_eq!(verdict(&mut hub), None);
-}
-
-#[test]
-fn a_set_that_takes_its_claims_with_it_counts_as_data() {
-    let mut hub = leaving(json!({"spec": {"clusters": []}}));
-    let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "volumeClaimTemplates": []});
-    edit(
-        &mut hub,
-        &work(),
-        json!({"spec": {"workload": {"manifests": [{"spec": spec}]}}}),
-    );
-    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Data));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The controller of a template's Works.
 
-use flotilla_api::{ObjectId, ResourceBinding, ResourceRef, SkippedNamespaces, Work, keys, names};
+use flotilla_api::{
+    ObjectId, RemovalReason, ResourceBinding, ResourceRef, SkippedNamespaces, Work, keys, names,
+};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Namespace;
@@ -11,7 +13,7 @@ use crate::gate::{self, Case};
 use crate::notes::Notes;
 use crate::scene::{Copy, Scene};
 use crate::wanted::Wanted;
-use crate::{placement, rollout};
+use crate::{placement, rollout, successor};
 
 pub(crate) struct Works {
     pub(crate) skipped: SkippedNamespaces,
@@ -22,6 +24,8 @@ pub(crate) struct Works {
 pub(crate) struct Draft {
     pub(crate) plan: Plan,
     pub(crate) notes: Notes,
+    /// A member's report may change the plan, though nothing seems to be under way.
+    pub(crate) awaits_reports: bool,
 }
 
 impl Controller for Works {
@@ -69,6 +73,7 @@ impl Works {
         history.observe(scene.template.as_deref().map(Object::uid), now);
         let mut draft = Draft::default();
         let mut living = Vec::new();
+        let wanted = Wanted::of(scene, &self.skipped)?;
         for (index, copy) in scene.copies.iter().enumerate() {
             let is_a_twin = index
                 .checked_sub(1)
@@ -84,17 +89,21 @@ impl Works {
                     draft.plan.writes.extend(successor.adopt(copy, scene))
                 }
                 Fate::Gone(charge) => {
-                    gate::gate(&Case::direct(copy, charge, scene)?, scene, &mut draft)?
+                    let mut case = Case::direct(copy, charge, scene)?;
+                    if case.reason == RemovalReason::TemplateReplaced && !case.settings.preserved {
+                        successor::try_first(&mut case, wanted.as_ref(), scene, &mut draft)?;
+                    }
+                    gate::gate(&case, scene, &mut draft)?
                 }
             }
         }
-        let wanted = Wanted::of(scene, &self.skipped)?;
         placement::plan(scene, wanted.as_ref(), &living, history, &mut draft)?;
         flaps::note(scene, history, &mut draft);
 
         let Draft {
             mut plan,
             mut notes,
+            awaits_reports,
         } = draft;
         notes.take_refusals(&mut plan.writes, scene.view);
         // What a terminating binding proves must be on its Works before it goes.
@@ -103,7 +112,7 @@ impl Works {
                 .extend(scene.bindings.iter().filter_map(|binding| let_go(binding)));
             notes.publish(scene, wanted.is_some(), &mut plan);
         }
-        let is_idle = plan.writes.is_empty() && plan.recheck.is_none();
+        let is_idle = plan.writes.is_empty() && plan.recheck.is_none() && !awaits_reports;
         if is_idle && wanted.is_some_and(|wanted| is_steady(scene, &wanted)) {
             (scene.view).disregard_status::<Work>(Tag::Template(scene.id));
         }
@@ -140,7 +149,11 @@ fn is_steady(scene: &Scene<'_>, wanted: &Wanted<'_>) -> bool {
 /// Deletes a Work with no approval on it, which leaves its copy running.
 fn discard(copy: &Copy, view: View<'_>) -> Result<Option<Write>, Unknown> {
     if copy.work.is_terminating() {
-        return Ok(None);
+        // Execution keeps a marked Work for the gate, which looks at no twin.
+        let mut unmarked = (*copy.work).clone();
+        gate::clear(&mut unmarked);
+        let is_kept = copy.cluster.is_some() && !copy.is_approved();
+        return Ok(Write::update(&*copy.work, &unmarked).filter(|_| is_kept));
     }
     if copy.cluster.is_none() {
         let live = view.live_get::<flotilla_api::Cluster>("", &copy.cluster_name)?;

@@ -1,6 +1,7 @@
 //! The `flotilla` binary: arguments, wiring and output.
 
 mod commands;
+mod data;
 mod exit;
 mod garbage_collector;
 mod hub;

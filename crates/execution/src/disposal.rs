@@ -2,16 +2,17 @@
 
 use flotilla_api::{Disposal, Removal, Work, group_of, keys};
 use flotilla_runtime::{
-    Action, Cause, Event, Failure, Feed, Live, Object, Plan, Propagation, Target, Unknown, View,
-    Write,
+    Action, Cause, Event, Failure, Feed, Kind, Live, Object, Plan, Propagation, Target, Unknown,
+    View, Write,
 };
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use crate::markers::{self, Markers};
 use crate::member::{Member, cluster_of};
 use crate::wait::Wait;
-use crate::{namespace, report, sync};
+use crate::{definition, namespace, report, sync, trial};
 
 /// What is left to do about one copy.
 enum Next {
@@ -30,6 +31,12 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
     let disposal = match (mark.as_ref().and_then(|mark| mark.approved), work.origin()) {
         (Some(approved), _) => approved,
         (None, _) if cluster_is_leaving => Disposal::Release,
+        // It could not be built again, and is all that keeps its successors waiting.
+        (None, Some(_)) if work.removal().is_some() => {
+            let member = Member::new(cluster, view)?.ok();
+            let write = member.map(|member| trial::next(work, &member, view));
+            return Ok(Plan::of(write.transpose()?.flatten()));
+        }
         // The gate did not ask for this, so the copy goes on running and the Work is built again.
         (None, Some(_)) => return Ok(let_go()),
         (None, None) if work.spec.suspend_dispatching => {
@@ -154,20 +161,20 @@ impl Order<'_> {
             return Ok(None);
         };
         let catalog = self.view.catalog(&self.member.site)?;
-        match catalog.versions(group_of(api_version), kind).first() {
-            Some(kind) => Ok(Some(Target::new(
-                self.member.site.clone(),
-                kind,
-                namespace,
-                name,
-            ))),
-            None if catalog.gaps().any(|gap| gap == api_version) => Err(Failure::new(
-                Cause::Other,
-                format!("discovery of {api_version} fails in the member"),
-            )
-            .into()),
-            None => Ok(None),
+        let group = group_of(api_version);
+        if let Some(gap) = catalog.gaps().find(|gap| group_of(gap) == group)
+            && catalog.versions(group, kind).is_empty()
+        {
+            let message = format!("discovery of {gap} fails in the member");
+            return Err(Failure::new(Cause::Other, message).into());
         }
+        // Discovery may be behind. If a copy was ever reported, it takes a live read to rule it out.
+        let reported = self.work.status.iter().flat_map(|it| &it.manifest_statuses);
+        let reported = (reported.map(|it| &it.identifier))
+            .find(|it| (&*it.group, &*it.kind) == (group, kind) && !it.resource.is_empty())
+            .map(|it| Kind::new(api_version, kind, &it.resource, !it.namespace.is_empty()));
+        let served = catalog.versions(group, kind).first().or(reported.as_ref());
+        Ok(served.map(|kind| Target::new(self.member.site.clone(), kind, namespace, name)))
     }
 
     /// A Work that adopted a copy for a new template may be deleted before it has applied that.
@@ -213,9 +220,14 @@ impl Order<'_> {
             Disposal::Delete => Propagation::Background,
             Disposal::DeleteAndWait => Propagation::Foreground,
         };
-        if copy.kind().is::<Namespace>()
-            && let Some(reason) = namespace::reason_to_keep(site, copy.name(), markers, self.view)?
-        {
+        let reason_to_keep = if copy.kind().is::<Namespace>() {
+            namespace::reason_to_keep(site, copy.name(), markers, self.view)?
+        } else if copy.kind().is::<CustomResourceDefinition>() {
+            definition::reason_to_keep(site, copy, self.view)?
+        } else {
+            None
+        };
+        if let Some(reason) = reason_to_keep {
             return Ok(release(&reason));
         }
         let action = Action::Delete {

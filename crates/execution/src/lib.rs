@@ -4,18 +4,22 @@
 //! approval, or that a person wrote.
 
 mod adoption;
+mod definition;
 mod diagnosis;
 mod disposal;
 mod drift;
 mod epoch;
+mod inventory;
 mod markers;
 mod member;
 mod namespace;
+mod questions;
 mod report;
 mod spacing;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod wait;
 mod works;
 
@@ -24,8 +28,13 @@ use std::sync::Arc;
 use flotilla_runtime::Controller;
 
 pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
+pub use inventory::{Inventory, MemberReader};
 pub use markers::release;
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
-    vec![Arc::new(works::Works), Arc::new(epoch::Epochs::default())]
+    vec![
+        Arc::new(works::Works),
+        Arc::new(questions::Questions),
+        Arc::new(epoch::Epochs::default()),
+    ]
 }

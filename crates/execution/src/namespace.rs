@@ -42,8 +42,9 @@ pub(crate) fn reason_to_keep(
                     return Ok(Some(format!("it still holds {}", kept.id())));
                 }
             }
+            Err(Unknown::Failed(failure)) if failure.cause == Cause::KindMissing => {}
             Err(Unknown::Failed(failure))
-                if !failure.is_routine() && failure.cause != Cause::Unauthorized =>
+                if matches!(failure.cause, Cause::Forbidden | Cause::Other) =>
             {
                 return Ok(Some(format!("what it holds cannot be listed: {failure}")));
             }

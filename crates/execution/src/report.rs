@@ -274,7 +274,7 @@ fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait
     match wait {
         None => {
             report.revision = work.origin().map(|origin| origin.template.revision.clone());
-            report.ahead = None;
+            (report.ahead, report.surplus_replicas) = (None, None);
             if status
                 .manifest_statuses
                 .iter()
@@ -284,6 +284,7 @@ fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait
             }
         }
         Some(Wait::HubBehind(Some(stamp))) => report.ahead = Some(stamp.to_string()),
+        Some(Wait::WouldShrink(replicas)) => report.surplus_replicas = Some(*replicas),
         Some(_) => {}
     }
     report

@@ -1,7 +1,7 @@
 //! Brings one manifest to its member: the next write, or the state that it rests in.
 
 mod ownership;
-mod replacement;
+pub(crate) mod replacement;
 mod update;
 
 use std::sync::Arc;

@@ -173,8 +173,7 @@ fn a_terminating_work_deletes_only_what_the_gate_approved_and_the_markers_name()
     let same = json!({});
     let cases = [
         (Some("Delete"), same.clone(), "delete"),
-        (Some("Release"), same.clone(), "patch"),
-        (None, same, "let go"),
+        (Some("Release"), same, "patch"),
         (
             Some("Delete"),
             annotated(json!({keys::HUB: "other"})),
@@ -198,6 +197,15 @@ fn a_terminating_work_deletes_only_what_the_gate_approved_and_the_markers_name()
             "{approved:?} with {copy}"
         );
     }
+}
+
+#[test]
+fn a_work_that_is_deleted_by_hand_goes_without_its_copy_unless_the_gate_holds_it() {
+    let unmarked = json!({"metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
+    assert_eq!(check(unmarked, json!({}), |_| {}), "let go");
+    let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}});
+    let held = in_sync(&manifest, &terminating(None), &json!({}));
+    assert_eq!(plan(&held).unwrap().writes, []);
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub(crate) enum Wait {
     OtherHub(Target, String),
     OtherWork(Target, String),
     DryRunAccepted,
+    /// The copy may hold data, and has this many replicas, which is more than its manifest.
+    WouldShrink(i32),
     Other(String),
     Failed(Failure),
 }
@@ -36,6 +38,7 @@ impl Wait {
             Self::Paused => "Paused",
             Self::HubBehind(_) => conditions::HUB_BEHIND,
             Self::Terminating(_) => "CopyTerminating",
+            Self::WouldShrink(_) => "WouldShrink",
             Self::DryRunAccepted => conditions::DRY_RUN_ACCEPTED,
             Self::Failed(failure) if failure.cause == Cause::Immutable => {
                 conditions::IMMUTABLE_FIELD
@@ -77,6 +80,10 @@ impl Wait {
             ),
             Self::OtherWork(copy, work) => format!("conflict: {copy} is already written by Work {work}"),
             Self::DryRunAccepted => "the member accepts it; waiting for the copy that it replaces to go".into(),
+            Self::WouldShrink(replicas) => format!(
+                "it has {replicas} replicas there, and is not shrunk while that may cost data: \
+                 see `flotilla deletions list`"
+            ),
             Self::Other(message) => message.clone(),
             Self::Failed(failure) if failure.cause == Cause::Immutable => format!(
                 "{failure}. The member never lets this change: undo the edit, or delete the \

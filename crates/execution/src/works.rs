@@ -9,7 +9,7 @@ use crate::markers::Stamp;
 use crate::member::{Member, cluster_of, is_anothers};
 use crate::spacing::Spacing;
 use crate::sync::{Copy, State, Step, baseline};
-use crate::{disposal, report};
+use crate::{disposal, report, trial};
 
 pub(crate) struct Works;
 
@@ -109,6 +109,9 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
         Ok(member) => member,
         Err(wait) => return Ok(report::out_of_reach(work, &wait, view.now())),
     };
+    if let Some(write) = trial::next(work, &member, view)? {
+        return Ok(Plan::of([write]));
+    }
     let unreported = (recent.unreported.take()).filter(|it| it.of == Stamp::of(work));
     let baselines = unreported.as_ref().map_or(&[][..], |it| &it.baselines);
     let mut writes = Vec::new();

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use flotilla_api::words;
 use flotilla_api::{Health, ObjectId, PolicyRef};
 use jiff::{SignedDuration, Timestamp};
-use textwrap::{Options, WordSplitter};
+use textwrap::core::Word;
+use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::{Choice, CopyState, Explanation, Fact, Finding, Outcome, PolicyMatch, Source, Verdict};
 
@@ -201,6 +203,9 @@ fn wrapped(first: &str, rest: &str, text: &str) -> Vec<String> {
         .initial_indent(first)
         .subsequent_indent(rest)
         .break_words(false)
+        .word_separator(WordSeparator::Custom(|line| {
+            Box::new(words(line).map(Word::from))
+        }))
         .word_splitter(WordSplitter::NoHyphenation);
     let text = text.replace(char::is_control, " ");
     textwrap::wrap(&text, options)

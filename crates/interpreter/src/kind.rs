@@ -79,25 +79,9 @@ pub fn must_not_run_twice(template: &Value) -> bool {
     }
 }
 
-/// Whether deleting the object destroys data that its template cannot bring back.
-pub fn holds_data(id: &ObjectId) -> bool {
-    matches!(
-        Kind::new(&id.group, &id.kind),
-        Kind::Claim | Kind::Volume | Kind::Namespace | Kind::Definition
-    )
-}
-
 /// Whether creating the object again means "run it again".
 pub fn runs_again_when_recreated(id: &ObjectId) -> bool {
     matches!(Kind::new(&id.group, &id.kind), Kind::Job | Kind::Pod)
-}
-
-/// Whether the workload's pods keep data in a PersistentVolumeClaim that outlives them.
-pub fn mounts_claim(template: &Value) -> bool {
-    let is_claim = |volume: &Value| volume["persistentVolumeClaim"].is_object();
-    let pod = Kind::of(template).pod_spec(template);
-    !template.list("/spec/volumeClaimTemplates").is_empty()
-        || pod.is_some_and(|pod| pod.list("/volumes").iter().any(is_claim))
 }
 
 /// A Job's `completions`, if it sets them.

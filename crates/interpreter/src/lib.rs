@@ -3,6 +3,7 @@
 //! For each operation a Lua script wins over the built-in rule, and a custom kind with neither is
 //! read by the conventions of its CRD. Nothing here does I/O.
 
+mod data;
 mod dependencies;
 mod error;
 mod health;
@@ -18,13 +19,13 @@ mod retain;
 mod script;
 mod status;
 
+pub use data::{
+    ClaimOutcome, claim_outcome, expected_data, holds_data, may_hold_data, mounts_claim, runs_pods,
+};
 pub use error::Error;
 pub use interpreter::{Interpreter, Replicas};
 pub use json_path::json_path;
-pub use kind::{
-    completions, holds_data, mounts_claim, must_not_run_twice, runs_again_when_recreated,
-    set_completions,
-};
+pub use kind::{completions, must_not_run_twice, runs_again_when_recreated, set_completions};
 pub use operation::Operation;
 pub use prune::prune;
 pub use script::check_scripts;

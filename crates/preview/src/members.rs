@@ -1,9 +1,10 @@
 //! What is assumed of the members: each takes the Works that reach it, and is healthy at once.
 
+mod data;
 mod ignored;
 mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use flotilla_api::{
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 use crate::hub::HubCopy;
 use crate::input::text_at;
 use crate::server::{Servers, Stored, add_finalizer, finalizers, remove_finalizer};
-use crate::{Error, kinds};
+use crate::{Error, Source, kinds};
 
 /// One object in one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +52,8 @@ pub(crate) struct Journal {
     /// What members said of the copies that they were refusing at the start.
     pub(crate) refusals: BTreeMap<Place, String>,
     pub(crate) blocked: BTreeMap<Place, Obstacle>,
+    /// Copies that were taken to hold no data, though only their members could tell.
+    pub(crate) unasked: BTreeSet<Place>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +77,10 @@ const PAUSED: Obstacle = ("Paused", "it waits for `flotilla resume`");
 const STANDBY: Obstacle = (
     conditions::DRY_RUN_ACCEPTED,
     "it waits for the copy that it replaces to go",
+);
+const WOULD_SHRINK: Obstacle = (
+    "WouldShrink",
+    "it has more replicas in the member, and is not shrunk while that may cost data",
 );
 
 #[derive(Default)]
@@ -109,17 +116,19 @@ impl Members {
     }
 
     /// Answers the Works that have changed, and says whether there were any.
-    pub(crate) fn answer(&mut self, hub: &mut Servers) -> bool {
+    pub(crate) fn answer(&mut self, hub: &mut Servers, source: &dyn Source) -> bool {
         let changed: Vec<_> = hub
             .list(&Site::Hub, works())
             .filter(|(at, now)| self.answered.get(*at).is_none_or(|it| !Rc::ptr_eq(it, now)))
             .map(|(at, now)| (at.clone(), now.clone()))
             .collect();
         for (at, stored) in &changed {
-            match Work::deserialize(&stored.value) {
-                Ok(work) if work.is_terminating() => self.dispose(at, &work, hub),
-                Ok(work) => self.deliver(at, &work, hub),
-                Err(_) => {}
+            if let Ok(work) = Work::deserialize(&stored.value) {
+                match work.is_terminating() {
+                    true => self.dispose(at, &work, hub),
+                    false => self.deliver(at, &work, hub),
+                }
+                self.answer_about_data(at, &work, hub, source);
             }
             let answered = hub.stored(at).ok().map(|it| (at.clone(), it.clone()));
             self.answered.extend(answered);
@@ -139,6 +148,7 @@ impl Members {
         let obstacle = (work.spec.suspend_dispatching.then_some(SUSPENDED))
             .or(embargo(&cluster, hub))
             .or(work.origin().and_then(|it| it.standby.then_some(STANDBY)))
+            .or(would_shrink(work).then_some(WOULD_SHRINK))
             .filter(|_| !is_in_sync);
         self.note(work, obstacle);
         if obstacle.is_none() {
@@ -170,6 +180,7 @@ impl Members {
         let disposal = match mark.as_ref().and_then(|mark| mark.approved) {
             Some(approved) => Some(approved),
             None if cluster.is_none() => Some(Disposal::Release),
+            None if work.origin().is_some() && work.removal().is_some() => return,
             None if work.origin().is_some() => None,
             None if work.spec.suspend_dispatching => return self.note(work, Some(SUSPENDED)),
             None if work.spec.preserve_resources_on_deletion => Some(Disposal::Release),
@@ -199,6 +210,11 @@ impl Members {
             };
         }
     }
+}
+
+fn would_shrink(work: &Work) -> bool {
+    let surplus = work.report().and_then(|it| it.surplus_replicas);
+    surplus > work.origin().and_then(|it| it.may_shrink_from)
 }
 
 pub(crate) fn works() -> &'static Kind {

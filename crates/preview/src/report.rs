@@ -221,6 +221,13 @@ impl Comparison<'_> {
                 "if the member accepts it, which it now does not: {refusal}"
             ));
         }
+        let gives_up = matches!(change.action, Action::Remove | Action::Rescale);
+        if gives_up && with.journal.unasked.contains(place) {
+            let message = change.message.get_or_insert_default();
+            message.push_str(if message.is_empty() { "" } else { "; " });
+            message
+                .push_str("its cluster could not be asked, and holds this back if it finds data");
+        }
         if change.action == Action::Change {
             change.stage = after.and_then(|copy| self.stage(copy, &place.cluster));
         }
@@ -264,6 +271,15 @@ fn departure(place: &Place, Exit { disposal, reason }: Exit) -> (Action, String)
             Action::Remove,
             format!("{why}; it stays if the member made it, or has anything else in it"),
         ),
+        _ if place
+            .object
+            .is("apiextensions.k8s.io", "CustomResourceDefinition") =>
+        {
+            (
+                Action::Remove,
+                format!("{why}; it stays if the member has objects of its kind"),
+            )
+        }
         _ => (Action::Remove, why),
     }
 }

@@ -17,7 +17,7 @@ use crate::edit::Edits;
 use crate::hub::HubCopy;
 use crate::members::{Copies, Journal, Members};
 use crate::server::{Servers, Stored};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Source};
 use crate::stages::{self, Approval};
 
 /// Far more than a rollout over hundreds of clusters takes.
@@ -50,6 +50,7 @@ pub(crate) fn settle(
     let mut run = Run {
         store: Store::new(controllers(), now),
         catalog: &edits.catalog,
+        source: snapshot.source,
         started: now,
         hub,
         members,
@@ -92,6 +93,7 @@ fn controllers() -> Vec<Arc<dyn Controller>> {
 struct Run<'a> {
     store: Store,
     catalog: &'a Catalog,
+    source: &'a dyn Source,
     started: Timestamp,
     hub: HubCopy<'a>,
     members: Members,
@@ -112,7 +114,7 @@ impl Run<'_> {
         let mut wave: Vec<_> = std::mem::take(&mut self.queued).into_iter().collect();
         wave.retain(|task| self.store.is_stale(*task));
         if wave.is_empty() {
-            if self.members.answer(&mut self.hub.servers) {
+            if self.members.answer(&mut self.hub.servers, self.source) {
                 return Ok(true);
             }
             let given = stages::approve(&mut self.hub.servers);

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use flotilla_api::{DataReport, Work};
 use flotilla_runtime::{Catalog, Cause, Failure, Kind, Site, Target, Write};
 use serde_json::Value;
 
@@ -22,6 +23,12 @@ pub trait Source {
     /// or nothing would be stored.
     fn rehearse(&self, _write: &Write, _manager: &str) -> Result<Option<Value>, Failure> {
         Ok(None)
+    }
+
+    /// What a member would lose if a copy shrank to `replicas` or, given none, were deleted. `None`
+    /// if it cannot be asked.
+    fn data_of(&self, _work: &Work, _replicas: Option<i32>) -> Option<DataReport> {
+        None
     }
 }
 

@@ -74,7 +74,7 @@ pub(crate) fn after(
         let is_evicted = |cluster: usize| evictions.iter().any(|it| it.cluster == cluster);
         let left = failed_back.iter().filter(|cluster| !is_evicted(**cluster));
         new.extend(left.map(|cluster| EvictionTask {
-            reason: "Failback".to_owned(),
+            reason: EvictionTask::FAILBACK.to_owned(),
             producer: FAILBACK.to_owned(),
             ..task(case, *cluster, "left by failback", handover)
         }));
@@ -95,8 +95,7 @@ pub(crate) fn after(
     tasks
 }
 
-/// Draining a sound cluster is no emergency, so its copies leave in the order of an ordinary move,
-/// which stops first what must not run twice.
+/// Draining a sound cluster is no emergency, so it is an ordinary move, with no grace period.
 fn of_eviction_or_drain(case: &Case, eviction: &Eviction) -> Option<EvictionTask> {
     let cluster = case.clusters[eviction.cluster];
     if !(cluster.is_draining() && cluster.is_ready()) || eviction.cause == Cause::Application {
@@ -127,10 +126,11 @@ fn of_eviction(case: &Case, Eviction { cluster, cause }: &Eviction) -> EvictionT
     };
     let (reason, producer) = match cause {
         Cause::NotReady | Cause::Taint(_) => ("TaintUntolerated", TAINT_MANAGER),
-        Cause::Application if case.spec.resource.namespace.is_empty() => {
-            ("ApplicationFailure", CLUSTER_APPLICATION_FAILOVER)
-        }
-        Cause::Application => ("ApplicationFailure", APPLICATION_FAILOVER),
+        Cause::Application if case.spec.resource.namespace.is_empty() => (
+            EvictionTask::APPLICATION_FAILURE,
+            CLUSTER_APPLICATION_FAILOVER,
+        ),
+        Cause::Application => (EvictionTask::APPLICATION_FAILURE, APPLICATION_FAILOVER),
     };
     EvictionTask {
         reason: reason.to_owned(),

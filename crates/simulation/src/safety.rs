@@ -133,7 +133,9 @@ impl World {
             RemovalReason::NoLongerPlaced => permits.dismissed[cluster] || permits.is_redivided,
             RemovalReason::NoLongerNeeded => write.target.kind == *kinds::CONFIG_MAP,
             RemovalReason::BindingDeleted => permits.deleted_policy && permits.deleted_binding,
-            RemovalReason::TemplateOrphaned | RemovalReason::ImmutableAfterAdoption => false,
+            RemovalReason::TemplateOrphaned
+            | RemovalReason::ImmutableAfterAdoption
+            | RemovalReason::ShareLowered => false,
         };
         if is_true {
             Ok(())

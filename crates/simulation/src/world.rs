@@ -21,13 +21,14 @@ const HORIZON: SignedDuration = SignedDuration::from_mins(12);
 /// A rollout may need a good image, a resumption and an approval, and no more.
 const NUDGES: usize = 3;
 /// The controllers that no copy depends on are left out of most histories, for speed.
-const ESSENTIAL: [&str; 7] = [
+const ESSENTIAL: [&str; 8] = [
     "detector",
     "policy-watches",
     "scheduler",
     "binding",
     "brake",
     "execution",
+    "inventory",
     "status",
 ];
 

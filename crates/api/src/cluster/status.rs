@@ -98,7 +98,7 @@ pub struct ClusterRecord {
     /// The count that the member last recorded. A higher one means that the hub was restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member_epoch: Option<i64>,
-    /// Recent removals for indirect reasons, which the brake counts.
+    /// Recent removals that the brake counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<RecentRemovals>,
     /// Free room on the Ready, schedulable nodes.
@@ -126,8 +126,12 @@ pub struct Epoch {
 #[serde(rename_all = "camelCase")]
 pub struct RecentRemovals {
     pub at: Time,
+    /// Those removed for indirect reasons.
     #[serde(default)]
     pub count: i32,
+    /// Those that held data, and were deleted with their templates.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub with_data: i32,
 }
 
 /// Nodes that are alike to the scheduler.

@@ -39,6 +39,12 @@ pub struct Origin {
     /// Dependencies that must stay in this cluster, those of a revision still running included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Dependency>,
+    /// What else the manifest refers to. It is not sent along, but stays if it is there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refers_to: Vec<Dependency>,
+    /// For a copy that may hold data: the most replicas that it may be shrunk from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_shrink_from: Option<i32>,
     /// State carried over from the cluster that this copy replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_labels: BTreeMap<String, String>,
@@ -48,12 +54,22 @@ pub struct Origin {
     /// The copy was taken over from a template that was deleted and created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// The manifest of a template that was created again, to be tried before this copy goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<serde_json::Value>,
     /// Set while the template keeps being deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flaps: Option<Flaps>,
     /// Set while a staged rollout decides when the manifest changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staged: Option<Staged>,
+}
+
+impl Origin {
+    /// All that must stay in the cluster for as long as the copy does.
+    pub fn references(&self) -> impl Iterator<Item = &Dependency> {
+        self.needs.iter().chain(&self.refers_to)
+    }
 }
 
 /// A copy's place in a staged rollout.

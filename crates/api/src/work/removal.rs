@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Uid;
+use crate::{Question, Uid};
 
 /// Stored as JSON in the annotation [`crate::keys::REMOVAL`], which leaves the generation alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,17 @@ pub struct Removal {
     /// What keeps the gate shut, when that is something for a person to know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
+    /// For [`RemovalReason::ShareLowered`], the replicas that are to be left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// The share that goes with them. It differs only where an override sets the replicas.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
+    /// Going ahead costs data, or may. A confirmation that was given without this keeps the data.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub holds_data: bool,
     /// The gate's verdict. Execution acts on nothing else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<Disposal>,
@@ -43,6 +54,8 @@ pub enum RemovalReason {
     NoLongerPlaced,
     NoLongerNeeded,
     BindingDeleted,
+    /// The copy stays, and gives up replicas although its template did not.
+    ShareLowered,
 }
 
 impl RemovalReason {
@@ -50,7 +63,7 @@ impl RemovalReason {
     pub fn is_indirect(self) -> bool {
         matches!(
             self,
-            Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted
+            Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted | Self::ShareLowered
         )
     }
 
@@ -64,6 +77,7 @@ impl RemovalReason {
             Self::NoLongerPlaced => "NoLongerPlaced",
             Self::NoLongerNeeded => "NoLongerNeeded",
             Self::BindingDeleted => "BindingDeleted",
+            Self::ShareLowered => "ShareLowered",
         }
     }
 }
@@ -80,6 +94,7 @@ impl fmt::Display for RemovalReason {
             Self::NoLongerPlaced => "the placement no longer has this cluster",
             Self::NoLongerNeeded => "no workload in this cluster needs it",
             Self::BindingDeleted => "its binding was deleted and no policy claims its template",
+            Self::ShareLowered => "it runs more replicas than the cluster is now to have",
         })
     }
 }
@@ -87,7 +102,8 @@ impl fmt::Display for RemovalReason {
 /// Where a removal stands with its cluster's brake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Brake {
-    /// The brake has no say: a direct reason, a release, failover, failback or a drain.
+    /// The brake has no say: a direct reason that costs no data, a release, failover, failback or
+    /// a drain.
     Exempt,
     /// Waits for the count of removals in the cluster to settle.
     Counting,
@@ -100,8 +116,12 @@ pub enum Brake {
 /// What keeps a removal from being approved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hold {
-    /// The object holds data, which no indirect reason deletes.
+    /// The object holds data, which no indirect reason deletes or leaves behind.
     Data,
+    /// Its member is not Ready, or could not tell, so it may hold data.
+    DataUnknown,
+    /// A CustomResourceDefinition waits for held objects of its kind.
+    Contents,
     Suspended,
     /// The template's whole kind left the hub, which proves nothing about this template.
     KindVanished,
@@ -109,13 +129,15 @@ pub enum Hold {
     Restored,
     /// An override gives the copy another name or namespace, so the old one would go first.
     Renamed,
+    /// The template was created again, and its new copy cannot be rendered or fails a dry run.
+    SuccessorRefused,
     /// A successor may yet adopt the copy: see the annotation [`crate::keys::HELD_UNTIL`].
     Successor,
 }
 
 impl Hold {
     pub fn is_lifted_by_confirming(self) -> bool {
-        self != Self::Successor
+        !matches!(self, Self::Successor | Self::Contents)
     }
 }
 
@@ -123,10 +145,13 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Data => "it holds data",
+            Self::DataUnknown => "its cluster has not said whether it holds data",
+            Self::Contents => "the deletion of objects of its kind is held",
             Self::Suspended => "dispatching is suspended",
             Self::KindVanished => "its whole kind was removed from the hub",
             Self::Restored => "its Work was restored without its template",
             Self::Renamed => "an override renames it, and the new one may not work",
+            Self::SuccessorRefused => "the copy that is to replace it could not be created",
             Self::Successor => "its template may be created again",
         })
     }

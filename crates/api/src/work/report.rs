@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Revision, Uid};
+use crate::{DataReport, Revision, Uid};
 
 /// Says which template and revision the rest of a Work's status describes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,26 @@ pub struct Report {
     /// What was changed in the member and left so, under `drift: Report`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<DriftReport>,
+    /// The data that depends on the copy, once its removal has been asked about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<DataReport>,
+    /// The replicas of a copy that has more than its manifest, and may not shrink yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub surplus_replicas: Option<i32>,
+    /// How the dry run of the copy's successor went.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+/// A dry run of creating the manifest that is to replace a copy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Trial {
+    /// The digest of that manifest.
+    pub manifest: String,
+    /// Why the member would not take it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
 }
 
 /// The fields of a manifest that have another value in the member.

@@ -44,13 +44,13 @@ pub(super) fn may_follow(
         }
         if origin.role == Role::Required {
             dependencies.push(origin.template.id());
-            needs.extend(origin.needs.clone());
+            needs.extend(origin.references().cloned());
             continue;
         }
         match outlook.of(&work, origin) {
             Ok(Prospect::Stays) => {
                 staying += 1;
-                needs.extend(origin.needs.clone());
+                needs.extend(origin.references().cloned());
             }
             Ok(Prospect::StaysAlone) => staying += 1,
             Ok(Prospect::MayLeave) | Err(Unknown::Failed(_)) => following += 1,

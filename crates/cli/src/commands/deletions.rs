@@ -5,7 +5,7 @@ mod list;
 mod strays;
 
 use anyhow::{Context, Result};
-use flotilla_api::{Hold, ObjectId, Removal, Work};
+use flotilla_api::{Hold, ObjectId, Removal, Work, confirm_command};
 use flotilla_runtime::Connection;
 use jiff::Timestamp;
 
@@ -36,7 +36,7 @@ impl Command {
     }
 }
 
-/// A copy whose deletion is held.
+/// A copy whose deletion, or shrinking, is held.
 struct Held {
     cluster: String,
     object: ObjectId,
@@ -47,7 +47,7 @@ struct Held {
 
 impl Held {
     fn of(work: Work) -> Option<Self> {
-        let (removal, template) = (work.removal().filter(is_held)?, &work.origin()?.template);
+        let (removal, template) = (work.mark().filter(is_held)?, &work.origin()?.template);
         Some(Self {
             cluster: work.cluster()?.into(),
             object: template.id(),
@@ -58,15 +58,18 @@ impl Held {
     }
 
     fn holds_data(&self) -> bool {
-        self.removal.hold == Some(Hold::Data)
+        self.removal.holds_data || self.removal.hold == Some(Hold::Data)
     }
 
     /// The hold, or else the brake.
     fn holder(&self) -> String {
-        self.removal.hold.map_or_else(
-            || "the brake: too many at once".into(),
-            |hold| hold.to_string(),
-        )
+        let holder = self.removal.hold.and(self.removal.holder(&self.work));
+        holder.unwrap_or_else(|| "the brake: too many at once".into())
+    }
+
+    /// The command that lets it go, if one does.
+    fn command(&self) -> Option<String> {
+        (self.removal.awaits_confirmation()).then(|| confirm_command(&self.cluster, &self.object))
     }
 
     fn row(&self) -> [String; 5] {
@@ -83,7 +86,8 @@ impl Held {
 
 fn is_held(removal: &Removal) -> bool {
     removal.awaits_confirmation()
-        || (removal.approved.is_none() && removal.hold == Some(Hold::Successor))
+        || (removal.approved.is_none()
+            && removal.hold.is_some_and(|it| !it.is_lifted_by_confirming()))
 }
 
 /// By cluster and object.
@@ -97,7 +101,7 @@ async fn find(
     }
     let is_wanted = |work: &Work| {
         cluster.is_none_or(|name| work.cluster() == Some(name))
-            && work.removal().as_ref().is_some_and(is_held)
+            && work.mark().as_ref().is_some_and(is_held)
     };
     let works = hub.all(is_wanted).await.context("cannot list Works")?;
     let mut held: Vec<Held> = works.into_iter().filter_map(Held::of).collect();

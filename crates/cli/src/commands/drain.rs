@@ -12,11 +12,11 @@ use flotilla_cluster::upkeep;
 use flotilla_runtime::Connection;
 use tokio::time::{Instant, timeout_at};
 
-use self::survey::{Fate, Survey};
+use self::survey::{Fate, Findings, Survey};
 use self::watch::Watch;
 use super::taint;
 use crate::hub::Access;
-use crate::{members, output};
+use crate::{data, members, output};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
@@ -40,9 +40,9 @@ pub(crate) struct Args {
 
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let name = taint::bare(&args.name);
-    let (hub, _) = access.connect_installed().await?;
+    let (hub, hub_id) = access.connect_installed().await?;
     members::named(&hub, name).await?;
-    let mut drain = Drain::survey(&hub, name, args.timeout).await?;
+    let mut drain = Drain::survey(&hub, &hub_id, name, args.timeout).await?;
     drain.print()?;
     if !args.force && !drain.survey.is_draining {
         drain.refuse_if_stuck("pass --force to move the rest. Nothing was changed")?;
@@ -83,9 +83,23 @@ pub(super) struct Drain {
 
 impl Drain {
     /// Finds out what a drain would do, and changes nothing.
-    pub(super) async fn survey(hub: &Connection, name: &str, timeout: Duration) -> Result<Self> {
-        let mut watch = Watch::start(hub, name);
-        let survey = watch.next().await?;
+    pub(super) async fn survey(
+        hub: &Connection,
+        hub_id: &str,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let mut watch = Watch::start(hub, name, Findings::new());
+        let mut survey = watch.next().await?;
+        let (mut member, mut findings) = (data::Members::new(hub, hub_id), Findings::new());
+        for work in survey.unasked.iter().filter(|_| survey.is_ready) {
+            let template = work.origin().map(|origin| origin.template.id());
+            findings.extend(template.zip(member.data_of(work, None).await));
+        }
+        if !findings.is_empty() {
+            watch = Watch::start(hub, name, findings);
+            survey = watch.next().await?;
+        }
         Ok(Self {
             name: name.to_owned(),
             watch,
@@ -145,7 +159,7 @@ impl Drain {
     pub(super) fn refuse_if_stuck(&self, remedy: &str) -> Result<()> {
         let mut lines = String::new();
         for (object, fate) in &self.survey.copies {
-            if let Fate::Stuck(why) = fate {
+            if let Fate::Stuck(why) | Fate::Held(why) = fate {
                 lines.push_str(&format!("\n  {object}: {why}"));
             }
         }

@@ -1,10 +1,12 @@
 //! `flotilla plan`.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use flotilla_api::{DataReport, Work};
 use flotilla_preview::{
     MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Source, Verb, preview,
     preview_offline,
@@ -18,7 +20,7 @@ use walkdir::WalkDir;
 
 use crate::hub::Access;
 use crate::output::{self, Format};
-use crate::{exit, namespaces};
+use crate::{data, exit, namespaces};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -66,11 +68,11 @@ async fn plan(access: &Access, args: Args) -> Result<Preview> {
     let hub = if args.offline {
         None
     } else {
-        Some(access.connect_installed().await?.0)
+        Some(access.connect_installed().await?)
     };
     let namespace = match (args.namespace.given(), &hub) {
         (Some(given), _) => Namespace::Required(given.to_owned()),
-        (None, Some(hub)) => Namespace::Default(args.namespace.or_default(hub)),
+        (None, Some((hub, _))) => Namespace::Default(args.namespace.or_default(hub)),
         (None, None) => Namespace::Default("default".to_owned()),
     };
     let request = Request {
@@ -85,7 +87,17 @@ async fn plan(access: &Access, args: Args) -> Result<Preview> {
     };
     let runtime = Handle::current();
     let planned = spawn_blocking(move || match hub {
-        Some(hub) => preview(&LiveHub { hub, runtime }, &request),
+        Some((hub, id)) => {
+            let members = data::Members::new(&hub, &id).into();
+            preview(
+                &LiveHub {
+                    hub,
+                    members,
+                    runtime,
+                },
+                &request,
+            )
+        }
         None => preview_offline(&request),
     });
     Ok(planned.await??)
@@ -137,6 +149,7 @@ fn files(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
 /// Answers the planners, which are synchronous, from a thread that may wait.
 struct LiveHub {
     hub: Connection,
+    members: RefCell<data::Members>,
     runtime: Handle,
 }
 
@@ -155,5 +168,9 @@ impl Source for LiveHub {
     fn rehearse(&self, write: &Write, manager: &str) -> Result<Option<Value>, Failure> {
         let stored = self.runtime.block_on(self.hub.rehearse(write, manager))?;
         stored.map(|object| object.value()).transpose()
+    }
+
+    fn data_of(&self, work: &Work, replicas: Option<i32>) -> Option<DataReport> {
+        (self.runtime).block_on(self.members.borrow_mut().data_of(work, replicas))
     }
 }

@@ -69,7 +69,7 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         .as_ref()
         .filter(|it| it.metadata.deletion_timestamp.is_none())
     {
-        drain = prepare(&hub, cluster, member.is_some(), &args).await?;
+        drain = prepare(&hub, &hub_id, cluster, member.is_some(), &args).await?;
     }
     output::result("To be removed, with no namespace and no data in the member:")?;
     if cluster.is_some() {
@@ -136,6 +136,7 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
 /// Says what becomes of the copies, and refuses what would lose one. `None` if none is to move.
 async fn prepare(
     hub: &Connection,
+    hub_id: &str,
     cluster: &Cluster,
     reaches_member: bool,
     args: &Args,
@@ -151,7 +152,7 @@ async fn prepare(
             keys::DELETION_PROTECTED
         );
     }
-    let drain = Drain::survey(hub, name, args.timeout).await?;
+    let drain = Drain::survey(hub, hub_id, name, args.timeout).await?;
     let survey = &drain.survey;
     if !args.force {
         ensure!(

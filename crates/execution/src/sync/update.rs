@@ -5,6 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{
     Drift, DriftReport, Work, conditions, digest, digest_of_json, keys, may_be_ignored,
 };
+use flotilla_interpreter::{Interpreter, may_hold_data};
 use flotilla_runtime::{Action, Object, Target, Unknown};
 use serde_json::Value;
 
@@ -142,6 +143,7 @@ impl Copy<'_> {
         }
         // A value from the member, or drift that is being kept, must not overwrite a later one.
         let is_bound = left.leave(&mut body, &current) || retains || keeps_drift;
+        self.check_shrinking(&body, &current, &interpreter)?;
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("uid".to_owned(), live.uid().as_str().into());
             metadata.extend(
@@ -150,6 +152,32 @@ impl Copy<'_> {
         }
         let created_by_us = is_ours && markers.get(keys::CREATED).is_some();
         self.apply(target.clone(), body, created_by_us, why)
+    }
+
+    /// Adoption, a repair and a Work that was built again can all find more replicas than the gate
+    /// knew of.
+    fn check_shrinking(
+        self,
+        body: &Value,
+        current: &Value,
+        interpreter: &Interpreter,
+    ) -> Result<(), Wait> {
+        let Some(origin) = self.work.origin().filter(|it| it.share.is_some()) else {
+            return Ok(());
+        };
+        // A built-in count that is left out reads as 1, and is not written.
+        let is_written =
+            origin.template.definition_uid.is_some() || !body["spec"]["replicas"].is_null();
+        if !is_written || self.is_standby() || !may_hold_data(self.work) {
+            return Ok(());
+        }
+        let [now, then] = [current, body].map(|it| interpreter.read_replicas(it).ok().flatten());
+        match now.zip(then) {
+            Some((now, then)) if then < now && origin.may_shrink_from < Some(now) => {
+                Err(Wait::WouldShrink(now))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Only under `drift: Report`.

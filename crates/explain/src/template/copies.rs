@@ -1,7 +1,7 @@
 //! Each member's copy: applied or why not, and healthy or why not.
 
 use flotilla_api::conditions::{self, APPLIED, CONTESTED, HEALTHY, INTERPRETED, READY};
-use flotilla_api::{Brake, Cluster, Health, Hold, ResourceBinding, Role, SyncMode, Work};
+use flotilla_api::{Cluster, Health, Hold, ResourceBinding, Role, SyncMode, Work, confirm_command};
 use flotilla_execution::Ailment;
 use flotilla_interpreter::Interpreter;
 use flotilla_status::{CopyReport, Progress, survey};
@@ -103,6 +103,13 @@ fn explain(scene: &Scene<'_>, report: &CopyReport, turn: Turn<'_>, draft: &mut D
         reported_at: work.and_then(|work| reported_at(&work.metadata)),
         unread: None,
     };
+    if let Some(work) = work.filter(|_| report.is_wanted)
+        && let Some(mark) = work.mark().filter(|it| it.replicas.is_some())
+        && let Some(holder) = mark.holder(work)
+    {
+        let message = format!("it keeps its replicas, since {holder}; {}", mark.reason);
+        held(name, work, &message, draft);
+    }
     match (cluster.filter(|it| it.is_ready()), &report.progress, work) {
         (_, _, Some(work)) if !report.is_wanted => {
             copy.applied = conditions::is_true(work.conditions(), APPLIED);
@@ -118,7 +125,14 @@ fn explain(scene: &Scene<'_>, report: &CopyReport, turn: Turn<'_>, draft: &mut D
         (_, Progress::Applied, None) => {}
         (_, Progress::Stopped(why), work) => {
             copy.message.clone_from(why);
-            stopped(name, why, work, draft);
+            let mut marks = scene.works.iter().flatten().filter_map(|it| it.mark());
+            stopped(
+                name,
+                why,
+                work,
+                marks.any(|it| it.awaits_confirmation()),
+                draft,
+            );
         }
         (_, Progress::Waiting(why), _) => {
             copy.message.clone_from(why);
@@ -155,13 +169,17 @@ fn overrides(scene: &Scene<'_>, cluster: &Cluster) -> Vec<String> {
     }
 }
 
-fn stopped(cluster: &str, why: &str, work: Option<&Work>, draft: &mut Draft) {
+fn stopped(cluster: &str, why: &str, work: Option<&Work>, is_held: bool, draft: &mut Draft) {
     let all = work.map_or(&[][..], Work::conditions);
     let refusal = conditions::find(all, APPLIED).filter(|it| it.status == "False");
     let (verdict, reason) = match (reason_of_refusal(why), refusal.map(|it| it.reason.as_str())) {
         // The binding has told of it, unless it was lifted a moment ago.
         (Some(SUSPENDED), _) => (Progressing, SUSPENDED),
-        (_, Some(reason @ (conditions::DRY_RUN_ACCEPTED | "CopyTerminating"))) => {
+        // What they wait for is the cause, and is told where it is held.
+        (_, Some(reason @ (conditions::DRY_RUN_ACCEPTED | "WouldShrink"))) if is_held => {
+            (Progressing, reason)
+        }
+        (_, Some(reason @ (conditions::DRY_RUN_ACCEPTED | "CopyTerminating" | "WouldShrink"))) => {
             (draft.after(UNDER_WAY, None), reason)
         }
         _ if conditions::is_true(all, conditions::HUB_BEHIND) => (Stalled, conditions::HUB_BEHIND),
@@ -182,24 +200,30 @@ fn leaving(name: &str, cluster: Option<&Cluster>, work: &Work, draft: &mut Draft
         return "no longer placed here, and kept as it is".to_owned();
     };
     let going = format!("its copy is to go, as {}", mark.reason);
-    let obstacle = match mark.hold {
-        Some(hold) => hold.to_string(),
-        None if mark.brake == Brake::Held => {
-            "too much of the cluster would be removed at once, or was behind an edit that had stalled"
-                .to_owned()
-        }
+    let obstacle = match mark.holder(work) {
+        Some(holder) => holder,
         None if !cluster.is_some_and(Cluster::is_ready) => not_ready(cluster),
         None => return going,
     };
     let message = format!("a deletion is held, since {obstacle}; {going}");
     match mark.hold {
-        _ if mark.awaits_confirmation() => {
-            draft.find_in(name, Degraded, conditions::DELETIONS_HELD, &message);
-        }
+        _ if mark.awaits_confirmation() => held(name, work, &message, draft),
+        Some(Hold::Contents) => draft.find_in(name, Degraded, conditions::DELETIONS_HELD, &message),
         Some(Hold::Successor) => draft.find_in(name, Progressing, "AwaitingSuccessor", &message),
         _ => draft.find_in(name, Degraded, "ClusterNotReady", &message),
     }
     message
+}
+
+fn held(cluster: &str, work: &Work, message: &str, draft: &mut Draft) {
+    let Some(template) = work.origin().map(|origin| origin.template.id()) else {
+        return;
+    };
+    let finding = draft.add(Degraded, conditions::DELETIONS_HELD, Some(cluster), message);
+    if finding.clusters.len() == 1 {
+        let command = confirm_command(cluster, &template);
+        finding.next_step = format!("Undo the change, or run `{command}`.");
+    }
 }
 
 /// The member's word where it can be had, and otherwise the Work's.

@@ -326,7 +326,7 @@ fn knows_what_is_unsafe_to_move() {
         ("Deployment", "{strategy: {type: Recreate}}", true, false),
         (
             "Deployment",
-            "{template: {spec: {volumes: [{persistentVolumeClaim: {}}]}}}",
+            "{template: {spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}}}",
             false,
             true,
         ),

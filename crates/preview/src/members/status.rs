@@ -1,6 +1,8 @@
 //! The status of a Work whose member does all that is asked of it.
 
-use flotilla_api::{Health, ManifestIdentifier, ManifestStatus, Work, WorkStatus, conditions};
+use flotilla_api::{
+    Health, ManifestIdentifier, ManifestStatus, Trial, Work, WorkStatus, conditions, digest_of_json,
+};
 use jiff::Timestamp;
 
 use super::{Obstacle, Place, places_of};
@@ -26,13 +28,25 @@ pub(super) fn assumed(
     );
     let report = status.flotilla.get_or_insert_default();
     report.observed_generation = generation.unwrap_or_default();
+    let successor = work.origin().and_then(|origin| origin.successor.as_ref());
+    if let Some(manifest) = successor.map(digest_of_json)
+        && report
+            .trial
+            .as_ref()
+            .is_none_or(|it| it.manifest != manifest)
+    {
+        report.trial = Some(Trial {
+            manifest,
+            refusal: None,
+        });
+    }
     let share = work.origin().and_then(|origin| origin.share);
     let replicas = share.map_or(0, |share| share.replicas);
     if !is_applied {
         report.proven_replicas = report.proven_replicas.map(|proven| proven.min(replicas));
         return status;
     }
-    report.proven_replicas = Some(replicas);
+    (report.proven_replicas, report.surplus_replicas) = (Some(replicas), None);
     if report.copy_uid.is_empty() {
         report.copy_uid = "assumed".into();
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
+use flotilla_api::words;
 use jiff::SignedDuration;
-use textwrap::{Options, WordSplitter};
+use textwrap::core::Word;
+use textwrap::{Options, WordSeparator, WordSplitter};
 
 use super::{Action, Change, Preview, Replicas, Subject, Wait};
 
@@ -152,6 +154,9 @@ fn wrap(f: &mut Formatter<'_>, text: &str, first: &str, rest: &str) -> fmt::Resu
         .initial_indent(first)
         .subsequent_indent(rest)
         .break_words(false)
+        .word_separator(WordSeparator::Custom(|line| {
+            Box::new(words(line).map(Word::from))
+        }))
         .word_splitter(WordSplitter::NoHyphenation);
     writeln!(f, "{}", textwrap::fill(&on_one_line(text), options))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Brake, Condition, ObjectId, OverridePolicy, PropagationPolicy, Removal, ResourceBinding,
+    Condition, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
     ResourceInterpreterCustomization, Work, conditions, names,
 };
 use flotilla_runtime::{Kind, Site, Typed};
@@ -59,8 +59,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         let Ok(work) = Work::deserialize(&stored.value) else {
             continue;
         };
-        let cluster = work.cluster().unwrap_or_default();
-        if let Some(message) = work.removal().and_then(|mark| held(&mark, cluster)) {
+        if let Some(message) = held(&work) {
             explained.extend(work.origin().map(|origin| origin.template.id()));
             for place in places_of(&work) {
                 waits.insert(wait(
@@ -91,17 +90,9 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
     waits
 }
 
-fn held(mark: &Removal, cluster: &str) -> Option<String> {
-    let why = match (mark.hold, mark.brake) {
-        _ if mark.approved.is_some() => return None,
-        (Some(hold), _) => hold.to_string(),
-        (_, Brake::Held) => "the brake holds the removal of so much at once".to_owned(),
-        _ => return None,
-    };
-    Some(format!(
-        "{}, but it stays because {why}; `flotilla deletions confirm {cluster}` would remove it",
-        mark.reason
-    ))
+fn held(work: &Work) -> Option<String> {
+    let mark = work.mark()?;
+    Some(format!("{}, but {}", mark.reason, mark.why_held(work)?))
 }
 
 /// These waits end before the plan does, but what follows them can still be called off.

@@ -60,6 +60,11 @@ pub enum Tag<'a> {
     Queued { competes: bool, priority: i32 },
     /// Works in this cluster that carry the delete gate's mark.
     Leaving(&'a str),
+    /// Works in this cluster whose copies are in this namespace, and have been asked about.
+    Asked {
+        cluster: &'a str,
+        namespace: &'a str,
+    },
     /// Works in this cluster with replicas that this policy placed, and that are moving away.
     Departing {
         cluster: &'a str,
@@ -168,12 +173,20 @@ fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
         cluster,
         namespace: &origin.template.namespace,
     });
-    if let Some(mark) = work.removal() {
+    if let Some(mark) = work.mark() {
         add(Tag::Leaving(cluster));
+        if let Some(copy) = work.copy_id()
+            && mark.question.is_some()
+            && mark.approved.is_none()
+        {
+            let namespace = &copy.namespace;
+            add(Tag::Asked { cluster, namespace });
+        }
         if let Some(policy) = origin
             .policy
             .as_ref()
             .filter(|_| mark.reason.is_indirect() && origin.share.is_some())
+            .filter(|_| mark.replicas.is_none_or(|left| left == 0))
         {
             add(Tag::Departing {
                 cluster,
@@ -183,6 +196,7 @@ fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
         }
     }
     of_dependencies(&origin.needs, &origin.template.namespace, add);
+    of_dependencies(&origin.refers_to, &origin.template.namespace, add);
 }
 
 /// A binding that names a template outside its own namespace is found by nothing.

@@ -4,11 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{Fleet, eventually};
 use serde_json::{Value, json};
 
-fn claim(name: &str) -> Value {
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
-}
+use super::data::claim;
 
 #[test]
 fn a_held_claim_is_listed_apart_and_only_the_one_that_is_named_is_confirmed() -> Result<()> {

@@ -1,6 +1,7 @@
 //! Tests that take `Fleet::shared()` and keep to their own namespaces.
 
 mod clusters;
+pub(crate) mod data;
 pub(crate) mod deletion;
 mod deletions;
 mod drift;

@@ -94,6 +94,7 @@ fn a_move_never_deletes_a_volume_until_a_person_confirms_it() -> Result<()> {
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
     let (mut policy, mut deployment) = (app.policy(FROM), app.deployment(2));
     policy["spec"]["propagateDeps"] = true.into();
+    policy["spec"]["flotilla"] = json!({"move": "MakeBeforeBreak"});
     deployment["spec"]["template"]["spec"]["volumes"] =
         json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     app.apply(&[claim, policy, deployment])?;

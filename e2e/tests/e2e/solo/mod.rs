@@ -6,6 +6,7 @@ mod chart;
 mod cluster_status;
 mod commands;
 mod custom_resources;
+mod data;
 mod drain;
 mod explain;
 mod failover;

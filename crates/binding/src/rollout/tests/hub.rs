@@ -72,6 +72,8 @@ impl Hub {
         for _ in 0..30 {
             let mut is_quiet = true;
             for key in self.keys.clone() {
+                is_quiet &= !crate::tests::answer_questions(&mut self.fixture, &key, &json!({}));
+                self.accept_successors(&key);
                 let works = Works {
                     skipped: Default::default(),
                 };
@@ -95,6 +97,18 @@ impl Hub {
             }
         }
         panic!("the planner never comes to rest");
+    }
+
+    fn accept_successors(&mut self, key: &ObjectId) {
+        for work in self.fixture.look(|view| view.works(key)).unwrap() {
+            if let Some(manifest) = &work.origin().unwrap().successor {
+                let trial = json!({"manifest": flotilla_api::digest_of_json(manifest)});
+                self.edit(
+                    &Target::of(&*work),
+                    json!({"status": {"flotilla": {"trial": trial}}}),
+                );
+            }
+        }
     }
 
     pub(super) fn edit(&mut self, target: &Target, change: Value) {

@@ -65,7 +65,7 @@ fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
     for cluster in cached::<Cluster>(store, None)? {
         held.push((cluster.name().to_owned(), 0));
         for work in cached::<Work>(store, Some(Tag::Leaving(cluster.name())))? {
-            let is_held = work.removal().is_some_and(|it| it.awaits_confirmation());
+            let is_held = work.mark().is_some_and(|it| it.awaits_confirmation());
             held.push((cluster.name().to_owned(), is_held.into()));
         }
     }

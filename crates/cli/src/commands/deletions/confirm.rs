@@ -58,7 +58,7 @@ pub(super) async fn run(hub: &Connection, args: Args) -> Result<()> {
     }
     super::print(
         &confirmed,
-        "These are deleted with the data that they hold:",
+        "These go, and their data is deleted or left behind:",
     )?;
     outcome
 }
@@ -84,7 +84,7 @@ async fn confirm(hub: &Connection, held: &Held) -> Result<bool> {
             .await?
             .map(|found| found.decode::<Work>())
             .transpose()?;
-        match latest.filter(|latest| latest.removal().as_ref() == Some(&held.removal)) {
+        match latest.filter(|latest| latest.mark().as_ref() == Some(&held.removal)) {
             Some(latest) => work = latest,
             None => return Ok(false),
         }

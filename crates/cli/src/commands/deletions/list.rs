@@ -1,7 +1,7 @@
 //! `flotilla deletions list`.
 
 use anyhow::Result;
-use flotilla_api::{Brake, Hold, RemovalReason};
+use flotilla_api::{Brake, DataReport, Hold, RemovalReason};
 use flotilla_runtime::Connection;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -40,6 +40,13 @@ struct Entry<'a> {
     hold: Option<Hold>,
     awaits_confirmation: bool,
     since: Timestamp,
+    holds_data: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a DataReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replicas: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
 }
 
 pub(super) async fn run(hub: &Connection, args: Args) -> Result<()> {
@@ -51,11 +58,37 @@ pub(super) async fn run(hub: &Connection, args: Args) -> Result<()> {
             output::progress("No deletion is held.");
             Ok(())
         }
-        None => super::print(
-            &held,
-            "These hold data, which is lost if they are confirmed:",
-        ),
+        None => {
+            let warning = "These hold data, which is deleted or left behind if they are confirmed:";
+            super::print(&held, warning)?;
+            print_commands(&held, args.namespace.as_deref())
+        }
     }
+}
+
+/// One for each copy or, where a cluster has many, one for them all.
+fn print_commands(held: &[Held], namespace: Option<&str>) -> Result<()> {
+    const NAMED: usize = 5;
+    let mut commands = Vec::new();
+    for in_cluster in held.chunk_by(|a, b| a.cluster == b.cluster) {
+        let own: Vec<String> = in_cluster.iter().filter_map(Held::command).collect();
+        if own.len() <= NAMED {
+            commands.extend(own);
+        } else {
+            let scope = namespace.map(|it| format!(" -n {it}")).unwrap_or_default();
+            commands.push(format!(
+                "flotilla deletions confirm {}{scope}",
+                in_cluster[0].cluster
+            ));
+        }
+    }
+    if commands.is_empty() {
+        return Ok(());
+    }
+    output::result(format_args!(
+        "\nUndo the change that caused them, or let them go:\n  {}",
+        commands.join("\n  ")
+    ))
 }
 
 fn entry(held: &Held) -> Entry<'_> {
@@ -77,5 +110,9 @@ fn entry(held: &Held) -> Entry<'_> {
         hold: removal.hold,
         awaits_confirmation: removal.awaits_confirmation(),
         since: removal.since,
+        holds_data: held.holds_data(),
+        data: held.work.answer_to(removal).filter(|it| !it.is_clear()),
+        replicas: removal.replicas,
+        command: held.command(),
     }
 }

@@ -8,12 +8,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Cluster, Dependency, ObjectId, Origin, ResourceBinding, Role, TargetCluster, Work, conditions,
-    keys, names,
+    Brake, Cluster, DataReport, Dependency, ObjectId, Origin, ResourceBinding, Role, TargetCluster,
+    Work, conditions, confirm_command, keys, names,
 };
-use flotilla_binding::takes_its_claims;
 use flotilla_cluster::upkeep;
-use flotilla_interpreter::{Interpreter, holds_data, mounts_claim};
+use flotilla_interpreter::{Interpreter, expected_data, holds_data, may_hold_data};
 use flotilla_runtime::{Cause, Failure, Target, Unknown, View};
 use flotilla_scheduler::{is_ours, schedule_supposing};
 use serde_json::json;
@@ -28,7 +27,12 @@ pub(in crate::commands) struct Survey {
     pub(in crate::commands) is_paused: bool,
     /// Without the namespaces, which always stay.
     pub(super) copies: BTreeMap<ObjectId, Fate>,
+    /// The Works whose fate depends on data that their member has not been asked about.
+    pub(super) unasked: Vec<Arc<Work>>,
 }
+
+/// What the member has said of the data that depends on its copies, by template.
+pub(super) type Findings = BTreeMap<ObjectId, DataReport>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Fate {
@@ -40,6 +44,8 @@ pub(super) enum Fate {
     Stays(String),
     /// It ought to leave, and cannot.
     Stuck(String),
+    /// It leaves only once a person confirms that.
+    Held(String),
 }
 
 impl fmt::Display for Fate {
@@ -47,17 +53,18 @@ impl fmt::Display for Fate {
         match self {
             Self::Leaves { how, .. } => f.write_str(how),
             Self::Stays(why) => write!(f, "stays: {why}"),
-            Self::Stuck(why) => write!(f, "cannot leave: {why}"),
+            Self::Stuck(why) | Self::Held(why) => write!(f, "cannot leave: {why}"),
         }
     }
 }
 
 impl Survey {
-    pub(super) fn of(name: &str, view: View<'_>) -> Result<Self, Unknown> {
+    pub(super) fn of(name: &str, findings: &Findings, view: View<'_>) -> Result<Self, Unknown> {
         let gone = || Failure::new(Cause::NotFound, format!("Cluster {name} has been deleted"));
         let cluster = view.get::<Cluster>("", name)?.ok_or_else(gone)?;
         let scene = Scene {
             view,
+            findings,
             drained: Arc::new(drained(&cluster, view)),
             is_paused: view.hub()?.paused,
         };
@@ -78,19 +85,28 @@ impl Survey {
             needs.extend(
                 work.origin()
                     .into_iter()
-                    .flat_map(|it| &it.needs)
+                    .flat_map(Origin::references)
                     .map(|need| (id, need)),
             );
         }
+        let held: Vec<_> = (fates.iter())
+            .filter(|(_, fate, _)| matches!(fate, Fate::Held(_)))
+            .collect();
+        let unasked = fates.iter().filter(|(id, fate, work)| {
+            matches!(fate, Fate::Leaves { .. } | Fate::Held(_))
+                && may_hold_data(work)
+                && work.mark().is_none()
+                && !findings.contains_key(id)
+        });
+        let unasked = unasked.map(|(.., work)| work.clone()).collect();
         let mut copies = BTreeMap::new();
         for (id, fate, work) in &fates {
             let parent = needs
                 .iter()
                 .find(|(_, need)| need.selects(id, &labels(work)));
-            let fate = match (fate, parent) {
-                (Fate::Leaves { .. }, Some((parent, _))) => {
-                    Fate::Stays(format!("{parent} needs it"))
-                }
+            let workload = (held.iter()).find(|(_, _, it)| is_a_companion(work, it));
+            let fate = match (fate, parent.map(|it| it.0).or(workload.map(|it| &it.0))) {
+                (Fate::Leaves { .. }, Some(parent)) => Fate::Stays(format!("{parent} needs it")),
                 _ => fate.clone(),
             };
             copies.insert(id.clone(), fate);
@@ -100,6 +116,7 @@ impl Survey {
             is_draining: cluster.is_draining(),
             is_paused: scene.is_paused,
             copies,
+            unasked,
         })
     }
 
@@ -107,7 +124,7 @@ impl Survey {
     pub(in crate::commands) fn leaving(&self) -> BTreeMap<ObjectId, String> {
         let leaving = self.copies.iter().filter_map(|(id, fate)| match fate {
             Fate::Leaves { awaited, .. } => Some((id.clone(), awaited.clone())),
-            Fate::Stays(_) | Fate::Stuck(_) => None,
+            Fate::Stays(_) | Fate::Stuck(_) | Fate::Held(_) => None,
         });
         leaving.collect()
     }
@@ -124,6 +141,16 @@ fn drained(cluster: &Cluster, view: View<'_>) -> Cluster {
     drained
 }
 
+/// A policy's objects without replicas stay for as long as its workloads do.
+fn is_a_companion(work: &Work, of: &Work) -> bool {
+    work.origin().zip(of.origin()).is_some_and(|(own, other)| {
+        own.share.is_none()
+            && other.share.is_some()
+            && own.policy.is_some()
+            && (&own.policy, &own.template.namespace) == (&other.policy, &other.template.namespace)
+    })
+}
+
 fn labels(work: &Work) -> BTreeMap<String, String> {
     let manifest = work.spec.workload.manifests.first();
     let labels = manifest.map(|manifest| manifest["metadata"]["labels"].clone());
@@ -134,6 +161,7 @@ fn labels(work: &Work) -> BTreeMap<String, String> {
 
 struct Scene<'a> {
     view: View<'a>,
+    findings: &'a Findings,
     drained: Arc<Cluster>,
     is_paused: bool,
 }
@@ -142,7 +170,7 @@ impl Scene<'_> {
     fn fate(&self, work: &Work) -> Result<Fate, Unknown> {
         let stuck = |why: &str| -> Result<Fate, Unknown> { Ok(Fate::Stuck(why.to_owned())) };
         let (removal, name) = (work.removal(), self.drained.name());
-        if work.is_terminating() {
+        if work.is_terminating() && removal.as_ref().is_none_or(|it| it.approved.is_some()) {
             return Ok(self.leaves(work, None, "is being removed".to_owned()));
         }
         let Some(origin) = work.origin() else {
@@ -157,12 +185,10 @@ impl Scene<'_> {
         if work.spec.suspend_dispatching {
             return stuck("its policy suspends dispatching");
         }
-        if let Some(held) = removal
-            .as_ref()
-            .filter(|it| it.awaits_confirmation())
-            .and_then(|it| it.hold)
+        if let Some(held) = (removal.as_ref().filter(|it| it.awaits_confirmation()))
+            .and_then(|it| it.why_held(work))
         {
-            return stuck(&format!("{held}: see `flotilla deletions list {name}`"));
+            return Ok(Fate::Held(held));
         }
         let binding = self.view.bindings(&id)?.into_iter().next();
         let template = self.view.spec().template(&id)?.present();
@@ -184,15 +210,25 @@ impl Scene<'_> {
             };
         };
         let moves_to = |targets: &[TargetCluster]| -> Result<Fate, Unknown> {
-            let is_deleted = !bound.spec.preserve_resources_on_deletion;
-            if removal.is_none() && is_deleted && takes_its_claims(work) {
-                return stuck(
-                    "its claims would be deleted with it: set persistentVolumeClaimRetentionPolicy.whenDeleted to Retain",
-                );
-            }
             let mut how = destination(targets, bound);
-            if !targets.is_empty() && work.spec.workload.manifests.iter().any(mounts_claim) {
-                how.push_str("; the data in its claims stays behind");
+            let is_confirmed = removal
+                .as_ref()
+                .is_some_and(|it| it.brake == Brake::Confirmed);
+            match self.data(work, &id) {
+                Some(data) if data.is_clear() => {}
+                _ if is_confirmed => {}
+                Some(_) if bound.may_leave_data_in(&self.drained) => {
+                    how.push_str("; its data stays behind");
+                }
+                Some(data) => {
+                    return Ok(Fate::Held(format!(
+                        "it holds data ({data}). To move it without that, set `flotilla.move` in \
+                         its policy, or drain with --force and run `{}`",
+                        confirm_command(name, &id)
+                    )));
+                }
+                None if bound.may_leave_data_in(&self.drained) => {}
+                None => how.push_str(", unless the cluster finds that it holds data"),
             }
             leaves(how)
         };
@@ -235,6 +271,22 @@ impl Scene<'_> {
             _ if outcome.decision.note.is_empty() => stuck("no other cluster can take its place"),
             _ => stuck(&outcome.decision.note),
         }
+    }
+
+    /// `None` if only the member could tell, and it has not.
+    fn data(&self, work: &Work, id: &ObjectId) -> Option<DataReport> {
+        let answered = work
+            .removal()
+            .and_then(|mark| work.answer_to(&mark).cloned());
+        answered
+            .or_else(|| self.findings.get(id).cloned())
+            .or_else(|| {
+                let manifest = work.spec.workload.manifests.first();
+                let expected = manifest
+                    .map(|it| expected_data(it, None))
+                    .unwrap_or_default();
+                (!expected.is_clear() || !may_hold_data(work)).then_some(expected)
+            })
     }
 
     fn leaves(&self, work: &Work, binding: Option<&ResourceBinding>, how: String) -> Fate {

@@ -12,7 +12,7 @@ use flotilla_runtime::{
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::survey::Survey;
+use super::survey::{Findings, Survey};
 
 type Latest = Option<Result<Survey, Failure>>;
 
@@ -22,9 +22,9 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn start(hub: &Connection, cluster: &str) -> Self {
+    pub(super) fn start(hub: &Connection, cluster: &str, findings: Findings) -> Self {
         let (sender, latest) = watch::channel(None);
-        let surveyor: Arc<dyn Controller> = Arc::new(Surveyor(sender));
+        let surveyor: Arc<dyn Controller> = Arc::new(Surveyor(sender, findings));
         let engine = Engine::new(hub, vec![surveyor], Arc::default(), Fence::open());
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", cluster);
         engine.store().seed(0, key);
@@ -44,7 +44,7 @@ impl Watch {
     }
 }
 
-struct Surveyor(watch::Sender<Latest>);
+struct Surveyor(watch::Sender<Latest>, Findings);
 
 impl Controller for Surveyor {
     fn name(&self) -> &'static str {
@@ -60,7 +60,7 @@ impl Controller for Surveyor {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let found = Some(match Survey::of(&key.name, view) {
+        let found = Some(match Survey::of(&key.name, &self.1, view) {
             Err(Unknown::Pending) => return Err(Unknown::Pending),
             Err(Unknown::Failed(failure)) => Err(failure),
             Ok(survey) => Ok(survey),

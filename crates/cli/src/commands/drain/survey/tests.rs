@@ -69,13 +69,13 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
             ("apps/v1", "StatefulSet", "retained"),
             json!({}),
             &retained,
-            "moves to b; the data in its claims stays behind",
+            "cannot leave: it holds data (the claims of its pods would be left behind)",
         ),
         (
             ("apps/v1", "StatefulSet", "deleted"),
             json!({}),
             &deleted,
-            "cannot leave: its claims would be deleted",
+            "`flotilla deletions confirm a statefulset.apps/deleted -n shop`",
         ),
         (("v1", "Service", "free"), json!({}), &none, "moves to b"),
         (
@@ -124,7 +124,9 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
     for (template, placement, work, _) in &cases {
         place(hub, *template, placement.clone(), (*work).clone());
     }
-    let survey = hub.look(|view| Survey::of("a", view)).unwrap();
+    let survey = hub
+        .look(|view| Survey::of("a", &Findings::new(), view))
+        .unwrap();
     for ((_, _, name), _, _, words) in cases {
         let (_, fate) = survey
             .copies
@@ -133,5 +135,5 @@ fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
             .unwrap();
         assert!(fate.to_string().contains(words), "{name}: {fate}");
     }
-    assert_eq!((survey.leaving().len(), survey.is_draining), (4, false));
+    assert_eq!((survey.leaving().len(), survey.is_draining), (3, false));
 }

@@ -1,0 +1,106 @@
+//! Takes the shrinking of a copy that may hold data through the gate.
+//!
+//! A fall in the template's replicas is a direct reason, and is served at once. Any other, such as
+//! a change of weights or of an override, is an indirect one.
+
+use flotilla_api::{RemovalReason, Work};
+use flotilla_interpreter::{Interpreter, may_hold_data};
+use flotilla_runtime::Unknown;
+
+use crate::gate::{self, Case, DeleteSettings};
+use crate::moves::Progress;
+use crate::scene::{Copy, Scene};
+use crate::wanted::Target;
+use crate::works::Draft;
+
+pub(crate) struct Shrink<'a> {
+    pub(crate) copy: &'a Copy,
+    pub(crate) interpreter: &'a Interpreter,
+}
+
+impl Shrink<'_> {
+    fn replicas(&self, work: &Work) -> Option<i32> {
+        let manifest = work.spec.workload.manifests.first()?;
+        self.interpreter.read_replicas(manifest).ok().flatten()
+    }
+
+    /// The replicas in the copy's Work before the change, and in `work`.
+    fn counts(&self, work: &Work) -> Option<(i32, i32)> {
+        self.copy.origin.share?;
+        let is_guarded = may_hold_data(&self.copy.work) || may_hold_data(work);
+        is_guarded.then(|| self.replicas(&self.copy.work).zip(self.replicas(work)))?
+    }
+
+    /// Lets execution carry out whatever `work` has less than its copy's Work.
+    pub(crate) fn approve(&self, work: &mut Work) {
+        if let Some((before, after)) = self.counts(work) {
+            approve(work, before, after);
+        }
+    }
+
+    /// Raises the replicas of `work` again, as far as the gate does not let them fall. `awaited` is
+    /// what the order of the move has it wait for.
+    pub(crate) fn check(
+        &self,
+        work: &mut Work,
+        (target, progress): (&Target, &Progress<'_>),
+        awaited: &mut Option<String>,
+        scene: &Scene<'_>,
+        draft: &mut Draft,
+    ) -> Result<(), Unknown> {
+        let copy = self.copy;
+        let Some((before, rendered)) = self.counts(work).filter(|_| !copy.origin.standby) else {
+            return Ok(());
+        };
+        draft.awaits_reports = true;
+        if copy.is_applied() {
+            work.spec.flotilla.get_or_insert_default().may_shrink_from = None;
+        }
+        let surplus = copy.work.report().and_then(|it| it.surplus_replicas);
+        let unapproved = surplus.filter(|it| Some(*it) > copy.origin.may_shrink_from);
+        let running = before.max(unapproved.unwrap_or_default());
+        let scaled = progress.scaled_share(copy);
+        let floor = running.saturating_sub(copy.replicas().saturating_sub(scaled));
+        let given_up_to = target.replicas.filter(|share| *share < scaled);
+        if given_up_to.is_none() && rendered >= floor {
+            approve(work, running, rendered);
+            return Ok(());
+        }
+
+        let share = work.origin().and_then(|it| it.share).map(|it| it.replicas);
+        let mut case = Case::new(copy, RemovalReason::ShareLowered, scene)?;
+        let unrendered = (given_up_to.is_some() && share > given_up_to)
+            .then(|| "it keeps its replicas until its manifest can be changed".to_owned());
+        let suspended = case
+            .settings
+            .suspended
+            .then(|| "dispatching is suspended".to_owned());
+        case.awaited = awaited.take().or(suspended).or(unrendered);
+        case.settings = DeleteSettings::default();
+        case.may_leave_data = progress.may_leave_data(copy);
+        // Unless an override sets the count, the copy ends at its share.
+        let ends_at = given_up_to.filter(|_| share == Some(rendered));
+        case.shrinks_to = Some((ends_at.unwrap_or(rendered), target.replicas));
+        let mark = gate::judge(&case, scene, draft)?;
+        if mark.approved.is_some() {
+            approve(work, running, rendered);
+            return Ok(());
+        }
+        let kept = floor.min(before).max(rendered);
+        let manifest = work.spec.workload.manifests.first_mut();
+        if manifest.is_none_or(|it| self.interpreter.revise_replicas(it, kept).is_err()) {
+            work.spec.workload.clone_from(&copy.work.spec.workload);
+        }
+        if let Some(share) = &mut work.spec.flotilla.get_or_insert_default().share {
+            share.replicas = share.replicas.max(scaled);
+        }
+        approve(work, before, kept);
+        work.set_removal(Some(&mark));
+        Ok(())
+    }
+}
+
+fn approve(work: &mut Work, from: i32, to: i32) {
+    let approved = &mut work.spec.flotilla.get_or_insert_default().may_shrink_from;
+    *approved = (*approved).max((to < from).then_some(from));
+}

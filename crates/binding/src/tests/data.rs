@@ -1,0 +1,292 @@
+//! What the gate makes of a member's word on data, and of a successor's dry run.
+
+use super::*;
+
+fn binding() -> Target {
+    Target::hub::<ResourceBinding>("shop", "web")
+}
+
+fn work_in(cluster: &str) -> Target {
+    Target::hub::<Work>(&format!("karmada-es-{cluster}"), &work().name)
+}
+
+fn lost() -> Value {
+    json!({"lost": {"names": ["PersistentVolumeClaim data"]}})
+}
+
+/// `placed`, where the workload mounts a claim, and with a second cluster `b`.
+fn stateful() -> Fixture {
+    let mut hub = placed();
+    let mut cluster = hub.get(&Target::hub::<Cluster>("", "a")).cloned().unwrap();
+    cluster["metadata"] = json!({"name": "b"});
+    hub.put(cluster);
+    hub.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "karmada-es-b"}}));
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    edit(
+        &mut hub,
+        &template(),
+        json!({"spec": {"template": {"spec": {"volumes": volumes}}}}),
+    );
+    assert_eq!(verdict(&mut hub), None);
+    hub
+}
+
+fn place(hub: &mut Fixture, total: i32, shares: Value) {
+    let shares = shares.as_object().unwrap().iter();
+    let clusters: Value = shares
+        .map(|(name, share)| json!({"name": name, "replicas": share}))
+        .collect();
+    edit(
+        hub,
+        &binding(),
+        json!({"spec": {"replicas": total, "clusters": clusters}}),
+    );
+}
+
+fn replicas(hub: &Fixture, cluster: &str) -> Value {
+    stored(hub, &work_in(cluster)).spec.workload.manifests[0]["spec"]["replicas"].clone()
+}
+
+fn is_on_standby(hub: &Fixture, cluster: &str) -> bool {
+    stored(hub, &work_in(cluster)).origin().unwrap().standby
+}
+
+fn confirm(hub: &mut Fixture) {
+    let mut work = stored(hub, &work());
+    let mark = work.mark().filter(Removal::awaits_confirmation).unwrap();
+    work.set_removal(Some(&Removal {
+        brake: Brake::Confirmed,
+        ..mark
+    }));
+    hub.put(json!(work));
+}
+
+fn moving(hub: &Fixture) -> String {
+    hub.get(&binding()).unwrap()["status"]["conditions"].to_string()
+}
+
+#[test]
+fn nothing_is_deleted_before_its_member_has_answered() {
+    let mut hub = placed();
+    hub.remove(&template());
+    let _ = settle(&mut hub, works, &template().id());
+    assert_eq!(stored(&hub, &work()).removal().unwrap().approved, None);
+    let failed = verdict_given(&mut hub, json!({"failure": "a gateway's page"})).unwrap();
+    assert_eq!(
+        (failed.hold, failed.approved),
+        (Some(Hold::DataUnknown), None)
+    );
+}
+
+#[test]
+fn whatever_its_kind_a_copy_that_would_take_data_along_stays() {
+    let mut hub = leaving(json!({"spec": {"clusters": []}}));
+    assert_eq!(
+        verdict_given(&mut hub, lost()).unwrap().hold,
+        Some(Hold::Data)
+    );
+    let said = moving(&hub);
+    assert!(
+        said.contains("PersistentVolumeClaim data would be deleted"),
+        "{said}"
+    );
+    assert!(
+        said.contains("`flotilla deletions confirm a deployment.apps/web -n shop`"),
+        "{said}"
+    );
+    confirm(&mut hub);
+    let mark = verdict_given(&mut hub, lost()).unwrap();
+    assert_eq!(mark.approved, Some(Disposal::Delete));
+    assert!(!mark.question.unwrap().keeps_data);
+}
+
+#[test]
+fn a_move_that_would_leave_data_behind_starts_nothing_until_it_is_confirmed() {
+    let (mut hub, left) = (stateful(), json!({"left": {"names": ["data"]}}));
+    place(&mut hub, 2, json!({"b": 2}));
+    let mut free = hub.clone();
+    assert_eq!(
+        verdict_given(&mut hub, left.clone()).unwrap().hold,
+        Some(Hold::Data)
+    );
+    assert!(is_on_standby(&hub, "b"));
+    confirm(&mut hub);
+    verdict_given(&mut hub, left);
+    assert!(!is_on_standby(&hub, "b"));
+
+    assert_eq!(verdict(&mut free).unwrap().hold, None);
+    assert!(!is_on_standby(&free, "b"));
+}
+
+#[test]
+fn a_move_that_the_policy_asks_for_goes_ahead_once_the_data_will_stay() {
+    let mut hub = stateful();
+    let taint = json!({"key": keys::TAINT_DRAINING, "effect": "NoExecute"});
+    edit(
+        &mut hub,
+        &Target::hub::<Cluster>("", "a"),
+        json!({"spec": {"taints": [taint]}}),
+    );
+    edit(
+        &mut hub,
+        &binding(),
+        json!({"spec": {"flotilla": {"move": "Immediate"}}}),
+    );
+    place(&mut hub, 2, json!({"b": 2}));
+    let mark = verdict_given(&mut hub, lost()).unwrap();
+    assert_eq!(mark.approved, Some(Disposal::Delete));
+    assert!(mark.question.unwrap().keeps_data && !is_on_standby(&hub, "b"));
+}
+
+#[test]
+fn a_confirmation_that_was_given_blind_lets_the_move_go_on_and_keeps_the_data() {
+    let (mut hub, cluster) = (stateful(), Target::hub::<Cluster>("", "a"));
+    let ready = hub.get(&cluster).cloned().unwrap();
+    edit(&mut hub, &cluster, json!({"status": {"conditions": []}}));
+    place(&mut hub, 2, json!({}));
+    let _ = settle(&mut hub, works, &template().id());
+    assert_eq!(
+        stored(&hub, &work()).mark().unwrap().hold,
+        Some(Hold::DataUnknown)
+    );
+    confirm(&mut hub);
+    hub.put(ready);
+    let mark = verdict_given(&mut hub, lost()).unwrap();
+    assert!(mark.approved.is_some() && mark.question.unwrap().keeps_data);
+}
+
+#[test]
+fn a_share_is_lowered_at_once_by_scaling_and_otherwise_only_at_no_cost_in_data() {
+    let mut scaled = stateful();
+    place(&mut scaled, 1, json!({"a": 1}));
+    let _ = settle(&mut scaled, works, &template().id());
+    assert_eq!(replicas(&scaled, "a"), 1);
+    assert_eq!(
+        stored(&scaled, &work()).origin().unwrap().may_shrink_from,
+        Some(2)
+    );
+
+    let mut hub = stateful();
+    place(&mut hub, 2, json!({"a": 1}));
+    verdict_given(&mut hub, lost());
+    let mark = stored(&hub, &work()).mark().unwrap();
+    assert_eq!(
+        (mark.reason, mark.replicas),
+        (RemovalReason::ShareLowered, Some(1))
+    );
+    assert_eq!(replicas(&hub, "a"), 2);
+    confirm(&mut hub);
+    verdict_given(&mut hub, lost());
+    assert_eq!(
+        (replicas(&hub, "a"), stored(&hub, &work()).mark()),
+        (json!(1), None)
+    );
+}
+
+#[test]
+fn an_override_or_a_surplus_in_the_member_shrinks_a_copy_only_through_the_gate() {
+    let mut hub = stateful();
+    let mut surplus = hub.clone();
+    let lower = json!({"path": "/spec/replicas", "operator": "replace", "value": 1});
+    hub.put(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "small"},
+        "spec": {"overrideRules": [{"overriders": {"plaintext": [lower]}}]},
+    }));
+    verdict_given(&mut hub, lost());
+    assert_eq!(replicas(&hub, "a"), 2);
+
+    edit(
+        &mut surplus,
+        &work(),
+        json!({"status": {"flotilla": {"surplusReplicas": 5}}}),
+    );
+    let approved = |answer| {
+        let mut hub = surplus.clone();
+        verdict_given(&mut hub, answer);
+        stored(&hub, &work()).origin().unwrap().may_shrink_from
+    };
+    assert_eq!((approved(lost()), approved(json!({}))), (None, Some(5)));
+}
+
+#[test]
+fn an_eviction_keeps_the_order_of_the_move_unless_its_cluster_is_out_of_reach() {
+    let mut hub = stateful();
+    let task =
+        json!({"fromCluster": "a", "reason": "TaintUntolerated", "producer": "TaintManager"});
+    let order = json!({"move": "BreakBeforeMake"});
+    edit(
+        &mut hub,
+        &binding(),
+        json!({"spec": {"gracefulEvictionTasks": [task], "flotilla": order}}),
+    );
+    place(&mut hub, 2, json!({"b": 2}));
+    let mut down = hub.clone();
+    verdict(&mut hub);
+    assert!(is_on_standby(&hub, "b"));
+    edit(
+        &mut down,
+        &Target::hub::<Cluster>("", "a"),
+        json!({"status": {"conditions": []}}),
+    );
+    verdict(&mut down);
+    assert!(!is_on_standby(&down, "b"));
+}
+
+#[test]
+fn a_replaced_copy_goes_only_if_its_member_would_take_the_successor() {
+    let mut hub = placed();
+    put_template(&mut hub, "second");
+    edit(
+        &mut hub,
+        &binding(),
+        json!({"spec": {"resource": {"uid": "second"}}}),
+    );
+    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+    let successor = stored(&hub, &work()).spec.flotilla.unwrap().successor;
+    let manifest = flotilla_api::digest_of_json(&successor.unwrap());
+    let mut tried = |refusal: Value| {
+        let trial = json!({"manifest": manifest, "refusal": refusal});
+        edit(
+            &mut hub,
+            &work(),
+            json!({"status": {"flotilla": {"trial": trial}}}),
+        );
+        verdict(&mut hub).map(|mark| (mark.hold, mark.approved))
+    };
+    assert_eq!(
+        tried("denied".into()),
+        Some((Some(Hold::SuccessorRefused), None))
+    );
+    assert_eq!(tried(Value::Null), Some((None, Some(Disposal::Delete))));
+}
+
+#[test]
+fn more_than_ten_deletions_of_data_in_ten_minutes_are_held_together() {
+    for (earlier, now, expected) in [
+        (0, 10, Brake::Cleared),
+        (0, 11, Brake::Held),
+        (9, 2, Brake::Held),
+    ] {
+        let (mut hub, cluster) = (placed(), Target::hub::<Cluster>("", "a"));
+        let record = json!({"removals": [{"at": hub.now, "withData": earlier}]});
+        edit(&mut hub, &cluster, json!({"status": {"flotilla": record}}));
+        hub.remove(&template());
+        assert_eq!(
+            verdict_given(&mut hub, lost()).unwrap().brake,
+            Brake::Counting
+        );
+        for number in 1..now {
+            let mut twin = hub.get(&work()).cloned().unwrap();
+            twin["metadata"]["name"] = format!("web-{number}").into();
+            twin["metadata"]["uid"] = Value::Null;
+            hub.put(twin);
+        }
+        hub.now += SignedDuration::from_secs(5);
+        let _ = settle(&mut hub, brakes, &cluster.id());
+        let all = hub.look(|view| view.list::<Work>(HOME)).unwrap();
+        assert!(
+            all.iter().all(|it| it.mark().unwrap().brake == expected),
+            "{earlier} and {now}"
+        );
+    }
+}
