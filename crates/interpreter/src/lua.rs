@@ -7,6 +7,7 @@ mod pattern;
 mod quarantine;
 mod sandbox;
 
+use std::cell::LazyCell;
 use std::time::Instant;
 
 use mlua::chunk::ChunkMode;
@@ -60,14 +61,19 @@ pub(crate) fn call(
     arguments: &[&Value],
     empty: EmptyTables,
 ) -> Result<[Value; 2], Failure> {
-    let digest = flotilla_api::digest(&(function, source));
-    QUARANTINE.check(&digest, Instant::now())?;
+    let script = flotilla_api::digest(&(function, source));
+    let input = LazyCell::new(|| flotilla_api::digest_of_json(arguments));
+    let mut time = Limit::Time;
+    if QUARANTINE.holds_any(&script) {
+        time = QUARANTINE.check(&script, &input, Instant::now())?;
+    }
 
-    let budget = Budget::start();
+    let budget = Budget::start(time);
     let outcome = run(source, function, arguments, empty, &budget);
     let outcome = budget.exceeded().map_or(outcome, |limit| Err(limit.into()));
-    if let Err(Failure::Exceeded(limit)) = outcome {
-        QUARANTINE.admit(digest, limit, Instant::now());
+    match outcome {
+        Err(Failure::Exceeded(limit)) => QUARANTINE.overran(script, &input, limit, Instant::now()),
+        _ => QUARANTINE.finished(script, Instant::now()),
     }
     outcome
 }

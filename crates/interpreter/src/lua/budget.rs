@@ -1,16 +1,28 @@
 //! The time and memory that one call may use.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use flotilla_api::CpuTimer;
 
 const TIME: Duration = Duration::from_secs(1);
+const TRIAL_TIME: Duration = Duration::from_millis(50);
 pub(super) const MEMORY: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Limit {
-    #[error("the script ran for more than {} s; look for an endless loop", TIME.as_secs())]
+    #[error(
+        "the script ran for more than {} s of CPU time on this object; make the object smaller, or look for an endless loop",
+        TIME.as_secs()
+    )]
     Time,
+    /// Takes the place of `Time` for a script that seems never to end.
+    #[error(
+        "the script has overrun on every object so far, and so was stopped after {} ms on this one; look for an endless loop",
+        TRIAL_TIME.as_millis()
+    )]
+    TrialTime,
     #[error("the script used more than {} MiB of memory", MEMORY >> 20)]
     Memory,
 }
@@ -20,20 +32,24 @@ pub(crate) enum Limit {
 pub(super) struct Budget(Rc<Spending>);
 
 struct Spending {
-    started: Cell<Instant>,
+    time: Limit,
+    timer: RefCell<CpuTimer>,
     exceeded: Cell<Option<Limit>>,
 }
 
 impl Budget {
-    pub(super) fn start() -> Self {
+    /// `time` says which limit on time holds.
+    pub(super) fn start(time: Limit) -> Self {
         Self(Rc::new(Spending {
-            started: Instant::now().into(),
+            time,
+            timer: CpuTimer::start(TIME).into(),
             exceeded: None.into(),
         }))
     }
 
     pub(super) fn restart_clock(&self) {
-        self.0.started.set(Instant::now());
+        let is_a_trial = self.0.time == Limit::TrialTime;
+        (self.0.timer).replace(CpuTimer::start(if is_a_trial { TRIAL_TIME } else { TIME }));
     }
 
     pub(super) fn exceeded(&self) -> Option<Limit> {
@@ -45,8 +61,8 @@ impl Budget {
     }
 
     pub(super) fn check(&self) -> mlua::Result<()> {
-        if self.0.started.get().elapsed() > TIME {
-            self.exceed(Limit::Time);
+        if self.0.timer.borrow().has_run_out() {
+            self.exceed(self.0.time);
         }
         self.exceeded()
             .map_or(Ok(()), |limit| Err(mlua::Error::runtime(limit)))

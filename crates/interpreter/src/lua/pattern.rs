@@ -336,7 +336,7 @@ mod tests {
 
     #[test]
     fn agrees_with_the_matcher_of_lua() {
-        let (lua, budget) = (Lua::new(), Budget::start());
+        let (lua, budget) = (Lua::new(), Budget::start(crate::lua::budget::Limit::Time));
         let ours = searcher(&lua, &budget).unwrap();
         let theirs: Function = lua.load("string.find").eval().unwrap();
         let pieces = [

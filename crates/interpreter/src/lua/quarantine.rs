@@ -1,5 +1,5 @@
-//! Scripts that lately passed a limit. Running one again for each of a thousand objects would
-//! hold up every other kind, so it fails at once instead.
+//! The inputs on which a script has passed a limit. Planners run again and again, so such a call
+//! fails at once until the script or the object changes.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -8,29 +8,83 @@ use parking_lot::Mutex;
 
 use super::budget::Limit;
 
-const DURATION: Duration = Duration::from_secs(30);
+/// A call that came close to the limit may be within it the next time.
+const DURATION: Duration = Duration::from_mins(10);
+/// A script that has overrun on this many inputs, and finished on none, is probably endless. Giving
+/// it the full time on each of a thousand objects would keep the workers of every namespace busy.
+const SUSPICIOUS: usize = 8;
+/// How often such a script gets the full time all the same, to prove itself.
+const SUSPICION: Duration = Duration::from_secs(30);
 
 pub(super) static QUARANTINE: Quarantine = Quarantine::new();
 
 /// By the script's digest, so that an edit takes effect at once.
-pub(super) struct Quarantine(Mutex<BTreeMap<String, (Limit, Instant)>>);
+pub(super) struct Quarantine(Mutex<BTreeMap<String, Record>>);
+
+struct Record {
+    last_run: Instant,
+    has_finished: bool,
+    suspected_until: Option<Instant>,
+    /// By the digest of the input, each with when it may be tried again.
+    overruns: BTreeMap<String, (Limit, Instant)>,
+}
 
 impl Quarantine {
     const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    pub(super) fn check(&self, digest: &str, now: Instant) -> Result<(), Limit> {
-        match self.0.lock().get(digest) {
+    pub(super) fn holds_any(&self, script: &str) -> bool {
+        (self.0.lock().get(script)).is_some_and(|record| !record.overruns.is_empty())
+    }
+
+    /// The limit on time under which the call may run, or the limit that it has passed.
+    pub(super) fn check(&self, script: &str, input: &str, now: Instant) -> Result<Limit, Limit> {
+        let scripts = self.0.lock();
+        let Some(record) = scripts.get(script) else {
+            return Ok(Limit::Time);
+        };
+        match record.overruns.get(input) {
             Some(&(limit, until)) if now < until => Err(limit),
-            _ => Ok(()),
+            _ if record.suspected_until.is_some_and(|until| now < until) => Ok(Limit::TrialTime),
+            _ => Ok(Limit::Time),
         }
     }
 
-    pub(super) fn admit(&self, digest: String, limit: Limit, now: Instant) {
+    pub(super) fn finished(&self, script: String, now: Instant) {
+        self.update(script, now, |record| {
+            (record.has_finished, record.suspected_until) = (true, None);
+            (record.overruns).retain(|_, (limit, _)| *limit != Limit::TrialTime);
+        });
+    }
+
+    pub(super) fn overran(&self, script: String, input: &str, limit: Limit, now: Instant) {
+        self.update(script, now, |record| {
+            if limit == Limit::TrialTime && record.has_finished {
+                return;
+            }
+            (record.overruns).insert(input.to_owned(), (limit, now + DURATION));
+            let is_suspect = !record.has_finished && record.overruns.len() >= SUSPICIOUS;
+            if is_suspect && limit != Limit::TrialTime {
+                record.suspected_until = Some(now + SUSPICION);
+            }
+        });
+    }
+
+    fn update(&self, script: String, now: Instant, change: impl FnOnce(&mut Record)) {
         let mut scripts = self.0.lock();
-        scripts.retain(|_, (_, until)| now < *until);
-        scripts.insert(digest, (limit, now + DURATION));
+        if !scripts.contains_key(&script) {
+            scripts.retain(|_, record| now < record.last_run + DURATION);
+        }
+        let record = scripts.entry(script).or_insert_with(|| Record {
+            last_run: now,
+            has_finished: false,
+            suspected_until: None,
+            overruns: BTreeMap::new(),
+        });
+        record.last_run = now;
+        record.overruns.retain(|_, (_, until)| now < *until);
+        change(record);
     }
 }
 
@@ -38,15 +92,32 @@ impl Quarantine {
 mod tests {
     use super::*;
 
+    const FULL_TIME: Result<Limit, Limit> = Ok(Limit::Time);
+
     #[test]
-    fn holds_one_script_for_a_while() {
+    fn an_overrun_holds_back_one_script_on_one_input() {
         let (quarantine, start) = (Quarantine::new(), Instant::now());
-        quarantine.admit("endless".into(), Limit::Time, start);
-        assert_eq!(
-            quarantine.check("endless", start + DURATION / 2),
-            Err(Limit::Time)
-        );
-        assert_eq!(quarantine.check("other", start), Ok(()));
-        assert_eq!(quarantine.check("endless", start + DURATION), Ok(()));
+        quarantine.overran("sound".into(), "huge", Limit::Time, start);
+        let check = |script, input, after| quarantine.check(script, input, start + after);
+        assert_eq!(check("sound", "huge", DURATION / 2), Err(Limit::Time));
+        assert_eq!(check("sound", "small", Duration::ZERO), FULL_TIME);
+        assert_eq!(check("edited", "huge", Duration::ZERO), FULL_TIME);
+        assert_eq!(check("sound", "huge", DURATION), FULL_TIME);
+    }
+
+    #[test]
+    fn a_script_that_never_ends_gets_little_time_until_it_has_ended_once() {
+        let (quarantine, now) = (Quarantine::new(), Instant::now());
+        let overrun = |input: usize, limit| {
+            quarantine.overran("script".into(), &input.to_string(), limit, now);
+        };
+        (0..SUSPICIOUS).for_each(|input| overrun(input, Limit::Time));
+        assert_eq!(quarantine.check("script", "99", now), Ok(Limit::TrialTime));
+        assert_eq!(quarantine.check("script", "99", now + SUSPICION), FULL_TIME);
+        overrun(99, Limit::TrialTime);
+
+        quarantine.finished("script".into(), now);
+        (100..200).for_each(|input| overrun(input, Limit::Time));
+        assert_eq!(quarantine.check("script", "99", now), FULL_TIME);
     }
 }

@@ -1,6 +1,6 @@
 //! The Lua contract, and the limits that scripts run under.
 
-use flotilla_api::{Health, ResourceInterpreterCustomization};
+use flotilla_api::ResourceInterpreterCustomization;
 use flotilla_interpreter::{Interpreter, check_scripts};
 use serde_json::{Value, json};
 
@@ -172,17 +172,6 @@ fn limits_hold_even_when_caught() {
 }
 
 #[test]
-fn a_script_that_passed_a_limit_is_not_run_again() {
-    let source = "function InterpretHealth(obj) local s = 'a' while obj.grow do s = s .. s end return true end";
-    let health = |fields| {
-        scripted("Widget", &[("healthInterpretation", source)]).health(&object("Widget", fields))
-    };
-    assert_eq!(health(""), Ok(Health::Healthy));
-    let error = health("grow: true").unwrap_err();
-    assert_eq!(health(""), Err(error));
-}
-
-#[test]
 fn nothing_leaks_between_calls() {
     for _ in 0..2 {
         assert_eq!(
@@ -346,4 +335,17 @@ fn an_aggregation_script_cannot_count_lost_clusters_or_run_ahead() {
             "{standing:?}"
         );
     }
+}
+
+#[test]
+fn an_object_on_which_a_sound_script_overruns_fails_alone() {
+    let script = "function GetReplicas(o) for i = 1, o.spec.work do end return 1 end";
+    let interpreter = scripted("Widget", &[("replicaResource", script)]);
+    let count = |work: u64| {
+        let widget = object("Widget", &format!("spec: {{work: {work}}}"));
+        (interpreter.read_replicas(&widget)).map_err(|error| error.to_string())
+    };
+    let error = count(1 << 50).expect_err("it overruns");
+    assert!(error.contains("more than 1 s of CPU time"), "{error}");
+    assert_eq!(count(10), Ok(Some(1)));
 }
