@@ -13,7 +13,7 @@ pub struct PolicyName {
 }
 
 impl PolicyName {
-    pub(crate) fn of(policy: &OverridePolicy) -> Self {
+    pub fn of(policy: &OverridePolicy) -> Self {
         Self {
             namespace: policy.metadata.namespace.clone().unwrap_or_default(),
             name: policy.metadata.name.clone().unwrap_or_default(),
@@ -36,6 +36,8 @@ impl fmt::Display for PolicyName {
 
 /// Annotations share 256 KiB, and are printed by `kubectl describe`.
 const LONGEST_ANNOTATION: usize = 64 << 10;
+/// This many entries fit in the annotations of a Work, however long their names.
+const MOST_LISTED: usize = 400;
 
 /// The rules that were applied to one manifest.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +88,11 @@ fn annotation(mut rules: Vec<&(PolicyName, Option<Overriders>)>) -> Option<Strin
         .collect();
     let mut text = full.to_string();
     if text.len() > LONGEST_ANNOTATION {
+        // Thousands of rules would pass the limit by their policies' names alone.
+        if rules.len() > MOST_LISTED {
+            rules.dedup_by_key(|(policy, _)| &policy.name);
+            rules.truncate(MOST_LISTED);
+        }
         text = rules
             .iter()
             .map(|(policy, _)| entry(policy, &none))

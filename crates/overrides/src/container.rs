@@ -1,26 +1,39 @@
 //! Finds the containers of built-in workloads, and changes their command lines.
 
+use std::collections::HashSet;
+
 use flotilla_api::{CommandArgsOperator, CommandArgsOverrider};
 use serde_json::Value;
 
-use crate::apply::identity;
+use crate::budget::Budget;
 use crate::error::Problem;
+use crate::selecting::identity;
+
+/// The pointer to the pod of a built-in workload, which has its `metadata` and its `spec`.
+pub(crate) fn pod(manifest: &Value) -> Option<&'static str> {
+    let id = identity(manifest);
+    match (id.group.as_str(), id.kind.as_str()) {
+        ("", "Pod") => Some(""),
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("batch", "Job") => {
+            Some("/spec/template")
+        }
+        ("batch", "CronJob") => Some("/spec/jobTemplate/spec/template"),
+        _ => None,
+    }
+}
 
 /// Visits each container and init container, with its JSON pointer. Other kinds have none.
 pub(crate) fn for_each(
     manifest: &mut Value,
     mut visit: impl FnMut(&str, &mut Value) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let id = identity(manifest);
-    let pod = match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Pod") => "/spec",
-        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("batch", "Job") => {
-            "/spec/template/spec"
-        }
-        ("batch", "CronJob") => "/spec/jobTemplate/spec/template/spec",
-        _ => return Ok(()),
+    let Some(pod) = pod(manifest) else {
+        return Ok(());
     };
-    for list in [format!("{pod}/initContainers"), format!("{pod}/containers")] {
+    for list in [
+        format!("{pod}/spec/initContainers"),
+        format!("{pod}/spec/containers"),
+    ] {
         let containers = manifest.pointer_mut(&list).and_then(Value::as_array_mut);
         for (index, container) in containers.into_iter().flatten().enumerate() {
             visit(&format!("{list}/{index}"), container)?;
@@ -33,7 +46,9 @@ pub(crate) fn change_words(
     manifest: &mut Value,
     field: &str,
     change: &CommandArgsOverrider,
+    budget: &mut Budget,
 ) -> Result<(), Problem> {
+    let given: HashSet<&str> = change.value.iter().map(String::as_str).collect();
     for_each(manifest, |path, container| {
         let is_named = container["name"] == change.container_name;
         let Some(container) = container.as_object_mut().filter(|_| is_named) else {
@@ -46,10 +61,11 @@ pub(crate) fn change_words(
         };
         match change.operator {
             CommandArgsOperator::Add => {
+                budget.spend(change.value.iter().map(|word| word.len() + 3).sum())?;
                 words.extend(change.value.iter().map(|word| word.as_str().into()))
             }
             CommandArgsOperator::Remove => {
-                words.retain(|word| change.value.iter().all(|unwanted| word != unwanted))
+                words.retain(|word| word.as_str().is_none_or(|word| !given.contains(word)))
             }
         }
         if !words.is_empty() {

@@ -1,4 +1,4 @@
-//! Changes a JSON or YAML document that is held in a string field.
+//! Reads and writes a JSON or YAML document that is held in a string field.
 
 use flotilla_api::{FieldOverrider, FieldPatch};
 use serde_json::Value;
@@ -6,37 +6,77 @@ use serde_json::Value;
 use crate::error::Problem;
 use crate::patch;
 
+/// What a YAML document may come to with its aliases expanded.
+pub(crate) const MOST_YAML_VALUES: usize = 500_000;
+pub(crate) const MOST_YAML_MIB: usize = 8;
+pub(crate) const DEEPEST_YAML: usize = 64;
+
 /// Parsers quote their input in errors, and it may be a Secret's, so those are never passed on.
-struct Format {
-    name: &'static str,
-    read: fn(&str) -> Option<Value>,
-    write: fn(&Value) -> Option<String>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
 }
 
-const JSON: Format = Format {
-    name: "JSON",
-    read: |text| serde_json::from_str(text).ok(),
-    write: |document| Some(document.to_string()),
-};
+impl Format {
+    pub(crate) fn read(self, text: &str, path: &str) -> Result<Value, Problem> {
+        if self == Self::Json {
+            return serde_json::from_str(text).map_err(|_| self.invalid(path));
+        }
+        let options = serde_saphyr::options! {
+            // Kubernetes tools read 0644 as octal.
+            legacy_octal_numbers: true,
+            with_snippet: false,
+            budget: serde_saphyr::budget! {
+                max_nodes: MOST_YAML_VALUES,
+                max_total_scalar_bytes: MOST_YAML_MIB << 20,
+                max_depth: DEEPEST_YAML,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+            match is_over_budget(&error) {
+                true => Problem::YamlTooLarge(path.to_owned()),
+                false => self.invalid(path),
+            }
+        })
+    }
 
-const YAML: Format = Format {
-    name: "YAML",
-    read: |text| {
-        // Kubernetes tools read 0644 as octal.
-        let options = serde_saphyr::options! { legacy_octal_numbers: true };
-        serde_saphyr::from_str_with_options(text, options).ok()
-    },
-    write: |document| serde_saphyr::to_string(document).ok(),
-};
-
-pub(crate) fn apply(manifest: &mut Value, change: &FieldOverrider) -> Result<(), Problem> {
-    let text = patch::string_at(manifest, &change.field_path)?;
-    for (format, patches) in [(JSON, &change.json), (YAML, &change.yaml)] {
-        if !patches.is_empty() {
-            *text = rewrite(text, &format, patches, &change.field_path)?;
+    pub(crate) fn write(self, document: &Value, path: &str) -> Result<String, Problem> {
+        match self {
+            Self::Json => Ok(document.to_string()),
+            Self::Yaml => serde_saphyr::to_string(document).map_err(|_| self.invalid(path)),
         }
     }
-    Ok(())
+
+    fn invalid(self, path: &str) -> Problem {
+        Problem::Syntax {
+            path: path.to_owned(),
+            format: match self {
+                Self::Json => "JSON",
+                Self::Yaml => "YAML",
+            },
+        }
+    }
+}
+
+fn is_over_budget(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error;
+    match error {
+        Error::AliasError { error, .. } => is_over_budget(error),
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        _ => false,
+    }
+}
+
+pub(crate) fn patches(change: &FieldOverrider) -> impl Iterator<Item = (Format, &[FieldPatch])> {
+    [
+        (Format::Json, &change.json[..]),
+        (Format::Yaml, &change.yaml[..]),
+    ]
+    .into_iter()
 }
 
 pub(crate) fn validate(change: &FieldOverrider) -> Result<(), Problem> {
@@ -46,27 +86,4 @@ pub(crate) fn validate(change: &FieldOverrider) -> Result<(), Problem> {
         .iter()
         .chain(&change.yaml)
         .try_for_each(|change| patch::parse(&change.sub_path).map(drop))
-}
-
-fn rewrite(
-    text: &str,
-    format: &Format,
-    patches: &[FieldPatch],
-    path: &str,
-) -> Result<String, Problem> {
-    let invalid = || Problem::Syntax {
-        path: path.to_owned(),
-        format: format.name,
-    };
-    let mut document = (format.read)(text).ok_or_else(invalid)?;
-    for change in patches {
-        patch::apply(
-            &mut document,
-            change.operator,
-            &change.sub_path,
-            change.value.as_ref(),
-        )
-        .map_err(|problem| Problem::Inside(path.to_owned(), problem.into()))?;
-    }
-    (format.write)(&document).ok_or_else(invalid)
 }

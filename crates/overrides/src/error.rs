@@ -9,7 +9,7 @@ use crate::PolicyName;
 pub struct Error {
     policy: PolicyName,
     place: String,
-    problem: Problem,
+    problem: Box<Problem>,
 }
 
 impl Error {
@@ -17,8 +17,19 @@ impl Error {
         Self {
             policy,
             place,
-            problem,
+            problem: problem.into(),
         }
+    }
+
+    /// Whether finding it out again would be costly.
+    pub(crate) fn is_an_overrun(&self) -> bool {
+        matches!(
+            *self.problem,
+            Problem::TooSlow
+                | Problem::TooMuchWritten
+                | Problem::TooLarge
+                | Problem::YamlTooLarge(_)
+        )
     }
 
     pub fn policy(&self) -> &PolicyName {
@@ -72,6 +83,34 @@ pub(crate) enum Problem {
     Fixed(&'static str),
     #[error("only a ClusterOverridePolicy may change {0}")]
     Reserved(&'static str),
+    #[error(
+        "it would change {path:?}, which {by} has set: in a namespace that has tenants, what a ClusterOverridePolicy sets is final"
+    )]
+    Final { path: String, by: PolicyName },
+    #[error(
+        "it would make the pods break the rule {rule:?} of the Pod Security level {level}, which the namespace enforces on the hub"
+    )]
+    PodSecurity {
+        rule: &'static str,
+        level: crate::PodSecurity,
+    },
+    #[error(
+        "the overrides of this object need more than their limit of {} s of CPU time, plus {} ms for each cluster: use fewer rules, or a smaller object",
+        crate::budget::TIME.as_secs(),
+        crate::budget::TIME_PER_COPY.as_millis()
+    )]
+    TooSlow,
+    #[error("the overrides write more than their limit of {most} MiB into one copy", most = crate::budget::MOST_WRITTEN_MIB)]
+    TooMuchWritten,
+    #[error("the overrides make the object larger than the limit of {most} MiB", most = crate::budget::LARGEST_MIB)]
+    TooLarge,
+    #[error(
+        "with its aliases expanded, the YAML at {0:?} passes the limit of {values} values, {mib} MiB, {levels} levels or 50000 aliases",
+        values = crate::embedded::MOST_YAML_VALUES,
+        mib = crate::embedded::MOST_YAML_MIB,
+        levels = crate::embedded::DEEPEST_YAML
+    )]
+    YamlTooLarge(String),
     #[error(transparent)]
     Selector(#[from] flotilla_api::SelectorError),
 }

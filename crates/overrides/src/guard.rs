@@ -6,14 +6,20 @@
 use flotilla_api::ObjectId;
 use serde_json::Value;
 
-use crate::PolicyName;
 use crate::error::Problem;
+use crate::{PolicyName, patch};
 
 const TYPE: [&str; 2] = ["/apiVersion", "/kind"];
 const NAME: &str = "/metadata/name";
 const NAMESPACE: &str = "/metadata/namespace";
 /// The hub checked these against the rights of the template's author; members trust the hub.
 const GRANTS: [&str; 3] = ["/rules", "/roleRef", "/subjects"];
+
+/// Whether the guard, or a selector, reads what lies at this path.
+pub(crate) fn watches(path: &str) -> bool {
+    let mut fields = (TYPE.iter().chain(&GRANTS)).chain(&[NAME, NAMESPACE, "/metadata/labels"]);
+    fields.any(|field| patch::is_within(path, field))
+}
 
 pub(crate) struct Guard(Vec<(&'static str, Option<Value>)>);
 

@@ -7,6 +7,7 @@ use flotilla_api::{ImageComponent, ImageOverrider, OverrideOperator};
 use regex_lite::Regex;
 use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::error::Problem;
 use crate::{container, patch};
 
@@ -21,20 +22,44 @@ pub(crate) fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("^(?:{pattern})$")).expect("the patterns in this crate are valid")
 }
 
-pub(crate) fn apply(manifest: &mut Value, change: &ImageOverrider) -> Result<(), Problem> {
+pub(crate) fn apply(
+    manifest: &mut Value,
+    change: &ImageOverrider,
+    budget: &mut Budget,
+) -> Result<(), Problem> {
+    for_each(manifest, change, |path, image| {
+        budget.spend(change.value.len())?;
+        rewrite(image, path, change)
+    })
+}
+
+/// Visits each image that the overrider is for, with its path.
+pub(crate) fn for_each(
+    manifest: &mut Value,
+    change: &ImageOverrider,
+    mut visit: impl FnMut(&str, &mut String) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     match &change.predicate {
-        Some(predicate) => rewrite(
-            patch::string_at(manifest, &predicate.path)?,
-            &predicate.path,
-            change,
-        ),
+        Some(predicate) => {
+            let path = patch::locate(manifest, OverrideOperator::Replace, &predicate.path)?;
+            visit(&path, patch::string_at(manifest, &predicate.path)?)
+        }
         None => container::for_each(manifest, |path, container| {
             match container.get_mut("image") {
-                Some(Value::String(image)) => rewrite(image, &format!("{path}/image"), change),
+                Some(Value::String(image)) => visit(&format!("{path}/image"), image),
                 _ => Ok(()),
             }
         }),
     }
+}
+
+pub(crate) fn part(text: &str, component: ImageComponent) -> Option<String> {
+    let image = Image::parse(text)?;
+    Some(match component {
+        ImageComponent::Registry => image.registry,
+        ImageComponent::Repository => image.repository,
+        ImageComponent::Tag => format!("{}@{}", image.tag, image.digest),
+    })
 }
 
 pub(crate) fn validate(change: &ImageOverrider) -> Result<(), Problem> {

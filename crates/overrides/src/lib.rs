@@ -2,12 +2,18 @@
 
 mod applied;
 mod apply;
+mod bounds;
+mod budget;
 mod container;
+mod draft;
 mod embedded;
 mod error;
 mod guard;
 mod image;
+mod overruns;
 mod patch;
+mod pins;
+mod pod_security;
 mod readings;
 mod selecting;
 mod step;
@@ -15,8 +21,10 @@ mod validate;
 mod variables;
 
 pub use applied::{Applied, PolicyName};
-pub use apply::apply;
+pub use apply::{Overrides, apply};
+pub use bounds::{Bounds, Reach};
 pub use error::Error;
+pub use pod_security::PodSecurity;
 pub use readings::{AsRead, Questions, Readings, as_read};
 pub use selecting::selecting;
 pub use validate::validate;

@@ -54,6 +54,26 @@ pub(crate) fn string_at<'a>(
     }
 }
 
+/// The pointer, with no position that counts from the end.
+pub(crate) fn locate(
+    document: &Value,
+    operator: OverrideOperator,
+    written: &str,
+) -> Result<String, Problem> {
+    Ok(resolve(document, operator, parse(written)?).to_string())
+}
+
+/// The pointer to the list, if this one points to an item of a list.
+pub(crate) fn list_of<'a>(document: &Value, pointer: &'a str) -> Option<&'a str> {
+    let (parent, _) = pointer.rsplit_once('/')?;
+    document.pointer(parent)?.is_array().then_some(parent)
+}
+
+/// Whether a pointer is another, or lies below it.
+pub(crate) fn is_within(pointer: &str, outer: &str) -> bool {
+    (pointer.strip_prefix(outer)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// Turns negative list positions into ordinary ones. Adding at -1 appends.
 fn resolve(document: &Value, operator: OverrideOperator, path: &Pointer) -> PointerBuf {
     let mut resolved = PointerBuf::new();

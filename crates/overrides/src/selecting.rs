@@ -1,11 +1,10 @@
 //! The policies that can have a say in a manifest, whichever cluster it is for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{OverridePolicy, ResourceSelector};
+use flotilla_api::{ObjectId, OverridePolicy, ResourceSelector, group_of};
 use serde_json::Value;
-
-use crate::apply::{identity, labels};
 
 /// Applying only these gives what applying all of `policies` gives, in every cluster.
 pub fn selecting<'a>(
@@ -54,6 +53,31 @@ pub fn selecting<'a>(
         }
     }));
     found
+}
+
+pub(crate) fn identity(manifest: &Value) -> ObjectId {
+    let text = |pointer| {
+        manifest
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
+    ObjectId::new(
+        group_of(text("/apiVersion")),
+        text("/kind"),
+        text("/metadata/namespace"),
+        text("/metadata/name"),
+    )
+}
+
+pub(crate) fn labels(manifest: &Value) -> BTreeMap<String, String> {
+    let labels = manifest["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    labels
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+        .collect()
 }
 
 #[cfg(test)]

@@ -8,10 +8,14 @@ use flotilla_api::{
     CommandArgsOverrider, FieldOverrider, ImageOverrider, LabelAnnotationOverrider,
     OverrideOperator, OverridePolicy, Overriders, PlaintextOverrider,
 };
+use json_patch::jsonptr::PointerBuf;
 use regex_lite::Regex;
 use serde_json::{Map, Value};
 
+use crate::budget::size;
+use crate::draft::Draft;
 use crate::error::Problem;
+use crate::pins::Place;
 use crate::variables::Variables;
 use crate::{container, embedded, image, patch};
 
@@ -80,14 +84,82 @@ pub(crate) fn rule_place(policy: &OverridePolicy, rule: usize) -> String {
 }
 
 impl Step<'_> {
-    pub(crate) fn apply(&self, manifest: &mut Value) -> Result<(), Problem> {
+    pub(crate) fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Problem> {
+        draft.budget.spend(0)?;
         match &self.change {
-            Change::Image(change) => image::apply(manifest, change),
-            Change::Words(field, change) => container::change_words(manifest, field, change),
-            Change::Metadata(field, change) => change_metadata(manifest, field, change),
-            Change::Embedded(change) => embedded::apply(manifest, change),
-            Change::Plaintext(change) => change_plaintext(manifest, change),
+            Change::Image(change) => {
+                draft.close(change.predicate.as_ref().map_or("/spec", |it| &it.path))?;
+                image::apply(draft.manifest, change, draft.budget)
+            }
+            Change::Words(field, change) => {
+                draft.close("/spec")?;
+                container::change_words(draft.manifest, field, change, draft.budget)
+            }
+            Change::Metadata(field, change) => {
+                draft.close("/metadata")?;
+                let sizes = change
+                    .value
+                    .iter()
+                    .map(|(key, value)| key.len() + value.len());
+                draft.budget.spend(sizes.sum())?;
+                change_metadata(draft.manifest, field, change)
+            }
+            Change::Embedded(change) => embedded::patches(change).try_for_each(|(format, all)| {
+                draft.patch_document(&change.field_path, format, all)
+            }),
+            Change::Plaintext(change) => {
+                draft.close(&change.path)?;
+                draft
+                    .budget
+                    .spend(change.path.len() + change.value.as_ref().map_or(0, size))?;
+                change_plaintext(draft.manifest, change)
+            }
         }
+    }
+
+    /// What it has set, once it has been applied.
+    pub(crate) fn places(&self, draft: &mut Draft<'_>) -> Result<Vec<Place>, Problem> {
+        let mut places = Vec::new();
+        match &self.change {
+            Change::Image(change) => image::for_each(draft.manifest, change, |path, _| {
+                places.push(Place::Image(path.to_owned(), change.component));
+                Ok(())
+            })?,
+            Change::Words(field, change) => {
+                container::for_each(draft.manifest, |path, container| {
+                    let word = |word: &String| {
+                        Place::Item(format!("{path}/{field}"), word.as_str().into())
+                    };
+                    if container["name"] == change.container_name {
+                        places.extend(change.value.iter().map(word));
+                    }
+                    Ok(())
+                })?
+            }
+            Change::Metadata(field, change) => places.extend(change.value.keys().map(|key| {
+                Place::Field(PointerBuf::from_tokens(["metadata", field, key.as_str()]).to_string())
+            })),
+            Change::Embedded(change) => {
+                let path = &change.field_path;
+                for (format, all) in embedded::patches(change) {
+                    for it in all {
+                        let document = draft.document(path, format)?;
+                        let place =
+                            Place::patched(document, it.operator, &it.sub_path, it.value.as_ref())?;
+                        places.push(Place::Inside(path.clone(), format, place.into()));
+                    }
+                }
+            }
+            Change::Plaintext(it) => {
+                places.push(Place::patched(
+                    draft.manifest,
+                    it.operator,
+                    &it.path,
+                    it.value.as_ref(),
+                )?);
+            }
+        }
+        Ok(places)
     }
 
     /// Fills in the variables in its values. A value that a removal disregards stays as it is.
