@@ -47,6 +47,9 @@ spec:
       name: Proxy-URL
       priority: 1
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Delivering")].reason
+      name: Delivery
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

@@ -9,6 +9,28 @@ groups:
         annotations:
           summary: No Flotilla controller leads, so no change reaches any member
           description: The copies keep running. Check the controller's pods, and that the hub's API server answers.
+      - alert: FlotillaHubUnreachable
+        expr: max by (job) (flotilla_hub_reachable{job="flotilla"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Flotilla controller can read the hub, so no change reaches any member
+          description: The copies keep running. Check the hub's API server and etcd. The controller's /readyz gives the cause.
+      - alert: FlotillaRoleHasNoLeader
+        expr: max by (job, role) (flotilla_role_leader{job="flotilla"}) == 0 and on (job) max by (job) (flotilla_leader{job="flotilla"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Flotilla controller runs the role {{ $labels.role }}
+          description: Start `flotilla controller --controllers {{ $labels.role }}`. `flotilla doctor` shows who runs what.
+      - alert: FlotillaClusterGetsNoWrites
+        # One that is not Ready has the next alert.
+        expr: max by (job, cluster) (flotilla_cluster_delivering{job="flotilla"}) == 0 and max by (job, cluster) (flotilla_cluster_ready{job="flotilla"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Member {{ $labels.cluster }} is Ready, but no change reaches it
+          description: The Delivering condition in `kubectl describe cluster {{ $labels.cluster }}` says why, and what to do.
       - alert: FlotillaClusterNotReady
         expr: max by (job, cluster) (flotilla_cluster_ready{job="flotilla"}) == 0
         for: 5m
@@ -66,3 +88,9 @@ groups:
         annotations:
           summary: The {{ $labels.controller }} controller keeps failing
           description: The leader's log names the objects and the causes.
+      - alert: FlotillaPanics
+        expr: sum by (job) (increase(flotilla_panics_total{job="flotilla"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A task of the controller has panicked, and was started again
+          description: Search the controller's log for "panicked", and report it.

@@ -120,20 +120,7 @@ impl Controller {
 
     /// The body of a 200 from its `--listen` address.
     pub fn get(&self, path: &str) -> Result<String> {
-        let mut stream = TcpStream::connect(self.port.address())?;
-        stream.set_read_timeout(Some(Duration::from_secs(20)))?;
-        // With HTTP/1.0 the body is never chunked, and ends with the connection.
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response)?;
-        let (head, body) = response
-            .split_once("\r\n\r\n")
-            .context("the answer is not HTTP")?;
-        ensure!(
-            head.split(' ').nth(1) == Some("200"),
-            "{path} answered {response}"
-        );
-        Ok(body.into())
+        get_from(&self.port, path)
     }
 
     /// Leaves it running and ready with `args`, and restarts it only if it has to.
@@ -158,4 +145,22 @@ impl Controller {
             .context("the controller was killed")?
             .process)?)
     }
+}
+
+/// The body of a 200 from the `--listen` address of a controller or an agent.
+pub fn get_from(port: &Port, path: &str) -> Result<String> {
+    let mut stream = TcpStream::connect(port.address())?;
+    stream.set_read_timeout(Some(Duration::from_secs(20)))?;
+    // With HTTP/1.0 the body is never chunked, and ends with the connection.
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response)?;
+    let (head, body) = response
+        .split_once("\r\n\r\n")
+        .context("the answer is not HTTP")?;
+    ensure!(
+        head.split(' ').nth(1) == Some("200"),
+        "{path} answered {response}"
+    );
+    Ok(body.into())
 }

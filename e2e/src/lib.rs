@@ -3,6 +3,7 @@
 //! Changes that a user would make go through kubectl. Reads go through a client in this process,
 //! since polling with kubectl would take the CPU that the servers need.
 
+mod alerts;
 mod app;
 pub mod bench;
 mod binary;
@@ -11,6 +12,7 @@ mod discovery;
 mod expect;
 mod explain;
 mod fleet;
+mod gateway;
 mod helm;
 mod kubectl;
 mod kubelet;
@@ -29,9 +31,10 @@ use std::sync::LazyLock;
 
 pub use app::{App, Split, says};
 pub use binary::{binary, flotilla};
-pub use controller::Controller;
+pub use controller::{Controller, get_from};
 pub use fleet::{Fleet, FleetOptions};
 pub use flotilla_sandbox::{MemberOptions, NodeOptions, OUTCOME_ANNOTATION, Stop, UNPULLABLE};
+pub use gateway::Gateway;
 pub use helm::{Helm, repository};
 pub use kubectl::Kubectl;
 pub use kubelet::Kubelet;

@@ -36,8 +36,14 @@ pub const CONTESTED: &str = "Contested";
 pub const DRIFTED: &str = "Drifted";
 /// On a Work or a Cluster, while the member knows of a later state than the hub does.
 pub const HUB_BEHIND: &str = "HubBehind";
+/// On a Cluster. While False, no change reaches the member.
+pub const DELIVERING: &str = "Delivering";
+/// On a Cluster, while its member is Ready and takes no write at all.
+pub const WRITES_REFUSED: &str = "WritesRefused";
 /// On a Cluster, while the brake holds removals.
 pub const DELETIONS_HELD: &str = "DeletionsHeld";
+/// The reason of `Applied=False` on a Work that has no more particular one.
+pub const APPLIED_FAILED: &str = "AppliedFailed";
 /// The reason of `Applied=False` on a standby Work that its member would take.
 pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
 /// The reason of `Applied=False` on a Work that changes what its member never lets change.

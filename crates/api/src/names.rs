@@ -12,10 +12,41 @@ pub const CONTROLLER_USER: &str = "system:flotilla-controller";
 /// The service account of a Pull cluster's agent, in that cluster's execution namespace.
 pub const AGENT_ACCOUNT: &str = "flotilla-agent";
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// What `flotilla controller --controllers` chooses from.
+pub const ROLES: [&str; 6] = [
+    "detector",
+    "scheduler",
+    "binding",
+    "execution",
+    "status",
+    "cluster",
+];
+const ALL_ROLES_LEASE: &str = "flotilla-controller";
 
 pub(crate) const MAX_CLUSTER_NAME: usize = 48;
 const MAX_NAME: usize = 253;
 const FALLBACK_HASH: usize = 16;
+
+/// The Lease of the process that runs these roles, given in the order of [`ROLES`].
+pub fn lease(roles: &[&str]) -> String {
+    match roles == ROLES {
+        true => ALL_ROLES_LEASE.to_owned(),
+        false => format!("flotilla-{}", roles.join("-")),
+    }
+}
+
+/// The roles that the holder of a Lease runs: none, if it is no controller's.
+pub fn roles_of_lease(name: &str) -> Vec<&'static str> {
+    if name == ALL_ROLES_LEASE {
+        return ROLES.to_vec();
+    }
+    let words = name
+        .strip_prefix("flotilla-")
+        .unwrap_or_default()
+        .split('-');
+    let roles = words.map(|word| ROLES.into_iter().find(|role| *role == word));
+    roles.collect::<Option<_>>().unwrap_or_default()
+}
 
 /// The namespace that holds a cluster's Works.
 pub fn execution_namespace(cluster: &str) -> String {

@@ -1,15 +1,14 @@
 //! Who holds the controllers' Leases, judged by this machine's clock.
 
+use flotilla_api::names::roles_of_lease;
 use flotilla_runtime::{Connection, Failure, Hub, Query, Typed};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
-use crate::commands::controller::roles_of_lease;
-
 /// The Lease of one set of roles.
 pub(crate) struct Seat {
-    pub(crate) roles: Vec<String>,
+    pub(crate) roles: Vec<&'static str>,
     /// `None` if it was released or has run out.
     pub(crate) holder: Option<String>,
 }

@@ -1,10 +1,12 @@
 //! Member health, capacity and taints, and joining and leaving a fleet.
 
+mod delivery;
 mod heartbeat;
 mod join;
 mod leave;
 mod lifecycle;
 mod monitor;
+mod refusals;
 mod taint_policy;
 mod taints;
 pub mod upkeep;
@@ -13,11 +15,13 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
+pub use delivery::Delivery;
 pub use heartbeat::renew_lease;
 pub use join::pull::{AgentOptions, PullError, agent_manifests, join_pull, remove_agent};
 pub use join::{JoinError, JoinOptions, Joined, Location, Outcome, Route, identify, join};
 pub use leave::Account;
 pub use monitor::{Monitor, Settings};
+pub use refusals::Refusals;
 
 /// The planners. What takes probes and watches of members is the [`Monitor`]'s.
 pub fn controllers() -> Vec<Arc<dyn Controller>> {

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, ObjectId, SyncMode};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Sites, Store, Unknown, View};
+use flotilla_runtime::{
+    Controller, Feed, Lane, Memo, Object, Plan, Sites, Store, Unknown, View, supervise,
+};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -75,17 +77,16 @@ impl Monitor {
             }
             for member in members {
                 running.entry(member).or_insert_with_key(|(name, _)| {
-                    tasks.spawn(
-                        Observer::new(name, self.settings, store.clone(), sites.clone()).run(),
-                    )
+                    let what = format!("the monitor of cluster {name}");
+                    let (name, store, sites) = (name.clone(), store.clone(), sites.clone());
+                    tasks.spawn(supervise(what, move || {
+                        Observer::new(&name, self.settings, store.clone(), sites.clone()).run()
+                    }))
                 });
             }
             tokio::select! {
                 _ = changes.changed() => {}
-                Some(Err(ended)) = tasks.join_next() => if ended.is_panic() {
-                    running.retain(|_, task| task.id() != ended.id());
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
+                Some(_) = tasks.join_next() => {}
             }
         }
     }

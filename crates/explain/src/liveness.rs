@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::names::SYSTEM_NAMESPACE;
+use flotilla_api::names::{ROLES, SYSTEM_NAMESPACE, roles_of_lease};
 use flotilla_runtime::Object;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -15,14 +15,6 @@ use crate::{Finding, Verdict};
 pub(crate) const LAPSED: &str = "ControllerNotRunning";
 pub(crate) const UNANSWERED: &str = "ControllerNotAnswering";
 
-const ROLES: [&str; 6] = [
-    "detector",
-    "scheduler",
-    "binding",
-    "execution",
-    "status",
-    "cluster",
-];
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
 const LAPSE: SignedDuration = SignedDuration::from_secs(30);
 /// How long after a renewal its holder may still write.
@@ -51,11 +43,7 @@ impl Term {
     /// A Lease is named for the roles of the processes that compete for it.
     fn of(lease: &Lease) -> Option<Self> {
         let name = lease.metadata.name.as_deref()?;
-        let role = |word: &str| ROLES.into_iter().find(|role| *role == word);
-        let roles = match name.strip_prefix("flotilla-")? {
-            "controller" => ROLES.to_vec(),
-            some => some.split('-').map(role).collect::<Option<_>>()?,
-        };
+        let roles = Some(roles_of_lease(name)).filter(|roles| !roles.is_empty())?;
         Some(Self {
             lease: name.to_owned(),
             roles,

@@ -10,6 +10,7 @@ mod engine;
 mod failure;
 mod kind;
 mod net;
+mod panics;
 mod planning;
 
 pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, Tags, TaskId};
@@ -21,6 +22,7 @@ pub use net::{
     ConfigError, Connection, Form, Header, Lines, Listing, MemberAccess, Query, Sink, discover,
     follow, load_kubeconfig, load_kubeconfig_and_proxy,
 };
+pub use panics::supervise;
 pub use planning::{
     Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Load, Memo, Outcome, Plan,
     Propagation, Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,

@@ -2,11 +2,15 @@
 
 use std::io::{BufRead, BufReader, Write as _};
 use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use flotilla_api::ObjectId;
 use flotilla_runtime::{
-    Action, Cause, Connection, Failure, Feed, Kind, Sink, Site, Target, Write, follow,
+    Action, Cause, Connection, Controller, Engine, Failure, Feed, Fence, Kind, Lane, Memo, Metrics,
+    Object, Plan, Sink, Site, Target, Unknown, View, Write, follow,
 };
 use kube::Config;
 use serde_json::json;
@@ -153,4 +157,80 @@ async fn a_list_is_paged_and_handed_over_object_by_object_and_an_expired_watch_l
         heads[1].contains("continue=a%26b") && heads[2].contains("resourceVersion=5"),
         "{heads:?}"
     );
+}
+
+/// Panics in the task of its watch, on the first object that it is shown.
+struct Fragile(AtomicBool);
+
+impl Controller for Fragile {
+    fn name(&self) -> &'static str {
+        "fragile"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        vec![Feed::hub(&things())]
+    }
+
+    fn key_for(&self, _: &Feed, _: &Object) -> Option<(ObjectId, Lane)> {
+        assert!(self.0.swap(true, Ordering::Relaxed), "a bug");
+        None
+    }
+
+    fn plan(&self, _: &ObjectId, _: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        Ok(Plan::idle())
+    }
+}
+
+#[tokio::test]
+async fn a_watch_that_panics_is_started_again_and_counted() {
+    let items = json!([{"metadata": {"name": "one", "resourceVersion": "1"}}]);
+    let list = json!({"metadata": {"resourceVersion": "1"}, "items": items});
+    let (config, _seen) = serve(vec![("200 OK", list.to_string()); 2]);
+    let (hub, metrics) = (
+        Connection::new(Site::Hub, config).unwrap(),
+        Arc::<Metrics>::default(),
+    );
+    let fragile = Arc::new(Fragile(AtomicBool::new(false)));
+    let engine = Engine::new(&hub, vec![fragile], metrics.clone(), Fence::open());
+    let store = engine.store().clone();
+    tokio::spawn(engine.run());
+    let loaded = async {
+        while !store.is_synced() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), loaded)
+        .await
+        .unwrap();
+    let scraped = metrics.render(&Default::default());
+    assert!(scraped.contains("flotilla_panics_total 1\n"), "{scraped}");
+}
+
+#[tokio::test]
+async fn a_404_means_a_missing_kind_only_if_well_formed_discovery_lacks_it() {
+    let namespaces = json!({"resource": "namespaces", "responseKind": {"kind": "Namespace"}});
+    let core = json!({"versions": [{"version": "v1", "resources": [namespaces]}]});
+    let stale = json!({"metadata": {"name": "example.com"}, "versions": [{"version": "v1", "freshness": "Stale"}]});
+    let document = |items| json!({"kind": "APIGroupDiscoveryList", "items": items});
+    for (discovery, is_missing) in [
+        (document(json!([core])), true),
+        (document(json!([core, stale])), false),
+        (document(json!([])), false),
+        (json!({}), false),
+    ] {
+        let page = ("404 Not Found", "404 page not found".to_owned());
+        let found = ("200 OK", discovery.to_string());
+        let (config, _seen) = serve(vec![page, found.clone(), found.clone(), found]);
+        let target = Target::new(Site::Hub, &things(), "", "one");
+        let failure = Connection::new(Site::Hub, config)
+            .unwrap()
+            .find(&target)
+            .await
+            .unwrap_err();
+        assert_eq!(
+            failure.cause == Cause::KindMissing,
+            is_missing,
+            "{discovery}: {failure}"
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceColumnDefinition as Column;
 
-use crate::conditions::{APPLIED, FULLY_APPLIED, READY, SCHEDULED};
+use crate::conditions::{APPLIED, DELIVERING, FULLY_APPLIED, READY, SCHEDULED};
 
 pub(super) fn cluster() -> Vec<Column> {
     vec![
@@ -15,6 +15,10 @@ pub(super) fn cluster() -> Vec<Column> {
         wide("Provider", ".spec.provider"),
         wide("API-Endpoint", ".spec.apiEndpoint"),
         wide("Proxy-URL", ".spec.proxyURL"),
+        text(
+            "Delivery",
+            &format!(r#".status.conditions[?(@.type=="{DELIVERING}")].reason"#),
+        ),
     ]
 }
 

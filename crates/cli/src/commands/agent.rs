@@ -9,14 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::names::validate_cluster_name;
 use flotilla_api::{Cluster, SyncMode};
-use flotilla_cluster::{Monitor, renew_lease};
+use flotilla_cluster::{Monitor, Refusals, renew_lease};
 use flotilla_runtime::{
     Cause, Connection, Election, Engine, Failure, Fence, Site, Target, load_kubeconfig,
 };
 use kube::Config;
 use tokio::time::sleep;
 
-use super::controller::endpoints::{self, Endpoints};
+use super::controller::endpoints::{self, Endpoints, Term};
 use crate::hub::Access;
 use crate::logging::Logging;
 use crate::signals;
@@ -92,8 +92,8 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let election = args
         .leader_elect
         .then(|| Election::within(&agent.member, &namespace, &lease));
-    super::controller::lead_until(stop, election, &agent.endpoints, |fence| agent.term(fence))
-        .await;
+    let term = |fence, _| agent.term(fence);
+    super::controller::lead_until(stop, election, &agent.endpoints, term).await;
     Ok(())
 }
 
@@ -124,11 +124,17 @@ impl Agent<'_> {
                 return pending().await;
             }
         };
-        loop {
-            self.endpoints.start_over();
-            let cluster = self.await_admission(&hub).await;
-            self.execute(&hub, &cluster, fence).await;
-            sleep(POLL).await;
+        let work = async {
+            loop {
+                self.endpoints.start_over();
+                let cluster = self.await_admission(&hub).await;
+                self.execute(&hub, &cluster, fence).await;
+                sleep(POLL).await;
+            }
+        };
+        tokio::select! {
+            never = work => never,
+            never = self.endpoints.keep_asking(&hub) => never,
         }
     }
 
@@ -189,7 +195,7 @@ impl Agent<'_> {
     async fn execute(&self, hub: &Connection, cluster: &Cluster, fence: &Fence) {
         let monitor = Monitor::new(flotilla_cluster::Settings::default());
         let mut controllers = flotilla_execution::controllers();
-        controllers.push(monitor.controller());
+        controllers.extend([monitor.controller(), Arc::new(Refusals)]);
         let metrics = self.endpoints.metrics.clone();
         let member = (self.name, &self.member.expecting(&cluster.spec.id));
         let engine = Engine::for_agent(hub, member, controllers, metrics, fence.clone());
@@ -198,7 +204,7 @@ impl Agent<'_> {
         let Ok(fenced) = sites.connection(&Site::Hub) else {
             return;
         };
-        let _leading = self.endpoints.lead(&store);
+        let _leading = self.endpoints.lead(Term::of_agent(&store, fence));
         tracing::info!("connected to the hub");
         tokio::select! {
             never = engine.run() => match never {},

@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Parser;
+use flotilla_cluster::Delivery;
 use flotilla_runtime::{Connection, Election, Engine, Fence};
 
-use self::endpoints::Endpoints;
+use self::endpoints::{Endpoints, Term};
 use self::roles::Roles;
-pub(crate) use self::roles::{ALL_ROLES_LEASE, roles_of_lease};
 use crate::hub::{self, Access, Dispatch};
 use crate::logging::Logging;
 use crate::{signals, workload_controllers};
@@ -49,9 +49,18 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     };
     let election = args
         .leader_elect
-        .then(|| Election::new(&hub, &args.roles.lease()));
-    let term = |fence| term(&hub, &args.roles, &endpoints, fence);
-    lead_until(stop, election, &endpoints, term).await;
+        .then(|| Election::new(&hub, args.roles.names()));
+    let term = |fence, led: Vec<&'static str>| {
+        let roles = match args.leader_elect {
+            true => args.roles.only(&led),
+            false => args.roles.clone(),
+        };
+        term(&hub, roles, args.leader_elect, &endpoints, fence)
+    };
+    tokio::select! {
+        () = lead_until(stop, election, &endpoints, term) => {}
+        never = endpoints.keep_asking(&hub) => match never {},
+    }
     Ok(())
 }
 
@@ -60,7 +69,7 @@ pub(super) async fn lead_until<T: Future<Output = Infallible>>(
     stop: impl Future<Output = ()>,
     election: Option<Election>,
     endpoints: &Endpoints,
-    term: impl Fn(Fence) -> T,
+    term: impl Fn(Fence, Vec<&'static str>) -> T,
 ) {
     let work = async {
         match &election {
@@ -68,7 +77,7 @@ pub(super) async fn lead_until<T: Future<Output = Infallible>>(
                 endpoints.stand_by();
                 election.lead(term).await
             }
-            None => term(Fence::open()).await,
+            None => term(Fence::open(), Vec::new()).await,
         }
     };
     tokio::select! {
@@ -117,18 +126,42 @@ async fn warn_of_workload_controllers(hub: Connection) {
 pub(crate) fn embedded(hub: Connection, log: std::fs::File) -> Result<impl Future<Output = ()>> {
     let args = Args::try_parse_from(["controller"])?;
     args.logging.start(Some(log))?;
-    Ok(async move { match term(&hub, &args.roles, &Endpoints::default(), Fence::open()).await {} })
+    Ok(async move {
+        match term(
+            &hub,
+            args.roles,
+            false,
+            &Endpoints::default(),
+            Fence::open(),
+        )
+        .await {}
+    })
 }
 
 /// One term of leadership. Nothing of it is left for the next.
-async fn term(hub: &Connection, roles: &Roles, endpoints: &Endpoints, fence: Fence) -> Infallible {
+async fn term(
+    hub: &Connection,
+    roles: Roles,
+    is_elected: bool,
+    endpoints: &Endpoints,
+    fence: Fence,
+) -> Infallible {
     let monitor = roles.monitor();
     let mut controllers = roles.controllers();
     controllers.extend(monitor.as_ref().map(|monitor| monitor.controller()));
-    controllers.extend(endpoints.observer());
-    let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence);
+    controllers.extend(endpoints.observer().filter(|_| roles.census().bindings));
+    controllers.push(Arc::new(Delivery {
+        roles: roles.names(),
+        is_elected,
+    }));
+    let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence.clone());
     let (store, sites) = (engine.store().clone(), engine.sites().clone());
-    let _leading = endpoints.lead(&store);
+    let _leading = endpoints.lead(Term {
+        store: store.clone(),
+        fence,
+        roles: roles.names(),
+        census: roles.census(),
+    });
     let monitor = async {
         match monitor {
             Some(monitor) => monitor.run(store, sites).await,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Claim, Cluster, Dependency, ObjectId, PolicyRef, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, Work, group_of, install,
+    ResourceInterpreterCustomization, Work, conditions, group_of, install,
 };
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -71,6 +71,8 @@ pub enum Tag<'a> {
         namespace: &'a str,
         policy: &'a PolicyRef,
     },
+    /// Works in this cluster that its member has not taken.
+    Failing(&'a str),
     /// Works in this cluster whose templates are in this namespace.
     Tenant {
         cluster: &'a str,
@@ -165,6 +167,12 @@ fn of_policy(policy: &PropagationPolicy, object: &Object, add: &mut impl FnMut(T
 }
 
 fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
+    let applied = conditions::find(work.conditions(), conditions::APPLIED);
+    if let Some(cluster) = work.cluster()
+        && applied.is_some_and(|applied| applied.reason == conditions::APPLIED_FAILED)
+    {
+        add(Tag::Failing(cluster));
+    }
     let (Some(origin), Some(cluster)) = (work.origin(), work.cluster()) else {
         return;
     };

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use crate::cache::fingerprint;
-use crate::{Cause, Event, Failure, Site, Sites, Write};
+use crate::{Cause, Event, Failure, Site, Sites, Write, supervise};
 
 /// Events beyond this many waiting are dropped. The log has every deletion as well.
 const BACKLOG: usize = 8192;
@@ -38,8 +38,14 @@ pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>
     let (queue, mut waiting) = mpsc::channel(BACKLOG);
     let recorder = async move {
         let events = stream::poll_fn(move |context| waiting.poll_recv(context));
-        let spaced = events.then(|event| sleep(SPACING).map(|()| Write::create(&render(event))));
-        let sent = spaced.for_each_concurrent(AT_ONCE, |write| send(&sites, write));
+        let spaced = events.then(|event| sleep(SPACING).map(|()| event));
+        let sent = spaced.for_each_concurrent(AT_ONCE, |event| {
+            // One that panicked is dropped, as it would again.
+            let (sites, mut event) = (&sites, Some(event));
+            supervise("the recording of events".to_owned(), move || {
+                send(sites, event.take())
+            })
+        });
         sent.await;
         std::future::pending().await
     };
@@ -73,8 +79,9 @@ impl Events {
     }
 }
 
-async fn send(sites: &Sites, write: Write) {
-    if let Ok(hub) = sites.connection(&Site::Hub)
+async fn send(sites: &Sites, event: Option<Event>) {
+    if let Some(write) = event.map(|event| Write::create(&render(event)))
+        && let Ok(hub) = sites.connection(&Site::Hub)
         && let Err(failure) = persist(|| hub.perform(&write)).await
     {
         tracing::debug!("cannot record an event: {failure}");

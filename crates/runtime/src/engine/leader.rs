@@ -1,5 +1,7 @@
 //! Leader election on a Lease, and the fence that stops a leader who cannot prove that it leads.
 
+mod vacancy;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +9,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Cause, Connection, Failure, Hub, Read, Target, Write};
+use self::vacancy::{LEASE_SECONDS, Sightings, Vacancy, Wanted, holder};
+use crate::{Cause, Connection, Failure, Hub, Query, Typed, Write};
 
-/// How long others wait for a Lease that has stopped changing. Each measures on its own clock.
-const LEASE_SECONDS: i32 = 15;
 /// How long after a renewal was sent its holder may still start a write.
 const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -59,54 +61,73 @@ impl Renewals {
 pub struct Election {
     server: Connection,
     namespace: String,
-    name: String,
+    wanted: Wanted,
     identity: String,
 }
 
 enum Standing {
     /// The Lease is ours, as of a write sent at this moment.
-    Leading(Instant),
+    Leading(Vacancy, Instant),
     Following(String),
 }
 
-/// The Lease's version when it was last seen to change, and when that was.
-type Sighting = Option<(Option<String>, Instant)>;
+/// Why a term ends.
+enum End {
+    /// The Lease has this other holder, or none.
+    Lost(String),
+    /// Another process has given up a role that this one wants, or has taken one that it runs.
+    Regrouped,
+}
 
 impl Election {
-    /// Competes for the Lease of this name in Flotilla's namespace on the hub.
-    pub fn new(hub: &Connection, name: &str) -> Self {
-        Self::within(hub, Hub::NAMESPACE, name)
+    /// Competes for these roles, by Leases in Flotilla's namespace on the hub. No two processes
+    /// get one role, however their sets overlap.
+    pub fn new(hub: &Connection, roles: Vec<&'static str>) -> Self {
+        Self::of(hub, Hub::NAMESPACE, Wanted::Roles(roles))
     }
 
-    /// Competes for a Lease on any server.
+    /// Competes for one Lease on any server.
     pub fn within(server: &Connection, namespace: &str, name: &str) -> Self {
+        Self::of(server, namespace, Wanted::Lease(name.to_owned()))
+    }
+
+    fn of(server: &Connection, namespace: &str, wanted: Wanted) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "flotilla".to_owned());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
         Self {
             server: server.clone(),
             namespace: namespace.to_owned(),
-            name: name.to_owned(),
+            wanted,
             identity,
         }
     }
 
-    /// Runs `term` whenever this process leads, and drops it when another has taken over. While
+    /// Runs `term` with the roles that this process leads, and drops it when those change. While
     /// the Lease cannot be renewed the term goes on behind a closed fence, so that it resumes at
     /// once when the server returns.
     pub async fn lead<F: Future<Output = Infallible>>(
         &self,
-        mut term: impl FnMut(Fence) -> F,
+        mut term: impl FnMut(Fence, Vec<&'static str>) -> F,
     ) -> Infallible {
-        let mut sighting = None;
+        let mut sightings = Sightings::default();
         loop {
-            let since = self.acquire(&mut sighting).await;
-            tracing::info!("leading as {}", self.identity);
+            let (ours, since) = self.acquire(&mut sightings).await;
+            tracing::info!(
+                "leading as {}, with the Lease {}",
+                self.identity,
+                ours.lease
+            );
             let fence = Fence(Arc::new(watch::Sender::new(Some(since + WRITE_WINDOW))));
-            tokio::select! {
-                never = term(fence.clone()) => return never,
-                successor = self.renew(&fence) => {
-                    fence.0.send_replace(Some(Instant::now()));
-                    tracing::warn!("lost the Lease to {successor:?}; stopped writing");
+            let end = tokio::select! {
+                never = term(fence.clone(), ours.roles.clone()) => return never,
+                end = self.renew(&ours, &fence, &mut sightings) => end,
+            };
+            fence.0.send_replace(Some(Instant::now()));
+            match end {
+                End::Lost(to) => tracing::warn!("lost the Lease to {to:?}; stopped writing"),
+                End::Regrouped => {
+                    tracing::info!("another process has changed its roles; choosing again");
+                    self.release().await;
                 }
             }
         }
@@ -117,55 +138,67 @@ impl Election {
         let release = async {
             // A renewal that was on its way may win the first race.
             for _ in 0..3 {
-                let Some(held) = self
-                    .read()
-                    .await?
-                    .filter(|lease| holder(lease) == self.identity)
-                else {
+                let leases = self.list().await?;
+                let Some(ours) = leases.iter().find(|it| holder(it) == self.identity) else {
                     break;
                 };
-                let mut free = held.clone();
-                free.spec.get_or_insert_default().holder_identity = None;
-                let Some(write) = Write::update(&held, &free) else {
-                    break;
-                };
-                if self.server.perform(&write).await.is_ok() {
-                    break;
-                }
+                let _ = self.vacate(ours).await;
             }
             Ok::<(), Failure>(())
         };
         let _ = timeout(RELEASE_DEADLINE, release).await;
     }
 
-    async fn acquire(&self, sighting: &mut Sighting) -> Instant {
+    async fn acquire(&self, sightings: &mut Sightings) -> (Vacancy, Instant) {
         let mut told = String::new();
         loop {
-            let news = match self.attempt(Some(sighting)).await {
-                Ok(Standing::Leading(since)) => return since,
+            let news = match in_time(self.try_to_acquire(sightings)).await {
+                Ok(Standing::Leading(ours, since)) => return (ours, since),
                 Ok(Standing::Following(leader)) => format!("standing by while {leader:?} leads"),
                 Err(failure) if failure.is_routine() => told.clone(),
-                Err(failure) => format!(
-                    "cannot take the Lease {}/{}: {failure}",
-                    self.namespace, self.name
-                ),
+                Err(failure) => format!("cannot take a Lease in {}: {failure}", self.namespace),
             };
             if news != told {
                 tracing::info!("{news}");
                 told = news;
             }
-            sleep(POLL_EVERY).await;
+            // Uneven, so that two who have given way to each other do not meet again.
+            sleep(POLL_EVERY.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
     }
 
-    /// Returns the holder that took over.
-    async fn renew(&self, fence: &Fence) -> String {
+    async fn try_to_acquire(&self, sightings: &mut Sightings) -> Result<Standing, Failure> {
+        let leases = self.list().await?;
+        let ours = match self
+            .wanted
+            .vacancy(&sightings.held(&leases, &self.identity))
+        {
+            Ok(vacancy) => vacancy,
+            Err(leader) => return Ok(Standing::Following(leader.to_owned())),
+        };
+        let is_rival = |lease: &&Lease| {
+            lease.name_any() != ours.lease && ours.overlaps(lease) && !holder(lease).is_empty()
+        };
+        // These have run out. A holder that was only slow then fails to renew.
+        for lapsed in leases.iter().filter(is_rival) {
+            self.vacate(lapsed).await?;
+        }
+        let since = self.take(&ours.lease, &leases).await?;
+        // Of two that take overlapping Leases at once, at least one sees the other here.
+        if let Some(rival) = self.list().await?.iter().find(is_rival) {
+            self.release().await;
+            return Ok(Standing::Following(holder(rival).to_owned()));
+        }
+        Ok(Standing::Leading(ours, since))
+    }
+
+    async fn renew(&self, ours: &Vacancy, fence: &Fence, sightings: &mut Sightings) -> End {
         let mut wait = RENEW_EVERY;
         loop {
             sleep(wait).await;
-            wait = match self.attempt(None).await {
-                Ok(Standing::Following(successor)) => return successor,
-                Ok(Standing::Leading(since)) => {
+            wait = match in_time(self.try_to_renew(ours, sightings)).await {
+                Ok(Err(end)) => return end,
+                Ok(Ok(since)) => {
                     fence.0.send_replace(Some(since + WRITE_WINDOW));
                     RENEW_EVERY
                 }
@@ -174,32 +207,41 @@ impl Election {
         }
     }
 
-    /// Renews the Lease. Given a sighting, also takes one that is free or has expired.
-    async fn attempt(&self, sighting: Option<&mut Sighting>) -> Result<Standing, Failure> {
-        let attempt = async {
-            let found = self.read().await?;
-            if let Some(lease) = found
-                .as_ref()
-                .filter(|lease| holder(lease) != self.identity)
-                && !sighting.is_some_and(|sighting| is_up_for_grabs(lease, sighting))
-            {
-                return Ok(Standing::Following(holder(lease).to_owned()));
-            }
-            let (sent, ours) = (Instant::now(), self.held(found.clone()));
-            let write = found.and_then(|before| Write::update(&before, &ours));
-            self.server
-                .perform(&write.unwrap_or_else(|| Write::create(&ours)))
-                .await?;
-            Ok(Standing::Leading(sent))
-        };
-        let late = || Err(Failure::new(Cause::Unreachable, "no answer in time"));
-        timeout(ATTEMPT_DEADLINE, attempt)
-            .await
-            .unwrap_or_else(|_| late())
+    async fn try_to_renew(
+        &self,
+        ours: &Vacancy,
+        sightings: &mut Sightings,
+    ) -> Result<Result<Instant, End>, Failure> {
+        let leases = self.list().await?;
+        let held = sightings.held(&leases, &self.identity);
+        let found = leases.iter().find(|it| it.name_any() == ours.lease);
+        Ok(match found.map_or("", holder) {
+            other if other != self.identity => Err(End::Lost(other.to_owned())),
+            _ if self.wanted.vacancy(&held).as_ref() != Ok(ours) => Err(End::Regrouped),
+            _ => Ok(self.take(&ours.lease, &leases).await?),
+        })
     }
 
-    fn held(&self, before: Option<Lease>) -> Lease {
-        let (namespace, name) = (Some(self.namespace.clone()), Some(self.name.clone()));
+    /// Takes or renews a Lease if it is still as listed, and returns when the write was sent.
+    async fn take(&self, name: &str, listed: &[Lease]) -> Result<Instant, Failure> {
+        let found = listed.iter().find(|it| it.name_any() == name);
+        let (sent, ours) = (Instant::now(), self.held(name, found.cloned()));
+        let write = found.and_then(|before| Write::update(before, &ours));
+        let write = write.unwrap_or_else(|| Write::create(&ours));
+        self.server.perform(&write).await.map(|_| sent)
+    }
+
+    async fn vacate(&self, lease: &Lease) -> Result<(), Failure> {
+        let mut free = lease.clone();
+        free.spec.get_or_insert_default().holder_identity = None;
+        match Write::update(lease, &free) {
+            Some(write) => self.server.perform(&write).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn held(&self, name: &str, before: Option<Lease>) -> Lease {
+        let (namespace, name) = (Some(self.namespace.clone()), Some(name.to_owned()));
         let mut lease = before.unwrap_or(Lease {
             metadata: ObjectMeta {
                 namespace,
@@ -226,39 +268,20 @@ impl Election {
         lease
     }
 
-    async fn read(&self) -> Result<Option<Lease>, Failure> {
-        match self
-            .server
-            .read(&Read::Get(Target::hub::<Lease>(
-                &self.namespace,
-                &self.name,
-            )))
-            .await
-        {
-            Ok(found) => found.first().map(|object| object.decode()).transpose(),
-            Err(failure) if failure.cause == Cause::NotFound => Ok(None),
-            Err(failure) => Err(failure),
-        }
+    async fn list(&self) -> Result<Vec<Lease>, Failure> {
+        let all = Query::new(Lease::kind_in(&self.namespace), &self.namespace);
+        let query = match &self.wanted {
+            Wanted::Roles(_) => all,
+            Wanted::Lease(name) => all.with_field("metadata.name", name),
+        };
+        let found = self.server.select(&query).await?;
+        found.iter().map(|object| object.decode()).collect()
     }
 }
 
-fn holder(lease: &Lease) -> &str {
-    lease
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.holder_identity.as_deref())
-        .unwrap_or_default()
-}
-
-fn is_up_for_grabs(lease: &Lease, sighting: &mut Sighting) -> bool {
-    let version = &lease.metadata.resource_version;
-    sighting.take_if(|(seen, _)| seen != version);
-    let (_, since) = sighting.get_or_insert_with(|| (version.clone(), Instant::now()));
-    let seconds = lease
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.lease_duration_seconds)
-        .unwrap_or(LEASE_SECONDS);
-    holder(lease).is_empty()
-        || since.elapsed().as_secs() >= u64::try_from(seconds).unwrap_or_default()
+async fn in_time<T>(attempt: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = |_| Err(Failure::new(Cause::Unreachable, "no answer in time"));
+    timeout(ATTEMPT_DEADLINE, attempt)
+        .await
+        .unwrap_or_else(late)
 }

@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::panics::PANICS;
 use crate::{Failure, Site, Write};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -45,6 +46,8 @@ impl Default for Metrics {
             "Writes to the hub and the members, events aside",
             writes.clone(),
         );
+        let help = "Planners and long-lived tasks that panicked, and were started again";
+        registry.register("panics", help, PANICS.clone());
         Self {
             registry,
             depth,

@@ -27,7 +27,8 @@ pub use sites::Sites;
 use self::credentials::Credentials;
 use self::queue::{Job, Queue, Turn, Urgency};
 use self::worker::Worker;
-use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId};
+use crate::panics::PANICS;
+use crate::{Cause, Connection, Controller, Demand, Failure, Rest, Store, TaskId, supervise};
 
 const SWEEP: Duration = Duration::from_secs(300);
 /// A sweep that falls in a burst is left out, unless the last one was this long ago.
@@ -131,7 +132,14 @@ impl Engine {
 
         loop {
             for demand in store.take_demands() {
-                let supply = supply::run(demand.clone(), store.clone(), sites.clone());
+                let what = match &demand {
+                    Demand::Feed(feed) => format!("the watch of {feed}"),
+                    Demand::Catalog(site) => format!("the discovery of {site}"),
+                };
+                let (wanted, store, sites) = (demand.clone(), store.clone(), sites.clone());
+                let supply = supervise(what, move || {
+                    supply::run(wanted.clone(), store.clone(), sites.clone())
+                });
                 supplies.insert(demand, background.spawn(supply));
                 demanded_at = Instant::now();
             }
@@ -206,6 +214,7 @@ impl Rounds {
     async fn next(&mut self) -> Option<(TaskId, Rest)> {
         let ended = self.running.join_next_with_id().await?;
         let (id, rest) = ended.unwrap_or_else(|error| {
+            PANICS.inc();
             let failure = Some(Failure::new(Cause::Other, "its planner panicked"));
             (
                 error.id(),

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::identity::{Doubts, Expected};
 use super::{discover, transport};
-use crate::{Catalog, Cause, Failure, Fence, Site, Subject};
+use crate::{Catalog, Cause, Failure, Fence, Site, Subject, supervise};
 
 /// Above the 30 s that a server allows an admission webhook.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -316,7 +316,11 @@ impl Connection {
     pub(super) fn suspect(&self) {
         self.doubts().note();
         if !self.shared.probing.swap(true, Ordering::AcqRel) {
-            tokio::spawn(probe_until_back(Arc::downgrade(&self.shared)));
+            let (what, shared) = (
+                format!("the probe of {}", self.site()),
+                Arc::downgrade(&self.shared),
+            );
+            tokio::spawn(supervise(what, move || probe_until_back(shared.clone())));
         }
     }
 

@@ -1,5 +1,7 @@
 //! Whose a member's object is, and what happens when that is disputed.
 
+mod immutable;
+
 use anyhow::Result;
 use flotilla_e2e::{App, Fleet, eventually, holds, says};
 use serde_json::{Value, json};

@@ -141,3 +141,50 @@ fn split_processes_behave_as_one() -> Result<()> {
     });
     Ok(())
 }
+
+#[test]
+fn processes_whose_roles_overlap_share_them_out_and_take_over_from_each_other() -> Result<()> {
+    let fleet = Fleet::exclusive();
+    let leases = fleet.hub().ns("karmada-system");
+    leases.run(&["delete", "leases", "--all"])?;
+    // As an earlier release leaves it, for a set of roles that no process here has.
+    let spec = json!({"holderIdentity": "earlier", "leaseDurationSeconds": 600});
+    leases.apply(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "flotilla-status-cluster"}, "spec": spec}).to_string())?;
+    let first = fleet.controller();
+    first.restart(&["--controllers=binding,execution", "--leader-elect=true"])?;
+    await_roles(first, "binding execution");
+    let second = fleet.start_controller(ELECTED)?;
+    await_roles(&second, "detector scheduler");
+
+    let released = json!({"spec": {"holderIdentity": null}});
+    leases.patch("lease", "flotilla-status-cluster", &released)?;
+    await_roles(&second, "detector scheduler status cluster");
+    let app = App::running(&fleet, "overlap", ALL)?;
+    let to_members = [("server", "member")];
+    assert_eq!(
+        second.metrics()?.sum("flotilla_writes_total", &to_members),
+        None
+    );
+
+    assert!(first.terminate()?.success());
+    await_roles(
+        &second,
+        "detector scheduler binding execution status cluster",
+    );
+    app.scale(8)?;
+    app.await_split(&[("cluster1", 2), ("cluster2", 2), ("cluster3", 4)]);
+    Ok(())
+}
+
+#[track_caller]
+fn await_roles(controller: &Controller, expected: &str) {
+    eventually(&format!("it leads {expected}"), || {
+        let metrics = controller.metrics()?;
+        let leads =
+            |role: &&str| metrics.sum("flotilla_role_leader", &[("role", role)]) == Some(1.0);
+        let roles = "detector scheduler binding execution status cluster".split(' ');
+        let led = Vec::from_iter(roles.filter(leads)).join(" ");
+        ensure!(led == expected, "it leads {led}");
+        Ok(())
+    });
+}

@@ -1,5 +1,8 @@
 //! Servers that go away, hang, or change their credentials.
 
+mod proof;
+mod silence;
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};

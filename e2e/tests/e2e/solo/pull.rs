@@ -3,8 +3,10 @@
 use std::cell::RefCell;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{App, Fleet, FleetOptions, Output, Stop, eventually, flotilla, holds, says};
-use flotilla_sandbox::Process;
+use flotilla_e2e::{
+    App, Fleet, FleetOptions, Output, Stop, eventually, flotilla, get_from, holds, says,
+};
+use flotilla_sandbox::{Port, Process};
 use serde_json::{Value, json};
 
 use crate::shared::deletion::is_unmarked;
@@ -19,6 +21,8 @@ const PLANTED_BASE64: &str = "cGxhbnRlZC00ZjljMWU3YS12YWx1";
 struct Scene<'a> {
     fleet: &'a Fleet,
     app: App<'a>,
+    /// Of the agent, of which one runs at a time.
+    port: Port,
     tokens: RefCell<Vec<String>>,
     printed: RefCell<String>,
 }
@@ -75,7 +79,7 @@ impl Scene<'_> {
         command
             .args(args.iter().map(|arg| match arg.split('=').next() {
                 Some("--kubeconfig") => format!("--kubeconfig={}", self.path("hub")),
-                Some("--listen") => "--listen=127.0.0.1:0".to_owned(),
+                Some("--listen") => format!("--listen={}", self.port.address()),
                 _ => arg.clone(),
             }))
             .args([
@@ -143,6 +147,7 @@ fn a_pull_member_works_like_a_push_member_with_few_rights_and_no_secret_is_told(
     let scene = Scene {
         fleet: &fleet,
         app: App::new(&fleet, "pulled")?,
+        port: Port::reserve()?,
         tokens: RefCell::default(),
         printed: RefCell::default(),
     };
@@ -420,7 +425,14 @@ fn an_outage_and_a_restore_of_the_hub_change_nothing(scene: &Scene) -> Result<Pr
     let pods = scene.pods()?;
     ensure!(pods.len() == 2, "{pods:?}");
 
+    let leads = |value: u8| {
+        let line = format!("flotilla_leader {value}\n");
+        holds!(get_from(&scene.port, "/metrics")?.contains(&line))
+    };
+    eventually("the agent leads", || leads(1));
     fleet.hub().stop(Stop::Kill)?;
+    eventually("it no longer says so", || leads(0));
+    ensure!(get_from(&scene.port, "/readyz").is_err());
     agent.kill()?;
     let earlier = scene.agent_log()?.len();
     let mut agent = scene.start_agent(&["--leader-elect=false"])?;

@@ -1,7 +1,7 @@
 //! The gauges of the fleet's state. They are counted from the caches at each scrape, so no series
 //! outlives its cluster, and no request is made for them.
 
-use flotilla_api::conditions::{self, FLAPPING};
+use flotilla_api::conditions::{self, DELIVERING, FLAPPING};
 use flotilla_api::{Cluster, Progress, ResourceBinding, StallReason, Work};
 use flotilla_runtime::{Feed, Store, Tag, Typed};
 use jiff::Timestamp;
@@ -37,6 +37,12 @@ fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
     let ready = clusters.map(|cluster| (cluster.name().to_owned(), cluster.is_ready().into()));
     let help = "Whether a cluster is Ready";
     registry.register("cluster_ready", help, gauges("cluster", ready));
+    let delivering = cached::<Cluster>(store, None)?.filter_map(|cluster| {
+        let holds = conditions::find(cluster.conditions(), DELIVERING)?.status == "True";
+        Some((cluster.name().to_owned(), holds.into()))
+    });
+    let help = "Whether changes reach a cluster";
+    registry.register("cluster_delivering", help, gauges("cluster", delivering));
     Some(())
 }
 
@@ -154,7 +160,8 @@ mod tests {
         let mut registry = Registry::default();
         census.take(store, Timestamp::UNIX_EPOCH, &mut registry);
         let text = Metrics::default().render(&registry);
-        let mut lines: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        let is_counted = |line: &&str| !line.starts_with('#') && !line.contains("panics");
+        let mut lines: Vec<&str> = text.lines().filter(is_counted).collect();
         lines.sort_unstable();
         lines.join("\n")
     }

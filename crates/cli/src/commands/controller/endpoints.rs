@@ -1,6 +1,8 @@
 //! The `/healthz`, `/readyz` and `/metrics` of a controller or an agent.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -8,24 +10,33 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use flotilla_runtime::{Controller, Metrics, Store};
+use flotilla_api::names;
+use flotilla_runtime::{Connection, Controller, Fence, Metrics, Store};
 use jiff::Timestamp;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::census::Census;
 use super::stopwatch::Stopwatch;
+use crate::hub;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const ASK_EVERY: Duration = Duration::from_secs(2);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Endpoints {
     pub(crate) metrics: Arc<Metrics>,
-    census: Census,
+    /// An agent has no roles, and asks the hub only while it leads.
+    is_a_controller: bool,
     stopwatch: Option<Stopwatch>,
     standing: watch::Sender<Standing>,
+    /// Why the hub gave no proper answer when it was last asked.
+    hub_trouble: watch::Sender<Option<String>>,
 }
 
 #[derive(Clone, Default)]
@@ -33,7 +44,27 @@ enum Standing {
     #[default]
     Starting,
     Following,
-    Leading(Arc<Store>),
+    Leading(Term),
+}
+
+/// What a leader runs.
+#[derive(Clone)]
+pub(crate) struct Term {
+    pub(super) store: Arc<Store>,
+    pub(super) fence: Fence,
+    pub(super) roles: Vec<&'static str>,
+    pub(super) census: Census,
+}
+
+impl Term {
+    pub(crate) fn of_agent(store: &Arc<Store>, fence: &Fence) -> Self {
+        Self {
+            store: store.clone(),
+            fence: fence.clone(),
+            roles: Vec::new(),
+            census: Census::default(),
+        }
+    }
 }
 
 /// The process stands by again when this is dropped.
@@ -42,6 +73,15 @@ pub(crate) struct Leading<'a>(&'a Endpoints);
 impl Drop for Leading<'_> {
     fn drop(&mut self) {
         self.0.stand_by();
+    }
+}
+
+/// An agent that stands by no longer asks, so its last answer must not stay.
+struct Asking<'a>(&'a Endpoints);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.hub_trouble.send_replace(None);
     }
 }
 
@@ -60,7 +100,7 @@ pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
 impl Endpoints {
     pub(super) fn counting(census: Census) -> Self {
         Self {
-            census,
+            is_a_controller: true,
             stopwatch: census.bindings.then(Stopwatch::default),
             ..Self::default()
         }
@@ -71,17 +111,47 @@ impl Endpoints {
         Some(Arc::new(self.stopwatch.clone()?))
     }
 
+    /// Caches outlive their server, and so does a term. Only a read shows that the hub is there,
+    /// that its storage works, and that it knows this process's credentials.
+    pub(crate) async fn keep_asking(&self, hub: &Connection) -> Infallible {
+        let _asking = Asking(self);
+        loop {
+            let trouble = match timeout(ANSWER_WITHIN, hub.find(&hub::settings())).await {
+                Ok(answer) => answer.err().map(|failure| failure.to_string()),
+                Err(_) => Some(format!("no answer within {ANSWER_WITHIN:?}")),
+            };
+            self.hub_trouble.send_replace(trouble);
+            sleep(ASK_EVERY).await;
+        }
+    }
+
     fn scrape(&self) -> String {
         let mut registry = Registry::with_prefix("flotilla");
-        let standing = self.standing.borrow().clone();
-        let leads = ConstGauge::new(i64::from(matches!(standing, Standing::Leading(_))));
-        registry.register("leader", "Whether this process runs its roles", leads);
+        let is_heard = self.hub_trouble.borrow().is_none();
+        let term = match self.standing.borrow().clone() {
+            Standing::Leading(term) if is_heard && term.fence.is_open() => Some(term),
+            _ => None,
+        };
+        let gauge = |holds: bool| ConstGauge::new(i64::from(holds));
+        let help = "Whether this process runs roles, and can write to the hub";
+        registry.register("leader", help, gauge(term.is_some()));
+        if self.is_a_controller {
+            let help = "Whether the hub answered this process's last read";
+            registry.register("hub_reachable", help, gauge(is_heard));
+            let roles: Family<_, Gauge> = Family::default();
+            for role in names::ROLES {
+                let leads = term.as_ref().is_some_and(|term| term.roles.contains(&role));
+                roles.get_or_create(&[("role", role)]).set(leads.into());
+            }
+            registry.register("role_leader", "Whether it does so for this role", roles);
+        }
         if let Some(Stopwatch(seconds)) = &self.stopwatch {
             let help = "Time from a template's change until a member reports it applied";
             registry.register("propagation_duration_seconds", help, seconds.clone());
         }
-        if let Standing::Leading(store) = standing {
-            self.census.take(&store, Timestamp::now(), &mut registry);
+        if let Some(term) = term {
+            term.census
+                .take(&term.store, Timestamp::now(), &mut registry);
         }
         self.metrics.render(&registry)
     }
@@ -94,8 +164,8 @@ impl Endpoints {
         self.standing.send_replace(Standing::Following);
     }
 
-    pub(crate) fn lead(&self, store: &Arc<Store>) -> Leading<'_> {
-        self.standing.send_replace(Standing::Leading(store.clone()));
+    pub(crate) fn lead(&self, term: Term) -> Leading<'_> {
+        self.standing.send_replace(Standing::Leading(term));
         Leading(self)
     }
 
@@ -113,14 +183,19 @@ impl Endpoints {
 /// A replica that stands by is ready, or a rolling update would never get past it.
 async fn readiness(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
     let standing = endpoints.standing.borrow().clone();
-    match standing {
-        Standing::Following => (StatusCode::OK, "ok: standing by\n"),
-        Standing::Leading(store) if store.is_synced() => (StatusCode::OK, "ok\n"),
-        _ => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the hub's objects are not loaded\n",
-        ),
-    }
+    let trouble = endpoints.hub_trouble.borrow().clone();
+    let problem = match (standing, trouble) {
+        (_, Some(trouble)) => format!("the hub cannot be read: {trouble}\n"),
+        (Standing::Following, _) => return (StatusCode::OK, "ok: standing by\n".to_owned()),
+        (Standing::Leading(term), _) if !term.fence.is_open() => {
+            "the Lease cannot be renewed\n".to_owned()
+        }
+        (Standing::Leading(term), _) if term.store.is_synced() => {
+            return (StatusCode::OK, "ok\n".to_owned());
+        }
+        _ => "the hub's objects are not loaded\n".to_owned(),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, problem)
 }
 
 async fn metrics(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use flotilla_api::SkippedNamespaces;
-use flotilla_cluster::Monitor;
+use flotilla_api::{SkippedNamespaces, names};
+use flotilla_cluster::{Monitor, Refusals};
 use flotilla_detector::SkippedApis;
 use flotilla_runtime::{Controller, Unwind};
 use jiff::SignedDuration;
 
 use super::census::Census;
 
-pub(crate) const ALL_ROLES_LEASE: &str = "flotilla-controller";
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -25,7 +24,13 @@ enum Role {
     Cluster,
 }
 
-#[derive(clap::Args)]
+impl Role {
+    fn name(self) -> &'static str {
+        names::ROLES[self as usize]
+    }
+}
+
+#[derive(Clone, clap::Args)]
 pub(super) struct Roles {
     /// The roles to run, separated by commas [default: all]
     #[arg(long, value_name = "ROLES", value_delimiter = ',')]
@@ -62,17 +67,18 @@ impl Roles {
             .filter(|role| self.controllers.is_empty() || self.controllers.contains(role))
     }
 
-    pub(super) fn names(&self) -> Vec<String> {
-        self.chosen()
-            .map(|role| format!("{role:?}").to_lowercase())
-            .collect()
+    pub(super) fn names(&self) -> Vec<&'static str> {
+        self.chosen().map(Role::name).collect()
     }
 
-    /// Processes that run the same roles compete for one Lease.
-    pub(super) fn lease(&self) -> String {
-        match self.names() {
-            all if all.len() == Role::value_variants().len() => ALL_ROLES_LEASE.into(),
-            some => format!("flotilla-{}", some.join("-")),
+    /// The same settings, for the roles that an election has given this process.
+    pub(super) fn only(&self, led: &[&str]) -> Self {
+        Self {
+            controllers: self
+                .chosen()
+                .filter(|role| led.contains(&role.name()))
+                .collect(),
+            ..self.clone()
         }
     }
 
@@ -106,7 +112,11 @@ impl Roles {
                 brake_count: self.brake_count,
                 brake_percent: self.brake_percent.into(),
             }),
-            Role::Execution => flotilla_execution::controllers(),
+            Role::Execution => {
+                let mut controllers = flotilla_execution::controllers();
+                controllers.push(Arc::new(Refusals));
+                controllers
+            }
             Role::Status => flotilla_status::controllers(),
             Role::Cluster => flotilla_cluster::controllers(),
         }
@@ -122,17 +132,6 @@ impl Roles {
             .any(|role| role == Role::Cluster)
             .then(|| Monitor::new(settings))
     }
-}
-
-/// The roles that the holder of a Lease runs: none, if it is no controller's.
-pub(crate) fn roles_of_lease(name: &str) -> Vec<String> {
-    let named = name.strip_prefix("flotilla-").unwrap_or_default();
-    let all = Role::value_variants().iter();
-    all.map(|role| format!("{role:?}").to_lowercase())
-        .filter(|role| {
-            name == ALL_ROLES_LEASE || named.split('-').any(|part| part == role.as_str())
-        })
-        .collect()
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -161,15 +160,17 @@ mod tests {
     #[test]
     fn the_lease_is_named_for_the_set_of_roles() {
         let lease = |roles: &str| {
-            Args::parse_from(["controller", "--controllers", roles])
-                .roles
-                .lease()
+            let args = Args::parse_from(["controller", "--controllers", roles]);
+            names::lease(&args.roles.names())
         };
         assert_eq!(lease("status,detector,status"), "flotilla-detector-status");
         assert_eq!(
             lease("cluster,status,execution,binding,scheduler,detector"),
-            Args::parse_from(["controller"]).roles.lease()
+            "flotilla-controller"
         );
+        for role in names::ROLES {
+            assert_eq!(names::roles_of_lease(&lease(role)), [role]);
+        }
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! Whether each role is run by exactly one process, as far as the Leases tell.
 
 use anyhow::{Context, Result};
+use flotilla_api::names::ROLES;
 use flotilla_runtime::Connection;
 
 use super::{Finding, Verdict};
-use crate::commands::controller::{ALL_ROLES_LEASE, roles_of_lease};
 use crate::leases::{self, Seat};
 
 pub(super) async fn check(hub: &Connection) -> Result<Finding> {
@@ -18,7 +18,7 @@ fn judge(seats: &[Seat]) -> Finding {
         let message = "there is no Lease: either no controller has ever run, or it runs with --leader-elect=false";
         return (Verdict::Warning, message.to_owned());
     }
-    let held: Vec<(&str, &[String])> = (seats.iter())
+    let held: Vec<(&str, &[&str])> = (seats.iter())
         .filter_map(|seat| Some((seat.holder.as_deref()?, seat.roles.as_slice())))
         .collect();
     if held.is_empty() {
@@ -26,7 +26,7 @@ fn judge(seats: &[Seat]) -> Finding {
         return (Verdict::Failed, message.to_owned());
     }
     let (mut idle, mut doubled) = (Vec::new(), Vec::new());
-    for role in roles_of_lease(ALL_ROLES_LEASE) {
+    for role in ROLES {
         match held
             .iter()
             .filter(|(_, roles)| roles.contains(&role))
@@ -61,7 +61,11 @@ fn judge(seats: &[Seat]) -> Finding {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::names::roles_of_lease;
+
     use super::*;
+
+    const ALL_ROLES_LEASE: &str = "flotilla-controller";
 
     #[test]
     fn each_role_needs_exactly_one_process() {

@@ -1,15 +1,15 @@
 //! The checks of one member: what the hub holds about it, then what it says itself.
 
 use anyhow::{Context, Result};
-use flotilla_api::conditions::{self, DELETIONS_HELD, HUB_BEHIND, READY};
+use flotilla_api::conditions::{self, DELETIONS_HELD, HUB_BEHIND, READY, WRITES_REFUSED};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, SyncMode};
-use flotilla_runtime::{Cause, Connection, MemberAccess, Site, Target, Typed};
+use flotilla_runtime::{Cause, Connection, MemberAccess, Site, Target};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::PostParams;
 
@@ -61,10 +61,13 @@ fn status(cluster: &Cluster) -> Finding {
     if !cluster.is_ready() {
         return (Verdict::Failed, format!("not Ready: {}", ready.message));
     }
-    let mut raised = [HUB_BEHIND, DELETIONS_HELD]
+    let mut stops = [HUB_BEHIND, WRITES_REFUSED]
         .into_iter()
-        .filter_map(|type_| conditions::find(all, type_).filter(|it| it.status == "True"));
-    match raised.next() {
+        .filter_map(|it| conditions::find(all, it));
+    if let Some(stop) = stops.find(|it| it.status == "True") {
+        return (Verdict::Failed, format!("gets no writes: {}", stop.message));
+    }
+    match conditions::find(all, DELETIONS_HELD).filter(|it| it.status == "True") {
         Some(condition) => (Verdict::Warning, condition.message.clone()),
         None => (Verdict::Ok, "Ready".to_owned()),
     }
@@ -110,7 +113,7 @@ async fn push(
         }
     };
     let (connection, permissions) = tokio::join!(
-        patience.within(connection(&member, cluster)),
+        patience.within(connection(&member)),
         patience.within(permissions(&member))
     );
     let is_reached = matches!(connection, Ok((Verdict::Ok, _)));
@@ -134,26 +137,16 @@ fn key<'a>(secret: Option<&'a Secret>, key: &str) -> &'a [u8] {
     value.map_or(&[], |value| &value.0)
 }
 
-async fn connection(member: &Connection, cluster: &Cluster) -> Result<Finding> {
-    let system = Target::new(
-        member.site().clone(),
-        Namespace::kind_in(""),
-        "",
-        "kube-system",
-    );
-    let id = match member.find(&system).await {
-        Ok(found) => found.map(|system| system.uid().clone()),
-        Err(failure) if failure.cause == Cause::Forbidden => None,
+async fn connection(member: &Connection) -> Result<Finding> {
+    match member.identify().await {
+        // Where the Cluster has a `spec.id`, the connection compares it, and fails in other ways.
+        Ok(_) => {}
+        Err(failure) if matches!(failure.cause, Cause::Forbidden | Cause::NotFound) => {}
         Err(failure) if failure.cause == Cause::Unauthorized => {
             let message = "it refuses the hub's token: run `flotilla join` again";
             return Ok((Verdict::Failed, message.to_owned()));
         }
         Err(failure) => return Ok((Verdict::Failed, failure.to_string())),
-    };
-    let joined = &cluster.spec.id;
-    if id.is_some_and(|id| !joined.is_empty() && id.as_str() != joined) {
-        let message = "another cluster than the one that joined answers at spec.apiEndpoint";
-        return Ok((Verdict::Failed, message.to_owned()));
     }
     let version = installation::version(member).await?;
     Ok((Verdict::Ok, format!("Kubernetes {version} answers")))

@@ -1,0 +1,167 @@
+//! Tells a member that takes no write at all from one that refuses some objects.
+//!
+//! Both are Ready, and both have Works that fail. So while a Work fails, the member is offered dry
+//! runs that it has no cause to refuse, and only if it refuses them all does its Cluster say so.
+
+use std::time::Duration;
+
+use flotilla_api::conditions::{self, APPLIED, WRITES_REFUSED};
+use flotilla_api::{Cluster, ObjectId, SyncMode, Work, keys, names};
+use flotilla_runtime::{
+    Action, Cause, Controller, Feed, Lane, Memo, Object, Plan, Site, Tag, Target, Typed, Unknown,
+    View, Write,
+};
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+
+/// How long a Work must have failed, since many do until their namespace arrives, and how long it
+/// is until the member is asked again.
+const INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+const PROBE: &str = "flotilla-probe";
+
+/// Runs beside `execution`, in the process that writes to the member.
+pub struct Refusals;
+
+impl Controller for Refusals {
+    fn name(&self) -> &'static str {
+        "refusals"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        (feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::pool(object.name())))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(cluster) = view.spec().get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        let is_reached = (cluster.spec.sync_mode == SyncMode::Pull) == view.agent().is_some();
+        if !is_reached || !cluster.is_ready() || view.hub()?.paused {
+            return Ok(Plan::idle());
+        }
+        let works = Feed::hub(Work::kind_in(&names::execution_namespace(&key.name)));
+        let failing = view.objects_tagged(&works, Tag::Failing(&key.name))?;
+        let mut plan = Plan::idle();
+        let mut lasting = failing.iter().filter_map(|it| it.typed::<Work>().ok());
+        let lasting = lasting.find(|work| {
+            let since = conditions::find(work.conditions(), APPLIED);
+            since.is_some_and(|it| view.now().duration_since(it.last_transition_time.0) >= INTERVAL)
+        });
+        if !failing.is_empty() {
+            plan.recheck_at(view.now() + INTERVAL);
+        }
+        let mut refusal = None;
+        let probes = lasting.map(|work| probes(&key.name, &work, &works, view));
+        // One at a time, as the first that passes settles it.
+        for probe in probes.transpose()?.into_iter().flatten() {
+            let mut outcomes = view.outcomes().iter();
+            let tried = outcomes.find(|tried| tried.write.target == probe.target);
+            match tried.map(|tried| &tried.result) {
+                None => return Ok(Plan::of([probe])),
+                Some(Err(failure)) if failure.cause == Cause::Unreachable => return Ok(plan),
+                Some(Err(failure)) => refusal = refusal.or(Some(failure)),
+                Some(Ok(_)) => {
+                    refusal = None;
+                    break;
+                }
+            }
+        }
+        let mut after = (*cluster).clone();
+        let all = &mut after.status.get_or_insert_default().conditions;
+        match refusal {
+            // A refusal may be worded anew each time, and a write for each would tell nothing new.
+            Some(_) if conditions::is_true(all, WRITES_REFUSED) => {}
+            Some(failure) => {
+                let message = format!(
+                    "The member answers, but takes no write, not even the dry run of an empty ConfigMap: {failure}. Check its admission policies and webhooks, Flotilla's permissions, and any gateway."
+                );
+                conditions::set(
+                    all,
+                    WRITES_REFUSED,
+                    true,
+                    "DryRunRefused",
+                    message,
+                    None,
+                    view.now(),
+                );
+            }
+            None => conditions::remove(all, WRITES_REFUSED),
+        }
+        plan.writes.extend(Write::status(&*cluster, &after));
+        Ok(plan)
+    }
+
+    fn pace(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn reaches_members(&self) -> bool {
+        true
+    }
+}
+
+/// An empty ConfigMap in `default` and beside the copy that fails. A policy may refuse those and
+/// admit real objects, so the last is a copy that the member has taken before.
+fn probes(
+    cluster: &str,
+    failing: &Work,
+    works: &Feed,
+    view: View<'_>,
+) -> Result<Vec<Write>, Unknown> {
+    let site = Site::member(cluster);
+    let empty = |namespace: &str| {
+        let target = Target::new(
+            site.clone(),
+            ConfigMap::kind_in(namespace),
+            namespace,
+            PROBE,
+        );
+        let metadata = json!({"name": PROBE, "labels": {keys::MANAGED: "true"}});
+        let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        Write::new(target, Action::DryRunCreate(body))
+    };
+    let mut probes = vec![empty("default")];
+    let manifests = failing.spec.workload.manifests.iter();
+    probes.extend(manifests.filter_map(namespace_of).take(1).map(empty));
+    let all = (view.unwatched()).objects_in(works, &names::execution_namespace(cluster))?;
+    let taken = all
+        .iter()
+        .filter_map(|it| it.typed::<Work>().ok())
+        .find_map(|work| {
+            let manifest = work.spec.workload.manifests.first()?;
+            let is_applied = conditions::is_true(work.conditions(), APPLIED);
+            (is_applied && namespace_of(manifest).is_some()).then(|| manifest.clone())
+        });
+    if let Some(mut manifest) = taken {
+        let text = |pointer| {
+            manifest
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
+        let kind = view
+            .served(&site, text("/apiVersion"), text("/kind"))
+            .ok()
+            .flatten();
+        let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
+        let target = kind.map(|kind| Target::new(site.clone(), &kind, namespace, name));
+        if let Some(labels) = manifest
+            .pointer_mut("/metadata/labels")
+            .and_then(Value::as_object_mut)
+        {
+            labels.insert(keys::MANAGED.to_owned(), "true".into());
+        }
+        probes.extend(target.map(|target| Write::new(target, Action::DryRun(manifest))));
+    }
+    Ok(probes)
+}
+
+fn namespace_of(manifest: &Value) -> Option<&str> {
+    let namespace = manifest.pointer("/metadata/namespace")?.as_str();
+    namespace.filter(|namespace| !namespace.is_empty())
+}
