@@ -12,7 +12,7 @@ use flotilla_runtime::{
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 const LEASE_SECONDS: i32 = 40;
@@ -20,6 +20,8 @@ const LEASE_SECONDS: i32 = 40;
 const MOST_SECONDS: i32 = 300;
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
+/// On the Lease: the ID of the member that the agent runs in. An agent may not write `spec.id`.
+const MEMBER_ID: &str = "flotilla.dev/member-id";
 
 /// Renews the cluster's Lease, and returns when the hub no longer knows the agent's token.
 pub async fn renew_lease(hub: &Connection, cluster: &Cluster) {
@@ -29,7 +31,10 @@ pub async fn renew_lease(hub: &Connection, cluster: &Cluster) {
         // Unlike a creation, an apply can be granted for one name.
         let lease = json!({
             "apiVersion": target.kind.api_version(), "kind": target.kind.name(),
-            "metadata": {"name": target.name, "ownerReferences": Vec::from_iter(cluster.owner_ref(&()))},
+            "metadata": {
+                "name": target.name, "annotations": {MEMBER_ID: cluster.spec.id},
+                "ownerReferences": Vec::from_iter(cluster.owner_ref(&())),
+            },
             "spec": {
                 "holderIdentity": target.name, "leaseDurationSeconds": LEASE_SECONDS,
                 "renewTime": MicroTime(Timestamp::now()),
@@ -107,6 +112,9 @@ fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<
         name,
     )?;
     let lease = lease.map(|lease| lease.typed::<Lease>()).transpose()?;
+    if let Some(write) = record_id(cluster, lease.as_deref(), view)? {
+        return Ok(Plan::of([write]));
+    }
     let version = version_of(lease.as_deref());
     let seconds = lease
         .and_then(|lease| lease.spec.as_ref()?.lease_duration_seconds)
@@ -137,6 +145,25 @@ fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<
             unknown(cluster, "ClusterStatusUnknown", &message, view)
         }
     })
+}
+
+/// A Cluster that joined without its member's kubeconfig gets the ID that its first agent reports,
+/// unless that is another Cluster's.
+fn record_id(
+    cluster: &Cluster,
+    lease: Option<&Lease>,
+    view: View<'_>,
+) -> Result<Option<Write>, Unknown> {
+    let reported = lease.and_then(|lease| lease.annotations().get(MEMBER_ID));
+    let Some(id) = reported.filter(|_| cluster.spec.id.is_empty()) else {
+        return Ok(None);
+    };
+    if (view.spec().list::<Cluster>("")?.iter()).any(|other| other.spec.id == *id) {
+        return Ok(None);
+    }
+    let mut after = cluster.clone();
+    after.spec.id.clone_from(id);
+    Ok(Write::update(cluster, &after))
 }
 
 fn version_of(lease: Option<&Lease>) -> Option<String> {

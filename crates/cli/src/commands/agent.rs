@@ -164,11 +164,12 @@ impl Agent<'_> {
         }
     }
 
-    /// The agent's Cluster, if it is a Pull cluster and this very member.
+    /// The agent's Cluster, if it is a Pull cluster and this very member. It has the member's ID,
+    /// even if the hub has yet to learn that.
     async fn admission(&self, hub: &Connection) -> Result<Cluster> {
         let name = self.name;
         let join = format!("run `flotilla join {name} --mode pull`");
-        let cluster: Cluster = match hub.find(&Target::hub::<Cluster>("", name)).await {
+        let mut cluster: Cluster = match hub.find(&Target::hub::<Cluster>("", name)).await {
             Ok(Some(found)) => found.decode()?,
             Ok(None) => bail!("the hub has no Cluster {name}: {join}"),
             Err(failure) if failure.cause == Cause::Unauthorized => {
@@ -188,6 +189,7 @@ impl Agent<'_> {
             id.is_empty() || found.as_str() == id,
             "Cluster {name} is another cluster than this one: give each its own name and kubeconfig"
         );
+        cluster.spec.id = found.0;
         Ok(cluster)
     }
 

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, SyncMode, Uid};
-use flotilla_runtime::{Action, Cause, Connection, Failure, Target, Write};
-use serde_json::json;
+use flotilla_api::{Cluster, Uid};
+use flotilla_runtime::{Cause, Connection, Failure, Target, Write};
 
 /// `None` if a member that has no `spec.id` does not show one. Where there is one, the connection
 /// fails unless it is that.
@@ -40,18 +39,33 @@ pub(super) fn other_owner<'a>(
 }
 
 /// Gives a Cluster that a person wrote the ID of its member, so that it is checked from now on.
-/// An agent may not, and `join` has done it.
-pub(super) fn record(own: &Cluster, id: &Uid) -> Option<Write> {
-    let is_due = own.spec.id.is_empty() && own.spec.sync_mode == SyncMode::Push;
-    is_due.then(|| {
-        let metadata = json!({"resourceVersion": own.metadata.resource_version});
-        let patch = json!({"metadata": metadata, "spec": {"id": id}});
-        Write::new(Target::of(own), Action::Patch(patch))
-    })
+pub(super) async fn record(own: &Cluster, id: &Uid, hub: &Connection) -> Result<(), Failure> {
+    // A new Cluster gets its finalizer and taint at this very moment.
+    for _ in 0..4 {
+        let found = hub.find(&Target::of(own)).await?;
+        let live = found.map(|it| it.decode::<Cluster>()).transpose()?;
+        let is_due =
+            |live: &Cluster| live.metadata.uid == own.metadata.uid && live.spec.id.is_empty();
+        let Some(before) = live.filter(is_due) else {
+            break;
+        };
+        let mut after = before.clone();
+        id.as_str().clone_into(&mut after.spec.id);
+        let Some(write) = Write::update(&before, &after) else {
+            break;
+        };
+        match hub.perform(&write).await {
+            Err(failure) if failure.cause == Cause::Conflict => {}
+            written => return written.map(drop),
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_api::{Cluster, Uid};
+use flotilla_api::{Cluster, SyncMode, Uid};
 use flotilla_runtime::{Cause, Connection, Failure, Feed, Read, Site, Sites, Store, Target, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -152,12 +152,13 @@ impl Observer {
                 owner: owner.name().to_owned(),
             };
         }
-        if let Some(write) = identity::record(own, &id) {
-            let recorded = async { self.sites.connection(&Site::Hub)?.perform(&write).await };
-            match recorded.await {
-                Ok(_) => tracing::info!("{} has the ID {}", self.target, id.as_str()),
-                Err(failure) if failure.is_routine() => {}
-                Err(failure) => tracing::warn!("cannot set spec.id of {}: {failure}", self.target),
+        if own.spec.id.is_empty() && own.spec.sync_mode == SyncMode::Push {
+            let recorded =
+                async { identity::record(own, &id, &self.sites.connection(&Site::Hub)?).await };
+            if let Err(failure) = recorded.await
+                && !failure.is_routine()
+            {
+                tracing::warn!("cannot set spec.id of {}: {failure}", self.target);
             }
         }
         Probe::Ready

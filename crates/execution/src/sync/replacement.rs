@@ -22,7 +22,9 @@ impl Copy<'_> {
             Some(Err(other)) if other.message == refusal.message => refusal.clone(),
             Some(Err(other)) => Failure {
                 cause: other.cause,
-                message: format!("{refusal}. A new copy fails its dry run as well: {other}"),
+                message: format!(
+                    "{refusal}. A new copy fails its dry run as well, so the old one stays: {other}"
+                ),
             },
             None => match self.view.live(target)? {
                 Live::Found(old) => {

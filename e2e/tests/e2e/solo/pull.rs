@@ -187,6 +187,11 @@ fn joining_installs_the_agent(scene: &Scene) -> Result<()> {
 fn one_policy_spans_both(scene: &Scene) -> Result<()> {
     let app = &scene.app;
     scene.await_ready(&["True"]);
+    // As after a join that had no kubeconfig for the member.
+    let hub = scene.fleet.hub();
+    let id = hub.object("cluster", PULLED)?["spec"]["id"].take();
+    hub.patch("cluster", PULLED, &json!({"spec": {"id": null}}))?;
+    hub.await_field("cluster", PULLED, "/spec/id", id);
     let (mut policy, mut deployment) = (app.policy(BOTH), app.deployment(3));
     policy["spec"]["propagateDeps"] = true.into();
     deployment["spec"]["template"]["spec"]["containers"][0]["envFrom"] =

@@ -76,7 +76,7 @@ fn a_copy_is_not_deleted_for_a_successor_that_the_member_would_deny() -> Result<
 }
 
 #[test]
-fn a_node_port_that_the_old_service_holds_does_not_fail_the_dry_run_of_its_successor() -> Result<()>
+fn the_dry_run_of_a_successor_is_failed_by_a_full_quota_and_not_by_the_old_node_port() -> Result<()>
 {
     let fleet = Fleet::shared();
     let app = App::new(&fleet, "node-port")?;
@@ -89,9 +89,17 @@ fn a_node_port_that_the_old_service_holds_does_not_fail_the_dry_run_of_its_succe
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
     };
     member.apply(&service("example.com/old").to_string())?;
+    member.run(&["create", "quota", "one", "--hard=services=1"])?;
+    member.await_field("quota", "one", "/status/used/services", "1");
     let mut policy = app.policy_for("v1", "Service", ONE);
     policy["spec"]["conflictResolution"] = "Overwrite".into();
     app.apply(&[policy, service("example.com/new")])?;
+    eventually("both refusals are given", || {
+        let work = app.work_in("cluster1")?;
+        says(&work, "Applied", "False", "spec.loadBalancerClass")?;
+        says(&work, "Applied", "False", "exceeded quota")
+    });
+    member.delete("quota", "one")?;
     eventually("the field is found immutable", || {
         let work = app.work_in("cluster1")?;
         let applied = condition(&work, "Applied");
