@@ -30,6 +30,49 @@ kind: ValidatingAdmissionPolicy
 metadata:
   labels:
     app.kubernetes.io/managed-by: flotilla
+  name: namespace-limits.flotilla.dev
+spec:
+  matchConditions:
+  - expression: request.userInfo.?username.orValue('') != 'system:flotilla-controller'
+    name: not-the-controller
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - policy.karmada.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - propagationpolicies
+      - overridepolicies
+  validations:
+  - expression: "!variables.selectors.exists(s, s.kind == 'ResourceQuota' && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('/') : true)) || (request.operation == 'DELETE' ? authorizer.group('').resource('resourcequotas').namespace(request.namespace).check('delete').allowed() : authorizer.group('').resource('resourcequotas').namespace(request.namespace).check('patch').allowed() || authorizer.group('').resource('resourcequotas').namespace(request.namespace).check('update').allowed())"
+    message: "this policy selects the kind ResourceQuota, and you may not change resourcequotas in this namespace: ask an administrator to make this change"
+    reason: Forbidden
+  - expression: "!variables.selectors.exists(s, s.kind == 'LimitRange' && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('/') : true)) || (request.operation == 'DELETE' ? authorizer.group('').resource('limitranges').namespace(request.namespace).check('delete').allowed() : authorizer.group('').resource('limitranges').namespace(request.namespace).check('patch').allowed() || authorizer.group('').resource('limitranges').namespace(request.namespace).check('update').allowed())"
+    message: "this policy selects the kind LimitRange, and you may not change limitranges in this namespace: ask an administrator to make this change"
+    reason: Forbidden
+  - expression: "!variables.selectors.exists(s, s.kind == 'NetworkPolicy' && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('networking.k8s.io/') : false)) || (request.operation == 'DELETE' ? authorizer.group('networking.k8s.io').resource('networkpolicies').namespace(request.namespace).check('delete').allowed() : authorizer.group('networking.k8s.io').resource('networkpolicies').namespace(request.namespace).check('patch').allowed() || authorizer.group('networking.k8s.io').resource('networkpolicies').namespace(request.namespace).check('update').allowed())"
+    message: "this policy selects the kind NetworkPolicy, and you may not change networkpolicies in this namespace: ask an administrator to make this change"
+    reason: Forbidden
+  - expression: "!variables.selectors.exists(s, s.kind == 'Role' && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('rbac.authorization.k8s.io/') : false)) || (request.operation == 'DELETE' ? authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(request.namespace).check('delete').allowed() : authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(request.namespace).check('patch').allowed() || authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(request.namespace).check('update').allowed())"
+    message: "this policy selects the kind Role, and you may not change roles in this namespace: ask an administrator to make this change"
+    reason: Forbidden
+  - expression: "!variables.selectors.exists(s, s.kind == 'RoleBinding' && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('rbac.authorization.k8s.io/') : false)) || (request.operation == 'DELETE' ? authorizer.group('rbac.authorization.k8s.io').resource('rolebindings').namespace(request.namespace).check('delete').allowed() : authorizer.group('rbac.authorization.k8s.io').resource('rolebindings').namespace(request.namespace).check('patch').allowed() || authorizer.group('rbac.authorization.k8s.io').resource('rolebindings').namespace(request.namespace).check('update').allowed())"
+    message: "this policy selects the kind RoleBinding, and you may not change rolebindings in this namespace: ask an administrator to make this change"
+    reason: Forbidden
+  variables:
+  - expression: "(object == null ? [] : object.spec.?resourceSelectors.orValue([])) + (oldObject == null ? [] : oldObject.spec.?resourceSelectors.orValue([]))"
+    name: selectors
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
   name: overriders.flotilla.dev
 spec:
   matchConstraints:

@@ -16,6 +16,17 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   labels:
     app.kubernetes.io/managed-by: flotilla
+  name: namespace-limits.flotilla.dev
+spec:
+  policyName: namespace-limits.flotilla.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: flotilla
   name: overriders.flotilla.dev
 spec:
   policyName: overriders.flotilla.dev

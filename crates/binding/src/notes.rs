@@ -18,6 +18,8 @@ pub(crate) struct Notes {
     staged: Remarks,
     moves: Remarks,
     pub(crate) flapping: Option<String>,
+    /// The reason and the message, when a namespaced policy asks for more than it may.
+    pub(crate) refused: Option<(&'static str, String)>,
 }
 
 #[derive(Default)]
@@ -128,6 +130,7 @@ impl Notes {
                 .overridden
                 .text()
                 .map(|message| (true, "ReplicasOverridden", message));
+            let refused = (self.refused).map(|(reason, message)| (true, reason, message));
             let staged = self
                 .staged
                 .text()
@@ -135,7 +138,7 @@ impl Notes {
             say(
                 list,
                 conditions::RENDERED,
-                failure.or(staged).or(overridden),
+                failure.or(staged).or(refused).or(overridden),
                 now,
             );
             say(

@@ -1,17 +1,21 @@
 //! Builds one cluster's Work from a template.
 
+mod tenancy;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Claim, ConflictResolution, Origin, OverridePolicy, Placement, ResourceBinding, Role, Share,
-    Strategy, TemplateRef, Uid, Work, apportion, digest, drop_nulls, keys,
+    Claim, ConflictResolution, Origin, OverridePolicy, Placement, PolicyRef, ResourceBinding, Role,
+    Share, Strategy, TemplateRef, Uid, Work, apportion, conditions, digest, drop_nulls, keys,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
+use flotilla_overrides::{Overrides, PolicyName};
 use flotilla_runtime::Unknown;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
+use self::tenancy::Tenancy;
 use crate::notes::Notes;
 use crate::rollout::Source;
 use crate::scene::{Copy, Scene};
@@ -23,6 +27,10 @@ pub(crate) struct Renderer<'a> {
     pub(crate) pruned: Value,
     pub(crate) interpreter: Interpreter,
     pub(crate) overrides: Vec<Arc<OverridePolicy>>,
+    overrider: Overrides,
+    /// One of the policy's dependentOverrides that does not exist.
+    missing_override: Option<PolicyName>,
+    tenancy: Tenancy,
     scripts: Vec<Option<String>>,
     definition: Option<Uid>,
     /// What ties a Work and its copy to their binding.
@@ -48,6 +56,11 @@ impl<'a> Renderer<'a> {
             .map(|definition| definition.uid.clone());
         let mut pruned = wanted.content.clone();
         prune(&mut pruned);
+        let needed = wanted.binding.map(ResourceBinding::dependent_overrides);
+        let missing_override = (needed.into_iter().flatten())
+            .map(|PolicyRef { namespace, name }| PolicyName { namespace, name })
+            .find(|name| !overrides.iter().any(|it| PolicyName::of(it) == *name));
+        let tenancy = Tenancy::of(scene, wanted.binding, &pruned, &mut overrides)?;
         let ties = wanted
             .binding
             .map(|binding| ties(binding, wanted.template.uid()))
@@ -58,6 +71,9 @@ impl<'a> Renderer<'a> {
             pruned,
             interpreter: Interpreter::new(rules),
             overrides,
+            overrider: Overrides::new(tenancy.bounds, wanted.revision.content.clone()),
+            missing_override,
+            tenancy,
             scripts,
             definition,
             ties,
@@ -74,6 +90,13 @@ impl<'a> Renderer<'a> {
         notes: &mut Notes,
     ) -> bool {
         let cluster = target.cluster.name();
+        if let Some(name) = &self.missing_override {
+            let why = format!(
+                "{name} does not exist, and no copy is made or changed without it: create it, or take it out of the policy's dependentOverrides"
+            );
+            notes.failed(cluster, conditions::DEPENDENT_OVERRIDE_MISSING, why);
+            return false;
+        }
         let earlier = source.earlier.as_deref();
         let (mut manifest, overrides) = match earlier {
             Some(inputs) => (inputs.manifest.clone(), &inputs.overrides),
@@ -84,7 +107,9 @@ impl<'a> Renderer<'a> {
             .divide(&mut manifest, cluster, written, work)
             .map_err(|error| ("ReviseReplicaFailed", error))
             .and_then(|()| {
-                let applied = flotilla_overrides::apply(&mut manifest, overrides, &target.cluster);
+                let applied = self
+                    .overrider
+                    .apply(&mut manifest, overrides, &target.cluster);
                 applied.map_err(|error| ("ApplyOverridePolicyFailed", error.to_string()))
             });
         let applied = match applied {
@@ -152,6 +177,7 @@ impl<'a> Renderer<'a> {
             origin.preserved_labels = self.preserved_labels(cluster);
         }
         self.mark(&mut manifest, origin);
+        self.tenancy.enforce(&mut manifest, notes);
         work.spec.workload.manifests = vec![manifest];
         self.label(&mut work.metadata, cluster, applied.annotations());
         self.settle(work, cluster);

@@ -12,6 +12,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use super::metadata;
 use super::overrides::MAX_ANNOTATION_BYTES;
 use crate::names::{AGENT_ACCOUNT, CONTROLLER_USER, EXECUTION_PREFIX};
+use crate::tenancy::LIMITS;
 use crate::{LabelSelector, keys};
 
 const POLICY_GROUP: &str = "policy.karmada.io";
@@ -23,6 +24,7 @@ pub fn admission() -> (
 ) {
     let policies = [
         ("selector-namespace", selector_namespace()),
+        ("namespace-limits", namespace_limits()),
         ("overriders", overriders()),
         ("bindings", bindings()),
         ("resource-models", resource_models()),
@@ -47,6 +49,58 @@ fn selector_namespace() -> ValidatingAdmissionPolicySpec {
         &[],
         &checks,
     )
+}
+
+/// The controller cannot tell who wrote a policy, and acts on it with its own rights. The old
+/// selectors count too, or a tenant could edit or delete an administrator's policy.
+fn namespace_limits() -> ValidatingAdmissionPolicySpec {
+    let selectors_of = |object: &str| {
+        format!("({object} == null ? [] : {object}.spec.?resourceSelectors.orValue([]))")
+    };
+    let selectors = format!("{} + {}", selectors_of("object"), selectors_of("oldObject"));
+    let checks = LIMITS.map(|(group, kind, resource)| {
+        let may = |verb: &str| {
+            format!(
+                "authorizer.group('{group}').resource('{resource}').namespace(request.namespace).check('{verb}').allowed()"
+            )
+        };
+        let expression = format!(
+            "!variables.selectors.exists(s, s.kind == '{kind}' \
+             && (s.apiVersion.contains('/') ? s.apiVersion.startsWith('{group}/') : {})) \
+             || (request.operation == 'DELETE' ? {} : {} || {})",
+            group.is_empty(),
+            may("delete"),
+            may("patch"),
+            may("update"),
+        );
+        let message = format!(
+            "this policy selects the kind {kind}, and you may not change {resource} in this namespace: \
+             ask an administrator to make this change"
+        );
+        Validation {
+            reason: Some("Forbidden".to_owned()),
+            ..check(&expression, &message)
+        }
+    });
+    let policies = ["propagationpolicies", "overridepolicies"];
+    ValidatingAdmissionPolicySpec {
+        match_constraints: Some(requests(
+            &["CREATE", "UPDATE", "DELETE"],
+            POLICY_GROUP,
+            &policies,
+        )),
+        // It removes the finalizers of policies that were exported from Karmada.
+        match_conditions: Some(vec![MatchCondition {
+            name: "not-the-controller".to_owned(),
+            expression: format!("request.userInfo.?username.orValue('') != '{CONTROLLER_USER}'"),
+        }]),
+        ..on_write(
+            POLICY_GROUP,
+            &policies,
+            &[("selectors", &selectors)],
+            &checks,
+        )
+    }
 }
 
 fn overriders() -> ValidatingAdmissionPolicySpec {

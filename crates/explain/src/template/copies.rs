@@ -4,6 +4,7 @@ use flotilla_api::conditions::{self, APPLIED, CONTESTED, HEALTHY, INTERPRETED, R
 use flotilla_api::{Cluster, Health, Hold, ResourceBinding, Role, SyncMode, Work, confirm_command};
 use flotilla_execution::Ailment;
 use flotilla_interpreter::Interpreter;
+use flotilla_overrides::Reach;
 use flotilla_status::{CopyReport, Progress, survey};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -163,9 +164,25 @@ fn overrides(scene: &Scene<'_>, cluster: &Cluster) -> Vec<String> {
         return Vec::new();
     };
     flotilla_interpreter::prune(&mut manifest);
-    match flotilla_overrides::apply(&mut manifest, &scene.overrides, cluster) {
+    let mut policies = scene.overrides.clone();
+    let reach = reach(scene);
+    policies.retain(|policy| reach.includes(policy));
+    match flotilla_overrides::apply(&mut manifest, &policies, cluster) {
         Ok(applied) => applied.policies().iter().map(ToString::to_string).collect(),
         Err(error) => vec![error.policy().to_string()],
+    }
+}
+
+/// It depends on the hub's RBAC, which few users may read, so the binding's word is taken.
+fn reach(scene: &Scene<'_>) -> Reach {
+    let ignoring = scene.own_binding().filter(|own| {
+        let rendered = crate::binding::condition(own, conditions::RENDERED);
+        rendered.is_some_and(|it| it.reason == conditions::OVERRIDES_IGNORED)
+    });
+    match ignoring.map(ResourceBinding::last_policy) {
+        None => Reach::All,
+        Some(Some(policy)) if policy.namespace.is_empty() => Reach::Nothing,
+        Some(_) => Reach::Selecting,
     }
 }
 

@@ -75,7 +75,7 @@ fn a_policy_preempts_whenever_its_priority_is_the_higher() -> Result<()> {
 }
 
 #[test]
-fn a_dependent_override_holds_back_the_first_copy_and_no_later_edit() -> Result<()> {
+fn no_copy_is_created_or_changed_without_its_dependent_override() -> Result<()> {
     let fleet = Fleet::shared();
     let hub = fleet.example("dependent-overrides")?;
     let member = fleet.member("cluster1").ns("dependent-overrides");
@@ -103,8 +103,16 @@ fn a_dependent_override_holds_back_the_first_copy_and_no_later_edit() -> Result<
     member.await_field("deploy", "web", "/metadata/generation", 1);
 
     hub.delete("op", "registry")?;
+    let said = [
+        "False DependentOverrideMissing",
+        "dependent-overrides/registry",
+    ];
+    hub.await_condition("rb", "web-deployment", "Rendered", &said);
     hub.run(&["scale", "deployment", "web", "--replicas=2"])?;
+    hub.apply(&registry.to_string())?;
     member.await_field("deploy", "web", "/spec/replicas", 2);
+    // Scaling was the only change that it ever saw.
+    member.await_field("deploy", "web", "/metadata/generation", 2);
     Ok(())
 }
 

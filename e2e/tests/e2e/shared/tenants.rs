@@ -1,5 +1,8 @@
 //! What a user who may edit one namespace cannot do outside it, and what the roles allow.
 
+mod budgets;
+mod limits;
+
 use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Output, eventually, holds};
 use serde_json::{Value, json};
