@@ -4,6 +4,7 @@ mod baseline;
 mod fleet_scale;
 mod growth;
 mod load;
+mod overrides;
 mod report;
 mod rig;
 mod simulated;
@@ -21,6 +22,8 @@ pub enum Scenario {
     Growth,
     /// Single changes during a burst in another namespace
     Fairness,
+    /// Edits in one namespace while another's 1,000 override rules are applied
+    Overrides,
     /// A burst in which each workload has a policy of its own
     Policies,
     /// Objects that no policy selects, and a simulated member's pods
@@ -49,6 +52,7 @@ pub fn run(scenario: Scenario, size: Size, report: &mut Report) -> Result<()> {
         Scenario::Baseline => baseline::run(workloads, report),
         Scenario::Growth => growth::bursts(workloads, report),
         Scenario::Fairness => growth::fairness(workloads, report),
+        Scenario::Overrides => overrides::run(report),
         Scenario::Policies => growth::policies(workloads, report),
         Scenario::Bystanders => growth::bystanders(workloads, report),
         Scenario::Status => growth::status(workloads, report),
