@@ -383,6 +383,10 @@ spec:
                     description: When freeRoom was measured.
                     format: date-time
                     type: string
+                  keptEpoch:
+                    description: "For a Pull cluster's agent: the count that the hub has kept outside this status."
+                    format: int64
+                    type: integer
                   memberEpoch:
                     description: >-
                       The count that the member last recorded. A higher one means that the hub was
@@ -418,6 +422,12 @@ spec:
                       - at
                       type: object
                     type: array
+                  strays:
+                    description: How many of this hub's copies in the member have no Work.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                 type: object
               kubernetesVersion:
                 description: The version of its API server.

@@ -1,5 +1,6 @@
 //! Cluster: a member of the fleet, and how to reach it.
 
+mod kept;
 mod status;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use kept::KeptRecord;
 pub use status::*;
 
 use crate::{Condition, Quantity, SelectorError, Taint, conditions, keys, selector};

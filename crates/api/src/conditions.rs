@@ -40,6 +40,10 @@ pub const HUB_BEHIND: &str = "HubBehind";
 pub const DELIVERING: &str = "Delivering";
 /// On a Cluster, while its member is Ready and takes no write at all.
 pub const WRITES_REFUSED: &str = "WritesRefused";
+/// On a Cluster, while its member has copies from this hub that no Work answers for.
+pub const STRAYS: &str = "Strays";
+/// On a Cluster, while its member refuses to keep a record of the hub's changes.
+pub const NO_RESTORE_PROTECTION: &str = "NoRestoreProtection";
 /// On a Cluster, while the brake holds removals.
 pub const DELETIONS_HELD: &str = "DeletionsHeld";
 /// The reason of `Applied=False` on a Work that has no more particular one.

@@ -89,6 +89,8 @@ pub const CONTENT: &str = "flotilla.dev/content";
 pub const VARIABLES: &str = "flotilla.dev/variables";
 /// On a copy: Flotilla created it, as opposed to adopting it.
 pub const CREATED: &str = "flotilla.dev/created";
+/// A label on what was a copy: see [`crate::Released`].
+pub const RELEASED: &str = "flotilla.dev/released";
 /// On a Cluster: a label selector for the namespaces that may be placed there.
 pub const NAMESPACES: &str = "flotilla.dev/namespaces";
 /// On a binding: the [`crate::Revision`] of its template, as JSON.
@@ -111,7 +113,7 @@ pub const KEPT_FOR: &str = "flotilla.dev/kept-for";
 pub const DECISION: &str = "flotilla.dev/decision";
 
 /// The labels that mark an object as a copy, the claim's aside.
-pub const COPY_LABELS: [&str; 4] = [MANAGED, WORK_ID, BINDING_ID, CLUSTER_BINDING_ID];
+pub const COPY_LABELS: [&str; 5] = [MANAGED, WORK_ID, BINDING_ID, CLUSTER_BINDING_ID, RELEASED];
 /// The annotations that mark an object as a copy, the claim's aside.
 pub const COPY_ANNOTATIONS: [&str; 14] = [
     BINDING_NAMESPACE,

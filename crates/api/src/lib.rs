@@ -20,6 +20,7 @@ mod overrides;
 mod policy;
 pub mod quantity;
 mod rebalancer;
+mod released;
 mod revision;
 pub mod selector;
 mod skipped;
@@ -45,6 +46,7 @@ pub use overrides::*;
 pub use policy::*;
 pub use quantity::ResourceList;
 pub use rebalancer::*;
+pub use released::Released;
 pub use selector::{
     ClusterAffinity, ClusterField, FieldRequirement, FieldSelector, Rank, ResourceSelector,
     SelectorError, SetOperator,

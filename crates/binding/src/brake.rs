@@ -24,8 +24,7 @@ const LONGEST_SETTLE: SignedDuration = SignedDuration::from_secs(30);
 /// Removals wait while enough may follow them to trip the brake. If that stands still for this
 /// long they are held, so that a person hears of it and can decide.
 const STANDSTILL: SignedDuration = SignedDuration::from_mins(2);
-/// How long a removal that was carried out goes on counting.
-const MEMORY: SignedDuration = SignedDuration::from_mins(10);
+const MEMORY: SignedDuration = RecentRemovals::MEMORY;
 /// So many copies that hold data may be deleted with their templates within [`MEMORY`].
 const MOST_WITH_DATA: usize = 10;
 

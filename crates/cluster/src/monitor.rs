@@ -8,6 +8,7 @@ mod observer;
 mod readiness;
 mod report;
 mod room;
+mod strays;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::observer::Observer;
+use self::strays::Lookout;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -79,8 +81,18 @@ impl Monitor {
                 running.entry(member).or_insert_with_key(|(name, _)| {
                     let what = format!("the monitor of cluster {name}");
                     let (name, store, sites) = (name.clone(), store.clone(), sites.clone());
+                    let fleet = self.members.subscribe();
                     tasks.spawn(supervise(what, move || {
-                        Observer::new(&name, self.settings, store.clone(), sites.clone()).run()
+                        let observer =
+                            Observer::new(&name, self.settings, store.clone(), sites.clone());
+                        let lookout = Lookout {
+                            name: name.clone(),
+                            period: self.settings.update_frequency,
+                            fleet: fleet.clone(),
+                            store: store.clone(),
+                            sites: sites.clone(),
+                        };
+                        async { tokio::join!(observer.run(), lookout.run()).0 }
                     }))
                 });
             }

@@ -210,13 +210,17 @@ impl Order<'_> {
             .map_or("its Work or its Cluster was deleted".to_owned(), |mark| {
                 mark.reason.to_string()
             });
-        let release = |why: &str| {
+        let for_now = || markers::release_for_now(site, copy, &self.member.hub.id);
+        let release = |write: Option<Write>, why: &str| {
             let message = format!("released {target}, running: {why}");
             let event = Event::on(self.work, "CopyReleased", &message);
-            markers::release(site, copy).map(|write| write.because(message).with_event(event))
+            write.map(|write| write.because(message).with_event(event))
         };
         let propagation = match self.disposal {
-            Disposal::Release => return Ok(release(&why)),
+            Disposal::Release if self.member.cluster.metadata.deletion_timestamp.is_some() => {
+                return Ok(release(for_now(), &why));
+            }
+            Disposal::Release => return Ok(release(markers::release(site, copy), &why)),
             Disposal::Delete => Propagation::Background,
             Disposal::DeleteAndWait => Propagation::Foreground,
         };
@@ -228,7 +232,7 @@ impl Order<'_> {
             None
         };
         if let Some(reason) = reason_to_keep {
-            return Ok(release(&reason));
+            return Ok(release(for_now(), &reason));
         }
         let action = Action::Delete {
             uid: copy.uid().clone(),

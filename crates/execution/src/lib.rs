@@ -9,6 +9,7 @@ mod diagnosis;
 mod disposal;
 mod drift;
 mod epoch;
+mod erased;
 mod inventory;
 mod markers;
 mod member;
@@ -29,12 +30,13 @@ use flotilla_runtime::Controller;
 
 pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
 pub use inventory::{Inventory, MemberReader};
-pub use markers::release;
+pub use markers::{release, release_for_now};
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(works::Works),
         Arc::new(questions::Questions),
         Arc::new(epoch::Epochs::default()),
+        Arc::new(epoch::Recorder),
     ]
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flotilla_api::{Claim, Uid, Work, digest_of_json, keys};
+use flotilla_api::{Claim, Released, Uid, Work, digest_of_json, keys};
 use flotilla_runtime::{Hub, Object, Site, Write};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -85,6 +85,11 @@ impl Markers {
             && self.get(keys::MANIFEST_HASH) == Some(&digest_of_json(manifest))
     }
 
+    /// The mark of an object that this hub released, and that no hub has had since.
+    pub(crate) fn released_by(&self, hub: &Hub) -> Option<Released> {
+        Released::read(&self.0, &hub.id).filter(|_| self.get(keys::HUB).is_none())
+    }
+
     /// Whether Karmada left it here for a Work of this name.
     pub(crate) fn is_karmadas_copy_for(&self, work: &Work) -> bool {
         let is_managed = self
@@ -154,7 +159,40 @@ pub(crate) fn annotate(body: &mut Value, key: &str, value: Option<&str>) {
 /// Removes every marker from a copy and leaves it running.
 pub fn release(site: &Site, copy: &Object) -> Option<Write> {
     let before = copy.meta();
-    let mut after = before.clone();
+    Write::metadata(site, copy, &before, &unmarked(&before))
+}
+
+/// Like [`release`], and leaves one label by which this hub may take the copy back.
+pub fn release_for_now(site: &Site, copy: &Object, hub_id: &str) -> Option<Write> {
+    let before = copy.meta();
+    let created = annotation_of(&before, keys::CREATED).is_some();
+    let mut after = unmarked(&before);
+    Released { created }.write(&mut after, hub_id);
+    Write::metadata(site, copy, &before, &after)
+}
+
+/// Makes an object that this hub released its copy again. An apply could not remove the label.
+pub(crate) fn take_back(
+    site: &Site,
+    object: &Object,
+    markers: &Markers,
+    hub: &Hub,
+) -> Option<Write> {
+    let Released { created } = markers.released_by(hub)?;
+    let mut after = markers.0.clone();
+    after.labels.as_mut()?.remove(keys::RELEASED);
+    let annotations = after.annotations.get_or_insert_default();
+    annotations.insert(keys::HUB.to_owned(), hub.id.clone());
+    annotations.extend(created.then(|| (keys::CREATED.to_owned(), "true".to_owned())));
+    let why = format!(
+        "took back {}, which this hub had released",
+        object.target(site)
+    );
+    Some(Write::metadata(site, object, &markers.0, &after)?.because(why))
+}
+
+fn unmarked(copy: &ObjectMeta) -> ObjectMeta {
+    let mut after = copy.clone();
     Claim::erase(&mut after);
     // An absent map would take with it what another writer adds meanwhile.
     after
@@ -167,5 +205,5 @@ pub fn release(site: &Site, copy: &Object) -> Option<Write> {
         .annotations
         .get_or_insert_default()
         .retain(|key, _| !is_marker(key));
-    Write::metadata(site, copy, &before, &after)
+    after
 }

@@ -9,7 +9,7 @@ use crate::markers::Stamp;
 use crate::member::{Member, cluster_of, is_anothers};
 use crate::spacing::Spacing;
 use crate::sync::{Copy, State, Step, baseline};
-use crate::{disposal, report, trial};
+use crate::{disposal, erased, report, trial};
 
 pub(crate) struct Works;
 
@@ -105,6 +105,9 @@ fn hold(work: &Work) -> Option<Write> {
 }
 
 fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unknown> {
+    if let Some(write) = erased::restore(work) {
+        return Ok(Plan::of([write]));
+    }
     let member = match Member::of(work, view)? {
         Ok(member) => member,
         Err(wait) => return Ok(report::out_of_reach(work, &wait, view.now())),

@@ -1,6 +1,9 @@
 //! Whether a member can take work, and what it has to offer.
 
-use flotilla_api::conditions::{self, COMPLETE_API_ENABLEMENTS, DELETIONS_HELD, HUB_BEHIND, READY};
+use flotilla_api::conditions::{
+    self, COMPLETE_API_ENABLEMENTS, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY,
+    STRAYS,
+};
 use flotilla_api::{Cluster, SyncMode, quantity};
 use flotilla_runtime::{Read, Site, Target, Typed};
 use k8s_openapi::api::core::v1::Namespace;
@@ -72,6 +75,11 @@ fn findings(cluster: &Cluster, draft: &mut Draft) {
     for (type_, verdict) in [(HUB_BEHIND, Stalled), (DELETIONS_HELD, Degraded)] {
         if let Some(found) = conditions::find(all, type_).filter(|it| it.status == "True") {
             draft.find_in(name, verdict, type_, &found.message);
+        }
+    }
+    for type_ in [STRAYS, NO_RESTORE_PROTECTION] {
+        if let Some(found) = conditions::find(all, type_).filter(|it| it.status == "True") {
+            draft.told.facts.push(Fact::new(type_, &found.message));
         }
     }
     let gaps = conditions::find(all, COMPLETE_API_ENABLEMENTS).filter(|it| it.status == "False");

@@ -1,5 +1,7 @@
 //! Tests that start from a fleet as commit f3e83b0 left it. `docs/testing.md` says how that was recorded.
 
+mod records;
+mod strays;
 mod upgrade;
 
 use anyhow::{Context, Result, ensure};

@@ -95,12 +95,18 @@ pub struct ClusterRecord {
     /// The hub's count of changes to this cluster's Works.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<Epoch>,
+    /// For a Pull cluster's agent: the count that the hub has kept outside this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_epoch: Option<i64>,
     /// The count that the member last recorded. A higher one means that the hub was restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member_epoch: Option<i64>,
     /// Recent removals that the brake counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<RecentRemovals>,
+    /// How many of this hub's copies in the member have no Work.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub strays: i32,
     /// Free room on the Ready, schedulable nodes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub free_room: Vec<NodeRoom>,

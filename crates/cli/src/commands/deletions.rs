@@ -21,7 +21,7 @@ pub(crate) enum Command {
     List(list::Args),
     /// Let the deletions that await confirmation in a cluster go ahead
     Confirm(confirm::Args),
-    /// List this hub's copies in a cluster that have no Work, which nothing will update or delete
+    /// List, delete or release this hub's copies in a cluster that have no Work
     Strays(strays::Args),
 }
 

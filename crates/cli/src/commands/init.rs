@@ -81,6 +81,7 @@ pub(crate) async fn install(hub: &Connection, id: Option<String>) -> Result<Stri
         .await?;
     // The ID comes first: a running controller starts to act as soon as the CRDs are there.
     let id = settle_id(hub, id).await?;
+    note_api_server(hub).await?;
     for write in rules.iter().chain(&in_system) {
         hub::perform(hub, write).await?;
     }
@@ -187,6 +188,23 @@ async fn settle_id(hub: &Connection, wanted: Option<String>) -> Result<String> {
     };
     hub::perform(hub, &Write::new(target, action)).await?;
     Ok(id)
+}
+
+/// One that is noted already stays, since the controller tells a restore by the difference.
+async fn note_api_server(hub: &Connection) -> Result<()> {
+    let target = hub::settings();
+    let settings = hub
+        .find(&target)
+        .await?
+        .context("the hub's ID was deleted meanwhile")?;
+    if !settings.value()?["data"][Hub::API_SERVER_KEY].is_null() {
+        return Ok(());
+    }
+    let uid = flotilla_cluster::identify(hub)
+        .await
+        .context("cannot read kube-system")?;
+    let patch = json!({"data": {Hub::API_SERVER_KEY: uid}});
+    hub::perform(hub, &Write::new(target, Action::Patch(patch))).await
 }
 
 async fn establish(hub: &Connection, apply: &Write) -> Result<()> {

@@ -4,6 +4,7 @@ use flotilla_api::{Role, Work, keys};
 use flotilla_runtime::{Object, Target, Unknown, View};
 
 use super::{Copy, Stop};
+use crate::erased;
 use crate::markers::{Markers, Stamp, annotation_of};
 use crate::wait::Wait;
 
@@ -11,8 +12,8 @@ use crate::wait::Wait;
 pub(crate) fn is_ahead(markers: &Markers, work: &Work) -> Option<Stamp> {
     let stamp = markers.stamp()?;
     // Edits can bring a restored Work's generation level again, which accepts nothing.
-    let was_ahead =
-        work.report().and_then(|report| report.ahead.as_deref()) == Some(&stamp.to_string());
+    let noted = work.report().and_then(|report| report.ahead.as_deref());
+    let was_ahead = noted.is_some_and(|it| it == erased::SOME_STAMP || it == stamp.to_string());
     (was_ahead || stamp.is_ahead_of(&Stamp::of(work))).then_some(stamp)
 }
 
@@ -58,7 +59,10 @@ impl Copy<'_> {
             .work
             .report()
             .is_some_and(|report| report.copy_uid == *found.uid());
-        was_ours || self.may_overwrite() || markers.is_karmadas_copy_for(self.work)
+        was_ours
+            || markers.released_by(&self.member.hub).is_some()
+            || self.may_overwrite()
+            || markers.is_karmadas_copy_for(self.work)
     }
 
     pub(super) fn check_ownership(

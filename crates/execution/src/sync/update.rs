@@ -80,6 +80,11 @@ impl Copy<'_> {
             return Err(Wait::Terminating(target.clone()).into());
         }
         self.check_ownership(target, &live, &markers)?;
+        if !self.is_standby()
+            && let Some(write) = markers::take_back(&target.site, &live, &markers, &self.member.hub)
+        {
+            return Ok(Step::Write(Box::new(write)));
+        }
         let is_ours = markers.names_hub(&self.member.hub);
         let content = self.content()?;
         let earlier = markers.get(keys::CONTENT).and_then(Content::parse);

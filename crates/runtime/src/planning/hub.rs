@@ -29,6 +29,8 @@ impl Hub {
     pub const NAME: &str = "flotilla-hub";
     pub const ID_KEY: &str = "id";
     pub const PAUSED_KEY: &str = "paused";
+    /// The UID of `kube-system` in the API server that last held the ConfigMap.
+    pub const API_SERVER_KEY: &str = "apiServer";
 }
 
 /// What the cache holds under a template's name.
@@ -71,7 +73,9 @@ impl View<'_> {
             let message = "the hub has no ID in ConfigMap karmada-system/flotilla-hub: run `flotilla init --hub-id ID` with the ID that its copies carry";
             return Err(Failure::new(Cause::Other, message).into());
         };
-        let paused = setting(Hub::PAUSED_KEY).is_some_and(|value| value == "true");
+        let has_moved = self.agent().is_none()
+            && setting(Hub::API_SERVER_KEY).is_some_and(|uid| uid != api_server_uid.as_str());
+        let paused = has_moved || setting(Hub::PAUSED_KEY).is_some_and(|value| value == "true");
         Ok(Hub {
             id: id.clone(),
             api_server_uid,

@@ -11,13 +11,21 @@ use super::propagation::ONE_EACH;
 /// Longer than an indirect removal takes when nothing holds it.
 pub(crate) const PAST_THE_BRAKE: Duration = Duration::from_secs(8);
 
+/// But for the label by which a hub takes back what it has released.
 pub(crate) fn is_unmarked(copy: &Value) -> Result<()> {
     let markers = json!([copy["metadata"]["labels"], copy["metadata"]["annotations"]]).to_string();
+    let markers = markers.replace("flotilla.dev/released", "");
     ensure!(
         !markers.contains("karmada.io") && !markers.contains("flotilla.dev"),
         "{markers}"
     );
     Ok(())
+}
+
+/// Released for good, so that not even this hub takes it back unasked.
+fn is_let_go(copy: &Value) -> Result<()> {
+    is_unmarked(copy)?;
+    holds!(copy["metadata"]["labels"]["flotilla.dev/released"].is_null())
 }
 
 #[test]
@@ -134,7 +142,7 @@ fn preservation_and_orphaning_leave_the_copies_running_with_no_markers() -> Resu
         app.hub().run(&["delete", "deploy", &app.name, cascade])?;
         eventually("the Works are gone", || holds!(app.works()?.is_empty()));
         app.has_split(ONE_EACH)?;
-        is_unmarked(&app.copy("cluster2")?)?;
+        is_let_go(&app.copy("cluster2")?)?;
     }
     Ok(())
 }
@@ -166,7 +174,7 @@ fn a_members_namespace_is_deleted_only_if_nothing_else_is_in_it() -> Result<()> 
                     "{cluster} has it"
                 );
             }
-            is_unmarked(
+            is_let_go(
                 &fleet
                     .member("cluster2")
                     .object("namespace", &app.namespace)?,
@@ -197,7 +205,7 @@ fn an_orphan_keeps_its_dependencies() -> Result<()> {
     app.hub()
         .run(&["delete", "deploy/web", "--cascade=orphan"])?;
     eventually("it is released", || {
-        is_unmarked(&app.member("cluster1").object("cm", "settings")?)
+        is_let_go(&app.member("cluster1").object("cm", "settings")?)
     });
     Ok(())
 }

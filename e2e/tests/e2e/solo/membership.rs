@@ -186,12 +186,11 @@ fn an_interrupted_unjoin_that_keeps_the_copies_is_resumed(app: &App) -> Result<(
     has_left(fleet)?;
     is_unmarked(&app.copy(MEMBER)?)?;
     assert_eq!((app.uid_in(MEMBER)?, pods(&app.member(MEMBER))?), before);
-    assert!(
+    holds!(
         run(fleet, "unjoin", &[])?
             .failure()?
             .contains("has no cluster")
-    );
-    app.edit_policy(json!({"conflictResolution": "Overwrite"}))
+    )
 }
 
 fn a_cluster_as_karmadactl_joins_it_is_ready_and_promotes(app: &App) -> Result<()> {

@@ -43,6 +43,12 @@ fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
     });
     let help = "Whether changes reach a cluster";
     registry.register("cluster_delivering", help, gauges("cluster", delivering));
+    let strays = cached::<Cluster>(store, None)?.map(|cluster| {
+        let count = cluster.record().map_or(0, |record| record.strays);
+        (cluster.name().to_owned(), count.into())
+    });
+    let help = "This hub's copies in a cluster that have no Work";
+    registry.register("stray_copies", help, gauges("cluster", strays));
     Some(())
 }
 

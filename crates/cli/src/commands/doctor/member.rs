@@ -1,7 +1,9 @@
 //! The checks of one member: what the hub holds about it, then what it says itself.
 
 use anyhow::{Context, Result};
-use flotilla_api::conditions::{self, DELETIONS_HELD, HUB_BEHIND, READY, WRITES_REFUSED};
+use flotilla_api::conditions::{
+    self, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY, STRAYS, WRITES_REFUSED,
+};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, SyncMode};
 use flotilla_runtime::{Cause, Connection, MemberAccess, Site, Target};
@@ -44,6 +46,10 @@ pub(super) async fn check_all(
 
 async fn check(hub: &Connection, cluster: &Cluster, patience: Patience) -> Vec<Check> {
     let mut found = vec![("status", Ok(status(cluster)))];
+    for (name, type_) in [("strays", STRAYS), ("restores", NO_RESTORE_PROTECTION)] {
+        let raised = conditions::find(cluster.conditions(), type_).filter(|it| it.status == "True");
+        found.extend(raised.map(|it| (name, Ok((Verdict::Warning, it.message.clone())))));
+    }
     match cluster.spec.sync_mode {
         SyncMode::Pull => found.push(("agent", agent(hub, cluster).await)),
         SyncMode::Push => found.extend(push(hub, cluster, patience).await),

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_api::conditions::{self, DELETIONS_HELD, HUB_BEHIND, READY};
+use flotilla_api::conditions::{
+    self, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY, STRAYS,
+};
 use flotilla_api::{Cluster, Health, Obstacle, Progress, ResourceBinding, SyncMode};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -124,7 +126,7 @@ impl Member {
                     .to_owned(),
             );
         }
-        for type_ in [DELETIONS_HELD, HUB_BEHIND] {
+        for type_ in [DELETIONS_HELD, HUB_BEHIND, STRAYS, NO_RESTORE_PROTECTION] {
             notes.extend(conditions::is_true(all, type_).then(|| type_.to_owned()));
         }
         for taint in &cluster.spec.taints {

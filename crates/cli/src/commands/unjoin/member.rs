@@ -143,8 +143,7 @@ impl Member {
                 return Ok(());
             }
             let home = notes.get(keys::WORK_NAMESPACE);
-            if home.is_none() && object.kind().is::<Lease>() && object.namespace() == "kube-system"
-            {
+            if home.is_none() && object.kind().is::<Lease>() {
                 return member
                     .delete(&object)
                     .await
@@ -152,7 +151,8 @@ impl Member {
             }
             let is_ours = home == Some(&names::execution_namespace(&self.name));
             let Some(write) =
-                flotilla_execution::release(member.site(), &object).filter(|_| is_ours)
+                flotilla_execution::release_for_now(member.site(), &object, &self.hub_id)
+                    .filter(|_| is_ours)
             else {
                 return Ok(());
             };

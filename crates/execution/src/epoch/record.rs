@@ -1,0 +1,108 @@
+//! Records the hub's count in the member, or says on the Cluster that it cannot.
+
+use flotilla_api::conditions::{self, NO_RESTORE_PROTECTION};
+use flotilla_api::{Cluster, ObjectId, keys};
+use flotilla_runtime::{
+    Action, Cause, Controller, Failure, Feed, Hub, Lane, Memo, Object, Plan, Target, Unknown, View,
+    Write,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::{EPOCH, NAMESPACES, is_heard, kept_epoch, leases, member_epoch, shown_epoch};
+
+/// Nothing that is watched shows when a member stops refusing.
+const RETRY: SignedDuration = SignedDuration::from_secs(30);
+
+pub(crate) struct Recorder;
+
+impl Controller for Recorder {
+    fn name(&self) -> &'static str {
+        "recorder"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        (feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::pool(object.name())))
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
+            return Ok(Plan::gone());
+        };
+        if !is_heard(&cluster, view) {
+            return Ok(Plan::idle());
+        }
+        let hub = view.hub()?;
+        let (recorded, last_place) = match member_epoch(&cluster, &hub, view) {
+            Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => {
+                return Ok(report(&cluster, Some(&failure), view.now()));
+            }
+            found => found?.unzip(),
+        };
+        let due = shown_epoch(&cluster).min(kept_epoch(&cluster, view)?.unwrap_or_default());
+        if due == 0 || hub.paused {
+            return Ok(Plan::idle());
+        }
+        if recorded >= Some(due) {
+            return Ok(report(&cluster, None, view.now()));
+        }
+        let refusal = |at: &Target| {
+            let tried = view.outcomes().iter().rfind(|it| it.write.target == *at)?;
+            tried.result.as_ref().err().filter(|it| !it.is_routine())
+        };
+        let all = leases(&cluster, &hub);
+        if let Some(at) = last_place
+            .iter()
+            .chain(&all)
+            .find(|at| refusal(at).is_none())
+        {
+            return Ok(Plan::of([record(at, &cluster, &hub, due)]));
+        }
+        let mut plan = report(&cluster, refusal(&all[0]), view.now());
+        plan.recheck_at(view.now() + RETRY);
+        Ok(plan)
+    }
+}
+
+fn record(at: &Target, cluster: &Cluster, hub: &Hub, number: i64) -> Write {
+    let uid = cluster.metadata.uid.as_deref().unwrap_or_default();
+    let annotations = json!({EPOCH: format!("{uid}/{number}"), keys::HUB: hub.id});
+    let metadata = json!({"name": at.name, "namespace": at.namespace, "labels": {keys::MANAGED: "true"}, "annotations": annotations});
+    let body =
+        json!({"apiVersion": at.kind.api_version(), "kind": at.kind.name(), "metadata": metadata});
+    Write::new(at.clone(), Action::Apply(body)).if_permitted()
+}
+
+fn report(cluster: &Cluster, refusal: Option<&Failure>, now: Timestamp) -> Plan {
+    // The first refusal stands, since a later one may differ in its wording alone.
+    if refusal.is_some() == conditions::is_true(cluster.conditions(), NO_RESTORE_PROTECTION) {
+        return Plan::idle();
+    }
+    let mut after = cluster.clone();
+    let all = &mut after.status.get_or_insert_default().conditions;
+    let Some(refusal) = refusal else {
+        conditions::remove(all, NO_RESTORE_PROTECTION);
+        return Plan::of(Write::status(cluster, &after));
+    };
+    let message = format!(
+        "A hub that is restored from a backup could create deleted copies in cluster {} again, as \
+         the member keeps no record of the hub's changes. Let Flotilla list and watch Leases there, \
+         and create and patch one in any of the namespaces {}. The member said: {refusal}",
+        cluster.name(),
+        NAMESPACES.join(", "),
+    );
+    conditions::set(
+        all,
+        NO_RESTORE_PROTECTION,
+        true,
+        "RecordRefused",
+        &message,
+        None,
+        now,
+    );
+    Plan::of(Write::status(cluster, &after).map(|write| write.because(message)))
+}

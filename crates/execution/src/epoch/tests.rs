@@ -1,0 +1,89 @@
+use flotilla_api::{Epoch, ObjectId, keys};
+use flotilla_runtime::{Action, Fixture};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// The counts in the status, in the hub's keeping and in the member. 0 stands for none.
+fn fleet(
+    is_agent: bool,
+    [shown, kept, in_member]: [i64; 3],
+    namespace: &str,
+) -> (Fixture, Cluster) {
+    let epoch = |number| {
+        let works = String::new();
+        (number > 0).then_some(Epoch { number, works })
+    };
+    let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    let told = (is_agent && shown > 0).then_some(kept);
+    let cluster = json!({
+        "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a", "uid": "u"},
+        "spec": {"syncMode": if is_agent { "Pull" } else { "Push" }},
+        "status": {"conditions": [ready], "flotilla": {"epoch": epoch(shown), "keptEpoch": told}},
+    });
+    let mut fixture = Fixture::default();
+    fixture.agent = is_agent.then(|| "a".to_owned());
+    fixture.put(cluster.clone());
+    let cluster: Cluster = serde_json::from_value(cluster).unwrap();
+
+    let mut lease = Lease::default();
+    lease.metadata.namespace = Some(CLUSTER_NAMESPACE.to_owned());
+    lease.metadata.name = Some(KeptRecord::lease_name("a"));
+    let mut record = KeptRecord::read(None, &cluster);
+    record.epoch = epoch(kept);
+    record.write(&mut lease.metadata);
+    fixture.put(json!(lease));
+    let metadata = json!({
+        "namespace": namespace, "name": format!("flotilla-{}", digest("hub")),
+        "labels": {keys::MANAGED: "true"}, "annotations": {EPOCH: format!("u/{in_member}")},
+    });
+    let lease =
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+    fixture.put_in(&Site::member("a"), lease);
+    (fixture, cluster)
+}
+
+#[test]
+fn a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
+    let (hub, agent) = (false, true);
+    for (is_agent, counts, expected) in [
+        (hub, [5, 5, 5], Ok(None)),
+        (hub, [4, 4, 5], Ok(Some(5))),
+        (hub, [4, 0, 5], Ok(Some(5))),
+        (hub, [0, 0, 5], Ok(None)),
+        (hub, [0, 5, 5], Err(Unknown::Pending)),
+        (hub, [0, 4, 5], Err(Unknown::Pending)),
+        (hub, [2, 5, 5], Err(Unknown::Pending)),
+        (agent, [5, 5, 5], Ok(None)),
+        (agent, [4, 4, 5], Ok(Some(5))),
+        (agent, [0, 5, 5], Err(Unknown::Pending)),
+    ] {
+        for namespace in NAMESPACES {
+            let (fixture, cluster) = fleet(is_agent, counts, namespace);
+            let lead = fixture.look(|view| lead_of_member(&cluster, &view.hub()?, view));
+            assert_eq!(lead, expected, "{counts:?} in {namespace}");
+        }
+    }
+}
+
+#[test]
+fn a_member_records_only_what_the_hub_has_kept_and_where_it_did_before() {
+    let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
+    for is_agent in [false, true] {
+        for (counts, expected) in [
+            ([6, 5, 5], Value::Null),
+            ([4, 4, 5], Value::Null),
+            ([7, 6, 5], json!(["karmada-cluster", "u/6"])),
+        ] {
+            let (fixture, _) = fleet(is_agent, counts, "karmada-cluster");
+            let plan = fixture.plan(Recorder, &key).unwrap();
+            let written = plan.writes.first().map(|write| match &write.action {
+                Action::Apply(it) => {
+                    json!([write.target.namespace, it["metadata"]["annotations"][EPOCH]])
+                }
+                other => panic!("{other:?}"),
+            });
+            assert_eq!(json!(written), expected, "{counts:?}");
+        }
+    }
+}
