@@ -41,6 +41,7 @@ pub(super) fn run(report: &mut Report) -> Result<()> {
     noisy.run(&["delete", "overridepolicy", "rules"])?;
     block_on(load::create(&rig.hub, overrides, rules("second")))?;
     rig.fleet.controller().restart(&[])?;
+    rig.fleet.controller().wait_until_ready()?;
     measure(&rig, "second", "after a restart: ", report)
 }
 
