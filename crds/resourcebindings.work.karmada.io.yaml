@@ -1479,6 +1479,12 @@ spec:
               rollout:
                 description: The progress of a staged rollout, under a policy that has one.
                 properties:
+                  answered:
+                    description: The last question from `flotilla rollout status` that this status answers.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                   clusters:
                     description: The revision that each cluster is due, by name.
                     items:
@@ -1499,6 +1505,10 @@ spec:
                         revision:
                           description: The revision that it is due.
                           type: string
+                        sentAt:
+                          description: Since when it has been due a revision that is on trial.
+                          format: date-time
+                          type: string
                         stage:
                           description: The stage that it is in.
                           type: string
@@ -1518,6 +1528,9 @@ spec:
                       - state
                       type: object
                     type: array
+                  failure:
+                    description: Why it has stopped, without the advice that the message adds.
+                    type: string
                   history:
                     description: The latest rollouts, oldest first.
                     items:
@@ -1693,6 +1706,12 @@ spec:
                     required:
                     - content
                     type: object
+                  trial:
+                    description: Present until a stage has run a pod of the revision, and soaked with it.
+                    enum:
+                    - Pending
+                    - Missed
+                    type: string
                   waitingSince:
                     description: When the progress deadline began to count.
                     format: date-time

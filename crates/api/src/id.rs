@@ -17,6 +17,23 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    /// `TYPE/NAME -n NAMESPACE`, ready to paste into a shell.
+    pub fn as_arguments(&self) -> String {
+        let mut type_ = self.kind.to_lowercase();
+        if !self.group.is_empty() {
+            type_ = format!("{type_}.{}", self.group);
+        }
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+        let object = match self.name.chars().all(is_plain) {
+            true => format!("{type_}/{}", self.name),
+            false => format!("{type_}/'{}'", self.name.replace('\'', r"'\''")),
+        };
+        match self.namespace.as_str() {
+            "" => object,
+            namespace => format!("{object} -n {namespace}"),
+        }
+    }
+
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
         Self {
             group: group.to_owned(),

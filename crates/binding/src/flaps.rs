@@ -5,6 +5,7 @@ use flotilla_interpreter::runs_again_when_recreated;
 use flotilla_runtime::Object;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::rollout::Arrival;
 use crate::scene::{Copy, Scene};
 use crate::works::Draft;
 
@@ -23,6 +24,8 @@ pub(crate) struct History {
     present: Option<Uid>,
     deleted: Vec<(Uid, Timestamp)>,
     earlier: i32,
+    /// The edit of the present one that has yet to go out.
+    pub(crate) arrival: Arrival,
 }
 
 impl History {
@@ -114,15 +117,17 @@ impl History {
     }
 }
 
-/// Whether the copy of a deleted template is kept for the next one of its name.
+/// Whether the copy of a deleted template is kept for the next one of its name. Under a rollout it
+/// is, so that it goes on serving until its stage comes.
 pub(crate) fn awaits_a_successor(copy: &Copy, flaps: Option<&Flaps>, id: &ObjectId) -> bool {
     let is_held = copy
         .mark
         .as_ref()
         .is_some_and(|mark| mark.hold == Some(Hold::Successor));
+    let is_spared = flaps.is_some() || copy.own_revision().is_some();
     is_held
         || copy.origin.on_recreate == OnRecreate::Adopt
-        || (flaps.is_some() && !runs_again_when_recreated(id))
+        || (is_spared && !runs_again_when_recreated(id))
 }
 
 /// Says `Flapping` for as long as another deletion would be held.

@@ -282,6 +282,10 @@ impl<'a> Step<'a> {
             }
             None => work = self.renderer.hold(copy, target, share),
         }
+        let scaled = || self.renderer.hold(copy, target, share);
+        if (self.history.arrival).holds((scene, self.wanted), copy, &work, scaled, draft)? {
+            work = scaled();
+        }
         if render::identity(&work) != render::identity(&copy.work) {
             // One Work writes one object, so the new one could only follow the old one's deletion.
             let held = format!(

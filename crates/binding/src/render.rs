@@ -2,12 +2,14 @@
 
 mod tenancy;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Claim, ConflictResolution, Origin, OverridePolicy, Placement, PolicyRef, ResourceBinding, Role,
-    Share, Strategy, TemplateRef, Uid, Work, apportion, conditions, digest, drop_nulls, keys,
+    Claim, ConflictResolution, CopyScripts, KindRules, Origin, OverridePolicy, Placement,
+    PolicyRef, ResourceBinding, Role, Share, Strategy, TemplateRef, Uid, Work, apportion,
+    conditions, digest, drop_nulls, keys,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
 use flotilla_overrides::{Overrides, PolicyName};
@@ -26,6 +28,7 @@ pub(crate) struct Renderer<'a> {
     scene: &'a Scene<'a>,
     pub(crate) pruned: Value,
     pub(crate) interpreter: Interpreter,
+    rules: KindRules,
     pub(crate) overrides: Vec<Arc<OverridePolicy>>,
     overrider: Overrides,
     /// One of the policy's dependentOverrides that does not exist.
@@ -69,7 +72,8 @@ impl<'a> Renderer<'a> {
             wanted,
             scene,
             pruned,
-            interpreter: Interpreter::new(rules),
+            interpreter: Interpreter::new(rules.clone()),
+            rules,
             overrides,
             overrider: Overrides::new(tenancy.bounds, wanted.revision.content.clone()),
             missing_override,
@@ -78,6 +82,14 @@ impl<'a> Renderer<'a> {
             definition,
             ties,
         })
+    }
+
+    /// With the scripts of a revision in place of the present ones.
+    fn interpreter_with(&self, scripts: Option<CopyScripts>) -> Cow<'_, Interpreter> {
+        match scripts {
+            None => Cow::Borrowed(&self.interpreter),
+            scripts => Cow::Owned(Interpreter::new(self.rules.clone().pinned(scripts))),
+        }
     }
 
     /// Fills in `work`, new or old. After an error, which is noted, it is left as it was.
@@ -102,14 +114,17 @@ impl<'a> Renderer<'a> {
             Some(inputs) => (inputs.manifest.clone(), &inputs.overrides),
             None => (self.pruned.clone(), &self.overrides),
         };
+        let (overrides, facts) = match &source.as_read {
+            Some(read) => (&read.policies, &read.cluster),
+            None => (overrides, &*target.cluster),
+        };
+        let interpreter = self.interpreter_with(source.scripts.clone());
         let written = share.filter(|_| !earlier.is_some_and(|inputs| inputs.keeps_counts()));
         let applied = self
-            .divide(&mut manifest, cluster, written, work)
+            .divide(&interpreter, &mut manifest, cluster, written, work)
             .map_err(|error| ("ReviseReplicaFailed", error))
             .and_then(|()| {
-                let applied = self
-                    .overrider
-                    .apply(&mut manifest, overrides, &target.cluster);
+                let applied = self.overrider.apply(&mut manifest, overrides, facts);
                 applied.map_err(|error| ("ApplyOverridePolicyFailed", error.to_string()))
             });
         let applied = match applied {
@@ -120,7 +135,7 @@ impl<'a> Renderer<'a> {
             }
         };
         if let Some(share) = share.filter(|_| self.is_divided() && !applied.policies().is_empty())
-            && let Ok(Some(overridden)) = self.interpreter.read_replicas(&manifest)
+            && let Ok(Some(overridden)) = interpreter.read_replicas(&manifest)
             && overridden != share.replicas
         {
             notes.overridden(
@@ -179,6 +194,7 @@ impl<'a> Renderer<'a> {
         self.mark(&mut manifest, origin);
         self.tenancy.enforce(&mut manifest, notes);
         work.spec.workload.manifests = vec![manifest];
+        work.set_pinned_scripts(source.scripts.as_ref());
         self.label(&mut work.metadata, cluster, applied.annotations());
         self.settle(work, cluster);
         true
@@ -204,7 +220,7 @@ impl<'a> Renderer<'a> {
             share.filter(|share| Some(*share) != copy.origin.share && !copy.is_approved())?;
         let mut work = (*copy.work).clone();
         let manifest = work.spec.workload.manifests.first_mut()?;
-        self.interpreter
+        self.interpreter_with(copy.work.pinned_scripts())
             .revise_replicas(manifest, share.replicas)
             .ok()?;
         work.spec.flotilla.as_mut()?.share = Some(share);
@@ -214,7 +230,8 @@ impl<'a> Renderer<'a> {
     /// A Work whose revision is in doubt: it scales, unless an override has set its count.
     pub(crate) fn hold(&self, copy: &Copy, target: &Target, share: Option<Share>) -> Work {
         let manifest = copy.work.spec.workload.manifests.first();
-        let count = manifest.and_then(|it| self.interpreter.read_replicas(it).ok().flatten());
+        let interpreter = self.interpreter_with(copy.work.pinned_scripts());
+        let count = manifest.and_then(|it| interpreter.read_replicas(it).ok().flatten());
         let scaled = self.rescale(copy, share.filter(|_| count == Some(copy.replicas())));
         let mut work = scaled.unwrap_or_else(|| (*copy.work).clone());
         work.spec.flotilla.get_or_insert_default().role = target.role;
@@ -239,16 +256,17 @@ impl<'a> Renderer<'a> {
 
     fn divide(
         &self,
+        interpreter: &Interpreter,
         manifest: &mut Value,
         cluster: &str,
         share: Option<Share>,
         work: &Work,
     ) -> Result<(), String> {
         let Some(share) = share else { return Ok(()) };
-        if !self.interpreter.can_revise_replicas() && share.replicas != self.wanted.total() {
+        if !interpreter.can_revise_replicas() && share.replicas != self.wanted.total() {
             return Err("its kind has a replicaResource script and no replicaRevision script, so its replicas cannot be divided".to_owned());
         }
-        self.interpreter
+        interpreter
             .revise_replicas(manifest, share.replicas)
             .map_err(|error| error.to_string())?;
         let Some(total) = completions(manifest).filter(|_| self.is_divided()) else {

@@ -1,12 +1,16 @@
 //! Staged rollout: decides which revision of its inputs each cluster's Work is rendered from.
 //!
-//! The binding's status is the record. [`stages`] moves it on, and a Work only ever follows what
-//! the hub has already stored there, so a crash at any point repeats no step and skips none.
+//! [`stages`] moves the binding's status on, and [`record`] copies it to where no one else writes.
+//! A Work only ever follows what is in both, so a crash at any point repeats no step and skips none.
 
+mod arrival;
 mod baseline;
+mod circumstances;
 mod follow;
 mod inputs;
 mod lead;
+mod pods;
+mod record;
 mod report;
 mod stages;
 mod store;
@@ -16,11 +20,15 @@ mod tests;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use flotilla_api::{ResourceBinding, Revision, Staged};
-use flotilla_runtime::{Unknown, Write};
+use flotilla_api::{CopyScripts, ResourceBinding, Revision, Staged};
+use flotilla_overrides::AsRead;
+use flotilla_runtime::Unknown;
 
+pub(crate) use self::arrival::Arrival;
 pub(crate) use self::follow::kept_by_a_rollout;
 use self::inputs::Inputs;
+use self::lead::Lead;
+pub(crate) use self::record::{forget, remember};
 use self::store::Store;
 use crate::render::Renderer;
 use crate::scene::{Copy, Scene};
@@ -34,6 +42,10 @@ pub(crate) struct Source {
     pub(crate) staged: Option<Staged>,
     /// `None` for the template and the overrides as they are now.
     pub(crate) earlier: Option<Rc<Inputs>>,
+    /// `None` if the overrides find the cluster as that revision did.
+    pub(crate) as_read: Option<AsRead>,
+    /// `None` where no rollout has a say.
+    pub(crate) scripts: Option<CopyScripts>,
 }
 
 impl Source {
@@ -89,13 +101,8 @@ impl<'a> Subject<'a> {
         let Some(binding) = self.wanted.binding else {
             return Ok(sources);
         };
-        let planned =
-            follow::plan(self, binding, &mut sources, draft).and_then(|()| {
-                match &binding.spec.extensions().rollout {
-                    Some(policy) => lead::plan(self, binding, policy, &mut sources, draft),
-                    None => self.retire(binding, &mut sources, draft),
-                }
-            });
+        let planned = follow::plan(self, binding, &mut sources, draft)
+            .and_then(|()| self.lead(binding, &mut sources, draft));
         match planned {
             Err(Unknown::Failed(failure)) => {
                 let cause = format!("its revision cannot be told: {failure}");
@@ -107,38 +114,52 @@ impl<'a> Subject<'a> {
         Ok(sources)
     }
 
-    /// Clears up after a `rollout` that was taken out of the policy. The record goes before any
-    /// Work moves on, or a `rollout` that came back would send the clusters back to it.
-    fn retire(
+    fn lead(
         self,
         binding: &ResourceBinding,
         sources: &mut Sources,
         draft: &mut Draft,
     ) -> Result<(), Unknown> {
-        let erase = report::erase(binding);
-        let was_staged = self.living.iter().any(|copy| copy.own_revision().is_some());
-        if erase.is_some() || was_staged {
-            draft.plan.writes.extend(forget(self.scene)?);
+        let policy = binding.spec.extensions().rollout.as_ref();
+        let store = match Store::open(self.scene.id, self.scene.view) {
+            // Only what has had stages depends on the right to read revisions.
+            Err(Unknown::Failed(_)) if !binding.is_staged() && !self.was_staged() => return Ok(()),
+            store => store?,
+        };
+        if policy.is_some() {
+            return Lead::new(self, binding, &store)?.plan(policy, sources, draft);
         }
-        if erase.is_some() {
+        let recorded = record::status(binding, store.record.as_ref());
+        // A client that does not know the field drops it from a binding, until the detector comes.
+        if (recorded.is_some() || self.was_staged())
+            && arrival::lags_its_policy(binding, self.scene)?
+        {
+            sources.hold_the_rest(self.wanted);
+            return Ok(());
+        }
+        if recorded.is_some_and(|it| it.phase.has_failed()) {
+            let lead = Lead::new(self, binding, &store)?;
+            if lead.holds_a_failure()? {
+                return lead.plan(None, sources, draft);
+            }
+        }
+        // The record goes before any Work moves on, or a `rollout` that came back would send the
+        // clusters back to it.
+        let erase = report::erase(binding);
+        if erase.is_some() || store.has_record() {
             sources.hold_the_rest(self.wanted);
         }
+        draft.plan.writes.extend(store.delete_all());
         draft.plan.writes.extend(erase);
         Ok(())
+    }
+
+    fn was_staged(self) -> bool {
+        self.living.iter().any(|copy| copy.own_revision().is_some())
     }
 
     fn copy_in(self, cluster: &str) -> Option<&'a Copy> {
         let mut living = self.living.iter().copied();
         living.find(|copy| copy.cluster_name == cluster)
-    }
-}
-
-/// Deletes every revision that is kept for a template.
-pub(crate) fn forget(scene: &Scene<'_>) -> Result<Vec<Write>, Unknown> {
-    match Store::open(scene.id, scene.view) {
-        Ok(store) => Ok(store.delete_all_but(&[])),
-        // Nothing else depends on the right to read revisions, and what is left is only clutter.
-        Err(Unknown::Failed(_)) => Ok(Vec::new()),
-        Err(pending) => Err(pending),
     }
 }

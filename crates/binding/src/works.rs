@@ -98,6 +98,8 @@ impl Works {
             }
         }
         placement::plan(scene, wanted.as_ref(), &living, history, &mut draft)?;
+        history.arrival.conclude();
+        draft.plan.writes.extend(rollout::remember(scene)?);
         flaps::note(scene, history, &mut draft);
 
         let Draft {
@@ -118,10 +120,10 @@ impl Works {
         }
         let is_a_namespace = scene.id.is("", "Namespace") && scene.template.is_some();
         if scene.bindings.is_empty() && scene.copies.is_empty() && !is_a_namespace {
-            plan.writes.extend(rollout::forget(scene)?);
+            rollout::forget(scene, &mut plan)?;
             match history.expires(now) {
                 Some(expiry) => plan.recheck_at(expiry),
-                None => plan.gone = true,
+                None => plan.gone = plan.recheck.is_none(),
             }
         }
         Ok(plan)

@@ -60,9 +60,9 @@ impl Controller for Templates {
         if binding.is_some_and(is_managed_elsewhere) {
             return Ok(Plan::idle());
         }
-        if binding.is_some_and(|it| {
-            it.spec.extensions().rollout.is_some() && (it.spec.propagate_deps || it.spec.competes())
-        }) {
+        if binding
+            .is_some_and(|it| it.is_staged() && (it.spec.propagate_deps || it.spec.competes()))
+        {
             // Its status says what earlier revisions need, and whether the latest has failed.
             whole.bindings(key)?;
         }

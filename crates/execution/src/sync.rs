@@ -295,7 +295,8 @@ impl Copy<'_> {
 
     fn interpreter(self) -> Result<Interpreter, Unknown> {
         let [api_version, kind, ..] = identity(self.manifest).unwrap_or_default();
-        self.view.rules(api_version, kind).map(Interpreter::new)
+        let rules = self.view.rules(api_version, kind)?;
+        Ok(Interpreter::new(rules.pinned(self.work.pinned_scripts())))
     }
 
     fn apply(

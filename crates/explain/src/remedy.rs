@@ -108,11 +108,6 @@ fn for_reason(reason: &str) -> &'static str {
         "ApplyOverridePolicyFailed" => "Correct that rule of the override policy.",
         "Conflict" => "Adopt the member's object as described, or remove it there.",
         SUSPENDED => "Remove `suspension` from the policy when writes may go on.",
-        "AwaitingApproval" => "Run `flotilla rollout approve` on it, or `flotilla rollout undo`.",
-        "RolloutPaused" => "Run `flotilla rollout resume` on it.",
-        "RolloutHalted" | "RolledBack" => {
-            "Correct the change, or revert it. `flotilla rollout history` lists what changed."
-        }
         "Paused" => "Run `flotilla resume`.",
         "ClusterNotReady" => {
             "Bring the cluster back; `flotilla explain cluster/CLUSTER` says what is wrong with it."

@@ -10,7 +10,8 @@ use crate::server::Servers;
 /// A template, and a stage of its rollout that waited for a person.
 pub(crate) type Approval = (ObjectId, String);
 
-/// Does what `flotilla rollout approve` would, for every rollout that waits for it.
+/// Does what `flotilla rollout approve` would, for every Manual stage that waits for it. A revision
+/// that no stage would try is left waiting, which the plan then tells with its cause.
 pub(crate) fn approve(hub: &mut Servers) -> Vec<Approval> {
     let awaiting = json!(RolloutPhase::AwaitingApproval);
     let waiting: Vec<_> = (ResourceBinding::kinds().iter())
@@ -20,7 +21,11 @@ pub(crate) fn approve(hub: &mut Servers) -> Vec<Approval> {
         .collect();
     let mut given = Vec::new();
     for mut binding in waiting {
-        let Some(rollout) = binding.rollout().cloned() else {
+        let Some(rollout) = binding
+            .rollout()
+            .filter(|it| !it.is_held_untried())
+            .cloned()
+        else {
             continue;
         };
         let mut requests = binding.rollout_requests().about(&rollout);

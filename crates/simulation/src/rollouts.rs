@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::Sabotage;
 use crate::history::{self, Action, CLUSTERS, History, Scene};
 use crate::kinds::{self, NAME, NAMESPACE};
-use crate::server::is_terminating;
+use crate::server::{Cascade, is_terminating};
 use crate::surroundings::replicas;
 use crate::world::World;
 
@@ -36,6 +36,8 @@ pub(crate) struct Staging {
 pub(crate) enum Deed {
     /// Its pods never start.
     BadImage,
+    /// Deletes the template, and creates it with a bad image.
+    BadSuccessor,
     NewSetting,
     NewOverride,
     Approve,
@@ -44,6 +46,8 @@ pub(crate) enum Deed {
     Undo,
     /// Takes `rollout` out of the policy, or puts it back.
     ToggleStages,
+    /// What a writer of the binding's status does that does not know the field.
+    EraseProgress,
 }
 
 /// The changes so far, and how far each has really come.
@@ -51,10 +55,19 @@ pub(crate) enum Deed {
 pub(crate) struct Ledger {
     changes: Vec<Change>,
     is_unstaged: bool,
-    /// The template was replaced or the stages were lifted, so a change may go out at once.
+    /// The copies were let go or the stages were lifted, so a change may go out at once.
     is_void: bool,
     /// Flotilla cannot know at once of a copy that was changed behind its back.
     is_tampered: [bool; 3],
+    failure: Option<Failure>,
+}
+
+/// A bad image whose rollout has failed, and that no one has asked to try again.
+struct Failure {
+    image: Value,
+    at: Timestamp,
+    /// The cluster had not been sent it.
+    is_spared: [bool; 3],
 }
 
 struct Change {
@@ -65,6 +78,32 @@ struct Change {
     has_arrived: [bool; 3],
     healthy_since: [Option<Timestamp>; 3],
     is_approved: bool,
+    /// A person has let it go on although the canary ran no pod of it.
+    is_waived: bool,
+}
+
+/// Beginnings that chance would seldom come upon, each played to its end.
+fn openings() -> impl Strategy<Value = Vec<Scene>> {
+    let [bad, lift, erase] =
+        [Deed::BadImage, Deed::ToggleStages, Deed::EraseProgress].map(Action::Rollout);
+    let (deadline, approve) = (Action::Wait { seconds: 60 }, Action::Rollout(Deed::Approve));
+    let actions = prop_oneof![
+        6 => Just(vec![]),
+        1 => Just(vec![Action::Rollout(Deed::BadSuccessor), approve]),
+        1 => Just(vec![Action::Scale(0), bad, deadline]),
+        1 => Just(vec![Action::Place([0, 1, 1]), bad]),
+        1 => Just(vec![bad, deadline, lift]),
+        1 => Just(vec![bad, deadline, deadline, erase, lift]),
+    ];
+    (actions, any::<u16>().no_shrink()).prop_map(|(actions, seed)| {
+        let scene = |action| Scene {
+            action,
+            steps: 600,
+            seed,
+            is_lossy: false,
+        };
+        actions.into_iter().map(scene).collect()
+    })
 }
 
 pub(crate) fn histories() -> impl Strategy<Value = History> {
@@ -76,6 +115,7 @@ pub(crate) fn histories() -> impl Strategy<Value = History> {
         5 => deed(Deed::Approve),
         5 => (10..70u8).prop_map(|seconds| Action::Wait { seconds }),
         3 => prop_oneof![deed(Deed::Pause), deed(Deed::Resume), deed(Deed::Undo), deed(Deed::ToggleStages)],
+        2 => prop_oneof![deed(Deed::BadSuccessor), deed(Deed::EraseProgress)],
         2 => Just(Action::Crash),
         8 => history::action(),
     ];
@@ -97,7 +137,8 @@ pub(crate) fn histories() -> impl Strategy<Value = History> {
         any::<bool>(),
         any::<bool>(),
     );
-    let scenes = proptest::collection::vec(scene, 2..9);
+    let scenes = (openings(), proptest::collection::vec(scene, 2..9));
+    let scenes = scenes.prop_map(|(opening, rest)| [opening, rest].concat());
     (History::any(), staging, any::<(bool, bool)>(), scenes).prop_map(
         |(
             History { mut setup, .. },
@@ -169,6 +210,18 @@ impl World {
         let fresh = self.servers.version;
         match deed {
             Deed::BadImage => self.change(IMAGE, format!("{BAD}{fresh}")),
+            Deed::BadSuccessor => {
+                self.act(Action::Recreate(Cascade::Background));
+                self.do_deed(Deed::BadImage);
+            }
+            Deed::EraseProgress => {
+                // A failure that is erased in the moment of its writing has yet to count.
+                let now = self.servers.now;
+                self.ledger.failure.take_if(|it| it.at == now);
+                self.servers.edit(&kinds::binding(), |it| {
+                    it["status"].as_object_mut().map(|it| it.remove("rollout"));
+                });
+            }
             Deed::NewSetting => self.change(SETTING, format!("v{fresh}")),
             Deed::NewOverride => self.change(OVERRIDDEN, format!("v{fresh}")),
             Deed::ToggleStages => {
@@ -191,14 +244,16 @@ impl World {
         match deed {
             Deed::Approve => {
                 requests.approved = vec!["main".to_owned()];
-                self.ledger
-                    .changes
-                    .iter_mut()
-                    .for_each(|it| it.is_approved = true);
+                requests.untried |= rollout.is_held_untried();
+                for change in &mut self.ledger.changes {
+                    change.is_approved = true;
+                    change.is_waived |= requests.untried;
+                }
             }
             Deed::Pause => requests.paused = true,
             Deed::Undo => requests.undo = rollout.good_revisions().next().map(str::to_owned),
             _ => {
+                self.ledger.failure = None;
                 (requests.paused, requests.undo, requests.retry) =
                     (false, None, rollout.phase.has_failed())
             }
@@ -252,12 +307,15 @@ impl World {
             has_arrived: [false; 3],
             healthy_since: [None; 3],
             is_approved: false,
+            is_waived: false,
         });
     }
 
     pub(crate) fn note_in_ledger(&mut self, action: Action) {
         match action {
-            Action::Delete(_) | Action::Recreate(_) => self.ledger.is_void = true,
+            Action::Delete(Cascade::Orphan) | Action::Recreate(Cascade::Orphan) => {
+                self.ledger.is_void = true;
+            }
             Action::EditCopy(cluster) | Action::DeleteCopy(cluster) => {
                 self.ledger.is_tampered[cluster] = true;
             }

@@ -76,6 +76,9 @@ impl World {
         self.act(Action::Recreate(Cascade::Background));
         self.restart_all();
         self.settle()?;
+        if self.unblock_rollout() {
+            self.settle()?;
+        }
         self.check_convergence()?;
         self.permits = Permits::new(self.pods.iter().sum());
         self.ledger = Ledger::default();

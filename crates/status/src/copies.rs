@@ -228,7 +228,7 @@ impl Subject<'_> {
             staged.follows
                 || self
                     .rollout
-                    .is_some_and(|it| it.revision != staged.revision)
+                    .is_some_and(|it| it.revision != staged.revision || it.phase.has_failed())
         };
         !self.is_rendered_in(origin) && origin.staged.as_ref().is_some_and(is_behind)
     }

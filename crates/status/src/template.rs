@@ -81,7 +81,7 @@ impl Template {
     }
 
     fn stages<'a>(&self, binding: &'a ResourceBinding) -> Stages<'a> {
-        if binding.spec.extensions().rollout.is_none() {
+        if !binding.is_staged() {
             return Stages::Done;
         }
         match binding

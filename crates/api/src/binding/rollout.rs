@@ -5,10 +5,12 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dependency, ResourceBinding, Revision, Time, json_annotation, keys};
+use crate::{Dependency, ObjectId, ResourceBinding, Revision, Time, json_annotation, keys};
 
 /// The name of the last stage, which the clusters in no other form.
 pub const LAST_STAGE: &str = "(rest)";
+/// What a cluster is due while it waits for its stage, if there is no good revision to give it.
+pub const NO_REVISION: &str = "(none)";
 
 /// The progress of the latest revision through the stages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +19,9 @@ pub struct RolloutStatus {
     pub phase: RolloutPhase,
     /// What it waits for, or what happened.
     pub message: String,
+    /// Why it has stopped, without the advice that the message adds.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub failure: String,
     /// The phase, the stage and the clusters updated, such as "Soaking canary 1/3".
     pub summary: String,
     /// A digest of the template, its overrides and its dependencies as they are now.
@@ -31,6 +36,12 @@ pub struct RolloutStatus {
     /// The stage that is under way, waits or has failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stage: String,
+    /// Present until a stage has run a pod of the revision, and soaked with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<TrialState>,
+    /// The last question from `flotilla rollout status` that this status answers.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub answered: i32,
     /// The stages in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
@@ -78,6 +89,13 @@ impl RolloutPhase {
     }
 }
 
+/// Pending: a stage may yet try the revision. Missed: those so far ran no pod, so the rollout waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TrialState {
+    Pending,
+    Missed,
+}
+
 /// One stage's part in a rollout.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageStatus {
@@ -115,6 +133,9 @@ pub struct ClusterRollout {
     /// Counts the changes to its copy up to when that was last healthy at the revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub healthy_at: Option<i64>,
+    /// Since when it has been due a revision that is on trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<Time>,
 }
 
 /// Pending: not yet due the latest revision. Reverting and Reverted: sent back from it.
@@ -182,23 +203,39 @@ impl RolloutStatus {
         let completed = completed.filter(|record| record.outcome == RolloutOutcome::Complete);
         std::iter::once(self.stable_revision.as_str())
             .chain(completed.map(|record| record.revision.as_str()))
-            .filter(|revision| !revision.is_empty() && *revision != self.revision)
+            .filter(|revision| !["", NO_REVISION, &self.revision].contains(revision))
     }
+
+    /// Whether it waits for a person because no stage has run a pod of the revision.
+    pub fn is_held_untried(&self) -> bool {
+        self.phase == RolloutPhase::AwaitingApproval && self.trial == Some(TrialState::Missed)
+    }
+}
+
+/// `flotilla rollout VERB` for a template, ready to paste into a shell.
+pub fn rollout_command(verb: &str, template: &ObjectId) -> String {
+    format!("flotilla rollout {verb} {}", template.as_arguments())
 }
 
 /// What `flotilla rollout` has asked for. Stored as JSON in the annotation [`keys::ROLLOUT`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RolloutRequests {
-    /// No cluster is sent a new revision. The one request that outlasts its rollout.
+    /// No cluster is sent a new revision. It outlasts its rollout.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub paused: bool,
+    /// Counts the times that `status` has asked whether the record answers the latest change.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub asked: i32,
     /// With `number`, the one rollout that the requests below are for.
     pub revision: String,
     pub number: i64,
     /// The Manual stages that may begin.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
+    /// The revision may go on although no stage has run a pod of it.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub untried: bool,
     /// The revision to return every cluster to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo: Option<String>,
@@ -215,6 +252,7 @@ impl RolloutRequests {
         }
         Self {
             paused: self.paused,
+            asked: self.asked,
             revision: rollout.revision.clone(),
             number: rollout.number,
             ..Self::default()
@@ -223,10 +261,15 @@ impl RolloutRequests {
 }
 
 impl ResourceBinding {
-    /// `None` unless the policy has a `rollout`, and the controller has come to it.
+    /// `None` until the controller has come to the policy's `rollout`. A failure outlasts that field.
     pub fn rollout(&self) -> Option<&RolloutStatus> {
-        self.spec.extensions().rollout.as_ref()?;
-        self.status.as_ref()?.rollout.as_ref()
+        let rollout = self.status.as_ref()?.rollout.as_ref()?;
+        (self.spec.extensions().rollout.is_some() || rollout.phase.has_failed()).then_some(rollout)
+    }
+
+    /// Whether a rollout says which revision each cluster is due.
+    pub fn is_staged(&self) -> bool {
+        self.spec.extensions().rollout.is_some() || self.rollout().is_some()
     }
 
     pub fn rollout_requests(&self) -> RolloutRequests {
@@ -235,5 +278,24 @@ impl ResourceBinding {
 
     pub fn set_rollout_requests(&mut self, requests: &RolloutRequests) {
         json_annotation::write(&mut self.metadata, keys::ROLLOUT, Some(requests));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_names_its_template_whatever_the_kind_and_the_name() {
+        let web = ObjectId::new("apps", "Deployment", "shop", "web");
+        assert_eq!(
+            rollout_command("approve", &web),
+            "flotilla rollout approve deployment.apps/web -n shop"
+        );
+        let role = ObjectId::new("rbac.authorization.k8s.io", "ClusterRole", "", "it's $x");
+        assert_eq!(
+            rollout_command("resume", &role),
+            r"flotilla rollout resume clusterrole.rbac.authorization.k8s.io/'it'\''s $x'"
+        );
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CustomizationSpec, Customizations, KindRules, ResourceInterpreterCustomization, Script,
+    CustomizationSpec, CustomizationTarget, Customizations, KindRules,
+    ResourceInterpreterCustomization, Script,
 };
 use crate::{Work, json_annotation, keys};
 
@@ -57,7 +58,11 @@ impl KindRules {
                 replica_revision: scripts.replica_revision,
                 ..Customizations::default()
             },
-            ..CustomizationSpec::default()
+            // The errors of a Secret's scripts are masked by it.
+            target: CustomizationTarget {
+                api_version: self.api_version.clone(),
+                kind: self.kind.clone(),
+            },
         };
         let pinned = ResourceInterpreterCustomization::new(PINNED, spec);
         self.scripts.push(Arc::new(pinned));

@@ -4,22 +4,10 @@ use crate::{Brake, Hold, ObjectId, Removal, RemovalReason, Work};
 
 /// The command that lets one held copy go.
 pub fn confirm_command(cluster: &str, template: &ObjectId) -> String {
-    let mut command = format!(
+    format!(
         "flotilla deletions confirm {cluster} {}",
-        template.kind.to_lowercase()
-    );
-    if !template.group.is_empty() {
-        command = format!("{command}.{}", template.group);
-    }
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
-    command = match template.name.chars().all(is_plain) {
-        true => format!("{command}/{}", template.name),
-        false => format!("{command}/'{}'", template.name.replace('\'', r"'\''")),
-    };
-    match template.namespace.as_str() {
-        "" => command,
-        namespace => format!("{command} -n {namespace}"),
-    }
+        template.as_arguments()
+    )
 }
 
 /// The words of a text, each with the spaces after it. A command between backticks is one word,

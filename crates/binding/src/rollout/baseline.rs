@@ -1,7 +1,7 @@
 //! Finds out what copies run that a rollout has no record of: those from before the policy had
-//! one, and those of a binding that was deleted and built again.
+//! one, and those whose record someone has deleted.
 
-use flotilla_api::{ClusterRollout, ObjectId, RolloutStatus, Work};
+use flotilla_api::{ClusterRollout, NO_REVISION, ObjectId, RolloutStatus, Work};
 use flotilla_interpreter::{Interpreter, completions};
 use flotilla_runtime::Unknown;
 
@@ -55,7 +55,7 @@ pub(super) fn enrol(
         status.stable_revision.clone_from(oldest);
     }
 
-    // One cluster's overrides are no good to another, which is placed as if for the first time.
+    // One cluster's overrides are no good to another, which has nothing until its stage comes.
     let stable = store.get(&status.stable_revision)?;
     let mut known = captures.iter().map(|it| &it.own).chain(stable.as_deref());
     let stable = known.find(|inputs| inputs.revision == status.stable_revision);
@@ -63,7 +63,12 @@ pub(super) fn enrol(
         .and_then(|it| it.captured)
         .is_some_and(|it| !it.is_portable)
     {
-        entries.extend(copyless.into_iter().map(|name| entry(name, latest, true)));
+        entries.extend(copyless.into_iter().map(|name| ClusterRollout {
+            name: name.to_owned(),
+            revision: NO_REVISION.to_owned(),
+            baseline: NO_REVISION.to_owned(),
+            ..ClusterRollout::default()
+        }));
     }
     status.clusters.extend(entries);
     status.clusters.sort_by(|a, b| a.name.cmp(&b.name));

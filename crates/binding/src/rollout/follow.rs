@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, ResourceBinding, Staged, Work, conditions};
+use flotilla_api::{Cluster, ObjectId, ResourceBinding, Staged, Work, conditions};
 use flotilla_interpreter::holds_data;
 use flotilla_runtime::{Unknown, View};
 
@@ -27,8 +27,7 @@ fn leaders(dependency: &ResourceBinding, view: View<'_>) -> Result<Vec<Leader>, 
     let mut leaders = Vec::new();
     for parent in &dependency.spec.required_by {
         let leads = |binding: &Arc<ResourceBinding>| {
-            binding.spec.extensions().rollout.is_some()
-                && binding.spec.resource.namespace == *namespace
+            binding.is_staged() && binding.spec.resource.namespace == *namespace
         };
         // Only a workload that has a rollout is watched for its status.
         if view
@@ -61,7 +60,7 @@ pub(super) fn plan(
     let stores = leaders.iter().map(open).collect::<Result<Vec<_>, _>>()?;
     let latest = (!leaders.is_empty()).then(|| Inputs::of_dependency(wanted.template, scene.view));
     let latest = latest.transpose()?.unwrap_or_default();
-    for cluster in wanted.targets.keys() {
+    for (cluster, target) in &wanted.targets {
         let copy = subject.copy_in(cluster);
         let here = leaders.iter().zip(&stores);
         let here: Vec<_> = here
@@ -76,9 +75,9 @@ pub(super) fn plan(
             }
             continue;
         };
-        let source = source(scene.id, cluster, copy, &here, &latest.revision)?;
+        let source = source(scene.id, &target.cluster, copy, &here, &latest)?;
         let is_behind = match &source {
-            Some(source) => source.earlier.is_some(),
+            Some(source) => source.earlier.is_some() || source.as_read.is_some(),
             None => copy.is_some_and(|copy| copy.origin.template.revision != wanted.revision),
         };
         if is_behind {
@@ -93,39 +92,62 @@ pub(super) fn plan(
 /// The latest content once every workload there is due it, and until then an earlier one.
 fn source(
     id: &ObjectId,
-    cluster: &str,
+    cluster: &Cluster,
     copy: Option<&Copy>,
     leaders: &[(&Leader, &Store<'_>)],
-    latest: &str,
+    latest: &Inputs,
 ) -> Result<Option<Source>, Unknown> {
-    let at = |revision: &str, earlier| Source {
-        staged: Some(Staged {
-            revision: revision.to_owned(),
-            follows: true,
-        }),
-        earlier,
-    };
-    let mut pins = Vec::new();
+    let (mut pins, mut dues) = (Vec::new(), Vec::new());
     for (leader, store) in leaders {
-        let due = leader.binding.rollout().and_then(|it| it.cluster(cluster));
-        let Some(inputs) = due.map(|it| store.get(&it.revision)).transpose()?.flatten() else {
+        let entry = leader
+            .binding
+            .rollout()
+            .and_then(|it| it.cluster(cluster.name()));
+        let recorded = entry.zip(store.record.as_ref());
+        let Some((entry, record)) = recorded.filter(|(entry, record)| record.has(entry)) else {
             return Ok(None);
         };
-        pins.extend(inputs.pin(id).map(|pin| (pin.to_owned(), *store)));
+        let Some(due) = store.get(&entry.revision)? else {
+            return Ok(None);
+        };
+        pins.extend(due.pin(id).map(|pin| (pin.to_owned(), *store)));
+        dues.push((record, due));
     }
     // No revision there knows of it. Its arrival can only mend a workload that was missing it.
     if pins.is_empty() && copy.is_some() {
         return Ok(None);
     }
-    pins.retain(|(pin, _)| pin != latest);
+    pins.retain(|(pin, _)| *pin != latest.revision);
     let present = copy.and_then(|copy| copy.origin.staged.as_ref());
     let unchanged = pins
         .iter()
         .find(|(pin, _)| present.is_some_and(|it| it.revision == *pin));
-    Ok(match unchanged.or(pins.first()) {
-        Some((pin, store)) => store.get(pin)?.map(|inputs| at(pin, Some(inputs))),
-        None => Some(at(latest, None)),
-    })
+    let earlier = match unchanged.or(pins.first()) {
+        Some((pin, store)) => match store.get(pin)? {
+            None => return Ok(None),
+            earlier => earlier,
+        },
+        None => None,
+    };
+    let inputs = earlier.as_deref().unwrap_or(latest);
+    let mut source = Source {
+        staged: Some(Staged {
+            revision: inputs.revision.clone(),
+            follows: true,
+        }),
+        earlier: earlier.clone(),
+        ..Source::default()
+    };
+    // A cluster's new facts count once every workload there is due them, and so do new scripts.
+    for (record, due) in dues {
+        let seen = &record.first_seen;
+        source.as_read = (source.as_read).or_else(|| seen.as_read(&due.changed, inputs, cluster));
+        let scripts = seen.scripts(&due.changed, inputs);
+        if source.scripts.is_none() || scripts == copy.and_then(|it| it.work.pinned_scripts()) {
+            source.scripts = scripts;
+        }
+    }
+    Ok(Some(source))
 }
 
 /// The Works under a rollout of their own that need a copy which has been following one.

@@ -1,6 +1,6 @@
 //! Everything that a Work is rendered from, and the digest that names it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, OverridePolicy, digest, group_of, keys};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Subject;
+use super::circumstances::Circumstances;
 
 /// Hex digits in a revision. It is only ever compared with others of the same template.
 const REVISION_LENGTH: usize = 10;
@@ -31,6 +32,9 @@ pub(crate) struct Inputs {
     pub(super) pins: Vec<Pin>,
     /// Set if the manifest was taken from a Work, whose true inputs were never kept.
     pub(super) captured: Option<Captured>,
+    /// What is no longer as the rollout first saw it.
+    #[serde(skip_serializing_if = "Circumstances::is_empty")]
+    pub(super) changed: Circumstances,
 }
 
 /// The revision of one dependency, which is in its workload's namespace.
@@ -95,6 +99,9 @@ impl Inputs {
         self.content = digest(&content);
         let rest = (&self.overrides, &self.needs, &self.pins, &self.captured);
         self.revision = digest(&(&self.content, rest));
+        if !self.changed.is_empty() {
+            self.revision = digest(&(&self.revision, &self.changed));
+        }
         self.revision.truncate(REVISION_LENGTH);
         Ok(self)
     }
@@ -113,10 +120,36 @@ impl Inputs {
         self.captured.is_some_and(|captured| captured.keeps_counts)
     }
 
+    /// Whether this still has what was new in a revision that failed. A change to the template is
+    /// mended only in the template, since a certificate that is renewed must not send it out again.
+    pub(super) fn repeats(&self, failed: &Self, good: Option<&Self>) -> bool {
+        if !self.has_the_template_of(failed) {
+            return false;
+        }
+        let Some(good) = good.filter(|good| good.has_the_template_of(failed)) else {
+            return true;
+        };
+        let [now, failed, good] = [self, failed, good].map(Self::parts);
+        let mut differing = failed.symmetric_difference(&good);
+        differing.all(|part| now.contains(part) == failed.contains(part))
+    }
+
+    /// A script that takes the count out may change `content` of the very same template.
+    fn has_the_template_of(&self, other: &Self) -> bool {
+        self.content == other.content || unmarked(&self.manifest) == unmarked(&other.manifest)
+    }
+
+    /// A digest of each input beside the template.
+    fn parts(&self) -> BTreeSet<String> {
+        let (overrides, pins) = (self.overrides.iter(), self.pins.iter());
+        let all = overrides.map(digest).chain(pins.map(digest));
+        all.chain(self.changed.parts()).collect()
+    }
+
     /// What a person would call the step from `before` to this.
     pub(super) fn change_from(&self, before: &Self) -> String {
         let mut parts = Vec::new();
-        if self.content != before.content {
+        if !self.has_the_template_of(before) {
             parts.push(
                 match self.manifest["metadata"]["annotations"][CHANGE_CAUSE].as_str() {
                     Some(cause) => format!("template ({cause})"),
@@ -127,6 +160,7 @@ impl Inputs {
         if self.overrides != before.overrides {
             parts.push("overrides".to_owned());
         }
+        parts.extend(self.changed.differences(&before.changed));
         for pin in self.pins.iter().chain(&before.pins) {
             let name = format!("{} {}", pin.kind, pin.name);
             if self.pins.contains(pin) != before.pins.contains(pin) && !parts.contains(&name) {
@@ -144,8 +178,12 @@ pub(super) struct Bundle {
 }
 
 impl Bundle {
-    /// As they are now.
-    pub(super) fn latest(subject: Subject<'_>) -> Result<Self, Unknown> {
+    /// As they are now. `recorded` is the revision that the rollout last took up.
+    pub(super) fn latest(
+        subject: Subject<'_>,
+        first_seen: &mut Circumstances,
+        recorded: Option<&Inputs>,
+    ) -> Result<Self, Unknown> {
         let Subject {
             scene,
             wanted,
@@ -169,6 +207,8 @@ impl Bundle {
             own.pins.push(Pin::new(&id, &inputs));
             dependencies.push(inputs);
         }
+        let all: Vec<&Inputs> = dependencies.iter().chain([&own]).collect();
+        own.changed = first_seen.compare(subject, &all, recorded.map(|it| &it.changed))?;
         let counter = wanted.has_replicas().then_some(&renderer.interpreter);
         Ok(Self {
             own: own.sealed(counter)?,

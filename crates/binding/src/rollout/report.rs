@@ -12,9 +12,10 @@ pub(super) fn shortened(cause: &str) -> String {
     cause[..cause.floor_char_boundary(LONGEST_CAUSE)].to_owned()
 }
 
-/// `None` if the binding has this record already.
+/// `None` if the binding has this record already. `before` is the record that it follows.
 pub(super) fn write(
     binding: &ResourceBinding,
+    before: Option<&RolloutStatus>,
     rollout: &RolloutStatus,
     now: Timestamp,
 ) -> Option<Write> {
@@ -36,7 +37,7 @@ pub(super) fn write(
     let write = Write::status(binding, &after)?;
 
     let step = |it: &RolloutStatus| (it.number, it.phase, it.stage.clone());
-    let Some(before) = binding.rollout().filter(|it| step(it) != step(rollout)) else {
+    let Some(before) = before.filter(|it| step(it) != step(rollout)) else {
         return Some(write);
     };
     let write = write.because(format!("{}: {message}", binding.spec.resource.id()));

@@ -2,11 +2,13 @@
 
 mod desertion;
 mod step;
+mod trial;
 
 use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{
-    Cluster, ClusterRollout, ClusterRolloutState as State, LAST_STAGE, Rollout, RolloutOutcome,
-    RolloutPhase as Phase, RolloutRecord, RolloutRequests, RolloutStatus, StageState, StageStatus,
+    Cluster, ClusterRollout, ClusterRolloutState as State, LAST_STAGE, ObjectId, Rollout,
+    RolloutOutcome, RolloutPhase as Phase, RolloutRecord, RolloutRequests, RolloutStatus,
+    StageState, StageStatus, TrialState, rollout_command,
 };
 use jiff::Timestamp;
 
@@ -15,11 +17,22 @@ const HISTORY: usize = 10;
 pub(super) const NOT_HEALTHY_YET: &str = "the copy is not healthy";
 
 pub(super) struct Facts<'a> {
+    pub(super) template: &'a ObjectId,
     pub(super) policy: &'a Rollout,
+    /// The policy has lost its `rollout`, and only a failure keeps the record.
+    pub(super) is_lifted: bool,
     /// The revision of the inputs as they are now. `None` if the hub could not keep it.
     pub(super) latest: Option<&'a str>,
     /// How that differs from the recorded revision.
     pub(super) change: String,
+    /// It still has what the recorded revision failed with.
+    pub(super) repeats_a_failure: bool,
+    /// The hub has the last good revision.
+    pub(super) can_go_back: bool,
+    /// In some cluster it follows a workload, whose stages try it.
+    pub(super) is_led: bool,
+    /// How many stages, from the first, name no cluster of the fleet.
+    pub(super) vacant_stages: usize,
     /// By name.
     pub(super) members: &'a [Member<'a>],
     /// Whether there is anything to protect. Until then, a change is part of the first placement.
@@ -39,6 +52,8 @@ pub(super) struct Member<'a> {
     pub(super) is_suspended: bool,
     /// Why it is not healthy at the revision that the record says it is due.
     pub(super) ailment: Option<String>,
+    /// Why its copy has run no pod of the revision that it carries, for a kind that has pods.
+    pub(super) idle: Option<&'static str>,
     /// Moves whenever its copy is changed.
     pub(super) changes: i64,
 }
@@ -63,7 +78,8 @@ pub(super) fn last_good<'a>(status: &'a RolloutStatus, entry: &'a ClusterRollout
 /// Moves the record on as far as the facts allow. Returns when the passing of time will matter.
 pub(super) fn advance(status: &mut RolloutStatus, facts: &Facts<'_>) -> Option<Timestamp> {
     let requests = facts.requests.clone().about(status);
-    let newer = facts.latest.filter(|latest| *latest != status.revision);
+    let is_due = requests.retry || !facts.repeats_a_failure;
+    let newer = (facts.latest).filter(|latest| *latest != status.revision && is_due);
     if newer.is_some() && status.stable_revision.is_empty() && facts.has_run {
         status.stable_revision = status.revision.clone();
     }
@@ -89,6 +105,9 @@ pub(super) fn advance(status: &mut RolloutStatus, facts: &Facts<'_>) -> Option<T
         Phase::Complete => run.complete(),
         Phase::RolledBack => run.send_back(),
         _ => {}
+    }
+    if run.status.phase.has_failed() {
+        run.advise();
     }
     run.sum_up();
     recheck.flatten()
@@ -167,6 +186,8 @@ impl Run<'_> {
             Phase::Complete
         };
         status.revision = revision;
+        status.trial = is_staged.then_some(TrialState::Pending);
+        status.failure.clear();
         for stage in &mut status.stages {
             stage.state = StageState::Pending;
         }
@@ -192,24 +213,55 @@ impl Run<'_> {
                 .iter_mut()
                 .for_each(|it| it.baseline.clear());
         }
-        let message = format!(
-            "Revision {} was undone, and the clusters return to {revision}. Change the template, or try again with `flotilla rollout resume`.",
+        let failure = format!(
+            "Revision {} was undone, and the clusters return to {revision}.",
             status.revision
         );
         status.stable_revision = revision;
-        self.stop(Phase::RolledBack, message);
+        self.stop(Phase::RolledBack, failure);
     }
 
     /// A rollout that has stopped stays so, even if its clusters recover.
-    fn stop(&mut self, phase: Phase, message: String) {
+    fn stop(&mut self, phase: Phase, failure: String) {
         let status = &mut *self.status;
-        (status.phase, status.message) = (phase, message);
+        (status.phase, status.failure, status.trial) = (phase, failure, None);
         (status.waiting_since, status.soaking_since) = (None, None);
         for stage in &mut status.stages {
             if stage.name == status.stage {
                 stage.state = StageState::Failed;
             }
         }
+    }
+
+    fn command(&self, verb: &str) -> String {
+        rollout_command(verb, self.facts.template)
+    }
+
+    /// Says what a failure holds back, and what releases it.
+    fn advise(&mut self) {
+        let (facts, resume) = (self.facts, self.command("resume"));
+        let status = &mut *self.status;
+        let holds_a_change = facts.repeats_a_failure && facts.latest != Some(&status.revision);
+        if status.failure.is_empty() {
+            if !holds_a_change && !facts.is_lifted {
+                return;
+            }
+            status.failure = std::mem::take(&mut status.message);
+        }
+        status.message.clone_from(&status.failure);
+        if holds_a_change {
+            status.message += &format!(
+                " A later change ({}) is held too, as it would send out what failed.",
+                facts.change
+            );
+        }
+        status.message += &if facts.is_lifted {
+            format!(
+                " The policy has no `rollout` now, but a revision that failed is still held. Change the template, or send it to every cluster at once with `{resume}`."
+            )
+        } else {
+            format!(" Change the template, or try again with `{resume}`.")
+        };
     }
 
     fn note_health(&mut self) {
@@ -232,6 +284,10 @@ impl Run<'_> {
                 State::Updating => entry.healthy_at,
                 _ => None,
             };
+            let is_on_trial = status.trial.is_some() && entry.revision == status.revision;
+            let sent_at = entry.sent_at.take();
+            entry.sent_at =
+                is_on_trial.then(|| sent_at.unwrap_or_else(|| whole_seconds(self.facts.now)));
         }
     }
 
@@ -242,6 +298,7 @@ impl Run<'_> {
         }
         self.enter_stage("");
         let status = &mut *self.status;
+        status.trial = None;
         for entry in &mut status.clusters {
             *entry = ClusterRollout {
                 name: std::mem::take(&mut entry.name),

@@ -3,6 +3,9 @@
 //! They are ControllerRevisions in `karmada-system`, whatever the template's namespace. Nothing
 //! there is propagated, and no tenant can read it or put words in its mouth. What a Secret was is
 //! in a Secret of the same name, which the ControllerRevision owns.
+//!
+//! The rollout's [`Record`] is one more ControllerRevision. Their data cannot be changed, so each
+//! state of it has the next number, and those before it are then deleted.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -23,13 +26,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::inputs::Inputs;
+use super::record::Record;
 
 const SECRET_TYPE: &str = "flotilla.dev/revision";
 const SECRET_KEY: &str = "inputs";
+const RECORD: &str = "record-";
 
-/// The `data` of a ControllerRevision.
+#[derive(Deserialize)]
+struct Stored<T> {
+    data: T,
+}
+
+/// The `data` of a revision.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct Content {
     /// `None` if they are in the Secret.
     inputs: Option<Inputs>,
 }
@@ -41,6 +51,10 @@ pub(super) struct Store<'a> {
     /// By revision.
     kept: BTreeMap<String, Arc<Object>>,
     decoded: RefCell<BTreeMap<String, Option<Rc<Inputs>>>>,
+    /// The states of the record, by number.
+    records: BTreeMap<u64, Arc<Object>>,
+    /// The last of them.
+    pub(super) record: Option<Record>,
 }
 
 impl<'a> Store<'a> {
@@ -52,12 +66,22 @@ impl<'a> Store<'a> {
             let revision = object.name().strip_prefix(&prefix)?.to_owned();
             Some((revision, object))
         };
-        let kept = found.into_iter().filter_map(by_revision).collect();
+        let (mut kept, mut records) = (BTreeMap::new(), BTreeMap::new());
+        for (name, object) in found.into_iter().filter_map(by_revision) {
+            match name.strip_prefix(RECORD).and_then(|it| it.parse().ok()) {
+                Some(number) => records.insert(number, object),
+                None => kept.insert(name, object),
+            };
+        }
+        let last = records.values().next_back();
+        let record = last.and_then(|it| it.decode::<Stored<Record>>().ok());
         Ok(Self {
             view,
             prefix,
             kept,
             decoded: RefCell::default(),
+            records,
+            record: record.map(|stored| stored.data),
         })
     }
 
@@ -66,11 +90,8 @@ impl<'a> Store<'a> {
         if let Some(known) = self.decoded.borrow().get(revision) {
             return Ok(known.clone());
         }
-        #[derive(Deserialize)]
-        struct Stored {
-            data: Record,
-        }
-        let stored = (self.kept.get(revision)).and_then(|object| object.decode::<Stored>().ok());
+        let stored =
+            (self.kept.get(revision)).and_then(|object| object.decode::<Stored<Content>>().ok());
         let inputs = match stored.map(|stored| stored.data.inputs) {
             Some(None) => self.secret(revision)?.and_then(|secret| {
                 serde_json::from_slice(&secret.data.as_ref()?.get(SECRET_KEY)?.0).ok()
@@ -97,30 +118,54 @@ impl<'a> Store<'a> {
         format!("{}{revision}", self.prefix)
     }
 
+    fn create(&self, name: &str, data: &impl Serialize, owner: &ResourceRef) -> Write {
+        let owner = ResourceRef {
+            uid: Default::default(),
+            resource_version: String::new(),
+            ..owner.clone()
+        };
+        let kept_for = (keys::KEPT_FOR.to_owned(), json!(owner).to_string());
+        Write::create(&ControllerRevision {
+            metadata: ObjectMeta {
+                annotations: Some([kept_for].into()),
+                ..self.metadata(name)
+            },
+            data: Some(RawExtension(json!(data))),
+            ..ControllerRevision::default()
+        })
+    }
+
+    fn metadata(&self, name: &str) -> ObjectMeta {
+        ObjectMeta {
+            namespace: Some(SYSTEM_NAMESPACE.to_owned()),
+            name: Some(self.name(name)),
+            ..ObjectMeta::default()
+        }
+    }
+
+    /// `None` if this is the record already.
+    pub(super) fn save(&self, record: &Record) -> Option<Write> {
+        let last = self.records.keys().next_back();
+        let name = format!("{RECORD}{}", last.map_or(1, |it| it.saturating_add(1)));
+        (self.record.as_ref() != Some(record)).then(|| self.create(&name, record, &record.template))
+    }
+
     /// The next write towards keeping `inputs` for `owner`. `None` once they are kept.
     pub(super) fn keep(
         &self,
         inputs: &Inputs,
         owner: &ResourceRef,
     ) -> Result<Option<Write>, Unknown> {
-        let mut metadata = ObjectMeta {
-            namespace: Some(SYSTEM_NAMESPACE.to_owned()),
-            name: Some(self.name(&inputs.revision)),
-            ..ObjectMeta::default()
-        };
         let Some(record) = self.kept.get(&inputs.revision) else {
-            let kept_for = (keys::KEPT_FOR.to_owned(), json!(owner).to_string());
-            metadata.annotations = Some([kept_for].into());
-            let inputs = (!inputs.is_secret()).then(|| inputs.clone());
-            return Ok(Some(Write::create(&ControllerRevision {
-                metadata,
-                data: Some(RawExtension(json!(Record { inputs }))),
-                ..ControllerRevision::default()
-            })));
+            let content = Content {
+                inputs: (!inputs.is_secret()).then(|| inputs.clone()),
+            };
+            return Ok(Some(self.create(&inputs.revision, &content, owner)));
         };
         if !inputs.is_secret() || self.secret(&inputs.revision)?.is_some() {
             return Ok(None);
         }
+        let mut metadata = self.metadata(&inputs.revision);
         metadata.owner_references = Some(vec![OwnerReference {
             api_version: record.kind().api_version().to_owned(),
             kind: record.kind().name().to_owned(),
@@ -151,7 +196,20 @@ impl<'a> Store<'a> {
             .find(|failure| !failure.is_routine())
     }
 
-    /// Deletes all but these revisions and those of their dependencies.
+    pub(super) fn has_record(&self) -> bool {
+        !self.records.is_empty()
+    }
+
+    /// The last state of the record goes last, so that no earlier one takes its place.
+    pub(super) fn delete_all(&self) -> Vec<Write> {
+        let mut writes = self.delete_all_but(&[]);
+        if self.records.len() == 1 {
+            writes.extend(self.records.values().map(delete));
+        }
+        writes
+    }
+
+    /// Deletes all but the record, these revisions and those of their dependencies.
     pub(super) fn delete_all_but(&self, wanted: &[Rc<Inputs>]) -> Vec<Write> {
         let is_wanted = |revision: &String| {
             wanted.iter().any(|inputs| {
@@ -159,18 +217,18 @@ impl<'a> Store<'a> {
                     || inputs.pins.iter().any(|pin| pin.revision == *revision)
             })
         };
-        let delete = |object: &Arc<Object>| {
-            let action = Action::Delete {
-                uid: object.uid().clone(),
-                resource_version: None,
-                propagation: Propagation::Background,
-            };
-            Write::new(object.target(&Site::Hub), action)
-        };
-        let unwanted = self
-            .kept
-            .iter()
-            .filter(|(revision, _)| !is_wanted(revision));
-        unwanted.map(|(_, object)| delete(object)).collect()
+        let unwanted = (self.kept.iter()).filter(|(revision, _)| !is_wanted(revision));
+        let outdated = self.records.values().rev().skip(1);
+        let all = unwanted.map(|(_, object)| object).chain(outdated);
+        all.map(delete).collect()
     }
+}
+
+fn delete(object: &Arc<Object>) -> Write {
+    let action = Action::Delete {
+        uid: object.uid().clone(),
+        resource_version: None,
+        propagation: Propagation::Background,
+    };
+    Write::new(object.target(&Site::Hub), action)
 }

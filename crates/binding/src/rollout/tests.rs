@@ -1,9 +1,15 @@
 //! Rollouts on a hub with no other controller, whose members answer when a test says so.
 
+mod arrival;
+mod circumstances;
 mod dependencies;
 mod failover;
+mod failure;
 mod hub;
+mod record;
+mod recreation;
 mod restart;
+mod trial;
 
 use flotilla_api::RolloutPhase::{
     AwaitingApproval, Complete, Halted, Paused, Progressing, RolledBack, Soaking,
@@ -82,10 +88,7 @@ fn undo_reaches_back_through_a_bounded_history() {
         hub.report_all();
     }
     assert_eq!(
-        (
-            hub.status().history.len(),
-            hub.kept("ControllerRevision").len()
-        ),
+        (hub.status().history.len(), hub.revisions().len()),
         (10, 10)
     );
     let oldest = hub.status().good_revisions().last().map(str::to_owned);
@@ -93,6 +96,7 @@ fn undo_reaches_back_through_a_bounded_history() {
     hub.expect(RolledBack, ["v5"; 3]);
 
     hub.set_rollout(Value::Null);
+    hub.request(|it| it.retry = true);
     assert_eq!(hub.image("a"), "v14");
     assert_eq!(hub.kept("ControllerRevision"), Vec::<Value>::new());
     assert_eq!(hub.binding().status.unwrap().rollout, None);
@@ -197,6 +201,7 @@ fn adding_a_rollout_changes_no_manifest_and_stages_a_change_that_comes_with_it()
 fn a_binding_that_has_lost_its_record_starts_from_its_works() {
     let mut hub = Hub::running(canary_first("Rollback"));
     hub.set_image("bad");
+    hub.lose(|it| it["data"]["status"].is_object());
     hub.edit_binding(json!({"status": null}));
     hub.expect(Progressing, ["bad", "v1", "v1"]);
     hub.wait(600);
@@ -207,7 +212,7 @@ fn a_binding_that_has_lost_its_record_starts_from_its_works() {
 fn a_copy_whose_revision_is_lost_still_scales_and_says_why() {
     let mut hub = Hub::running(canary_first("Halt"));
     hub.set_image("v2");
-    hub.lose_revisions();
+    hub.lose(|_| true);
     hub.place(&[("a", 1), ("b", 7), ("c", 1)]);
     hub.expect(Progressing, ["v2", "v1", "v1"]);
     assert_eq!(hub.manifest("b")["spec"]["replicas"], 7);

@@ -21,7 +21,7 @@ pub(crate) enum Command {
     /// Follow a rollout to its end, and exit with 1 if it fails
     #[command(after_help = "Examples:\n  flotilla rollout status deploy/web -n shop --timeout 20m")]
     Status(status::Args),
-    /// Let a Manual stage begin, for the present revision alone
+    /// Let a stage begin that is Manual, or follows one that ran no pod, for the present revision alone
     #[command(
         after_help = "Examples:\n  flotilla rollout approve deploy/web -n shop --revision 3f9c0a71be"
     )]
@@ -148,7 +148,7 @@ impl Seen {
     /// Fails unless the template is placed by a policy that has a `rollout`.
     async fn staged(hub: &Connection, at: &Target) -> Result<Self> {
         let seen = Self::read(hub, at).await?.with_context(|| unbound(at))?;
-        if seen.binding.spec.extensions().rollout.is_none() {
+        if !seen.binding.is_staged() {
             let parent = seen.binding.spec.required_by.first();
             match parent.filter(|_| seen.binding.spec.placement.is_none()) {
                 Some(parent) => bail!(

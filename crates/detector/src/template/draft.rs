@@ -145,6 +145,9 @@ pub(super) fn follow(
 /// Copies the settings that keep copies from harm, which never wait for an activation.
 pub(super) fn safeguard(spec: &mut BindingSpec, policy: &PropagationSpec) {
     spec.preserve_resources_on_deletion |= policy.preserve_resources_on_deletion;
+    if let Some(rollout) = policy.flotilla.as_ref().and_then(|it| it.rollout.as_ref()) {
+        spec.flotilla.get_or_insert_default().rollout = Some(rollout.clone());
+    }
     suspend(spec, policy.suspension.clone());
 }
 

@@ -1,11 +1,15 @@
 //! What must hold of a rollout, judged by what the members really run.
 
-use flotilla_api::ResourceBinding;
+use flotilla_api::{ResourceBinding, Revision};
 use flotilla_runtime::{Site, Target, Typed};
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use serde_json::Value;
 
-use super::{CANARY, Change, OVERRIDDEN, SETTING, Staging, holder, is_stuck, override_policy};
+use super::{
+    BAD, CANARY, Change, Failure, IMAGE, OVERRIDDEN, SETTING, Staging, holder, is_stuck,
+    override_policy,
+};
 use crate::history::CLUSTERS;
 use crate::kinds::{self, NAMESPACE};
 use crate::server::is_terminating;
@@ -15,6 +19,7 @@ use crate::world::World;
 impl World {
     /// After anything has happened.
     pub(crate) fn check_stages(&mut self) -> Result<(), String> {
+        self.check_failure()?;
         let ledger = &self.ledger;
         let staging = self
             .setup
@@ -43,13 +48,65 @@ impl World {
                     self.check_arrival(change, cluster, staging)
                         .map_err(|fault| format!("{name} got {} {fault}", change.value))?;
                 }
-                if change.pointer == SETTING || self.is_healthy(cluster) {
+                let is_tried = cluster != CANARY || self.pods[cluster] > 0;
+                if is_tried && (change.pointer == SETTING || self.is_healthy(cluster)) {
                     change.healthy_since[cluster].get_or_insert(self.servers.now);
                 }
             }
         }
         self.ledger.changes = changes;
         Ok(())
+    }
+
+    /// An image that has failed reaches no more clusters, whatever becomes of the policy or the binding.
+    fn check_failure(&mut self) -> Result<(), String> {
+        if self.ledger.failure.is_none() && self.setup.staging.is_some() {
+            self.ledger.failure = self.present_failure();
+        }
+        let Some(failure) = &self.ledger.failure else {
+            return Ok(());
+        };
+        let mut spared = (0..CLUSTERS.len()).filter(|it| failure.is_spared[*it]);
+        if let Some(cluster) = spared.find(|it| self.image_sent_to(*it) == Some(&failure.image)) {
+            let name = CLUSTERS[cluster];
+            return Err(format!("{name} got {} after it had failed", failure.image));
+        }
+        if self.hub_image() != Some(&failure.image) {
+            self.ledger.failure = None;
+        }
+        Ok(())
+    }
+
+    fn hub_image(&self) -> Option<&Value> {
+        self.servers
+            .get(&kinds::deployment(Site::Hub))?
+            .pointer(IMAGE)
+    }
+
+    fn image_sent_to(&self, cluster: usize) -> Option<&Value> {
+        let work = kinds::work(&kinds::deployment(kinds::member(cluster)));
+        self.servers.get(&work)?["spec"]["workload"]["manifests"][0].pointer(IMAGE)
+    }
+
+    fn present_failure(&self) -> Option<Failure> {
+        let is_bad = |image: &&Value| image.as_str().is_some_and(|it| it.starts_with(BAD));
+        let (image, binding) = (self.hub_image().filter(is_bad)?, self.binding()?);
+        let rollout = binding.rollout().filter(|it| it.phase.has_failed())?;
+        let template = Revision::of(self.servers.get(&kinds::deployment(Site::Hub))?);
+        let is_spared = |cluster: usize| {
+            let entry = rollout.cluster(CLUSTERS[cluster]);
+            entry.is_some_and(|it| it.revision == rollout.stable_revision)
+                && self.image_sent_to(cluster).is_some_and(|it| it != image)
+        };
+        let mut changes = self.ledger.changes.iter();
+        // One that went on untried may be the last good revision itself.
+        let is_waived = changes.any(|it| it.value == *image && it.is_waived);
+        let is_retried = binding.rollout_requests().about(rollout).retry;
+        (rollout.template == template && !is_retried && !is_waived).then(|| Failure {
+            image: image.clone(),
+            at: self.servers.now,
+            is_spared: [0, 1, 2].map(is_spared),
+        })
     }
 
     /// Its place in a rollout is known to the binding and to its Work, and either is enough.
@@ -86,7 +143,11 @@ impl World {
         let soak = SignedDuration::from_secs(staging.soak_seconds.into());
         let has_soaked =
             change.healthy_since[CANARY].is_some_and(|at| at + soak <= self.servers.now);
-        if is_witness(CANARY) && !has_soaked {
+        let has_run = change.healthy_since[CANARY].is_some() || self.ledger.is_tampered[CANARY];
+        if !has_run && !change.is_waived {
+            return Err("before its stage: the canary has run no pod of it");
+        }
+        if is_witness(CANARY) && !has_soaked && !change.is_waived {
             return Err("before its stage: the canary has not soaked with it");
         }
         if staging.is_manual && !change.is_approved {
@@ -127,7 +188,8 @@ impl World {
         let mut kept = self
             .servers
             .list(&Site::Hub, ControllerRevision::kind_in(NAMESPACE));
-        match kept.next() {
+        // The record of its rollout does, for an hour.
+        match kept.find(|(_, it)| it.value["data"]["endedAt"].is_null()) {
             Some((left, _)) if self.binding().is_none() => Err(format!("leak: {left} is left")),
             _ => Ok(()),
         }

@@ -1,5 +1,7 @@
 //! A change goes out in stages, and stops when it is bad.
 
+mod paths;
+
 use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Output, UNPULLABLE, eventually, holds};
 use serde_json::{Value, json};
@@ -66,7 +68,7 @@ fn revisions(app: &App) -> Result<Vec<Value>> {
     let own = format!("\"namespace\":\"{}\"", app.namespace);
     all.retain(|it| {
         let owner = it["metadata"]["annotations"]["flotilla.dev/kept-for"].as_str();
-        owner.is_some_and(|owner| owner.contains(&own))
+        owner.is_some_and(|owner| owner.contains(&own)) && it["data"]["endedAt"].is_null()
     });
     Ok(all)
 }
@@ -127,6 +129,13 @@ fn an_unpullable_image_reaches_only_the_canary_and_a_fixed_one_goes_through() ->
     rollout(&app, "undo", &[])?.success()?;
     await_phase(&app, "RolledBack", ["app:1"; 3]);
     set_rollout(&app, Value::Null)?;
+    let resume = format!(
+        "`flotilla rollout resume deployment.apps/web -n {}`",
+        app.namespace
+    );
+    app.await_condition("RolledOut", "False", &format!("at once with {resume}"));
+    await_phase(&app, "RolledBack", ["app:1"; 3]);
+    rollout(&app, "resume", &[])?.success()?;
     eventually(
         "the clusters follow the template, and no revision is kept",
         || holds!(app.image_in("cluster3")? == "app:2" && revisions(&app)?.is_empty()),

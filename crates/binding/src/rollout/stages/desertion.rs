@@ -46,7 +46,7 @@ impl Run<'_> {
                 state: StageState::Failed,
             });
         }
-        let why = "it lost all its clusters before it was done, and another try skips it unless it has one again";
+        let why = "it lost all its clusters before it was done";
         self.fail(name, why);
     }
 }

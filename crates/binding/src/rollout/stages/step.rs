@@ -26,33 +26,54 @@ type Flow = ControlFlow<Option<Timestamp>>;
 impl Run<'_> {
     pub(super) fn step(&mut self) -> Option<Timestamp> {
         let (facts, last) = (self.facts, Stage::default());
+        self.resume_trial();
         for index in 0..self.status.stages.len() {
             let stage = facts.policy.stages.get(index).unwrap_or(&last);
             if let Break(recheck) = self.visit(index, stage) {
                 return recheck;
             }
         }
-        self.status.phase = Phase::Complete;
+        if !self.await_a_cluster() {
+            self.status.phase = Phase::Complete;
+        }
         None
     }
 
-    /// A stage that is done opens again for a cluster that has joined it since.
+    /// A stage that is done opens again for a cluster that has joined it, for its first pod of the
+    /// revision, and for a copy that breaks while there are clusters left to spare.
+    fn reopens(&self, clusters: &[usize]) -> bool {
+        let (entries, members) = (&self.status.clusters, self.facts.members);
+        let is_unfinished = entries.iter().any(|it| it.state == State::Pending);
+        clusters.iter().any(|it| {
+            entries[*it].state == State::Pending
+                || (self.status.trial.is_some() && members[*it].idle.is_none())
+                || (is_unfinished && members[*it].is_ready && self.has_relapsed(*it))
+        })
+    }
+
+    /// A copy that has been changed since it was healthy is scaling, which is no relapse.
+    fn has_relapsed(&self, cluster: usize) -> bool {
+        let entry = &self.status.clusters[cluster];
+        entry.state == State::Updating
+            && entry.healthy_at == Some(self.facts.members[cluster].changes)
+    }
+
     fn visit(&mut self, index: usize, stage: &Stage) -> Flow {
         let name = self.status.stages[index].name.clone();
         // It matches nothing, and skipping it would send an untried revision to the next.
         if let Some(Err(error)) = stage.target_cluster.as_ref().map(|it| it.validate()) {
             self.enter_stage(&name);
-            let message = format!(
-                "Stage {name} has a malformed targetCluster: {error}. Correct the policy, then run `flotilla rollout resume`."
+            let failure = format!(
+                "Stage {name} has a malformed targetCluster, which the policy must correct: {error}."
             );
-            self.stop(Phase::Halted, message);
+            self.stop(Phase::Halted, failure);
             return Break(None);
         }
         let members = self.facts.members.iter().enumerate();
         let clusters = members.filter(|(_, member)| member.stage == index);
         let clusters: Vec<usize> = clusters.map(|(cluster, _)| cluster).collect();
         let is_done = self.status.stages[index].state == StageState::Done;
-        if clusters.is_empty() || (is_done && self.in_state(&clusters, State::Pending).is_empty()) {
+        if clusters.is_empty() || (is_done && !self.reopens(&clusters)) {
             return Continue(());
         }
         if self.status.stage != name {
@@ -60,7 +81,7 @@ impl Run<'_> {
         }
         self.deactivate_stages();
         self.status.stages[index].state = StageState::Active;
-        self.work_on(&name, stage, &clusters)?;
+        self.work_on((index, &name), stage, &clusters)?;
         self.status.stages[index].state = StageState::Done;
         Continue(())
     }
@@ -80,11 +101,12 @@ impl Run<'_> {
             .collect()
     }
 
-    fn work_on(&mut self, name: &str, stage: &Stage, clusters: &[usize]) -> Flow {
+    fn work_on(&mut self, (index, name): (usize, &str), stage: &Stage, clusters: &[usize]) -> Flow {
         let requests = self.facts.requests.clone().about(self.status);
         let is_approved =
             stage.approval == Approval::Automatic || requests.approved.iter().any(|it| it == name);
-        if is_approved && !requests.paused {
+        let untried = (self.why_untried(index, stage, clusters)).filter(|_| !requests.untried);
+        if is_approved && !requests.paused && untried.is_none() {
             self.start(stage, clusters);
         }
         let revision = self.status.revision.clone();
@@ -93,7 +115,8 @@ impl Run<'_> {
         if requests.paused && (has_pending || !updating.is_empty()) {
             (self.status.waiting_since, self.status.soaking_since) = (None, None);
             let message = format!(
-                "Revision {revision} is paused in stage {name}, until `flotilla rollout resume`."
+                "Revision {revision} is paused in stage {name}, until `{}`.",
+                self.command("resume")
             );
             self.say(Phase::Paused, message);
             return Break(None);
@@ -103,13 +126,25 @@ impl Run<'_> {
         }
         self.status.waiting_since = None;
         if has_pending {
-            let message = format!(
-                "Stage {name} waits for `flotilla rollout approve` of revision {revision}."
-            );
-            self.say(Phase::AwaitingApproval, message);
+            match untried {
+                Some(why) => self.hold_untried(&why),
+                None => {
+                    let approve = self.command("approve");
+                    let message =
+                        format!("Stage {name} waits for `{approve}` of revision {revision}.");
+                    self.say(Phase::AwaitingApproval, message);
+                }
+            }
             return Break(None);
         }
-        self.soak(name, stage)
+        if self.status.trial.is_some() && self.are_idle(clusters) {
+            // Its soak begins with its first pod.
+            self.status.soaking_since = None;
+            return Continue(());
+        }
+        self.soak(name, stage)?;
+        self.status.trial = None;
+        Continue(())
     }
 
     /// Sends the revision to as many clusters as may be updating. Those that a superseded revision
@@ -137,11 +172,8 @@ impl Run<'_> {
     fn await_health(&mut self, name: &str, updating: &[usize]) -> Option<Timestamp> {
         let facts = self.facts;
         let causes = self.causes(updating);
-        // A copy that has been changed since it was healthy is scaling, which is no relapse.
-        let has_relapsed = |cluster: &usize| {
-            self.status.clusters[*cluster].healthy_at == Some(facts.members[*cluster].changes)
-        };
-        if updating.iter().any(has_relapsed) && self.status.soaking_since.take().is_some() {
+        let has_relapsed = updating.iter().any(|it| self.has_relapsed(*it));
+        if has_relapsed && self.status.soaking_since.take().is_some() {
             self.status.relapses = self.status.relapses.saturating_add(1);
         }
         if self.status.relapses >= RELAPSES {
@@ -193,17 +225,17 @@ impl Run<'_> {
 
     pub(super) fn fail(&mut self, name: &str, why: &str) {
         let (phase, consequence) = match self.facts.policy.on_failure {
-            OnFailure::Halt => (Phase::Halted, "It goes no further".to_owned()),
-            OnFailure::Rollback => (
+            OnFailure::Rollback if self.facts.can_go_back => (
                 Phase::RolledBack,
                 format!("The clusters return to {}", self.status.stable_revision),
             ),
+            _ => (Phase::Halted, "It goes no further".to_owned()),
         };
-        let message = format!(
-            "Revision {} failed in stage {name}: {why}. {consequence}. Change the template, or try again with `flotilla rollout resume`.",
+        let failure = format!(
+            "Revision {} failed in stage {name}: {why}. {consequence}.",
             self.status.revision
         );
-        self.stop(phase, message);
+        self.stop(phase, failure);
     }
 
     fn causes(&self, clusters: &[usize]) -> String {

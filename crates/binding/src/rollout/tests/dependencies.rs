@@ -73,6 +73,47 @@ fn a_dependency_goes_first_in_each_stage_and_comes_back_with_its_workload() {
 }
 
 #[test]
+fn a_renewed_secret_does_not_send_out_a_template_that_failed() {
+    let mut hub = with_a_secret();
+    hub.set_image("bad");
+    hub.wait(600);
+    put_secret(&mut hub, "first", "bmV3");
+    hub.expect(RolledBack, ["v1"; 3]);
+    let message = hub.status().message;
+    assert!(message.contains("(Secret key) is held too"), "{message}");
+
+    hub.set_image("v1");
+    finish(&mut hub);
+    assert_eq!(values(&hub), json!(["bmV3", "bmV3", "bmV3"]));
+}
+
+#[test]
+fn a_cluster_variable_in_a_dependency_waits_for_its_workloads_stage() {
+    let mut hub = with_a_secret();
+    let label = |hub: &mut Hub, value: &str| {
+        let labels = json!({"metadata": {"labels": {"key": value}}});
+        hub.edit(&Target::hub::<flotilla_api::Cluster>("", "b"), labels);
+        hub.settle();
+    };
+    label(&mut hub, "b25l");
+    let patch =
+        json!({"operator": "replace", "path": "/data/key", "value": "${{ cluster.labels.key }}"});
+    hub.fixture.put(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy",
+        "metadata": {"namespace": "shop", "name": "key", "annotations": {keys::VARIABLES: "true"}},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "v1", "kind": "Secret"}],
+            "overrideRules": [{"targetCluster": {"clusterNames": ["b"]}, "overriders": {"plaintext": [patch]}}],
+        },
+    }));
+    finish(&mut hub);
+    label(&mut hub, "dHdv");
+    assert_eq!(values(&hub), json!(["b2xk", "b25l", "b2xk"]));
+    hub.report("a", true);
+    assert_eq!(values(&hub), json!(["b2xk", "dHdv", "b2xk"]));
+}
+
+#[test]
 fn what_a_secret_was_is_kept_only_in_secrets() {
     let mut hub = with_a_secret();
     put_secret(&mut hub, "first", "bmV3");
@@ -106,6 +147,9 @@ fn a_deleted_workload_leaves_no_revision_behind() {
             .remove(&Target::hub::<ResourceBinding>("shop", name));
     }
     hub.settle();
+    hub.wait(30);
+    assert_eq!(hub.revisions(), Vec::<Value>::new());
+    hub.wait(3600);
     assert_eq!(hub.kept("ControllerRevision"), Vec::<Value>::new());
 }
 

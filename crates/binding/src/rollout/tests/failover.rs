@@ -54,6 +54,8 @@ fn a_canary_that_fails_over_fails_the_rollout_until_a_person_goes_on_without_it(
         );
 
         hub.request(|it| it.retry = true);
+        expect(&hub, AwaitingApproval, &["b v1 2", "c v1 1"]);
+        hub.request(|it| it.untried = true);
         expect(&hub, Progressing, &["b v2 2", "c v2 1"]);
         assert_eq!(states(&hub), [Skipped, Active]);
     }

@@ -34,13 +34,19 @@ pub(super) fn work_of(id: &ObjectId, cluster: &str) -> Target {
     Target::hub::<Work>(&names::execution_namespace(cluster), &names::work(id))
 }
 
-fn binding() -> Target {
+pub(super) fn binding() -> Target {
     Target::hub::<ResourceBinding>("shop", "web")
 }
 
 impl Hub {
     /// Placed at `v1`, before any member has answered.
     pub(super) fn new(rollout: Value) -> Self {
+        let mut hub = Self::unplaced(rollout);
+        hub.place(&CLUSTERS.map(|name| (name, 1)));
+        hub
+    }
+
+    pub(super) fn unplaced(rollout: Value) -> Self {
         let mut fixture = Fixture::default();
         let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         for name in ["a", "b", "c", "d"] {
@@ -56,9 +62,7 @@ impl Hub {
             "spec": {"resource": resource, "propagateDeps": true, "flotilla": {"rollout": rollout}},
         }));
         let keys = vec![template().id()];
-        let mut hub = Self { fixture, keys };
-        hub.place(&CLUSTERS.map(|name| (name, 1)));
-        hub
+        Self { fixture, keys }
     }
 
     pub(super) fn running(rollout: Value) -> Self {
@@ -175,16 +179,22 @@ impl Hub {
     /// Reports a Work as it now stands applied.
     pub(super) fn answer(&mut self, work: &Target, is_healthy: bool) {
         self.settle();
+        self.edit(
+            work,
+            json!({"status": self.reply(work, is_healthy, Value::Null)}),
+        );
+        self.settle();
+    }
+
+    fn reply(&self, work: &Target, is_healthy: bool, reflected: Value) -> Value {
         let generation = self.fixture.get(work).unwrap()["metadata"]["generation"].clone();
         let identifier =
             json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
-        let status = json!({
+        json!({
             "conditions": [{"type": "Applied", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"}],
-            "manifestStatuses": [{"identifier": identifier, "health": if is_healthy { "Healthy" } else { "Unhealthy" }}],
+            "manifestStatuses": [{"identifier": identifier, "status": reflected, "health": if is_healthy { "Healthy" } else { "Unhealthy" }}],
             "flotilla": {"observedGeneration": generation, "provenReplicas": 1},
-        });
-        self.edit(work, json!({"status": status}));
-        self.settle();
+        })
     }
 
     #[track_caller]
@@ -239,8 +249,37 @@ impl Hub {
         found.iter().map(|object| object.value().unwrap()).collect()
     }
 
-    pub(super) fn lose_revisions(&mut self) {
-        for kept in self.kept("ControllerRevision") {
+    /// The ControllerRevisions, the record aside.
+    pub(super) fn revisions(&self) -> Vec<Value> {
+        let mut all = self.kept("ControllerRevision");
+        all.retain(|it| it["data"]["status"].is_null());
+        all
+    }
+
+    pub(super) fn images(&self) -> [Option<String>; 3] {
+        CLUSTERS.map(|it| self.fixture.get(&self.work_at(it)).map(|_| self.image(it)))
+    }
+
+    /// Reports a copy healthy, with this status.
+    pub(super) fn reflect(&mut self, work: &Target, status: Value) {
+        self.settle();
+        self.edit(work, json!({"status": self.reply(work, true, status)}));
+        self.settle();
+    }
+
+    /// Does what the detector does for a binding that was deleted.
+    pub(super) fn rebuild_binding(&mut self) {
+        let mut fresh = json!(self.binding());
+        fresh["metadata"] = json!({"namespace": "shop", "name": "web", "uid": "rebuilt"});
+        fresh["status"] = Value::Null;
+        self.fixture.remove(&binding());
+        self.settle();
+        self.fixture.put(fresh);
+        self.settle();
+    }
+
+    pub(super) fn lose(&mut self, is_lost: impl Fn(&Value) -> bool) {
+        for kept in self.kept("ControllerRevision").into_iter().filter(is_lost) {
             let name = kept["metadata"]["name"].as_str().unwrap();
             self.fixture.remove(&Target::hub::<ControllerRevision>(
                 names::SYSTEM_NAMESPACE,

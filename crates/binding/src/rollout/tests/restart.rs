@@ -4,7 +4,7 @@ use flotilla_api::RolloutPhase::{Progressing, Soaking};
 use flotilla_api::{Rollout, RolloutRequests};
 use jiff::SignedDuration;
 
-use super::hub::{Hub, canary_first};
+use super::hub::{Hub, canary_first, template};
 use crate::rollout::stages::{Facts, Member, advance};
 
 #[test]
@@ -24,10 +24,18 @@ fn a_soak_that_ran_out_with_no_controller_gives_the_members_time_to_report() {
         is_ready: true,
         is_suspended: false,
         ailment: None,
+        idle: None,
         changes: before.clusters[0].healthy_at.unwrap(),
     });
     let started = hub.fixture.now + SignedDuration::from_secs(100);
+    let id = template().id();
     let facts = |now| Facts {
+        template: &id,
+        is_lifted: false,
+        repeats_a_failure: false,
+        can_go_back: true,
+        is_led: false,
+        vacant_stages: 0,
         policy: &policy,
         latest: Some(before.revision.as_str()),
         change: String::new(),

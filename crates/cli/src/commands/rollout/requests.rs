@@ -65,6 +65,14 @@ impl Request {
                         "the revision being rolled out is {present}, not {other}: see `flotilla rollout history`"
                     );
                 }
+                let is_for_this_stage = stage.as_ref().is_none_or(|it| *it == rollout.stage);
+                if rollout.is_held_untried() && is_for_this_stage {
+                    requests.untried = true;
+                    if !requests.approved.contains(&rollout.stage) {
+                        requests.approved.push(rollout.stage.clone());
+                    }
+                    return Ok(format!("revision {present} goes on untried"));
+                }
                 let name = stage_to_approve(stage.as_deref(), rollout, stages)?;
                 if !requests.approved.iter().any(|approved| approved == name) {
                     requests.approved.push(name.to_owned());
@@ -87,7 +95,8 @@ impl Request {
                     return Ok(if was_paused { "resumed" } else { "not paused" }.to_owned());
                 }
                 (requests.undo, requests.retry) = (None, true);
-                format!("revision {present} is tried again, from the first stage")
+                "the template as it is now goes out again, by the stages that its policy has"
+                    .to_owned()
             }
         })
     }
@@ -145,6 +154,7 @@ fn revision_to_return_to<'a>(named: Option<&str>, rollout: &'a RolloutStatus) ->
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::TrialState;
     use serde_json::json;
 
     use super::*;
@@ -187,6 +197,25 @@ mod tests {
         );
         assert!(approve("good", "AwaitingApproval").is_err());
         assert!(approve("new", "Halted").is_err());
+    }
+
+    #[test]
+    fn only_an_approval_that_is_given_while_it_waits_lets_an_untried_revision_go_on() {
+        for (trial, is_released) in [(TrialState::Pending, false), (TrialState::Missed, true)] {
+            let rollout = RolloutStatus {
+                phase: RolloutPhase::AwaitingApproval,
+                stage: "main".to_owned(),
+                trial: Some(trial),
+                ..RolloutStatus::default()
+            };
+            let stages = [json!({"name": "main", "approval": "Manual"})];
+            let stages = stages.map(|it| serde_json::from_value(it).unwrap());
+            let (mut requests, (revision, stage)) = (RolloutRequests::default(), (None, None));
+            let approve = Request::Approve { revision, stage };
+            approve.add_to(&mut requests, &rollout, &stages).unwrap();
+            assert_eq!(requests.approved, ["main"]);
+            assert_eq!(requests.untried, is_released);
+        }
     }
 
     #[test]

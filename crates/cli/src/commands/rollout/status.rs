@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use flotilla_api::{Revision, RolloutStatus, conditions};
-use flotilla_runtime::Failure;
+use flotilla_api::{ResourceBinding, Revision, RolloutStatus, conditions};
+use flotilla_runtime::{Cause, Connection, Failure, Write};
 use tokio::time::{Instant, sleep};
 
 use super::{Seen, Workload, unbound};
@@ -38,9 +38,40 @@ enum Verdict {
     Failed(String),
 }
 
+/// A change to an override, a dependency or a Cluster shows on the binding only once the controller
+/// has come to it. So a rollout that has ended counts only after the controller has answered this.
+#[derive(Clone, Copy, PartialEq)]
+enum Question {
+    Unasked,
+    Asked,
+}
+
+impl Question {
+    /// `None` once it is answered, or if it cannot be.
+    async fn pursue(self, hub: &Connection, binding: &ResourceBinding) -> Option<Self> {
+        let is_followed = binding.claim().is_some() && !binding.spec.clusters.is_empty();
+        let rollout = binding.rollout().filter(|_| is_followed)?;
+        let mut requests = binding.rollout_requests();
+        if self == Self::Asked {
+            return (rollout.answered != requests.asked).then_some(self);
+        }
+        requests.asked = rollout.answered.wrapping_add(1);
+        let mut after = binding.clone();
+        after.set_rollout_requests(&requests);
+        let Some(write) = Write::update(binding, &after) else {
+            return Some(Self::Asked);
+        };
+        match hub.perform(&write).await {
+            Ok(_) => Some(Self::Asked),
+            Err(failure) => (failure.cause == Cause::Conflict).then_some(self),
+        }
+    }
+}
+
 pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     let (hub, template) = args.workload.locate(access).await?;
     let (began, mut printer) = (Instant::now(), Printer::default());
+    let mut question = args.watch.then_some(Question::Unasked);
     loop {
         let seen = match Seen::read(&hub, &template).await {
             // A rollout outlasts a restart of the hub.
@@ -61,7 +92,16 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
             seen => seen?,
         };
         let rollout = seen.as_ref().and_then(|seen| seen.binding.rollout());
-        let verdict = seen.as_ref().map(judge);
+        let mut verdict = seen.as_ref().map(judge);
+        if let (Some(seen), Some(Verdict::Done(_) | Verdict::Failed(_))) = (&seen, &verdict)
+            && let Some(open) = question
+        {
+            question = open.pursue(&hub, &seen.binding).await;
+            if question.is_some() {
+                let message = "Waiting for the controller to confirm that nothing has changed.";
+                verdict = (open == Question::Asked).then(|| Verdict::Waiting(message.to_owned()));
+            }
+        }
         let is_late = args.timeout.is_some_and(|limit| began.elapsed() >= limit);
         let is_over = matches!(verdict, Some(Verdict::Done(_) | Verdict::Failed(_)));
         let is_last = is_over || is_late || !args.watch;
@@ -92,7 +132,7 @@ fn judge(seen: &Seen) -> Verdict {
     let is_bound = binding
         .revision()
         .is_none_or(|it| it == Revision::of(template));
-    let is_staged = binding.spec.extensions().rollout.is_some();
+    let is_staged = binding.is_staged();
     let all = binding
         .status
         .as_ref()
