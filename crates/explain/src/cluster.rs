@@ -2,7 +2,7 @@
 
 use flotilla_api::conditions::{
     self, COMPLETE_API_ENABLEMENTS, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY,
-    STRAYS,
+    STRAYS, WRITES_REFUSED,
 };
 use flotilla_api::{Cluster, SyncMode, quantity};
 use flotilla_runtime::{Read, Site, Target, Typed};
@@ -72,7 +72,11 @@ fn findings(cluster: &Cluster, draft: &mut Draft) {
         let message = format!("it is being deleted, and is held by the finalizers {finalizers}");
         draft.find(draft.after(UNDER_WAY, None), "Terminating", &message);
     }
-    for (type_, verdict) in [(HUB_BEHIND, Stalled), (DELETIONS_HELD, Degraded)] {
+    for (type_, verdict) in [
+        (HUB_BEHIND, Stalled),
+        (WRITES_REFUSED, Stalled),
+        (DELETIONS_HELD, Degraded),
+    ] {
         if let Some(found) = conditions::find(all, type_).filter(|it| it.status == "True") {
             draft.find_in(name, verdict, type_, &found.message);
         }

@@ -20,9 +20,10 @@ use crate::leases;
 use crate::members::{self, Patience};
 
 /// What the hub needs in any member, whichever kinds are placed there.
-const NEEDED: [(&str, &str); 6] = [
+const NEEDED: [(&str, &str); 7] = [
     ("watch", "nodes"),
     ("watch", "pods"),
+    ("get", "namespaces"),
     ("watch", "namespaces"),
     ("create", "namespaces"),
     ("patch", "namespaces"),
@@ -122,7 +123,9 @@ async fn push(
         patience.within(connection(&member)),
         patience.within(permissions(&member))
     );
-    let is_reached = matches!(connection, Ok((Verdict::Ok, _)));
+    // A lack of permissions may be why its identity cannot be read.
+    let is_reached = matches!(connection, Ok((Verdict::Ok, _)))
+        || matches!(permissions, Ok((Verdict::Failed, _)));
     let mut found = vec![("connection", connection)];
     found.extend(is_reached.then_some(("permissions", permissions)));
 
