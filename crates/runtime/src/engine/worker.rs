@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_api::CpuTimer;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::task::block_in_place;
@@ -36,9 +37,13 @@ impl Worker {
         let writer = (round.controller(), turn.tenant);
         let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {
-            let step_began = Instant::now();
-            let step = self.step(&mut round);
-            planning += step_began.elapsed();
+            // By the wall clock, a key would seem costly for sharing the cores with one that is.
+            let step = {
+                let timer = CpuTimer::start(COSTLY);
+                let step = self.step(&mut round);
+                planning += timer.spent();
+                step
+            };
             match step {
                 Step::Read(reads) => {
                     let mut answers = stream::iter(reads)
