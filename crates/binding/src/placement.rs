@@ -417,13 +417,16 @@ impl<'a> Step<'a> {
             .end_of_grace(copy)
             .into_iter()
             .for_each(|end| draft.plan.recheck_at(end));
+        let mut case = Case::new(copy, reason, scene)?;
+        let extensions = wanted.binding.map(|it| it.spec.extensions());
+        case.settings.preserved &= extensions.and_then(|it| it.preserve_on_move) != Some(false);
         gate::gate(
             &Case {
                 awaited,
                 cause,
                 disposal,
                 may_leave_data: progress.may_leave_data(copy),
-                ..Case::new(copy, reason, scene)?
+                ..case
             },
             scene,
             draft,

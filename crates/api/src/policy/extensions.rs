@@ -21,6 +21,9 @@ pub struct Extensions {
     /// The order of a move between clusters. The default depends on the kind.
     #[serde(rename = "move", default, skip_serializing_if = "Option::is_none")]
     pub move_kind: Option<Move>,
+    /// False limits preserveResourcesOnDeletion to deleting the template: a move removes the old copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preserve_on_move: Option<bool>,
     /// Whether to return to a recovered cluster. Automatic if unset, but Never for a workload that mounts a claim, or whose failover purges Directly or preserves state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failback: Option<Failback>,
@@ -47,6 +50,7 @@ impl Extensions {
         on_no_fit: OnNoFit::Hold,
         on_recreate: OnRecreate::Replace,
         move_kind: None,
+        preserve_on_move: None,
         failback: None,
         failback_after_seconds: None,
         drift: Drift::Repair,

@@ -290,3 +290,14 @@ fn more_than_ten_deletions_of_data_in_ten_minutes_are_held_together() {
         );
     }
 }
+
+#[test]
+fn a_preserved_copy_is_removed_by_a_move_only_if_its_policy_says_so() {
+    for (on_move, expected) in [(None, Disposal::Release), (Some(false), Disposal::Delete)] {
+        let extensions = json!({"preserveOnMove": on_move});
+        let spec =
+            json!({"clusters": [], "preserveResourcesOnDeletion": true, "flotilla": extensions});
+        let mut hub = leaving(json!({"spec": spec}));
+        assert_eq!(verdict(&mut hub).unwrap().approved, Some(expected));
+    }
+}

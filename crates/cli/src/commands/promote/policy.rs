@@ -56,6 +56,10 @@ impl Policy {
             propagate_deps: args.dependencies,
             conflict_resolution: ConflictResolution::Overwrite,
             preserve_resources_on_deletion: true,
+            flotilla: Some(flotilla_api::Extensions {
+                preserve_on_move: Some(false),
+                ..Default::default()
+            }),
             priority: priority_over(&others, object).unwrap_or_default(),
             ..PropagationSpec::default()
         };
