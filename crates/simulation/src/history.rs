@@ -4,6 +4,7 @@ use std::fmt;
 
 use proptest::prelude::*;
 
+use crate::data::Claims;
 use crate::rollouts::{Deed, Staging};
 use crate::server::Cascade;
 
@@ -29,6 +30,18 @@ pub(crate) struct Setup {
     /// Also runs the controllers that no copy depends on, such as those of policy status.
     pub(crate) is_complete: bool,
     pub(crate) staging: Option<Staging>,
+    pub(crate) hazards: Hazards,
+}
+
+/// What there is to harm.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hazards {
+    pub(crate) claims: Claims,
+    /// It has one replica at most, which must not run twice.
+    pub(crate) is_single: bool,
+    /// The policy has `flotilla.move`. Otherwise the order follows from the template.
+    pub(crate) asks_for_moves: bool,
+    pub(crate) has_a_broad_policy: bool,
 }
 
 /// An action, and then some steps of everything else, in an order drawn from `seed`.
@@ -63,6 +76,10 @@ pub(crate) enum Action {
     /// New pods in this cluster do not become ready, or do again.
     ToggleFull(usize),
     ToggleDown(usize),
+    ToggleGateway(usize),
+    /// A `NoExecute` taint.
+    ToggleTaint(usize),
+    Confirm(usize),
     Crash,
     Relist,
     Rollout(Deed),
@@ -95,8 +112,54 @@ pub(crate) fn action() -> impl Strategy<Value = Action> {
     ]
 }
 
+fn hazards() -> impl Strategy<Value = Hazards> {
+    use Claims::{DeletedWhenScaled, DeletedWithThePod, Owned, Retained};
+    let some = proptest::sample::select(&[Retained, DeletedWhenScaled, DeletedWithThePod, Owned]);
+    let at_times = || proptest::bool::weighted(0.25);
+    (
+        prop_oneof![Just(Claims::None), some],
+        at_times(),
+        at_times(),
+        at_times(),
+    )
+        .prop_map(
+            |(claims, is_single, asks_for_moves, has_a_broad_policy)| Hazards {
+                claims,
+                is_single,
+                asks_for_moves,
+                has_a_broad_policy,
+            },
+        )
+}
+
 impl History {
+    pub(crate) fn with_hazards() -> impl Strategy<Value = Self> {
+        let cluster = || 0..CLUSTERS.len();
+        let actions = prop_oneof![
+            29 => action(),
+            2 => cluster().prop_map(Action::ToggleGateway),
+            3 => cluster().prop_map(Action::ToggleTaint),
+            2 => cluster().prop_map(Action::Confirm),
+            1 => Just(Action::DeletePolicy),
+        ];
+        (Self::among(actions), hazards()).prop_map(|(mut history, hazards)| {
+            history.setup.hazards = hazards;
+            history.setup.breaks_first |= hazards.is_single;
+            history.setup.has_dependency |= hazards.has_a_broad_policy;
+            for scene in &mut history.scenes {
+                if let (Action::Scale(replicas), true) = (&mut scene.action, hazards.is_single) {
+                    *replicas %= 2;
+                }
+            }
+            history
+        })
+    }
+
     pub(crate) fn any() -> impl Strategy<Value = Self> {
+        Self::among(action())
+    }
+
+    fn among(actions: impl Strategy<Value = Action>) -> impl Strategy<Value = Self> {
         let rarely = || proptest::bool::weighted(0.15);
         let weights = weights().prop_map(|weights| {
             if weights == [0; 3] {
@@ -122,10 +185,11 @@ impl History {
                     is_split,
                     is_complete,
                     staging: None,
+                    hazards: Hazards::default(),
                 },
             );
         let scene = (
-            action(),
+            actions,
             prop_oneof![0..25u16, 0..250u16],
             any::<u16>().no_shrink(),
             rarely(),

@@ -14,13 +14,21 @@ pub(crate) static DEPLOYMENT: LazyLock<Kind> =
     LazyLock::new(|| Kind::new("apps/v1", "Deployment", "deployments", true));
 pub(crate) static CONFIG_MAP: LazyLock<Kind> =
     LazyLock::new(|| Kind::new("v1", "ConfigMap", "configmaps", true));
+pub(crate) static CLAIM: LazyLock<Kind> = LazyLock::new(|| {
+    Kind::new(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        true,
+    )
+});
 pub(crate) static NAMESPACES: LazyLock<Kind> =
     LazyLock::new(|| Kind::new("v1", "Namespace", "namespaces", false));
 pub(crate) static DEFINITION: LazyLock<Kind> =
     LazyLock::new(|| flotilla_runtime::Feed::definitions().kind);
 
 pub(crate) fn catalog() -> Catalog {
-    [&DEPLOYMENT, &CONFIG_MAP, &NAMESPACES]
+    [&DEPLOYMENT, &CONFIG_MAP, &CLAIM, &NAMESPACES]
         .into_iter()
         .map(|kind| Kind::clone(kind))
         .collect()
@@ -40,6 +48,11 @@ pub(crate) fn config_map(site: Site) -> Target {
 
 pub(crate) fn policy() -> Target {
     Target::hub::<PropagationPolicy>(NAMESPACE, NAME)
+}
+
+/// A policy for every Deployment, which sends no dependencies.
+pub(crate) fn broad_policy() -> Target {
+    Target::hub::<PropagationPolicy>(NAMESPACE, "broad")
 }
 
 pub(crate) fn binding() -> Target {

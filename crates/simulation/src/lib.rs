@@ -4,6 +4,7 @@
 //! else: which watch event arrives, which key is planned, which request lands. Safety is checked
 //! at every write, and liveness once the faults have stopped.
 
+mod data;
 mod history;
 mod kinds;
 mod liveness;
@@ -11,6 +12,7 @@ mod liveness;
 mod prediction;
 mod process;
 mod rollouts;
+mod sabotage;
 mod safety;
 mod surroundings;
 mod user;
@@ -38,6 +40,14 @@ pub enum Sabotage {
     NoSoak,
     /// The policy lets more clusters update at once than the user meant it to.
     NoLimit,
+    /// Members list no claims, so that asking them is no better than a list of kinds.
+    HiddenClaims,
+    /// A gateway's 404 is taken to mean that the object is gone.
+    BelievedGateway,
+    /// Nothing keeps the templates of a deleted policy for its successor.
+    NoVacancy,
+    /// The copy that an eviction makes does not wait for the evicted one.
+    UnorderedEvictions,
 }
 
 /// The smallest failing history that was found, and what happened in it.
@@ -59,7 +69,7 @@ impl fmt::Display for Counterexample {
 
 /// Runs `histories` histories drawn from `seed`, and shrinks the first that fails.
 pub fn search(seed: u64, histories: u32, sabotage: Sabotage) -> Result<(), Box<Counterexample>> {
-    search_among(&History::any(), seed, histories, sabotage)
+    search_among(&History::with_hazards(), seed, histories, sabotage)
 }
 
 /// The same under a policy with stages, among histories that are mostly about rollouts.
@@ -135,6 +145,20 @@ mod tests {
             (Sabotage::NoLimit, "maxConcurrent"),
         ] {
             let found = search_rollouts(1, 150, sabotage).unwrap_err();
+            assert!(found.violation.contains(expected), "{found}");
+        }
+    }
+
+    #[test]
+    fn undoing_any_rule_against_harm_is_found() {
+        for (sabotage, expected) in [
+            (Sabotage::HiddenClaims, "data was"),
+            (Sabotage::BelievedGateway, "leak"),
+            (Sabotage::NoVacancy, "the broad policy took"),
+            (Sabotage::UnorderedEvictions, "runs twice"),
+        ] {
+            let found = search(1, 1000, sabotage).unwrap_err();
+            println!("{sabotage:?}: found in history {}", found.after);
             assert!(found.violation.contains(expected), "{found}");
         }
     }

@@ -2,11 +2,12 @@
 
 use flotilla_api::{ResourceBinding, Work, keys};
 use flotilla_runtime::{Site, Target, Typed};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::data::Claims;
 use crate::history::{Action, CLUSTERS};
 use crate::kinds::{self, NAMESPACE};
-use crate::server::remove_finalizer;
+use crate::server::{Cascade, remove_finalizer};
 use crate::surroundings::replicas;
 use crate::user::HOLD;
 use crate::world::World;
@@ -20,6 +21,18 @@ impl World {
     pub(crate) fn end_faults(&mut self) {
         self.note(|| "the faults stop".to_owned());
         (self.is_down, self.is_full, self.is_lossy) = ([false; 3], [false; 3], false);
+        self.is_garbled = [false; 3];
+        for cluster in 0..CLUSTERS.len() {
+            let taint = self
+                .servers
+                .get(&kinds::cluster(cluster))
+                .map(|it| &it["spec"]["taints"][0]);
+            if taint.is_some_and(Value::is_object) {
+                self.act(Action::ToggleTaint(cluster));
+            }
+        }
+        self.servers
+            .delete(&kinds::broad_policy(), Cascade::Background);
         if self
             .servers
             .get(&kinds::binding())
@@ -37,6 +50,28 @@ impl World {
         if is_suspended {
             self.act(Action::Suspend(false));
         }
+    }
+
+    /// Does what a workload with data rightly waits for a person to do: it neither fails back nor
+    /// moves by itself.
+    pub(crate) fn release_moves(&mut self) -> Result<(), String> {
+        if self.setup.hazards.claims == Claims::None {
+            return Ok(());
+        }
+        if self.permits.may_avoid_a_cluster() {
+            let now = json!(flotilla_api::conditions::whole_seconds(self.servers.now));
+            (self.servers).edit(&kinds::binding(), |it| {
+                it["spec"]["rescheduleTriggeredAt"] = now
+            });
+            self.settle()?;
+        }
+        for _ in 0..CLUSTERS.len() {
+            self.write_data();
+            if (0..CLUSTERS.len()).any(|cluster| self.confirm(cluster)) {
+                self.settle()?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn check_convergence(&self) -> Result<(), String> {

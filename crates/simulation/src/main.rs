@@ -65,7 +65,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     println!(
-        "{} histories: no wrong deletion, no leak, nothing stuck",
+        "{} histories: no wrong deletion, no data lost, nothing run twice, no leak, nothing stuck",
         passed.into_inner()
     );
     ExitCode::SUCCESS

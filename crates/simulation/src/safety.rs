@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use flotilla_api::{Disposal, Removal, RemovalReason, keys, names};
 use flotilla_runtime::{Action as Verb, Site, Write};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::history::{Action, CLUSTERS};
+use crate::history::{Action, CLUSTERS, Setup};
 use crate::kinds;
 use crate::server::{Cascade, Servers, is_terminating};
+use crate::surroundings::replicas;
 use crate::world::World;
 
 /// What the user's actions so far allow.
@@ -25,12 +27,20 @@ pub(crate) struct Permits {
     orphaned: BTreeSet<String>,
     /// A Work that goes with no mark leaves its copy running, and no one may want it again.
     pub(crate) may_stray: [bool; 3],
+    has_tainted: bool,
+    /// Failover goes on without a cluster that is down, which may be back before Flotilla knows.
+    was_down: [bool; 3],
+    /// Its copies were left running, and are no longer Flotilla's.
+    has_orphaned: bool,
+    /// From when on another policy may have the template.
+    is_free_at: Option<Timestamp>,
 }
 
 impl Permits {
-    pub(crate) fn new(replicas: i64) -> Self {
+    pub(crate) fn new(replicas: i64, setup: &Setup) -> Self {
         Self {
             floor: replicas,
+            dismissed: (setup.weights).map(|it| it == 0 && setup.hazards.has_a_broad_policy),
             ..Self::default()
         }
     }
@@ -44,6 +54,9 @@ impl Permits {
             }
             Action::Delete(cascade) | Action::Recreate(cascade) => {
                 (self.floor, self.is_redivided) = (0, true);
+                self.has_orphaned |= cascade == Cascade::Orphan;
+                // The template that comes next is no policy's yet.
+                self.is_free_at = Some(Timestamp::MIN);
                 let living = |target| {
                     servers
                         .get(&target)
@@ -63,13 +76,24 @@ impl Permits {
             Action::DeleteCopy(_) => self.floor = 0,
             // The share that a copy is to keep during a move is known only to its Work.
             Action::DeleteWork(cluster) => (self.floor, self.may_stray[cluster]) = (0, true),
-            Action::DeletePolicy => self.deleted_policy = true,
+            Action::DeletePolicy => {
+                self.deleted_policy = true;
+                self.is_free_at
+                    .get_or_insert(servers.now + SignedDuration::from_secs(30));
+            }
+            Action::ToggleDown(cluster) => self.was_down[cluster] = true,
+            Action::ToggleTaint(_) => (self.has_tainted, self.is_redivided) = (true, true),
             Action::DeleteBinding => (self.deleted_binding, self.is_redivided) = (true, true),
             _ => {}
         }
         if self.deleted_policy && self.deleted_binding {
-            self.floor = 0;
+            (self.floor, self.is_free_at) = (0, Some(Timestamp::MIN));
         }
+    }
+
+    /// Whether the scheduler may have passed a cluster over, to which data does not return by itself.
+    pub(crate) fn may_avoid_a_cluster(&self) -> bool {
+        self.has_tainted || self.was_down.contains(&true)
     }
 }
 
@@ -83,6 +107,7 @@ impl World {
         let Site::Member(name) = &write.target.site else {
             return Ok(());
         };
+        self.check_exclusion(write)?;
         let (Verb::Delete { uid, .. }, Some(copy)) =
             (&write.action, self.servers.get(&write.target))
         else {
@@ -147,6 +172,46 @@ impl World {
         }
     }
 
+    /// What must not run twice starts only once it has stopped in every cluster within reach.
+    fn check_exclusion(&self, write: &Write) -> Result<(), String> {
+        let starts = matches!(&write.action, Verb::Apply(body) if replicas(body) > 0)
+            && self
+                .servers
+                .get(&write.target)
+                .is_none_or(|it| replicas(it) == 0);
+        if !starts || !self.setup.hazards.is_single || self.permits.has_orphaned {
+            return Ok(());
+        }
+        let runs = |cluster: &usize| {
+            let copy = self
+                .servers
+                .get(&kinds::deployment(kinds::member(*cluster)));
+            copy.is_some_and(|it| replicas(it) > 0)
+                && !(self.permits.was_down[*cluster] || self.permits.may_stray[*cluster])
+        };
+        match (0..CLUSTERS.len()).find(runs) {
+            Some(other) => Err(format!(
+                "it runs twice: {} starts beside {}",
+                write.target, CLUSTERS[other]
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The templates of a deleted policy wait for its successor.
+    fn check_claim(&self) -> Result<(), String> {
+        let binding = self.servers.get(&kinds::binding());
+        let holder = binding.map(|it| &it["metadata"]["annotations"][keys::POLICY_NAME]);
+        let is_free = self
+            .permits
+            .is_free_at
+            .is_some_and(|at| at <= self.servers.now);
+        match holder.is_some_and(|it| *it == *kinds::broad_policy().name) && !is_free {
+            true => Err("the broad policy took the template before its time".to_owned()),
+            false => Ok(()),
+        }
+    }
+
     /// A terminating Work whose removal is called off must go before it can be built again.
     pub(crate) fn note_reprieve(&mut self, write: &Write) {
         let clears = matches!(&write.action, Verb::Patch(patch) if patch["metadata"]["annotations"].get(keys::REMOVAL) == Some(&Value::Null));
@@ -164,6 +229,9 @@ impl World {
 
     /// After a write is made. `before` are the pods that were ready until then.
     pub(crate) fn check_effect(&self, write: &Write, before: [i64; 3]) -> Result<(), String> {
+        if write.target == kinds::binding() {
+            self.check_claim()?;
+        }
         let (before, after) = (before.iter().sum::<i64>(), self.pods.iter().sum::<i64>());
         if !self.setup.breaks_first && after < before.min(self.permits.floor) {
             return Err(format!(

@@ -1,5 +1,6 @@
 //! What the user, and bad luck, do to the world.
 
+use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{install, names};
 use flotilla_runtime::{Hub, Site, Target};
 use jiff::SignedDuration;
@@ -46,6 +47,16 @@ impl World {
                 &kinds::cluster(cluster),
                 json!({"spec": {"syncMode": "Push"}, "status": status}),
             );
+            self.put(
+                &Target::new(kinds::member(cluster), &NAMESPACES, "", NAMESPACE),
+                json!({}),
+            );
+        }
+        if self.setup.hazards.has_a_broad_policy {
+            let mut spec = self.policy([1; 3]);
+            spec["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
+            spec["propagateDeps"] = false.into();
+            self.put(&kinds::broad_policy(), json!({"spec": spec}));
         }
         if self.setup.has_dependency {
             self.put(
@@ -65,6 +76,7 @@ impl World {
         self.note(|| format!("USER: {action:?}"));
         self.permits.grant(action, &self.servers);
         self.note_in_ledger(action);
+        self.forfeit(action);
         let template = kinds::deployment(Site::Hub);
         let copy = |cluster| kinds::deployment(kinds::member(cluster));
         match action {
@@ -102,10 +114,20 @@ impl World {
                 copy["metadata"]["managedFields"][0]["fieldsV1"] = json!({"f:metadata": {}});
             }),
             Action::DeleteCopy(cluster) => {
-                drop(self.servers.delete(&copy(cluster), Cascade::Background))
+                self.servers.delete(&copy(cluster), Cascade::Background);
+                self.tend_claims(cluster).expect("its data is forfeit");
             }
             Action::ToggleFull(cluster) => self.is_full[cluster] ^= true,
             Action::ToggleDown(cluster) => self.is_down[cluster] ^= true,
+            Action::ToggleGateway(cluster) => self.is_garbled[cluster] ^= true,
+            Action::ToggleTaint(cluster) => {
+                let taint = json!({"key": "evict", "effect": "NoExecute", "timeAdded": whole_seconds(self.servers.now)});
+                self.servers.edit(&kinds::cluster(cluster), |it| {
+                    let taints = &mut it["spec"]["taints"];
+                    *taints = json!(Vec::from_iter(taints[0].is_null().then_some(taint)));
+                });
+            }
+            Action::Confirm(cluster) => drop(self.confirm(cluster)),
             Action::Crash => self.restart_one(),
             Action::Relist => self
                 .processes
@@ -144,13 +166,30 @@ impl World {
         if self.setup.has_dependency {
             container["envFrom"] = json!([{"configMapRef": {"name": NAME}}]);
         }
-        self.put(
-            &template,
-            json!({"spec": {"replicas": 4, "template": {"spec": {"containers": [container]}}}}),
-        );
+        let hazards = self.setup.hazards;
+        let replicas = if hazards.is_single { 1 } else { 4 };
+        let mut spec =
+            json!({"replicas": replicas, "template": {"spec": {"containers": [container]}}});
+        if self.setup.breaks_first {
+            spec["strategy"] = json!({"type": "Recreate"});
+        }
+        hazards.claims.add_to(&mut spec);
+        self.put(&template, json!({"spec": spec}));
     }
 
     fn place(&mut self, weights: Weights) {
+        let mut spec = self.policy(weights);
+        self.weights = weights;
+        if self.servers.get(&kinds::policy()).is_none() {
+            return self.put(&kinds::policy(), json!({"spec": spec}));
+        }
+        self.servers.edit(&kinds::policy(), |policy| {
+            policy["spec"]["placement"] = spec["placement"].take()
+        });
+    }
+
+    /// The spec of a new policy.
+    fn policy(&self, weights: Weights) -> Value {
         let chosen = || {
             CLUSTERS
                 .iter()
@@ -162,21 +201,19 @@ impl World {
         let division = json!({"replicaSchedulingType": "Divided", "weightPreference": {"staticWeightList": rules}});
         let placement =
             json!({"clusterAffinity": {"clusterNames": names}, "replicaScheduling": division});
-        self.weights = weights;
-        if self.servers.get(&kinds::policy()).is_some() {
-            return self.servers.edit(&kinds::policy(), |policy| {
-                policy["spec"]["placement"] = placement
-            });
-        }
+        let order = if self.setup.breaks_first {
+            "BreakBeforeMake"
+        } else {
+            "MakeBeforeBreak"
+        };
         let extensions = json!({
             "onRecreate": if self.setup.adopts { "Adopt" } else { "Replace" },
-            "move": if self.setup.breaks_first { "BreakBeforeMake" } else { "MakeBeforeBreak" },
+            "move": self.setup.hazards.asks_for_moves.then_some(order),
             "rollout": self.stages(),
         });
-        let spec = json!({
+        json!({
             "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}],
             "placement": placement, "propagateDeps": true, "conflictResolution": "Overwrite", "flotilla": extensions,
-        });
-        self.put(&kinds::policy(), json!({"spec": spec}));
+        })
     }
 }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use flotilla_runtime::{
-    Answer, Cause, Controller, Failure, Load, Object, Outcome, Read, Site, TaskId, Write,
+    Answer, Cause, Controller, Failure, Load, Object, Outcome, Read, Site, Subject, TaskId, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 
-use crate::Sabotage;
+use crate::data::Worths;
 use crate::history::{Action, CLUSTERS, History, Setup, Weights};
 use crate::process::{Move, Process, Request};
 use crate::rollouts::Ledger;
 use crate::safety::Permits;
 use crate::server::{Cascade, Servers};
+use crate::{Sabotage, kinds};
 
 /// Far more than any history needs to settle.
 const PATIENCE: u32 = 30_000;
@@ -44,7 +45,12 @@ pub(crate) struct World {
     pub(crate) pods: [i64; 3],
     pub(crate) is_full: [bool; 3],
     pub(crate) is_down: [bool; 3],
+    /// A gateway before the member answers every request with a page of its own.
+    pub(crate) is_garbled: [bool; 3],
     pub(crate) is_lossy: bool,
+    pub(crate) worths: Worths,
+    /// How many claims each copy uses.
+    pub(crate) claims_used: [usize; 3],
     pub(crate) trace: Option<Vec<String>>,
     rng: fastrand::Rng,
     writes: u32,
@@ -63,7 +69,10 @@ impl World {
             pods: [0; 3],
             is_full: [false; 3],
             is_down: [false; 3],
+            is_garbled: [false; 3],
             is_lossy: false,
+            worths: Worths::default(),
+            claims_used: [0; 3],
             trace: is_traced.then(Vec::new),
             rng: fastrand::Rng::with_seed(0),
             writes: 0,
@@ -80,7 +89,7 @@ impl World {
             self.settle()?;
         }
         self.check_convergence()?;
-        self.permits = Permits::new(self.pods.iter().sum());
+        self.permits = Permits::new(self.pods.iter().sum(), &self.setup);
         self.ledger = Ledger::default();
         self.is_full = [self.sabotage == Sabotage::FalseHealth; 3];
         self.trace.iter_mut().for_each(Vec::clear);
@@ -88,6 +97,7 @@ impl World {
         for scene in &history.scenes {
             (self.rng, self.is_lossy) =
                 (fastrand::Rng::with_seed(scene.seed.into()), scene.is_lossy);
+            self.write_data();
             self.act(scene.action);
             self.check_stages()?;
             for _ in 0..scene.steps {
@@ -98,6 +108,7 @@ impl World {
         }
         self.end_faults();
         self.settle()?;
+        self.release_moves()?;
         for _ in 0..NUDGES {
             if self.unblock_rollout() {
                 self.settle()?;
@@ -148,10 +159,11 @@ impl World {
     /// Makes one thing happen, if anything can.
     fn step(&mut self) -> Result<bool, String> {
         let mut moves = Vec::new();
+        let is_cut_off = [0, 1, 2].map(|it| self.is_down[it] || self.is_garbled[it]);
         for (index, process) in self.processes.iter_mut().enumerate() {
             process.moves(
                 &self.servers,
-                |feed| is_up(self.is_down, &feed.site),
+                |feed| is_up(is_cut_off, &feed.site),
                 |next| moves.push((index, next)),
             );
         }
@@ -207,7 +219,9 @@ impl World {
                 round.answer(read, answer);
             }
             Request::Write(write) => {
-                let result = if arrives && is_up(self.is_down, &write.target.site) {
+                let result = if !is_up(self.is_garbled, &write.target.site) {
+                    Err(self.gateway_page(Subject::Object(&write.target)))
+                } else if arrives && is_up(self.is_down, &write.target.site) {
                     self.write(&write)?
                 } else {
                     Err(lost())
@@ -228,21 +242,35 @@ impl World {
     /// `None` if the server is down.
     fn read(&self, read: &Read) -> Option<Answer> {
         let parse = |kind, json: &str| Object::whole(kind, json).map(Arc::new);
-        match read {
-            Read::Get(target) => is_up(self.is_down, &target.site).then(|| {
-                Ok(vec![parse(
-                    &target.kind,
-                    &self.servers.stored(target)?.json,
-                )?])
-            }),
+        if !is_up(self.is_garbled, read.site()) {
+            return Some(Err(self.gateway_page(match read {
+                Read::Get(target) => Subject::Object(target),
+                Read::List { kind, .. } => Subject::Kind(kind),
+                Read::Select(selection) => Subject::Kind(&selection.kind),
+            })));
+        }
+        is_up(self.is_down, read.site()).then(|| match read {
+            Read::Get(target) => Ok(vec![parse(
+                &target.kind,
+                &self.servers.stored(target)?.json,
+            )?]),
             // The model has no pods or events.
-            Read::Select(selection) => is_up(self.is_down, &selection.site).then(|| Ok(Vec::new())),
-            Read::List { site, kind, .. } => Some(
-                self.servers
-                    .list(site, kind)
-                    .map(|(_, stored)| parse(kind, &stored.json))
-                    .collect(),
-            ),
+            Read::Select(_) => Ok(Vec::new()),
+            Read::List { kind, .. }
+                if self.sabotage == Sabotage::HiddenClaims && *kind == *kinds::CLAIM =>
+            {
+                Ok(Vec::new())
+            }
+            Read::List { site, kind, .. } => (self.servers.list(site, kind))
+                .map(|(_, stored)| parse(kind, &stored.json))
+                .collect(),
+        })
+    }
+
+    fn gateway_page(&self, subject: Subject<'_>) -> Failure {
+        match self.sabotage {
+            Sabotage::BelievedGateway => Failure::new(Cause::NotFound, "404"),
+            _ => Failure::from_response(404, None, b"<html>404 Not Found</html>", subject),
         }
     }
 
@@ -256,7 +284,11 @@ impl World {
         );
         self.stop_pods();
         self.note_reprieve(write);
-        self.check_effect(write, pods)
+        self.sabotage_after(write);
+        let member =
+            (0..CLUSTERS.len()).find(|it| write.target == kinds::deployment(kinds::member(*it)));
+        (member.map_or(Ok(()), |cluster| self.tend_claims(cluster)))
+            .and_then(|()| self.check_effect(write, pods))
             .inspect_err(|_| self.note(|| describe("next", write, &Ok(None), true)))?;
         Ok(response.and_then(|stored| {
             stored
