@@ -133,10 +133,16 @@ impl<'a> Case<'a> {
         } else {
             crate::rollout::kept_by_a_rollout(copy, scene)?
         };
+        // In one cluster their names keep a StatefulSet's pods from running beside a successor's.
+        let disposal = match scene.id.is("apps", "StatefulSet") {
+            true => Disposal::DeleteAndWait,
+            false => Disposal::Delete,
+        };
         Ok(Self {
             hold,
             flaps,
             awaited,
+            disposal,
             ..Self::new(copy, reason, scene)?
         })
     }

@@ -114,7 +114,15 @@ impl<'a> Progress<'a> {
             .map(|copy| copy.cluster_name.as_str())
             .collect();
         let is_emptied = |copy: &&Copy| {
-            progress.empties(wanted.targets.get(&copy.cluster_name)) && copy.has_pods()
+            let target = wanted.targets.get(&copy.cluster_name);
+            if copy.origin.template.uid == *wanted.template.uid() {
+                return progress.empties(target) && copy.has_pods();
+            }
+            // The copy of a deleted template, in a cluster where the new one is not to run.
+            progress.order() == Move::BreakBeforeMake
+                && target.is_none_or(|it| it.replicas == Some(0))
+                && copy.is_ready()
+                && !holds_data(scene.id)
         };
         let emptied: Vec<_> = scene.copies.iter().filter(is_emptied).collect();
         progress
@@ -156,14 +164,15 @@ impl<'a> Progress<'a> {
 
     /// The least share that a fall in the template's replicas accounts for.
     pub(crate) fn scaled_share(&self, copy: &Copy) -> i32 {
-        match (copy.origin.share, self.kept_share(copy)) {
+        let least = match (copy.origin.share, self.kept_share(copy)) {
             (_, Some(kept)) if self.has_a_growing_target => kept.replicas,
             (Some(old), _) => {
                 let fall = old.of.saturating_sub(self.wanted.total()).max(0);
                 old.replicas.saturating_sub(fall).max(0)
             }
             (None, _) => 0,
-        }
+        };
+        least.min(copy.origin.scaled_to.unwrap_or(least))
     }
 
     /// Whether a target keeps its object and hands all its replicas on, which must stop first.
@@ -269,12 +278,8 @@ impl<'a> Progress<'a> {
             return (share(replicas), None);
         };
         let kept = self.kept_share(copy).map_or(0, |kept| kept.replicas);
-        // Later it could not be told from a move, and would be held for its data.
-        let is_scaled_down = may_hold_data(&copy.work) && replicas >= self.scaled_share(copy);
-        let is_giving = kept > replicas
-            && !is_scaled_down
-            && self.order() == Move::MakeBeforeBreak
-            && !self.may_give_way(copy);
+        let is_giving =
+            kept > replicas && self.order() == Move::MakeBeforeBreak && !self.may_give_way(copy);
         let others: Vec<&str> = self
             .unproven
             .iter()

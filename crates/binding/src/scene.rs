@@ -123,8 +123,11 @@ impl Copy {
             || self.counts_any(&["readyReplicas", "availableReplicas", "numberReady"])
     }
 
+    /// As far as anyone knows: a share that has not been reported on may have started some.
     pub(crate) fn has_pods(&self) -> bool {
-        self.replicas() > 0 || self.counts_any(&["replicas", "active"])
+        self.replicas() > 0
+            || self.work.current_report().is_none()
+            || self.counts_any(&["replicas", "active"])
     }
 
     /// Whether it is past its first placement. Not every kind ever reports itself healthy.

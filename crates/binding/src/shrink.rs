@@ -62,12 +62,14 @@ impl Shrink<'_> {
         let scaled = progress.scaled_share(copy);
         let floor = running.saturating_sub(copy.replicas().saturating_sub(scaled));
         let given_up_to = target.replicas.filter(|share| *share < scaled);
+        let origin = work.spec.flotilla.get_or_insert_default();
+        let share = origin.share.map(|it| it.replicas);
+        origin.scaled_to = (target.replicas).filter(|it| scaled <= *it && Some(*it) < share);
         if given_up_to.is_none() && rendered >= floor {
             approve(work, running, rendered);
             return Ok(());
         }
 
-        let share = work.origin().and_then(|it| it.share).map(|it| it.replicas);
         let mut case = Case::new(copy, RemovalReason::ShareLowered, scene)?;
         let unrendered = (given_up_to.is_some() && share > given_up_to)
             .then(|| "it keeps its replicas until its manifest can be changed".to_owned());

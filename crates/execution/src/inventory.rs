@@ -154,9 +154,14 @@ impl<'a> Inventory<'a> {
             return Ok(data);
         };
         let copy = self.objects.get(&id);
+        let report = work.report();
         let has_run = match copy {
+            // It is being adopted, and has more replicas than it is to have.
+            _ if replicas.is_some() && report.is_some_and(|it| it.surplus_replicas.is_some()) => {
+                true
+            }
             Some(copy) => Markers::of(copy).get(keys::HUB) == Some(self.member.hub_id),
-            None => work.report().is_some_and(|it| !it.copy_uid.is_empty()),
+            None => report.is_some_and(|it| !it.copy_uid.is_empty()),
         };
         if !has_run {
             return Ok(data);

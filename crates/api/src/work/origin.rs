@@ -45,6 +45,9 @@ pub struct Origin {
     /// For a copy that may hold data: the most replicas that it may be shrunk from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub may_shrink_from: Option<i32>,
+    /// For such a copy: the share that scaling has brought it to, while it waits to shrink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaled_to: Option<i32>,
     /// State carried over from the cluster that this copy replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_labels: BTreeMap<String, String>,
