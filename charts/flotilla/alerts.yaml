@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: "{{ $value }} deletions are held in {{ $labels.cluster }}"
           description: See `flotilla deletions list {{ $labels.cluster }}`, then confirm them or undo the edit.
+      - alert: FlotillaStrayCopies
+        expr: max by (job, cluster) (flotilla_stray_copies{job="flotilla"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} copies in {{ $labels.cluster }} are no longer updated or removed"
+          description: See `flotilla deletions strays {{ $labels.cluster }}`, then delete or release them.
       - alert: FlotillaTemplatesFlapping
         expr: max by (job) (flotilla_flapping_bindings{job="flotilla"}) > 0
         for: 10m

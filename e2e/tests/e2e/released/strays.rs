@@ -114,6 +114,7 @@ fn strays_show_on_the_cluster_and_go_only_by_a_command(old: &App) -> Result<()> 
         Ok(metrics.sum("flotilla_stray_copies", &[("cluster", PUSHED)]))
     };
     eventually("all three are counted", || holds!(count()? == Some(3.0)));
+    (fleet.controller().metrics()?).check_alerts(&["FlotillaStrayCopies"], &[])?;
     let command = "flotilla deletions strays cluster1 --delete";
     let words = ["True", "Deployment shop/old", "Role shop/old", command];
     fleet

@@ -174,7 +174,7 @@ fn a_members_namespace_is_deleted_only_if_nothing_else_is_in_it() -> Result<()> 
                     "{cluster} has it"
                 );
             }
-            is_let_go(
+            is_unmarked(
                 &fleet
                     .member("cluster2")
                     .object("namespace", &app.namespace)?,
