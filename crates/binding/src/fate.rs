@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Flaps, Hold, RemovalReason, ResourceBinding, Revision, Uid};
+use flotilla_api::{Brake, Flaps, Hold, RemovalReason, ResourceBinding, Revision, Uid};
 use flotilla_runtime::{Live, Object, Site, Target, Unknown, Write};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -79,8 +79,18 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         _ => {}
     }
 
+    // A template that was seen to go before its kind did has been deleted, whatever came after.
+    let went_first = is_doubted
+        && copy.mark.as_ref().is_some_and(|mark| {
+            mark.brake != Brake::Confirmed
+                && !matches!(mark.hold, Some(Hold::KindVanished | Hold::Restored))
+        });
+    let vanished = |history| match went_first {
+        true => Ok(after_deletion(copy, None, scene, history)),
+        false => gone(RemovalReason::TemplateDeleted, Some(Hold::KindVanished)),
+    };
     let Some(kind) = scene.view.hub_kind(&scene.id.group, &scene.id.kind)? else {
-        return gone(RemovalReason::TemplateDeleted, Some(Hold::KindVanished));
+        return vanished(history);
     };
     let successor = match scene.view.live(&Target::new(
         Site::Hub,
@@ -100,12 +110,12 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         }
         Live::Found(other) => Some(other).filter(|other| !other.is_terminating()),
         Live::Absent => None,
-        Live::KindMissing => return gone(RemovalReason::TemplateDeleted, Some(Hold::KindVanished)),
+        Live::KindMissing => return vanished(history),
     };
     let doubt = if copy.origin.api_server_uid != scene.hub.api_server_uid {
         Some(Hold::Restored)
     } else {
-        kind_was_removed(copy, &kind, scene)?.then_some(Hold::KindVanished)
+        (!went_first && kind_was_removed(copy, &kind, scene)?).then_some(Hold::KindVanished)
     };
     match (doubt, successor) {
         (Some(_), Some(successor)) => Ok(Fate::Succeeded(Successor {

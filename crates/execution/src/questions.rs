@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use flotilla_api::{Cluster, ObjectId, Question, Removal, Work};
 use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Read, Tag, Target, Typed, Unknown, View, Write,
+    Controller, Feed, Lane, Memo, Object, Plan, Read, Site, Tag, Target, Typed, Unknown, View,
+    Write,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
@@ -14,6 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::inventory::{Data, Inventory, MemberReader, keeper};
 use crate::member::Member;
+use crate::report::POLL;
 
 /// Data that holds a copy may be deleted by hand, which no watch tells of. So whatever wakes the
 /// key, the sweep at the latest, has it looked for again, but at most this often.
@@ -77,19 +79,22 @@ impl Controller for Questions {
             if asked.is_empty() {
                 return Ok(Plan::idle());
             }
+            let is_open = (asked.iter()).any(|(work, mark, _)| work.answer_to(mark).is_none());
+            if (view.outcomes().iter()).any(|it| it.write.target.site == Site::Hub) {
+                // It has answered some. Those that came since wait for its pace, and for more.
+                let mut plan = Plan::idle();
+                plan.recheck_at(view.now() + if is_open { SignedDuration::ZERO } else { POLL });
+                return Ok(plan);
+            }
             let plan = answer(&asked, &member, view)?;
             looked_at.replace(view.now());
             Ok(plan)
         })
     }
 
-    fn workers(&self) -> usize {
-        2
-    }
-
     /// In a mass deletion, the questions that come meanwhile share the next inventory.
     fn pace(&self) -> Duration {
-        Duration::from_millis(500)
+        Duration::from_secs(1)
     }
 
     fn reaches_members(&self) -> bool {
@@ -120,7 +125,7 @@ fn answer(asked: &[Asked], member: &Member, view: View<'_>) -> Result<Plan, Unkn
             }
         }
         if data.failure.is_some() {
-            plan.recheck_at(view.now() + crate::report::POLL);
+            plan.recheck_at(view.now() + POLL);
         }
         let mut after = (**work).clone();
         let report = after.status.get_or_insert_default();

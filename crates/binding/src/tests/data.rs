@@ -301,3 +301,16 @@ fn a_preserved_copy_is_removed_by_a_move_only_if_its_policy_says_so() {
         assert_eq!(verdict(&mut hub).unwrap().approved, Some(expected));
     }
 }
+
+#[test]
+fn a_deletion_that_was_proven_stands_when_the_kind_goes_before_the_member_has_answered() {
+    let mut hub = placed();
+    hub.remove(&template());
+    let _ = settle(&mut hub, works, &template().id());
+    edit(
+        &mut hub,
+        &work(),
+        origin(json!({"template": {"definitionUid": "gone"}})),
+    );
+    assert_eq!(verdict(&mut hub).unwrap().approved, Some(Disposal::Delete));
+}

@@ -271,6 +271,13 @@ fn a_cluster_that_joins_mid_rollout_gets_the_old_secret_which_no_tenant_can_read
     };
     assert!(kept(&app, "secrets")?.iter().any(is_its_own));
     app.hub().delete("deploy", "web")?;
+    eventually("no successor is awaited any more", || {
+        let is_held = |work: &Value| {
+            let mark = &work["metadata"]["annotations"]["flotilla.dev/removal"];
+            mark.as_str().is_none_or(|it| it.contains("Successor"))
+        };
+        holds!(!app.works()?.iter().any(is_held))
+    });
     eventually("nothing is kept of a deleted workload", || {
         holds!(revisions(&app)?.is_empty() && !kept(&app, "secrets")?.iter().any(is_its_own))
     });

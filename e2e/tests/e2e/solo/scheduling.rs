@@ -112,6 +112,7 @@ fn a_workload_with_components_goes_whole_to_one_cluster_that_has_room() -> Resul
     );
 
     hub.run(&["delete", "workerpools", "--all"])?;
+    fleet.await_copies("multi-component", "workerpool", "render", &[]);
     hub.run(&[
         "delete",
         "crd/workerpools.example.com",
