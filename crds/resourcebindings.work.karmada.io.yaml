@@ -374,6 +374,9 @@ spec:
                     - Replace
                     - Adopt
                     type: string
+                  preserveOnMove:
+                    description: "False limits preserveResourcesOnDeletion to deleting the template: a move removes the old copy."
+                    type: boolean
                   replicaLimits:
                     description: Bounds on the share of each cluster.
                     items:

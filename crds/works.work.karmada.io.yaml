@@ -251,6 +251,12 @@ spec:
                   rules:
                     description: Digest of the overrides and scripts that shaped the manifest.
                     type: string
+                  scaledTo:
+                    description: "For such a copy: the share that scaling has brought it to, while it waits to shrink."
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                   share:
                     description: The replicas in the manifest, for a workload.
                     properties:
