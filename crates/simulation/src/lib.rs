@@ -149,15 +149,23 @@ mod tests {
         }
     }
 
+    /// Each history begins with an action that puts the rule to use, which shortens the search.
     #[test]
     fn undoing_any_rule_against_harm_is_found() {
-        for (sabotage, expected) in [
-            (Sabotage::HiddenClaims, "data was"),
-            (Sabotage::BelievedGateway, "leak"),
-            (Sabotage::NoVacancy, "the broad policy took"),
-            (Sabotage::UnorderedEvictions, "runs twice"),
+        use history::Action::{DeletePolicy, Place, ToggleGateway, ToggleTaint};
+        for (sabotage, first, expected) in [
+            (Sabotage::HiddenClaims, Place([0, 0, 1]), "data was"),
+            (Sabotage::BelievedGateway, ToggleGateway(0), "leak"),
+            (Sabotage::NoVacancy, DeletePolicy, "the broad policy took"),
+            (Sabotage::UnorderedEvictions, ToggleTaint(0), "runs twice"),
         ] {
-            let found = search(1, 1000, sabotage).unwrap_err();
+            let histories = History::with_hazards().prop_map(|mut history| {
+                history.setup.weights = [2, 1, 0];
+                history.scenes[0].action = first;
+                history.scenes.iter_mut().for_each(|it| it.steps = 250);
+                history
+            });
+            let found = search_among(&histories, 1, 300, sabotage).unwrap_err();
             println!("{sabotage:?}: found in history {}", found.after);
             assert!(found.violation.contains(expected), "{found}");
         }
