@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{Brake, Flaps, Hold, RemovalReason, ResourceBinding, Revision, Uid};
+use flotilla_interpreter::{mounts_claim, runs_again_when_recreated};
 use flotilla_runtime::{Live, Object, Site, Target, Unknown, Write};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -139,8 +140,11 @@ fn after_deletion(
     let is_held = flaps::awaits_a_successor(copy, flaps.as_ref(), scene.id);
     // Replacing one would delete what has just been put into the new one.
     let is_a_container = scene.id.is("", "Namespace") || gate::contents::is_a_definition(scene.id);
+    // The successor may be divided otherwise, and only a move can be held for its data.
+    let has_claims = copy.work.spec.workload.manifests.iter().any(mounts_claim)
+        && !runs_again_when_recreated(scene.id);
     match successor {
-        Some(successor) if is_held || is_a_container => Fate::Succeeded(Successor {
+        Some(successor) if is_held || is_a_container || has_claims => Fate::Succeeded(Successor {
             uid: successor.uid().clone(),
             replaces: true,
             flaps,

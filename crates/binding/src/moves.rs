@@ -1,6 +1,6 @@
 //! The order of a move: which shares must wait, and when an old copy may go.
 
-use flotilla_api::{Brake, EvictionTask, Move, PurgeMode, Removal, Role, Share, conditions};
+use flotilla_api::{Brake, EvictionTask, Hold, Move, PurgeMode, Removal, Role, Share, conditions};
 use flotilla_interpreter::{holds_data, may_hold_data, must_not_run_twice};
 use jiff::{SignedDuration, Timestamp};
 
@@ -308,6 +308,26 @@ impl<'a> Progress<'a> {
     pub(crate) fn awaited_by_newcomers(&self) -> Option<String> {
         waiting_for(&self.with_data, "to be free of data, or for a confirmation")
             .or_else(|| waiting_for(&self.in_the_way, "to stop first"))
+    }
+
+    /// The share of a copy that is leaving. While its data holds the move no other copy may grow,
+    /// so it runs the replicas that the template has gained.
+    pub(crate) fn leaving_share(&self, copy: &Copy, scene: &Scene<'_>) -> Option<Share> {
+        let (kept, of) = (self.kept_share(copy)?, self.wanted.total());
+        let is_held = copy
+            .mark
+            .as_ref()
+            .is_some_and(|it| it.hold == Some(Hold::Data))
+            && self.with_data.first() == Some(&copy.cluster_name.as_str());
+        let running = scene.copies.iter().filter(|it| !it.origin.standby);
+        let missing = running.fold(of, |rest, it| rest.saturating_sub(it.replicas()));
+        Some(match is_held && missing > 0 && of > kept.of {
+            true => Share {
+                replicas: kept.replicas.saturating_add(missing),
+                of,
+            },
+            false => kept,
+        })
     }
 
     /// What a waiting copy keeps: its old share, less its part of any fall in the total.

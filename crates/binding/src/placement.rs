@@ -371,7 +371,10 @@ impl<'a> Step<'a> {
             progress,
             ..
         } = self;
-        if let Some(mut work) = self.renderer.rescale(copy, progress.kept_share(copy)) {
+        if let Some(mut work) = self
+            .renderer
+            .rescale(copy, progress.leaving_share(copy, scene))
+        {
             self.shrink(copy).approve(&mut work);
             draft.plan.writes.extend(Write::update(&*copy.work, &work));
             return Ok(());

@@ -64,6 +64,14 @@ impl Shrink<'_> {
         let given_up_to = target.replicas.filter(|share| *share < scaled);
         let origin = work.spec.flotilla.get_or_insert_default();
         let share = origin.share.map(|it| it.replicas);
+        // Replicas that were never started must not count as a fall when they are taken back.
+        if let Some((new, old)) = origin.share.as_mut().zip(copy.origin.share)
+            && target
+                .replicas
+                .is_some_and(|it| it < scaled || it > new.replicas)
+        {
+            new.of = new.of.min(old.of);
+        }
         origin.scaled_to = (target.replicas).filter(|it| scaled <= *it && Some(*it) < share);
         if given_up_to.is_none() && rendered >= floor {
             approve(work, running, rendered);

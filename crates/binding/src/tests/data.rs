@@ -314,3 +314,47 @@ fn a_deletion_that_was_proven_stands_when_the_kind_goes_before_the_member_has_an
     );
     assert_eq!(verdict(&mut hub).unwrap().approved, Some(Disposal::Delete));
 }
+
+#[test]
+fn taking_back_a_scale_up_that_a_hold_kept_from_starting_shrinks_nothing() {
+    let mut hub = stateful();
+    for (total, shares) in [(2, [0, 2]), (8, [0, 8]), (2, [0, 2])] {
+        place(&mut hub, total, json!({"a": shares[0], "b": shares[1]}));
+        verdict_given(&mut hub, lost());
+        assert_eq!(replicas(&hub, "a"), 2, "at {total}");
+    }
+}
+
+#[test]
+fn a_held_copy_that_is_leaving_follows_scaling_both_ways() {
+    let mut hub = stateful();
+    place(&mut hub, 2, json!({"b": 2}));
+    verdict_given(&mut hub, lost());
+    for total in [1, 3] {
+        place(&mut hub, total, json!({"b": total}));
+        verdict_given(&mut hub, lost());
+        assert_eq!(replicas(&hub, "a"), total);
+        assert!(is_on_standby(&hub, "b"));
+    }
+}
+
+#[test]
+fn a_template_that_is_created_again_adopts_a_copy_with_claims_and_its_move_is_held() {
+    let mut hub = stateful();
+    edit(
+        &mut hub,
+        &template(),
+        json!({"metadata": {"uid": "second"}}),
+    );
+    edit(
+        &mut hub,
+        &binding(),
+        json!({"spec": {"resource": {"uid": "second"}}}),
+    );
+    place(&mut hub, 2, json!({"b": 2}));
+    let mark = verdict_given(&mut hub, lost()).unwrap();
+    assert_eq!(
+        (mark.reason, mark.hold),
+        (RemovalReason::NoLongerPlaced, Some(Hold::Data))
+    );
+}

@@ -70,6 +70,7 @@ async fn confirm(hub: &Connection, held: &Held) -> Result<bool> {
         let mut confirmed = work.clone();
         confirmed.set_removal(Some(&Removal {
             brake: Brake::Confirmed,
+            question: work.mark().and_then(|mark| mark.question),
             ..held.removal.clone()
         }));
         let Some(write) = Write::update(&work, &confirmed) else {
@@ -84,7 +85,12 @@ async fn confirm(hub: &Connection, held: &Held) -> Result<bool> {
             .await?
             .map(|found| found.decode::<Work>())
             .transpose()?;
-        match latest.filter(|latest| latest.mark().as_ref() == Some(&held.removal)) {
+        // The gate may have asked the member about it meanwhile. An answer that matters shows too.
+        let shown = |mark: Removal| Removal {
+            question: None,
+            ..mark
+        };
+        match latest.filter(|it| it.mark().map(shown) == Some(shown(held.removal.clone()))) {
             Some(latest) => work = latest,
             None => return Ok(false),
         }
