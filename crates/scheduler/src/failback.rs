@@ -170,13 +170,16 @@ fn deadline(case: &Case, cluster: &Cluster, clear_since: Timestamp) -> Option<Ti
 
 /// `None` once the wait is over.
 fn renewed(case: &Case, cluster: usize, avoidance: &Avoidance) -> Option<Avoidance> {
+    // A workload that its data kept from leaving has nothing to fail back from.
+    let copy = case.inputs.copies.get(case.name(cluster));
+    let has_stayed = copy.is_some_and(|it| it.is_held_for_data);
     let cluster = case.clusters[cluster];
     let since =
         is_clear(case, cluster).then(|| clear_since(avoidance).unwrap_or(this_second(case)));
     let has_waited =
         |since| deadline(case, cluster, since).is_some_and(|end| end <= case.inputs.now);
     let is_due = |since| case.may_fail_back() && has_waited(since) && !case.stays_with_a_workload();
-    let is_over = since.is_some_and(|since| case.is_triggered() || is_due(since));
+    let is_over = since.is_some_and(|since| has_stayed || case.is_triggered() || is_due(since));
     match avoidance {
         Avoidance::Evicted { .. } => {
             (!is_over).then_some(Avoidance::Evicted { clear_since: since })

@@ -49,6 +49,8 @@ pub struct CopyReport {
     pub state: CopyState,
     /// Its share, if a policy placed it and a rebuilt binding is to take it over.
     pub inheritable: Option<i32>,
+    /// It was to leave, and still runs because it holds data.
+    pub is_held_for_data: bool,
     /// A Job's `completions` in this cluster.
     pub completions: Option<i32>,
     /// Its reflected status.

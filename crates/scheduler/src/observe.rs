@@ -266,6 +266,7 @@ fn copy_report(
         state: copy_state(binding, work, interpreter).unwrap_or_default(),
         inheritable: (is_staying && origin.role == Role::Placed)
             .then(|| origin.share.map_or(0, |it| it.replicas)),
+        is_held_for_data: removal.is_some_and(|it| it.hold == Some(Hold::Data)),
         completions: work.spec.workload.manifests.first().and_then(completions),
         status: reflected.and_then(|reflected| reflected.status.clone()),
     })

@@ -196,6 +196,16 @@ fn failback_can_be_off_and_is_off_for_a_workload_with_a_claim() {
 }
 
 #[test]
+fn lifting_a_taint_calls_off_a_move_that_data_has_held() {
+    let mut world = guarded(2, terms(even(), &["A", "B"]), "A2");
+    world.inputs.template.mounts_claim = true;
+    world.taint("A", "NoExecute").check("B2");
+    world.copy("A").is_held_for_data = true;
+    world.check("B2");
+    world.untaint("A").check("A2");
+}
+
+#[test]
 fn a_cluster_that_was_down_at_the_first_placement_waits_too() {
     let mut world = World::new(2, even(), "A0 B0");
     world.ready("A", false).check("B2");
