@@ -52,9 +52,12 @@ pub(super) fn write(
     })
 }
 
-/// `None` if the binding has no record.
+/// `None` if the binding has no record, nor the condition that outlasts one which was dropped.
 pub(super) fn erase(binding: &ResourceBinding) -> Option<Write> {
-    binding.status.as_ref()?.rollout.as_ref()?;
+    let before = binding.status.as_ref()?;
+    if before.rollout.is_none() && conditions::find(&before.conditions, ROLLED_OUT).is_none() {
+        return None;
+    }
     let mut after = binding.clone();
     let status = after.status.as_mut()?;
     status.rollout = None;

@@ -57,3 +57,13 @@ fn an_override_that_failed_is_mended_by_its_own_change_and_by_no_other() {
     hub.fixture.put(registry("a", "a.example"));
     hub.expect(Progressing, ["a.example/v1", "v1", "v1"]);
 }
+
+#[test]
+fn a_failure_that_is_mended_leaves_no_condition_though_its_record_was_dropped() {
+    let mut hub = failed("Halt");
+    hub.set_rollout(Value::Null);
+    hub.edit_binding(json!({"status": {"rollout": null}}));
+    hub.set_image("v2");
+    assert_eq!(hub.images(), [0; 3].map(|_| Some("v2".to_owned())));
+    assert_eq!(hub.binding().status.unwrap().conditions, []);
+}
