@@ -38,6 +38,10 @@ spec:
       name: Revision
       priority: 1
       type: string
+    - jsonPath: .status.totals.readyReplicas
+      name: Ready-Replicas
+      priority: 1
+      type: integer
     name: v1alpha2
     schema:
       openAPIV3Schema:
@@ -1737,6 +1741,12 @@ spec:
               summary:
                 description: What is where, such as "cluster1=1 cluster2=1".
                 type: string
+              totals:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: The sums of the counts that the copies report, such as readyReplicas.
+                type: object
             type: object
         required:
         - spec

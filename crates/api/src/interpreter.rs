@@ -96,6 +96,10 @@ pub struct Definition {
     pub scale: Option<ScalePaths>,
     /// Whether it has a status subresource.
     pub has_status: bool,
+    /// The fields that a status must have.
+    pub required_status: Vec<String>,
+    /// Whether a status may have conditions of any type.
+    pub takes_conditions: bool,
 }
 
 /// The paths of a scale subresource, such as `.spec.replicas`.

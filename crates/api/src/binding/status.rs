@@ -1,5 +1,7 @@
 //! What the scheduler and the members report on a binding.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,6 +27,9 @@ pub struct BindingStatus {
     /// One report for each cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aggregated_status: Vec<AggregatedStatus>,
+    /// The sums of the counts that the copies report, such as readyReplicas.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals: BTreeMap<String, i64>,
     /// What is where, such as "cluster1=1 cluster2=1".
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub summary: String,

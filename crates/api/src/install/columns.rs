@@ -43,6 +43,10 @@ pub(super) fn binding() -> Vec<Column> {
         text("Clusters", ".status.summary"),
         text("Rollout", ".status.rollout.summary"),
         wide("Revision", ".status.rollout.revision"),
+        Column {
+            priority: Some(1),
+            ..number("Ready-Replicas", ".status.totals.readyReplicas")
+        },
     ]
 }
 

@@ -8,7 +8,7 @@ use flotilla_api::digest_of_json;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Result, Value};
+use serde_json::{Result, Value, json};
 
 use super::fingerprint;
 use crate::{FIELD_MANAGER, Kind};
@@ -183,19 +183,44 @@ fn push_fields<'a>(json: &mut String, fields: impl IntoIterator<Item = (&'a str,
     }
 }
 
-/// A CustomResourceDefinition without its schemas, and without the annotations that repeat them.
+/// A CustomResourceDefinition without its schemas, but for [`status_rules`], and without the
+/// annotations that repeat them.
 pub(super) fn outline(json: &str) -> Result<String> {
     let top: Fields = serde_json::from_str(json)?;
     let (mut metadata, spec): (Fields, Fields) = (top.get("metadata")?, top.get("spec")?);
     let versions = spec.get::<Vec<Fields>>("versions")?.into_iter();
     let versions = versions.map(|mut version| {
-        version.take("schema");
-        version.with(&[])
+        let schema: Fields = decode(version.take("schema"))?;
+        let schema = status_rules(&schema.get("openAPIV3Schema")?)?.to_string();
+        Ok(version.with(&[("schema", &schema)]))
     });
-    let versions = format!("[{}]", versions.collect::<Vec<_>>().join(","));
+    let versions = format!("[{}]", versions.collect::<Result<Vec<_>>>()?.join(","));
     metadata.take("annotations");
     let (metadata, spec) = (metadata.with(&[]), spec.with(&[("versions", &versions)]));
     Ok(top.with(&[("metadata", &metadata), ("spec", &spec)]))
+}
+
+/// A schema that says only which fields a status must have, and lists `conditions` if a status may
+/// have them of any type.
+fn status_rules<'a>(root: &Fields<'a>) -> Result<Value> {
+    let property =
+        |schema: &Fields<'a>, name| schema.get::<Fields>("properties")?.get::<Fields>(name);
+    let is_open = |schema: &Fields| schema.get::<bool>("x-kubernetes-preserve-unknown-fields");
+    let status = property(root, "status")?;
+    let conditions = property(&status, "conditions")?;
+    let takes_conditions = if status.0.is_empty() {
+        is_open(root)?
+    } else if conditions.0.is_empty() {
+        is_open(&status)?
+    } else {
+        let kind = property(&conditions.get("items")?, "type")?;
+        conditions.get::<String>("type")? == "array" && kind.get::<Vec<Value>>("enum")?.is_empty()
+    };
+    let mut rules = json!({"required": status.get::<Vec<String>>("required")?});
+    if takes_conditions {
+        rules["properties"] = json!({"conditions": {}});
+    }
+    Ok(json!({"openAPIV3Schema": {"properties": {"status": rules}}}))
 }
 
 #[cfg(test)]
@@ -209,6 +234,36 @@ mod tests {
         let (json, metadata) = Parts::of(json).unwrap().join(&kind, keep).unwrap();
         let read = |json| serde_json::from_str(json).unwrap();
         (read(&json), read(&json[metadata]))
+    }
+
+    #[test]
+    fn an_outline_keeps_what_a_status_must_and_may_have() {
+        let listing = |kind: Value| {
+            let list = json!({"type": "array", "items": {"properties": {"type": kind}}});
+            json!({"properties": {"status": {"required": ["url"], "properties": {"conditions": list}}}})
+        };
+        for (schema, expected) in [
+            (json!({"type": "object"}), json!({"required": []})),
+            (
+                json!({"x-kubernetes-preserve-unknown-fields": true}),
+                json!({"required": [], "properties": {"conditions": {}}}),
+            ),
+            (
+                listing(json!({"type": "string"})),
+                json!({"required": ["url"], "properties": {"conditions": {}}}),
+            ),
+            (
+                listing(json!({"enum": ["Ready"]})),
+                json!({"required": ["url"]}),
+            ),
+        ] {
+            let crd = json!({"spec": {"versions": [{"schema": {"openAPIV3Schema": schema}}]}});
+            let kept: Value = serde_json::from_str(&outline(&crd.to_string()).unwrap()).unwrap();
+            assert_eq!(
+                kept["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+                json!({"properties": {"status": expected}})
+            );
+        }
     }
 
     #[test]

@@ -225,9 +225,16 @@ fn definition(outline: &Object, api_version: &str) -> Result<Definition, Failure
             status_replicas: scale.status_replicas_path.clone(),
         });
     let has_status = subresources.is_some_and(|all| all.status.is_some());
+    let status = served.and_then(|served| {
+        let schema = served.schema.as_ref()?.open_api_v3_schema.as_ref()?;
+        schema.properties.as_ref()?.get("status")
+    });
+    let fields = status.and_then(|status| status.properties.as_ref());
     Ok(Definition {
         uid: outline.uid().clone(),
         scale,
         has_status,
+        required_status: (status.and_then(|it| it.required.clone())).unwrap_or_default(),
+        takes_conditions: fields.is_some_and(|fields| fields.contains_key("conditions")),
     })
 }
