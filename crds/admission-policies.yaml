@@ -276,5 +276,5 @@ spec:
       - "*"
   validations:
   - expression: "false"
-    message: "this object is protected by the label resourcetemplate.karmada.io/deletion-protected: Always; remove the label to delete it"
+    message: "This resource is protected by the label resourcetemplate.karmada.io/deletion-protected: Always; remove the label to delete it"
     reason: Forbidden

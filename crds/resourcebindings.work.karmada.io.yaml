@@ -1143,6 +1143,7 @@ spec:
                     type: object
                 type: object
               preserveResourcesOnDeletion:
+                default: false
                 description: Leave copies running where they would be deleted.
                 type: boolean
               propagateDeps:

@@ -80,7 +80,7 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
     /// Leave copies running where they would be deleted.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[serde(default)]
     pub preserve_resources_on_deletion: bool,
     /// The value of the policy's priority class.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{BindingSpec, ResourceBinding, Strategy, Time, digest, json_annotation, keys};
+use crate::{
+    BindingSpec, ReplicaRequirements, ResourceBinding, Strategy, Time, digest, json_annotation,
+    keys,
+};
 
 /// Stored as JSON in the annotation [`keys::DECISION`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,10 +115,16 @@ impl BindingSpec {
 
     /// A digest of the fields that a decision depends on.
     pub fn scheduling_inputs(&self) -> String {
+        // These two are there for other readers, and no decision depends on them.
+        let requirements = (self.replica_requirements.clone()).map(|all| ReplicaRequirements {
+            namespace: String::new(),
+            priority_class_name: String::new(),
+            ..all
+        });
         let inputs = digest(&(
             &self.placement,
             self.replicas,
-            &self.replica_requirements,
+            &requirements,
             &self.components,
             &self.workload_affinity_groups,
             &self.reschedule_triggered_at,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flotilla_api::conditions;
 use flotilla_api::{Cluster, ClusterTaintPolicy, ObjectId, SyncMode, Work, keys, names};
 use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
+    Controller, Event, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
@@ -47,8 +47,10 @@ impl Controller for Lifecycle {
         let mut plan = Plan::of(settle(&cluster, view)?.or_else(|| remark(&cluster, view.now())));
         // Without the finalizer, a deletion could leave the namespace behind.
         if space.is_none() && has_finalizer(&cluster) {
-            plan.writes
-                .push(Write::create(&execution_namespace(&key.name)));
+            let write = Write::create(&execution_namespace(&key.name));
+            let message = format!("created {} for its Works", write.target);
+            let notice = Event::on(&*cluster, "CreateExecutionSpaceSucceed", message);
+            plan.writes.push(write.with_notices([notice]));
         }
         Ok(plan)
     }
@@ -83,7 +85,8 @@ fn settle(cluster: &Cluster, view: View<'_>) -> Result<Option<Write>, Unknown> {
             .push(keys::CLUSTER_FINALIZER.into());
     }
     let why = taints::describe_change(&cluster.spec.taints, &settled.spec.taints);
-    Ok(Write::update(cluster, &settled).map(|write| write.because(why)))
+    let notice = (!why.is_empty()).then(|| Event::on(cluster, "TaintClusterSucceed", &why));
+    Ok(Write::update(cluster, &settled).map(|write| write.with_notices(notice).because(why)))
 }
 
 /// Says what the Cluster asks for and does not get.
@@ -157,9 +160,10 @@ fn leave(
     match space {
         Some(space) if space.metadata.deletion_timestamp.is_none() => {
             let why = format!("its cluster, {}, was deleted", cluster.name());
-            return Ok(view
-                .is_installed_live()?
-                .then(|| Write::delete(space).because(why)));
+            let message = format!("deleting Namespace {name}, which releases its copies");
+            let notice = Event::on(cluster, "RemoveExecutionSpaceSucceed", message);
+            let write = Write::delete(space).with_notices([notice]).because(why);
+            return Ok(view.is_installed_live()?.then_some(write));
         }
         // The cache may not have seen it come yet. It wakes this key when it does.
         None if view.live_get::<Namespace>("", &name)?.is_some() => return Ok(None),

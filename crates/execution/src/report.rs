@@ -1,5 +1,7 @@
 //! Writes a Work's status from the state of its copies.
 
+mod events;
+
 use flotilla_api::{
     Condition, Health, ManifestIdentifier, ManifestStatus, Report, Uid, Work, WorkStatus,
     conditions, keys,
@@ -163,7 +165,8 @@ pub(crate) fn out_of_reach(work: &Work, wait: &Wait, now: Timestamp) -> Plan {
 }
 
 fn write(work: &Work, status: WorkStatus) -> Option<Write> {
-    Write::new_status(work, &work.status.as_ref(), &Some(&status))
+    let write = Write::new_status(work, &work.status.as_ref(), &Some(&status))?;
+    Some(write.with_notices(events::of(work, &status)))
 }
 
 fn copy_in(state: &State) -> Option<&Object> {

@@ -29,6 +29,7 @@ pub(crate) fn of_pod(pod: &Value) -> Result<Option<ReplicaRequirements>, Error> 
             .into_iter()
             .map(|(name, nano)| (name, quantity::format_nano(nano)))
             .collect(),
+        priority_class_name: pod.text("/priorityClassName").to_owned(),
         ..Default::default()
     };
     Ok((requirements != ReplicaRequirements::default()).then_some(requirements))

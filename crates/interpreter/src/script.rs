@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use flotilla_api::{Component, Dependency, ResourceInterpreterCustomization, selector};
+use flotilla_api::{Component, Dependency, ResourceInterpreterCustomization, quantity, selector};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -162,16 +162,14 @@ impl<'a> Script<'a> {
         })
     }
 
-    /// Checks the amounts in `resourceRequest`, and makes strings of those that are numbers.
+    /// Checks the amounts in `resourceRequest`, and spells each as Kubernetes does: 0.05 as `50m`.
     fn spell_quantities(&self, needs: &mut Value) -> Result<(), Error> {
         let request = needs
             .get_mut("resourceRequest")
             .and_then(Value::as_object_mut);
         for (name, amount) in request.into_iter().flatten() {
-            requirements::parse(name, amount).map_err(|error| self.quoting(error))?;
-            if amount.is_number() {
-                *amount = amount.to_string().into();
-            }
+            let nano = requirements::parse(name, amount).map_err(|error| self.quoting(error))?;
+            *amount = quantity::format_nano(nano).0.into();
         }
         Ok(())
     }

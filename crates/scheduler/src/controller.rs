@@ -142,7 +142,7 @@ fn drops_a_deleted_cluster(
     Ok(false)
 }
 
-/// Gives the write its log line and its event. Bookkeeping gets neither.
+/// Gives the write its log line and its events. Bookkeeping gets neither.
 fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
     let (before, decision) = (&binding.spec.clusters, &outcome.decision);
     let last = binding.decision().unwrap_or_default();
@@ -151,10 +151,12 @@ fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
         .as_ref()
         .filter(|it| last.failure.as_ref() != Some(it))
     {
-        let event = Event::on(binding, "ScheduleBindingFailed", &failure.message).as_warning();
+        let [event, twin] = Event::on_both(binding, "ScheduleBindingFailed", &failure.message)
+            .map(Event::as_warning);
         return write
             .because(format!("cannot be scheduled: {}", failure.message))
-            .with_event(event);
+            .with_event(event)
+            .with_notices([twin]);
     }
     if *before == outcome.clusters {
         let is_news = decision.note != last.note;
@@ -162,7 +164,9 @@ fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
     }
     let now = listed(binding, &outcome.clusters);
     if before.is_empty() {
-        return write.because(format!("placed in {now}"));
+        let message = format!("placed in {now}");
+        let notices = Event::on_both(binding, "ScheduleBindingSucceed", &message);
+        return write.with_notices(notices).because(message);
     }
     let change = format!(
         "placement changed from {} to {now}",
@@ -175,8 +179,10 @@ fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
             format!("{change} ({causes})"),
         ),
     };
+    let [event, twin] = Event::on_both(binding, reason, &message);
     write
-        .with_event(Event::on(binding, reason, &message))
+        .with_event(event)
+        .with_notices([twin])
         .because(message)
 }
 

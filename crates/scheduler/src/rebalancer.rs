@@ -51,7 +51,7 @@ impl Controller for Rebalancer {
             let binding = binding_of(view, workload)?;
             match binding.as_deref() {
                 Some(binding) if entry.is_none() && !was_triggered(view, &request, binding) => {
-                    let write = trigger(view, &key.name, binding);
+                    let write = trigger(view, &request, binding);
                     triggers.extend(
                         write.filter(|new| {
                             triggers.iter().all(|it: &Write| it.target != new.target)
@@ -118,19 +118,24 @@ fn was_triggered(view: View<'_>, request: &WorkloadRebalancer, binding: &Resourc
         .iter()
         .any(|outcome| outcome.write.target == target && outcome.result.is_ok())
         || (is_unedited
-            && binding.spec.reschedule_triggered_at > request.metadata.creation_timestamp)
+            && binding.spec.reschedule_triggered_at >= request.metadata.creation_timestamp)
 }
 
-/// Always later than the last trigger, so that two requests in one second are two requests.
-fn trigger(view: View<'_>, request: &str, binding: &ResourceBinding) -> Option<Write> {
-    let next = binding
-        .spec
-        .reschedule_triggered_at
-        .as_ref()
-        .and_then(|last| after(last.0, 1));
-    let now = conditions::whole_seconds(view.now()).0;
+/// The request's creation time, as in Karmada, unless the last trigger is as late, as it may be for
+/// a workload that an edit added. Then a later one.
+fn trigger(
+    view: View<'_>,
+    request: &WorkloadRebalancer,
+    binding: &ResourceBinding,
+) -> Option<Write> {
+    let now = conditions::whole_seconds(view.now());
+    let created = request.metadata.creation_timestamp.clone();
     let mut triggered = binding.clone();
-    triggered.spec.reschedule_triggered_at = Some(Time(next.map_or(now, |next| next.max(now))));
+    triggered.spec.reschedule_triggered_at = match &binding.spec.reschedule_triggered_at {
+        Some(last) if Some(last) >= created.as_ref() => after(last.0, 1).map(Time).max(Some(now)),
+        _ => created.or(Some(now)),
+    };
+    let request = request.metadata.name.as_deref().unwrap_or_default();
     let write = Write::update(binding, &triggered)?;
     Some(write.because(format!(
         "WorkloadRebalancer {request} asks for a fresh placement"

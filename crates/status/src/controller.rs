@@ -1,5 +1,7 @@
 //! Plans the status of one template and of its bindings.
 
+mod events;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,11 +81,9 @@ fn report(
         None => (Plan::idle(), None),
     };
     let reported = binding::with_status(binding, &copies, error.as_deref(), view.now());
-    (plan.writes).extend(Write::new_status(
-        binding,
-        &binding.status,
-        &reported.status,
-    ));
+    let write = Write::new_status(binding, &binding.status, &reported.status);
+    let notices = || events::of(binding, reported.status.as_ref());
+    (plan.writes).extend(write.map(|write| write.with_notices(notices())));
 
     let held_until = remembered.pacing.hold(&copies, view);
     if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {

@@ -126,7 +126,9 @@ fn publish_decision(
         .scheduler_observing_affinity_name
         .clone_from(&decision.affinity_name);
     if succeeded {
-        status.last_scheduled_time = Some(conditions::whole_seconds(decision.at));
+        // Karmada's clients take a later trigger to be unanswered, and it is by another clock.
+        let at = Some(conditions::whole_seconds(decision.at));
+        status.last_scheduled_time = at.max(decision.rescheduled_for.clone());
     }
 }
 

@@ -324,7 +324,7 @@ fn deletion_protection() -> ValidatingAdmissionPolicySpec {
         match_expressions: None,
     };
     let message = format!(
-        "this object is protected by the label {key}: Always; remove the label to delete it"
+        "This resource is protected by the label {key}: Always; remove the label to delete it"
     );
     ValidatingAdmissionPolicySpec {
         match_constraints: Some(MatchResources {

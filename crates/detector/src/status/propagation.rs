@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use flotilla_api::{
-    ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions,
+    ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions, keys,
 };
 use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Tag, Tags, Unknown, View, Write,
+    Action, Controller, Feed, Lane, Memo, Object, Outcome, Plan, Tag, Tags, Unknown, View, Write,
 };
 
 use super::selection::{Selection, select};
@@ -52,13 +52,18 @@ impl Controller for PropagationStatus {
             return Ok(Plan::idle());
         }
         // During a burst the counts change with every look, so one write has to end the round.
-        if view.outcomes().iter().any(|outcome| outcome.result.is_ok()) {
+        let is_a_status = |it: &Outcome| matches!(it.write.action, Action::PatchStatus(_));
+        if (view.outcomes().iter()).any(|it| is_a_status(it) && it.result.is_ok()) {
             return Ok(Plan {
                 recheck: Some(view.now()),
                 ..Plan::idle()
             });
         }
         view.give_way()?;
+        // It comes first, so that a policy that says Ready has it, and holds up nothing once tried.
+        if let Some(write) = label(&policy).filter(|_| view.outcomes().is_empty()) {
+            return Ok(Plan::of([write]));
+        }
         let mut survey = Survey::of(&self.0, view.spec(), &policy)?;
         survey.problems.extend(problems(view.spec(), &policy)?);
         let claim = claim_by(&policy);
@@ -92,6 +97,22 @@ impl Controller for PropagationStatus {
         );
         Ok(Plan::of(Write::status(&*policy, &after)))
     }
+}
+
+/// Scripts list a policy's bindings by the label that it shares with them.
+fn label(policy: &PropagationPolicy) -> Option<Write> {
+    let key = match policy.metadata.namespace {
+        Some(_) => keys::POLICY_ID,
+        None => keys::CLUSTER_POLICY_ID,
+    };
+    let uid = policy.metadata.uid.as_ref()?;
+    if (policy.metadata.labels.as_ref()).is_some_and(|labels| labels.get(key) == Some(uid)) {
+        return None;
+    }
+    let mut labelled = policy.clone();
+    let labels = labelled.metadata.labels.get_or_insert_default();
+    labels.insert(key.to_owned(), uid.clone());
+    Write::update(policy, &labelled).map(Write::if_permitted)
 }
 
 /// What a policy's selectors come to.

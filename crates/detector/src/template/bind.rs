@@ -1,5 +1,7 @@
 //! Binds a live template, a step at a time: its markers, its binding, then what that waits for.
 
+mod events;
+
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, Origin, ResourceBinding, Work};
@@ -15,7 +17,7 @@ use super::succession::Succession;
 use super::waiting::{self, Wait};
 use super::{dependencies, draft, markers};
 use crate::Settings;
-use crate::claim::{Policy, claim_by};
+use crate::claim::{Policy, claim_by, selects};
 
 /// A script may depend on the time of day, or only just have passed its limit.
 const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
@@ -84,7 +86,16 @@ impl Observed<'_> {
                 });
             }
         };
-        let mut plan = self.converge(desired)?;
+        let holder = binding.and_then(ResourceBinding::claim);
+        let preempted = holder.filter(|holder| {
+            let still_selects = |it: &Policy| claim_by(it) == *holder && selects(it, id, &labels);
+            Some(holder) != claim.as_ref() && policies.iter().any(still_selects)
+        });
+        let after = &desired.binding;
+        let mut notices =
+            events::of_change(binding, after, preempted.as_ref().map(|it| &it.policy));
+        notices.extend(events::of_following(binding, after, parents.bindings()));
+        let mut plan = self.converge(desired, notices)?;
         if let Some(vacancy) = succession.vacancy.filter(|_| succession.rival.is_some()) {
             plan.recheck_at(vacancy.end());
         }
@@ -111,6 +122,7 @@ impl Observed<'_> {
             binding: desired,
             mut waits,
         }: Desired,
+        notices: Vec<Event>,
     ) -> Result<Plan, Unknown> {
         let refusal = self.refusal(&desired);
         let mut plan = Plan::idle();
@@ -122,15 +134,15 @@ impl Observed<'_> {
             if !markers::were_just_written(self.view, self.template) {
                 self.confirm_alive()?;
             }
-            plan.writes
-                .push(self.explained(Write::create(&desired), &desired));
+            let write = Write::create(&desired).with_notices(notices);
+            plan.writes.push(self.explained(write, &desired));
             return Ok(plan);
         };
         if let Some(write) = Write::update(binding, &desired) {
             if draft::has_owner(&desired) && !draft::has_owner(binding) {
                 self.confirm_alive()?;
             }
-            plan.writes.push(self.explained(write, &desired));
+            (plan.writes).push(self.explained(write.with_notices(notices), &desired));
             let Some(failure) = refusal else {
                 return Ok(plan);
             };

@@ -54,6 +54,10 @@ impl Parents {
         self.0.is_empty()
     }
 
+    pub(super) fn bindings(&self) -> impl Iterator<Item = &ResourceBinding> {
+        self.0.values().map(AsRef::as_ref)
+    }
+
     pub(super) fn are_placed(&self) -> bool {
         self.0
             .values()
@@ -147,9 +151,10 @@ impl Parents {
         })
     }
 
-    /// How they disagree about the settings that a dependency inherits.
+    /// How they disagree about the settings that a dependency inherits. Scripts written for
+    /// Karmada look for the words before each colon.
     pub(super) fn disagreement(&self) -> Option<String> {
-        let on = |setting: &str, asks: fn(&ResourceBinding) -> bool| {
+        let on = |conflict: &str, setting: &str, asks: fn(&ResourceBinding) -> bool| {
             let side = |wanted| {
                 self.0
                     .iter()
@@ -157,14 +162,22 @@ impl Parents {
                     .map(|(name, _)| name)
             };
             Some(format!(
-                "{setting} applies because {} has it, though {} does not",
+                "{conflict}: {setting} applies because {} has it, though {} does not",
                 side(true)?,
                 side(false)?
             ))
         };
         let found = [
-            on("conflictResolution: Overwrite", overwrites),
-            on("preserveResourcesOnDeletion", preserves),
+            on(
+                "ConflictResolution conflicted (Overwrite vs Abort)",
+                "Overwrite",
+                overwrites,
+            ),
+            on(
+                "PreserveResourcesOnDeletion conflicted (true vs false)",
+                "true",
+                preserves,
+            ),
         ];
         found
             .into_iter()

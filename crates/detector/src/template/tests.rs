@@ -62,7 +62,7 @@ fn a_new_template_costs_one_claim_and_one_complete_binding() {
             &spec["replicaRequirements"],
             &spec["placement"]
         ],
-        [&json!(2), &json!({}), &json!({})]
+        [&json!(2), &json!({"namespace": "shop"}), &json!({})]
     );
     hub.edit(&web, json!({"status": {"readyReplicas": 2}}));
     assert_eq!(hub.settle(&web), NOTHING);

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use flotilla_api::{ObjectId, PolicyRef, ResourceBinding, Vacancy, conditions};
-use flotilla_runtime::{View, Write};
+use flotilla_interpreter::{Error, Operation};
+use flotilla_runtime::{Event, View, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Wait {
@@ -27,7 +28,7 @@ pub(super) enum Wait {
     },
     Edit(PolicyRef),
     Overrides(PolicyRef, Vec<String>),
-    Interpreter(flotilla_interpreter::Error),
+    Interpreter(Error),
     PriorityClass(String),
     Dependencies(Vec<ObjectId>),
     Unpropagated {
@@ -129,5 +130,20 @@ pub(super) fn say(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) -> 
         ),
         None => conditions::remove(list, conditions::WAITING),
     }
-    Some(Write::status(binding, &after)?.because(message))
+    let write = Write::status(binding, &after)?.because(message);
+    Some(write.with_notices(waits.iter().filter_map(|it| warning(binding, it))))
+}
+
+fn warning(binding: &ResourceBinding, wait: &Wait) -> Option<Event> {
+    let reason = match wait {
+        Wait::Interpreter(Error::Script { operation, .. }) => match operation {
+            Operation::GetDependencies => "GetDependenciesFailed",
+            Operation::GetComponents => "GetComponentsFailed",
+            _ => "GetReplicasFailed",
+        },
+        Wait::Interpreter(_) => "GetReplicasFailed",
+        Wait::Overrides(..) => "ApplyPolicyFailed",
+        _ => return None,
+    };
+    Some(Event::on_template_of(binding, reason, wait.to_string()).as_warning())
 }

@@ -32,7 +32,7 @@ impl Workload {
             && let Some(replicas) = interpreter.replicas(template)?
         {
             workload.replicas = replicas.count;
-            workload.requirements = Some(replicas.requirements.unwrap_or_default());
+            workload.requirements = Some(located(replicas.requirements, binding));
         }
         // Without a count, every cluster would get all of the replicas that they now share.
         if workload.requirements.is_none() && workload.components.is_empty() && is_divided(binding)
@@ -73,7 +73,7 @@ impl Workload {
         if let Some((_, manifest)) = good.min_by_key(|(is_overridden, _)| *is_overridden)
             && let Ok(Some(replicas)) = interpreter.replicas(manifest)
         {
-            self.requirements = Some(replicas.requirements.unwrap_or_default());
+            self.requirements = Some(located(replicas.requirements, binding));
         }
         Ok(())
     }
@@ -93,6 +93,15 @@ impl Workload {
         binding.spec.components = self.components;
         binding.set_dependencies(&self.dependencies);
     }
+}
+
+/// In the template's namespace, unless a script has named another.
+fn located(found: Option<ReplicaRequirements>, binding: &ResourceBinding) -> ReplicaRequirements {
+    let mut requirements = found.unwrap_or_default();
+    if requirements.namespace.is_empty() {
+        (requirements.namespace).clone_from(&binding.spec.resource.namespace);
+    }
+    requirements
 }
 
 fn is_divided(binding: &ResourceBinding) -> bool {

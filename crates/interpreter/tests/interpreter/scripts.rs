@@ -217,7 +217,7 @@ fn errors_never_quote_a_secret() {
 
 #[test]
 fn replicas_and_components_come_from_scripts() {
-    let needs = "{resourceRequest = {cpu = 0.5, memory = '1Gi'}, nodeClaim = {}}";
+    let needs = "{resourceRequest = {cpu = 0.5, memory = '1024Mi'}, nodeClaim = {}}";
     let get = format!("function GetReplicas(obj) return obj.spec.count, {needs} end");
     let parts = format!(
         "function GetComponents(obj) return {{{{name = 'a', replicas = 2, replicaRequirements = {needs}}}}} end"
@@ -226,7 +226,7 @@ fn replicas_and_components_come_from_scripts() {
         "Widget",
         &[("replicaResource", &get), ("componentResource", &parts)],
     );
-    let expected = yaml("{resourceRequest: {cpu: '0.5', memory: 1Gi}}");
+    let expected = yaml("{resourceRequest: {cpu: 500m, memory: 1Gi}}");
     let replicas = interpreter.replicas(&widget()).unwrap().unwrap();
     assert_eq!(
         (replicas.count, &json!(replicas.requirements)),

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::conditions::whole_seconds;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
+use super::notices::Notices;
 use crate::cache::fingerprint;
 use crate::{Cause, Event, Failure, Site, Sites, Write, supervise};
 
@@ -30,15 +32,25 @@ const REFUSALS: u32 = 30;
 const RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Events {
-    queue: mpsc::Sender<Event>,
+    pub(super) notices: Arc<Notices>,
+    queue: mpsc::Sender<(Event, Timestamp)>,
     warned: Mutex<HashMap<u64, Instant>>,
 }
 
 pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>) {
-    let (queue, mut waiting) = mpsc::channel(BACKLOG);
+    let (queue, waiting) = mpsc::channel(BACKLOG);
+    let notices = Arc::<Notices>::default();
+    let sources = (waiting, notices.clone());
     let recorder = async move {
-        let events = stream::poll_fn(move |context| waiting.poll_recv(context));
-        let spaced = events.then(|event| sleep(SPACING).map(|()| event));
+        let spaced = stream::unfold(sources, |(mut waiting, notices)| async move {
+            sleep(SPACING).await;
+            let event = tokio::select! {
+                biased;
+                event = waiting.recv() => event?,
+                notice = notices.next() => notice,
+            };
+            Some((event, (waiting, notices)))
+        });
         let sent = spaced.for_each_concurrent(AT_ONCE, |event| {
             // One that panicked is dropped, as it would again.
             let (sites, mut event) = (&sites, Some(event));
@@ -51,6 +63,7 @@ pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>
     };
     (
         Events {
+            notices,
             queue,
             warned: Mutex::default(),
         },
@@ -61,7 +74,7 @@ pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>
 impl Events {
     pub(super) fn record(&self, event: Event) {
         if !(event.is_warning && self.is_repeat(&event)) {
-            let _ = self.queue.try_send(event);
+            let _ = self.queue.try_send((event, Timestamp::now()));
         }
     }
 
@@ -79,8 +92,8 @@ impl Events {
     }
 }
 
-async fn send(sites: &Sites, event: Option<Event>) {
-    if let Some(write) = event.map(|event| Write::create(&render(event)))
+async fn send(sites: &Sites, event: Option<(Event, Timestamp)>) {
+    if let Some(write) = event.map(|(event, at)| Write::create(&render(event, at)))
         && let Ok(hub) = sites.connection(&Site::Hub)
         && let Err(failure) = persist(|| hub.perform(&write)).await
     {
@@ -109,7 +122,7 @@ where
     }
 }
 
-fn render(event: Event) -> core::Event {
+fn render(event: Event, at: Timestamp) -> core::Event {
     let Event {
         about,
         uid,
@@ -117,7 +130,7 @@ fn render(event: Event) -> core::Event {
         reason,
         mut message,
     } = event;
-    let now = Some(whole_seconds(Timestamp::now()));
+    let now = Some(whole_seconds(at));
     message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
     let namespace = (!about.namespace.is_empty()).then_some(about.namespace);
     core::Event {
@@ -125,7 +138,7 @@ fn render(event: Event) -> core::Event {
             namespace: namespace.clone().or_else(|| Some("default".to_owned())),
             name: Some(format!(
                 "flotilla.{:x}.{:08x}",
-                Timestamp::now().as_nanosecond(),
+                at.as_nanosecond(),
                 fastrand::u32(..)
             )),
             ..ObjectMeta::default()

@@ -4,6 +4,7 @@ mod credentials;
 mod events;
 mod leader;
 mod metrics;
+mod notices;
 mod queue;
 mod sites;
 mod supply;
@@ -158,6 +159,8 @@ impl Engine {
                 rounds.start(&worker, turn);
             }
             metrics.queued(queue.depths(), &mut depths);
+            let is_queueing = queue.depths().values().any(|depth| *depth > 0);
+            worker.events.notices.set_queueing(is_queueing);
 
             tokio::select! {
                 () = store.news.notified() => {}

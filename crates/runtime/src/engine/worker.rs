@@ -34,6 +34,7 @@ impl Worker {
             return Rest::default();
         };
         let mut round = round.under(turn.load);
+        let _delivering = self.events.notices.delivering(&turn.tenant);
         let writer = (round.controller(), turn.tenant);
         let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {
@@ -96,7 +97,7 @@ impl Worker {
         (read, answer)
     }
 
-    async fn write(&self, write: Write, writer: &Writer) -> Outcome {
+    async fn write(&self, mut write: Write, writer: &Writer) -> Outcome {
         let site = &write.target.site;
         let perform = async { self.sites.connection(site)?.perform(&write).await };
         let result = match site {
@@ -104,7 +105,7 @@ impl Worker {
             Site::Member(_) => perform.await,
         };
         self.metrics.wrote(&write, result.is_ok());
-        if result.is_ok() {
+        if let Ok(written) = &result {
             match write.why.as_str() {
                 "" => tracing::debug!("{} {}", write.action.verb(), write.target),
                 why => {
@@ -123,6 +124,14 @@ impl Worker {
                 .event
                 .iter()
                 .for_each(|event| self.events.record(event.clone()));
+            let mut notices = std::mem::take(&mut write.notices);
+            // An object has its UID only once it has been created.
+            for notice in notices.iter_mut().filter(|it| it.about == write.target) {
+                if let Some(written) = written {
+                    notice.uid = written.uid().clone();
+                }
+            }
+            self.events.notices.hold(&writer.1, notices);
         }
         Outcome { write, result }
     }

@@ -1,9 +1,9 @@
 //! What a planner returns.
 
-use flotilla_api::Uid;
+use flotilla_api::{ObjectId, ResourceBinding, TemplateRef, Uid};
 use jiff::Timestamp;
 
-use crate::{Failure, Target, Typed, Write};
+use crate::{Failure, Kind, Site, Target, Typed, Write};
 
 #[derive(Debug, Default)]
 #[must_use]
@@ -87,10 +87,50 @@ impl Event {
         Self::normal(Target::of(object), uid, reason, message)
     }
 
+    /// A Normal event about the template that a binding names.
+    pub fn on_template_of(
+        binding: &ResourceBinding,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) -> Self {
+        let named = &binding.spec.resource;
+        let about = template(&named.api_version, &named.id());
+        Self::normal(about, named.uid.clone(), reason, message)
+    }
+
+    /// The same Normal event about a binding and about its template.
+    pub fn on_both(
+        binding: &ResourceBinding,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) -> [Self; 2] {
+        let message = message.into();
+        [
+            Self::on(binding, reason, &message),
+            Self::on_template_of(binding, reason, message),
+        ]
+    }
+
+    /// This event, about a Work's template.
+    #[must_use]
+    pub fn also_on(&self, named: &TemplateRef) -> Self {
+        Self {
+            about: template(&named.api_version, &named.id()),
+            uid: named.uid.clone(),
+            ..self.clone()
+        }
+    }
+
     pub fn as_warning(self) -> Self {
         Self {
             is_warning: true,
             ..self
         }
     }
+}
+
+/// An event names no resource, so the kind needs no plural.
+fn template(api_version: &str, id: &ObjectId) -> Target {
+    let kind = Kind::new(api_version, &id.kind, "", !id.namespace.is_empty());
+    Target::new(Site::Hub, &kind, &id.namespace, &id.name)
 }

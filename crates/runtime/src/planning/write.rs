@@ -16,6 +16,8 @@ pub struct Write {
     pub why: String,
     /// Recorded once the write has succeeded.
     pub event: Option<Event>,
+    /// Events about routine steps. They follow delivery, and a burst has none.
+    pub notices: Vec<Event>,
     /// Being forbidden to make it is no failure.
     pub is_optional: bool,
 }
@@ -74,6 +76,7 @@ impl Write {
             action,
             why: String::new(),
             event: None,
+            notices: Vec::new(),
             is_optional: false,
         }
     }
@@ -184,6 +187,11 @@ impl Write {
             is_optional: true,
             ..self
         }
+    }
+
+    pub fn with_notices(mut self, notices: impl IntoIterator<Item = Event>) -> Self {
+        self.notices.extend(notices);
+        self
     }
 
     pub fn with_event(self, event: Event) -> Self {

@@ -83,7 +83,11 @@ fn parents_that_disagree_are_named_and_suspend_only_where_all_do() {
     assert_eq!(warning.reason, "DependencyPolicyConflict");
     assert_has(
         &warning.message,
-        &["api-deployment has it", "web-deployment does not"],
+        &[
+            "ConflictResolution conflicted (Overwrite vs Abort)",
+            "api-deployment has it",
+            "web-deployment does not",
+        ],
     );
 }
 

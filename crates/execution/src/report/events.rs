@@ -1,0 +1,42 @@
+//! What a Work's new status tells the readers of its events, and of its template's.
+
+use flotilla_api::{Condition, Role, Work, WorkStatus, conditions};
+use flotilla_runtime::Event;
+
+pub(super) fn of(work: &Work, status: &WorkStatus) -> Vec<Event> {
+    // Every namespace goes to every cluster, which is no news.
+    if work.origin().is_some_and(|it| it.role == Role::Namespace) {
+        return Vec::new();
+    }
+    let news = |type_| {
+        let now = conditions::find(&status.conditions, type_)?;
+        (conditions::find(work.conditions(), type_) != Some(now)).then_some(now)
+    };
+    let mut events = Vec::new();
+    if let Some(event) = news(conditions::APPLIED).and_then(|applied| of_applied(work, applied)) {
+        let twin = work.origin().map(|it| event.also_on(&it.template));
+        events.extend([event].into_iter().chain(twin));
+    }
+    events.extend(news(conditions::INTERPRETED).map(|failure| {
+        let reason = match failure.reason.as_str() {
+            "InterpretHealthFailed" => "InterpretHealthFailed",
+            _ => "ReflectStatusFailed",
+        };
+        Event::on(work, reason, &failure.message).as_warning()
+    }));
+    events
+}
+
+/// A wait is neither success nor failure.
+fn of_applied(work: &Work, applied: &Condition) -> Option<Event> {
+    let cluster = work.cluster()?;
+    if applied.status == "True" {
+        let message = format!("applied in cluster {cluster}");
+        return Some(Event::on(work, "SyncSucceed", message));
+    }
+    let is_refused = ["AppliedFailed", conditions::IMMUTABLE_FIELD].contains(&&*applied.reason);
+    is_refused.then(|| {
+        let message = format!("not applied in cluster {cluster}: {}", applied.message);
+        Event::on(work, "SyncFailed", message).as_warning()
+    })
+}
