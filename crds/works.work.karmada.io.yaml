@@ -52,6 +52,26 @@ spec:
                   apiServerUid:
                     description: UID of `kube-system` on the API server that held the template.
                     type: string
+                  dataShare:
+                    description: |-
+                      For such a copy: the share that its data stands for, where that is not its present one. It
+                      is the last before a scale to 0, or one whose hold a scale-up has ended.
+                    properties:
+                      of:
+                        description: The template's replicas when this share was set.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
+                        type: integer
+                      replicas:
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
+                        type: integer
+                    required:
+                    - of
+                    - replicas
+                    type: object
                   drift:
                     description: What is done about a change made in the member.
                     enum:

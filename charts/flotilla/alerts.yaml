@@ -39,8 +39,8 @@ groups:
           summary: Member {{ $labels.cluster }} is not Ready
           description: The Ready condition in `kubectl describe cluster {{ $labels.cluster }}` says why.
       - alert: FlotillaBindingsStalled
-        # A suspension is a person's choice.
-        expr: max by (job, reason) (flotilla_stalled_bindings{job="flotilla", reason!="Suspended"}) > 0
+        # A suspension is a person's choice, and held deletions have the next alert.
+        expr: max by (job, reason) (flotilla_stalled_bindings{job="flotilla", reason!~"Suspended|DeletionsHeld"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -44,8 +44,10 @@ pub const WRITES_REFUSED: &str = "WritesRefused";
 pub const STRAYS: &str = "Strays";
 /// On a Cluster, while its member refuses to keep a record of the hub's changes.
 pub const NO_RESTORE_PROTECTION: &str = "NoRestoreProtection";
-/// On a Cluster, while the brake holds removals.
+/// On a Cluster or a binding, while a removal awaits confirmation.
 pub const DELETIONS_HELD: &str = "DeletionsHeld";
+/// Its reason, unless the brake is what holds them.
+pub const AWAITS_CONFIRMATION: &str = "AwaitsConfirmation";
 /// The reason of `Applied=False` on a Work that has no more particular one.
 pub const APPLIED_FAILED: &str = "AppliedFailed";
 /// The reason of `Applied=False` on a standby Work that its member would take.

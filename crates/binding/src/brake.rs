@@ -81,10 +81,8 @@ impl Controller for Brakes {
         let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
-        let marked = view
-            .tagged::<Work>(Tag::Leaving(&key.name))?
-            .into_iter()
-            .filter_map(|work| Some((work.clone(), work.removal()?)));
+        let works = view.tagged::<Work>(Tag::Leaving(&key.name))?;
+        let marked = (works.iter()).filter_map(|work| Some((work.clone(), work.removal()?)));
         let (counted, exempt): (Vec<Leaving>, Vec<Leaving>) = marked.partition(|(_, mark)| {
             matches!(mark.brake, Brake::Counting | Brake::Cleared | Brake::Held)
         });
@@ -118,10 +116,13 @@ impl Controller for Brakes {
         let verdict = for_data(deleted.len() + recent(|it| it.with_data), &exempt);
         carry_out(&verdict, &deleted, view, &mut plan);
         if plan.writes.is_empty() {
-            let held = [edited, deleted].map(|counted| {
+            let [edited, deleted] = [edited, deleted].map(|counted| {
                 let is_held = |(_, mark): &&Leaving| mark.brake == Brake::Held;
                 counted.iter().filter(is_held).count()
             });
+            let marks = works.iter().filter_map(|work| work.mark());
+            let others = marks.filter(|it| it.awaits_confirmation() && it.brake != Brake::Held);
+            let held = [edited, deleted, others.count()];
             plan.writes
                 .extend(publish(&cluster, held, removed, view.now()));
         }
@@ -324,11 +325,11 @@ fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
 /// Entries that have expired are dropped with the next change, and cause no write of their own.
 fn publish(
     cluster: &Cluster,
-    [edited, deleted]: [usize; 2],
+    [edited, deleted, others]: [usize; 3],
     removals: Vec<RecentRemovals>,
     now: Timestamp,
 ) -> Option<Write> {
-    let (name, held) = (cluster.name(), edited + deleted);
+    let (name, held) = (cluster.name(), edited + deleted + others);
     let stored = cluster.record().map_or(&[][..], |record| &record.removals);
     let was_held = conditions::is_true(cluster.conditions(), conditions::DELETIONS_HELD);
     let has_news = removals.iter().any(|entry| !stored.contains(entry));
@@ -353,6 +354,14 @@ fn publish(
                  and more than {MOST_WITH_DATA} such were deleted within 10 minutes. "
             )
         }),
+        (others > 0).then(|| match others {
+            1 => {
+                format!("A copy in cluster {name} awaits confirmation before it goes or shrinks. ")
+            }
+            _ => format!(
+                "{others} copies in cluster {name} await confirmation before they go or shrink. "
+            ),
+        }),
     ];
     let message = format!(
         "{}See `flotilla deletions list {name}`; then undo the change, or run `flotilla deletions \
@@ -365,7 +374,10 @@ fn publish(
             &mut status.conditions,
             conditions::DELETIONS_HELD,
             true,
-            "TooManyRemovals",
+            match held > others {
+                true => "TooManyRemovals",
+                false => conditions::AWAITS_CONFIRMATION,
+            },
             &message,
             None,
             now,

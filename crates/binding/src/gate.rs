@@ -16,9 +16,9 @@ use jiff::Timestamp;
 
 use self::data::DataCheck;
 use crate::fate::Charge;
-use crate::flaps;
 use crate::scene::{Copy, Scene};
 use crate::works::Draft;
+use crate::{flaps, left_data};
 
 /// A copy, a positive reason to let it go, and what else is known.
 pub(crate) struct Case<'a> {
@@ -34,10 +34,18 @@ pub(crate) struct Case<'a> {
     pub(crate) flaps: Option<Flaps>,
     /// The policy asks for this move, so data does not hold it. The data stays all the same.
     pub(crate) may_leave_data: bool,
-    /// For a copy that only shrinks: the replicas that are left, and its share.
-    pub(crate) shrinks_to: Option<(i32, Option<i32>)>,
+    pub(crate) shrinks_to: Option<Remainder>,
     /// The manifest that is to take the copy's place, for its member to try.
     pub(crate) successor: Option<serde_json::Value>,
+}
+
+/// What is left of a copy that only shrinks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Remainder {
+    pub(crate) replicas: i32,
+    pub(crate) share: Option<i32>,
+    /// Set if its pods get other numbers.
+    pub(crate) first_ordinal: Option<i64>,
 }
 
 /// What set an indirect removal off.
@@ -150,8 +158,12 @@ impl<'a> Case<'a> {
     /// The mark that the Work has from an earlier look at the same matter.
     fn earlier(&self) -> Option<Removal> {
         self.copy.work.mark().filter(|mark| {
-            mark.reason.is_indirect() == self.reason.is_indirect()
-                && mark.replicas.map(|replicas| (replicas, mark.share)) == self.shrinks_to
+            let remainder = mark.replicas.map(|replicas| Remainder {
+                replicas,
+                share: mark.share,
+                first_ordinal: mark.first_ordinal,
+            });
+            mark.reason.is_indirect() == self.reason.is_indirect() && remainder == self.shrinks_to
         })
     }
 
@@ -190,6 +202,9 @@ pub(crate) fn gate(case: &Case<'_>, scene: &Scene<'_>, draft: &mut Draft) -> Res
         }
     }
     let mark = judge(case, scene, draft)?;
+    if left_data::is_worth_a_record(copy, &mark) {
+        draft.left_data.push(copy.cluster_name.clone());
+    }
     draft.plan.writes.extend(write(case, &mark, scene));
     Ok(())
 }
@@ -228,8 +243,9 @@ pub(crate) fn judge(
             .chain(others)
             .flatten()
             .find(holds),
-        replicas: case.shrinks_to.map(|(replicas, _)| replicas),
-        share: case.shrinks_to.and_then(|(_, share)| share),
+        replicas: case.shrinks_to.map(|it| it.replicas),
+        share: case.shrinks_to.and_then(|it| it.share),
+        first_ordinal: case.shrinks_to.and_then(|it| it.first_ordinal),
         question: None,
         holds_data: data.holds_data,
         approved: None,
@@ -240,7 +256,10 @@ pub(crate) fn judge(
 
     let obstacle = (mark.why_held(&copy.work).or(awaited)).or_else(|| data.awaited(case, &mark));
     match obstacle {
-        Some(obstacle) if case.reason.is_indirect() || mark.awaits_confirmation() => {
+        Some(obstacle) if mark.awaits_confirmation() => {
+            draft.notes.held(&copy.cluster_name, obstacle)
+        }
+        Some(obstacle) if case.reason.is_indirect() => {
             draft.notes.moving(&copy.cluster_name, obstacle)
         }
         Some(_) => {}

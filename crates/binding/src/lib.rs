@@ -7,6 +7,7 @@ mod brake;
 mod fate;
 mod flaps;
 mod gate;
+mod left_data;
 mod moves;
 mod notes;
 mod placement;

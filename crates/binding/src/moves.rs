@@ -68,7 +68,10 @@ impl<'a> Progress<'a> {
             let (copy, share) = (copy_in(name), target.replicas.unwrap_or_default());
             let carrying =
                 copy.filter(|copy| copy.replicas() >= share && !copy.work.is_terminating());
-            progress.has_a_growing_target |= carrying.is_none_or(|copy| copy.origin.standby);
+            let had_it =
+                |copy: &&Copy| copy.origin.last_replicas() >= share && !copy.work.is_terminating();
+            progress.has_a_growing_target |=
+                copy.filter(had_it).is_none_or(|copy| copy.origin.standby);
             let proven = carrying.and_then(|copy| copy.work.current_report()?.proven_replicas);
             let is_tried = |copy: &Copy| {
                 !copy.origin.standby || copy.applied_reason() == Some(conditions::DRY_RUN_ACCEPTED)
@@ -164,15 +167,17 @@ impl<'a> Progress<'a> {
 
     /// The least share that a fall in the template's replicas accounts for.
     pub(crate) fn scaled_share(&self, copy: &Copy) -> i32 {
-        let least = match (copy.origin.share, self.kept_share(copy)) {
-            (_, Some(kept)) if self.has_a_growing_target => kept.replicas,
-            (Some(old), _) => {
-                let fall = old.of.saturating_sub(self.wanted.total()).max(0);
+        let total = self.wanted.total();
+        let scaled = |old: Share| match self.has_a_growing_target {
+            true => in_proportion(old, total).replicas,
+            false => {
+                let fall = old.of.saturating_sub(total).max(0);
                 old.replicas.saturating_sub(fall).max(0)
             }
-            (None, _) => 0,
         };
-        least.min(copy.origin.scaled_to.unwrap_or(least))
+        let least = copy.origin.share.map_or(0, scaled);
+        let least = least.min(copy.origin.scaled_to.unwrap_or(least));
+        least.max(copy.origin.data_share.map_or(0, scaled))
     }
 
     /// Whether a target keeps its object and hands all its replicas on, which must stop first.
@@ -294,7 +299,11 @@ impl<'a> Progress<'a> {
                 waiting_for(&self.untried, "to accept a dry run"),
             )
         } else if replicas > copy.replicas() && self.holds_back(target) {
-            (share(copy.replicas()), self.awaited_by_newcomers())
+            let resumed = self.scaled_share(copy).min(replicas);
+            (
+                share(copy.replicas().max(resumed)),
+                self.awaited_by_newcomers(),
+            )
         } else {
             (share(replicas), None)
         }
@@ -332,17 +341,20 @@ impl<'a> Progress<'a> {
 
     /// What a waiting copy keeps: its old share, less its part of any fall in the total.
     pub(crate) fn kept_share(&self, copy: &Copy) -> Option<Share> {
-        let (old, total) = (copy.origin.share?, self.wanted.total());
-        let [replicas, before, now] =
-            [old.replicas, old.of, total].map(|count| u64::try_from(count).unwrap_or_default());
-        if now >= before {
-            return Some(old);
-        }
-        let replicas = i32::try_from((replicas * now).div_ceil(before)).unwrap_or(old.replicas);
-        Some(Share {
-            replicas,
-            of: total,
-        })
+        Some(in_proportion(copy.origin.share?, self.wanted.total()))
+    }
+}
+
+/// A share less its part of any fall in the total, rounded up.
+fn in_proportion(old: Share, total: i32) -> Share {
+    let [replicas, before, now] =
+        [old.replicas, old.of, total].map(|count| u64::try_from(count).unwrap_or_default());
+    if now >= before {
+        return old;
+    }
+    Share {
+        replicas: i32::try_from((replicas * now).div_ceil(before)).unwrap_or(old.replicas),
+        of: total,
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) struct Notes {
     overridden: Remarks,
     staged: Remarks,
     moves: Remarks,
+    held: Remarks,
     pub(crate) flapping: Option<String>,
     /// The reason and the message, when a namespaced policy asks for more than it may.
     pub(crate) refused: Option<(&'static str, String)>,
@@ -60,6 +61,12 @@ impl Notes {
 
     pub(crate) fn moving(&mut self, cluster: &str, wait: String) {
         self.moves.add(cluster, wait);
+    }
+
+    /// For a move that waits for a person.
+    pub(crate) fn held(&mut self, cluster: &str, why: String) {
+        self.held.add(cluster, why.clone());
+        self.moving(cluster, why);
     }
 
     /// Turns the writes to Works that the hub has just refused into failures to report.
@@ -149,6 +156,9 @@ impl Notes {
                     .map(|message| (true, "CopiesWaiting", message)),
                 now,
             );
+            let held = self.held.text();
+            let held = held.map(|message| (true, conditions::AWAITS_CONFIRMATION, message));
+            say(list, conditions::DELETIONS_HELD, held, now);
         }
         if *list != before {
             plan.writes.extend(Write::status(binding, &after));

@@ -221,7 +221,11 @@ struct Step<'a> {
 impl<'a> Step<'a> {
     fn shrink(self, copy: &'a Copy) -> Shrink<'a> {
         let interpreter = &self.renderer.interpreter;
-        Shrink { copy, interpreter }
+        Shrink {
+            copy,
+            interpreter,
+            wanted: self.wanted,
+        }
     }
 
     fn create(self, target: &Target, draft: &mut Draft) -> Result<(), Unknown> {

@@ -13,7 +13,7 @@ use crate::gate::{self, Case};
 use crate::notes::Notes;
 use crate::scene::{Copy, Scene};
 use crate::wanted::Wanted;
-use crate::{placement, rollout, successor};
+use crate::{left_data, placement, rollout, successor};
 
 pub(crate) struct Works {
     pub(crate) skipped: SkippedNamespaces,
@@ -26,6 +26,8 @@ pub(crate) struct Draft {
     pub(crate) notes: Notes,
     /// A member's report may change the plan, though nothing seems to be under way.
     pub(crate) awaits_reports: bool,
+    /// The clusters in which this plan lets a deleted template's copy go, and its data stays.
+    pub(crate) left_data: Vec<String>,
 }
 
 impl Controller for Works {
@@ -106,7 +108,11 @@ impl Works {
             mut plan,
             mut notes,
             awaits_reports,
+            left_data,
         } = draft;
+        // It goes first, since a successor may be scheduled as soon as a Work has gone.
+        plan.writes
+            .splice(..0, left_data::record(&left_data, scene)?);
         notes.take_refusals(&mut plan.writes, scene.view);
         // What a terminating binding proves must be on its Works before it goes.
         if plan.writes.is_empty() {

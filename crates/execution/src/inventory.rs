@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{DataReport, ObjectId, Work, group_of, keys};
-use flotilla_interpreter::{ClaimOutcome, claim_outcome, holds_data, may_hold_data, runs_pods};
+use flotilla_interpreter::{
+    ClaimOutcome, claim_outcome, claim_outcome_of_renumbering, holds_data, may_hold_data, runs_pods,
+};
 use flotilla_runtime::{Catalog, Cause, Failure, Kind, Object, Read, Site, Target, Unknown};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
@@ -166,7 +168,11 @@ impl<'a> Inventory<'a> {
         if !has_run {
             return Ok(data);
         }
-        self.add_claims(&mut data, manifest, replicas);
+        let renumbered = work.mark().and_then(|it| it.first_ordinal).zip(replicas);
+        self.add_claims(&mut data, manifest, |claim| match renumbered {
+            Some(pods) => claim_outcome_of_renumbering(manifest, pods, claim),
+            None => claim_outcome(manifest, replicas, claim),
+        });
         // Kubernetes' own workloads give up nothing but pods and their claims when they shrink.
         let Some(copy) = copy.filter(|_| replicas.is_none() || is_custom(work)) else {
             return Ok(data);
@@ -185,18 +191,24 @@ impl<'a> Inventory<'a> {
         }
         for workload in self.whole(workloads, &mut data)? {
             // Which of its pods an operator stops is not known, so each may be the one.
-            self.add_claims(&mut data, &workload, replicas.map(|_| 0));
+            let outcome = |claim: &str| claim_outcome(&workload, replicas.map(|_| 0), claim);
+            self.add_claims(&mut data, &workload, outcome);
         }
         Ok(data)
     }
 
-    fn add_claims(&self, data: &mut Data, workload: &Value, replicas: Option<i32>) {
+    fn add_claims(
+        &self,
+        data: &mut Data,
+        workload: &Value,
+        outcome: impl Fn(&str) -> Option<ClaimOutcome>,
+    ) {
         let namespace = workload["metadata"]["namespace"].as_str();
         let first = ObjectId::new("", CLAIM, namespace.unwrap_or_default(), "");
         let is_beside = |id: &ObjectId| id.is("", CLAIM) && id.namespace == first.namespace;
         let claims = self.objects.range(&first..);
         for (id, claim) in claims.take_while(|(id, _)| is_beside(id)) {
-            if let Some(outcome) = claim_outcome(workload, replicas, &id.name) {
+            if let Some(outcome) = outcome(&id.name) {
                 data.add(claim, outcome);
             }
         }

@@ -112,7 +112,7 @@ pub(crate) fn moving(binding: &ResourceBinding, draft: &mut Draft) {
         return;
     };
     let message = format!("a move waits in {}", moving.message);
-    if moving.message.contains("flotilla deletions confirm") {
+    if condition(binding, conditions::DELETIONS_HELD).is_some() {
         let message = format!("a deletion is held in {}", moving.message);
         draft.find(Degraded, conditions::DELETIONS_HELD, &message);
     } else {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use flotilla_api::conditions::DELETIONS_HELD;
 use flotilla_runtime::{FIELD_MANAGER, Target};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -130,6 +131,11 @@ impl Draft {
         let is_stalled = self.is_stalled();
         let findings = &mut self.told.findings;
         findings.retain(|it| !is_stalled || it.verdict != Verdict::Progressing);
+        if findings.iter().any(|it| it.reason == DELETIONS_HELD) {
+            for waiting in (findings.iter_mut()).filter(|it| it.verdict == Verdict::Progressing) {
+                "It goes on once the hold has ended.".clone_into(&mut waiting.next_step);
+            }
+        }
         // A lost claim explains whatever the wrong policy then fails to do.
         findings.sort_by_key(|it| {
             let is_root = liveness::is_about_controllers(it) || it.reason == remedy::CLAIM_LOST;

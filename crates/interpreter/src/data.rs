@@ -46,19 +46,41 @@ pub enum ClaimOutcome {
 /// What becomes of a claim of the workload's namespace when the workload shrinks to `replicas` or,
 /// given none, is deleted. `None` if it does not use the claim, or goes on using it.
 pub fn claim_outcome(workload: &Value, replicas: Option<i32>, claim: &str) -> Option<ClaimOutcome> {
-    let first = workload.at("/spec/ordinals/start").as_i64().unwrap_or(0);
-    let first_to_go = first.saturating_add(replicas.unwrap_or(0).into());
-    let ordinal = |template: &Value| {
-        let [volume, set] = [template, workload].map(|it| it.text("/metadata/name"));
-        let ordinal = claim.strip_prefix(&format!("{volume}-{set}-"))?;
-        ordinal.parse::<i64>().ok()
-    };
-    let templates = workload.list("/spec/volumeClaimTemplates").iter();
-    if templates.filter_map(ordinal).any(|it| it >= first_to_go) {
+    let first_to_go = first_ordinal(workload).saturating_add(replicas.unwrap_or(0).into());
+    if ordinals_of(workload, claim).any(|it| it >= first_to_go) {
         return Some(outcome_of_own_claims(workload, replicas));
     }
     (stops(replicas) && shared_claims(workload).any(|name| name == claim))
         .then_some(ClaimOutcome::LeftBehind)
+}
+
+/// The same for a StatefulSet that is to run `replicas` pods, numbered from `first`.
+pub fn claim_outcome_of_renumbering(
+    set: &Value,
+    (first, replicas): (i64, i32),
+    claim: &str,
+) -> Option<ClaimOutcome> {
+    let staying = first..first.saturating_add(replicas.into());
+    ordinals_of(set, claim)
+        .any(|it| it >= first_ordinal(set) && !staying.contains(&it))
+        .then(|| outcome_of_own_claims(set, Some(replicas)))
+}
+
+/// The number of a StatefulSet's first pod. 0 for any other workload.
+pub fn first_ordinal(workload: &Value) -> i64 {
+    workload.at("/spec/ordinals/start").as_i64().unwrap_or(0)
+}
+
+/// The numbers of the StatefulSet's pods that would have a claim of this name.
+fn ordinals_of(set: &Value, claim: &str) -> impl Iterator<Item = i64> {
+    let templates = set.list("/spec/volumeClaimTemplates").iter();
+    templates.filter_map(move |template| {
+        let [volume, set] = [template, set].map(|it| it.text("/metadata/name"));
+        claim
+            .strip_prefix(&format!("{volume}-{set}-"))?
+            .parse()
+            .ok()
+    })
 }
 
 /// What a member that cannot be asked would most likely answer.
@@ -127,6 +149,14 @@ mod tests {
         ] {
             let found = claim_outcome(&set, replicas, claim);
             assert_eq!(found, expected, "{claim} at {replicas:?}");
+        }
+        for (claim, expected) in [
+            ("data-db-9", None),
+            ("data-db-10", Some(Deleted)),
+            ("data-db-11", None),
+        ] {
+            let found = claim_outcome_of_renumbering(&set, (11, 2), claim);
+            assert_eq!(found, expected, "{claim}");
         }
     }
 }

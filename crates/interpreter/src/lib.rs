@@ -20,7 +20,8 @@ mod script;
 mod status;
 
 pub use data::{
-    ClaimOutcome, claim_outcome, expected_data, holds_data, may_hold_data, mounts_claim, runs_pods,
+    ClaimOutcome, claim_outcome, claim_outcome_of_renumbering, expected_data, first_ordinal,
+    holds_data, may_hold_data, mounts_claim, runs_pods,
 };
 pub use error::Error;
 pub use interpreter::{Interpreter, Replicas};

@@ -15,7 +15,8 @@ use crate::failback::Absences;
 use crate::filter::{self, Survey};
 use crate::place::{Attempt, Pass, Placed, Unplaced, place};
 use crate::{
-    CopyState, Inputs, Rejection, application, job, limits, rejection, reservation, tasks,
+    CopyState, Inputs, Rejection, application, job, limits, rejection, reservation, resumption,
+    tasks,
 };
 use verdict::Verdict;
 
@@ -156,6 +157,12 @@ fn judge(case: &Case, survey: &Survey, absences: &Absences) -> (Vec<Eviction>, V
         barred: absences.barred(case),
     };
     let due = due(case, survey, absences, &mut Waits::default());
+    if due.is_empty()
+        && !case.is_triggered()
+        && let Some(placed) = resumption::resume(case)
+    {
+        return (due, Verdict::of(case, Ok(placed)));
+    }
     match eviction::carry_out(case, &due, |evictions| search.run(evictions).ok()) {
         Some((evictions, placed)) => (evictions, Verdict::Place(placed)),
         None => (Vec::new(), Verdict::of(case, search.run(&[]))),

@@ -25,7 +25,7 @@ pub(crate) fn divide(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i32
             let shares = if sum(selected, |it| it.floor(case)) > case.replicas.into() {
                 below_the_minimums(case, pass, selected)
             } else if strategy == Strategy::Static {
-                by_weight(case, selected)
+                by_weight(case, pass, selected)
             } else {
                 by_room(case, pass, selected)
             };
@@ -63,14 +63,29 @@ fn below_the_minimums(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i6
 }
 
 /// What a frozen or limited cluster may not take is divided among the others.
-fn by_weight(case: &Case, selected: &[Candidate]) -> Vec<i64> {
+fn by_weight(case: &Case, pass: Pass, selected: &[Candidate]) -> Vec<i64> {
     let bid = |it: &Candidate| Bid {
         weight: it.weight,
         least: it.floor(case),
         most: it.ceiling(case),
     };
-    let bids = selected.iter().map(bid).collect();
-    apportion_within(case.replicas.into(), bids, &case.spec.resource.uid)
+    let uid = &case.spec.resource.uid;
+    let usual = |total| apportion_within(total, selected.iter().map(bid).collect(), uid);
+    let reversed = |total| {
+        let mut shares = apportion_within(total, selected.iter().rev().map(bid).collect(), uid);
+        shares.reverse();
+        shares
+    };
+    // A template that was created again has another UID, which may break ties the other way. That
+    // is no reason to take a replica from its data.
+    let held: Vec<i64> = selected.iter().map(Candidate::held).collect();
+    let (shares, total) = (usual(case.replicas.into()), held.iter().sum());
+    let is_inherited =
+        pass == Pass::Steady && shares != held && usual(total) != held && reversed(total) == held;
+    match is_inherited {
+        true => reversed(case.replicas.into()),
+        false => shares,
+    }
 }
 
 /// The present share, brought within its limits.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, ResourceBinding};
+use flotilla_api::{Cluster, ResourceBinding, TargetCluster};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -23,6 +23,8 @@ pub struct Inputs {
     pub template: TemplateFacts,
     /// By cluster, one for each Work of the template.
     pub copies: BTreeMap<String, CopyReport>,
+    /// For a workload that starts again, the shares that its data stands for, by name.
+    pub former_shares: Vec<TargetCluster>,
     pub reservations: Reservations,
     pub now: Timestamp,
 }

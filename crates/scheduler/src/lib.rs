@@ -20,6 +20,7 @@ mod place;
 mod rebalancer;
 mod rejection;
 mod reservation;
+mod resumption;
 mod room;
 mod spread;
 mod tasks;

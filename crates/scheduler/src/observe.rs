@@ -15,7 +15,9 @@ use serde_json::json;
 
 use crate::case::{Shape, after};
 use crate::reservation::{LONGEST_SECONDS, Promise};
-use crate::{CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, decide, filter};
+use crate::{
+    CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, decide, filter, resumption,
+};
 
 /// How often a binding that depends on capacity looks whether reservations have ended.
 const RESERVATION_POLL_SECONDS: i64 = 5;
@@ -97,6 +99,7 @@ fn observe_among(
     let mut inputs = Inputs {
         peers: peers(view, &binding)?,
         siblings: siblings(view, &binding)?,
+        former_shares: resumption::former_shares(view, &binding)?,
         now: view.now(),
         ..Inputs::default()
     };
@@ -119,7 +122,8 @@ fn observe_among(
         // Its status says whether a copy's trouble is a rollout's to judge.
         view.bindings(&spec.resource.id())?;
     }
-    let may_move = follows_health || may_move(&binding, &clusters);
+    let may_move =
+        follows_health || may_move(&binding, &clusters) || !inputs.former_shares.is_empty();
     if may_move || binding.decision().is_none() {
         let view = if follows_health { view } else { view.spec() };
         let works = view.works(&spec.resource.id())?;

@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::conditions::{
-    self, FLAPPING, FULLY_APPLIED, HEALTHY, RENDERED, ROLLED_OUT, SCHEDULED, WAITING,
+    self, DELETIONS_HELD, FLAPPING, FULLY_APPLIED, HEALTHY, RENDERED, ROLLED_OUT, SCHEDULED,
+    WAITING,
 };
 use crate::{Condition, Health, ResourceBinding};
 
@@ -44,10 +45,11 @@ pub enum StallReason {
     RolloutFailed,
     NotApplied,
     Unhealthy,
+    DeletionsHeld,
 }
 
 impl StallReason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Terminating,
         Self::Flapping,
         Self::Waiting,
@@ -57,6 +59,7 @@ impl StallReason {
         Self::RolloutFailed,
         Self::NotApplied,
         Self::Unhealthy,
+        Self::DeletionsHeld,
     ];
 
     pub fn name(self) -> &'static str {
@@ -70,6 +73,7 @@ impl StallReason {
             Self::RolloutFailed => "RolloutFailed",
             Self::NotApplied => "NotApplied",
             Self::Unhealthy => "Unhealthy",
+            Self::DeletionsHeld => "DeletionsHeld",
         }
     }
 }
@@ -161,6 +165,7 @@ fn failure(all: &[Condition]) -> Option<Obstacle> {
         (WAITING, "True", StallReason::Waiting),
         (SCHEDULED, "False", StallReason::NotScheduled),
         (RENDERED, "False", StallReason::NotRendered),
+        (DELETIONS_HELD, "True", StallReason::DeletionsHeld),
     ]
     .into_iter()
     .find_map(|(type_, status, reason)| {
@@ -232,6 +237,7 @@ mod tests {
         check(&[applied, "Healthy False x"], ["underway", "Unhealthy"]);
         check(&[applied, "Waiting True NoPolicy"], ["Waiting"; 2]);
         check(&[applied, "Flapping True x"], ["Flapping"; 2]);
+        check(&[applied, "DeletionsHeld True x"], ["DeletionsHeld"; 2]);
         check(
             &["FullyApplied False x", "RolledOut False Soaking"],
             ["underway"; 2],

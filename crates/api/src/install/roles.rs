@@ -139,6 +139,8 @@ fn controller() -> Vec<PolicyRule> {
         ),
         rule("work.karmada.io", &[BINDINGS, &["works"]].concat(), MANAGE),
         rule("apps.karmada.io", &["workloadrebalancers"], &["delete"]),
+        // For the record of where a deleted workload left its data.
+        rule("apps", &["controllerrevisions"], &["create", "patch"]),
         // An admission policy keeps these two to execution namespaces.
         rule("", &["namespaces"], &["create", "delete"]),
         rule("", &["events"], &["create"]),

@@ -1,6 +1,6 @@
 //! The words for a held removal, which conditions, `explain`, `plan` and the commands all use.
 
-use crate::{Brake, Hold, ObjectId, Removal, RemovalReason, Work};
+use crate::{Brake, Hold, ObjectId, Removal, Work};
 
 /// The command that lets one held copy go.
 pub fn confirm_command(cluster: &str, template: &ObjectId) -> String {
@@ -57,12 +57,16 @@ impl Removal {
     /// What stays, why, and the command that lets it go.
     pub fn why_held(&self, work: &Work) -> Option<String> {
         let holder = self.holder(work)?;
-        let (stays, goes) = match (self.reason, self.replicas) {
-            (RemovalReason::ShareLowered, Some(replicas)) => (
+        let (stays, goes) = match (self.first_ordinal, self.replicas) {
+            (Some(first), _) => (
+                "it gets no edit, as an override changes its ordinals, and its pods stay",
+                format!("numbers them from {first}"),
+            ),
+            (None, Some(replicas)) => (
                 "it keeps its replicas",
                 format!("lowers them to {replicas}"),
             ),
-            _ => ("it stays", "removes it".to_owned()),
+            (None, None) => ("it stays", "removes it".to_owned()),
         };
         let template = work.origin()?.template.id();
         Some(match self.awaits_confirmation() {

@@ -48,6 +48,10 @@ pub struct Origin {
     /// For such a copy: the share that scaling has brought it to, while it waits to shrink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaled_to: Option<i32>,
+    /// For such a copy: the share that its data stands for, where that is not its present one. It
+    /// is the last before a scale to 0, or one whose hold a scale-up has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_share: Option<Share>,
     /// State carried over from the cluster that this copy replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_labels: BTreeMap<String, String>,
@@ -69,6 +73,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// The replicas that the copy runs or, at 0, ran last.
+    pub fn last_replicas(&self) -> i32 {
+        let running = self.share.filter(|share| share.replicas > 0);
+        running.or(self.data_share).map_or(0, |it| it.replicas)
+    }
+
     /// All that must stay in the cluster for as long as the copy does.
     pub fn references(&self) -> impl Iterator<Item = &Dependency> {
         self.needs.iter().chain(&self.refers_to)

@@ -24,6 +24,9 @@ pub struct Removal {
     /// The share that goes with them. It differs only where an override sets the replicas.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<i32>,
+    /// For a StatefulSet whose pods get other numbers, the first of those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_ordinal: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<Question>,
     /// Going ahead costs data, or may. A confirmation that was given without this keeps the data.
@@ -94,7 +97,7 @@ impl fmt::Display for RemovalReason {
             Self::NoLongerPlaced => "the placement no longer has this cluster",
             Self::NoLongerNeeded => "no workload in this cluster needs it",
             Self::BindingDeleted => "its binding was deleted and no policy claims its template",
-            Self::ShareLowered => "it runs more replicas than the cluster is now to have",
+            Self::ShareLowered => "it runs replicas that the cluster is no longer to have",
         })
     }
 }

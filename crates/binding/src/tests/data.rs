@@ -39,7 +39,7 @@ fn place(hub: &mut Fixture, total: i32, shares: Value) {
     edit(
         hub,
         &binding(),
-        json!({"spec": {"replicas": total, "clusters": clusters}}),
+        json!({"spec": {"replicas": total, "replicaRequirements": {}, "clusters": clusters}}),
     );
 }
 
@@ -357,4 +357,100 @@ fn a_template_that_is_created_again_adopts_a_copy_with_claims_and_its_move_is_he
         (mark.reason, mark.hold),
         (RemovalReason::NoLongerPlaced, Some(Hold::Data))
     );
+}
+
+#[test]
+fn what_is_changed_at_0_is_held_when_the_workload_starts_again() {
+    let mut hub = stateful();
+    place(&mut hub, 0, json!({"a": 0}));
+    verdict(&mut hub);
+    assert_eq!(replicas(&hub, "a"), 0);
+    place(&mut hub, 2, json!({"a": 0, "b": 2}));
+    let mut without_data = hub.clone();
+    let _ = settle(&mut hub, works, &template().id());
+    assert_eq!(replicas(&hub, "a"), 0, "before the member has answered");
+
+    verdict_given(&mut hub, json!({"left": {"names": ["data"]}}));
+    assert_eq!(replicas(&hub, "a"), 2);
+    assert!(is_on_standby(&hub, "b") && moving(&hub).contains("DeletionsHeld"));
+
+    verdict(&mut without_data);
+    let origin = stored(&without_data, &work()).spec.flotilla.unwrap();
+    assert_eq!(
+        (origin.share.unwrap().replicas, origin.data_share),
+        (0, None)
+    );
+}
+
+#[test]
+fn a_workload_that_starts_again_with_fewer_replicas_is_not_held() {
+    let mut hub = stateful();
+    for total in [0, 1, 2] {
+        place(&mut hub, total, json!({"a": total}));
+        verdict_given(&mut hub, lost());
+        assert_eq!(replicas(&hub, "a"), total);
+    }
+    assert_eq!(stored(&hub, &work()).origin().unwrap().data_share, None);
+}
+
+#[test]
+fn scaling_up_and_down_again_does_not_get_round_a_hold() {
+    let mut hub = stateful();
+    place(&mut hub, 4, json!({"a": 2, "b": 2}));
+    verdict(&mut hub);
+    for (total, shares, expected) in [(4, [1, 3], 2), (16, [4, 12], 4), (4, [1, 3], 2)] {
+        place(&mut hub, total, json!({"a": shares[0], "b": shares[1]}));
+        verdict_given(&mut hub, lost());
+        assert_eq!(replicas(&hub, "a"), expected, "at {total}");
+    }
+    let hold = stored(&hub, &work()).mark().unwrap().hold;
+    assert_eq!(hold, Some(Hold::Data));
+}
+
+#[test]
+fn ordinals_are_changed_at_once_by_an_edit_and_by_an_override_only_through_the_gate() {
+    let first = |hub: &Fixture| {
+        flotilla_interpreter::first_ordinal(&stored(hub, &work()).spec.workload.manifests[0])
+    };
+    let mut hub = stateful();
+    edit(
+        &mut hub,
+        &template(),
+        json!({"spec": {"ordinals": {"start": 1}}}),
+    );
+    verdict_given(&mut hub, lost());
+    assert_eq!(first(&hub), 1);
+
+    let renumber = json!({"path": "/spec/ordinals/start", "operator": "replace", "value": 5});
+    hub.put(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "later"},
+        "spec": {"overrideRules": [{"overriders": {"plaintext": [renumber]}}]},
+    }));
+    verdict_given(&mut hub, lost());
+    assert_eq!(first(&hub), 1);
+    assert!(
+        moving(&hub).contains("numbers them from 5"),
+        "{}",
+        moving(&hub)
+    );
+    confirm(&mut hub);
+    verdict_given(&mut hub, lost());
+    assert_eq!(first(&hub), 5);
+}
+
+#[test]
+fn a_deleted_template_leaves_a_record_only_of_data_that_stays() {
+    let name = flotilla_api::LeftData::name(&template().id());
+    let record = Target::hub::<k8s_openapi::api::apps::v1::ControllerRevision>("shop", &name);
+    for (answer, is_recorded) in [
+        (json!({"left": {"names": ["data"]}}), true),
+        (json!({}), false),
+    ] {
+        let mut hub = stateful();
+        hub.remove(&template());
+        assert!(verdict_given(&mut hub, answer).unwrap().approved.is_some());
+        let stored = hub.get(&record).cloned().map(serde_json::from_value);
+        let shares = stored.map(|it| flotilla_api::LeftData::read(&it.unwrap()).shares);
+        assert_eq!(shares, is_recorded.then(|| [("a".to_owned(), 2)].into()));
+    }
 }

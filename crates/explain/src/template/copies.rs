@@ -108,7 +108,10 @@ fn explain(scene: &Scene<'_>, report: &CopyReport, turn: Turn<'_>, draft: &mut D
         && let Some(mark) = work.mark().filter(|it| it.replicas.is_some())
         && let Some(holder) = mark.holder(work)
     {
-        let message = format!("it keeps its replicas, since {holder}; {}", mark.reason);
+        let message = match mark.first_ordinal {
+            Some(_) => format!("it gets no edit, since {holder}; an override changes its ordinals"),
+            None => format!("it keeps its replicas, since {holder}; {}", mark.reason),
+        };
         held(name, work, &message, draft);
     }
     match (cluster.filter(|it| it.is_ready()), &report.progress, work) {
@@ -224,6 +227,10 @@ fn leaving(name: &str, cluster: Option<&Cluster>, work: &Work, draft: &mut Draft
     };
     let message = format!("a deletion is held, since {obstacle}; {going}");
     match mark.hold {
+        _ if mark.awaits_confirmation() && mark.reason.is_indirect() => {
+            let message = format!("{message}; edits of the template do not reach it meanwhile");
+            held(name, work, &message, draft)
+        }
         _ if mark.awaits_confirmation() => held(name, work, &message, draft),
         Some(Hold::Contents) => draft.find_in(name, Degraded, conditions::DELETIONS_HELD, &message),
         Some(Hold::Successor) => draft.find_in(name, Progressing, "AwaitingSuccessor", &message),

@@ -6,5 +6,6 @@ mod limits;
 mod placement;
 mod planners;
 mod properties;
+mod resumption;
 mod worked_examples;
 mod world;

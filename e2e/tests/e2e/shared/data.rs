@@ -245,3 +245,66 @@ fn a_secret_stays_with_its_workload_when_a_policy_without_dependencies_takes_tha
     });
     Ok(())
 }
+
+#[test]
+fn a_database_that_is_scaled_to_0_or_installed_again_starts_where_its_claims_are() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = running(&fleet, "resumed", json!({}), &[("cluster2", 1)])?;
+    let scale = |replicas| app.hub().run(&["scale", "sts/db", "--replicas", replicas]);
+    // Left to itself, this would choose the first cluster.
+    let term = |name| json!({"affinityName": name, "clusterNames": [name]});
+    let mut first_choice = policy(&app, &[]);
+    first_choice["spec"]["placement"] =
+        json!({"clusterAffinities": [term("cluster1"), term("cluster2")]});
+    app.hub().delete("sts", "db")?;
+    eventually("it has gone", || holds!(app.works()?.is_empty()));
+    app.apply(&[first_choice, database(&app, 1, json!({}))])?;
+    eventually("it is back", || runs(&app, &[("cluster2", 1)]));
+
+    scale("0")?;
+    eventually("it has stopped", || runs(&app, &[("cluster2", 0)]));
+    app.apply(&[policy(&app, &[("cluster1", 9), ("cluster2", 1)])])?;
+    scale("1")?;
+    await_hold(
+        &app,
+        "statefulset.apps",
+        "cluster2",
+        "data-db-0 would be left behind",
+    );
+    eventually("it runs with its data, and the hold shows", || {
+        runs(&app, &[("cluster2", 1)])?;
+        let status = fleet
+            .flotilla(&["status", "-n", &app.namespace])?
+            .success()?;
+        ensure!(status.matches("DeletionsHeld").count() >= 2, "{status}");
+        Ok(())
+    });
+    app.hub().delete("sts", "db")?;
+    holds!(claims(&app.member("cluster1"))?.is_empty())
+}
+
+#[test]
+fn an_override_of_the_ordinals_deletes_no_claim_until_it_is_confirmed() -> Result<()> {
+    let (fleet, here) = (Fleet::shared(), &[("cluster1", 2)]);
+    let app = running(&fleet, "ordinals", json!({"whenScaled": "Delete"}), here)?;
+    let renumber = json!({"path": "/spec/ordinals", "operator": "add", "value": {"start": 1}});
+    app.apply(&[json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "later"},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "StatefulSet"}],
+            "overrideRules": [{"overriders": {"plaintext": [renumber]}}],
+        },
+    })])?;
+    let words = "(PersistentVolumeClaim data-db-0 would be deleted)";
+    let confirm = await_hold(&app, "statefulset.apps", "cluster1", words);
+    holds!(claims(&app.member("cluster1"))?.contains("data-db-0"))?;
+    run(&fleet, &confirm)?;
+    eventually("its pods have their new numbers", || {
+        holds!(
+            claims(&app.member("cluster1"))?
+                .iter()
+                .eq(["data-db-1", "data-db-2"])
+        )
+    });
+    Ok(())
+}

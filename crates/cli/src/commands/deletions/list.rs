@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use flotilla_api::{Brake, DataReport, Hold, RemovalReason};
+use flotilla_interpreter::holds_data;
 use flotilla_runtime::Connection;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -66,29 +67,53 @@ pub(super) async fn run(hub: &Connection, args: Args) -> Result<()> {
     }
 }
 
-/// One for each copy or, where a cluster has many, one for them all.
+/// A claim has a command of its own, which deletes what its workload's would leave behind.
 fn print_commands(held: &[Held], namespace: Option<&str>) -> Result<()> {
     const NAMED: usize = 5;
-    let mut commands = Vec::new();
+    let (mut for_copies, mut for_data) = (Vec::new(), Vec::new());
     for in_cluster in held.chunk_by(|a, b| a.cluster == b.cluster) {
-        let own: Vec<String> = in_cluster.iter().filter_map(Held::command).collect();
-        if own.len() <= NAMED {
-            commands.extend(own);
+        let (data, copies): (Vec<&Held>, Vec<&Held>) = (in_cluster.iter())
+            .filter(|held| held.command().is_some())
+            .partition(|held| holds_data(&held.object));
+        let commands = |held: Vec<&Held>| {
+            held.into_iter()
+                .filter_map(Held::command)
+                .collect::<Vec<_>>()
+        };
+        if data.len() + copies.len() <= NAMED {
+            for_copies.extend(commands(copies));
+            for_data.extend(commands(data));
+            continue;
+        }
+        let scope = namespace.map(|it| format!(" -n {it}")).unwrap_or_default();
+        let for_all = format!(
+            "flotilla deletions confirm {}{scope}",
+            in_cluster[0].cluster
+        );
+        if data.is_empty() {
+            for_copies.push(for_all);
         } else {
-            let scope = namespace.map(|it| format!(" -n {it}")).unwrap_or_default();
-            commands.push(format!(
-                "flotilla deletions confirm {}{scope}",
-                in_cluster[0].cluster
-            ));
+            for_copies.extend(commands(copies).into_iter().take(NAMED));
+            for_data.push(for_all);
         }
     }
-    if commands.is_empty() {
-        return Ok(());
+    let undo = "Undo the change that caused them, or let them go";
+    let (copies, data) = match for_copies.is_empty() {
+        true => (
+            String::new(),
+            format!("{undo}, which deletes the data itself:"),
+        ),
+        false => (
+            format!("{undo}:"),
+            "To delete the data itself too:".to_owned(),
+        ),
+    };
+    for (advice, commands) in [(copies, for_copies), (data, for_data)] {
+        if !commands.is_empty() {
+            output::result(format_args!("\n{advice}\n  {}", commands.join("\n  ")))?;
+        }
     }
-    output::result(format_args!(
-        "\nUndo the change that caused them, or let them go:\n  {}",
-        commands.join("\n  ")
-    ))
+    Ok(())
 }
 
 fn entry(held: &Held) -> Entry<'_> {
