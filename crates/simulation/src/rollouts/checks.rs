@@ -188,8 +188,11 @@ impl World {
         let mut kept = self
             .servers
             .list(&Site::Hub, ControllerRevision::kind_in(NAMESPACE));
-        // The record of its rollout does, for an hour.
-        match kept.find(|(_, it)| it.value["data"]["endedAt"].is_null()) {
+        // The record of its rollout does, for an hour, and that of where its claims are.
+        let has_claims = self.setup.hazards.claims != crate::data::Claims::None;
+        match kept.find(|(at, it)| {
+            it.value["data"]["endedAt"].is_null() && !(has_claims && at.namespace == NAMESPACE)
+        }) {
             Some((left, _)) if self.binding().is_none() => Err(format!("leak: {left} is left")),
             _ => Ok(()),
         }
