@@ -52,6 +52,14 @@ spec:
                   apiServerUid:
                     description: UID of `kube-system` on the API server that held the template.
                     type: string
+                  carriedReplicas:
+                    description: >-
+                      The replicas to run as the share grows, which an autoscaler had set where they
+                      come from.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
                   dataShare:
                     description: |-
                       For such a copy: the share that its data stands for, where that is not its present one. It
@@ -438,6 +446,22 @@ spec:
                       The stamp on a copy that is newer than this Work, until a person accepts the
                       hub's version.
                     type: string
+                  autoscaled:
+                    description: >-
+                      The copy's replica count, if that is the member's to set and is not the
+                      manifest's.
+                    properties:
+                      abandonedAt:
+                        description: When its autoscaler was found to be gone.
+                        format: date-time
+                        type: string
+                      replicas:
+                        default: 0
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
+                        type: integer
+                    type: object
                   copyUid:
                     description: The copy in the member.
                     type: string
@@ -523,6 +547,9 @@ spec:
                     description: The generation of the Work that this status answers.
                     format: int64
                     type: integer
+                  occupied:
+                    description: The member has an object of that name which is not this Work's, and keeps it.
+                    type: boolean
                   ownedFields:
                     description: Per manifest, a digest of the fields that Flotilla owned after its last apply.
                     items:

@@ -54,6 +54,14 @@ pub const APPLIED_FAILED: &str = "AppliedFailed";
 pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
 /// The reason of `Applied=False` on a Work that changes what its member never lets change.
 pub const IMMUTABLE_FIELD: &str = "ImmutableField";
+/// The reason of `Rendered=False` while a member refuses what a new revision needs.
+pub const DEPENDENCY_REFUSED: &str = "DependencyRefused";
+/// The reason of `Rendered=True` while what a new revision needs is slow to arrive, or to be ready.
+pub const AWAITS_DEPENDENCY: &str = "AwaitsDependency";
+/// The reason of `Rendered=True` while a dependency follows the stages of a workload.
+pub const AWAITS_ROLLOUT: &str = "AwaitsRollout";
+/// The reason of `Waiting` while a template's replicas or dependencies cannot be read.
+pub const INTERPRET_FAILED: &str = "InterpretFailed";
 /// A reason of `Waiting`, and of a policy's `Ready`.
 pub const DEPENDENT_OVERRIDE_MISSING: &str = "DependentOverrideMissing";
 /// The reason of `Waiting` while a template is kept for a successor of its deleted policy.

@@ -39,6 +39,9 @@ pub struct Decision {
     /// Since when the copy in each of these clusters has been failing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub failing_since: BTreeMap<String, Timestamp>,
+    /// For an object without replicas that goes where its policy's workloads do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub following: Option<crate::Following>,
 }
 
 /// The replicas that were last added, whose room is reserved until their clusters report them.

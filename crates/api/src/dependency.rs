@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{LabelSelector, ObjectId, ResourceBinding, group_of, json_annotation, keys, selector};
 
+/// An annotation on a template: `false` has it sent without waiting for what it needs.
+pub const ORDERED: &str = "flotilla.dev/ordered";
+
+/// The command that sets [`ORDERED`], ready to paste into a shell.
+pub fn unorder_command(template: &ObjectId) -> String {
+    format!(
+        "kubectl annotate {} {ORDERED}=false",
+        template.as_arguments()
+    )
+}
+
 /// Objects that a workload needs beside it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

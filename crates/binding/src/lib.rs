@@ -4,12 +4,14 @@
 //! reason that [`fate`] or [`placement`] has found. [`rollout`] says which revision each Work is due.
 
 mod brake;
+mod carry;
 mod fate;
 mod flaps;
 mod gate;
 mod left_data;
 mod moves;
 mod notes;
+mod order;
 mod placement;
 mod render;
 mod rollout;
@@ -26,10 +28,15 @@ use std::sync::Arc;
 use flotilla_api::SkippedNamespaces;
 use flotilla_runtime::Controller;
 
+use crate::wanted::Skipped;
+pub use crate::wanted::SkippedKinds;
+
 #[derive(Clone)]
 pub struct Settings {
     /// Namespaces that are not sent to members.
     pub skipped_namespaces: SkippedNamespaces,
+    /// Kinds that are not sent to members, and so are not waited for.
+    pub skipped_kinds: SkippedKinds,
     /// The brake holds a cluster's removals when there are more than this many...
     pub brake_count: usize,
     /// ...and they are more than this percentage of its copies.
@@ -40,6 +47,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             skipped_namespaces: SkippedNamespaces::default(),
+            skipped_kinds: Skipped::default().kinds,
             brake_count: 25,
             brake_percent: 50,
         }
@@ -53,7 +61,10 @@ pub fn controllers(settings: Settings) -> Vec<Arc<dyn Controller>> {
     };
     vec![
         Arc::new(works::Works {
-            skipped: settings.skipped_namespaces,
+            skipped: Skipped {
+                namespaces: settings.skipped_namespaces,
+                kinds: settings.skipped_kinds,
+            },
         }),
         Arc::new(brakes),
     ]

@@ -16,6 +16,7 @@ pub(crate) struct Notes {
     awaited: Remarks,
     overridden: Remarks,
     staged: Remarks,
+    ordered: Remarks,
     moves: Remarks,
     held: Remarks,
     pub(crate) flapping: Option<String>,
@@ -57,6 +58,10 @@ impl Notes {
 
     pub(crate) fn staged(&mut self, cluster: &str, wait: String) {
         self.staged.add(cluster, wait);
+    }
+
+    pub(crate) fn ordered(&mut self, cluster: &str, wait: String) {
+        self.ordered.add(cluster, wait);
     }
 
     pub(crate) fn moving(&mut self, cluster: &str, wait: String) {
@@ -141,11 +146,13 @@ impl Notes {
             let staged = self
                 .staged
                 .text()
-                .map(|message| (true, "AwaitsRollout", message));
+                .map(|message| (true, conditions::AWAITS_ROLLOUT, message));
+            let ordered =
+                (self.ordered.text()).map(|message| (true, conditions::AWAITS_DEPENDENCY, message));
             say(
                 list,
                 conditions::RENDERED,
-                failure.or(staged).or(refused).or(overridden),
+                failure.or(ordered).or(staged).or(refused).or(overridden),
                 now,
             );
             say(

@@ -4,17 +4,19 @@ use flotilla_api::{
     Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
     confirm_command, names,
 };
-use flotilla_runtime::{Tag, Unknown, Write};
+use flotilla_runtime::{Feed, Tag, Typed, Unknown, Write};
 use k8s_openapi::api::core::v1::Namespace;
 
+use crate::carry::Carry;
 use crate::flaps::History;
 use crate::gate::{self, Case, Cause};
 use crate::moves::{Exit, Progress};
+use crate::order::{self, Order, WaitingSince};
 use crate::render::{self, Renderer};
 use crate::rollout::{Sources, Subject};
 use crate::scene::{Copy, Scene, is_for};
 use crate::shrink::Shrink;
-use crate::wanted::{Target, Wanted, holds_without_a_fit};
+use crate::wanted::{Skipped, Target, Wanted, holds_without_a_fit};
 use crate::works::Draft;
 
 /// `living` are the copies whose template is the one that exists now.
@@ -22,7 +24,8 @@ pub(crate) fn plan(
     scene: &Scene<'_>,
     wanted: Option<&Wanted<'_>>,
     living: &[&Copy],
-    history: &History,
+    (history, since): (&History, &WaitingSince),
+    skipped: &Skipped,
     draft: &mut Draft,
 ) -> Result<(), Unknown> {
     let Some(wanted) = wanted else {
@@ -41,7 +44,18 @@ pub(crate) fn plan(
         living,
     };
     let sources = subject.plan(draft)?;
+    let order = Order::new((scene, wanted), &renderer.interpreter, skipped, since);
+    let carry = Carry::of(wanted, living, &leaving);
+    let goes_at_once = |copy: &&Copy| {
+        matches!(
+            progress.exit(copy),
+            Exit::Purged | Exit::By(Move::Immediate)
+        )
+    };
     let step = Step {
+        order: &order,
+        carry: &carry,
+        is_abrupt: leaving.iter().any(goes_at_once),
         sources: &sources,
         scene,
         wanted,
@@ -64,6 +78,7 @@ pub(crate) fn plan(
             _ => {}
         }
     }
+    order.conclude();
     draft
         .plan
         .writes
@@ -181,21 +196,51 @@ pub(crate) fn needed_by(
 }
 
 /// A policy's Service or ServiceAccount stays for as long as that policy's workload does.
-fn departing_beside(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
-    let Some(policy) = copy
-        .origin
-        .policy
-        .as_ref()
-        .filter(|_| copy.origin.share.is_none())
-    else {
+fn workloads_beside(
+    copy: &Copy,
+    wanted: &Wanted<'_>,
+    scene: &Scene<'_>,
+) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
+    let Some(policy) = (copy.origin.policy.as_ref()).filter(|_| copy.origin.share.is_none()) else {
         return Ok(Vec::new());
     };
-    let tag = Tag::Departing {
-        cluster: &copy.cluster_name,
-        namespace: &scene.id.namespace,
+    let (view, cluster, namespace) = (scene.view.spec(), &copy.cluster_name, &scene.id.namespace);
+    let departing = view.tagged(Tag::Departing {
+        cluster,
+        namespace,
         policy,
+    })?;
+    let is_the_policys =
+        |binding: &ResourceBinding| binding.claim().is_some_and(|it| it.policy == *policy);
+    if !departing.is_empty()
+        || !wanted
+            .binding
+            .is_some_and(|it| is_the_policys(it) && it.spec.is_companion())
+        || order::calls_a_service(&wanted.content)
+    {
+        return Ok(departing);
+    }
+    // The workload's own move may not have reached its Work yet, or may have nowhere to go.
+    let known = wanted.binding.zip(copy.cluster.as_deref());
+    let is_shut_out = known.is_some_and(|(binding, cluster)| !binding.spec.allows(cluster));
+    let tag = Tag::Workload {
+        policy,
+        namespace,
+        cluster,
     };
-    scene.view.spec().tagged(tag)
+    for object in view.objects_tagged(&Feed::hub(&Work::kinds()[0]), tag)? {
+        let work = object.typed::<Work>()?;
+        let template = work.origin().map(|it| it.template.id()).unwrap_or_default();
+        let is_to_leave = |it: &ResourceBinding| {
+            is_shut_out || it.spec.clusters.iter().all(|it| it.name != *cluster)
+        };
+        if (view.bindings(&template)?.first())
+            .is_some_and(|it| is_the_policys(it) && is_to_leave(it))
+        {
+            return Ok(vec![work]);
+        }
+    }
+    Ok(Vec::new())
 }
 
 fn still_needed(parent: &Work) -> String {
@@ -216,6 +261,10 @@ struct Step<'a> {
     renderer: &'a Renderer<'a>,
     sources: &'a Sources,
     history: &'a History,
+    order: &'a Order<'a>,
+    carry: &'a Carry,
+    /// An old copy goes without waiting for the new ones.
+    is_abrupt: bool,
 }
 
 impl<'a> Step<'a> {
@@ -262,8 +311,15 @@ impl<'a> Step<'a> {
         {
             return Ok(());
         }
+        let waits = (self.order).holds(&work, None, (&target.cluster, source), draft)?;
+        self.carry.write(&mut work, target, None);
         let origin = work.spec.flotilla.get_or_insert_default();
-        (origin.standby, origin.flaps) = (progress.holds_back(target), self.history.flaps(scene));
+        // A Work on standby keeps the count of a copy that will be gone before the wait is over.
+        if waits && !(self.is_abrupt && origin.carried_replicas.is_some()) {
+            return Ok(());
+        }
+        origin.standby = waits || progress.holds_back(target);
+        origin.flaps = self.history.flaps(scene);
         draft.plan.writes.push(Write::create(&work));
         Ok(())
     }
@@ -290,6 +346,16 @@ impl<'a> Step<'a> {
         if (self.history.arrival).holds((scene, self.wanted), copy, &work, scaled, draft)? {
             work = scaled();
         }
+        let waits = match self.sources.of(&copy.cluster_name) {
+            Some(source) => {
+                (self.order).holds(&work, Some(copy), (&target.cluster, source), draft)?
+            }
+            None => false,
+        };
+        if waits {
+            work = scaled();
+        }
+        self.carry.write(&mut work, target, Some(copy));
         if render::identity(&work) != render::identity(&copy.work) {
             // One Work writes one object, so the new one could only follow the old one's deletion.
             let held = format!(
@@ -330,7 +396,7 @@ impl<'a> Step<'a> {
             work = (*copy.work).clone();
             gate::clear(&mut work);
         } else if let Some(origin) = &mut work.spec.flotilla {
-            origin.standby &= progress.holds_back(target);
+            origin.standby &= waits || progress.holds_back(target);
             // Pods of the revision before may still use what it referred to.
             if !(is_unchanged && copy.is_healthy()) {
                 let lists = [
@@ -394,8 +460,8 @@ impl<'a> Step<'a> {
             .binding
             .and_then(ResourceBinding::decision)
             .is_some_and(|it| it.unbraked.contains(&copy.cluster_name));
-        let follows_failover = parents
-            .iter()
+        let companions = workloads_beside(copy, wanted, scene)?;
+        let follows_failover = (parents.iter().chain(&companions))
             .filter_map(|parent| parent.removal())
             .any(|mark| mark.reason.is_indirect() && mark.brake == Brake::Exempt);
         let is_failover = unbraked
@@ -414,7 +480,6 @@ impl<'a> Step<'a> {
             Disposal::Delete
         };
         let moved = || progress.awaited_by(copy).filter(|_| !is_required);
-        let companions = departing_beside(copy, scene)?;
         let awaited = parents
             .first()
             .or(companions.first())

@@ -21,8 +21,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use flotilla_api::{CopyScripts, ResourceBinding, Revision, Staged};
+use flotilla_interpreter::Interpreter;
 use flotilla_overrides::AsRead;
 use flotilla_runtime::Unknown;
+use serde_json::Value;
 
 pub(crate) use self::arrival::Arrival;
 pub(crate) use self::follow::kept_by_a_rollout;
@@ -34,6 +36,13 @@ use crate::render::Renderer;
 use crate::scene::{Copy, Scene};
 use crate::wanted::Wanted;
 use crate::works::Draft;
+
+/// What makes a manifest a revision: all but its markers and its replica count.
+pub(crate) fn content_of(manifest: &Value, interpreter: &Interpreter) -> Value {
+    let mut content = inputs::unmarked(manifest);
+    interpreter.revise_replicas(&mut content, 0).ok();
+    content
+}
 
 /// What a Work is rendered from.
 #[derive(Default)]

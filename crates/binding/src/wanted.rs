@@ -6,10 +6,28 @@ use std::sync::Arc;
 use flotilla_api::{
     Cluster, OnNoFit, ResourceBinding, Revision, Role, SkippedNamespaces, keys, names,
 };
-use flotilla_runtime::{Object, Unknown};
+use flotilla_runtime::{Kind, Object, Unknown};
 use serde_json::Value;
 
 use crate::scene::{Scene, member};
+
+/// What never leaves the hub.
+pub(crate) struct Skipped {
+    pub(crate) namespaces: SkippedNamespaces,
+    pub(crate) kinds: SkippedKinds,
+}
+
+/// Says whether the detector passes over a kind.
+pub type SkippedKinds = Arc<dyn Fn(&Kind) -> bool + Send + Sync>;
+
+impl Default for Skipped {
+    fn default() -> Self {
+        Self {
+            namespaces: SkippedNamespaces::default(),
+            kinds: Arc::new(|_| false),
+        }
+    }
+}
 
 /// A template whose placement is known for its present revision.
 pub(crate) struct Wanted<'a> {
@@ -114,7 +132,7 @@ fn is_claimed(binding: &ResourceBinding) -> bool {
         || labels.is_some_and(|labels| labels.contains_key(keys::BINDING_MANAGED_BY))
 }
 
-fn is_released(binding: &ResourceBinding) -> bool {
+pub(crate) fn is_released(binding: &ResourceBinding) -> bool {
     binding.spec.placement.is_some() && !is_claimed(binding) && binding.spec.required_by.is_empty()
 }
 

@@ -1,8 +1,6 @@
 //! The controller of a template's Works.
 
-use flotilla_api::{
-    ObjectId, RemovalReason, ResourceBinding, ResourceRef, SkippedNamespaces, Work, keys, names,
-};
+use flotilla_api::{ObjectId, RemovalReason, ResourceBinding, ResourceRef, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Namespace;
@@ -11,12 +9,13 @@ use crate::fate::{self, Fate};
 use crate::flaps::{self, History};
 use crate::gate::{self, Case};
 use crate::notes::Notes;
+use crate::order::WaitingSince;
 use crate::scene::{Copy, Scene};
-use crate::wanted::Wanted;
+use crate::wanted::{Skipped, Wanted};
 use crate::{left_data, placement, rollout, successor};
 
 pub(crate) struct Works {
-    pub(crate) skipped: SkippedNamespaces,
+    pub(crate) skipped: Skipped,
 }
 
 /// A plan in the making.
@@ -65,17 +64,21 @@ impl Controller for Works {
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
         let scene = Scene::observe(key, view)?;
-        memo.with(|history: &mut History| self.plan_scene(&scene, history))
+        memo.with(|memory: &mut (History, WaitingSince)| self.plan_scene(&scene, memory))
     }
 }
 
 impl Works {
-    fn plan_scene(&self, scene: &Scene<'_>, history: &mut History) -> Result<Plan, Unknown> {
+    pub(crate) fn plan_scene(
+        &self,
+        scene: &Scene<'_>,
+        (history, since): &mut (History, WaitingSince),
+    ) -> Result<Plan, Unknown> {
         let now = scene.view.now();
         history.observe(scene.template.as_deref().map(Object::uid), now);
         let mut draft = Draft::default();
         let mut living = Vec::new();
-        let wanted = Wanted::of(scene, &self.skipped)?;
+        let wanted = Wanted::of(scene, &self.skipped.namespaces)?;
         for (index, copy) in scene.copies.iter().enumerate() {
             let is_a_twin = index
                 .checked_sub(1)
@@ -99,7 +102,14 @@ impl Works {
                 }
             }
         }
-        placement::plan(scene, wanted.as_ref(), &living, history, &mut draft)?;
+        placement::plan(
+            scene,
+            wanted.as_ref(),
+            &living,
+            (history, since),
+            &self.skipped,
+            &mut draft,
+        )?;
         history.arrival.conclude();
         draft.plan.writes.extend(rollout::remember(scene)?);
         flaps::note(scene, history, &mut draft);
@@ -146,6 +156,7 @@ fn is_steady(scene: &Scene<'_>, wanted: &Wanted<'_>) -> bool {
             && origin.template.uid == *wanted.template.uid()
             && origin.needs == needs
             && origin.staged.is_none()
+            && origin.carried_replicas.is_none()
             && copy.mark.is_none()
             && !(origin.standby || origin.adopted || copy.work.is_terminating())
     };

@@ -107,7 +107,7 @@ enum Api {
 pub struct InvalidApi(String);
 
 impl SkippedApis {
-    pub(crate) fn covers(&self, kind: &Kind) -> bool {
+    pub fn covers(&self, kind: &Kind) -> bool {
         let is_own = kind
             .group()
             .strip_suffix(".karmada.io")

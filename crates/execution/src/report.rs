@@ -50,7 +50,12 @@ pub(crate) fn plan(
             None => {}
         }
     }
-    status.flotilla = Some(report(work, states, &status, wait));
+    let mut report = report(work, states, &status, wait);
+    report.occupied = matches!(
+        wait,
+        Some(Wait::Unmanaged(_) | Wait::OtherHub(..) | Wait::OtherWork(..))
+    );
+    status.flotilla = Some(report);
     set_conditions(&mut status, work, wait, now);
     match recent.repairs.fight(now) {
         Some((fight, next)) => {

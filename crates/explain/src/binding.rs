@@ -65,6 +65,10 @@ pub(crate) fn lacking_a_dependency(binding: &ResourceBinding) -> Verdict {
     when(binding, HEALTHY, "True").map_or(Stalled, |_| Degraded)
 }
 
+pub(crate) fn awaited_dependency(binding: &ResourceBinding) -> Option<&Condition> {
+    condition(binding, RENDERED).filter(|it| it.reason == conditions::AWAITS_DEPENDENCY)
+}
+
 /// What keeps its Works from being built as its policy asks.
 pub(crate) fn before_the_works(binding: &ResourceBinding, draft: &mut Draft) {
     if !is_ours(binding) {
@@ -83,7 +87,10 @@ pub(crate) fn before_the_works(binding: &ResourceBinding, draft: &mut Draft) {
         draft.find(Stalled, &failure.reason, &failure.message);
     }
     crate::rollout::explain(binding, draft);
-    if let Some(remark) = when(binding, RENDERED, "True") {
+    if let Some(wait) = awaited_dependency(binding) {
+        let verdict = draft.after(UNDER_WAY, Some(wait.last_transition_time.0));
+        draft.find(verdict, &wait.reason, &wait.message);
+    } else if let Some(remark) = when(binding, RENDERED, "True") {
         draft.note(format!("{}.", remark.message));
     }
     if let Some(drift) = when(binding, conditions::DRIFTED, "True") {

@@ -83,6 +83,9 @@ fn for_reason(reason: &str) -> &'static str {
         DEPENDENCY_MISSING | conditions::DEPENDENT_OVERRIDE_MISSING | "PriorityClassMissing" => {
             "Create what is missing on the hub, or correct the reference to it."
         }
+        conditions::DEPENDENCY_REFUSED | conditions::AWAITS_DEPENDENCY => {
+            "Run `flotilla explain` on what it waits for, and remove that cause. It then follows by itself."
+        }
         NOT_PROPAGATED => "Give those objects a policy of their own.",
         "InterpretFailed"
         | "ReviseReplicaFailed"

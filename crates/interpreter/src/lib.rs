@@ -13,6 +13,7 @@ mod json_path;
 mod kind;
 mod lua;
 mod operation;
+mod optional;
 mod prune;
 mod requirements;
 mod retain;

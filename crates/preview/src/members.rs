@@ -51,6 +51,8 @@ pub(crate) struct Journal {
     pub(crate) exits: BTreeMap<Place, Exit>,
     /// What members said of the copies that they were refusing at the start.
     pub(crate) refusals: BTreeMap<Place, String>,
+    /// Those of them for which the member has an object of its own.
+    pub(crate) occupied: BTreeSet<Place>,
     pub(crate) blocked: BTreeMap<Place, Obstacle>,
     /// Copies that were taken to hold no data, though only their members could tell.
     pub(crate) unasked: BTreeSet<Place>,
@@ -104,6 +106,8 @@ impl Members {
                 .filter(|it| REFUSALS.contains(&it.reason.as_str()));
             let refused = places_of(&work).filter_map(|at| Some((at, refusal?.message.clone())));
             members.journal.refusals.extend(refused);
+            let is_occupied = work.report().is_some_and(|it| it.occupied);
+            (members.journal.occupied).extend(places_of(&work).filter(|_| is_occupied));
             let is_applied = conditions::is_true(work.conditions(), conditions::APPLIED);
             if is_applied || work.report().is_some_and(|it| !it.copy_uid.is_empty()) {
                 for (place, mut copy) in copies_of(&work) {

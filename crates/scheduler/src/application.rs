@@ -45,7 +45,14 @@ pub(crate) fn timers(case: &Case) -> BTreeMap<String, Timestamp> {
         return BTreeMap::new();
     }
     let now = conditions::whole_seconds(case.inputs.now).0;
-    let failing = running(case).filter(|(_, state)| *state == CopyState::Failing);
+    let is_free = |cluster| {
+        !case
+            .inputs
+            .workloads_in
+            .iter()
+            .any(|it| it == case.name(cluster))
+    };
+    let failing = running(case).filter(|(it, state)| *state == CopyState::Failing && is_free(*it));
     let since = |name: &str| {
         case.previous
             .failing_since

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{
-    BindingSpec, Cluster, Decision, Failback, Placement, ReplicaLimit, ResourceBinding, Strategy,
-    TargetCluster, keys,
+    BindingSpec, Cluster, Decision, Failback, Placement, ReplicaLimit, Strategy, TargetCluster,
+    keys,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -166,25 +166,6 @@ impl<'a> Case<'a> {
             Some(failback) => failback == Failback::Automatic,
             None => !self.inputs.template.mounts_claim && tasks::handover(self.spec).is_none(),
         }
-    }
-
-    /// Whether a workload of the same policy has yet to fail back from one of the current targets.
-    /// Its Service, say, must not leave before it does.
-    pub(crate) fn stays_with_a_workload(&self) -> bool {
-        let namespace = &self.spec.resource.namespace;
-        let is_ours =
-            |target: &TargetCluster| self.targets.iter().any(|(name, _)| *name == target.name);
-        let has_stayed = |theirs: Decision| match self.active_term() {
-            Some(term) if term > 0 => theirs.affinity_name == self.previous.affinity_name,
-            _ => !theirs.avoided.is_empty(),
-        };
-        let holds = |sibling: &ResourceBinding| {
-            Shape::of(&sibling.spec) != Shape::Object
-                && (namespace.is_empty() || sibling.spec.resource.namespace == *namespace)
-                && sibling.spec.clusters.iter().any(is_ours)
-                && sibling.decision().is_some_and(has_stayed)
-        };
-        self.inputs.siblings.iter().any(|sibling| holds(sibling))
     }
 
     /// The term of `clusterAffinities` that the current targets come from.

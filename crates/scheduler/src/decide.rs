@@ -15,8 +15,8 @@ use crate::failback::Absences;
 use crate::filter::{self, Survey};
 use crate::place::{Attempt, Pass, Placed, Unplaced, place};
 use crate::{
-    CopyState, Inputs, Rejection, application, job, limits, rejection, reservation, resumption,
-    tasks,
+    CopyState, Inputs, Rejection, application, companion, job, limits, rejection, reservation,
+    resumption, tasks,
 };
 use verdict::Verdict;
 
@@ -73,13 +73,25 @@ pub fn decide(inputs: &Inputs) -> Outcome {
             .unwrap_or(&everywhere),
     );
     let survey = &filter::survey(case);
-    let mut absences = Absences::review(case, survey);
-    let (evictions, verdict) = judge(case, survey, &absences);
+    let followed = companion::follow(case, survey);
+    // What follows its workloads fails back when they do.
+    let is_alone = followed.is_none();
+    let mut absences = Absences::default();
+    let (evictions, verdict, following) = match followed {
+        Some(it) => (it.evictions, Verdict::Place(it.placed), Some(it.record)),
+        None => {
+            absences = Absences::review(case, survey);
+            let (evictions, own) = judge(case, survey, &absences);
+            let joined = companion::beside_workloads(case, survey, own.placed());
+            let verdict = joined.map_or(own, Verdict::Place);
+            (evictions, verdict, companion::record_alone(case))
+        }
+    };
 
     let (clusters, placed) = (verdict.targets(case), verdict.placed());
     let settled = &case.moved_to(&clusters);
     let is_moved = settled.targets != case.targets;
-    if let Some(placed) = placed.filter(|_| is_moved) {
+    if let Some(placed) = placed.filter(|_| is_moved && is_alone) {
         absences.record(case, survey, &evictions, placed);
     }
     absences.record_health(settled);
@@ -121,6 +133,7 @@ pub fn decide(inputs: &Inputs) -> Outcome {
         growth: reservation::growth(case, placed.map_or(&[], |placed| &placed.shares)),
         avoided: absences.avoided,
         failing_since: application::timers(settled),
+        following,
     };
     Outcome {
         tasks: tasks::after(
@@ -181,6 +194,8 @@ fn due<'a>(
     }
     let mut due = eviction::due(case, survey, waits);
     due.extend(application::due(case, &absences.avoided, waits));
+    let hosts = companion::hosts(case, survey);
+    due.retain(|it| !hosts.contains(&it.cluster));
     due.sort_by_key(|it| it.cluster);
     due.dedup_by_key(|it| it.cluster);
     due

@@ -120,9 +120,6 @@ impl Absences {
                 _ if !case.may_fail_back() => {
                     "usable again, but failback is off, so only a WorkloadRebalancer returns the workload".to_owned()
                 }
-                _ if case.stays_with_a_workload() => {
-                    "usable again, but failback waits for the workloads of the same policy".to_owned()
-                }
                 (_, Some(since)) => {
                     deadline(case, case.clusters[cluster], since).into_iter().for_each(|time| waits.until(time));
                     let seconds = case.spec.extensions().failback_after();
@@ -178,7 +175,7 @@ fn renewed(case: &Case, cluster: usize, avoidance: &Avoidance) -> Option<Avoidan
         is_clear(case, cluster).then(|| clear_since(avoidance).unwrap_or(this_second(case)));
     let has_waited =
         |since| deadline(case, cluster, since).is_some_and(|end| end <= case.inputs.now);
-    let is_due = |since| case.may_fail_back() && has_waited(since) && !case.stays_with_a_workload();
+    let is_due = |since| case.may_fail_back() && has_waited(since);
     let is_over = since.is_some_and(|since| has_stayed || case.is_triggered() || is_due(since));
     match avoidance {
         Avoidance::Evicted { .. } => {

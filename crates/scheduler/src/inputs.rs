@@ -18,8 +18,8 @@ pub struct Inputs {
     pub namespace_labels: Option<BTreeMap<String, String>>,
     /// The other bindings in its workload affinity and anti-affinity groups.
     pub peers: Vec<Arc<ResourceBinding>>,
-    /// For an object without replicas that waits to fail back, the other bindings of its policy.
-    pub siblings: Vec<Arc<ResourceBinding>>,
+    /// For an object without replicas, the clusters with a workload of its policy, as far as they matter.
+    pub workloads_in: Vec<String>,
     pub template: TemplateFacts,
     /// By cluster, one for each Work of the template.
     pub copies: BTreeMap<String, CopyReport>,
@@ -37,7 +37,7 @@ pub struct TemplateFacts {
     pub mounts_claim: bool,
     /// A copy cannot rest at 0 replicas: it would run on.
     pub cannot_idle: bool,
-    /// Its kind comes from a CustomResourceDefinition. Known only under a dividing policy.
+    /// Its kind comes from a CustomResourceDefinition. Known only where that matters.
     pub is_custom: bool,
     /// A Job's `completions`.
     pub completions: Option<i32>,

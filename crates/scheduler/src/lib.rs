@@ -5,8 +5,10 @@
 
 mod application;
 mod case;
+mod companion;
 mod controller;
 mod decide;
+mod dependencies;
 mod divide;
 mod eviction;
 mod failback;

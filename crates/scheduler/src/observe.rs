@@ -13,10 +13,11 @@ use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::case::{Shape, after};
+use crate::case::after;
 use crate::reservation::{LONGEST_SECONDS, Promise};
 use crate::{
-    CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, decide, filter, resumption,
+    CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, companion, decide,
+    dependencies, filter, resumption,
 };
 
 /// How often a binding that depends on capacity looks whether reservations have ended.
@@ -59,7 +60,10 @@ pub fn schedule_supposing(
     let mut clusters: Vec<Arc<Cluster>> = view.list("")?;
     clusters.retain(|cluster| cluster.name() != supposed.name());
     clusters.push(supposed.clone());
-    Ok(decide(&observe_among(view, binding, clusters)?))
+    let mut inputs = observe_among(view, binding, clusters)?;
+    // The workloads there are asked the same question.
+    inputs.workloads_in.retain(|name| name != supposed.name());
+    Ok(decide(&inputs))
 }
 
 /// Decides without capacity first. Most decisions need none, and no heartbeat wakes those.
@@ -98,7 +102,6 @@ fn observe_among(
     let namespace = &binding.spec.resource.namespace;
     let mut inputs = Inputs {
         peers: peers(view, &binding)?,
-        siblings: siblings(view, &binding)?,
         former_shares: resumption::former_shares(view, &binding)?,
         now: view.now(),
         ..Inputs::default()
@@ -140,17 +143,17 @@ fn observe_among(
             inputs.copies = works.iter().filter_map(report).collect();
         }
     }
+    dependencies::mark_refusals(view, &binding, &mut inputs.copies)?;
     let divides = |placement: &Placement| placement.strategy() != Strategy::Duplicated;
-    if spec.placement.as_ref().is_some_and(divides) {
+    let follows = |placement: &Placement| spec.is_companion() && placement.chooses();
+    if (spec.placement.as_ref()).is_some_and(|it| divides(it) || follows(it)) {
         let rules = view.rules(&spec.resource.api_version, &spec.resource.kind)?;
         inputs.template.is_custom = rules.definition.is_some();
         inputs.template.cannot_idle = !Interpreter::new(rules).can_idle();
     }
-    Ok(Inputs {
-        binding,
-        clusters,
-        ..inputs
-    })
+    (inputs.binding, inputs.clusters) = (binding, clusters);
+    inputs.workloads_in = companion::observe(view, &inputs)?;
+    Ok(inputs)
 }
 
 /// Whether an eviction or a failback is possible or under way.
@@ -195,25 +198,6 @@ fn peers(view: View<'_>, binding: &ResourceBinding) -> Result<Vec<Arc<ResourceBi
     }
     peers.retain(|peer| peer.metadata.name != binding.metadata.name);
     Ok(peers)
-}
-
-/// Read only where a failback could take an object out of a cluster, since a policy may claim many.
-fn siblings(
-    view: View<'_>,
-    binding: &ResourceBinding,
-) -> Result<Vec<Arc<ResourceBinding>>, Unknown> {
-    let chooses = |placement: &Placement| {
-        !placement.cluster_affinities.is_empty() || !placement.spread_constraints.is_empty()
-    };
-    let may_leave = Shape::of(&binding.spec) == Shape::Object
-        && binding.spec.placement.as_ref().is_some_and(chooses)
-        && binding
-            .decision()
-            .is_some_and(|last| !last.avoided.is_empty());
-    match may_leave.then(|| binding.claim()).flatten() {
-        Some(claim) => view.spec().tagged(Tag::ClaimedBy(&claim.policy)),
-        None => Ok(Vec::new()),
-    }
 }
 
 fn template_facts(

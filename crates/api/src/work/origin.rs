@@ -52,6 +52,9 @@ pub struct Origin {
     /// is the last before a scale to 0, or one whose hold a scale-up has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_share: Option<Share>,
+    /// The replicas to run as the share grows, which an autoscaler had set where they come from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried_replicas: Option<i32>,
     /// State carried over from the cluster that this copy replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_labels: BTreeMap<String, String>,

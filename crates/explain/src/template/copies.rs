@@ -65,7 +65,11 @@ fn each(scene: &Scene<'_>, reports: &[CopyReport], since: Option<Timestamp>, dra
     let sample = member::sample(scene, reports);
     let turn = Turn {
         since,
-        is_blocked: draft.is_stalled(),
+        is_blocked: draft.is_stalled()
+            || scene
+                .own_binding()
+                .and_then(binding::awaited_dependency)
+                .is_some(),
         sample: &sample,
     };
     for report in reports {

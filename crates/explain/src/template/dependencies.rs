@@ -5,7 +5,6 @@ use std::sync::Arc;
 use flotilla_api::conditions::{FULLY_APPLIED, RENDERED, WAITING};
 use flotilla_api::{Dependency, KindRules, ObjectId, ResourceBinding, group_of};
 use flotilla_interpreter::Interpreter;
-use serde_json::Value;
 
 use super::scene::{self, Scene};
 use crate::Fact;
@@ -75,7 +74,6 @@ fn lists(message: &str, id: &ObjectId) -> bool {
     message.split([',', ';']).any(|part| part.ends_with(&item))
 }
 
-/// The dependencies that are gone once every reference with `optional: true` is.
 fn optional(scene: &Scene<'_>) -> Option<Vec<ObjectId>> {
     let template = scene.template.as_ref()?;
     let built_in = Interpreter::new(KindRules {
@@ -84,23 +82,10 @@ fn optional(scene: &Scene<'_>) -> Option<Vec<ObjectId>> {
         ..KindRules::default()
     });
     let interpreter = scene.interpreter.as_ref().unwrap_or(&built_in);
-    let mut value = template.value().ok()?;
-    let mut all = interpreter.dependencies(&value).ok()?;
-    drop_optional(&mut value);
-    let required = interpreter.dependencies(&value).ok()?;
-    all.retain(|it| !required.contains(it));
-    Some(all.iter().map(id_of).collect())
-}
-
-fn drop_optional(value: &mut Value) {
-    if value["optional"] == true {
-        *value = Value::Null;
-    }
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(drop_optional),
-        Value::Array(items) => items.iter_mut().for_each(drop_optional),
-        _ => {}
-    }
+    let optional = interpreter
+        .optional_dependencies(&template.value().ok()?)
+        .ok()?;
+    Some(optional.iter().map(id_of).collect())
 }
 
 /// Only the parent's clusters count: the dependency may have others.

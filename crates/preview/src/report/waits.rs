@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Condition, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, Work, conditions, names,
+    Condition, KindRules, ORDERED, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
+    ResourceInterpreterCustomization, Work, conditions, names, unorder_command,
 };
+use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Kind, Site, Typed};
 use serde::Deserialize;
 use serde_json::Value;
@@ -59,6 +60,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         let Ok(work) = Work::deserialize(&stored.value) else {
             continue;
         };
+        waits.extend(for_refused_dependencies(&work, outcome));
         if let Some(message) = held(&work) {
             explained.extend(work.origin().map(|origin| origin.template.id()));
             for place in places_of(&work) {
@@ -88,6 +90,37 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         }
     }
     waits
+}
+
+/// Members are taken to accept everything, but what one refuses now holds back what needs it.
+fn for_refused_dependencies(work: &Work, outcome: &Outcome) -> Option<Wait> {
+    let (place, origin) = (places_of(work).next()?, work.origin()?);
+    let manifest = work.spec.workload.manifests.first()?;
+    let is_unordered = manifest["metadata"]["annotations"][ORDERED] == "false";
+    if is_unordered || !outcome.journal.changed_at.contains_key(&place) {
+        return None;
+    }
+    let interpreter = Interpreter::new(KindRules {
+        api_version: origin.template.api_version.clone(),
+        kind: origin.template.kind.clone(),
+        ..KindRules::default()
+    });
+    let optional = interpreter
+        .optional_dependencies(manifest)
+        .unwrap_or_default();
+    let (needed, refusal) = outcome.journal.refusals.iter().find(|(at, _)| {
+        let mut required = origin.references().filter(|it| !optional.contains(it));
+        at.cluster == place.cluster
+            && required.any(|it| it.selects(&at.object, &Default::default()))
+            && !outcome.journal.occupied.contains(at)
+    })?;
+    let message = format!(
+        "a new revision waits for {}, which is refused ({refusal}). To send it all the same, run `{}`",
+        needed.object,
+        unorder_command(&origin.template.id())
+    );
+    let reason = conditions::DEPENDENCY_REFUSED;
+    Some(wait(Some(place.cluster), place.object, reason, &message))
 }
 
 fn held(work: &Work) -> Option<String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Claim, Cluster, Dependency, ObjectId, PolicyRef, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, Work, conditions, group_of, install,
+    ResourceInterpreterCustomization, Role, Work, conditions, group_of, install,
 };
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -70,6 +70,20 @@ pub enum Tag<'a> {
         cluster: &'a str,
         namespace: &'a str,
         policy: &'a PolicyRef,
+    },
+    /// Bindings and Works of the workloads that this policy places in this cluster. No namespace
+    /// finds a cluster-wide policy's in all.
+    Workload {
+        policy: &'a PolicyRef,
+        namespace: &'a str,
+        cluster: &'a str,
+    },
+    /// Of this policy's objects without replicas: the Works that this cluster has answered or, with
+    /// no cluster, the bindings.
+    Companion {
+        policy: &'a PolicyRef,
+        namespace: &'a str,
+        cluster: &'a str,
     },
     /// Works in this cluster that its member has not taken.
     Failing(&'a str),
@@ -181,6 +195,22 @@ fn of_work(work: &Work, add: &mut impl FnMut(Tag<'_>)) {
         cluster,
         namespace: &origin.template.namespace,
     });
+    if let Some(policy) = origin
+        .policy
+        .as_ref()
+        .filter(|_| origin.role == Role::Placed)
+    {
+        let namespace = &origin.template.namespace;
+        if origin.share.is_some() {
+            of_workload(policy, namespace, cluster, add);
+        } else if work.report().is_some() && work.removal().is_none() {
+            add(Tag::Companion {
+                policy,
+                namespace,
+                cluster,
+            });
+        }
+    }
     if let Some(mark) = work.mark() {
         add(Tag::Leaving(cluster));
         if let Some(copy) = work.copy_id()
@@ -218,6 +248,17 @@ fn of_binding(binding: &ResourceBinding, namespace: &str, add: &mut impl FnMut(T
         add(Tag::ClaimedBy(&claim.policy));
         if binding.metadata.deletion_timestamp.is_none() {
             add(Tag::Held(&claim));
+            let (policy, spec) = (&claim.policy, &binding.spec);
+            for target in spec.clusters.iter().filter(|_| spec.is_workload()) {
+                of_workload(policy, namespace, &target.name, add);
+            }
+            if spec.is_companion() {
+                add(Tag::Companion {
+                    policy,
+                    namespace,
+                    cluster: "",
+                });
+            }
             if binding.is_healthy_everywhere() {
                 add(Tag::Healthy(&claim));
             }
@@ -243,6 +284,16 @@ fn of_binding(binding: &ResourceBinding, namespace: &str, add: &mut impl FnMut(T
         }
     }
     of_dependencies(&binding.dependencies(), namespace, add);
+}
+
+fn of_workload(policy: &PolicyRef, namespace: &str, cluster: &str, add: &mut impl FnMut(Tag<'_>)) {
+    for namespace in [namespace, &policy.namespace] {
+        add(Tag::Workload {
+            policy,
+            namespace,
+            cluster,
+        });
+    }
 }
 
 fn of_template(template: &ObjectId, add: &mut impl FnMut(Tag<'_>)) {

@@ -85,7 +85,11 @@ impl Verdict {
                     .iter()
                     .for_each(|(name, _)| waits.note(name, note));
             }
-            Self::Place(_) if case.shape == Shape::Object && case.inputs.template.is_custom => {
+            Self::Place(_)
+                if case.shape == Shape::Object
+                    && case.inputs.template.is_custom
+                    && case.placement.strategy() != Strategy::Duplicated =>
+            {
                 let note = "gets the whole object, since no replica count is known for it; to divide it, add replicaResource and replicaRevision scripts";
                 case.targets
                     .iter()

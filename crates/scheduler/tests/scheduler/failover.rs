@@ -343,22 +343,3 @@ fn a_workload_that_is_purged_directly_or_has_state_fails_back_only_if_asked_and_
         }
     }
 }
-
-#[test]
-fn an_object_fails_back_only_after_the_workloads_of_its_policy() {
-    let placement = terms(json!({}), &["A", "B"]);
-    let mut workload = guarded(2, placement.clone(), "A2");
-    let mut service = World::new(0, placement, "A9 B9 C9");
-    service.set("replicaRequirements", Value::Null).check("A0");
-    workload.taint("A", "NoExecute").check("B2");
-    service.taint("A", "NoExecute").check("B0");
-
-    service.inputs.siblings = vec![workload.inputs.binding.clone()];
-    service.untaint("A").check("B0");
-    let note = service.wait(300).check("B0").decision.note;
-    assert!(note.contains("waits for the workloads"), "{note}");
-
-    workload.untaint("A").rebalance().check("A2");
-    service.inputs.siblings = vec![workload.inputs.binding.clone()];
-    service.check("A0");
-}

@@ -1,6 +1,7 @@
 //! The scheduler's behaviour, through its pure decision and its planners.
 
 mod capacity;
+mod companions;
 mod failover;
 mod limits;
 mod placement;

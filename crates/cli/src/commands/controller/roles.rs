@@ -101,14 +101,16 @@ impl Roles {
 
     fn controllers_of(&self, role: Role) -> Vec<Arc<dyn Controller>> {
         let skipped_namespaces = self.skipped_propagating_namespaces.clone();
+        let skipped_apis = self.skipped_propagating_apis.clone().unwrap_or_default();
         match role {
             Role::Detector => flotilla_detector::controllers(flotilla_detector::Settings {
-                skipped_apis: self.skipped_propagating_apis.clone().unwrap_or_default(),
+                skipped_apis,
                 skipped_namespaces,
             }),
             Role::Scheduler => flotilla_scheduler::controllers(),
             Role::Binding => flotilla_binding::controllers(flotilla_binding::Settings {
                 skipped_namespaces,
+                skipped_kinds: Arc::new(move |kind| skipped_apis.covers(kind)),
                 brake_count: self.brake_count,
                 brake_percent: self.brake_percent.into(),
             }),

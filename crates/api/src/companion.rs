@@ -1,0 +1,49 @@
+//! A policy's objects without replicas, its *companions*, are wherever its workloads are.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BindingSpec, Cluster, Placement, ResourceBinding};
+
+/// What the scheduler remembers of a companion whose placement chooses among clusters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Following {
+    /// The clusters in which the policy's workloads were last seen.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads_in: Vec<String>,
+    /// Clusters that it stays in without them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
+}
+
+impl Placement {
+    /// Whether it may use only some of the clusters that it allows, for an object without replicas.
+    pub fn chooses(&self) -> bool {
+        !self.cluster_affinities.is_empty() || !self.spread_constraints.is_empty()
+    }
+}
+
+impl BindingSpec {
+    pub fn is_workload(&self) -> bool {
+        self.has_replicas() || !self.components.is_empty()
+    }
+
+    pub fn is_companion(&self) -> bool {
+        self.placement.is_some() && !self.is_workload()
+    }
+}
+
+impl ResourceBinding {
+    /// Whether it can go to, or stay in, a cluster in which a workload of its policy is. A cordon or
+    /// a wait for failback does not keep it from that workload.
+    pub fn may_follow_into(&self, cluster: &Cluster) -> bool {
+        let (spec, resource) = (&self.spec, &self.spec.resource);
+        let is_there = spec.clusters.iter().any(|it| it.name == cluster.name());
+        spec.is_companion()
+            && spec.workload_affinity_groups.is_none()
+            && cluster.metadata.deletion_timestamp.is_none()
+            && spec.allows(cluster)
+            && (is_there
+                || (cluster.is_ready() && cluster.serves(&resource.api_version, &resource.kind)))
+    }
+}

@@ -1,0 +1,186 @@
+//! Which objects on the hub a manifest needs in its cluster.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use flotilla_api::{Dependency, ObjectId, PropagationPolicy, group_of};
+use flotilla_interpreter::Interpreter;
+use flotilla_runtime::{Cause, Feed, Kind, Object, Tag, Typed, Unknown, View};
+use serde_json::Value;
+
+use crate::wanted::Skipped;
+
+/// The kinds whose pods stay up to serve.
+const SERVERS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+
+#[derive(Clone, Copy)]
+pub(super) struct References<'a> {
+    pub(super) view: View<'a>,
+    pub(super) skipped: &'a Skipped,
+}
+
+/// What an API server calls for a webhook or an aggregated API.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Endpoint {
+    pub(super) service: ObjectId,
+    path: String,
+}
+
+pub(super) fn endpoints(manifest: &Value) -> BTreeSet<Endpoint> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let services: Vec<&Value> = match group_of(&text(&manifest["apiVersion"])) {
+        "admissionregistration.k8s.io" => {
+            let webhooks = manifest["webhooks"].as_array().into_iter().flatten();
+            webhooks.map(|it| &it["clientConfig"]["service"]).collect()
+        }
+        "apiregistration.k8s.io" => vec![&manifest["spec"]["service"]],
+        _ => Vec::new(),
+    };
+    let endpoint = |it: &Value| Endpoint {
+        service: ObjectId::new("", "Service", &text(&it["namespace"]), &text(&it["name"])),
+        path: text(&it["path"]),
+    };
+    let services = services.into_iter().filter(|it| it.is_object());
+    services.map(endpoint).collect()
+}
+
+pub(super) fn definition_of(kind: &Kind) -> ObjectId {
+    let name = format!("{}.{}", kind.plural(), kind.group());
+    ObjectId::new(
+        "apiextensions.k8s.io",
+        "CustomResourceDefinition",
+        "",
+        &name,
+    )
+}
+
+impl References<'_> {
+    /// The kind of an object that could be sent to a member.
+    pub(super) fn kind_of(self, id: &ObjectId) -> Result<Option<Kind>, Unknown> {
+        let kind = self.view.hub_kind(&id.group, &id.kind)?;
+        Ok(kind.filter(|kind| {
+            kind.is_namespaced() != id.namespace.is_empty()
+                && !(self.skipped.kinds)(kind)
+                && !self.skipped.namespaces.covers(&id.namespace)
+        }))
+    }
+
+    /// The templates that the dependencies in a manifest of `owner` stand for.
+    pub(super) fn resolve(
+        self,
+        named: Vec<Dependency>,
+        manifest: &Value,
+        owner: &ObjectId,
+    ) -> Result<Vec<ObjectId>, Unknown> {
+        let mut found = Vec::new();
+        for mut needed in named {
+            // An override may have put the copy, and what it needs, in another namespace.
+            if manifest["metadata"]["namespace"] == *needed.namespace {
+                needed.namespace.clone_from(&owner.namespace);
+            }
+            let group = group_of(&needed.api_version);
+            let id = ObjectId::new(group, &needed.kind, &needed.namespace, &needed.name);
+            match id.name.as_str() {
+                // What other namespaces hold is not for this one's binding to tell.
+                _ if id.namespace != owner.namespace => {}
+                "" => {
+                    let all = self.all_like(&id)?.into_iter();
+                    let selected = all.filter(|it| needed.selects(&it.id(), &it.labels()));
+                    found.extend(selected.map(|it| it.id()));
+                }
+                _ => found.push(id),
+            }
+        }
+        found.retain(|id| id != owner);
+        Ok(found)
+    }
+
+    /// Whether one object needs another, however indirectly. Those on a cycle cannot all go first.
+    pub(super) fn lead_from(self, start: &ObjectId, goal: &ObjectId) -> Result<bool, Unknown> {
+        let (mut seen, mut next) = (BTreeSet::new(), vec![start.clone()]);
+        while let Some(id) = next.pop() {
+            if id == *goal {
+                return Ok(true);
+            }
+            if !seen.insert(id.clone()) || self.view.bindings(&id)?.is_empty() {
+                continue;
+            }
+            let Some(template) = self.view.template(&id)?.present() else {
+                continue;
+            };
+            let (kind, value) = (template.kind(), template.value().unwrap_or_default());
+            let interpreter = Interpreter::new(self.view.rules(kind.api_version(), kind.name())?);
+            let named = interpreter.dependencies(&value).unwrap_or_default();
+            next.extend(self.resolve(named, &value, &id)?);
+        }
+        Ok(false)
+    }
+
+    /// The workloads whose pods a Service selects.
+    pub(super) fn behind(self, service: &ObjectId) -> Result<Vec<ObjectId>, Unknown> {
+        let template = self.view.template(service)?.present();
+        let value = template.and_then(|it| it.value().ok()).unwrap_or_default();
+        let Some(selector) = value["spec"]["selector"]
+            .as_object()
+            .filter(|it| !it.is_empty())
+        else {
+            return Ok(Vec::new());
+        };
+        let is_selected = |workload: &Arc<Object>| {
+            let workload = workload.value().unwrap_or_default();
+            let labels = &workload["spec"]["template"]["metadata"]["labels"];
+            selector.iter().all(|(key, value)| labels[key] == *value)
+        };
+        let all =
+            SERVERS.map(|kind| self.all_like(&ObjectId::new("apps", kind, &service.namespace, "")));
+        let mut found = Vec::new();
+        for workloads in all {
+            found.extend(workloads?.into_iter().filter(is_selected).map(|it| it.id()));
+        }
+        Ok(found)
+    }
+
+    /// The policies in reach of a template that may select it: by its name, by one of its labels,
+    /// or with a selector that requires neither.
+    pub(super) fn candidate_policies(
+        self,
+        template: &ObjectId,
+    ) -> Result<Vec<Arc<PropagationPolicy>>, Unknown> {
+        let mut scopes = vec![template.namespace.as_str(), ""];
+        scopes.dedup();
+        let mut found = Vec::new();
+        for namespace in scopes {
+            let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
+            let [named, any] = [template.name.as_str(), ""]
+                .map(|name| ObjectId::new(&template.group, &template.kind, namespace, name));
+            found.extend(self.view.objects_tagged(&feed, Tag::Selects(&named))?);
+            found.extend(self.view.objects_tagged(&feed, Tag::Selects(&any))?);
+            if self.view.has_tagged(&feed, Tag::SelectsLabel(&any, None))?
+                && let Some(object) = self.view.template(template)?.present()
+            {
+                for (key, value) in &object.labels() {
+                    let tag = Tag::SelectsLabel(&any, Some((key, value)));
+                    found.extend(self.view.objects_tagged(&feed, tag)?);
+                }
+            }
+        }
+        let alive = found.iter().filter(|policy| !policy.is_terminating());
+        Ok(alive.filter_map(|policy| policy.typed().ok()).collect())
+    }
+
+    /// The hub's objects of the same kind and namespace.
+    fn all_like(self, id: &ObjectId) -> Result<Vec<Arc<Object>>, Unknown> {
+        let Some(kind) = self.kind_of(id)? else {
+            return Ok(Vec::new());
+        };
+        unless_forbidden(self.view.objects_in(&Feed::hub(&kind), &id.namespace))
+    }
+}
+
+/// What the controller may not read, it does not send either.
+pub(super) fn unless_forbidden<T: Default>(read: Result<T, Unknown>) -> Result<T, Unknown> {
+    match read {
+        Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => Ok(T::default()),
+        read => read,
+    }
+}

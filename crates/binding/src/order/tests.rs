@@ -1,0 +1,313 @@
+//! What a manifest waits for, and what it must never wait for.
+
+use flotilla_api::{ObjectId, ResourceBinding, Work, conditions, group_of, keys, names};
+use flotilla_runtime::{Fixture, Target};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::tests::{HOME, edit, placed, settle, works};
+
+fn id_of(object: &Value) -> ObjectId {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let [namespace, name] = ["namespace", "name"].map(|it| text(&object["metadata"][it]));
+    let version = text(&object["apiVersion"]);
+    ObjectId::new(
+        group_of(&version),
+        &text(&object["kind"]),
+        &namespace,
+        &name,
+    )
+}
+
+fn binding_of(object: &Value) -> Target {
+    let id = id_of(object);
+    Target::hub::<ResourceBinding>(&id.namespace, &names::binding(&id))
+}
+
+fn work_of(object: &Value) -> Target {
+    Target::hub::<Work>(HOME, &names::work(&id_of(object)))
+}
+
+fn config(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": name}})
+}
+
+fn api(image: &str, reference: Value) -> Value {
+    let container = json!({"image": image, "envFrom": [{"configMapRef": reference}]});
+    let pod = json!({"metadata": {"labels": {"app": "api"}}, "spec": {"containers": [container]}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "api"}, "spec": {"replicas": 1, "template": pod}})
+}
+
+/// Puts a template on the hub with a binding to cluster `a`, and plans its Works.
+fn send(hub: &mut Fixture, object: &Value) {
+    let (id, replicas) = (
+        id_of(object),
+        object["spec"]["replicas"].as_i64().unwrap_or(0),
+    );
+    let resource = json!({"apiVersion": object["apiVersion"], "kind": id.kind, "namespace": id.namespace, "name": id.name});
+    let mut metadata = json!({"name": names::binding(&id)});
+    let kind = match id.namespace.as_str() {
+        "" => "ClusterResourceBinding",
+        namespace => {
+            metadata["namespace"] = namespace.into();
+            "ResourceBinding"
+        }
+    };
+    hub.put(object.clone()).put(json!({
+        "apiVersion": "work.karmada.io/v1alpha2", "kind": kind, "metadata": metadata,
+        "spec": {"resource": resource, "replicas": replicas, "clusters": [{"name": "a", "replicas": replicas}]},
+    }));
+    plan(hub, object);
+}
+
+fn plan(hub: &mut Fixture, object: &Value) {
+    let _ = settle(hub, works, &id_of(object));
+}
+
+/// Has the member answer a Work with this reason, and these further fields in its report.
+fn answer(hub: &mut Fixture, object: &Value, reason: &str, health: &str, mut report: Value) {
+    let status = if reason == "AppliedSuccessful" {
+        "True"
+    } else {
+        "False"
+    };
+    let applied = json!({"type": "Applied", "status": status, "reason": reason, "message": "no room", "lastTransitionTime": hub.now});
+    let identifier = json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
+    report["observedGeneration"] = 1.into();
+    let status = json!({"conditions": [applied], "flotilla": report, "manifestStatuses": [{"identifier": identifier, "health": health}]});
+    edit(
+        hub,
+        &work_of(object),
+        json!({"metadata": {"generation": 1}, "status": status}),
+    );
+}
+
+fn accept(hub: &mut Fixture, object: &Value, health: &str) {
+    answer(hub, object, "AppliedSuccessful", health, json!({}));
+}
+
+fn refuse(hub: &mut Fixture, object: &Value) {
+    answer(
+        hub,
+        object,
+        conditions::APPLIED_FAILED,
+        "Unknown",
+        json!({}),
+    );
+}
+
+fn manifest(hub: &Fixture, object: &Value) -> Value {
+    let work = hub.get(&work_of(object));
+    work.map_or(Value::Null, |it| {
+        it["spec"]["workload"]["manifests"][0].clone()
+    })
+}
+
+fn image(hub: &Fixture, object: &Value) -> Value {
+    manifest(hub, object)["spec"]["template"]["spec"]["containers"][0]["image"].clone()
+}
+
+fn rendered(hub: &Fixture, object: &Value) -> String {
+    let all = &hub.get(&binding_of(object)).unwrap()["status"]["conditions"];
+    let mut all = all.as_array().into_iter().flatten();
+    let found = all.find(|it| it["type"] == conditions::RENDERED);
+    found.map(Value::to_string).unwrap_or_default()
+}
+
+#[test]
+fn a_first_revision_waits_for_its_dependency_and_a_short_wait_writes_nothing() {
+    let (mut hub, settings) = (placed(), config("settings"));
+    let first = api("v1", json!({"name": "settings"}));
+    send(&mut hub, &settings);
+    send(&mut hub, &first);
+    assert_eq!(
+        (image(&hub, &first), rendered(&hub, &first)),
+        (Value::Null, String::new())
+    );
+    accept(&mut hub, &settings, "Healthy");
+    plan(&mut hub, &first);
+    assert_eq!(
+        (image(&hub, &first), rendered(&hub, &first)),
+        ("v1".into(), String::new())
+    );
+}
+
+#[test]
+fn a_refused_dependency_keeps_the_running_revision_which_still_scales() {
+    let (mut hub, settings) = (placed(), config("settings"));
+    send(&mut hub, &api("v1", json!({"name": "nobody-sends-this"})));
+    send(&mut hub, &settings);
+    refuse(&mut hub, &settings);
+    let mut second = api("v2", json!({"name": "settings"}));
+    second["spec"]["replicas"] = 4.into();
+    send(&mut hub, &second);
+    assert_eq!(image(&hub, &second), "v1");
+    assert_eq!(manifest(&hub, &second)["spec"]["replicas"], 4);
+
+    second["metadata"]["annotations"] = json!({flotilla_api::ORDERED: "false"});
+    send(&mut hub, &second);
+    assert_eq!(image(&hub, &second), "v2");
+}
+
+#[test]
+fn a_wait_that_lasts_names_the_dependency_the_refusal_and_the_way_out() {
+    let (mut hub, settings) = (placed(), config("settings"));
+    let first = api("v1", json!({"name": "settings"}));
+    send(&mut hub, &settings);
+    refuse(&mut hub, &settings);
+    send(&mut hub, &first);
+    let since = Some(hub.now - SignedDuration::from_secs(3));
+    let (id, memory) = (
+        id_of(&first),
+        std::cell::RefCell::new((
+            crate::flaps::History::default(),
+            super::WaitingSince::new(since),
+        )),
+    );
+    let plan = hub.look(|view| {
+        works().plan_scene(
+            &crate::scene::Scene::observe(&id, view)?,
+            &mut memory.borrow_mut(),
+        )
+    });
+    let said = &plan.unwrap().warnings[0];
+    assert_eq!(
+        (said.reason, said.message.as_str()),
+        (
+            "DependencyRefused",
+            "a: it waits for ConfigMap shop/settings, which is refused (no room). To send it all the \
+             same, run `kubectl annotate deployment.apps/api -n shop flotilla.dev/ordered=false`"
+        )
+    );
+}
+
+#[test]
+fn what_is_optional_or_the_members_own_or_not_yet_healthy_holds_nothing_back() {
+    let failed = conditions::APPLIED_FAILED;
+    for (is_optional, reason, report) in [
+        (true, failed, json!({})),
+        (false, failed, json!({"occupied": true})),
+        (false, "AppliedSuccessful", json!({})),
+    ] {
+        let (mut hub, settings) = (placed(), config("settings"));
+        let first = api("v1", json!({"name": "settings", "optional": is_optional}));
+        send(&mut hub, &settings);
+        send(&mut hub, &first);
+        assert_eq!(image(&hub, &first), Value::Null, "it is tried first");
+        answer(&mut hub, &settings, reason, "Unhealthy", report.clone());
+        plan(&mut hub, &first);
+        assert_eq!(image(&hub, &first), "v1", "{reason} {report}");
+    }
+}
+
+#[test]
+fn an_unbound_dependency_is_waited_for_only_if_a_policy_will_claim_it() {
+    for (selected, labels, expected) in [
+        ("settings", json!({}), Value::Null),
+        ("other", json!({}), "v1".into()),
+        ("settings", json!({keys::CLAIMED_BY: "tool"}), "v1".into()),
+    ] {
+        let (mut hub, mut settings) = (placed(), config("settings"));
+        settings["metadata"]["labels"] = labels;
+        let selector = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": selected});
+        hub.put(settings).put(json!({
+            "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
+            "metadata": {"namespace": "shop", "name": "settings"}, "spec": {"resourceSelectors": [selector]},
+        }));
+        let first = api("v1", json!({"name": "settings"}));
+        send(&mut hub, &first);
+        assert_eq!(image(&hub, &first), expected, "{selected}");
+    }
+}
+
+#[test]
+fn objects_that_need_each_other_both_arrive() {
+    let (mut hub, settings) = (placed(), config("settings"));
+    let script = "function GetDependencies(o) return {{apiVersion='apps/v1', kind='Deployment', name='api'}} end";
+    hub.put(json!({
+        "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization", "metadata": {"name": "back"},
+        "spec": {"target": {"apiVersion": "v1", "kind": "ConfigMap"}, "customizations": {"dependencyInterpretation": {"luaScript": script}}},
+    }));
+    let first = api("v1", json!({"name": "settings"}));
+    send(&mut hub, &settings);
+    send(&mut hub, &first);
+    assert_eq!(image(&hub, &first), "v1");
+    hub.remove(&work_of(&settings));
+    plan(&mut hub, &settings);
+    assert!(manifest(&hub, &settings).is_object());
+}
+
+#[test]
+fn a_webhook_waits_for_its_server_and_an_edit_that_calls_nothing_new_does_not() {
+    let (mut hub, server) = (placed(), api("v1", json!({"name": "none"})));
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "shop", "name": "hook"}, "spec": {"selector": {"app": "api"}}});
+    let hook = |path: &str, policy: &str| {
+        let service = json!({"namespace": "shop", "name": "hook", "path": path});
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "check"},
+            "webhooks": [{"clientConfig": {"service": service}, "failurePolicy": policy}],
+        })
+    };
+    let sent = |hub: &mut Fixture, hook: Value| {
+        send(hub, &hook);
+        manifest(hub, &hook)["webhooks"] == hook["webhooks"]
+    };
+    send(&mut hub, &service);
+    send(&mut hub, &server);
+    accept(&mut hub, &service, "Healthy");
+    accept(&mut hub, &server, "Unhealthy");
+    assert!(!sent(&mut hub, hook("/a", "Fail")));
+    accept(&mut hub, &server, "Healthy");
+    assert!(sent(&mut hub, hook("/a", "Fail")));
+    accept(&mut hub, &server, "Unhealthy");
+    assert!(sent(&mut hub, hook("/a", "Ignore")));
+    assert!(!sent(&mut hub, hook("/b", "Ignore")));
+}
+
+#[test]
+fn a_move_carries_the_replicas_that_run_until_the_new_copy_has_them() {
+    let (mut hub, mut workload) = (placed(), api("v1", json!({"name": "none"})));
+    workload["spec"]["replicas"] = 2.into();
+    send(&mut hub, &workload);
+    let report = json!({"autoscaled": {"replicas": 9}});
+    answer(&mut hub, &workload, "AppliedSuccessful", "Healthy", report);
+    let mut other = hub
+        .get(&Target::hub::<flotilla_api::Cluster>("", "a"))
+        .cloned()
+        .unwrap();
+    other["metadata"] = json!({"name": "b"});
+    hub.put(other).put(
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "karmada-es-b"}}),
+    );
+    let there = Target::hub::<Work>("karmada-es-b", &names::work(&id_of(&workload)));
+    for (shares, carried) in [
+        (json!([{"name": "b", "replicas": 2}]), json!(9)),
+        (
+            json!([{"name": "a", "replicas": 1}, {"name": "b", "replicas": 1}]),
+            json!(5),
+        ),
+        (
+            json!([{"name": "a", "replicas": 2}, {"name": "b", "replicas": 2}]),
+            Value::Null,
+        ),
+    ] {
+        let mut hub = hub.clone();
+        let found =
+            |hub: &Fixture| hub.get(&there).unwrap()["spec"]["flotilla"]["carriedReplicas"].clone();
+        edit(
+            &mut hub,
+            &binding_of(&workload),
+            json!({"spec": {"clusters": shares}}),
+        );
+        plan(&mut hub, &workload);
+        assert_eq!(found(&hub), carried, "{shares}");
+        let status = hub.get(&work_of(&workload)).unwrap()["status"].clone();
+        edit(
+            &mut hub,
+            &there,
+            json!({"metadata": {"generation": 1}, "status": status}),
+        );
+        plan(&mut hub, &workload);
+        assert_eq!(found(&hub), Value::Null, "{shares}");
+    }
+}
