@@ -71,6 +71,8 @@ fn a_healthy_workload_shows_its_whole_path_and_is_read_by_name() {
         Verdict::Stalled,
         "ControllerNotAnswering",
     );
+    // The Secret goes first, and then the Deployment.
+    fleet.deliver_all();
     fleet.deliver_all();
     let (told, rounds) = fleet.explain_as(&deployment(), |_| None).unwrap();
     assert_snapshot!("healthy", check(&told, Verdict::Healthy, ""));

@@ -1,5 +1,7 @@
 //! The order in which a workload leaves one cluster and enters another.
 
+mod together;
+
 use anyhow::Result;
 use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
 use serde_json::json;
