@@ -1,5 +1,7 @@
 //! Makes the Works of a living template match its placement.
 
+mod events;
+
 use flotilla_api::{
     Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
     confirm_command, names,
@@ -320,7 +322,8 @@ impl<'a> Step<'a> {
         }
         origin.standby = waits || progress.holds_back(target);
         origin.flaps = self.history.flaps(scene);
-        draft.plan.writes.push(Write::create(&work));
+        let notices = events::of(self.wanted.binding, None, &work);
+        (draft.plan.writes).push(Write::create(&work).with_notices(notices));
         Ok(())
     }
 
@@ -429,7 +432,9 @@ impl<'a> Step<'a> {
             .origin()
             .is_some_and(|origin| origin.rules != copy.origin.rules);
         if !rules_changed || scene.view.is_installed_live()? {
-            draft.plan.writes.extend(gate::update(copy, &work));
+            let notices = events::of(self.wanted.binding, Some(&copy.work), &work);
+            let write = gate::update(copy, &work);
+            (draft.plan.writes).extend(write.map(|write| write.with_notices(notices)));
         }
         Ok(())
     }

@@ -296,9 +296,18 @@ fn copy_state(
     if applied.status != "True" {
         return (applied.reason == APPLY_FAILED).then_some(failing);
     }
+    // A rollout's deadline is for a copy that has something to lose.
+    let has_served = |status: &serde_json::Value| {
+        let is_some = |count| status[count].as_i64().is_some_and(|count| count > 0);
+        report.proven_replicas.is_some()
+            || is_some("availableReplicas")
+            || is_some("numberAvailable")
+    };
     match reflected?.health {
         Health::Healthy => Some(CopyState::Healthy),
-        Health::Unhealthy if member_status.is_some_and(|it| interpreter.is_rolling_out(it)) => {
+        Health::Unhealthy
+            if member_status.is_some_and(|it| has_served(it) && interpreter.is_rolling_out(it)) =>
+        {
             Some(CopyState::RollingOut)
         }
         Health::Unhealthy => Some(failing),

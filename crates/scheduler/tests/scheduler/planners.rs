@@ -202,6 +202,41 @@ fn a_pod_moves_where_a_deployment_is_left_at_zero() {
     }
 }
 
+/// Whether application failover begins to count for an unhealthy copy, with these patches to its
+/// binding and its Work.
+fn is_timed(of_binding: Value, of_work: Value) -> bool {
+    let mut hub = fleet("A9");
+    hub.put(binding_json("web", 2, even()));
+    let placed = json!({"spec": {
+        "clusters": [{"name": "A", "replicas": 2}],
+        "failover": {"application": {"decisionConditions": {"tolerationSeconds": 60}}},
+    }});
+    edit(&mut hub, "web", &placed);
+    edit(&mut hub, "web", &of_binding);
+    let template = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web", "uid": ASCENDING, "revision": {"content": ""}});
+    let mut work = json!({
+        "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+        "metadata": {"namespace": names::execution_namespace("A"), "name": "web", "generation": 1},
+        "spec": {"flotilla": {"template": template, "apiServerUid": "hub", "role": "Placed"}},
+        "status": {
+            "conditions": [{"type": "Applied", "status": "True", "reason": "", "message": "", "lastTransitionTime": START}],
+            "manifestStatuses": unhealthy(Value::Null),
+            "flotilla": {"observedGeneration": 1, "templateUid": ASCENDING},
+        },
+    });
+    merge(&mut work, &of_work);
+    hub.put(work);
+    assert_eq!(schedule(&mut hub, Queue::Parallel, "web").writes.len(), 1);
+    let binding: ResourceBinding = typed(stored(&hub, "web"));
+    let timers = binding.decision().expect("it is decided").failing_since;
+    timers.contains_key("A")
+}
+
+fn unhealthy(status: Value) -> Value {
+    let identifier = json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
+    json!([{"identifier": identifier, "health": "Unhealthy", "status": status}])
+}
+
 #[test]
 fn application_failover_leaves_a_copy_alone_while_its_revision_rolls_out() {
     for (phase, runs, is_failing) in [
@@ -211,36 +246,30 @@ fn application_failover_leaves_a_copy_alone_while_its_revision_rolls_out() {
         ("Halted", "new", true),
         ("Complete", "new", true),
     ] {
-        let mut hub = fleet("A9");
-        hub.put(binding_json("web", 2, even()));
         let staged = json!({
-            "spec": {
-                "clusters": [{"name": "A", "replicas": 2}],
-                "failover": {"application": {"decisionConditions": {"tolerationSeconds": 60}}},
-                "flotilla": {"rollout": {"onFailure": "Halt"}},
-            },
+            "spec": {"flotilla": {"rollout": {"onFailure": "Halt"}}},
             "status": {"rollout": {
                 "phase": phase, "message": "", "summary": "", "revision": "new", "number": 2, "template": {"content": ""},
             }},
         });
-        edit(&mut hub, "web", &staged);
-        let template = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web", "uid": ASCENDING, "revision": {"content": ""}});
-        let identifier =
-            json!({"ordinal": 0, "version": "v1", "kind": "", "resource": "", "name": ""});
-        hub.put(json!({
-            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
-            "metadata": {"namespace": names::execution_namespace("A"), "name": "web", "generation": 1},
-            "spec": {"flotilla": {"template": template, "apiServerUid": "hub", "role": "Placed", "staged": {"revision": runs}}},
-            "status": {
-                "conditions": [{"type": "Applied", "status": "True", "reason": "", "message": "", "lastTransitionTime": START}],
-                "manifestStatuses": [{"identifier": identifier, "health": "Unhealthy"}],
-                "flotilla": {"observedGeneration": 1, "templateUid": ASCENDING},
-            },
-        }));
-        assert_eq!(schedule(&mut hub, Queue::Parallel, "web").writes.len(), 1);
-        let binding: ResourceBinding = typed(stored(&hub, "web"));
-        let timers = binding.decision().expect("it is decided").failing_since;
-        assert_eq!(timers.contains_key("A"), is_failing, "{phase} at {runs}");
+        let work = json!({"spec": {"flotilla": {"staged": {"revision": runs}}}});
+        assert_eq!(is_timed(staged, work), is_failing, "{phase} at {runs}");
+    }
+}
+
+#[test]
+fn only_a_deployment_that_has_served_is_given_its_progress_deadline() {
+    for (available, proven, is_failing) in [(0, None, true), (1, None, false), (0, Some(2), false)]
+    {
+        let progressing =
+            json!({"type": "Progressing", "status": "True", "reason": "ReplicaSetUpdated"});
+        let status = json!({"generation": 1, "observedGeneration": 1, "availableReplicas": available, "conditions": [progressing]});
+        let work = json!({"status": {"manifestStatuses": unhealthy(status), "flotilla": {"provenReplicas": proven}}});
+        assert_eq!(
+            is_timed(json!({}), work),
+            is_failing,
+            "{available}, {proven:?}"
+        );
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tests that take `Fleet::shared()` and keep to their own namespaces.
 
+pub(crate) mod clients;
 mod clusters;
 pub(crate) mod data;
 pub(crate) mod deletion;

@@ -120,6 +120,7 @@ fn labelled_objects_cannot_be_deleted_until_the_label_goes() -> Result<()> {
     ] {
         let message = hub.output(&request, "")?.failure()?;
         assert!(message.contains(PROTECTED), "{message}");
+        assert!(message.contains("This resource is protected"), "{message}");
     }
 
     hub.run(&["label", "configmap/kept", &format!("{PROTECTED}-")])?;

@@ -8,6 +8,7 @@ mod commands;
 mod custom_resources;
 mod data;
 mod drain;
+mod events;
 mod explain;
 mod failover;
 mod harness;
