@@ -46,6 +46,11 @@ impl Reader {
         })
     }
 
+    /// How many objects have been read.
+    pub fn count(&self) -> usize {
+        self.manifests.len()
+    }
+
     pub fn finish(self) -> Vec<Manifest> {
         self.manifests
     }
@@ -184,7 +189,7 @@ impl Manifest {
         text_at(&self.value, "/kind")
     }
 
-    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
+    pub fn is(&self, group: &str, kind: &str) -> bool {
         group_of(self.api_version()) == group && self.kind() == kind
     }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use flotilla_api::{DataReport, Work};
 use flotilla_preview::{
     MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Source, Verb, preview,
@@ -64,7 +64,7 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
 }
 
 async fn plan(access: &Access, args: Args) -> Result<Preview> {
-    let manifests = read(&args.filename, args.recursive)?;
+    let manifests = read(&args)?;
     let hub = if args.offline {
         None
     } else {
@@ -103,31 +103,39 @@ async fn plan(access: &Access, args: Args) -> Result<Preview> {
     Ok(planned.await??)
 }
 
-fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Manifest>> {
-    let mut reader = Reader::default();
-    let mut take = |name: &str, file: io::Result<Box<dyn Read>>| -> Result<()> {
-        let mut bytes = Vec::new();
-        // One byte more than the limit is enough to be refused.
-        file.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {name}"))?;
-        Ok(reader.read(name, &bytes)?)
-    };
-    for path in paths {
-        if path == Path::new("-") {
-            take("stdin", Ok(Box::new(io::stdin())))?;
-            continue;
-        }
-        for file in files(path, is_recursive)? {
-            let opened = File::open(&file).map(|it| Box::new(it) as Box<dyn Read>);
-            take(&file.display().to_string(), opened)?;
-        }
+/// As for kubectl, an empty file is an error unless another gives something to act on. Offline,
+/// the Clusters do not: they are the fleet.
+fn read(args: &Args) -> Result<Vec<Manifest>> {
+    let (mut reader, mut empty) = (Reader::default(), None);
+    for path in &args.filename {
+        let before = reader.count();
+        let name = if path == Path::new("-") {
+            take(&mut reader, "stdin", Ok(io::stdin()))?;
+            "stdin".to_owned()
+        } else {
+            for file in files(path, args.recursive)? {
+                take(&mut reader, &file.display().to_string(), File::open(&file))?;
+            }
+            path.display().to_string()
+        };
+        empty = empty.or((reader.count() == before).then_some(name));
     }
     let manifests = reader.finish();
-    ensure!(
-        !manifests.is_empty(),
-        "the files hold no object. In a directory, only .yaml, .yml and .json files are read, and those below it only with -R"
-    );
+    let is_the_fleet = |it: &Manifest| args.offline && it.is("cluster.karmada.io", "Cluster");
+    if let Some(name) = empty.filter(|_| manifests.iter().all(is_the_fleet)) {
+        bail!(
+            "{name} holds no object. In a directory, only .yaml, .yml and .json files are read, and those below it only with -R"
+        );
+    }
     Ok(manifests)
+}
+
+fn take(reader: &mut Reader, name: &str, file: io::Result<impl Read>) -> Result<()> {
+    let mut bytes = Vec::new();
+    // One byte more than the limit is enough to be refused.
+    file.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {name}"))?;
+    Ok(reader.read(name, &bytes)?)
 }
 
 fn files(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {

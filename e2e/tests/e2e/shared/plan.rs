@@ -320,3 +320,45 @@ fn plan_offline_reads_directories_and_stdin_with_no_hub() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn files_with_nothing_to_plan_are_an_error() -> Result<()> {
+    let (dir, folder) = (Scratch::new()?, Scratch::new()?);
+    let cluster = json!({
+        "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
+        "metadata": {"name": "one"}, "spec": {"syncMode": "Push"},
+    });
+    let fleet = dir.write("fleet.json", &cluster.to_string())?;
+    let map = dir.write(
+        "map.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    )?;
+    folder.write("notes.txt", "no manifest")?;
+    for nothing in [
+        dir.write("empty.yaml", "")?,
+        dir.write("comments.yaml", "# later\n---\n")?,
+        dir.write("list.json", &list(&[]))?,
+        folder.path().display().to_string(),
+        "-".to_owned(),
+    ] {
+        let offline = ["--offline", "-f", &fleet];
+        let beside_an_object = [&offline[..], &["-f", &map]].concat();
+        for (others, is_refused) in [
+            (&[][..], true),
+            (&offline, true),
+            (&beside_an_object, false),
+        ] {
+            let output = Output::of(flotilla()?.args(["plan", "-f", &nothing]).args(others), "")?;
+            let refusal = [
+                output.code == Some(2),
+                output.stderr.contains("holds no object"),
+            ];
+            assert_eq!(
+                refusal, [is_refused; 2],
+                "{nothing} {others:?}: {}",
+                output.stderr
+            );
+        }
+    }
+    Ok(())
+}
