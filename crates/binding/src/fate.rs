@@ -1,8 +1,10 @@
 //! Finds out what has become of the template that a Work was built from.
 
+pub(crate) mod foreground;
+
 use std::sync::Arc;
 
-use flotilla_api::{Brake, Flaps, Hold, RemovalReason, ResourceBinding, Revision, Uid};
+use flotilla_api::{Brake, Flaps, Hold, OnRecreate, RemovalReason, ResourceBinding, Revision, Uid};
 use flotilla_interpreter::{mounts_claim, runs_again_when_recreated};
 use flotilla_runtime::{Live, Object, Site, Target, Unknown, Write};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -70,6 +72,7 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         Some(template) if is_being_orphaned(template) => {
             return gone(RemovalReason::TemplateOrphaned, None);
         }
+        Some(template) if foreground::is_asked_of(template) => {}
         // A binding that has lost its owner may be ahead of the template's cache, and about to go.
         Some(_)
             if !is_doubted
@@ -103,11 +106,14 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
             if is_being_orphaned(&template) {
                 return gone(RemovalReason::TemplateOrphaned, None);
             }
-            return Ok(if cached.is_some() {
-                Fate::Alive
-            } else {
-                Fate::Undecided
-            });
+            // Another finalizer may hold it after its foreground deletion has ended.
+            let is_deleted =
+                foreground::is_asked_of(&template) || (is_doubted && template.is_terminating());
+            match cached {
+                _ if is_deleted => None,
+                Some(_) => return Ok(Fate::Alive),
+                None => return Ok(Fate::Undecided),
+            }
         }
         Live::Found(other) => Some(other).filter(|other| !other.is_terminating()),
         Live::Absent => None,
@@ -137,7 +143,10 @@ fn after_deletion(
     history: &mut History,
 ) -> Fate {
     let flaps = history.count(copy, successor.as_deref(), scene);
-    let is_held = flaps::awaits_a_successor(copy, flaps.as_ref(), scene.id);
+    // Stages alone keep no copy that someone is waiting to see gone.
+    let is_expected_back = flaps.is_some() || copy.origin.on_recreate == OnRecreate::Adopt;
+    let is_held = flaps::awaits_a_successor(copy, flaps.as_ref(), scene.id)
+        && (is_expected_back || !foreground::is_awaited(copy, scene));
     // Replacing one would delete what has just been put into the new one.
     let is_a_container = scene.id.is("", "Namespace") || gate::contents::is_a_definition(scene.id);
     // The successor may be divided otherwise, and only a move can be held for its data.

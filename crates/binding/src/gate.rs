@@ -15,7 +15,7 @@ use flotilla_runtime::{Event, Tag, Target, Unknown, Write};
 use jiff::Timestamp;
 
 use self::data::DataCheck;
-use crate::fate::Charge;
+use crate::fate::{Charge, foreground};
 use crate::scene::{Copy, Scene};
 use crate::works::Draft;
 use crate::{flaps, left_data};
@@ -142,7 +142,8 @@ impl<'a> Case<'a> {
             crate::rollout::kept_by_a_rollout(copy, scene)?
         };
         // In one cluster their names keep a StatefulSet's pods from running beside a successor's.
-        let disposal = match scene.id.is("apps", "StatefulSet") {
+        let is_named = scene.id.is("apps", "StatefulSet");
+        let disposal = match is_named || foreground::is_awaited(copy, scene) {
             true => Disposal::DeleteAndWait,
             false => Disposal::Delete,
         };

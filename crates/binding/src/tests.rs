@@ -2,6 +2,7 @@
 //! events, and the end-to-end tests what a real API server adds.
 
 mod data;
+mod foreground;
 
 use flotilla_api::{
     Brake, Cluster, Disposal, Hold, ObjectId, PropagationPolicy, Removal, RemovalReason,

@@ -126,8 +126,13 @@ impl Works {
         notes.take_refusals(&mut plan.writes, scene.view);
         // What a terminating binding proves must be on its Works before it goes.
         if plan.writes.is_empty() {
-            plan.writes
-                .extend(scene.bindings.iter().filter_map(|binding| let_go(binding)));
+            for binding in &scene.bindings {
+                if let Some(write) = let_go(binding)
+                    && !fate::foreground::holds(binding, scene)?
+                {
+                    plan.writes.push(write);
+                }
+            }
             notes.publish(scene, wanted.is_some(), &mut plan);
         }
         let is_idle = plan.writes.is_empty() && plan.recheck.is_none() && !awaits_reports;
@@ -190,7 +195,7 @@ fn discard(copy: &Copy, view: View<'_>) -> Result<Option<Write>, Unknown> {
     Ok(Some(Write::delete(&*copy.work).because(why)))
 }
 
-/// A terminating binding waits for nothing.
+/// Takes Flotilla's finalizers off a terminating binding.
 fn let_go(binding: &ResourceBinding) -> Option<Write> {
     binding.metadata.deletion_timestamp.as_ref()?;
     let mut after = binding.clone();

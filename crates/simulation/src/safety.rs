@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::history::{Action, CLUSTERS, Setup};
 use crate::kinds;
-use crate::server::{Cascade, Servers, is_terminating};
+use crate::server::{Cascade, FOREGROUND, Servers, finalizers, is_terminating};
 use crate::surroundings::replicas;
 use crate::world::World;
 
@@ -149,6 +149,7 @@ impl World {
             ..write.target.clone()
         });
         let is_alive = template
+            .filter(|template| !finalizers(template).contains(&FOREGROUND))
             .is_some_and(|template| template["metadata"]["uid"] == mark.template_uid.as_str());
         let permits = &self.permits;
         let is_true = match mark.reason {

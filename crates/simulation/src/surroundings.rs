@@ -67,6 +67,8 @@ impl World {
             let owner = &binding.value["metadata"]["ownerReferences"][0];
             let is_owned =
                 template.is_some_and(|template| template["metadata"]["uid"] == owner["uid"]);
+            has_dependents |=
+                is_owned && held_by.contains(&FOREGROUND) && owner["blockOwnerDeletion"] == true;
             if is_owned && held_by.contains(&ORPHAN) {
                 has_dependents = true;
                 chores.push(Chore::Orphan(target.clone()));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::history::{Action, CLUSTERS, Weights};
 use crate::kinds::{self, CONFIG_MAP, DEFINITION, NAME, NAMESPACE, NAMESPACES};
-use crate::server::{Cascade, ORPHAN, add_finalizer, is_terminating};
+use crate::server::{Cascade, FOREGROUND, add_finalizer, is_terminating};
 use crate::surroundings::readiness;
 use crate::world::World;
 
@@ -157,9 +157,8 @@ impl World {
                 )
             };
             let chore = self.chores().into_iter().find(is_in_the_way);
-            self.do_chore(
-                chore.unwrap_or_else(|| panic!("only {ORPHAN} and its like hold a template")),
-            );
+            // This user does not wait for the copies, and deletes it again in the background.
+            self.do_chore(chore.unwrap_or_else(|| Finish(template.clone(), FOREGROUND)));
         }
         let mut container =
             json!({"name": "app", "image": format!("app:{}", self.servers.version)});

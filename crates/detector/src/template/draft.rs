@@ -64,8 +64,13 @@ pub(super) fn attach(binding: &mut ResourceBinding, template: &Object) {
             name: template.name().to_owned(),
             uid: uid.to_string(),
             controller: Some(controller),
-            block_owner_deletion: Some(false),
+            block_owner_deletion: None,
         });
+    }
+    // A foreground deletion of the template waits for the binding, and that for the copies.
+    let owners = binding.metadata.owner_references.iter_mut().flatten();
+    for owner in owners.filter(|owner| owner.uid == uid.as_str()) {
+        owner.block_owner_deletion = Some(true);
     }
     let (finalizer, label) = (finalizer_of(binding), id_label_of(binding));
     binding

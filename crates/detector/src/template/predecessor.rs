@@ -12,6 +12,8 @@ use super::waiting::{self, Wait};
 
 /// Flotilla's own finalizer goes within moments, and is worth a word only after this long.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+/// A message names the first of the clusters that a deletion waits for, so that its command is not cut off.
+const CLUSTERS_NAMED: usize = 8;
 
 /// `successor` is the template that now has the name, and waits for the binding to go.
 pub(super) fn retire(
@@ -20,7 +22,7 @@ pub(super) fn retire(
     successor: Option<&Object>,
 ) -> Result<Plan, Unknown> {
     if old.metadata.deletion_timestamp.is_some() {
-        return Ok(linger(view, old, successor));
+        return linger(view, old, successor);
     }
     let (id, uid) = (old.spec.resource.id(), &old.spec.resource.uid);
     // One that a person wrote without a UID may be ahead of its template.
@@ -72,22 +74,37 @@ fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<b
     Ok(view.works(&resource.id())?.iter().any(awaits_the_gate))
 }
 
-fn linger(view: View<'_>, old: &ResourceBinding, successor: Option<&Object>) -> Plan {
+fn linger(
+    view: View<'_>,
+    old: &ResourceBinding,
+    successor: Option<&Object>,
+) -> Result<Plan, Unknown> {
     // Flotilla never adds this one, but a binding that Karmada made carries it.
     if let Some(write) = Write::remove_finalizer(old, keys::DEPENDENCIES_FINALIZER) {
-        return Plan::of([write]);
+        return Ok(Plan::of([write]));
     }
     let finalizers = old.metadata.finalizers.clone().unwrap_or_default();
     let since = old.metadata.deletion_timestamp.as_ref();
     let overdue = since.and_then(|since| since.0.checked_add(PATIENCE).ok());
     if finalizers.is_empty() {
-        return Plan::idle();
+        return Ok(Plan::idle());
     }
     if finalizers == [finalizer_of(old)] && overdue.is_some_and(|overdue| view.now() < overdue) {
-        return Plan {
+        return Ok(Plan {
             recheck: overdue,
             ..Plan::idle()
-        };
+        });
+    }
+    let is_its_own = |it: &Object| it.is_terminating() && *it.uid() == old.spec.resource.uid;
+    if successor.is_some_and(is_its_own) && finalizers.iter().any(|it| it == finalizer_of(old)) {
+        let template = old.spec.resource.id();
+        let works = view.works(&template)?;
+        let clusters = works.iter().filter_map(|work| work.cluster());
+        let clusters: Vec<_> = clusters.take(CLUSTERS_NAMED).map(str::to_owned).collect();
+        if !clusters.is_empty() {
+            let wait = Wait::Copies { template, clusters };
+            return Ok(Plan::of(waiting::say(view, old, &[wait])));
+        }
     }
     let wait = Wait::Finalizers {
         binding: old.metadata.name.clone().unwrap_or_default(),
@@ -103,10 +120,10 @@ fn linger(view: View<'_>, old: &ResourceBinding, successor: Option<&Object>) -> 
         .as_warning()
     };
     let warnings = successor.map(warning).into_iter().collect();
-    Plan {
+    Ok(Plan {
         warnings,
         ..Plan::of(waiting::say(view, old, &[wait]))
-    }
+    })
 }
 
 /// A lost response can leave one template bound under both its usual and its fallback name.

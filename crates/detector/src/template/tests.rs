@@ -55,7 +55,7 @@ fn a_new_template_costs_one_claim_and_one_complete_binding() {
         meta["labels"],
         json!({keys::BINDING_ID: "uid-web", keys::POLICY_ID: "uid-main"})
     );
-    assert_eq!(meta["ownerReferences"][0]["blockOwnerDeletion"], false);
+    assert_eq!(meta["ownerReferences"][0]["blockOwnerDeletion"], true);
     assert_eq!(
         [
             &spec["replicas"],

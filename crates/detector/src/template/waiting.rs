@@ -12,6 +12,11 @@ pub(super) enum Wait {
         binding: String,
         finalizers: Vec<String>,
     },
+    /// The template is being deleted in the foreground, and has copies in these clusters.
+    Copies {
+        template: ObjectId,
+        clusters: Vec<String>,
+    },
     KindMissing,
     Template,
     Refused(String),
@@ -41,6 +46,7 @@ impl Wait {
     pub(super) fn reason(&self) -> &'static str {
         match self {
             Self::Finalizers { .. } => "BindingTerminating",
+            Self::Copies { .. } => "CopiesRemain",
             Self::KindMissing => "KindMissing",
             Self::Template => "TemplateMissing",
             Self::Refused(_) => "UpdateRefused",
@@ -64,6 +70,12 @@ impl fmt::Display for Wait {
                 f,
                 "binding {binding} is being deleted and is held by the finalizers {}; a template of its name is bound once they are removed",
                 finalizers.join(", ")
+            ),
+            Self::Copies { template, clusters } => write!(
+                f,
+                "the foreground deletion of {template} waits for its copies in {} to go. To stop waiting for that, run `kubectl delete {} --cascade=background`",
+                clusters.join(", "),
+                template.as_arguments()
             ),
             Self::KindMissing => f.write_str("the hub does not serve the template's kind; what runs is kept until its CustomResourceDefinition is back"),
             Self::Template => f.write_str("the template that spec.resource names does not exist"),

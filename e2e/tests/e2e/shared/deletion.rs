@@ -126,16 +126,23 @@ fn preservation_and_orphaning_leave_the_copies_running_with_no_markers() -> Resu
     let fleet = Fleet::shared();
     let preserved = App::new(&fleet, "released")?;
     let orphaned = preserved.sibling("orphaned");
-    let mut policy = preserved.policy(ONE_EACH);
-    policy["spec"]["preserveResourcesOnDeletion"] = true.into();
+    let awaited = preserved.sibling("awaited");
+    let preserving = |app: &App| {
+        let mut policy = app.policy(ONE_EACH);
+        policy["spec"]["preserveResourcesOnDeletion"] = true.into();
+        policy
+    };
     preserved.apply(&[
-        policy,
+        preserving(&awaited),
+        awaited.deployment(2),
+        preserving(&preserved),
         preserved.deployment(2),
         orphaned.policy(ONE_EACH),
         orphaned.deployment(2),
     ])?;
     for (app, cascade) in [
         (&preserved, "--cascade=background"),
+        (&awaited, "--cascade=foreground"),
         (&orphaned, "--cascade=orphan"),
     ] {
         app.await_split(ONE_EACH);
@@ -148,13 +155,21 @@ fn preservation_and_orphaning_leave_the_copies_running_with_no_markers() -> Resu
 }
 
 #[test]
-fn a_foreground_deletion_removes_the_copies() -> Result<()> {
+fn a_foreground_deletion_ends_when_the_copies_are_gone_and_says_what_it_waits_for() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "foreground", ONE_EACH)?;
-    app.hub()
-        .run(&["delete", "deploy/web", "--cascade=foreground"])?;
-    eventually("nothing is left", || app.is_gone());
-    Ok(())
+    let hold = |names: Value| json!({"metadata": {"finalizers": names}});
+    let slow = app.member("cluster2");
+    slow.patch("deploy", "web", &hold(json!(["example.com/drain"])))?;
+    let delete = ["delete", "deploy/web", "--cascade=foreground"];
+    app.hub().run(&[&delete[..], &["--wait=false"]].concat())?;
+    app.await_condition("Waiting", "True", "its copies in cluster2 to go");
+    app.hub().object("deploy", "web")?;
+    app.member("cluster1").absent("deploy", "web")?;
+
+    slow.patch("deploy", "web", &hold(Value::Null))?;
+    eventually("the template is gone", || app.hub().absent("deploy", "web"));
+    app.is_gone()
 }
 
 #[test]
