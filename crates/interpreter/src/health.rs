@@ -11,7 +11,7 @@ pub(crate) fn rule(kind: Kind) -> Option<fn(&Value) -> bool> {
     Some(match kind {
         Kind::Deployment => deployment,
         Kind::StatefulSet => stateful_set,
-        Kind::ReplicaSet => {
+        Kind::ReplicaSet | Kind::ReplicationController => {
             |copy| is_seen(copy) && copy.count("/status/availableReplicas") >= wanted(copy)
         }
         Kind::DaemonSet => daemon_set,
@@ -82,12 +82,16 @@ fn has_address(copy: &Value) -> bool {
         .any(|entry| !entry.text("/ip").is_empty() || !entry.text("/hostname").is_empty())
 }
 
+/// Some operators, such as that of Argo Rollouts, write a generation as text.
+pub(crate) fn as_generation(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
 /// Whether a custom resource's status says that it describes an earlier generation.
 pub(crate) fn is_behind(copy: &Value) -> bool {
     let status = &copy["status"];
-    let observed = status["observedGeneration"]
-        .as_i64()
-        .or_else(|| status.condition("Ready")?["observedGeneration"].as_i64());
+    let observed = as_generation(&status["observedGeneration"])
+        .or_else(|| as_generation(&status.condition("Ready")?["observedGeneration"]));
     observed.is_some_and(|observed| observed < copy.count("/metadata/generation"))
 }
 

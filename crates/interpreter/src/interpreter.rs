@@ -1,6 +1,9 @@
 //! Chooses, for each operation on one kind, between a script, a built-in rule and convention.
 
+use std::collections::BTreeMap;
+
 use flotilla_api::{Component, Dependency, Health, KindRules, ReplicaRequirements, group_of, keys};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::json::{COUNT, Json, as_count, follow, keys_of};
@@ -137,6 +140,10 @@ impl Interpreter {
         };
         if let Some(reflected) = reflected.as_mut().filter(|_| self.has_status_subresource()) {
             custom::mark_if_behind(reflected, copy);
+            let is_own = self.script(Operation::ReflectStatus).is_none();
+            if let Some(path) = self.replicas_path().filter(|_| is_own) {
+                custom::mark_wanted(reflected, follow(copy, &path));
+            }
         }
         Ok(reflected)
     }
@@ -193,10 +200,26 @@ impl Interpreter {
         }
         Ok(match &self.rules.definition {
             Some(definition) if definition.has_status => {
-                custom::aggregate(template, definition, fleet)
+                let divided = fleet.divided && matches!(self.read_replicas(template), Ok(Some(_)));
+                custom::aggregate(template, definition, &Fleet { divided, ..*fleet })
             }
             _ => status::aggregate(self.kind, template, fleet),
         })
+    }
+
+    /// The sums of the counts that the members report, by the names of their fields.
+    pub fn totals(&self, fleet: &Fleet) -> BTreeMap<String, i64> {
+        status::totals(self.rules.definition.as_ref(), fleet)
+    }
+
+    /// When the template's status will change, even if no report does.
+    pub fn status_deadline(&self, template: &Value, fleet: &Fleet) -> Option<Timestamp> {
+        status::deadline(self.kind, template, fleet)
+    }
+
+    /// Whether `status` takes back that the template's status describes it as it is now.
+    pub fn retracts(&self, template: &Value, status: &Value) -> bool {
+        status::retracts(template, status)
     }
 
     /// What the template needs, sorted and unique. A script may name objects in other namespaces,

@@ -9,6 +9,7 @@ use crate::json::Json;
 pub(crate) enum Kind {
     Deployment,
     ReplicaSet,
+    ReplicationController,
     StatefulSet,
     DaemonSet,
     Job,
@@ -38,6 +39,7 @@ impl Kind {
             ("apps", "DaemonSet") => Self::DaemonSet,
             ("batch", "Job") => Self::Job,
             ("batch", "CronJob") => Self::CronJob,
+            ("", "ReplicationController") => Self::ReplicationController,
             ("", "Pod") => Self::Pod,
             ("", "Service") => Self::Service,
             ("", "ServiceAccount") => Self::ServiceAccount,

@@ -1,5 +1,7 @@
 //! A copy's status on its way to the hub, and the template's status made from all of them.
 
+mod autoscaler;
+mod conditions;
 pub(crate) mod custom;
 mod deployment;
 mod draft;
@@ -10,22 +12,42 @@ mod pod;
 mod reflect;
 mod sets;
 mod storage;
+mod totals;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use self::draft::{Draft, Zero};
+use self::draft::Draft;
 pub use self::fleet::{Fleet, Member, Stages};
 pub(crate) use self::job::is_finished as is_job_finished;
 pub(crate) use self::reflect::reflect;
+pub(crate) use self::totals::totals;
+use crate::health::{as_generation, wanted};
 use crate::json::Json;
 use crate::kind::Kind;
 
 /// The template's new status, for a kind with a built-in rule.
-pub(crate) fn aggregate(kind: Kind, template: &Value, fleet: &Fleet) -> Option<Value> {
-    let mut draft = Draft::new(template, fleet);
+pub(crate) fn aggregate<'a>(kind: Kind, template: &Value, fleet: &Fleet<'a>) -> Option<Value> {
+    // A copy that is given no share stands for all the replicas, even of a kind that is never divided.
+    let whole = i32::try_from(wanted(template)).ok();
+    let divided = fleet.divided && kind != Kind::ReplicationController;
+    let with_a_share = |member: &Member<'a>| Member {
+        share: match kind {
+            Kind::Autoscaler => None,
+            _ => (member.share).or(whole.filter(|_| member.current && !divided)),
+        },
+        ..*member
+    };
+    let members: Vec<_> = fleet.members.iter().map(with_a_share).collect();
+    let fleet = Fleet {
+        members: &members,
+        divided,
+        ..*fleet
+    };
+    let mut draft = Draft::new(template, &fleet);
     match kind {
         Kind::Deployment => deployment::aggregate(&mut draft),
-        Kind::ReplicaSet => sets::replica_set(&mut draft),
+        Kind::ReplicaSet | Kind::ReplicationController => sets::replica_set(&mut draft),
         Kind::StatefulSet => sets::stateful_set(&mut draft),
         Kind::DaemonSet => sets::daemon_set(&mut draft),
         Kind::Job if job::is_finished(&template["status"]) => return None,
@@ -37,13 +59,24 @@ pub(crate) fn aggregate(kind: Kind, template: &Value, fleet: &Fleet) -> Option<V
         Kind::Claim => storage::claim(&mut draft),
         Kind::Volume => storage::volume(&mut draft),
         Kind::DisruptionBudget => pod::disruption_budget(&mut draft),
-        Kind::Autoscaler => {
-            draft.sum("currentReplicas", Zero::Omitted, Member::is_present);
-            draft.sum("desiredReplicas", Zero::Written, Member::is_present);
-        }
+        Kind::Autoscaler => autoscaler::aggregate(&mut draft),
         _ => return None,
     }
     Some(draft.finish())
+}
+
+/// When the template's status will change, even if no report does.
+pub(crate) fn deadline(kind: Kind, template: &Value, fleet: &Fleet) -> Option<Timestamp> {
+    deployment::deadline(template, fleet).filter(|end| kind == Kind::Deployment && fleet.now < *end)
+}
+
+/// Whether `status` takes back that the template's status describes it as it is now.
+pub(crate) fn retracts(template: &Value, status: &Value) -> bool {
+    let vouches = |status: &Value| match as_generation(&status["observedGeneration"]) {
+        Some(observed) => observed >= template.count("/metadata/generation"),
+        None => status.holds("Ready"),
+    };
+    vouches(&template["status"]) && !vouches(status)
 }
 
 /// Whether a reflected status shows a rollout that is under way and within its deadline.

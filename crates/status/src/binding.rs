@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use crate::copies::{Copies, Copy, Delivery, Wanted};
 use crate::scheduled::Scheduling;
+use crate::template::Aggregate;
 
 /// Present, and False, only while the template's status cannot be made, or the hub refuses it.
 const AGGREGATED: &str = "StatusAggregated";
@@ -20,7 +21,7 @@ const CLUSTERS_SHOWN: usize = 8;
 pub(crate) fn with_status(
     binding: &ResourceBinding,
     copies: &Copies<'_>,
-    aggregation_error: Option<&str>,
+    aggregate: Option<&Aggregate>,
     now: Timestamp,
 ) -> ResourceBinding {
     let mut reported = binding.clone();
@@ -40,7 +41,10 @@ pub(crate) fn with_status(
         ),
         None => conditions::remove(&mut status.conditions, conditions::DRIFTED),
     }
-    match aggregation_error {
+    if let Some(aggregate) = aggregate {
+        status.totals.clone_from(&aggregate.totals);
+    }
+    match aggregate.and_then(|it| it.error.as_deref()) {
         Some(error) => Verdict::No("AggregateStatusFailed", error.to_owned()).set(
             &mut status.conditions,
             AGGREGATED,

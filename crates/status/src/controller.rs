@@ -12,6 +12,7 @@ use crate::binding;
 use crate::copies::Copies;
 use crate::pacing::Pacing;
 use crate::refusal::Refusal;
+use crate::scheduled::Scheduling;
 use crate::template::Template;
 
 pub(crate) struct Status;
@@ -20,6 +21,9 @@ pub(crate) struct Status;
 struct Remembered {
     pacing: Pacing,
     refusal: Option<Refusal>,
+    /// This round has written the template's status out of turn, which lets no other write through.
+    has_hurried: bool,
+    is_at_rest: bool,
 }
 
 impl Controller for Status {
@@ -55,6 +59,11 @@ impl Controller for Status {
     fn pace(&self) -> Duration {
         Duration::from_millis(500)
     }
+
+    /// Whoever has seen one rollout end may start the next at once, and then ask how it stands.
+    fn is_at_rest(&self, memo: &Memo) -> bool {
+        memo.peek::<Remembered>().is_some_and(|it| it.is_at_rest)
+    }
 }
 
 fn report(
@@ -63,7 +72,9 @@ fn report(
     remembered: &mut Remembered,
 ) -> Result<Plan, Unknown> {
     let said = binding.status.as_ref().map_or(&[][..], |it| &it.conditions);
-    let is_under_way = !view.outcomes().is_empty();
+    remembered.is_at_rest = false;
+    remembered.has_hurried &= !view.outcomes().is_empty();
+    let is_under_way = !view.outcomes().is_empty() && !remembered.has_hurried;
     // No news is urgent here, so the Works need not be read before a write may be made.
     if !is_under_way && !conditions::is_true(said, conditions::FULLY_APPLIED) {
         view.give_way()?;
@@ -76,15 +87,24 @@ fn report(
     }
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
-    let (mut plan, error) = match &template {
-        Some(template) => template.plan(binding, &copies, view, &mut remembered.refusal)?,
-        None => (Plan::idle(), None),
-    };
-    let reported = binding::with_status(binding, &copies, error.as_deref(), view.now());
+    let aggregate = (template.as_ref())
+        .map(|template| template.plan(binding, &copies, view, &mut remembered.refusal))
+        .transpose()?;
+    let reported = binding::with_status(binding, &copies, aggregate.as_ref(), view.now());
+    let (mut plan, is_urgent) =
+        aggregate.map_or((Plan::idle(), false), |it| (it.plan, it.is_urgent));
+    // The binding's status is not hurried along with it, since more news is about to follow.
+    let is_first = view.outcomes().is_empty();
+    if is_urgent && is_first && !plan.writes.is_empty() && !copies.belie_fully_applied() {
+        remembered.has_hurried = true;
+        return Ok(plan);
+    }
     let write = Write::new_status(binding, &binding.status, &reported.status);
     let notices = || events::of(binding, reported.status.as_ref());
     (plan.writes).extend(write.map(|write| write.with_notices(notices())));
 
+    remembered.is_at_rest = !copies.are_changing()
+        && (plan.writes.is_empty() || copies.scheduling == Scheduling::Queued);
     let held_until = remembered.pacing.hold(&copies, view);
     if plan.writes.is_empty() || is_under_way || copies.belie_fully_applied() {
         return Ok(plan);

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{
-    self, APPLIED, CONTESTED, DISPATCHING, FULLY_APPLIED, HUB_BEHIND, RENDERED, SCHEDULED, WAITING,
+    self, APPLIED, AWAITS_DEPENDENCY, AWAITS_ROLLOUT, CONTESTED, DISPATCHING, FULLY_APPLIED,
+    HUB_BEHIND, RENDERED, SCHEDULED, WAITING,
 };
 use flotilla_api::{
-    AggregatedStatus, Cluster, Condition, Health, Origin, ResourceBinding, Revision, Share, Uid,
-    Work,
+    AggregatedStatus, Cluster, Condition, Health, Origin, Placement, ResourceBinding, Revision,
+    Share, Strategy, Uid, Work, keys,
 };
 use flotilla_runtime::{Unknown, View};
 
@@ -37,6 +38,10 @@ pub(crate) struct Copy {
     pub(crate) share: Option<Share>,
     /// The report answers the Work, and is about the binding's template and revision.
     pub(crate) is_current: bool,
+    /// The member has taken the Work as it is now, of whichever revision that is.
+    pub(crate) is_taken: bool,
+    /// The Work is not applied, and not because it was told to wait.
+    is_refused: bool,
     /// Why a script cannot read the copy's status or health.
     pub(crate) script_failure: Option<String>,
     /// Why it is not healthy, if execution has found out and the report counts.
@@ -152,8 +157,66 @@ impl<'a> Copies<'a> {
         self.is_current
             && self.scheduling.has_placed_everything(&self.binding.spec)
             && self.render_failure().is_none()
+            && !self.await_a_change()
             && self.targets().next().is_some()
             && self.targets().all(Copy::has_final_share)
+    }
+
+    /// Whether the binding controller holds back a change that leaves the template as it is.
+    fn await_a_change(&self) -> bool {
+        let rendered = conditions::find(self.conditions(), RENDERED);
+        rendered.is_some_and(|it| [AWAITS_ROLLOUT, AWAITS_DEPENDENCY].contains(&it.reason.as_str()))
+    }
+
+    /// Whether a copy is known to be in for a change. Most edits of a policy bring none, so the
+    /// scheduler's answer is awaited.
+    pub(crate) fn are_changing(&self) -> bool {
+        let is_delivered = |copy: &Copy| copy.is_current && copy.is_taken;
+        !self.is_current
+            || (self.scheduling != Scheduling::Queued
+                && !(self.are_settled() && self.targets().all(is_delivered)))
+    }
+
+    pub(crate) fn are_divided(&self) -> bool {
+        let annotations = self.binding.metadata.annotations.as_ref();
+        // A Job that has begun keeps its first placement.
+        let applied: Option<Placement> = annotations
+            .and_then(|all| serde_json::from_str(all.get(keys::APPLIED_PLACEMENT)?).ok());
+        let placement = applied.as_ref().or(self.binding.spec.placement.as_ref());
+        placement.is_some_and(|it| it.strategy() != Strategy::Duplicated)
+    }
+
+    /// Why the template as it is now cannot reach all its clusters.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        let unplaced = match &self.scheduling {
+            Scheduling::Decided(decision) => decision.failure.as_ref(),
+            _ => None,
+        };
+        let unplaced = unplaced.filter(|_| {
+            self.targets().next().is_none()
+                || !self.scheduling.has_placed_everything(&self.binding.spec)
+        });
+        let refusal = || {
+            self.targets().find_map(|copy| match &copy.delivery {
+                Delivery::Stopped(cause) if copy.is_refused => {
+                    Some(format!("{}: {cause}", copy.cluster()))
+                }
+                _ => None,
+            })
+        };
+        (unplaced.map(|failure| failure.message.clone()))
+            .or_else(|| Some(self.render_failure()?.message.clone()))
+            .or_else(refusal)
+            .filter(|_| self.is_current)
+    }
+
+    /// Whether the policy keeps a copy that has failed over until a person lets it go. No rollout
+    /// waits for that.
+    pub(crate) fn keeps_for_a_person(&self, copy: &Copy) -> bool {
+        let mut tasks = self.binding.spec.graceful_eviction_tasks.iter();
+        copy.wanted.is_none()
+            && tasks
+                .any(|it| it.from_cluster == copy.cluster() && it.suppress_deletion == Some(true))
     }
 
     /// Whether news is to be expected from a controller that has not come to this template yet.
@@ -259,6 +322,8 @@ impl Copy {
             drift: None,
             share: None,
             is_current: false,
+            is_taken: false,
+            is_refused: false,
             script_failure: None,
             diagnosis: None,
         };
@@ -281,6 +346,8 @@ impl Copy {
             && subject.is_rendered_in(origin)
             && report
                 .is_some_and(|report| report.revision.as_ref() == Some(&origin.template.revision));
+        self.is_taken = is_answered(work) && conditions::is_true(conditions_of(work), APPLIED);
+        self.is_refused = !(self.is_taken || origin.standby || work.spec.suspend_dispatching);
         self.delivery = self.delivery_of(work, origin, subject);
 
         // A copy that is leaving stays as it was applied, whatever the template has become since.

@@ -1,5 +1,6 @@
 //! Writes the members' reports, aggregated, into the status of the template.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Revision, RolloutPhase, Uid, digest};
@@ -15,6 +16,16 @@ pub(crate) struct Template {
     object: Arc<Object>,
     value: Value,
     revision: Revision,
+}
+
+/// What the members' reports come to.
+pub(crate) struct Aggregate {
+    pub(crate) plan: Plan,
+    /// Why the status cannot be made or stored.
+    pub(crate) error: Option<String>,
+    pub(crate) totals: BTreeMap<String, i64>,
+    /// Until the plan is carried out, a reader may take a rollout for finished that has just begun.
+    pub(crate) is_urgent: bool,
 }
 
 impl Template {
@@ -48,36 +59,54 @@ impl Template {
         self.revision.clone()
     }
 
-    /// The plan, and why the status cannot be aggregated or stored.
     pub(crate) fn plan(
         &self,
         binding: &ResourceBinding,
         copies: &Copies<'_>,
         view: View<'_>,
         refusal: &mut Option<Refusal>,
-    ) -> Result<(Plan, Option<String>), Unknown> {
+    ) -> Result<Aggregate, Unknown> {
         let kind = self.object.kind();
         let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
-        let members = members(copies);
+        let (members, obstacle) = (members(copies), copies.obstacle());
         let fleet = Fleet {
             members: &members,
             settled: copies.are_settled(),
+            divided: copies.are_divided(),
             stages: self.stages(binding),
+            obstacle: obstacle.as_deref(),
             now: view.now(),
+        };
+        let mut aggregate = Aggregate {
+            plan: Plan::idle(),
+            error: None,
+            totals: interpreter.totals(&fleet),
+            is_urgent: false,
         };
         let status = match interpreter.aggregate_status(&self.value, &fleet) {
             Ok(status) => status,
-            Err(error) => return Ok((self.warn(error.to_string()), Some(error.to_string()))),
+            Err(error) => {
+                aggregate.plan = self.warn(error.to_string());
+                aggregate.error = Some(error.to_string());
+                return Ok(aggregate);
+            }
         };
         let write = status.and_then(|status| {
+            aggregate.is_urgent = interpreter.retracts(&self.value, &status)
+                && (copies.are_changing() || fleet.stages != Stages::Done);
             Write::template_status(&self.object, &self.value["status"], &status)
         });
-        let Some(write) = write else {
-            *refusal = None;
-            return Ok((Plan::idle(), None));
-        };
-        let plan = self.unless_refused(write, &self.inputs(&fleet), view, refusal);
-        Ok((plan, refusal.as_ref().and_then(Refusal::message)))
+        match write {
+            Some(write) => {
+                aggregate.plan = self.unless_refused(write, &self.inputs(&fleet), view, refusal);
+                aggregate.error = refusal.as_ref().and_then(Refusal::message);
+            }
+            None => *refusal = None,
+        }
+        if let Some(deadline) = interpreter.status_deadline(&self.value, &fleet) {
+            aggregate.plan.recheck_at(deadline);
+        }
+        Ok(aggregate)
     }
 
     fn stages<'a>(&self, binding: &'a ResourceBinding) -> Stages<'a> {
@@ -127,12 +156,12 @@ impl Template {
         let reports: Vec<_> = fleet
             .members
             .iter()
-            .map(|m| (m.item, m.current, m.ready, m.target))
+            .map(|m| (m.item, m.current, m.ready, m.target, m.share))
             .collect();
         digest(&(
             self.uid(),
             self.object.resource_version(),
-            fleet.settled,
+            (fleet.settled, fleet.divided, fleet.obstacle),
             format!("{:?}", fleet.stages),
             reports,
         ))
@@ -150,11 +179,12 @@ impl Template {
 }
 
 fn members<'a>(copies: &'a Copies<'_>) -> Vec<Member<'a>> {
-    let members = copies.with_works().map(|copy| Member {
+    let members = copies.all.iter().map(|copy| Member {
         item: &copy.item,
-        current: copy.is_current && copies.is_current,
-        ready: copy.cluster_is_ready,
+        current: copy.is_current && copy.is_taken && copies.is_current,
+        ready: copy.cluster_is_ready && !copies.keeps_for_a_person(copy),
         target: copy.wanted.is_some(),
+        share: (copy.share.map(|share| share.replicas)).filter(|_| copy.is_taken),
     });
     members.collect()
 }

@@ -35,7 +35,7 @@ impl Scene {
             "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding",
             "metadata": {"namespace": "shop", "name": "web-deployment", "generation": 2, "creationTimestamp": "2020-01-01T00:00:00Z"},
             "spec": {
-                "resource": reference, "replicas": 2, "placement": {},
+                "resource": reference, "replicas": 2, "placement": {"replicaScheduling": {"replicaSchedulingType": "Divided"}},
                 "clusters": CLUSTERS.map(|name| json!({"name": name, "replicas": 1})),
             },
         });
@@ -156,6 +156,7 @@ fn a_new_workload_costs_one_write_each_for_binding_and_template() {
     scene.template["status"] = written(&first, "web");
     assert_eq!(scene.binding["status"]["summary"], "a=1 b=1");
     assert_eq!(scene.binding["status"]["schedulerObservedGeneration"], 2);
+    assert_eq!(scene.binding["status"]["totals"]["readyReplicas"], 2);
     assert_eq!(scene.template["status"]["readyReplicas"], 2);
     assert_eq!(scene.template["status"]["observedGeneration"], 1);
 
@@ -373,4 +374,58 @@ fn a_generation_is_observed_when_its_last_stage_is_done_or_its_rollout_has_faile
     check("Halted", true, json!(1), "ProgressDeadlineExceeded");
     check("RolledBack", true, json!(1), "ProgressDeadlineExceeded");
     check("Halted", false, Value::Null, "ReplicaSetUpdated");
+}
+
+/// The plan for a change that comes after a finished rollout, and leaves the template as it is.
+fn once_finished(change: impl FnOnce(&mut Scene)) -> Plan {
+    let mut scene = Scene::new();
+    let first = scene.plan();
+    scene.binding["status"] = written(&first, "web-deployment");
+    scene.template["status"] = written(&first, "web");
+    change(&mut scene);
+    scene.plan()
+}
+
+#[test]
+fn a_change_that_brings_no_new_generation_takes_the_finished_rollout_back_at_once() {
+    let changes: [fn(&mut Scene); 4] = [
+        |scene| scene.works[1]["metadata"]["generation"] = 2.into(),
+        |scene| drop(scene.works.pop()),
+        |scene| {
+            let mut pending = condition("Rendered", "True", "");
+            pending["reason"] = "AwaitsRollout".into();
+            scene.binding["status"]["conditions"][0] = pending;
+        },
+        |scene| scene.binding["spec"]["flotilla"] = json!({"rollout": {}}),
+    ];
+    for (index, change) in changes.into_iter().enumerate() {
+        let plan = once_finished(change);
+        let observed = written(&plan, "web").get("observedGeneration").cloned();
+        assert_eq!(observed, Some(Value::Null), "{index}");
+        assert_eq!(plan.writes.len(), 1, "{index}");
+    }
+}
+
+#[test]
+fn a_refused_override_is_no_finished_rollout_though_the_old_pods_are_well() {
+    let plan = once_finished(|scene| {
+        scene.works[1]["status"]["conditions"] = json!([condition("Applied", "False", "quota")])
+    });
+    let status = written(&plan, "web");
+    assert_eq!(status.get("observedGeneration"), Some(&Value::Null));
+    assert_eq!(status["conditions"][1]["message"], "b: quota");
+}
+
+#[test]
+fn under_duplicated_the_template_has_one_clusters_counts_and_the_binding_the_sums() {
+    let plan = after(|scene| scene.binding["spec"]["placement"] = json!({}));
+    let plan_of_a_lost_one = after(|scene| {
+        scene.binding["spec"]["placement"] = json!({});
+        scene.ready[1] = false;
+    });
+    for (plan, ready, total) in [(plan, json!(2), 2), (plan_of_a_lost_one, Value::Null, 1)] {
+        assert_eq!(written(&plan, "web")["readyReplicas"], ready);
+        let totals = &written(&plan, "web-deployment")["totals"];
+        assert_eq!(totals["readyReplicas"], total);
+    }
 }

@@ -62,6 +62,11 @@ impl Arrival {
         let end = since + REST_OF_AN_APPLY;
         if now < end {
             draft.plan.recheck_at(end);
+            // Nothing else tells the template's status that its copies are about to change.
+            if copy.origin.template.revision == wanted.revision {
+                let why = "a change waits 1 s, in case a rollout is part of the same apply";
+                draft.notes.staged(&copy.cluster_name, why.to_owned());
+            }
         }
         Ok(now < end)
     }

@@ -1,16 +1,15 @@
 //! The status of custom resources, by the conventions that most operators follow.
 
-use flotilla_api::{Definition, Health};
-use serde_json::Value;
+use flotilla_api::Definition;
+use serde_json::{Map, Value};
 
-use super::draft::{Draft, Verdict};
-use super::fleet::{Fleet, Member, names};
-use super::reflect::BEHIND;
-use crate::health::is_behind;
-use crate::json::{Json, follow, keys_of};
+use super::conditions::{self, is_ailing};
+use super::fleet::{Fleet, Member, Stages, rescale};
+use super::reflect::{BEHIND, WANTED};
+use crate::health::{as_generation, is_behind};
+use crate::json::{Json, follow, is_empty, keys_of};
 
-/// Counts that mean the same in every workload operator, and which only a Ready cluster adds to.
-const SERVING: [&str; 2] = ["readyReplicas", "availableReplicas"];
+const MARKS: [&str; 2] = [BEHIND, WANTED];
 
 /// Notes on a reflected status that the operator has not yet seen the copy's generation.
 pub(crate) fn mark_if_behind(reflected: &mut Value, copy: &Value) {
@@ -19,151 +18,127 @@ pub(crate) fn mark_if_behind(reflected: &mut Value, copy: &Value) {
     }
 }
 
-/// Only fields that a member reports are written, since the CRD's schema admits no others.
+/// Notes on a reflected status how many replicas the copy asks for.
+pub(crate) fn mark_wanted(reflected: &mut Value, replicas: &Value) {
+    if replicas.is_i64() {
+        reflected.put(&[WANTED], replicas.clone());
+    }
+}
+
+/// Where in a status the scale subresource has its count.
+pub(super) fn scale_keys(definition: &Definition) -> Option<Vec<&str>> {
+    match keys_of(&definition.scale.as_ref()?.status_replicas).as_slice() {
+        ["status", keys @ ..] => Some(keys.to_vec()),
+        _ => None,
+    }
+}
+
+/// Only what the CRD's schema is known to admit is written: above all, what a member reports.
 pub(crate) fn aggregate(template: &Value, definition: &Definition, fleet: &Fleet) -> Option<Value> {
+    let old = &template["status"];
     let reporting: Vec<_> = fleet
         .present()
         .filter(|member| member.status().is_object())
         .collect();
-    let mut status = match reporting.as_slice() {
-        [] if template["status"].is_object() => template["status"].clone(),
-        [] => return None,
-        [only] => only.status().clone(),
-        [first, rest @ ..] => agreed(first, rest),
+    let mut status = match reporting.is_empty() {
+        true => old.as_object().cloned().unwrap_or_default().into(),
+        false => Value::from(fields(definition, fleet, &reporting)),
     };
-    status.drop_keys("", &[BEHIND]);
+    status.drop_keys("", &MARKS);
+    let samples = || (reporting.iter().map(|member| member.status())).chain([old]);
+    counts(&mut status, definition, fleet, &Vec::from_iter(samples()));
 
-    let is_reported = |keys: &[&str]| {
-        let mut statuses = reporting
-            .iter()
-            .map(|member| member.status())
-            .chain([&template["status"]]);
-        statuses.any(|status| follow(status, keys).is_i64())
+    let mut merged = conditions::merged(old, fleet);
+    let has_answered = |member: &Member| {
+        member.current && member.ready && (reporting.is_empty() || member.is_up_to_date())
     };
-    let mut sum = |keys: &[&str], counts: &dyn Fn(&Member) -> bool| {
-        if is_reported(keys) {
-            let share = |member: &Member| {
-                follow(member.status(), keys)
-                    .as_i64()
-                    .filter(|_| counts(member))
-                    .unwrap_or(0)
-                    .max(0)
-            };
-            status.put(keys, fleet.total(share).into());
-        }
-    };
-    sum(&["replicas"], &|member| member.is_present());
-    if let Some(scale) = &definition.scale
-        && let ["status", keys @ ..] = keys_of(&scale.status_replicas).as_slice()
+    let is_worth_saying =
+        !reporting.is_empty() || fleet.obstacle.is_some() || fleet.stages != Stages::Done;
+    if definition.takes_conditions
+        && is_worth_saying
+        && !fleet.all_targets(has_answered)
+        && (definition.required_status.iter()).all(|it| it == "conditions" || !status[it].is_null())
     {
-        sum(keys, &|member| member.is_present());
+        conditions::hold(&mut merged, &fleet.waiting_for(has_answered), old, fleet);
     }
-    sum(&["updatedReplicas"], &|member| member.is_up_to_date());
-    for field in SERVING {
-        sum(&[field], &|member| member.ready);
-    }
-
-    if let Some(ready) = ready_condition(template, fleet, &reporting) {
-        let mut conditions = status.list("/conditions").to_vec();
-        match conditions
-            .iter_mut()
-            .find(|condition| condition["type"] == "Ready")
-        {
-            Some(condition) => *condition = ready,
-            None => conditions.push(ready),
-        }
-        status.put(&["conditions"], conditions.into());
-    }
-    if is_reported(&["observedGeneration"]) {
-        status.put(&["observedGeneration"], 0.into());
-    }
-    map_generations(&mut status, template, fleet);
-    Some(status)
-}
-
-/// The fields on which every member agrees.
-fn agreed(first: &Member, rest: &[&Member]) -> Value {
-    let fields = first.status().as_object().into_iter().flatten();
-    fields
-        .filter(|(key, value)| {
-            *key != "conditions" && rest.iter().all(|member| member.status()[*key] == **value)
-        })
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
-}
-
-fn ready_condition(template: &Value, fleet: &Fleet, reporting: &[&Member]) -> Option<Value> {
-    let mut statuses = reporting
-        .iter()
-        .map(|member| member.status())
-        .chain([&template["status"]]);
-    let sample = statuses.find_map(|status| status.condition("Ready"))?;
-    let speaks_for_all = |only: &Member| {
-        fleet.all_targets(|member| {
-            member.name() == only.name() && member.ready && member.is_up_to_date()
-        })
-    };
-    if let [only] = reporting
-        && speaks_for_all(only)
-        && only.status().condition("Ready").is_some()
-    {
-        return Some(sample.clone());
+    if !merged.is_empty() || (status["conditions"].is_array() && !reporting.is_empty()) {
+        status.put(&["conditions"], merged.into());
+    } else if status["conditions"].is_array() {
+        status.drop_keys("", &["conditions"]);
     }
 
-    let is_ready = |member: &Member| {
-        member.ready
-            && member.is_up_to_date()
-            && member.status().holds("Ready")
-            && member.item.health != Health::Unhealthy
-    };
-    let verdict = if fleet.all_targets(is_ready) {
-        Verdict::yes("Ready", "Ready in every cluster.")
-    } else {
-        match names(fleet.targets().filter(|member| !is_ready(member))).as_str() {
-            "" => Verdict::no(
-                "NotPlaced",
-                "Waiting to be placed; the ResourceBinding says why.",
-            ),
-            clusters => Verdict::no("NotReady", format!("Not ready in {clusters}.")),
-        }
-    };
-    let mut condition = Draft::new(template, fleet)
-        .set_condition("Ready", verdict)?
-        .take();
-    // Follow the shape of the operator's own condition, which is what its schema accepts.
-    condition
-        .as_object_mut()?
-        .retain(|key, _| sample.get(key).is_some());
-    let old = template["status"].condition("Ready").unwrap_or(sample);
-    for (key, value) in sample.as_object()? {
-        if condition.get(key).is_none() {
-            condition.put(&[key], old.get(key).unwrap_or(value).clone());
-        }
+    let mut generations = samples().map(|status| &status["observedGeneration"]);
+    if let Some(sample) = generations.find(|it| as_generation(it).is_some()) {
+        status.put(&["observedGeneration"], sample.clone());
     }
-    Some(condition)
-}
-
-/// Replaces the members' generations, which mean nothing on the hub, with the template's.
-fn map_generations(status: &mut Value, template: &Value, fleet: &Fleet) {
-    let old = &template["status"];
-    let generation = template.count("/metadata/generation");
     let is_observed = fleet.all_targets(Member::is_up_to_date);
-    let map = |place: &mut Value, old: &Value| {
-        if let Some(observed) = place.get_mut("observedGeneration") {
-            *observed = if is_observed {
-                generation
-            } else {
-                old.count("/observedGeneration")
-            }
-            .into();
+    let observed = (template.count("/metadata/generation") - i64::from(!is_observed)).max(0);
+    set_generation(&mut status, observed);
+    for condition in status.items_mut("/conditions") {
+        set_generation(condition, observed);
+    }
+    (old.is_object() || !is_empty(&status)).then_some(status)
+}
+
+/// All that a failing cluster says. Otherwise what every target says, as nothing tells which of two
+/// values is the worse, and one cluster's value where the schema requires one.
+fn fields(definition: &Definition, fleet: &Fleet, reporting: &[&Member]) -> Map<String, Value> {
+    let speaker = reporting
+        .iter()
+        .min_by_key(|member| (!is_ailing(member), !member.target));
+    let Some(speaker) = speaker else {
+        return Map::new();
+    };
+    let mut fields = speaker.status().as_object().cloned().unwrap_or_default();
+    fields.retain(|key, value| {
+        is_ailing(speaker)
+            || definition.required_status.contains(key)
+            || fleet.targets().all(|member| member.status()[key] == *value)
+    });
+    fields
+}
+
+fn counts(status: &mut Value, definition: &Definition, fleet: &Fleet, samples: &[&Value]) {
+    let scale = scale_keys(definition);
+    let scaled = |member: &Member, keys: &[&str]| {
+        let count = follow(member.status(), keys).count("");
+        match (member.status()[WANTED].as_i64(), member.share) {
+            (Some(wanted), Some(share)) => rescale(count, wanted, share),
+            _ => count,
         }
     };
-    map(status, old);
-    for condition in status.items_mut("/conditions") {
-        let old = old
-            .condition(condition.text("/type"))
-            .unwrap_or(&Value::Null);
-        map(condition, old);
+    let counted = fleet.counted(|member| {
+        let all = scale.as_deref().unwrap_or(&["replicas"]);
+        let counts = [&["readyReplicas"], &["updatedReplicas"], all];
+        (
+            member.ready && member.is_up_to_date() && !is_ailing(member),
+            counts.map(|keys| scaled(member, keys)),
+        )
+    });
+    let mut sum = |keys: &[&str], counts: fn(&Member) -> bool| {
+        let mut values = samples.iter().map(|status| follow(status, keys));
+        if values.find(|it| !it.is_null()).is_some_and(Value::is_i64) {
+            let share = |member: &Member| i64::from(counts(member)) * scaled(member, keys);
+            status.put(keys, counted.total(share).into());
+        }
+    };
+    sum(&["replicas"], |member| member.is_present());
+    if let Some(keys) = &scale {
+        sum(keys, |member| member.is_present());
+    }
+    sum(&["updatedReplicas"], |member| member.is_up_to_date());
+    for field in ["readyReplicas", "availableReplicas"] {
+        sum(&[field], |member| member.ready);
+    }
+}
+
+/// Replaces a member's generation, which means nothing on the hub, and keeps its type.
+fn set_generation(place: &mut Value, generation: i64) {
+    let observed = place.get_mut("observedGeneration");
+    match observed.filter(|it| as_generation(it).is_some()) {
+        Some(Value::String(text)) => *text = generation.to_string(),
+        Some(number) => *number = generation.into(),
+        None => {}
     }
 }
 
@@ -172,7 +147,7 @@ fn map_generations(status: &mut Value, template: &Value, fleet: &Fleet) {
 pub(crate) fn script_items(fleet: &Fleet) -> Value {
     let item = |member: &Member| {
         let mut item = serde_json::to_value(member.item).unwrap_or_default();
-        item.drop_keys("/status", &[BEHIND]);
+        item.drop_keys("/status", &MARKS);
         if !member.ready {
             item.drop_keys("", &["status"]);
             item.put(&["health"], "Unknown".into());
@@ -187,15 +162,17 @@ pub(crate) fn script_items(fleet: &Fleet) -> Value {
 }
 
 /// A script cannot tell which revision a report describes, so its `observedGeneration` counts
-/// only once every target reports on the present one, and never runs ahead of the template.
+/// only while every target reports on the present one, and never runs ahead of the template.
 pub(crate) fn guard_generation(status: &mut Value, template: &Value, fleet: &Fleet) {
-    let Some(claimed) = status["observedGeneration"].as_i64() else {
+    let Some(claimed) = as_generation(&status["observedGeneration"]) else {
         return;
     };
+    let generation = template.count("/metadata/generation");
     let observed = if fleet.all_targets(|member| member.current && !member.status().is_null()) {
-        claimed.min(template.count("/metadata/generation"))
+        claimed.min(generation)
     } else {
-        template.count("/status/observedGeneration")
+        let before = as_generation(template.at("/status/observedGeneration"));
+        before.unwrap_or(0).min(generation - 1).max(0)
     };
-    status.put(&["observedGeneration"], observed.into());
+    set_generation(status, observed);
 }

@@ -1,72 +1,96 @@
 //! A Deployment's counts and conditions across the fleet.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::draft::{Draft, Verdict, Zero::Omitted};
-use super::fleet::{Member, Stages, names};
+use super::fleet::{Fleet, Member, Stages, names};
+use super::sets::{furthest_behind, replica_failure};
 use crate::health::wanted;
 use crate::json::Json;
 
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 const ROLLED_OUT: &str = "NewReplicaSetAvailable";
+const UNDER_WAY: &str = "ReplicaSetUpdated";
+const STAMP: &str = "lastUpdateTime";
 
 pub(super) fn aggregate(draft: &mut Draft) {
-    let fleet = draft.fleet;
+    let (fleet, wanted) = (draft.fleet, wanted(draft.template));
+    let complete = fleet.is_complete(is_complete);
+    draft.count_by(furthest_behind(is_complete));
     let replicas = draft.sum("replicas", Omitted, Member::is_present);
     let updated = draft.sum_within(replicas, "updatedReplicas", Omitted, Member::is_up_to_date);
     let ready = draft.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
     let available = draft.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
-    draft.set_count("unavailableReplicas", Omitted, fleet.total(unavailable));
-
-    let failure = match fleet.stages {
-        Stages::Failed(message) => Some(message.to_owned()),
-        Stages::UnderWay(_) => None,
-        Stages::Done => Some(names(fleet.targets().filter(|member| has_failed(member))))
-            .filter(|clusters| !clusters.is_empty())
-            .map(|clusters| format!("The rollout has timed out in {clusters}.")),
-    };
-    let complete = fleet.all_targets(is_complete);
-    // Where each cluster runs the full count, one cluster's pods are enough to satisfy kubectl.
-    let looks_complete =
-        updated >= wanted(draft.template) && replicas <= updated && available >= updated;
-    if failure.is_some()
-        || complete
-        || (fleet.all_targets(Member::is_up_to_date) && !looks_complete)
-    {
-        draft.observe();
+    let unavailable = wanted.max(replicas) - available;
+    draft.set_count("unavailableReplicas", Omitted, unavailable);
+    if complete {
+        let counts = ["replicas", "updatedReplicas", "readyReplicas"];
+        for field in counts.into_iter().chain(["availableReplicas"]) {
+            draft.set_count(field, Omitted, wanted);
+        }
+        draft.set("unavailableReplicas", Value::Null);
     }
 
-    let availability = availability(draft, available);
-    draft.set_stamped_condition("Available", "lastUpdateTime", availability);
+    let failure = failure(draft);
+    let looks_complete = updated >= wanted && replicas <= updated && available >= updated;
+    draft.observe(
+        failure.is_some()
+            || complete
+            || (fleet.all_targets(Member::is_up_to_date) && !looks_complete),
+    );
+
+    let availability = availability(draft);
+    draft.set_stamped_condition("Available", STAMP, availability);
     let progress = if let Some(message) = failure {
         Verdict::no(DEADLINE_EXCEEDED, message)
-    } else if complete {
-        Verdict::yes(ROLLED_OUT, "The rollout is complete in every cluster.")
     } else if draft.template.at("/spec/paused") == true {
         Verdict::unknown("DeploymentPaused", "The Deployment is paused.")
-    } else if let Stages::UnderWay(message) = fleet.stages {
-        Verdict::yes("ReplicaSetUpdated", message)
+    } else if complete {
+        Verdict::yes(ROLLED_OUT, "The rollout is complete in every cluster.")
     } else {
-        Verdict::yes("ReplicaSetUpdated", waiting_for(draft, is_complete))
+        Verdict::yes(UNDER_WAY, fleet.waiting_for(is_complete))
     };
-    draft.set_stamped_condition("Progressing", "lastUpdateTime", progress);
-
-    let refused: Vec<_> = fleet
-        .targets()
-        .filter(|member| member.status().holds("ReplicaFailure"))
-        .collect();
-    if refused.is_empty() {
-        draft.remove_condition("ReplicaFailure");
-    } else {
-        let verdict = Verdict::yes(
-            "FailedCreate",
-            format!("Pods cannot be created in {}.", names(refused)),
-        );
-        draft.set_stamped_condition("ReplicaFailure", "lastUpdateTime", verdict);
+    draft.set_stamped_condition("Progressing", STAMP, progress);
+    match replica_failure(&fleet) {
+        Some(verdict) => draft.set_stamped_condition("ReplicaFailure", STAMP, verdict),
+        None => draft.remove_condition("ReplicaFailure"),
     }
 }
 
-fn availability(draft: &Draft, available: i64) -> Verdict {
+fn failure(draft: &Draft) -> Option<String> {
+    let fleet = draft.fleet;
+    match fleet.stages {
+        Stages::Failed(message) => return Some(message.to_owned()),
+        Stages::UnderWay(_) => return None,
+        Stages::Done => {}
+    }
+    let failed = names(fleet.targets().filter(|member| has_failed(member)));
+    if !failed.is_empty() {
+        return Some(format!("The rollout has timed out in {failed}."));
+    }
+    let is_overdue = deadline(draft.template, &fleet).is_some_and(|end| end <= fleet.now);
+    let has_failed_before = draft.old().count("/observedGeneration") == draft.generation()
+        && (draft.old().condition("Progressing"))
+            .is_some_and(|progress| progress["reason"] == DEADLINE_EXCEEDED);
+    let obstacle = fleet.obstacle.filter(|_| is_overdue || has_failed_before);
+    obstacle.map(str::to_owned)
+}
+
+/// When a revision that cannot be delivered will have made no progress for too long. No member
+/// can say so, as none has it.
+pub(super) fn deadline(template: &Value, fleet: &Fleet) -> Option<Timestamp> {
+    let progress = template["status"].condition("Progressing")?;
+    let obstacle = fleet.obstacle.filter(|_| fleet.stages == Stages::Done)?;
+    if progress["reason"] != UNDER_WAY || progress["message"] != obstacle {
+        return None;
+    }
+    let seconds = template.at("/spec/progressDeadlineSeconds").as_i64()?;
+    let since: Timestamp = progress[STAMP].as_str()?.parse().ok()?;
+    since.checked_add(SignedDuration::from_secs(seconds)).ok()
+}
+
+fn availability(draft: &Draft) -> Verdict {
     let fleet = draft.fleet;
     // An edit does not take availability away, but only reports on this object can establish it.
     let is_trusted = draft.old().holds("Available")
@@ -74,8 +98,13 @@ fn availability(draft: &Draft, available: i64) -> Verdict {
         || fleet.all_targets(|member| member.current);
     let everywhere = fleet.targets().next().is_some() && fleet.targets().all(is_available);
     // In a move, the copy that is leaving serves until its successor does.
+    let copies = match fleet.divided {
+        true => 1,
+        false => fleet.total(|member| member.target.into()).max(1),
+    };
     let covered = fleet.members.iter().any(|member| !member.target)
-        && available >= fleet.wanted().max(wanted(draft.template)).max(1);
+        && fleet.sum("availableReplicas", Member::is_ready)
+            >= wanted(draft.template).saturating_mul(copies).max(1);
     if is_trusted && (everywhere || covered) {
         Verdict::yes(
             "MinimumReplicasAvailable",
@@ -84,23 +113,8 @@ fn availability(draft: &Draft, available: i64) -> Verdict {
     } else {
         Verdict::no(
             "MinimumReplicasUnavailable",
-            waiting_for(draft, |member| member.current && is_available(member)),
+            fleet.waiting_for(|member| member.current && is_available(member)),
         )
-    }
-}
-
-fn waiting_for(draft: &Draft, is_done: impl Fn(&Member) -> bool) -> String {
-    match names(draft.fleet.targets().filter(|member| !is_done(member))).as_str() {
-        "" => "Waiting to be placed; the ResourceBinding says why.".into(),
-        clusters => format!("Waiting for {clusters}."),
-    }
-}
-
-fn unavailable(member: &Member) -> i64 {
-    match (member.target, member.ready) {
-        (false, _) => 0,
-        (true, true) => member.count("unavailableReplicas"),
-        (true, false) => member.wanted(),
     }
 }
 
@@ -110,21 +124,11 @@ fn is_available(member: &Member) -> bool {
         Some(condition) => condition["status"] == "True",
         None => !status.is_null() && member.count("availableReplicas") >= member.wanted(),
     };
-    has_minimum && can_vouch(member)
-}
-
-/// A lost cluster's last report proves nothing, unless nothing was to run there.
-fn can_vouch(member: &Member) -> bool {
-    member.ready || member.wanted() == 0
+    has_minimum && member.can_vouch()
 }
 
 fn is_complete(member: &Member) -> bool {
-    let updated = member.count("updatedReplicas");
-    member.is_up_to_date()
-        && can_vouch(member)
-        && updated >= member.wanted()
-        && member.count("replicas") <= updated
-        && member.count("availableReplicas") >= updated
+    member.has_all(&["updatedReplicas", "availableReplicas"])
 }
 
 fn has_failed(member: &Member) -> bool {

@@ -1,9 +1,16 @@
 //! A template's status being rewritten, in the very form that the API server will store.
 
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{Fleet, Member, Stages};
 use crate::json::{Json, is_empty};
+
+/// The conditions by which kstatus, and so Helm and Flux, knows any kind to be unfinished or failed.
+pub(super) const RECONCILING: &str = "Reconciling";
+pub(super) const STALLED: &str = "Stalled";
+/// The reason of a condition that no member has given.
+pub(super) const WAITING: &str = "WaitingForClusters";
 
 /// How the API server stores a count of 0. Matching it lets callers skip a write by comparing.
 #[derive(Clone, Copy)]
@@ -15,7 +22,7 @@ pub(super) enum Zero {
 /// What a condition says, without its times.
 pub(super) struct Verdict {
     status: &'static str,
-    reason: &'static str,
+    reason: String,
     message: String,
 }
 
@@ -23,7 +30,7 @@ impl Verdict {
     pub(super) fn yes(reason: &'static str, message: impl Into<String>) -> Self {
         Self {
             status: "True",
-            reason,
+            reason: reason.to_owned(),
             message: message.into(),
         }
     }
@@ -41,29 +48,53 @@ impl Verdict {
             ..Self::yes(reason, message)
         }
     }
+
+    /// What a member's own condition says, under the member's name.
+    pub(super) fn quoted(member: &Member, condition: &Value) -> Self {
+        Self {
+            status: match condition.text("/status") {
+                "True" => "True",
+                "False" => "False",
+                _ => "Unknown",
+            },
+            reason: condition["reason"]
+                .as_str()
+                .unwrap_or("Reported")
+                .to_owned(),
+            message: match condition.text("/message") {
+                "" => format!("As in {}.", member.name()),
+                message => format!("{}: {message}", member.name()),
+            },
+        }
+    }
+
+    pub(super) fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// A time as the API server stores it.
+pub(super) fn stamp(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
 pub(super) struct Draft<'a> {
     pub(super) template: &'a Value,
     pub(super) fleet: Fleet<'a>,
+    /// The members that sums are taken over.
+    counted: Fleet<'a>,
     status: Map<String, Value>,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(template: &'a Value, fleet: &Fleet<'a>) -> Self {
         let status = template["status"].as_object().cloned().unwrap_or_default();
-        let mut draft = Self {
+        Self {
             template,
             fleet: *fleet,
+            counted: *fleet,
             status,
-        };
-        // An override or a dependency starts a rollout with no new generation, and only the
-        // generation keeps kubectl waiting through a soak.
-        let earlier = template.count("/metadata/generation") - 1;
-        if fleet.stages != Stages::Done && draft.old().count("/observedGeneration") > earlier {
-            draft.set_count("observedGeneration", Zero::Omitted, earlier.max(0));
         }
-        draft
     }
 
     /// The status that the template has now.
@@ -72,7 +103,21 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn now(&self) -> String {
-        self.fleet.now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+        stamp(self.fleet.now)
+    }
+
+    pub(super) fn generation(&self) -> i64 {
+        self.template.count("/metadata/generation")
+    }
+
+    /// A field of the new status, or null.
+    pub(super) fn get(&self, field: &str) -> &Value {
+        self.status.get(field).unwrap_or(&Value::Null)
+    }
+
+    /// Unless the copies are parts of a whole, takes counts from the one with the least progress.
+    pub(super) fn count_by<P: Ord>(&mut self, progress: impl Fn(&Member<'a>) -> P) {
+        self.counted = self.fleet.counted(progress);
     }
 
     /// Sets a field, or removes it if the value is null or empty.
@@ -114,16 +159,36 @@ impl<'a> Draft<'a> {
         zero: Zero,
         counts: impl Fn(&Member<'a>) -> bool,
     ) -> i64 {
-        self.set_count(field, zero, self.fleet.sum(field, counts).min(limit))
+        self.set_count(field, zero, self.counted.sum(field, counts).min(limit))
     }
 
-    /// Declares the template's present generation observed.
-    pub(super) fn observe(&mut self) {
-        self.set_count(
-            "observedGeneration",
-            Zero::Omitted,
-            self.template.count("/metadata/generation"),
-        );
+    /// Declares the template's present generation observed, or takes that back: an override, a
+    /// dependency or a move starts a rollout with no new generation.
+    pub(super) fn observe(&mut self, is_observed: bool) {
+        let observed = self.generation() - i64::from(!is_observed);
+        self.set_count("observedGeneration", Zero::Omitted, observed.max(0));
+    }
+
+    /// Lets readers go by the counts only where those cannot mislead them. The rest of the time
+    /// the generation keeps them waiting, and [`RECONCILING`] does at the first, which has none
+    /// before it.
+    pub(super) fn conclude(&mut self, is_done: impl Fn(&Member<'a>) -> bool, looks_complete: bool) {
+        let fleet = self.fleet;
+        let has_failed = matches!(fleet.stages, Stages::Failed(_));
+        let counts_tell =
+            !looks_complete && (has_failed || fleet.all_targets(Member::is_up_to_date));
+        let is_observed = counts_tell || fleet.is_complete(&is_done);
+        self.observe(is_observed);
+        for (kind, reason, holds) in [
+            (RECONCILING, WAITING, !is_observed && !has_failed),
+            (STALLED, "RolloutFailed", has_failed),
+        ] {
+            if holds {
+                self.set_condition(kind, Verdict::yes(reason, fleet.waiting_for(&is_done)));
+            } else {
+                self.remove_condition(kind);
+            }
+        }
     }
 
     /// Sets a condition and returns it. Its transition time moves only with its status.

@@ -11,9 +11,13 @@ use crate::json::Json;
 #[derive(Clone, Copy, Debug)]
 pub struct Fleet<'a> {
     pub members: &'a [Member<'a>],
-    /// There is a target, this revision is scheduled and rendered, and every target is in `members`.
+    /// There is a target, and this revision is scheduled and rendered.
     pub settled: bool,
+    /// The copies are parts of one whole, so their counts add up. Otherwise each is all of it.
+    pub divided: bool,
     pub stages: Stages<'a>,
+    /// Why this revision cannot reach all its clusters, if that is a fault and not a wait.
+    pub obstacle: Option<&'a str>,
     pub now: Timestamp,
 }
 
@@ -26,16 +30,18 @@ pub enum Stages<'a> {
     Failed(&'a str),
 }
 
-/// One cluster's report.
+/// One cluster's report. A target that has made none has no status.
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {
     pub item: &'a AggregatedStatus,
-    /// The report is for this template's UID and present revision.
+    /// The member has taken the present revision of this template, and the report is about it.
     pub current: bool,
     /// The cluster is Ready.
     pub ready: bool,
     /// False for a copy that is leaving.
     pub target: bool,
+    /// The part of the template's replicas that the reported copy stands for.
+    pub share: Option<i32>,
 }
 
 impl<'a> Member<'a> {
@@ -61,6 +67,28 @@ impl<'a> Member<'a> {
             Some(_) => self.count("desiredReplicas"),
             None => self.count("replicas"),
         }
+    }
+
+    /// A count in the template's terms. Readers compare it with the template's replicas, while an
+    /// override or an autoscaler may have the copy run more or fewer than its share.
+    pub(crate) fn scaled(&self, field: &str) -> i64 {
+        match (self.status()["desiredReplicas"].as_i64(), self.share) {
+            (Some(wanted), Some(share)) => rescale(self.count(field), wanted, share),
+            _ => self.count(field),
+        }
+    }
+
+    /// A lost cluster's last report proves nothing, unless nothing was to run there.
+    pub(crate) fn can_vouch(&self) -> bool {
+        self.ready || self.wanted() == 0
+    }
+
+    /// Whether it has no pod to spare, and each of these counts is what it asks for.
+    pub(crate) fn has_all(&self, fields: &[&str]) -> bool {
+        self.is_up_to_date()
+            && self.can_vouch()
+            && self.count("replicas") <= self.wanted()
+            && fields.iter().all(|it| self.count(it) >= self.wanted())
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -96,6 +124,42 @@ impl<'a> Fleet<'a> {
             && self.targets().all(holds)
     }
 
+    /// The copies that are leaving, and still run pods.
+    fn lingering(&self) -> impl Iterator<Item = &'a Member<'a>> + use<'a> {
+        self.members.iter().filter(|member| {
+            let pods = member.count("replicas") + member.count("currentNumberScheduled");
+            !member.target && member.ready && pods > 0
+        })
+    }
+
+    /// Whether every target is done, and no pod runs anywhere else.
+    pub(crate) fn is_complete(&self, is_done: impl Fn(&Member<'a>) -> bool) -> bool {
+        self.all_targets(is_done) && self.lingering().next().is_none()
+    }
+
+    /// Says why not every target is done.
+    pub(crate) fn waiting_for(&self, is_done: impl Fn(&Member<'a>) -> bool) -> String {
+        let behind = names(self.targets().filter(|member| !is_done(member)));
+        let lingering = names(self.lingering());
+        match (self.stages, self.obstacle) {
+            (Stages::UnderWay(why) | Stages::Failed(why), _) | (_, Some(why)) => why.to_owned(),
+            _ if !behind.is_empty() => format!("Waiting for {behind}."),
+            _ if !lingering.is_empty() => format!("Waiting for it to leave {lingering}."),
+            _ => "Waiting for a change to be placed; the ResourceBinding says more.".to_owned(),
+        }
+    }
+
+    /// The members whose counts are the template's: all of them if it is divided, and otherwise the
+    /// target that has made the least progress.
+    pub(crate) fn counted<P: Ord>(&self, progress: impl Fn(&Member<'a>) -> P) -> Self {
+        let last = (self.present().filter(|_| !self.divided))
+            .min_by_key(|member| (!member.target, progress(member)));
+        Self {
+            members: last.map_or(self.members, std::slice::from_ref),
+            ..*self
+        }
+    }
+
     /// A sum that fits the `int32` fields of a status.
     pub(crate) fn total(&self, share: impl Fn(&Member<'a>) -> i64) -> i64 {
         self.members
@@ -108,16 +172,23 @@ impl<'a> Fleet<'a> {
     pub(crate) fn sum(&self, field: &str, counts: impl Fn(&Member<'a>) -> bool) -> i64 {
         self.total(|member| {
             if counts(member) {
-                member.count(field)
+                member.scaled(field)
             } else {
                 0
             }
         })
     }
+}
 
-    /// The replicas that the targets ask for together.
-    pub(crate) fn wanted(&self) -> i64 {
-        self.total(|member| if member.target { member.wanted() } else { 0 })
+/// A count out of `wanted` as one out of `share`. It is short of the one, or beyond it, just when
+/// it is of the other.
+pub(super) fn rescale(count: i64, wanted: i64, share: i32) -> i64 {
+    let [count, wanted, share] =
+        [count, wanted, share.into()].map(|it| it.clamp(0, i32::MAX.into()));
+    if count < wanted {
+        count * share / wanted
+    } else {
+        share + count - wanted
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::draft::Zero::{Omitted, Written};
-use super::draft::{Draft, Verdict};
+use super::draft::{Draft, RECONCILING, STALLED, Verdict, WAITING};
 use super::fleet::{Member, names};
 use crate::json::Json;
 
@@ -18,19 +18,19 @@ pub(crate) fn is_finished(status: &Value) -> bool {
 pub(super) fn aggregate(draft: &mut Draft) {
     let (fleet, old) = (draft.fleet, draft.old());
     let is_running = |member: &Member| member.ready && !is_finished(member.status());
+    draft.count_by(|member| (!is_running(member), member.count("succeeded")));
     let active = draft.sum("active", Omitted, is_running);
     draft.sum_within(active, "ready", Written, is_running);
-    let terminating = draft.sum("terminating", Written, is_running);
+    draft.sum("terminating", Written, is_running);
+    let pods = fleet.sum("active", is_running) + fleet.sum("terminating", is_running);
 
     // What can never be taken back comes only from reports that are certainly about this Job.
     let current = || fleet.members.iter().filter(|member| member.current);
-    for counter in ["succeeded", "failed"] {
-        let before = old[counter].as_i64().unwrap_or(0);
-        draft.set_count(
-            counter,
-            Omitted,
-            fleet.sum(counter, |member| member.current).max(before),
-        );
+    let certain = |member: &Member, counter| i64::from(member.current) * member.count(counter);
+    for (counter, sign) in [("succeeded", 1), ("failed", -1)] {
+        let counted = fleet.counted(|member| sign * certain(member, counter));
+        let count = counted.total(|member| certain(member, counter));
+        draft.set_count(counter, Omitted, count.max(old[counter].count("")));
     }
     let start = time(&old["startTime"]).or_else(|| times(current(), "startTime").min());
     draft.set("startTime", start.map(|time| time.to_string()));
@@ -39,10 +39,11 @@ pub(super) fn aggregate(draft: &mut Draft) {
         member.current && (is_finished(member.status()) || member.status()["idle"] == true)
     };
     let any_finished = fleet.targets().any(|member| is_finished(member.status()));
-    if fleet.all_targets(is_over) && any_finished && active == 0 && terminating == 0 {
+    if fleet.all_targets(is_over) && any_finished && pods == 0 {
         finish(draft, start);
     } else {
         suspension(draft);
+        progress(draft);
     }
 }
 
@@ -52,7 +53,9 @@ fn finish(draft: &mut Draft, start: Option<Timestamp>) {
         .max()
         .or_else(|| draft.now().parse().ok());
     draft.set("startTime", start.or(end).map(|time| time.to_string()));
-    draft.remove_condition("Suspended");
+    for kind in ["Suspended", RECONCILING, STALLED] {
+        draft.remove_condition(kind);
+    }
 
     let failed: Vec<_> = fleet
         .targets()
@@ -82,6 +85,27 @@ fn finish(draft: &mut Draft, start: Option<Timestamp>) {
     }
 }
 
+/// kstatus takes a Job for good once it has started, and `Failed` must wait for the last pod.
+fn progress(draft: &mut Draft) {
+    let fleet = draft.fleet;
+    let has_failed = |member: &&Member| member.current && member.status().holds("Failed");
+    let failed = names(fleet.targets().filter(has_failed));
+    let has_begun = |member: &Member| {
+        let status = member.status();
+        member.current && (status["startTime"].is_string() || status.holds("Suspended"))
+    };
+    let waiting = (failed.is_empty() && !fleet.all_targets(has_begun))
+        .then(|| Verdict::yes(WAITING, fleet.waiting_for(has_begun)));
+    let failure = (!failed.is_empty())
+        .then(|| Verdict::yes("JobFailed", format!("The Job has failed in {failed}.")));
+    for (kind, verdict) in [(RECONCILING, waiting), (STALLED, failure)] {
+        match verdict {
+            Some(verdict) => draft.set_stamped_condition(kind, "lastProbeTime", verdict),
+            None => draft.remove_condition(kind),
+        }
+    }
+}
+
 fn suspension(draft: &mut Draft) {
     let is_suspended = |member: &Member| member.status().holds("Suspended");
     if draft.fleet.all_targets(is_suspended) {
@@ -105,6 +129,14 @@ pub(super) fn cron_job(draft: &mut Draft) {
             .chain(time(&draft.old()[field]))
             .max();
         draft.set(field, latest.map(|time| time.to_string()));
+    }
+    // A run has succeeded only once it has in every cluster that began it.
+    let successes = fleet.targets().filter_map(|member| {
+        let success = time(&member.status()["lastSuccessfulTime"]);
+        (success < time(&member.status()["lastScheduleTime"])).then_some(success)
+    });
+    if let Some(earliest) = successes.min() {
+        draft.set("lastSuccessfulTime", earliest.map(|time| time.to_string()));
     }
 }
 

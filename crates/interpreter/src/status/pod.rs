@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::draft::{Draft, Verdict, Zero::Written};
-use super::fleet::{Member, names};
+use super::fleet::Member;
 use crate::json::Json;
 
 pub(super) fn aggregate(draft: &mut Draft) {
@@ -18,8 +18,6 @@ pub(super) fn aggregate(draft: &mut Draft) {
         "Pending"
     } else if any("Running") {
         "Running"
-    } else if any("Unknown") {
-        "Unknown"
     } else {
         "Pending"
     };
@@ -31,30 +29,29 @@ pub(super) fn aggregate(draft: &mut Draft) {
         containers(draft, field);
     }
 
-    let is_ready =
-        |member: &Member| member.ready && member.current && member.status().holds("Ready");
-    let verdict = if fleet.all_targets(is_ready) {
-        Verdict::yes("PodReady", "The Pod is ready in every cluster.")
-    } else {
-        match names(fleet.targets().filter(|member| !is_ready(member))).as_str() {
-            "" => Verdict::no(
-                "PodNotReady",
-                "Waiting to be placed; the ResourceBinding says why.",
-            ),
-            clusters => Verdict::no(
-                "PodNotReady",
-                format!("The Pod is not ready in {clusters}."),
-            ),
-        }
+    for kind in ["Ready", "ContainersReady", "Initialized", "PodScheduled"] {
+        condition(draft, kind);
+    }
+}
+
+fn condition(draft: &mut Draft, kind: &str) {
+    let fleet = draft.fleet;
+    let holds = |member: &Member| member.ready && member.current && member.status().holds(kind);
+    let mut reports = (fleet.targets().filter(|member| member.current))
+        .filter_map(|member| Some((member, member.status().condition(kind)?)));
+    let verdict = match reports.find(|(_, condition)| condition["status"] != "True") {
+        Some((member, condition)) => Verdict::quoted(member, condition),
+        None if fleet.all_targets(holds) => Verdict::yes("InEveryCluster", "So in every cluster."),
+        None if kind == "Ready" => Verdict::no("PodNotReady", fleet.waiting_for(holds)),
+        None => return draft.remove_condition(kind),
     };
-    draft.set_stamped_condition("Ready", "lastProbeTime", verdict);
+    draft.set_stamped_condition(kind, "lastProbeTime", verdict);
 }
 
 fn phase<'a>(member: &Member<'a>) -> &'a str {
     match member.status().text("/phase") {
         "" => "Pending",
         "Succeeded" | "Failed" if !member.current => "Pending",
-        "Running" if !member.ready => "Unknown",
         phase => phase,
     }
 }
@@ -108,8 +105,17 @@ fn containers(draft: &mut Draft, field: &str) {
 }
 
 pub(super) fn disruption_budget(draft: &mut Draft) {
+    let allowed = |member: &Member| i64::from(member.ready) * member.count("disruptionsAllowed");
+    draft.count_by(|member| {
+        let healthy = i64::from(member.ready) * member.count("currentHealthy");
+        (allowed(member), healthy - member.count("desiredHealthy"))
+    });
     draft.sum("currentHealthy", Written, Member::is_ready);
-    draft.sum("disruptionsAllowed", Written, Member::is_ready);
+    let verdict = match draft.sum("disruptionsAllowed", Written, Member::is_ready) {
+        0 => Verdict::no("InsufficientPods", ""),
+        _ => Verdict::yes("SufficientPods", ""),
+    };
+    draft.set_condition("DisruptionAllowed", verdict);
     draft.sum("desiredHealthy", Written, Member::is_present);
     draft.sum("expectedPods", Written, Member::is_present);
     let mut disrupted = Map::new();
@@ -123,7 +129,5 @@ pub(super) fn disruption_budget(draft: &mut Draft) {
         }
     }
     draft.set("disruptedPods", disrupted);
-    if draft.fleet.all_targets(Member::is_up_to_date) {
-        draft.observe();
-    }
+    draft.conclude(Member::is_up_to_date, true);
 }

@@ -3,12 +3,15 @@
 use flotilla_api::keys;
 use serde_json::{Map, Value};
 
+use super::{autoscaler, storage};
 use crate::health::{held_back, wanted};
 use crate::json::{Json, is_empty};
 use crate::kind::Kind;
 
 /// Present on a custom resource's reflected status while it describes an earlier generation.
 pub(super) const BEHIND: &str = "flotilla.dev/behind";
+/// The replicas that a custom resource asks for, on its reflected status.
+pub(super) const WANTED: &str = "flotilla.dev/replicas";
 
 const REPLICAS: &[&str] = &[
     "replicas",
@@ -50,7 +53,7 @@ const BUDGET: &[&str] = &[
 pub(crate) fn reflect(kind: Kind, copy: &Value) -> Option<Value> {
     let status = &copy["status"];
     let mut reflected = match kind {
-        Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => {
+        Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet => {
             let mut fields = with_generations(copy, REPLICAS);
             fields.insert("desiredReplicas".into(), wanted(copy).into());
             fields
@@ -59,7 +62,12 @@ pub(crate) fn reflect(kind: Kind, copy: &Value) -> Option<Value> {
         Kind::DisruptionBudget => with_generations(copy, BUDGET),
         Kind::Job => job(copy),
         Kind::Pod => pod(status),
-        Kind::Autoscaler => status.pick(&["currentReplicas", "desiredReplicas"]),
+        Kind::Autoscaler => autoscaler::reflect(copy),
+        Kind::Claim if storage::is_idle(copy) => {
+            let mut fields = status.pick(&["phase"]);
+            fields.insert("idle".into(), true.into());
+            fields
+        }
         Kind::Service if copy.text("/spec/type") != "LoadBalancer" => return None,
         Kind::Service => status.pick(&["loadBalancer"]),
         _ if is_empty(status) => return None,
@@ -67,7 +75,9 @@ pub(crate) fn reflect(kind: Kind, copy: &Value) -> Option<Value> {
     };
     match kind {
         // The message of Progressing names a ReplicaSet, and adds nothing to its reason.
-        Kind::Deployment => add_conditions(&mut reflected, status, &["type", "status", "reason"]),
+        Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController => {
+            add_conditions(&mut reflected, status, &["type", "status", "reason"])
+        }
         Kind::StatefulSet | Kind::DaemonSet if held_back(copy) > 0 => {
             reflected.insert("heldBack".into(), held_back(copy).into());
         }
@@ -117,7 +127,7 @@ fn job(copy: &Value) -> Map<String, Value> {
 
 fn pod(status: &Value) -> Map<String, Value> {
     let mut fields = status.pick(&["phase", "reason", "message"]);
-    add_conditions(&mut fields, status, &["type", "status"]);
+    add_conditions(&mut fields, status, &["type", "status", "reason"]);
     for containers in ["containerStatuses", "initContainerStatuses"] {
         add_list(
             &mut fields,

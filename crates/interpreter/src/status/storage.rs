@@ -1,26 +1,56 @@
 //! The phase of PersistentVolumes and their claims across the fleet.
 
+use flotilla_api::quantity::parse_nano;
+use serde_json::Value;
+
 use super::draft::Draft;
 use super::fleet::Member;
+use crate::json::Json;
 
 pub(super) fn claim(draft: &mut Draft) {
-    first_phase(draft, &["Lost", "Pending", "Bound"]);
+    let fleet = draft.fleet;
+    let is_bound = |member: &&Member| phase(member) == "Bound";
+    // Divided replicas may leave a cluster with a claim that waits for a first pod, and no pod.
+    let may_idle = fleet.divided && fleet.targets().any(|member| is_bound(&member));
+    let counts = |member: &&Member| !(may_idle && member.status()["idle"] == true);
+    let phase = first_phase(
+        fleet.targets().filter(counts),
+        &["Lost", "Pending", "Bound"],
+    );
+    draft.set("phase", phase);
+
+    let size = |member: &&Member| parse_nano(member.status().text("/capacity/storage")).ok();
+    let smallest = fleet.targets().filter(is_bound).min_by_key(size);
+    let smallest = smallest.filter(|_| phase == "Bound");
+    for field in ["capacity", "accessModes"] {
+        let value = smallest.map_or(&Value::Null, |member| &member.status()[field]);
+        draft.set(field, value.clone());
+    }
+}
+
+/// Whether a claim is Pending, and no volume has been asked for.
+pub(super) fn is_idle(copy: &Value) -> bool {
+    let provisioner = &copy.at("/metadata/annotations")["volume.kubernetes.io/storage-provisioner"];
+    copy.text("/status/phase") == "Pending"
+        && provisioner.is_null()
+        && copy.text("/spec/volumeName").is_empty()
 }
 
 pub(super) fn volume(draft: &mut Draft) {
-    first_phase(
-        draft,
-        &["Failed", "Pending", "Available", "Bound", "Released"],
-    );
+    let phases = ["Failed", "Pending", "Available", "Bound", "Released"];
+    draft.set("phase", first_phase(draft.fleet.targets(), &phases));
 }
 
-/// Takes the first of `phases` that any target is in. With no report, it is Pending.
-fn first_phase(draft: &mut Draft, phases: &[&str]) {
-    let is_in = |member: &Member, phase: &str| {
-        member.status()["phase"].as_str().unwrap_or("Pending") == phase
-    };
-    let phase = phases
-        .iter()
-        .find(|phase| draft.fleet.targets().any(|member| is_in(member, phase)));
-    draft.set("phase", *phase.unwrap_or(&"Pending"));
+fn phase<'a>(member: &Member<'a>) -> &'a str {
+    member.status()["phase"].as_str().unwrap_or("Pending")
+}
+
+/// The first of `phases` that any of the members is in. With no report, it is Pending.
+fn first_phase<'a>(
+    members: impl Iterator<Item = &'a Member<'a>>,
+    phases: &[&'static str],
+) -> &'static str {
+    let found: Vec<_> = members.map(phase).collect();
+    let first = phases.iter().find(|phase| found.contains(phase));
+    first.unwrap_or(&"Pending")
 }

@@ -1,9 +1,10 @@
 //! The template's status, made from its copies.
 
+use flotilla_interpreter::{Fleet, Stages};
 use serde_json::{Value, json};
 
 use crate::Standing::{self, *};
-use crate::{aggregate_at, interpreter, object, yaml};
+use crate::{aggregate_at, aggregate_in, fleet_at, interpreter, object, yaml};
 
 /// A template at generation 5, whose generation 4 was observed.
 fn template(kind: &str, spec: &str) -> Value {
@@ -30,16 +31,28 @@ fn counted(kind: &str, [wanted, replicas, updated, ready]: [i32; 4]) -> Value {
     copy(kind, &format!("{{replicas: {wanted}}}"), &status)
 }
 
+#[track_caller]
+fn check(template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+    let (settled, fleet) = (!copies.is_empty(), fleet_at(0));
+    check_in(Fleet { settled, ..fleet }, template, copies, expected)
+}
+
+#[track_caller]
+fn check_duplicated(template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+    let (divided, fleet) = (false, fleet_at(0));
+    check_in(Fleet { divided, ..fleet }, template, copies, expected)
+}
+
 /// Aggregates, checks that doing so again later changes nothing, and compares the fields in
 /// `expected`. A capitalised key there is a condition's type, with its status.
 #[track_caller]
-fn check(template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+fn check_in(fleet: Fleet, template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
     let interpreter = interpreter(template["kind"].as_str().expect("a kind"));
-    let settled = !copies.is_empty();
-    let status = aggregate_at(0, &interpreter, template, copies, settled).expect("a status");
+    let status = aggregate_in(fleet, &interpreter, template, copies).expect("a status");
     let mut next = template.clone();
     next["status"] = status.clone();
-    let again = aggregate_at(60, &interpreter, &next, copies, settled);
+    let now = fleet.now + jiff::SignedDuration::from_mins(1);
+    let again = aggregate_in(Fleet { now, ..fleet }, &interpreter, &next, copies);
     assert!(
         again.as_ref().is_none_or(|again| *again == status),
         "{status} became {again:?}"
@@ -156,18 +169,152 @@ fn a_missed_deadline_reaches_kubectl_at_once() {
 }
 
 #[test]
-fn one_finished_duplicate_does_not_end_a_rollout() {
+fn duplicated_counts_are_those_of_the_cluster_that_is_furthest_behind() {
     for kind in ["Deployment", "StatefulSet"] {
-        let (template, done) = (template(kind, "{replicas: 2}"), counted(kind, [2, 2, 2, 2]));
-        check(
-            &template,
-            &[(Good, done.clone()), (Good, counted(kind, [2, 0, 0, 0]))],
-            "observedGeneration: 4",
+        let template = template(kind, "{replicas: 4}");
+        for (other, expected) in [
+            ((Good, [4, 4, 4, 4]), "replicas: 4, readyReplicas: 4"),
+            (
+                (Good, [4, 5, 2, 3]),
+                "replicas: 5, updatedReplicas: 2, readyReplicas: 3",
+            ),
+            ((Lost, [4, 4, 4, 4]), "replicas: 4, readyReplicas: null"),
+            // An override or an autoscaler has set another count.
+            ((Good, [8, 8, 8, 8]), "replicas: 4, readyReplicas: 4"),
+            ((Good, [8, 8, 8, 7]), "replicas: 4, readyReplicas: 3"),
+            ((Good, [0, 0, 0, 0]), "replicas: 4, readyReplicas: 4"),
+        ] {
+            let copies = [(Good, [4; 4]), other].map(|(it, counts)| (it, counted(kind, counts)));
+            let expected = format!("{expected}, observedGeneration: 5");
+            check_duplicated(&template, &copies, &expected);
+        }
+    }
+    let controller = |ready| {
+        let status = format!(
+            "replicas: 2, fullyLabeledReplicas: 2, readyReplicas: {ready}, availableReplicas: {ready}"
         );
+        (
+            Good,
+            copy("ReplicationController", "{replicas: 2}", &status),
+        )
+    };
+    check(
+        &template("ReplicationController", "{replicas: 2}"),
+        &[controller(2), controller(1)],
+        "replicas: 2, readyReplicas: 1, observedGeneration: 5",
+    );
+    check_duplicated(
+        &object("Job", ""),
+        &[(Good, job(COMPLETE)), (Good, job("active: 1, failed: 2"))],
+        "succeeded: null, active: 1, failed: 2",
+    );
+}
+
+#[test]
+fn a_deployment_that_cannot_be_delivered_fails_at_its_deadline_until_it_is_edited() {
+    let blocked = |second| Fleet {
+        settled: false,
+        obstacle: Some("no cluster fits"),
+        ..fleet_at(second)
+    };
+    let template = template("Deployment", "{progressDeadlineSeconds: 600}");
+    let waiting = check_in(blocked(0), &template, &[], "Progressing: true");
+    assert_eq!(
+        interpreter("Deployment").status_deadline(&waiting, &blocked(1)),
+        Some(blocked(600).now)
+    );
+    let expected = "Progressing: false, observedGeneration: 5";
+    let mut failed = check_in(blocked(600), &waiting, &[], expected);
+    assert_eq!(
+        failed["status"]["conditions"][1]["message"],
+        "no cluster fits"
+    );
+    check(&failed, &[], "Progressing: true");
+    failed["metadata"]["generation"] = 6.into();
+    check_in(blocked(700), &failed, &[], "Progressing: true");
+}
+
+#[test]
+fn a_failed_stage_is_a_failure_for_helm_and_flux_whatever_the_kind() {
+    let fleet = Fleet {
+        stages: Stages::Failed("halted"),
+        ..fleet_at(0)
+    };
+    let spec = "{replicas: 2, updateStrategy: {rollingUpdate: {partition: 0}}}";
+    let copies = [(Stale, counted("StatefulSet", [2; 4]))];
+    let expected = "Stalled: true, observedGeneration: 5, updatedReplicas: null";
+    let failed = check_in(fleet, &template("StatefulSet", spec), &copies, expected);
+    check(&failed, &copies, "Stalled: null, Reconciling: true");
+}
+
+#[test]
+fn an_autoscaler_has_the_worst_of_its_copies_conditions() {
+    let kind = "HorizontalPodAutoscaler";
+    let scaler = |able: &str, active: &str, limited: &str| {
+        let status = format!(
+            "desiredReplicas: 2, conditions: [{{type: AbleToScale, {able}}},
+            {{type: ScalingActive, {active}}}, {{type: ScalingLimited, {limited}}}]"
+        );
+        copy(kind, "{}", &status)
+    };
+    let (yes, no) = ("status: 'True'", "status: 'False', reason: Failed");
+    let idle = "status: 'False', reason: ScalingDisabled";
+    let mut in_v1 = copy(kind, "{}", "");
+    let conditions = scaler(yes, yes, yes)["status"]["conditions"].to_string();
+    in_v1["metadata"]["annotations"] =
+        json!({"autoscaling.alpha.kubernetes.io/conditions": conditions});
+    for (other, expected) in [
+        (
+            scaler(yes, idle, no),
+            "AbleToScale: true, ScalingActive: true, ScalingLimited: true",
+        ),
+        (in_v1, "AbleToScale: true, ScalingActive: true"),
+        (scaler(yes, no, no), "ScalingActive: false"),
+        // Argo CD would take the limit for health.
+        (
+            scaler(no, yes, no),
+            "AbleToScale: false, ScalingLimited: null",
+        ),
+        (
+            copy(kind, "{}", ""),
+            "AbleToScale: false, ScalingLimited: null",
+        ),
+    ] {
+        let copies = [(Good, scaler(yes, yes, yes)), (Good, other)];
+        check_duplicated(&template(kind, "{}"), &copies, expected);
+    }
+}
+
+#[test]
+fn a_claim_shows_its_smallest_volume_and_waits_for_no_cluster_without_a_share() {
+    let kind = "PersistentVolumeClaim";
+    let claim = |status: &str| (Good, copy(kind, "{}", status));
+    let bound = |size| claim(&format!("phase: Bound, capacity: {{storage: {size}}}"));
+    let template = template(kind, "{}");
+    let expected = "phase: Bound, capacity: {storage: 2Gi}";
+    check(&template, &[bound("10Gi"), bound("2Gi")], expected);
+    let mut copies = [bound("2Gi"), claim("phase: Pending")];
+    check(&template, &copies, expected);
+    check_duplicated(&template, &copies, "phase: Pending, capacity: null");
+    copies[1].1["metadata"]["annotations"] =
+        json!({"volume.kubernetes.io/storage-provisioner": "disks"});
+    check(&template, &copies, "phase: Pending");
+}
+
+#[test]
+fn a_run_of_a_cron_job_has_succeeded_once_it_has_in_every_cluster() {
+    let ran = |success: &str| {
+        let status = format!(
+            "lastScheduleTime: '2026-01-02T00:00:00Z', lastSuccessfulTime: '2026-01-{success}T00:01:00Z'"
+        );
+        (Good, copy("CronJob", "{}", &status))
+    };
+    for day in ["01", "02"] {
+        let expected = format!("lastSuccessfulTime: '2026-01-{day}T00:01:00Z'");
         check(
-            &template,
-            &[(Good, done.clone()), (Good, done)],
-            "observedGeneration: 5",
+            &template("CronJob", "{}"),
+            &[ran("02"), ran(day)],
+            &expected,
         );
     }
 }
@@ -275,7 +422,7 @@ fn a_job_ends_with_its_last_cluster() {
         (
             FAILED,
             (Good, job("active: 2, ready: 3")),
-            "active: 2, ready: 2, failed: 1, conditions: null",
+            "active: 2, ready: 2, failed: 1, Stalled: true, Failed: null",
         ),
         (
             COMPLETE,
@@ -285,7 +432,7 @@ fn a_job_ends_with_its_last_cluster() {
         (
             COMPLETE,
             (Stale, job(COMPLETE)),
-            "succeeded: 1, conditions: null",
+            "succeeded: 1, Reconciling: true, Complete: null",
         ),
         (
             COMPLETE,
@@ -471,6 +618,79 @@ fn a_custom_kind_is_merged_by_convention() {
             "observedGeneration: 4, Ready: false",
         ),
     ] {
-        check(&template("Widget", "{}"), &copies, expected);
+        check(&template("Widget", "{pool: {size: 4}}"), &copies, expected);
+    }
+}
+
+#[test]
+fn a_custom_kind_reads_as_its_worst_cluster_whatever_its_conditions_are_called() {
+    let widget = |fields: &str, conditions: &[(&str, &str)]| {
+        let mut copy = copy("Widget", "{}", fields);
+        let condition = |(kind, status): &(&str, &str)| json!({"type": kind, "status": status});
+        copy["status"]["conditions"] = conditions.iter().map(condition).collect();
+        copy
+    };
+    let fine = || widget("phase: Up, endpoint: a", &[("Synced", "True")]);
+    let silent = || object("Widget", "");
+    for (other, expected) in [
+        (
+            (
+                Good,
+                widget("phase: Up, endpoint: b", &[("Synced", "True")]),
+            ),
+            "phase: Up, endpoint: a, Synced: true, Reconciling: null",
+        ),
+        (
+            (Good, widget("phase: New", &[("Synced", "False")])),
+            "phase: null, Synced: false",
+        ),
+        (
+            (Good, widget("phase: Down", &[("Stalled", "True")])),
+            "phase: Down, Stalled: true, Synced: false, observedGeneration: 5",
+        ),
+        (
+            (Stale, widget("phase: Down", &[("Stalled", "True")])),
+            "Stalled: null, Reconciling: true, observedGeneration: 4",
+        ),
+        (
+            (Good, silent()),
+            "phase: null, Synced: false, Reconciling: true, observedGeneration: 4",
+        ),
+        ((Lost, fine()), "Synced: false, Reconciling: true"),
+    ] {
+        let copies = [(Good, fine()), other];
+        check_duplicated(&template("Widget", "{}"), &copies, expected);
+    }
+
+    let refused = Fleet {
+        obstacle: Some("c0: refused"),
+        ..fleet_at(0)
+    };
+    let template = object("Widget", "status: {endpoint: a}");
+    let held = check_in(
+        refused,
+        &template,
+        &[(Stale, silent())],
+        "Reconciling: true",
+    );
+    check(&held, &[(Good, silent())], "conditions: null");
+}
+
+#[test]
+fn a_custom_kind_keeps_the_types_of_its_fields_and_counts_in_the_templates_terms() {
+    let widget = |observed: &str| {
+        let fields = format!(
+            "metadata: {{generation: 12}}, spec: {{pool: {{size: 3}}}},
+            status: {{observedGeneration: '{observed}', size: 3, replicas: '3/3'}}"
+        );
+        (Good, object("Widget", &fields))
+    };
+    let template = object(
+        "Widget",
+        "metadata: {generation: 5}, spec: {pool: {size: 3}}",
+    );
+    for (observed, expected) in [("12", "'5'"), ("11", "'4'"), ("c0ffee", "c0ffee")] {
+        let expected = format!("observedGeneration: {expected}, size: 3, replicas: '3/3'");
+        check_duplicated(&template, &[widget(observed), widget(observed)], &expected);
     }
 }

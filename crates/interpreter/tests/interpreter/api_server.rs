@@ -134,6 +134,7 @@ fn jobs(hub: &Hub) {
             &format!("template: {{spec: {{restartPolicy: Never, {POD}}}}}"),
         );
         hub.report(&mut job, [(Good, &running), (Good, "")]);
+        hub.report(&mut job, [(Good, last), (Good, &running)]);
         hub.report(&mut job, [(Good, &complete), (Lost, &running)]);
         hub.report(&mut job, [(Good, &complete), (Good, last)]);
         assert!(interpreter("Job").is_finished(&job));
@@ -146,7 +147,10 @@ fn jobs(hub: &Hub) {
 
 fn pods(hub: &Hub) {
     let status = |phase: &str, state: &str| {
-        format!("phase: {phase}, containerStatuses: [{{name: c, image: i, state: {{{state}}}}}]")
+        format!(
+            "phase: {phase}, containerStatuses: [{{name: c, image: i, state: {{{state}}}}}],
+            conditions: [{{type: PodScheduled, status: 'True'}}, {{type: Ready, status: 'False'}}]"
+        )
     };
     let (running, done) = (
         status("Running", "running: {}"),
@@ -168,7 +172,16 @@ fn others(hub: &Hub) {
             "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]",
             "loadBalancer: {ingress: [{ip: 192.0.2.1, ipMode: VIP}]}",
         ),
-        ("PersistentVolumeClaim", storage, "phase: Bound"),
+        (
+            "ReplicationController",
+            &format!("template: {{metadata: {{labels: {{a: b}}}}, spec: {{{POD}}}}}"),
+            "observedGeneration: 1, conditions: [{type: ReplicaFailure, status: 'True'}]",
+        ),
+        (
+            "PersistentVolumeClaim",
+            storage,
+            "phase: Bound, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce]",
+        ),
         (
             "PodDisruptionBudget",
             "minAvailable: 1",
@@ -177,12 +190,12 @@ fn others(hub: &Hub) {
         (
             "HorizontalPodAutoscaler",
             "maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}",
-            "desiredReplicas: 1",
+            "desiredReplicas: 1, conditions: [{type: AbleToScale, status: 'True'}]",
         ),
     ] {
-        hub.report(
-            &mut hub.create(kind, spec),
-            [(Good, status), (Lost, status)],
-        );
+        let mut template = hub.create(kind, spec);
+        for standing in [Stale, Lost, Good] {
+            hub.report(&mut template, [(Good, status), (standing, status)]);
+        }
     }
 }

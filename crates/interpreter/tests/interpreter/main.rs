@@ -5,6 +5,7 @@ mod api_server;
 mod built_in;
 mod json_path;
 mod pruning;
+mod readers;
 mod scripts;
 
 use flotilla_api::{AggregatedStatus, Definition, KindRules, ScalePaths};
@@ -50,6 +51,8 @@ fn rules(kind: &str) -> KindRules {
         definition: (kind == "Widget").then(|| Definition {
             scale: Some(scale),
             has_status: true,
+            required_status: vec!["endpoint".into()],
+            takes_conditions: true,
             ..Default::default()
         }),
     }
@@ -69,13 +72,35 @@ enum Standing {
     LostAndLeaving,
 }
 
-/// Reflects each copy, in clusters named `c0`, `c1` and so on, and aggregates the reports.
+/// A fleet with no member yet, over which a template is divided.
+fn fleet_at(second: i64) -> Fleet<'static> {
+    Fleet {
+        members: &[],
+        settled: true,
+        divided: true,
+        stages: flotilla_interpreter::Stages::Done,
+        obstacle: None,
+        now: jiff::Timestamp::from_second(1_800_000_000 + second).expect("a valid time"),
+    }
+}
+
 fn aggregate_at(
     second: i64,
     interpreter: &Interpreter,
     template: &Value,
     copies: &[(Standing, Value)],
     settled: bool,
+) -> Option<Value> {
+    let fleet = fleet_at(second);
+    aggregate_in(Fleet { settled, ..fleet }, interpreter, template, copies)
+}
+
+/// Reflects each copy, in clusters named `c0`, `c1` and so on, and aggregates the reports.
+fn aggregate_in(
+    fleet: Fleet,
+    interpreter: &Interpreter,
+    template: &Value,
+    copies: &[(Standing, Value)],
 ) -> Option<Value> {
     use Standing::*;
     let report = |(index, (_, copy)): (usize, &(Standing, Value))| AggregatedStatus {
@@ -93,18 +118,11 @@ fn aggregate_at(
             current: *standing != Stale,
             ready: !matches!(standing, Lost | LostAndLeaving),
             target: !matches!(standing, Leaving | LostAndLeaving),
+            share: None,
         })
         .collect();
-    let now = jiff::Timestamp::from_second(1_800_000_000 + second).expect("a valid time");
+    let members = members.as_slice();
     interpreter
-        .aggregate_status(
-            template,
-            &Fleet {
-                members: &members,
-                settled,
-                stages: flotilla_interpreter::Stages::Done,
-                now,
-            },
-        )
+        .aggregate_status(template, &Fleet { members, ..fleet })
         .expect("it is aggregated")
 }

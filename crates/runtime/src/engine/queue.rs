@@ -65,7 +65,10 @@ impl Job {
                 key: task.key.clone(),
                 lane: task.lane.clone(),
                 workers: controller.workers(),
-                pace: controller.pace(),
+                pace: match controller.is_at_rest(&task.memo) {
+                    true => Duration::ZERO,
+                    false => controller.pace(),
+                },
                 stale: task.stale,
                 found_at: task.found_at,
             })

@@ -35,6 +35,11 @@ pub trait Controller: Send + Sync + 'static {
         Duration::ZERO
     }
 
+    /// Whether the key's next change is looked at without waiting for [`Controller::pace`].
+    fn is_at_rest(&self, _memo: &Memo) -> bool {
+        false
+    }
+
     /// Whether users can make one plan take long even with no script and no override.
     fn may_run_long(&self) -> bool {
         false
@@ -92,6 +97,10 @@ impl Lane {
 pub struct Memo(Option<Box<dyn Any + Send>>);
 
 impl Memo {
+    pub fn peek<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
+
     /// Runs `act` on the remembered value. One that is left at its default takes no memory.
     pub fn with<T, R>(&mut self, act: impl FnOnce(&mut T) -> R) -> R
     where

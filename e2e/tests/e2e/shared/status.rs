@@ -1,7 +1,9 @@
 //! The status that each built-in kind gets on the hub, past the API server's own validation.
 
+mod helm;
+
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, Kubectl, OUTCOME_ANNOTATION, UNPULLABLE, condition, eventually};
+use flotilla_e2e::{Fleet, Kubectl, OUTCOME_ANNOTATION, UNPULLABLE, condition, eventually, holds};
 use serde_json::{Value, json};
 
 const MEMBERS: [&str; 2] = ["cluster1", "cluster2"];
@@ -124,14 +126,20 @@ fn kubectl_follows_rollouts_on_the_hub() -> Result<()> {
         &hub,
         "deploy",
         "web",
-        json!({"/readyReplicas": 4, "/updatedReplicas": 4}),
+        json!({"/readyReplicas": 2, "/updatedReplicas": 2}),
     );
-    check(&hub, "sts", "db", json!({"/readyReplicas": 4}));
+    check(
+        &hub,
+        "rb",
+        "web-deployment",
+        json!({"/totals/readyReplicas": 4}),
+    );
+    check(&hub, "sts", "db", json!({"/readyReplicas": 2}));
     check(
         &hub,
         "ds",
         "agent",
-        json!({"/numberReady": 6, "/desiredNumberScheduled": 6}),
+        json!({"/numberReady": 3, "/desiredNumberScheduled": 3}),
     );
 
     hub.run(&[
@@ -153,6 +161,29 @@ fn kubectl_follows_rollouts_on_the_hub() -> Result<()> {
             .collect();
         assert_eq!(images, ["nginx:2"; 7], "in {member}, when kubectl returned");
     }
+
+    // An override brings no new generation, and this one is a rollout that cannot end.
+    let image = json!({"component": "Tag", "operator": "replace", "value": UNPULLABLE});
+    let rule = json!({"targetCluster": {"clusterNames": ["cluster2"]}, "overriders": {"imageOverrider": [image]}});
+    let spec = json!({"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "overrideRules": [rule]});
+    hub.apply(
+        &object(
+            "policy.karmada.io/v1alpha1",
+            "OverridePolicy",
+            "broken",
+            spec,
+        )
+        .to_string(),
+    )?;
+    eventually("the copy has changed", || {
+        let copy = fleet
+            .member("cluster2")
+            .ns(&namespace)
+            .object("deploy", "web")?;
+        holds!(copy["spec"].to_string().contains(UNPULLABLE))
+    });
+    let said = hub.run(&["rollout", "status", "deploy/web", "--watch=false"])?;
+    assert!(said.starts_with("Waiting"), "{said}");
     no_status_was_refused(&hub)
 }
 
@@ -162,7 +193,31 @@ fn a_rollout_that_cannot_finish_fails_on_the_hub() -> Result<()> {
     let mut broken = workload("Deployment", "web");
     broken["spec"]["progressDeadlineSeconds"] = 1.into();
     broken["spec"]["template"]["spec"]["containers"][0]["image"] = UNPULLABLE.into();
-    let (hub, _) = start(&fleet, &[broken])?;
+    let mut refused = workload("Deployment", "refused");
+    refused["spec"]["progressDeadlineSeconds"] = 1.into();
+    let namespace = fleet.namespace("status")?;
+    let (hub, member) = (
+        fleet.hub().ns(&namespace),
+        fleet.member("cluster2").ns(&namespace),
+    );
+    eventually("the member has one of its own", || {
+        member.apply(&refused.to_string())
+    });
+    propagate(&hub, "PropagationPolicy", "all", &[broken, refused])?;
+    let error = hub
+        .output(
+            &["rollout", "status", "deploy/refused", "--timeout=90s"],
+            "",
+        )?
+        .failure()?;
+    assert!(error.contains("exceeded its progress deadline"), "{error}");
+    hub.await_condition(
+        "deploy",
+        "refused",
+        "Progressing",
+        &["False", "cluster2: conflict"],
+    );
+
     let error = hub
         .output(&["rollout", "status", "deploy/web", "--timeout=90s"], "")?
         .failure()?;
@@ -205,19 +260,19 @@ fn jobs_complete_and_fail_on_the_hub() -> Result<()> {
         &hub,
         "job",
         "once",
-        json!({"/succeeded": 2, "/active": null}),
+        json!({"/succeeded": 1, "/active": null}),
     );
     check(
         &hub,
         "job",
         "doomed",
-        json!({"/failed": 2, "/completionTime": null}),
+        json!({"/failed": 1, "/completionTime": null}),
     );
     no_status_was_refused(&hub)
 }
 
 #[test]
-fn what_the_members_controllers_report_is_summed() -> Result<()> {
+fn what_the_members_controllers_report_reads_as_in_one_cluster() -> Result<()> {
     let fleet = Fleet::shared();
     let target = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "set"});
     let objects = [
@@ -241,16 +296,17 @@ fn what_the_members_controllers_report_is_summed() -> Result<()> {
         &hub,
         "rs",
         "set",
-        json!({"/replicas": 4, "/availableReplicas": 4}),
+        json!({"/replicas": 2, "/availableReplicas": 2}),
     );
     check(&hub, "pod", "lone", json!({"/phase": "Running"}));
     check(
         &hub,
         "pdb",
         "budget",
-        json!({"/currentHealthy": 4, "/desiredHealthy": 2, "/disruptionsAllowed": 2}),
+        json!({"/currentHealthy": 2, "/desiredHealthy": 1, "/disruptionsAllowed": 1}),
     );
-    check(&hub, "hpa", "scaler", json!({"/currentReplicas": 4}));
+    check(&hub, "hpa", "scaler", json!({"/currentReplicas": 2}));
+    hub.await_condition("hpa", "scaler", "AbleToScale", &["True"]);
     no_status_was_refused(&hub)
 }
 
@@ -330,7 +386,12 @@ fn a_volume_and_its_claim_show_their_phase() -> Result<()> {
         "claim",
         &[object("v1", "PersistentVolumeClaim", "data", claim)],
     )?;
-    check(&hub, "pvc", "data", json!({"/phase": "Bound"}));
+    check(
+        &hub,
+        "pvc",
+        "data",
+        json!({"/phase": "Bound", "/capacity/storage": "1Gi"}),
+    );
     check(&hub, "pv", &name, json!({"/phase": "Bound"}));
     hub.delete("pv", &name)?;
     hub.delete("cpp", &name)

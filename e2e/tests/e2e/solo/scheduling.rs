@@ -15,7 +15,7 @@ fn spread_constraints_bind_clusters_and_regions() -> Result<()> {
     const EXAMPLE: &str = "spread-constraints";
     let fleet = Fleet::exclusive();
     let hub = fleet.example(EXAMPLE)?;
-    hub.await_field("deploy", "pair", "/status/readyReplicas", 2);
+    hub.await_field("rb", "pair-deployment", "/status/totals/readyReplicas", 2);
     assert_eq!(fleet.shares(EXAMPLE, "pair")?.iter().flatten().count(), 2);
     hub.await_condition(
         "rb",
