@@ -9,6 +9,7 @@ pub mod bench;
 mod binary;
 mod controller;
 mod discovery;
+mod editing;
 mod expect;
 mod explain;
 mod fleet;
@@ -26,6 +27,7 @@ mod shared;
 mod shares;
 pub mod soak;
 mod wait;
+mod webhook;
 
 use std::sync::LazyLock;
 
@@ -46,6 +48,7 @@ pub use relay::Relay;
 pub use scratch::Scratch;
 pub use shared::{Exclusive, Shared};
 pub use wait::{condition, consistently, eventually, eventually_within};
+pub use webhook::Webhook;
 
 /// Runs `future` on the runtime that also carries the simulated nodes.
 pub fn block_on<F: Future>(future: F) -> F::Output {

@@ -107,6 +107,10 @@ pub const UNCONTESTED: &str = "flotilla.dev/uncontested";
 pub const ROLLOUT: &str = "flotilla.dev/rollout";
 /// On a Work under a rollout: the [`crate::CopyScripts`] of its revision, as JSON.
 pub const SCRIPTS: &str = "flotilla.dev/scripts";
+/// On a Work: the [`crate::HubDefaults`] in its manifest, as JSON.
+pub const DEFAULTS: &str = "flotilla.dev/defaults";
+/// On a binding: the other versions in which the hub can give its template, separated by commas.
+pub const VERSIONS: &str = "flotilla.dev/versions";
 /// On a ControllerRevision: the template that it is kept for, as a [`crate::ResourceRef`] in JSON.
 pub const KEPT_FOR: &str = "flotilla.dev/kept-for";
 /// On a binding: the scheduler's [`crate::Decision`], as JSON.

@@ -1,8 +1,10 @@
 //! Work: the manifests that one cluster is to run, and their status there.
 
 mod data;
+mod defaults;
 mod held;
 mod origin;
+pub mod packing;
 mod removal;
 mod report;
 
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use data::*;
+pub use defaults::*;
 pub use held::*;
 pub use origin::*;
 pub use removal::*;
@@ -119,7 +122,12 @@ impl Work {
 #[serde(rename_all = "camelCase")]
 pub struct Workload {
     /// Complete Kubernetes objects.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        serialize_with = "packing::serialize_all",
+        deserialize_with = "packing::deserialize_all"
+    )]
     pub manifests: Vec<Value>,
 }
 

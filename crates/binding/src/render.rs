@@ -1,15 +1,17 @@
 //! Builds one cluster's Work from a template.
 
+mod defaults;
 mod tenancy;
+mod versions;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Claim, ConflictResolution, CopyScripts, KindRules, Origin, OverridePolicy, Placement,
-    PolicyRef, ResourceBinding, Role, Share, Strategy, TemplateRef, Uid, Work, apportion,
-    conditions, digest, drop_nulls, keys,
+    Claim, ConflictResolution, CopyScripts, HubDefaults, KindRules, Origin, OverridePolicy,
+    Placement, PolicyRef, ResourceBinding, Role, Share, Strategy, TemplateRef, Uid, Work,
+    apportion, conditions, digest, drop_nulls, keys, remove_field,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
 use flotilla_overrides::{Overrides, PolicyName};
@@ -18,6 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value};
 
 use self::tenancy::Tenancy;
+use self::versions::Versions;
 use crate::notes::Notes;
 use crate::rollout::Source;
 use crate::scene::{Copy, Scene};
@@ -36,6 +39,9 @@ pub(crate) struct Renderer<'a> {
     tenancy: Tenancy,
     scripts: Vec<Option<String>>,
     definition: Option<Uid>,
+    /// See [`flotilla_runtime::View::schema_defaults`].
+    schema_defaults: Value,
+    versions: Versions,
     /// What ties a Work and its copy to their binding.
     ties: ObjectMeta,
 }
@@ -79,7 +85,12 @@ impl<'a> Renderer<'a> {
             missing_override,
             tenancy,
             scripts,
+            schema_defaults: match definition {
+                Some(_) => view.schema_defaults(kind)?,
+                None => Value::Null,
+            },
             definition,
+            versions: Versions::of(wanted, view)?,
             ties,
         })
     }
@@ -110,15 +121,28 @@ impl<'a> Renderer<'a> {
             return false;
         }
         let earlier = source.earlier.as_deref();
+        let version = (self.versions).for_cluster(self.wanted.template.kind(), &target.cluster);
+        let converted = version.map(|kind| self.versions.converted(kind, earlier.is_none()));
+        let converted = match converted.transpose() {
+            Ok(converted) => converted.flatten(),
+            Err(why) => {
+                notes.failed(cluster, "VersionNotServed", why);
+                return false;
+            }
+        };
+        let latest = converted.map_or(&self.pruned, |it| &it.pruned);
         let (mut manifest, overrides) = match earlier {
             Some(inputs) => (inputs.manifest.clone(), &inputs.overrides),
-            None => (self.pruned.clone(), &self.overrides),
+            None => (latest.clone(), &self.overrides),
         };
         let (overrides, facts) = match &source.as_read {
             Some(read) => (&read.policies, &read.cluster),
             None => (overrides, &*target.cluster),
         };
-        let interpreter = self.interpreter_with(source.scripts.clone());
+        let interpreter = match converted {
+            Some(converted) => Cow::Borrowed(&converted.interpreter),
+            None => self.interpreter_with(source.scripts.clone()),
+        };
         let written = share.filter(|_| !earlier.is_some_and(|inputs| inputs.keeps_counts()));
         let applied = self
             .divide(&interpreter, &mut manifest, cluster, written, work)
@@ -193,11 +217,42 @@ impl<'a> Renderer<'a> {
         }
         self.mark(&mut manifest, origin);
         self.tenancy.enforce(&mut manifest, notes);
+        work.set_hub_defaults(&self.hub_defaults(&manifest, &interpreter, &applied.annotations()));
+        if let Some(kind) = version {
+            manifest["apiVersion"] = kind.api_version().into();
+        }
         work.spec.workload.manifests = vec![manifest];
         work.set_pinned_scripts(source.scripts.as_ref());
         self.label(&mut work.metadata, cluster, applied.annotations());
         self.settle(work, cluster);
         true
+    }
+
+    fn hub_defaults(
+        &self,
+        manifest: &Value,
+        interpreter: &Interpreter,
+        overrides: &[(&str, String)],
+    ) -> HubDefaults {
+        let count = |manifest: &Value| interpreter.read_replicas(manifest).ok().flatten();
+        let is_set = |pointer: &str| {
+            let name = pointer.rsplit('/').next().unwrap_or_default();
+            let is_the_count = || {
+                let mut without = manifest.clone();
+                remove_field(&mut without, pointer);
+                count(&without) != count(manifest)
+            };
+            overrides.iter().any(|(_, rules)| rules.contains(name))
+                || (self.wanted.has_replicas()
+                    && manifest.pointer(pointer).is_some_and(|it| !it.is_string())
+                    && is_the_count())
+        };
+        defaults::find(
+            manifest,
+            &self.wanted.content,
+            &self.schema_defaults,
+            &is_set,
+        )
     }
 
     /// Copies the settings that do not depend on the manifest.
@@ -328,7 +383,13 @@ impl<'a> Renderer<'a> {
 
     /// Markers that came in with an exported template, or through an override, are replaced.
     fn mark(&self, manifest: &mut Value, origin: &Origin) {
-        drop_nulls(manifest);
+        // To a built-in kind a null is no value. In a custom one, or a CRD's default, it is one.
+        let is_custom =
+            self.definition.is_some() || self.scene.id.kind == "CustomResourceDefinition";
+        match manifest.get_mut("metadata") {
+            Some(metadata) if is_custom => drop_nulls(metadata),
+            _ => drop_nulls(manifest),
+        }
         let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) else {
             return;
         };

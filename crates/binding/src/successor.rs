@@ -1,6 +1,6 @@
 //! A copy whose template was created again goes only once its member would take the new one.
 
-use flotilla_api::{Hold, Work, digest_of_json};
+use flotilla_api::{Hold, HubDefaults, Work, digest_of_json, drop_nulls, packing, remove_field};
 use flotilla_runtime::Unknown;
 use serde_json::Value;
 
@@ -12,6 +12,11 @@ use crate::rollout::Source;
 use crate::scene::Scene;
 use crate::wanted::Wanted;
 use crate::works::Draft;
+
+/// What a Work with the largest ConfigMap or Secret has to spare.
+const ROOM: usize = 128 << 10;
+/// `{}` in base64, which every type of Secret takes.
+const EMPTY_JSON: &str = "e30=";
 
 /// Makes the case of a replaced copy wait for a dry run of what is to take its place.
 pub(crate) fn try_first(
@@ -72,5 +77,32 @@ fn manifest(
         of: wanted.total(),
     });
     Renderer::new(wanted, scene)?.render(&mut work, target, share, &source, &mut Notes::default());
-    Ok(Some(work.spec.workload.manifests.pop()))
+    let (defaults, manifest) = (work.hub_defaults(), work.spec.workload.manifests.pop());
+    Ok(Some(manifest.map(|it| to_be_tried(it, defaults))))
+}
+
+/// In a form that the Work can carry beside its own manifest, and that a merge patch leaves whole.
+fn to_be_tried(mut manifest: Value, defaults: HubDefaults) -> Value {
+    for pointer in defaults.unwritten.iter().chain(&defaults.unsure) {
+        remove_field(&mut manifest, pointer);
+    }
+    let mut patched = manifest.clone();
+    drop_nulls(&mut patched);
+    if patched == manifest && packing::stored_size(&manifest) <= ROOM {
+        return manifest;
+    }
+    let packed = packing::pack(&manifest);
+    if packing::stored_size(&packed) <= ROOM || manifest["apiVersion"] != "v1" {
+        return packed;
+    }
+    // Only files are this large when compressed, and the hub has checked them as a member would.
+    for field in ["data", "binaryData"] {
+        let files = manifest.get_mut(field).and_then(Value::as_object_mut);
+        for file in files.into_iter().flat_map(|all| all.values_mut()) {
+            if file.as_str().is_some_and(|it| it.len() > ROOM / 16) {
+                *file = EMPTY_JSON.into();
+            }
+        }
+    }
+    packing::pack(&manifest)
 }

@@ -28,7 +28,7 @@ pub(crate) fn candidates(view: View<'_>, template: &ObjectId) -> Result<Vec<Poli
         found.extend(view.objects_tagged(&feed, Tag::Selects(&named))?);
         found.extend(view.objects_tagged(&feed, Tag::Selects(&any))?);
         if view.has_tagged(&feed, Tag::SelectsLabel(&any, None))?
-            && let Some(object) = view.template(template)?.present()
+            && let Some(object) = view.template_as(template, "")?.present()
         {
             for (key, value) in &object.labels() {
                 let tag = Tag::SelectsLabel(&any, Some((key, value)));

@@ -13,6 +13,7 @@ mod reserved;
 mod succession;
 #[cfg(test)]
 mod tests;
+mod version;
 mod waiting;
 mod workload;
 
@@ -73,7 +74,7 @@ impl Controller for Templates {
         {
             return Ok(self.unwanted(view, key, memo));
         }
-        match (view.template(key)?, binding) {
+        match (version::read(view, key, &policies, binding)?, binding) {
             (Template::Absent | Template::KindMissing, None) => Ok(Plan::gone()),
             (Template::KindMissing, Some(binding)) => {
                 Ok(Plan::of(waiting::say(view, binding, &[Wait::KindMissing])))

@@ -1,22 +1,30 @@
 //! Finds what was changed in a copy, and by whom.
 
+mod blame;
+mod claims;
 mod content;
 mod fight;
 mod left;
 mod listing;
+mod merge;
 mod owners;
 #[cfg(test)]
 mod tests;
+mod unseen;
 
 use std::fmt;
 
 use serde_json::Value;
 
+pub(crate) use blame::Blame;
+pub(crate) use claims::has_unapplied_fields;
 pub(crate) use content::Content;
 pub(crate) use fight::Repairs;
 pub(crate) use left::LeftFields;
 pub(crate) use listing::{list, summary};
+pub(crate) use merge::{Merge, empties_a_field, keep_as_admitted};
 use owners::Owners;
+pub(crate) use unseen::unseen_changes;
 
 /// A field of the manifest that has another value in the member. Values may be secret.
 pub(crate) struct Change<'a> {
@@ -32,8 +40,12 @@ pub(crate) struct Change<'a> {
 }
 
 impl Change<'_> {
-    fn pointer(&self) -> String {
+    pub(crate) fn pointer(&self) -> String {
         pointer(&self.path)
+    }
+
+    pub(crate) fn has_an_author(&self) -> bool {
+        self.manager.is_some()
     }
 
     /// A pointer to the least that can be written or left out to settle it.
@@ -111,7 +123,17 @@ impl<'a> Comparison<'a> {
                 for (name, value) in fields {
                     let owners = owners.of_field(live, name);
                     self.path.push(Segment::Field(name));
-                    self.visit(value, &live[name], &owners, ignored.at(name));
+                    let (found, ignored) = (self.changes.len(), ignored.at(name));
+                    self.visit(value, &live[name], &owners, ignored);
+                    // A null or an empty map has no part whose absence would show.
+                    if self.changes.len() == found
+                        && live.get(name).is_none()
+                        && is_blank(value)
+                        && ignored.is_empty()
+                        && !owners.include_us()
+                    {
+                        self.note(value, &Value::Null, &owners);
+                    }
                     self.path.pop();
                 }
                 false
@@ -127,12 +149,20 @@ impl<'a> Comparison<'a> {
             }
             (Value::Array(items), Value::Array(_) | Value::Null) => {
                 let theirs = owners.of_items(live);
+                let pairs = theirs.pair(items);
                 for (index, item) in items.iter().enumerate() {
-                    let live = theirs.counterpart(index, item);
+                    let live = theirs.at(pairs[index]);
+                    let owners = theirs.owners(if live.is_null() { item } else { live });
                     let ignored = ignored.at(&index.to_string());
                     self.path.push(Segment::Item(index));
-                    self.visit(item, live, &theirs.owners(live), ignored);
+                    self.visit(item, live, &owners, ignored);
                     self.path.pop();
+                }
+                let mut positions = 0..theirs.all().len();
+                if let Some(at) = positions.find(|at| theirs.is_surplus(*at, &pairs)) {
+                    self.note(wanted, live, &theirs.owners(theirs.at(Some(at))));
+                } else if !pairs.iter().flatten().is_sorted() {
+                    self.note(wanted, live, owners);
                 }
                 false
             }
@@ -145,14 +175,28 @@ impl<'a> Comparison<'a> {
         // What was removed is one change, however much it held.
         if differs || (live.is_null() && self.changes.len() > known) {
             self.changes.truncate(known);
-            self.changes.push(Change {
-                path: self.path.clone(),
-                depth_in_atom: owners.depth_in_atom,
-                wanted,
-                live,
-                manager: owners.other(),
-                is_ours: owners.include_us(),
-            });
+            self.note(wanted, live, owners);
         }
+    }
+
+    fn note(&mut self, wanted: &'a Value, live: &'a Value, owners: &Owners<'a>) {
+        // Whoever fills a null with a map owns what is in it, and the field stays ours.
+        let is_filled = wanted.is_null() && owners.other().is_some();
+        self.changes.push(Change {
+            path: self.path.clone(),
+            depth_in_atom: owners.depth_in_atom,
+            wanted,
+            live,
+            manager: owners.other(),
+            is_ours: owners.include_us() && !is_filled,
+        });
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        other => other.is_null(),
     }
 }

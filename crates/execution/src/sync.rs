@@ -1,30 +1,29 @@
 //! Brings one manifest to its member: the next write, or the state that it rests in.
 
+pub(crate) mod defaults;
 mod ownership;
 pub(crate) mod replacement;
 mod update;
+mod writing;
 
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, DriftReport, Work, conditions, keys};
+use flotilla_api::{Cluster, DriftReport, Work, conditions};
 use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{
-    Action, Cause, Feed, Kind, Live, Object, Scope, Site, Target, Typed, Unknown, View, Write,
+    Action, Attempt, Feed, Kind, Live, Object, Scope, Site, Target, Typed, Unknown, View, Write,
 };
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
 use crate::drift::Repairs;
 use crate::epoch;
-use crate::markers::{self, Markers};
+use crate::markers::Markers;
 use crate::member::Member;
 use crate::wait::Wait;
 pub(crate) use ownership::{hub_behind, is_ahead};
 pub(crate) use update::{baseline, reports_drift};
-
-/// No object has this version. A server ignores it when an apply creates the object, and answers
-/// with a conflict if someone else has made one since the live read.
-const ONLY_IF_ABSENT: &str = "9223372036854775807";
+use writing::Refusals;
 
 /// One manifest of a Work, on its way to a member.
 #[derive(Clone, Copy)]
@@ -148,11 +147,12 @@ impl Copy<'_> {
         if ours.is_none() && self.has_finished()? {
             return Ok(Step::Rest(State::Finished));
         }
-        match self.check_outcomes(&target) {
-            Err(Stop::Wait(Wait::Failed(refusal))) if refusal.cause == Cause::InvalidField => {
-                return self.after_refusal(&target, &refusal);
-            }
-            checked => checked?,
+        let refusals = Refusals::of(view.outcomes(), &target);
+        if let Some(last) = refusals.last().filter(|_| !refusals.leave_a_way()) {
+            return self.give_up(&target, &refusals, last);
+        }
+        if refusals.last().is_none() && self.has_passed_its_dry_run(&target) {
+            return Err(Wait::DryRunAccepted.into());
         }
         // Reporting drift takes no write, so it goes on while writes are held.
         let hold = match self.hold(ours.as_deref())? {
@@ -226,33 +226,20 @@ impl Copy<'_> {
         Ok(is_this_job && self.interpreter()?.is_finished(&json!({"status": status})))
     }
 
-    /// Turns a write of this round that was refused, or a dry run that passed, into a wait.
-    fn check_outcomes(self, target: &Target) -> Result<(), Stop> {
+    fn has_passed_its_dry_run(self, target: &Target) -> bool {
         let applied = conditions::find(self.work.conditions(), conditions::APPLIED);
-        let mut accepted = self.work.current_report().is_some()
+        let is_reported = self.work.current_report().is_some()
             && applied.is_some_and(|applied| applied.reason == conditions::DRY_RUN_ACCEPTED);
-        for outcome in self
-            .view
-            .outcomes()
-            .iter()
-            .filter(|outcome| outcome.write.target == *target)
-        {
-            match &outcome.result {
-                Ok(_) => accepted |= matches!(outcome.write.action, Action::DryRun(_)),
-                Err(failure) if failure.cause == Cause::Conflict => {}
-                Err(failure) => {
-                    if failure.cause == Cause::NamespaceMissing {
-                        self.await_namespace(target)?;
-                    }
-                    return Err(Wait::Failed(failure.clone()).into());
-                }
-            }
-        }
-        if accepted && self.is_standby() {
-            Err(Wait::DryRunAccepted.into())
-        } else {
-            Ok(())
-        }
+        let has_passed = self.view.outcomes().iter().any(|outcome| {
+            let write = &outcome.write;
+            write.target == *target
+                && outcome.result.is_ok()
+                && matches!(
+                    (&write.action, write.attempt),
+                    (Action::DryRun(_), _) | (Action::DryRunCreate(_), Attempt::Fallback)
+                )
+        });
+        self.is_standby() && (is_reported || has_passed)
     }
 
     /// Reads the namespace's copy, so that its arrival cuts the backoff short.
@@ -267,11 +254,10 @@ impl Copy<'_> {
         let Self {
             work, member, view, ..
         } = self;
-        let mut body = self.manifest.clone();
-        body["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
+        let body = self.wanted();
         let Some(report) = work.report().filter(|report| !report.copy_uid.is_empty()) else {
             let why = format!("created {target}");
-            return self.apply(target, body, true, why);
+            return self.write(target, body, None, true, why);
         };
         // A copy that is gone looks the same after drift and after a restore of the hub.
         let cluster = view
@@ -286,7 +272,7 @@ impl Copy<'_> {
             return Err(Wait::Other(complaint()).into());
         }
         let why = format!("created {target} again: it was deleted in the member");
-        self.apply(target, body, true, why)
+        self.write(target, body, None, true, why)
     }
 
     fn is_standby(self) -> bool {
@@ -297,29 +283,5 @@ impl Copy<'_> {
         let [api_version, kind, ..] = identity(self.manifest).unwrap_or_default();
         let rules = self.view.rules(api_version, kind)?;
         Ok(Interpreter::new(rules.pinned(self.work.pinned_scripts())))
-    }
-
-    fn apply(
-        self,
-        target: Target,
-        mut body: Value,
-        created_by_us: bool,
-        why: String,
-    ) -> Result<Step, Stop> {
-        markers::mark(
-            &mut body,
-            self.manifest,
-            &self.member.hub,
-            self.work,
-            created_by_us,
-        );
-        let content = self.content()?.map(|content| content.to_string());
-        markers::annotate(&mut body, keys::CONTENT, content.as_deref());
-        let write = if self.is_standby() {
-            Write::new(target, Action::DryRun(body))
-        } else {
-            Write::new(target, Action::Apply(body)).because(why)
-        };
-        Ok(Step::Write(Box::new(write)))
     }
 }

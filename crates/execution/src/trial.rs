@@ -1,12 +1,12 @@
 //! Tries the manifest that is to replace a copy, by a dry run, while the copy still runs.
 
-use flotilla_api::{Trial, Work, digest_of_json};
+use flotilla_api::{Trial, Work, digest_of_json, packing, remove_field};
 use flotilla_runtime::{Action, Live, Target, Unknown, View, Write};
 use serde_json::Value;
 
 use crate::markers;
 use crate::member::Member;
-use crate::sync::{identity, replacement};
+use crate::sync::{defaults, identity, replacement};
 use crate::wait::Wait;
 
 /// The next write, until the Work says how the dry run went. One that was refused is made again
@@ -22,10 +22,13 @@ pub(crate) fn next(work: &Work, member: &Member, view: View<'_>) -> Result<Optio
     if work.report().and_then(|it| it.trial.as_ref()) == Some(&trial) {
         return Ok(None);
     }
+    let unpacked = packing::unpack(manifest);
+    let manifest = unpacked.as_ref().unwrap_or(manifest);
+    let hash = digest_of_json(manifest);
     let mut outcomes = view.outcomes().iter();
     let tried = outcomes.rfind(|tried| match &tried.write.action {
         Action::DryRunCreate(body) => {
-            body["metadata"]["annotations"][flotilla_api::keys::MANIFEST_HASH] == *trial.manifest
+            body["metadata"]["annotations"][flotilla_api::keys::MANIFEST_HASH] == *hash
         }
         _ => false,
     });
@@ -68,6 +71,9 @@ fn dry_run(
         return Ok(Ok(None));
     };
     let mut body = manifest.clone();
+    for pointer in defaults::built_in(manifest) {
+        remove_field(&mut body, &pointer);
+    }
     markers::mark(&mut body, manifest, &member.hub, work, true);
     Ok(Ok(Some(replacement::rehearsal(&target, body, &old)?)))
 }

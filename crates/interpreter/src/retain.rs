@@ -28,7 +28,8 @@ pub(crate) fn retain(kind: Kind, desired: &mut Value, live: &Value) {
 
 fn pull_secrets(desired: &mut Value, live: &Value) {
     let we_wrote_it = live.list("/metadata/managedFields").iter().any(|manager| {
-        manager["operation"] == "Apply" && manager["fieldsV1"].get("f:imagePullSecrets").is_some()
+        (manager["operation"] == "Apply" || manager["manager"] == "flotilla")
+            && manager["fieldsV1"].get("f:imagePullSecrets").is_some()
     });
     let recorded = live.at("/metadata/annotations")[MEMBER_PULL_SECRETS]
         .as_str()

@@ -22,7 +22,6 @@ use crate::{Error, Request, Verb, kinds};
 const KUBECTL: &str = "kubectl-client-side-apply";
 
 pub(crate) struct Edit {
-    /// In the version that the planners read.
     pub(crate) target: Target,
     pub(crate) is_new: bool,
     /// `None` for a deletion.

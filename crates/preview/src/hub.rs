@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flotilla_runtime::{Answer, Cause, Failure, Feed, Kind, Object, Read, Site, Target, Write};
+use flotilla_runtime::{
+    Answer, Catalog, Cause, Failure, Feed, Kind, Object, Read, Site, Target, Write,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
@@ -50,8 +52,25 @@ impl<'a> HubCopy<'a> {
         Ok(())
     }
 
-    pub(crate) fn edit(&mut self, Edit { target, after, .. }: &Edit) -> Result<(), Error> {
+    /// The planners may read any version of a kind, so all are changed, with no conversion.
+    pub(crate) fn edit(
+        &mut self,
+        Edit { target, after, .. }: &Edit,
+        catalog: &Catalog,
+    ) -> Result<(), Error> {
         self.load(&target.kind, &target.namespace)?;
+        let versions = catalog.versions(target.kind.group(), target.kind.name());
+        for kind in versions.iter().filter(|kind| **kind != target.kind) {
+            let other = Target::new(Site::Hub, kind, &target.namespace, &target.name);
+            if let Some(mut object) = after.clone().or(self.servers.get(target).cloned()) {
+                object["apiVersion"] = kind.api_version().into();
+                self.servers.put(&other, object);
+            }
+            if after.is_none() {
+                self.servers.delete(&other, Cascade::Background);
+            }
+            self.taken_in.insert(other);
+        }
         self.taken_in.insert(target.clone());
         match after {
             Some(object) => self.servers.put(target, object.clone()),

@@ -46,7 +46,10 @@ pub(crate) fn settle(
     let mut hub = HubCopy::new(snapshot, now);
     let members = Members::observe(&mut hub)?;
     let before = members.copies.clone();
-    edits.all.iter().try_for_each(|edit| hub.edit(edit))?;
+    edits
+        .all
+        .iter()
+        .try_for_each(|edit| hub.edit(edit, &edits.catalog))?;
     let mut run = Run {
         store: Store::new(controllers(), now),
         catalog: &edits.catalog,

@@ -118,6 +118,13 @@ impl Servers {
                 json_patch::merge(&mut object, &patch);
                 Ok(self.replace(target, object))
             }
+            Action::Replace(body) => {
+                let (live, mut body) = (self.checked(target, &body["metadata"])?, body.clone());
+                if let Some(status) = live.get("status") {
+                    body["status"] = status.clone();
+                }
+                Ok(self.replace(target, body))
+            }
             Action::Apply(body) => self.apply(target, body.clone()),
             Action::DryRun(_) | Action::DryRunCreate(_) => Ok(None),
             Action::Delete {

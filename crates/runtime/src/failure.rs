@@ -13,6 +13,11 @@ use crate::{Kind, Target};
 
 /// Servers quote whole specs in their messages. The cause is at the start or at the end.
 const MESSAGE_CHARS: usize = 700;
+/// How etcd and its client refuse a write over their limits. A server passes that on as code 500.
+const TOO_LARGE: [&str; 2] = [
+    "etcdserver: request is too large",
+    "message larger than max",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
@@ -187,6 +192,10 @@ impl Failure {
                 | Cause::Other
         );
         match cause {
+            Cause::Other if code == 413 || TOO_LARGE.iter().any(|it| message.contains(it)) => {
+                let message = "it is too large for the server, which stores 1.5 MiB in one object unless its etcd is given more";
+                Self::new(cause, message)
+            }
             _ if may_quote_the_body && subject.kind().is_some_and(holds_secrets) => {
                 Self::new(cause, without_values(code, message, status.causes()))
             }
@@ -221,9 +230,16 @@ fn without_values(code: u16, message: &str, causes: &[StatusCause]) -> String {
     if code == 403 && FIXED_WORDING.iter().any(|phrase| message.contains(phrase)) {
         return message.to_owned();
     }
-    let fields: Vec<&str> = causes
+    let fault = |cause: &StatusCause| match cause.reason.as_deref() {
+        Some("FieldValueTooLong") => " (too large)",
+        Some("FieldValueRequired") => " (required)",
+        Some("FieldValueForbidden") => " (forbidden)",
+        Some("FieldValueInvalid") => " (invalid)",
+        _ => "",
+    };
+    let fields: Vec<String> = causes
         .iter()
-        .filter_map(|cause| cause.field.as_deref())
+        .filter_map(|cause| Some(format!("{}{}", cause.field.as_deref()?, fault(cause))))
         .collect();
     let place = if fields.is_empty() {
         String::new()

@@ -24,8 +24,8 @@ pub use net::{
 };
 pub use panics::supervise;
 pub use planning::{
-    Action, Answer, Controller, Event, Fixture, Hub, Lane, Live, Load, Memo, Outcome, Plan,
-    Propagation, Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
+    Action, Answer, Attempt, Controller, Event, Fixture, Hub, Lane, Live, Load, Memo, Outcome,
+    Plan, Propagation, Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
 };
 
 /// The field manager of everything that Flotilla writes.

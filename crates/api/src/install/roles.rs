@@ -138,6 +138,8 @@ fn controller() -> Vec<PolicyRule> {
             &["patch"],
         ),
         rule("work.karmada.io", &[BINDINGS, &["works"]].concat(), MANAGE),
+        // A patch cannot carry the nulls of a manifest.
+        rule("work.karmada.io", &["works"], &["update"]),
         rule("apps.karmada.io", &["workloadrebalancers"], &["delete"]),
         // For the record of where a deleted workload left its data.
         rule("apps", &["controllerrevisions"], &["create", "patch"]),

@@ -26,6 +26,7 @@ pub(crate) struct Inputs {
     pub(super) revision: String,
     /// A digest of the manifest without its replica count and Flotilla's markers.
     pub(super) content: String,
+    #[serde(with = "flotilla_api::packing")]
     pub(crate) manifest: Value,
     pub(crate) overrides: Vec<Arc<OverridePolicy>>,
     pub(crate) needs: Vec<Dependency>,

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use flotilla_api::names::SYSTEM_NAMESPACE;
-use flotilla_api::{ObjectId, ResourceRef, digest, keys};
+use flotilla_api::{ObjectId, ResourceRef, digest, keys, packing};
 use flotilla_runtime::{
     Action, Failure, Feed, Object, Propagation, Site, Tag, Unknown, View, Write,
 };
@@ -94,7 +94,8 @@ impl<'a> Store<'a> {
             (self.kept.get(revision)).and_then(|object| object.decode::<Stored<Content>>().ok());
         let inputs = match stored.map(|stored| stored.data.inputs) {
             Some(None) => self.secret(revision)?.and_then(|secret| {
-                serde_json::from_slice(&secret.data.as_ref()?.get(SECRET_KEY)?.0).ok()
+                let stored = &secret.data.as_ref()?.get(SECRET_KEY)?.0;
+                serde_json::from_slice(packing::gunzip(stored).as_ref().unwrap_or(stored)).ok()
             }),
             found => found.flatten(),
         };
@@ -173,7 +174,7 @@ impl<'a> Store<'a> {
             uid: record.uid().to_string(),
             ..OwnerReference::default()
         }]);
-        let content = ByteString(json!(inputs).to_string().into_bytes());
+        let content = ByteString(packing::gzip(json!(inputs).to_string().as_bytes()));
         Ok(Some(Write::create(&Secret {
             metadata,
             type_: Some(SECRET_TYPE.to_owned()),

@@ -77,17 +77,32 @@ pub(super) fn select(
             format!("a PropagationPolicy selects only in its own namespace, {namespace}"),
         );
     }
-    match matching(
+    let read_as = |kind: &Kind| match matching(
         settings,
         view,
-        &kind,
+        kind,
         namespace,
         (policy, selector),
         suggests,
     ) {
         Err(Unknown::Failed(failure)) => broken("ListFailed", failure.message),
         selection => selection,
+    };
+    let selection = read_as(&kind)?;
+    let named = view.hub_kind_as(selector.group(), name, api_version)?;
+    // A watch that needs a conversion webhook fails only once there is something to convert.
+    if let (Some(named), Selection::Templates(_)) = (named.filter(|it| *it != kind), &selection)
+        && !matches!(read_as(&named)?, Selection::Templates(_))
+    {
+        let readable = kind.api_version();
+        return broken(
+            "ListFailed",
+            format!(
+                "the hub does not give {name} as {api_version}, which may take a conversion webhook that does not run there: name {readable} in the selector"
+            ),
+        );
     }
+    Ok(selection)
 }
 
 fn matching(

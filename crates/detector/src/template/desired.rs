@@ -13,7 +13,7 @@ use super::parents::Parents;
 use super::succession::Succession;
 use super::waiting::Wait;
 use super::workload::{self, Workload};
-use super::{draft, reserved};
+use super::{draft, reserved, version};
 use crate::claim::claim_by;
 
 pub(super) struct Desired {
@@ -56,6 +56,7 @@ impl Observed<'_> {
             return Ok(desired);
         }
         draft::attach(&mut desired.binding, self.template);
+        version::list_others(&mut desired.binding, self.template, self.view)?;
         desired.binding.set_vacancy(succession.vacancy.as_ref());
         desired.waits.extend(succession.wait(&desired.binding));
         match policy {

@@ -81,9 +81,10 @@ impl LeftFields {
             }
             Some(Value::Array(items)) => {
                 let theirs = owners.of_items(live);
+                let pairs = theirs.pair(&items);
                 let keep = |(index, item): (usize, Value)| {
                     let left = self.at(&index.to_string());
-                    let live = theirs.counterpart(index, &item);
+                    let live = theirs.at(pairs[index]);
                     // An item that the member lacks is being created, with all its fields.
                     if left.is_empty() || (live.is_null() && !left.is_all) {
                         return Some(item);

@@ -18,6 +18,11 @@ impl<'a> Claim<'a> {
         Some(Self { manager, fields })
     }
 
+    /// Whether it owns the field itself, and not only parts of it.
+    fn holds(self) -> bool {
+        self.fields.is_empty() || self.fields.contains_key(".")
+    }
+
     /// Its claims to the items of a list, each with the item's key or, in a set, its value.
     fn items(self) -> impl Iterator<Item = (bool, &'a str, &'a Value)> {
         self.fields
@@ -51,6 +56,14 @@ impl<'a> Owners<'a> {
 
     pub(super) fn include_us(&self) -> bool {
         self.claims.iter().any(|it| it.manager == FIELD_MANAGER)
+    }
+
+    pub(super) fn is_held_by_us(&self) -> bool {
+        (self.claims.iter()).any(|it| it.manager == FIELD_MANAGER && it.holds())
+    }
+
+    pub(super) fn is_held_by_another(&self) -> bool {
+        (self.claims.iter()).any(|it| it.manager != FIELD_MANAGER && it.holds())
     }
 
     pub(super) fn other(&self) -> Option<&'a str> {
@@ -125,20 +138,64 @@ pub(super) struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    /// The member's version of an item of the manifest, wherever in the list it is. Null if none.
-    pub(super) fn counterpart(&self, index: usize, wanted: &Value) -> &'a Value {
+    pub(super) fn all(&self) -> &'a [Value] {
+        self.items
+    }
+
+    /// Null for no position.
+    pub(super) fn at(&self, position: Option<usize>) -> &'a Value {
+        (position.and_then(|at| self.items.get(at))).unwrap_or(&Value::Null)
+    }
+
+    /// Where the member has each item of the manifest. Items that share a key pair up in order.
+    pub(super) fn pair(&self, wanted: &[Value]) -> Vec<Option<usize>> {
+        if self.atom.is_some() {
+            let present = |index| (index < self.items.len()).then_some(index);
+            return (0..wanted.len()).map(present).collect();
+        }
         // The server fills in a key that has a default, such as a port's protocol.
-        let is_defaulted = |item: &&Value| {
+        let is_defaulted = |item: &Value, wanted: &Value| {
             let agrees = |key: &String| wanted[key].is_null() || wanted[key] == item[key];
             !self.keys.is_empty() && self.keys.iter().all(agrees)
         };
-        let found = if self.atom.is_some() {
-            self.items.get(index)
-        } else {
-            let exact = self.items.iter().find(|item| self.are_one(item, wanted));
-            exact.or_else(|| self.items.iter().find(is_defaulted))
-        };
-        found.unwrap_or(&Value::Null)
+        let (mut pairs, mut is_free) = (vec![None; wanted.len()], vec![true; self.items.len()]);
+        for is_exact in [true, false] {
+            for (pair, wanted) in pairs.iter_mut().zip(wanted).filter(|it| it.0.is_none()) {
+                *pair = self.items.iter().zip(&is_free).position(|(item, is_free)| {
+                    *is_free
+                        && (self.are_one(item, wanted) || !is_exact && is_defaulted(item, wanted))
+                });
+                pair.iter().for_each(|at| is_free[*at] = false);
+            }
+        }
+        pairs
+    }
+
+    /// Whether another item of `list` has the key of this one.
+    pub(super) fn repeats(&self, item: &Value, list: &[Value]) -> bool {
+        let same = list.iter().filter(|other| self.are_one(other, item));
+        self.atom.is_none() && same.count() > 1
+    }
+
+    pub(super) fn is_repeated(&self, item: &Value) -> bool {
+        self.repeats(item, self.items)
+    }
+
+    /// Whether an item repeats the key of one of the manifest's more often than the manifest does.
+    pub(super) fn is_surplus(&self, position: usize, pairs: &[Option<usize>]) -> bool {
+        let item = self.at(Some(position));
+        let mut paired = pairs.iter().filter(|it| it.is_some());
+        self.atom.is_none()
+            && !pairs.contains(&Some(position))
+            && paired.any(|at| self.are_one(self.at(*at), item))
+    }
+
+    /// What `managedFields` calls an item.
+    pub(super) fn entry(&self, item: &Value) -> String {
+        match self.keys.is_empty() {
+            true => format!("v:{item}"),
+            false => format!("k:{}", self.with_keys(Map::new().into(), item)),
+        }
     }
 
     pub(super) fn owners(&self, item: &Value) -> Owners<'a> {

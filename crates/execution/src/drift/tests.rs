@@ -39,7 +39,8 @@ fn a_change_is_found_by_key_and_named_by_its_field_and_manager() {
     let wanted = pod(
         json!({"name": "web", "image": "a", "args": ["x", "y"], "resources": {}, "probe": {"port": 1}}),
     );
-    let changed = json!({"name": "web", "image": "b", "args": ["x", "z"], "added": true});
+    let changed =
+        json!({"name": "web", "image": "b", "args": ["x", "z"], "resources": {}, "added": true});
     let live = live(changed, &[], &["image", "args"]);
     let changes = compare(&wanted, &live, &left("other")).changes;
     let said: Vec<String> = changes.iter().map(ToString::to_string).collect();

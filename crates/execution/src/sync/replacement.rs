@@ -6,13 +6,18 @@
 use flotilla_runtime::{Action, Cause, Failure, Live, Object, Target, Unknown, Write};
 use serde_json::Value;
 
+use super::writing::Refusals;
 use super::{Copy, Step, Stop};
-use crate::markers;
 use crate::wait::Wait;
 
 impl Copy<'_> {
     /// What follows a write that the member refused for one of its fields.
-    pub(super) fn after_refusal(self, target: &Target, refusal: &Failure) -> Result<Step, Stop> {
+    pub(super) fn after_refusal(
+        self,
+        target: &Target,
+        refusals: &Refusals<'_>,
+        refusal: &Failure,
+    ) -> Result<Step, Stop> {
         let mut outcomes = self.view.outcomes().iter();
         let tried = outcomes.find(|tried| {
             tried.write.target == *target && matches!(tried.write.action, Action::DryRunCreate(_))
@@ -28,8 +33,8 @@ impl Copy<'_> {
             },
             None => match self.view.live(target)? {
                 Live::Found(old) => {
-                    let (mut body, hub) = (self.manifest.clone(), &self.member.hub);
-                    markers::mark(&mut body, self.manifest, hub, self.work, true);
+                    let mut body = self.wanted();
+                    self.finish(&mut body, refusals, true)?;
                     return Ok(Step::Write(Box::new(rehearsal(target, body, &old)?)));
                 }
                 Live::Absent | Live::KindMissing => refusal.clone(),

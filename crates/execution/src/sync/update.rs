@@ -9,19 +9,29 @@ use flotilla_interpreter::{Interpreter, may_hold_data};
 use flotilla_runtime::{Action, Object, Target, Unknown};
 use serde_json::Value;
 
-use super::{Copy, State, Step, Stop, is_ahead};
+use super::writing::Existing;
+use super::{Copy, State, Step, Stop, defaults, is_ahead};
 use crate::adoption;
 use crate::drift::{self, Change, Content, LeftFields, Repairs};
 use crate::markers::{self, Markers};
 use crate::wait::Wait;
 
 /// What a report keeps of the fields that Flotilla owns in a copy, while those are all that it
-/// answers for. Ignoring fewer fields makes it answer for more.
+/// answers for. Ignoring fewer fields makes it answer for more, and so does a default that its
+/// author has since written.
 pub(crate) fn baseline(work: &Work, copy: &Object) -> Option<String> {
     let owned = copy.owned_fields()?;
-    Some(match ignored_pointers(work) {
+    let owned = match ignored_pointers(work) {
         [] => owned.to_owned(),
         ignored => digest(&(owned, ignored)),
+    };
+    let manifest = (work.spec.workload.manifests.iter())
+        .find(|it| it["kind"] == copy.kind().name() && it["metadata"]["name"] == copy.name());
+    let unseen = manifest.map_or(Vec::new(), |it| drift::unseen_changes(it, copy));
+    let unwritten = work.hub_defaults().unwritten;
+    Some(match unseen.is_empty() && unwritten.is_empty() {
+        true => owned,
+        false => digest(&(owned, unseen, unwritten)),
     })
 }
 
@@ -49,8 +59,11 @@ impl Copy<'_> {
     /// unchanged values, whatever a mutating webhook made of them.
     pub(super) fn untouched(self, copy: &Arc<Object>, target: &Target) -> Option<State> {
         let applied = self.view.outcomes().iter().rev().find_map(|outcome| {
-            let is_apply =
-                outcome.write.target == *target && matches!(outcome.write.action, Action::Apply(_));
+            let is_apply = outcome.write.target == *target
+                && matches!(
+                    outcome.write.action,
+                    Action::Apply(_) | Action::Create(_) | Action::Replace(_)
+                );
             let written = outcome.result.as_ref().ok().filter(|_| is_apply)?;
             baseline(self.work, written.as_ref()?)
         });
@@ -63,8 +76,8 @@ impl Copy<'_> {
             let is_same = baseline(self.work, copy) == Some(known);
             return is_same.then(|| State::InSync(copy.clone()));
         }
-        let current = copy.value().ok()?;
-        let comparison = drift::compare(self.manifest, &current, &self.ignored());
+        let (wanted, current) = (self.wanted(), copy.value().ok()?);
+        let comparison = drift::compare(&wanted, &current, &self.ignored());
         let is_same = comparison.changes.is_empty();
         is_same.then(|| State::Shared(copy.clone(), None))
     }
@@ -98,12 +111,12 @@ impl Copy<'_> {
         let is_adopted = !is_ours && !keeps_drift;
         if is_adopted
             && !self.is_standby()
-            && let Some(write) = adoption::take_fields(&target.site, &live)
+            && let Some(write) = adoption::take_fields(&target.site, &live, self.manifest)
         {
             return Ok(Step::Write(Box::new(write)));
         }
 
-        let (mut body, current) = (self.manifest.clone(), live.value().map_err(Wait::Failed)?);
+        let (mut body, current) = (self.wanted(), live.value().map_err(Wait::Failed)?);
         let interpreter = self.interpreter()?;
         let retains = interpreter.retains(&body);
         if retains {
@@ -121,7 +134,10 @@ impl Copy<'_> {
         if is_current || keeps_drift {
             let marked = self.marked_like(&body, &markers);
             let comparison = drift::compare(&marked, &current, &left);
+            // The member may have refused these, and then has its own default or no such field.
+            let unsure = defaults::of(self.work, self.manifest).unsure;
             let (drifted, faults): (Vec<_>, Vec<_>) = (comparison.changes.into_iter())
+                .filter(|change| change.has_an_author() || !unsure.contains(&change.pointer()))
                 .filter(|change| !keeps_drift || !change.is_ours)
                 .partition(|change| keeps_drift && may_be_ignored(&change.atom()));
             if is_current {
@@ -132,7 +148,16 @@ impl Copy<'_> {
                     }));
                 };
                 let complaint = || format!("{fault} again and again");
-                if !repairs.admit(live.resource_version(), self.view.now(), complaint) {
+                // A write that was refused, or lost a race, is still the same repair.
+                let last = self
+                    .view
+                    .outcomes()
+                    .iter()
+                    .rfind(|it| it.write.target == *target);
+                let is_under_way = last.is_some_and(|it| it.result.is_err());
+                if !is_under_way
+                    && !repairs.admit(live.resource_version(), self.view.now(), complaint)
+                {
                     return Ok(Step::Rest(State::Contested(live)));
                 }
                 why = format!("repaired {target}: {fault}");
@@ -147,7 +172,8 @@ impl Copy<'_> {
             }
         }
         // A value from the member, or drift that is being kept, must not overwrite a later one.
-        let is_bound = left.leave(&mut body, &current) || retains || keeps_drift;
+        // Nor may an adoption take what someone else has taken meanwhile.
+        let is_bound = left.leave(&mut body, &current) || retains || keeps_drift || is_adopted;
         self.check_shrinking(&body, &current, &interpreter)?;
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("uid".to_owned(), live.uid().as_str().into());
@@ -156,7 +182,12 @@ impl Copy<'_> {
             );
         }
         let created_by_us = is_ours && markers.get(keys::CREATED).is_some();
-        self.apply(target.clone(), body, created_by_us, why)
+        let existing = Existing {
+            object: &live,
+            value: &current,
+            left: &left,
+        };
+        self.write(target.clone(), body, Some(existing), created_by_us, why)
     }
 
     /// Adoption, a repair and a Work that was built again can all find more replicas than the gate

@@ -39,9 +39,29 @@ pub(super) struct Scene<'a> {
     pub(super) hub: Fixture,
 }
 
+/// A custom resource in the version that its binding names. Another may take a conversion that
+/// the hub cannot make.
+fn as_bound(subject: &Target, reader: &Reader<'_>) -> Result<Target, Error> {
+    let (mut bound, kind) = (subject.clone(), &subject.kind);
+    if kind.group().contains('.') {
+        let binding = binding_of(&subject.id(), reader);
+        reader.wait()?;
+        if let Some(binding) = binding.flatten() {
+            let version = &binding.spec.resource.api_version;
+            bound.kind = flotilla_runtime::Kind::new(
+                version,
+                kind.name(),
+                kind.plural(),
+                kind.is_namespaced(),
+            );
+        }
+    }
+    Ok(bound)
+}
+
 impl<'a> Scene<'a> {
     pub(super) fn gather(subject: &Target, reader: &'a Reader<'a>) -> Result<Self, Error> {
-        let id = subject.id();
+        let (id, subject) = (subject.id(), &as_bound(subject, reader)?);
         let template = reader.get(subject);
         let binding = binding_of(&id, reader);
         let (policies, are_all_policies_seen) = in_reach::<PropagationPolicy>(&id, reader);

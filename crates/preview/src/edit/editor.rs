@@ -187,22 +187,20 @@ impl<'a> Editor<'a> {
         Ok(schema)
     }
 
-    fn push(&mut self, target: &Target, is_new: bool, mut after: Option<Value>) {
-        let written = &target.kind;
-        let versions = self.edits.catalog.versions(written.group(), written.name());
-        let kind = versions.first().unwrap_or(written).clone();
-        if let Some(object) = after.as_mut().filter(|_| kind != *written) {
-            object["apiVersion"] = kind.api_version().into();
+    fn push(&mut self, target: &Target, is_new: bool, after: Option<Value>) {
+        let (kind, catalog) = (&target.kind, &self.edits.catalog);
+        if after.is_some()
+            && catalog
+                .versions(kind.group(), kind.name())
+                .first()
+                .is_some_and(|it| it != kind)
+        {
             self.edits.notes.push(format!(
-                "{target} is written as {} and would be sent as {}. Its fields are shown unconverted.",
-                written.api_version(),
+                "{target} is written as {}. Where it is sent in another version, its fields are shown unconverted.",
                 kind.api_version()
             ));
         }
-        let target = Target {
-            kind,
-            ..target.clone()
-        };
+        let target = target.clone();
         self.edits.all.push(Edit {
             target,
             is_new,

@@ -1,5 +1,6 @@
 //! Indexed caches of what the servers hold, and the record of who read what.
 
+mod defaults;
 mod feed;
 mod object;
 mod packing;

@@ -53,6 +53,8 @@ impl Object {
                 Managers::Whole
             }
             (Site::Hub, "policy.karmada.io", _) => Managers::Names,
+            // So does whether a person wrote a value that is also its CRD's default.
+            (Site::Hub, group, _) if !is_ours && may_be_custom(group) => Managers::Whole,
             (Site::Hub, ..) if !is_ours => Managers::Names,
             _ => Managers::Dropped,
         };
@@ -150,7 +152,7 @@ impl Object {
         self.terminating
     }
 
-    /// A digest of the set of fields that Flotilla owns by server-side apply.
+    /// A digest of the set of fields that Flotilla owns.
     pub fn owned_fields(&self) -> Option<&str> {
         self.owned_fields.as_deref()
     }
@@ -209,6 +211,18 @@ impl Object {
         }
         Ok(typed)
     }
+}
+
+/// Some CRDs are under `k8s.io` too, so only the built-in groups with many objects are told apart.
+fn may_be_custom(group: &str) -> bool {
+    const BUILT_IN: [&str; 5] = [
+        "apiextensions.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "networking.k8s.io",
+        "rbac.authorization.k8s.io",
+    ];
+    group.contains('.') && !BUILT_IN.contains(&group)
 }
 
 /// Leaves out the content, which may be a Secret's.

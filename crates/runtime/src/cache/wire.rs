@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use flotilla_api::digest_of_json;
+use flotilla_api::{digest_of_json, keys};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Result, Value, json};
 
-use super::fingerprint;
+use super::{defaults, fingerprint};
 use crate::{FIELD_MANAGER, Kind};
 
 /// How much of `managedFields`, which is half of most objects, is kept.
@@ -58,15 +58,22 @@ impl<'a> Parts<'a> {
         })
     }
 
-    /// A digest of the set of fields that Flotilla owns by server-side apply.
+    /// A digest of the set of fields that Flotilla owns in what it has applied, or in a copy.
     pub(super) fn owned_fields(&self) -> Result<Option<String>> {
-        let managers: Vec<Manager> = decode(self.managers.filter(|it| it.contains("\"Apply\"")))?;
-        let ours = managers.iter().find(|it| {
-            it.manager == FIELD_MANAGER && it.operation == "Apply" && it.subresource.is_none()
-        });
-        let fields = ours.and_then(|ours| ours.fields);
-        let fields = fields.map(|fields| serde_json::from_str::<Value>(fields.get()));
-        Ok(fields.transpose()?.as_ref().map(digest_of_json))
+        let may_be_ours =
+            |all: &&str| all.contains("\"Apply\"") || all.contains(keys::MANIFEST_HASH);
+        let managers: Vec<Manager> = decode(self.managers.filter(may_be_ours))?;
+        let set_of = |operation: &str| {
+            let ours = managers.iter().find(|it| {
+                it.manager == FIELD_MANAGER && it.operation == operation && it.subresource.is_none()
+            });
+            let fields = ours.and_then(|ours| ours.fields);
+            (fields.map(|fields| serde_json::from_str::<Value>(fields.get()))).transpose()
+        };
+        Ok(match (set_of("Apply")?, set_of("Update")?) {
+            (applied, None) => applied.as_ref().map(digest_of_json),
+            both => Some(digest_of_json(&both)),
+        })
     }
 
     /// Changes with everything but the status and the record of the last write.
@@ -183,16 +190,19 @@ fn push_fields<'a>(json: &mut String, fields: impl IntoIterator<Item = (&'a str,
     }
 }
 
-/// A CustomResourceDefinition without its schemas, but for [`status_rules`], and without the
+/// A CustomResourceDefinition without its schemas, but for [`status_rules`] and their
+/// defaults, and without the
 /// annotations that repeat them.
 pub(super) fn outline(json: &str) -> Result<String> {
     let top: Fields = serde_json::from_str(json)?;
     let (mut metadata, spec): (Fields, Fields) = (top.get("metadata")?, top.get("spec")?);
     let versions = spec.get::<Vec<Fields>>("versions")?.into_iter();
     let versions = versions.map(|mut version| {
-        let schema: Fields = decode(version.take("schema"))?;
+        let schema = version.take("schema");
+        let defaults = defaults::of(schema.unwrap_or_default()).to_string();
+        let schema: Fields = decode(schema)?;
         let schema = status_rules(&schema.get("openAPIV3Schema")?)?.to_string();
-        Ok(version.with(&[("schema", &schema)]))
+        Ok(version.with(&[("schema", &schema), ("defaults", &defaults)]))
     });
     let versions = format!("[{}]", versions.collect::<Result<Vec<_>>>()?.join(","));
     metadata.take("annotations");

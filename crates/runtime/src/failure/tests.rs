@@ -95,3 +95,21 @@ fn a_long_message_keeps_both_ends_on_one_line() {
     assert!(failure.message.starts_with("start é") && failure.message.ends_with("é  end"));
     assert!(failure.message.chars().count() < 720);
 }
+
+#[test]
+fn a_refusal_over_size_says_so_even_for_a_secret() {
+    let too_long = json!({"name": "web", "kind": "Secret", "causes": [{"field": "data", "reason": "FieldValueTooLong"}]});
+    let said = |message: &str| json!({"kind": "Status", "message": message}).to_string();
+    for (code, body) in [
+        (500, said("etcdserver: request is too large")),
+        (
+            500,
+            said("trying to send message larger than max (3 vs. 2)"),
+        ),
+        (413, said("limit is 3145728")),
+        (422, status(too_long)),
+    ] {
+        let failure = read(code, &body);
+        assert!(failure.message.contains("too large"), "{failure}");
+    }
+}

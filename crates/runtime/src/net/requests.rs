@@ -13,7 +13,7 @@ use crate::failure::Status;
 use crate::kind::escape;
 use crate::{
     Action, Answer, Cause, Connection, FIELD_MANAGER, Failure, Feed, Kind, Object, Propagation,
-    Read, Subject, Target, Typed, Write,
+    Read, Site, Subject, Target, Typed, Write,
 };
 
 pub(super) const PAGE_SIZE: usize = 250;
@@ -187,6 +187,10 @@ impl Connection {
         }
         let path = target.path()?;
         let manager = match intent {
+            // As for kubectl and for an apply, a field that a member does not know is an error.
+            Intent::Store if target.site != Site::Hub && action.is_whole() => {
+                format!("fieldValidation=Strict&fieldManager={FIELD_MANAGER}")
+            }
             Intent::Store => format!("fieldManager={FIELD_MANAGER}"),
             Intent::Rehearse { manager } => format!(
                 "dryRun=All&fieldValidation=Strict&fieldManager={}",
@@ -203,6 +207,7 @@ impl Connection {
                 let url = format!("{collection}?{manager}&dryRun=All");
                 (Method::POST, url, JSON, body)
             }
+            Action::Replace(body) => (Method::PUT, format!("{path}?{manager}"), JSON, body),
             Action::Patch(body) => (Method::PATCH, format!("{path}?{manager}"), MERGE, body),
             Action::PatchStatus(body) => (
                 Method::PATCH,
@@ -251,7 +256,6 @@ impl Connection {
             // The name is the last thing that a server checks, after admission and validation.
             (Action::DryRunCreate(_), Err(failure)) if failure.cause == Cause::Conflict => Ok(None),
             (_, Err(failure)) => Err(failure),
-            (Action::DryRunCreate(_), Ok(body)) => object(target, &body).map(|_| None),
             (Action::Delete { .. }, Ok(body)) => match Status::parse(&body) {
                 Some(status) if status.is_success_for(target) => Ok(None),
                 _ => Ok(Some(object(target, &body)?).filter(|it| it.is_terminating())),

@@ -9,7 +9,9 @@ use flotilla_api::{
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Cause, Failure, Feed, Live, Object, Read, Site, Tag, Target, Typed, Unknown, View};
+use crate::{
+    Cause, Failure, Feed, Kind, Live, Object, Read, Site, Tag, Target, Typed, Unknown, View,
+};
 
 /// Who this hub is.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,9 +85,18 @@ impl View<'_> {
         })
     }
 
-    /// A user's object, in the hub's preferred version. Starts the watch on its kind.
+    /// A user's object, in the version that its binding names. Starts the watch on its kind.
     pub fn template(self, id: &ObjectId) -> Result<Template, Unknown> {
-        let Some(kind) = self.hub_kind(&id.group, &id.kind)? else {
+        self.template_of_kind(id, self.bound_kind(id)?)
+    }
+
+    /// The same in the version that [`View::hub_kind_as`] gives.
+    pub fn template_as(self, id: &ObjectId, api_version: &str) -> Result<Template, Unknown> {
+        self.template_of_kind(id, self.hub_kind_as(&id.group, &id.kind, api_version)?)
+    }
+
+    fn template_of_kind(self, id: &ObjectId, kind: Option<Kind>) -> Result<Template, Unknown> {
+        let Some(kind) = kind else {
             return Ok(Template::KindMissing);
         };
         match self.object(&Feed::hub(&kind), &id.namespace, &id.name) {

@@ -7,6 +7,7 @@ mod plan;
 mod round;
 mod tenants;
 mod unwind;
+mod versions;
 mod view;
 mod write;
 
@@ -17,4 +18,4 @@ pub use plan::{Event, Plan, Unknown};
 pub use round::{Answer, Outcome, Read, Rest, Round, Selection, Step};
 pub use unwind::Unwind;
 pub use view::{Live, Load, View};
-pub use write::{Action, Propagation, Write};
+pub use write::{Action, Attempt, Propagation, Write};

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 
 use super::view::Pass;
 use crate::{
-    Action, Cause, Controller, Event, Failure, Kind, Load, Memo, Object, Plan, Site, Store, Target,
-    TaskId, Unknown, View, Write,
+    Action, Attempt, Cause, Controller, Event, Failure, Kind, Load, Memo, Object, Plan, Site,
+    Store, Target, TaskId, Unknown, View, Write,
 };
 
 /// Above the longest chain of dependent steps that a planner has. Reaching it only yields.
@@ -186,7 +186,10 @@ impl Round {
 
     pub fn record(&mut self, store: &Store, outcome: Outcome) {
         if let Ok(Some(object)) = &outcome.result
-            && !matches!(outcome.write.action, Action::DryRun(_))
+            && !matches!(
+                outcome.write.action,
+                Action::DryRun(_) | Action::DryRunCreate(_)
+            )
         {
             store.written(&outcome.write.target.site, object);
         }
@@ -245,7 +248,10 @@ impl Round {
             .any(|tried| {
                 let (before, now) = (&tried.write.action, &write.action);
                 match &tried.result {
-                    Err(failure) if failure.cause != Cause::Conflict => {
+                    Err(failure)
+                        if failure.cause != Cause::Conflict
+                            && write.attempt != Attempt::Fallback =>
+                    {
                         discriminant(before) == discriminant(now)
                     }
                     _ => before == now,
@@ -258,14 +264,17 @@ impl Round {
             .answers
             .values()
             .filter_map(|answer| answer.as_ref().err());
-        let failure = (self
-            .outcomes
-            .iter()
-            .rev()
-            .filter_map(describe_failure)
-            .next())
-        .or(failure)
-        .or_else(|| failed_reads.find(|failure| !is_an_answer(failure)).cloned());
+        let is_superseded = |index: usize, failed: &Outcome| {
+            self.outcomes[index..].iter().skip(1).any(|later| {
+                later.write.attempt == Attempt::Fallback
+                    && later.write.target == failed.write.target
+            })
+        };
+        let failure = (self.outcomes.iter().enumerate().rev())
+            .filter(|(index, tried)| !is_superseded(*index, tried))
+            .find_map(|(_, tried)| describe_failure(tried))
+            .or(failure)
+            .or_else(|| failed_reads.find(|failure| !is_an_answer(failure)).cloned());
         store.with_tasks(|tasks| {
             let Some(task) = tasks.get(self.task) else {
                 return;
@@ -288,7 +297,7 @@ impl Round {
 
 fn describe_failure(Outcome { write, result }: &Outcome) -> Option<Failure> {
     let failure = result.as_ref().err()?;
-    if write.is_optional && failure.cause == Cause::Forbidden {
+    if write.attempt == Attempt::Probe || (write.is_optional && failure.cause == Cause::Forbidden) {
         return None;
     }
     let message = format!("cannot {} {}: {failure}", write.action.verb(), write.target);

@@ -202,16 +202,6 @@ impl<'a> View<'a> {
         self.catalog_part(site, None)
     }
 
-    /// The hub's preferred version of a kind whose objects can be watched.
-    pub fn hub_kind(self, group: &str, kind: &str) -> Result<Option<Kind>, Unknown> {
-        let catalog = self.catalog_part(&Site::Hub, Some((group, kind)))?;
-        Ok(catalog
-            .versions(group, kind)
-            .first()
-            .filter(|kind| catalog.is_stored(kind))
-            .cloned())
-    }
-
     /// Exactly this version of a kind, if the server stores it.
     pub fn served(
         self,
@@ -227,7 +217,7 @@ impl<'a> View<'a> {
             .cloned())
     }
 
-    fn catalog_part(
+    pub(super) fn catalog_part(
         self,
         site: &Site,
         part: Option<(&str, &str)>,

@@ -20,11 +20,24 @@ pub struct Write {
     pub notices: Vec<Event>,
     /// Being forbidden to make it is no failure.
     pub is_optional: bool,
+    pub attempt: Attempt,
+}
+
+/// How a write stands to the others of its round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    First,
+    /// Another way to make a write that was refused. Its outcome counts in place of that one's.
+    Fallback,
+    /// A dry run that only informs the plan, so its refusal is no failure.
+    Probe,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Action {
     Create(Value),
+    /// An update of the whole object, at the resource version that it names.
+    Replace(Value),
     /// A JSON merge patch.
     Patch(Value),
     /// A JSON merge patch of the status subresource.
@@ -50,9 +63,18 @@ pub enum Propagation {
 }
 
 impl Action {
+    /// Whether its body is the object as it is to be.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(
+            self,
+            Self::Create(_) | Self::Replace(_) | Self::DryRunCreate(_)
+        )
+    }
+
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Create(_) => "create",
+            Self::Replace(_) => "update",
             Self::Patch(_) => "patch",
             Self::PatchStatus(_) => "patch-status",
             Self::Apply(_) => "apply",
@@ -78,6 +100,7 @@ impl Write {
             event: None,
             notices: Vec::new(),
             is_optional: false,
+            attempt: Attempt::First,
         }
     }
 
@@ -103,7 +126,11 @@ impl Write {
             difference(&old, &new)?,
             before.meta().resource_version.as_deref(),
         );
-        Some(Self::new(Target::of(before), Action::Patch(patch)))
+        let action = match would_lose_a_null(&patch, false) {
+            true => Action::Replace(to_json(after)),
+            false => Action::Patch(patch),
+        };
+        Some(Self::new(Target::of(before), action))
     }
 
     /// Like [`Write::update`], for the status alone.
@@ -182,6 +209,10 @@ impl Write {
         }
     }
 
+    pub fn attempt(self, attempt: Attempt) -> Self {
+        Self { attempt, ..self }
+    }
+
     pub fn if_permitted(self) -> Self {
         Self {
             is_optional: true,
@@ -204,6 +235,15 @@ impl Write {
 
 fn to_json(object: &impl Serialize) -> Value {
     serde_json::to_value(object).expect("API types have only string keys")
+}
+
+/// A server drops the null fields of a merge patch even inside a list, where they are values.
+fn would_lose_a_null(patch: &Value, is_in_a_list: bool) -> bool {
+    match patch {
+        Value::Array(items) => items.iter().any(|item| would_lose_a_null(item, true)),
+        Value::Object(fields) => (fields.values()).any(|it| would_lose_a_null(it, is_in_a_list)),
+        other => is_in_a_list && other.is_null(),
+    }
 }
 
 fn at_version(mut patch: Value, version: Option<&str>) -> Value {

@@ -43,6 +43,8 @@ fn promote_adopts_a_workload_and_its_dependencies_with_no_pod_restarted() -> Res
     let mut web = app.deployment(2);
     web["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
         json!([{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "login"}}]);
+    web["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "TWICE", "value": "1"}, {"name": "TWICE", "value": "2"}]);
     let pod = json!({
         "metadata": {"annotations": {OUTCOME_ANNOTATION: "running"}},
         "spec": {"restartPolicy": "Never", "containers": [{"name": "job", "image": "job:1"}]},

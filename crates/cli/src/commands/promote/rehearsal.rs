@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Cluster, OverridePolicy, keys};
 use flotilla_interpreter::prune;
-use flotilla_runtime::{Action, Connection, Object, Target, Write};
+use flotilla_runtime::{Action, Cause, Connection, FIELD_MANAGER, Object, Target, Write};
 use serde_json::Value;
 
 use super::gather::{Item, content};
@@ -94,9 +94,16 @@ pub(super) async fn check(
 }
 
 async fn dry_run(server: &Connection, target: &Target, body: Value) -> Result<Value> {
-    let answer = server
-        .perform(&Write::new(target.clone(), Action::DryRun(body)))
-        .await;
+    let write = |action| Write::new(target.clone(), action);
+    let mut answer = server.perform(&write(Action::DryRun(body.clone()))).await;
+    // An apply cannot repeat a list key, and the controller then writes the object whole.
+    if answer.as_ref().is_err_and(|it| it.cause == Cause::Other) {
+        let action = match server.find(target).await? {
+            Some(_) => Action::Patch(body),
+            None => Action::Create(body),
+        };
+        answer = server.rehearse(&write(action), FIELD_MANAGER).await;
+    }
     let refused = || format!("{} would refuse {}", server.site(), target.id());
     Ok(answer
         .with_context(refused)?

@@ -1,0 +1,51 @@
+//! Reads a template in the version that its policy's selector names.
+
+use flotilla_api::{ObjectId, ResourceBinding, keys};
+use flotilla_runtime::{Object, Template, Unknown, View};
+
+use crate::claim::{self, Policy, claim_by};
+
+/// A template that no policy selects stays in the version of its binding.
+pub(super) fn read(
+    view: View<'_>,
+    id: &ObjectId,
+    policies: &[Policy],
+    binding: Option<&ResourceBinding>,
+) -> Result<Template, Unknown> {
+    let found = view.template_as(id, "")?;
+    let labels = match &found {
+        Template::Present(template) if view.hub_versions(&id.group, &id.kind)?.len() > 1 => {
+            template.labels()
+        }
+        _ => return Ok(found),
+    };
+    let holder = binding.and_then(ResourceBinding::claim);
+    let policy = claim::choose(policies, id, &labels, |it| Some(claim_by(it)) == holder);
+    let selector = policy.and_then(|policy| {
+        let namespace = policy.policy_ref().namespace;
+        let selectors = policy.spec.resource_selectors.iter().rev();
+        selectors.max_by_key(|selector| selector.rank(&namespace, id, &labels))
+    });
+    let named = selector.map(|it| &it.api_version);
+    match named.or(binding.map(|it| &it.spec.resource.api_version)) {
+        Some(api_version) => view.template_as(id, api_version),
+        None => Ok(found),
+    }
+}
+
+/// Tells the scheduler in which other versions a cluster could be given the template.
+pub(super) fn list_others(
+    binding: &mut ResourceBinding,
+    template: &Object,
+    view: View<'_>,
+) -> Result<(), Unknown> {
+    let own = template.kind();
+    let versions = view.hub_versions(own.group(), own.name())?;
+    let others = versions.iter().filter(|kind| *kind != own);
+    let others: Vec<&str> = others.map(|kind| kind.api_version()).collect();
+    let annotations = binding.metadata.annotations.get_or_insert_default();
+    annotations.remove(keys::VERSIONS);
+    annotations.extend((!others.is_empty()).then(|| (keys::VERSIONS.to_owned(), others.join(","))));
+    binding.metadata.annotations.take_if(|all| all.is_empty());
+    Ok(())
+}
