@@ -11,6 +11,7 @@ use flotilla_api::{
     Brake, Cluster, Disposal, Flaps, Hold, PropagationPolicy, Removal, RemovalReason,
     ResourceBinding, Work, keys,
 };
+use flotilla_interpreter::holds_data;
 use flotilla_runtime::{Event, Tag, Target, Unknown, Write};
 use jiff::Timestamp;
 
@@ -178,7 +179,13 @@ impl<'a> Case<'a> {
         if self.reason == RemovalReason::NoLongerNeeded && serves_an_orphan(&self.copy.work) {
             return Disposal::Release;
         }
-        let keeps = self.settings.preserved || self.reason == RemovalReason::TemplateOrphaned;
+        // A claim on standby was never made, so there is nothing to delete or to ask a person about.
+        let was_never_made = self.copy.origin.standby
+            && self.reason.is_indirect()
+            && holds_data(&self.copy.origin.template.id());
+        let keeps = self.settings.preserved
+            || was_never_made
+            || self.reason == RemovalReason::TemplateOrphaned;
         if keeps {
             Disposal::Release
         } else {

@@ -55,6 +55,7 @@ pub(crate) fn plan(
         )
     };
     let step = Step {
+        leaving: &leaving,
         order: &order,
         carry: &carry,
         is_abrupt: leaving.iter().any(goes_at_once),
@@ -178,6 +179,24 @@ pub(crate) fn needed_by(
     copy: &Copy,
     scene: &Scene<'_>,
 ) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
+    needed_in(&copy.cluster_name, scene)
+}
+
+/// A claim that is in use where it leaves is made elsewhere only once a workload starts there. If
+/// the move is held and then undone, it would be left over, empty and held as data.
+fn awaits_a_user(cluster: &str, leaving: &[&Copy], scene: &Scene<'_>) -> Result<bool, Unknown> {
+    if leaving.is_empty() || !scene.id.is("", "PersistentVolumeClaim") {
+        return Ok(false);
+    }
+    let mut is_in_use = false;
+    for copy in leaving {
+        is_in_use |= !needed_by(copy, scene)?.is_empty();
+    }
+    let has_started = |work: &Work| work.origin().is_some_and(|it| !it.standby);
+    Ok(is_in_use && !needed_in(cluster, scene)?.iter().any(|it| has_started(it)))
+}
+
+fn needed_in(cluster: &str, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
     let by_label = ObjectId {
         name: String::new(),
         ..scene.id.clone()
@@ -193,7 +212,7 @@ pub(crate) fn needed_by(
         work.origin()
             .is_some_and(|origin| origin.references().any(|it| it.selects(scene.id, &labels)))
     };
-    parents.retain(|work| work.cluster() == Some(&copy.cluster_name) && needs_it(work));
+    parents.retain(|work| work.cluster() == Some(cluster) && needs_it(work));
     Ok(parents)
 }
 
@@ -263,6 +282,7 @@ struct Step<'a> {
     renderer: &'a Renderer<'a>,
     sources: &'a Sources,
     history: &'a History,
+    leaving: &'a [&'a Copy],
     order: &'a Order<'a>,
     carry: &'a Carry,
     /// An old copy goes without waiting for the new ones.
@@ -320,7 +340,8 @@ impl<'a> Step<'a> {
         if waits && !(self.is_abrupt && origin.carried_replicas.is_some()) {
             return Ok(());
         }
-        origin.standby = waits || progress.holds_back(target);
+        origin.standby =
+            waits || progress.holds_back(target) || awaits_a_user(cluster, self.leaving, scene)?;
         origin.flaps = self.history.flaps(scene);
         let notices = events::of(self.wanted.binding, None, &work);
         (draft.plan.writes).push(Write::create(&work).with_notices(notices));
@@ -399,7 +420,9 @@ impl<'a> Step<'a> {
             work = (*copy.work).clone();
             gate::clear(&mut work);
         } else if let Some(origin) = &mut work.spec.flotilla {
-            origin.standby &= waits || progress.holds_back(target);
+            let is_unused =
+                origin.standby && awaits_a_user(&copy.cluster_name, self.leaving, scene)?;
+            origin.standby &= waits || is_unused || progress.holds_back(target);
             // Pods of the revision before may still use what it referred to.
             if !(is_unchanged && copy.is_healthy()) {
                 let lists = [
@@ -417,7 +440,8 @@ impl<'a> Step<'a> {
                 }
             }
             let awaited = if origin.standby {
-                progress.awaited_by_newcomers()
+                let unused = || is_unused.then(|| "waiting for a workload to use it".to_owned());
+                progress.awaited_by_newcomers().or_else(unused)
             } else {
                 awaited
             };

@@ -308,3 +308,38 @@ fn an_override_of_the_ordinals_deletes_no_claim_until_it_is_confirmed() -> Resul
     });
     Ok(())
 }
+
+#[test]
+fn undoing_a_held_move_leaves_no_empty_claim_where_it_was_to_go() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "undone-move")?;
+    let (from, to) = (&[("cluster1", 1)], &[("cluster2", 1)]);
+    let (mut policy, mut deployment) = (app.policy(from), app.deployment(1));
+    policy["spec"]["propagateDeps"] = true.into();
+    deployment["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    app.apply(&[claim("data"), policy, deployment])?;
+    app.await_split(from);
+    let (target, words) = (app.member("cluster2"), "data would be left behind");
+    let list = ["deletions", "list", "-n", &app.namespace];
+
+    app.place(to)?;
+    await_hold(&app, "deployment.apps", "cluster1", words);
+    app.place(from)?;
+    eventually("nothing is held", || {
+        holds!(app.works()?.len() == 1)?;
+        holds!(fleet.flotilla(&list)?.success()?.is_empty())
+    });
+    target.absent("pvc", "data")?;
+
+    app.place(to)?;
+    run(
+        &fleet,
+        &await_hold(&app, "deployment.apps", "cluster1", words),
+    )?;
+    app.await_split(to);
+    eventually("it has a claim", || target.object("pvc", "data"));
+    let advice = fleet.flotilla(&list)?.success()?;
+    assert!(advice.contains("which deletes the data itself"), "{advice}");
+    Ok(())
+}
