@@ -7,6 +7,7 @@ pub(crate) mod deletion;
 mod deletions;
 mod drift;
 mod explain;
+pub(crate) mod intact;
 pub(crate) mod kubeconfigs;
 mod moves;
 mod overview;

@@ -1,7 +1,5 @@
 //! A workload's way from the hub to its members, and its status's way back.
 
-pub(crate) mod intact;
-
 use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, eventually};
 use serde_json::json;

@@ -1,7 +1,5 @@
 //! Cluster-scoped templates, and custom kinds with and without scripts.
 
-mod versions;
-
 use anyhow::Result;
 use flotilla_e2e::{Fleet, Kubectl, eventually};
 use serde_json::{Value, json};

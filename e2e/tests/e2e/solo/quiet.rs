@@ -1,7 +1,5 @@
 //! Writes are what a fleet costs, so they are counted.
 
-mod differential;
-
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};

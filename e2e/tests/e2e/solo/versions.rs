@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Webhook, eventually};
 use serde_json::{Value, json};
 
-use crate::shared::propagation::intact::{custom, definition, open_schema, policy};
+use crate::shared::intact::{custom, definition, open_schema, policy};
 
 const OLD: &str = "intact.example/v1alpha1";
 const NEW: &str = "intact.example/v1";

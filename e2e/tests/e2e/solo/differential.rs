@@ -13,7 +13,7 @@ use anyhow::{Result, bail, ensure};
 use flotilla_e2e::{App, Fleet, Kubectl, Webhook, eventually, says};
 use serde_json::{Value, json};
 
-use crate::shared::propagation::intact::{definition, open_schema, policy};
+use crate::shared::intact::{definition, open_schema, policy};
 use crate::shared::takeover::list;
 use generate::KINDS;
 
