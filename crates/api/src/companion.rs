@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BindingSpec, Cluster, Placement, ResourceBinding};
+use crate::{BindingSpec, Cluster, Placement, ResourceBinding, keys};
 
 /// What the scheduler remembers of a companion whose placement chooses among clusters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,16 +34,24 @@ impl BindingSpec {
 }
 
 impl ResourceBinding {
+    /// Whether a cluster serves one of the versions in which the template can be sent.
+    pub fn is_served_by(&self, cluster: &Cluster) -> bool {
+        let resource = &self.spec.resource;
+        let others = (self.metadata.annotations.as_ref()).and_then(|all| all.get(keys::VERSIONS));
+        let others = others.into_iter().flat_map(|list| list.split(','));
+        let mut versions = [resource.api_version.as_str()].into_iter().chain(others);
+        versions.any(|version| cluster.serves(version, &resource.kind))
+    }
+
     /// Whether it can go to, or stay in, a cluster in which a workload of its policy is. A cordon or
     /// a wait for failback does not keep it from that workload.
     pub fn may_follow_into(&self, cluster: &Cluster) -> bool {
-        let (spec, resource) = (&self.spec, &self.spec.resource);
+        let spec = &self.spec;
         let is_there = spec.clusters.iter().any(|it| it.name == cluster.name());
         spec.is_companion()
             && spec.workload_affinity_groups.is_none()
             && cluster.metadata.deletion_timestamp.is_none()
             && spec.allows(cluster)
-            && (is_there
-                || (cluster.is_ready() && cluster.serves(&resource.api_version, &resource.kind)))
+            && (is_there || (cluster.is_ready() && self.is_served_by(cluster)))
     }
 }

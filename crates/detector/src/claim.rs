@@ -9,36 +9,10 @@ use std::sync::Arc;
 use flotilla_api::{
     Claim, ObjectId, PolicyRef, Preemption, PropagationPolicy, Rank, ResourceSelector, Uid,
 };
-use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
 
 pub use standing::{Defeat, Standing, standings};
 
 pub(crate) type Policy = Arc<PropagationPolicy>;
-
-/// The policies in reach of a template that may select it: by its name, by one of its labels, or
-/// with a selector that requires neither.
-pub(crate) fn candidates(view: View<'_>, template: &ObjectId) -> Result<Vec<Policy>, Unknown> {
-    let mut scopes = vec![template.namespace.as_str(), ""];
-    scopes.dedup();
-    let mut found = Vec::new();
-    for namespace in scopes {
-        let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
-        let [named, any] = [template.name.as_str(), ""]
-            .map(|name| ObjectId::new(&template.group, &template.kind, namespace, name));
-        found.extend(view.objects_tagged(&feed, Tag::Selects(&named))?);
-        found.extend(view.objects_tagged(&feed, Tag::Selects(&any))?);
-        if view.has_tagged(&feed, Tag::SelectsLabel(&any, None))?
-            && let Some(object) = view.template_as(template, "")?.present()
-        {
-            for (key, value) in &object.labels() {
-                let tag = Tag::SelectsLabel(&any, Some((key, value)));
-                found.extend(view.objects_tagged(&feed, tag)?);
-            }
-        }
-    }
-    let alive = found.iter().filter(|policy| !policy.is_terminating());
-    Ok(alive.filter_map(|policy| policy.typed().ok()).collect())
-}
 
 pub(crate) fn claim_by(policy: &PropagationPolicy) -> Claim {
     Claim {

@@ -26,7 +26,7 @@ use flotilla_runtime::{
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 
-use crate::{Settings, claim};
+use crate::Settings;
 pub(crate) use activation::missing_overrides;
 use bind::Observed;
 pub(crate) use draft::priority;
@@ -67,7 +67,7 @@ impl Controller for Templates {
             // Its status says what earlier revisions need, and whether the latest has failed.
             whole.bindings(key)?;
         }
-        let policies = claim::candidates(view, key)?;
+        let policies = view.candidate_policies(key)?;
         let parents = parents::candidates(view, key)?;
         if binding.is_none()
             && (policies.is_empty() && parents.is_empty() || !self.may_bind(view, key)?)

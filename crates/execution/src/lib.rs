@@ -4,6 +4,7 @@
 //! approval, or that a person wrote.
 
 mod adoption;
+mod autoscaler;
 mod definition;
 mod diagnosis;
 mod disposal;

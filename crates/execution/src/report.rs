@@ -11,6 +11,7 @@ use flotilla_runtime::{Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
+use crate::autoscaler;
 use crate::diagnosis::{Examination, is_an_idle_job};
 use crate::drift;
 use crate::markers::Markers;
@@ -51,6 +52,16 @@ pub(crate) fn plan(
         }
     }
     let mut report = report(work, states, &status, wait);
+    if let Some(State::InSync(copy) | State::Shared(copy, _)) = states.first() {
+        report.autoscaled = autoscaler::report(work, copy, view)?;
+        if let Some(end) = report
+            .autoscaled
+            .as_ref()
+            .and_then(autoscaler::end_of_grace)
+        {
+            plan.recheck_at(end);
+        }
+    }
     report.occupied = matches!(
         wait,
         Some(Wait::Unmanaged(_) | Wait::OtherHub(..) | Wait::OtherWork(..))

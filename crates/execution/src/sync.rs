@@ -16,6 +16,7 @@ use flotilla_runtime::{
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
+use crate::autoscaler;
 use crate::drift::Repairs;
 use crate::epoch;
 use crate::markers::Markers;
@@ -141,6 +142,7 @@ impl Copy<'_> {
         let current = cached.filter(|(markers, copy)| self.is_from_this_manifest(markers, copy));
         if let Some((_, copy)) = &current
             && let Some(state) = self.untouched(copy, &target)
+            && !autoscaler::is_overdue(work, view.now())
         {
             return Ok(Step::Rest(state));
         }
@@ -254,7 +256,10 @@ impl Copy<'_> {
         let Self {
             work, member, view, ..
         } = self;
-        let body = self.wanted();
+        let mut body = self.wanted();
+        if let Some(count) = autoscaler::first_count(work) {
+            self.scale(&mut body, count, &self.interpreter()?)?;
+        }
         let Some(report) = work.report().filter(|report| !report.copy_uid.is_empty()) else {
             let why = format!("created {target}");
             return self.write(target, body, None, true, why);
@@ -273,6 +278,10 @@ impl Copy<'_> {
         }
         let why = format!("created {target} again: it was deleted in the member");
         self.write(target, body, None, true, why)
+    }
+
+    fn scale(self, body: &mut Value, count: i32, interpreter: &Interpreter) -> Result<(), Wait> {
+        (interpreter.revise_replicas(body, count)).map_err(|error| Wait::Other(error.to_string()))
     }
 
     fn is_standby(self) -> bool {

@@ -89,18 +89,10 @@ fn standing(case: &Case, peers: &Peers, index: usize) -> Standing {
     if share.is_some() {
         return Standing::Open;
     }
-    if !serves_a_version(case, cluster) {
+    if !case.inputs.binding.is_served_by(cluster) {
         return Standing::Out(Rejection::ApiMissing);
     }
     peers.objection(index).map_or(Standing::Open, Standing::Out)
-}
-
-fn serves_a_version(case: &Case, cluster: &Cluster) -> bool {
-    let (resource, meta) = (&case.spec.resource, &case.inputs.binding.metadata);
-    let others = (meta.annotations.as_ref()).and_then(|all| all.get(flotilla_api::keys::VERSIONS));
-    let others = others.into_iter().flat_map(|list| list.split(','));
-    let mut versions = [resource.api_version.as_str()].into_iter().chain(others);
-    versions.any(|version| cluster.serves(version, &resource.kind))
 }
 
 /// `None` when it cannot be told.

@@ -86,7 +86,7 @@ impl Destination<'_> {
             labels.any(|(key, tool)| key == keys::BINDING_MANAGED_BY && !tool.is_empty())
         };
         let is_required = !binding.as_deref().is_some_and(is_anothers) && self.is_required(id)?;
-        let policies = self.references.candidate_policies(id)?;
+        let policies = self.references.view.candidate_policies(id)?;
         if binding.is_none() && !is_required && policies.is_empty() {
             return Ok(Delivery::NotSent);
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flotilla_api::{Dependency, ObjectId, PropagationPolicy, group_of};
+use flotilla_api::{Dependency, ObjectId, group_of};
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Cause, Feed, Kind, Object, Tag, Typed, Unknown, View};
+use flotilla_runtime::{Cause, Feed, Kind, Object, Unknown, View};
 use serde_json::Value;
 
 use crate::wanted::Skipped;
@@ -138,34 +138,6 @@ impl References<'_> {
             found.extend(workloads?.into_iter().filter(is_selected).map(|it| it.id()));
         }
         Ok(found)
-    }
-
-    /// The policies in reach of a template that may select it: by its name, by one of its labels,
-    /// or with a selector that requires neither.
-    pub(super) fn candidate_policies(
-        self,
-        template: &ObjectId,
-    ) -> Result<Vec<Arc<PropagationPolicy>>, Unknown> {
-        let mut scopes = vec![template.namespace.as_str(), ""];
-        scopes.dedup();
-        let mut found = Vec::new();
-        for namespace in scopes {
-            let feed = Feed::hub(PropagationPolicy::kind_in(namespace));
-            let [named, any] = [template.name.as_str(), ""]
-                .map(|name| ObjectId::new(&template.group, &template.kind, namespace, name));
-            found.extend(self.view.objects_tagged(&feed, Tag::Selects(&named))?);
-            found.extend(self.view.objects_tagged(&feed, Tag::Selects(&any))?);
-            if self.view.has_tagged(&feed, Tag::SelectsLabel(&any, None))?
-                && let Some(object) = self.view.template(template)?.present()
-            {
-                for (key, value) in &object.labels() {
-                    let tag = Tag::SelectsLabel(&any, Some((key, value)));
-                    found.extend(self.view.objects_tagged(&feed, tag)?);
-                }
-            }
-        }
-        let alive = found.iter().filter(|policy| !policy.is_terminating());
-        Ok(alive.filter_map(|policy| policy.typed().ok()).collect())
     }
 
     /// The hub's objects of the same kind and namespace.

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::writing::Existing;
 use super::{Copy, State, Step, Stop, defaults, is_ahead};
 use crate::adoption;
+use crate::autoscaler::Count;
 use crate::drift::{self, Change, Content, LeftFields, Repairs};
 use crate::markers::{self, Markers};
 use crate::wait::Wait;
@@ -126,6 +127,12 @@ impl Copy<'_> {
         }
         let is_current = self.is_from_this_manifest(&markers, &live)
             && (content.iter()).all(|it| markers.get(keys::CONTENT) == Some(&it.to_string()));
+        let count = Count::of(self.work, &live, [&body, &current], &interpreter, self.view);
+        let count = count.map_or(Ok(None), |it| it.to_write(is_current))?;
+        if let Some(count) = count {
+            self.scale(&mut body, count, &interpreter)?;
+        }
+        let retains = retains || count.is_some();
         let mut left = self.ignored();
         let mut why = format!(
             "{} {target}",

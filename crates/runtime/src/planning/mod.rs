@@ -4,6 +4,7 @@ mod controller;
 mod fixture;
 mod hub;
 mod plan;
+mod policies;
 mod round;
 mod tenants;
 mod unwind;

@@ -1,10 +1,14 @@
 //! Dependencies before their workload, companions with it, and autoscalers that own its count.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, condition, eventually, holds};
+use flotilla_e2e::{App, Fleet, condition, consistently, eventually, holds};
 use serde_json::{Value, json};
 
 const HERE: &[(&str, i64)] = &[("cluster2", 1)];
+/// Time for several repairs, or for a Work that is not held to arrive.
+const A_WHILE: Duration = Duration::from_secs(2);
 
 fn refuse(app: &App, cluster: &str, resource: &str) -> Result<()> {
     let member = app.member(cluster);
@@ -176,4 +180,126 @@ fn a_webhook_arrives_once_what_serves_it_is_ready() -> Result<()> {
     fleet.await_copies("", kind, name, &["cluster2"]);
     fleet.hub().delete(kind, name)?;
     fleet.hub().delete("cpp", name)
+}
+
+#[test]
+fn an_autoscaler_owns_the_count_a_person_does_not_and_a_move_carries_it() -> Result<()> {
+    let fleet = Fleet::shared();
+    let sent = App::new(&fleet, "autoscaled")?;
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"minReplicas": 2, "maxReplicas": 8, "scaleTargetRef": target});
+    let kind = ("autoscaling/v2", "HorizontalPodAutoscaler");
+    let autoscaler =
+        json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": "web"}, "spec": spec});
+    sent.apply(&[
+        selecting(sent.policy(HERE), &[kind]),
+        sent.deployment(1),
+        autoscaler.clone(),
+    ])?;
+    let labelled = App::new(&fleet, "retained")?;
+    let mut deployment = labelled.deployment(1);
+    deployment["metadata"]["labels"] =
+        json!({"resourcetemplate.karmada.io/retain-replicas": "true"});
+    labelled.apply(&[
+        labelled.policy(&[("cluster2", 9), ("cluster3", 1)]),
+        deployment,
+    ])?;
+    let local = App::running(&fleet, "autoscaled", HERE)?;
+
+    let scale = |app: &App, count: &str| {
+        app.member("cluster2")
+            .run(&["scale", "deploy/web", "--replicas", count])
+    };
+    scale(&local, "3")?;
+    local.await_split(HERE);
+    local.member("cluster2").apply(&autoscaler.to_string())?;
+    labelled.await_split(HERE);
+    for app in [&sent, &local] {
+        app.await_split(&[("cluster2", 2)]);
+        app.set_image("app:2")?;
+        eventually("the release is there", || {
+            holds!(app.image_in("cluster2")? == "app:2")
+        });
+    }
+    consistently(A_WHILE, "the count is the autoscaler's", || {
+        holds!([&sent, &local].iter().all(|it| {
+            it.copy("cluster2")
+                .is_ok_and(|it| it["spec"]["replicas"] == 2)
+        }))
+    });
+
+    // There are no metrics here, so the autoscaler leaves any count within its bounds.
+    labelled.scale(10)?;
+    labelled
+        .member("cluster3")
+        .await_field("deploy", "web", "/status/readyReplicas", 1);
+    for app in [&sent, &labelled] {
+        scale(app, "5")?;
+        eventually("the hub knows the count", || {
+            let knows = |work: &Value| work["status"]["flotilla"]["autoscaled"]["replicas"] == 5;
+            holds!(app.works()?.iter().any(knows))
+        });
+        app.place(&[("cluster3", 1)])?;
+    }
+    sent.await_split(&[("cluster3", 5)]);
+    fleet.await_copies(&sent.namespace, "hpa", "web", &["cluster3"]);
+    labelled.await_split(&[("cluster3", 6)]);
+    Ok(())
+}
+
+#[test]
+fn a_custom_resource_waits_for_the_release_of_its_definition() -> Result<()> {
+    let fleet = Fleet::shared();
+    let app = App::new(&fleet, "defined")?;
+    let group = format!("{}.example.com", app.namespace);
+    let (name, version) = (format!("lamps.{group}"), format!("{group}/v1"));
+    let (api, kind) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    let definition = |field: &str| {
+        let spec = json!({"type": "object", "properties": {"watts": {"type": "integer"}, field: {"type": "string"}}});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+        json!({
+            "apiVersion": api, "kind": kind, "metadata": {"name": name},
+            "spec": {
+                "group": group, "scope": "Namespaced", "names": {"plural": "lamps", "kind": "Lamp"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            },
+        })
+    };
+    let lamp = |spec: Value| json!({"apiVersion": version, "kind": "Lamp", "metadata": {"name": "web"}, "spec": spec});
+    let mut everywhere = app.sibling(&name).policy_for(api, kind, HERE);
+    everywhere["kind"] = "ClusterPropagationPolicy".into();
+    app.apply(&[
+        definition("shade"),
+        everywhere,
+        app.policy_for(&version, "Lamp", HERE),
+    ])?;
+    eventually("the hub takes it", || {
+        app.apply(&[lamp(json!({"watts": 40}))])
+    });
+    let (hub, member) = (app.hub(), app.member("cluster2"));
+    member.await_field(&name, "web", "/spec/watts", 40);
+
+    let suspend = |is_on: bool| {
+        hub.patch(
+            "cpp",
+            &name,
+            &json!({"spec": {"suspension": {"dispatching": is_on}}}),
+        )
+    };
+    suspend(true)?;
+    let binding = format!("{name}-customresourcedefinition");
+    hub.await_field("crb", &binding, "/spec/suspension/dispatching", true);
+    app.apply(&[definition("colour")])?;
+    eventually("the hub takes it", || {
+        app.apply(&[lamp(json!({"watts": 60, "colour": "red"}))])
+    });
+    hub.await_condition("rb", "web-lamp", "Rendered", &["AwaitsDependency", &name]);
+    assert_eq!(member.object(&name, "web")?["spec"], json!({"watts": 40}));
+    suspend(false)?;
+    member.await_field(&name, "web", "/spec/colour", "red");
+
+    hub.delete(&name, "web")?;
+    eventually("its copy has gone", || member.absent(&name, "web"));
+    hub.delete("crd", &name)?;
+    hub.delete("cpp", &name)
 }
