@@ -120,9 +120,11 @@ async fn respond(
     let body = body.collect().await?.to_bytes();
     let own = (state.lock().rule.as_ref()).and_then(|rule| rule(&head.method, head.uri.path()));
     if let Some((code, body)) = own {
-        return Ok(Response::builder()
-            .status(code)
-            .body(body.into_bytes().into())?);
+        let mut response = Response::builder().status(code);
+        if code == 429 {
+            response = response.header(header::RETRY_AFTER, 0);
+        }
+        return Ok(response.body(body.into_bytes().into())?);
     }
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
     let mut onward = Request::builder().method(&head.method).uri(path);

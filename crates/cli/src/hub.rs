@@ -44,7 +44,17 @@ impl Access {
             .unwrap_or_default()
             .to_owned();
         let hub = Connection::new(Site::Hub, config)?;
-        let answer = tokio::time::timeout(FIRST_ANSWER, hub.get("/api")).await;
+        let mut answer =
+            tokio::time::timeout(FIRST_ANSWER, hub.without_waiting().get("/api")).await;
+        // A hub that asks for time has answered.
+        if let Ok(Err(Failure {
+            cause: Cause::Busy(asked),
+            ..
+        })) = answer
+        {
+            tokio::time::sleep(asked.min(Connection::LONGEST_WAIT)).await;
+            answer = Ok(hub.get("/api").await);
+        }
         match answer.unwrap_or_else(|_| {
             Err(Failure::new(
                 Cause::Unreachable,
@@ -55,9 +65,15 @@ impl Access {
             Err(failure) if failure.cause == Cause::Unreachable => bail!(
                 "{failure}; check that it runs at {address}, or name another with --kubeconfig"
             ),
-            Err(failure) => bail!(
-                "the hub at {address} refuses the request: {failure}; check the kubeconfig's server and credentials"
-            ),
+            Err(failure) => match failure.cause {
+                Cause::Busy(_) => {
+                    bail!("the hub at {address} is too busy: {failure}; try again later")
+                }
+                Cause::Unauthorized | Cause::Forbidden => bail!(
+                    "the hub at {address} refuses the request: {failure}; check the kubeconfig's server and credentials"
+                ),
+                _ => bail!("the hub at {address} refuses the request: {failure}"),
+            },
         }
     }
 

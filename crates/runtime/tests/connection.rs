@@ -1,7 +1,7 @@
 //! The answers that a real API server cannot be made to give on demand, from a scripted one.
 
 use std::io::{BufRead, BufReader, Write as _};
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
@@ -16,24 +16,41 @@ use kube::Config;
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+/// The status of an answer that breaks off before its end.
+const CUT: &str = "200 Cut";
+
 /// Answers each request with the next of `answers`, a status line and a body, and reports its head.
-fn serve(answers: Vec<(&'static str, String)>) -> (Config, Receiver<String>) {
+/// Probes are answered apart.
+fn serve(
+    answers: Vec<(&'static str, impl Into<Vec<u8>> + Send + 'static)>,
+) -> (Config, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
     let url = format!("http://{}", listener.local_addr().expect("its address"));
     let (heads, seen) = channel();
     std::thread::spawn(move || {
-        for ((status, body), stream) in answers.into_iter().zip(listener.incoming().flatten()) {
+        let mut answers = answers
+            .into_iter()
+            .map(|(status, body)| (status, body.into()));
+        for stream in listener.incoming().flatten() {
             let mut reader = BufReader::new(&stream);
             let lines = (&mut reader)
                 .lines()
                 .map_while(Result::ok)
                 .take_while(|line| !line.is_empty());
-            let _ = heads.send(lines.collect::<Vec<_>>().join("\n"));
-            let length = body.len();
+            let head = lines.collect::<Vec<_>>().join("\n");
+            let mut answer = Some(("200 OK", Vec::new()));
+            if !head.starts_with("GET /readyz") {
+                answer = answers.next();
+                let _ = heads.send(head);
+            }
+            let Some((status, body)) = answer else { return };
+            let length = body.len() + usize::from(status == CUT);
             let _ = write!(
                 &stream,
-                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n"
             );
+            let _ = (&stream).write_all(&body);
+            let _ = stream.shutdown(Shutdown::Write);
             let _ = std::io::copy(&mut reader, &mut std::io::sink());
         }
     });
@@ -77,7 +94,7 @@ impl Sink for Diary {
 }
 
 #[tokio::test]
-async fn a_refusal_to_be_hurried_is_passed_on_and_the_create_is_not_repeated() {
+async fn a_controller_is_passed_a_refusal_to_be_hurried_and_the_create_is_not_repeated() {
     let (config, seen) = serve(vec![
         (
             "429 Too Many Requests\r\nretry-after: 7",
@@ -91,6 +108,7 @@ async fn a_refusal_to_be_hurried_is_passed_on_and_the_create_is_not_repeated() {
     );
     let failure = Connection::new(Site::Hub, config)
         .unwrap()
+        .without_waiting()
         .perform(&create)
         .await
         .unwrap_err();
@@ -157,6 +175,106 @@ async fn a_list_is_paged_and_handed_over_object_by_object_and_an_expired_watch_l
         heads[1].contains("continue=a%26b") && heads[2].contains("resourceVersion=5"),
         "{heads:?}"
     );
+}
+
+const BUSY: &str = "429 Too Many Requests\r\nretry-after: 0";
+
+#[tokio::test]
+async fn a_command_waits_ten_times_for_a_server_that_asks_it_to() {
+    for (refusal, times, is_answered) in [
+        (BUSY, 10, true),
+        (BUSY, 11, false),
+        ("503 Service Unavailable\r\nretry-after: 0", 1, true),
+        ("503 Service Unavailable", 1, false),
+        ("429 Too Many Requests\r\nretry-after: 86400", 1, false),
+    ] {
+        let (config, _seen) = serve([vec![(refusal, ""); times], vec![("200 OK", "")]].concat());
+        let answer = Connection::new(Site::Hub, config)
+            .unwrap()
+            .get("/version")
+            .await;
+        assert_eq!(answer.is_ok(), is_answered, "{refusal}, {times} times");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_may_be_compressed_unless_the_kubeconfig_says_no() {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(b"plain").unwrap();
+    let (whole, status) = (gzip.finish().unwrap(), "200 OK\r\ncontent-encoding: gzip");
+    let cut = whole[..whole.len() - 1].to_vec();
+    let (mut config, seen) = serve(vec![(status, whole), (status, cut), ("200 OK", vec![])]);
+    let connection = Connection::new(Site::Hub, config.clone()).unwrap();
+    assert_eq!(connection.get("/").await.unwrap(), "plain");
+    assert_eq!(
+        connection.get("/").await.unwrap_err().cause,
+        Cause::Unclear(200)
+    );
+    config.disable_compression = true;
+    Connection::new(Site::Hub, config)
+        .unwrap()
+        .get("/")
+        .await
+        .unwrap();
+    let offers = seen
+        .try_iter()
+        .map(|head| head.contains("accept-encoding: gzip"));
+    assert_eq!(Vec::from_iter(offers), [true, true, false]);
+}
+
+#[tokio::test]
+async fn a_watch_that_breaks_or_is_put_off_resumes_unless_the_server_has_gone_back() {
+    let at = |version: &str| json!({"metadata": {"resourceVersion": version}, "items": []});
+    let list = |version| ("200 OK", at(version).to_string());
+    let cut_after = |version| {
+        let event = json!({"type": "MODIFIED", "object": at(version)});
+        (CUT, format!("{event}\n{{\"type"))
+    };
+    let (config, seen) = serve(vec![
+        list("5"),
+        cut_after("6"),
+        list("7"),
+        (BUSY, String::new()),
+        list("7"),
+        cut_after("8"),
+        list("3"),
+        list("3"),
+    ]);
+    let connection = Connection::new(Site::Hub, config)
+        .unwrap()
+        .without_waiting();
+    let (entries, mut diary) = unbounded_channel();
+    tokio::spawn(
+        async move { follow(&connection, &Feed::hub(&things()), &mut Diary(entries)).await },
+    );
+    for expected in [
+        "listed at 5",
+        "changed",
+        "changed",
+        "Expired",
+        "listed at 3",
+    ] {
+        assert_eq!(diary.recv().await.unwrap(), expected);
+    }
+    let (whole, one, from) = ("limit=250&", "limit=1 ", "resourceVersion=6 ");
+    let expected = [
+        whole,
+        "resourceVersion=5 ",
+        one,
+        from,
+        one,
+        from,
+        one,
+        whole,
+    ];
+    for (words, head) in expected.into_iter().zip(seen) {
+        assert!(head.contains(words), "{words}: {head}");
+        assert_eq!(
+            head.contains("gzip"),
+            !head.contains("watch=true"),
+            "{head}"
+        );
+    }
 }
 
 /// Panics in the task of its watch, on the first object that it is shown.

@@ -16,7 +16,8 @@ use flotilla_runtime::{
 use kube::Config;
 use tokio::time::sleep;
 
-use super::controller::endpoints::{self, Endpoints, Term};
+use super::controller::endpoints::{Endpoints, Term};
+use super::controller::listen;
 use crate::hub::Access;
 use crate::logging::Logging;
 use crate::signals;
@@ -79,7 +80,7 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
         endpoints: Arc::default(),
     };
     if let Some(address) = &args.listen {
-        let listener = endpoints::bind(address).await?;
+        let listener = listen::bind(address).await?;
         tokio::spawn(agent.endpoints.clone().serve(listener));
     }
     args.logging.start(None)?;

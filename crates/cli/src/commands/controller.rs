@@ -2,6 +2,7 @@
 
 mod census;
 pub(super) mod endpoints;
+pub(super) mod listen;
 mod roles;
 mod stopwatch;
 
@@ -94,7 +95,7 @@ pub(super) async fn lead_until<T: Future<Output = Infallible>>(
 async fn prepare(access: &Access, args: &Args, endpoints: &Arc<Endpoints>) -> Result<Connection> {
     let (hub, id) = access.connect_installed().await?;
     let listener = match &args.listen {
-        Some(address) => Some(endpoints::bind(address).await?),
+        Some(address) => Some(listen::bind(address).await?),
         None => None,
     };
     if args.paused {

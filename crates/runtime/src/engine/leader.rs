@@ -95,7 +95,7 @@ impl Election {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "flotilla".to_owned());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
         Self {
-            server: server.clone(),
+            server: server.without_waiting(),
             namespace: namespace.to_owned(),
             wanted,
             identity,

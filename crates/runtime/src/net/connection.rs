@@ -2,12 +2,16 @@
 
 use std::error::Error;
 use std::future::ready;
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, IF_NONE_MATCH, RETRY_AFTER};
+use flate2::read::MultiGzDecoder;
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, IF_NONE_MATCH, RETRY_AFTER,
+};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
@@ -17,6 +21,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::identity::{Doubts, Expected};
+use super::plugin::{Plugin, PluginError};
 use super::{discover, transport};
 use crate::{Catalog, Cause, Failure, Fence, Site, Subject, supervise};
 
@@ -31,6 +36,10 @@ const MAX_RESPONSE_BYTES: usize = 512 << 20;
 /// A server allows 100 streams on a connection, and requests must never wait behind watches.
 const WATCHES_PER_POOL: usize = 48;
 const REAUTHENTICATE_AFTER: Duration = Duration::from_secs(10);
+/// How often a busy server is asked again, as by kubectl.
+const WAITS: usize = 10;
+/// For a `Retry-After` of 0, which must differ from none.
+const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 /// Discovery learns of a CRD's coming or going a moment apart from the handler of its objects.
 const DISCOVERY_LAG: [Duration; 3] = [
     Duration::from_millis(100),
@@ -43,6 +52,8 @@ pub struct Connection {
     shared: Arc<Shared>,
     pub(super) fence: Fence,
     pub(super) expected: Option<Arc<Expected>>,
+    /// A request waits for as long as `Retry-After` asks, and is sent again.
+    waits: bool,
 }
 
 struct Shared {
@@ -63,6 +74,13 @@ struct Pools {
     first: Arc<Client>,
     further: Vec<Arc<Client>>,
     built: Instant,
+}
+
+/// How an answer is read. One that is read whole may be compressed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Delivery {
+    Whole,
+    Streamed,
 }
 
 /// A request that can be sent again.
@@ -94,6 +112,9 @@ impl<'a> Call<'a> {
 }
 
 impl Connection {
+    /// A server that asks for more time than this is not waited for.
+    pub const LONGEST_WAIT: Duration = Duration::from_mins(5);
+
     pub fn new(site: Site, config: Config) -> Result<Self, Failure> {
         Self::with_proxy_headers(site, config, HeaderMap::new())
     }
@@ -105,6 +126,9 @@ impl Connection {
     ) -> Result<Self, Failure> {
         let doubts = Doubts::default();
         let first = build(&site, &config, &proxy_headers, &doubts)?;
+        if let Some(plugin) = Plugin::of(&config.auth_info) {
+            plugin.log_in().map_err(|error| unusable(&site, &error))?;
+        }
         let pools = Mutex::new(Pools {
             first,
             further: Vec::new(),
@@ -125,6 +149,7 @@ impl Connection {
             shared: Arc::new(shared),
             fence: Fence::open(),
             expected: None,
+            waits: true,
         })
     }
 
@@ -132,6 +157,16 @@ impl Connection {
     pub(crate) fn fenced(&self, fence: &Fence) -> Self {
         Self {
             fence: fence.clone(),
+            ..self.without_waiting()
+        }
+    }
+
+    /// The same connection, for a caller that has its own deadlines or its own queue: a busy
+    /// server's refusal is passed on at once.
+    #[must_use]
+    pub fn without_waiting(&self) -> Self {
+        Self {
+            waits: false,
             ..self.clone()
         }
     }
@@ -164,6 +199,16 @@ impl Connection {
         &self.shared.doubts
     }
 
+    /// Posts a question that stores nothing, such as an access review.
+    pub async fn ask(&self, path: &str, json: Vec<u8>) -> Result<Bytes, Failure> {
+        let call = Call {
+            method: Method::POST,
+            body: json.into(),
+            ..Call::get(path.to_owned(), Subject::Server)
+        };
+        self.call(&call).await
+    }
+
     pub(super) async fn call(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
         let answer = self.unless_kind_is_missing(call, || self.exchange(call));
         answer.await.map(Response::into_body)
@@ -171,9 +216,9 @@ impl Connection {
 
     pub(super) async fn exchange(&self, call: &Call<'_>) -> Result<Response<Bytes>, Failure> {
         let client = self.client();
-        self.guarded(async {
-            let (head, body) = self.open_checked(&client, call).await?.into_parts();
-            Ok(Response::from_parts(head, self.collect(body).await?))
+        self.guarded(|| async {
+            let response = self.open_checked(&client, call, Delivery::Whole).await?;
+            self.collect(response).await
         })
         .await
     }
@@ -181,7 +226,7 @@ impl Connection {
     /// Opens a watch. The pool counts it for as long as the second value lives.
     pub(super) async fn stream(&self, call: &Call<'_>) -> Result<(Body, Arc<Client>), Failure> {
         let pool = self.pool_with_room()?;
-        let open = || self.guarded(self.open_checked(&pool, call));
+        let open = || self.guarded(|| self.open_checked(&pool, call, Delivery::Streamed));
         let response = self.unless_kind_is_missing(call, open).await?;
         Ok((response.into_body(), pool))
     }
@@ -220,9 +265,10 @@ impl Connection {
         &self,
         client: &Client,
         call: &Call<'_>,
+        delivery: Delivery,
     ) -> Result<Response<Body>, Failure> {
         let confirm = || Box::pin(self.confirm_identity());
-        let answer = self.open(client, call, confirm).await;
+        let answer = self.open(client, call, delivery, confirm).await;
         let is_unanswered = |failure: &Failure| failure.cause == Cause::Unreachable;
         if !answer.as_ref().is_err_and(is_unanswered) {
             confirm().await?;
@@ -241,7 +287,28 @@ impl Connection {
         Ok(pool)
     }
 
-    pub(super) async fn guarded<T>(
+    /// Each attempt has the whole deadline.
+    pub(super) async fn guarded<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        request: impl Fn() -> F,
+    ) -> Result<T, Failure> {
+        let mut waits_left = if self.waits { WAITS } else { 0 };
+        loop {
+            let asked = match self.attempt(request()).await {
+                Err(Failure {
+                    cause: Cause::Busy(asked),
+                    ..
+                }) if waits_left > 0 && (SHORTEST_WAIT..=Self::LONGEST_WAIT).contains(&asked) => {
+                    asked
+                }
+                answer => return answer,
+            };
+            waits_left -= 1;
+            sleep(asked).await;
+        }
+    }
+
+    async fn attempt<T>(
         &self,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
@@ -266,18 +333,26 @@ impl Connection {
         &self,
         client: &Client,
         call: &Call<'_>,
+        delivery: Delivery,
         before_sending: impl Fn() -> F,
     ) -> Result<Response<Body>, Failure> {
+        let takes_gzip = delivery == Delivery::Whole && !self.shared.config.disable_compression;
         before_sending().await?;
         let turn = timeout(PROBE_DEADLINE, self.shared.first_request.acquire()).await;
-        let mut sent = client.send(request(call)?).await;
+        let mut sent = client.send(request(call, takes_gzip)?).await;
         self.shared.first_request.close();
         drop(turn);
         for _ in 0..2 {
+            if let Err(kube::Error::Service(error)) = &sent
+                && error.is::<PluginError>()
+            {
+                let message = format!("cannot log in to {}: {error}", self.site());
+                return Err(Failure::new(Cause::Unauthorized, message));
+            }
             if sent.is_err() {
                 self.doubts().note();
                 before_sending().await?;
-                sent = client.send(request(call)?).await;
+                sent = client.send(request(call, takes_gzip)?).await;
             }
         }
         let response = sent.map_err(|error| self.unreachable(&root_cause(&error)))?;
@@ -289,20 +364,29 @@ impl Connection {
             .headers()
             .get(RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = self.collect(response.into_body()).await?;
+        let body = self.collect(response).await?.into_body();
         Err(Failure::from_response(
             code.as_u16(),
-            seconds.map(Duration::from_secs),
+            seconds.map(|seconds| Duration::from_secs(seconds).max(SHORTEST_WAIT)),
             &body,
             call.subject,
         ))
     }
 
-    pub(super) async fn collect(&self, body: Body) -> Result<Bytes, Failure> {
+    pub(super) async fn collect(
+        &self,
+        response: Response<Body>,
+    ) -> Result<Response<Bytes>, Failure> {
+        let (head, body) = response.into_parts();
         let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
-        collected
+        let mut body = collected
             .map(|body| body.to_bytes())
-            .map_err(|error| self.unreachable(&root_cause(&*error)))
+            .map_err(|error| self.unreachable(&root_cause(&*error)))?;
+        let encoding = head.headers.get(CONTENT_ENCODING);
+        if encoding.is_some_and(|it| it == "gzip") && !body.is_empty() {
+            body = inflate(&body).ok_or_else(|| Failure::unclear(head.status.as_u16()))?;
+        }
+        Ok(Response::from_parts(head, body))
     }
 
     pub(super) fn unreachable(&self, why: &str) -> Failure {
@@ -327,8 +411,10 @@ impl Connection {
     async fn probe(&self) -> Result<Bytes, Failure> {
         let call = Call::get("/readyz".to_owned(), Subject::Server);
         let answer = timeout(PROBE_DEADLINE, async {
-            let answer = self.open(&self.client(), &call, || ready(Ok(()))).await?;
-            self.collect(answer.into_body()).await
+            let answer = self
+                .open(&self.client(), &call, Delivery::Whole, || ready(Ok(())))
+                .await?;
+            Ok(self.collect(answer).await?.into_body())
         });
         answer
             .await
@@ -344,6 +430,7 @@ async fn probe_until_back(shared: Weak<Shared>) {
             shared,
             fence: Fence::open(),
             expected: None,
+            waits: false,
         };
         let Shared {
             site,
@@ -378,7 +465,7 @@ impl Shared {
         build(&self.site, &self.config, &self.proxy_headers, &self.doubts)
     }
 
-    /// Reads certificate files and runs the kubeconfig's credential plugin again.
+    /// Reads certificate files again.
     fn reauthenticate(&self) {
         let mut pools = self.pools.lock();
         if pools.built.elapsed() >= REAUTHENTICATE_AFTER {
@@ -400,23 +487,29 @@ fn build(
 ) -> Result<Arc<Client>, Failure> {
     transport::client(config, proxy_headers, doubts)
         .map(Arc::new)
-        .map_err(|error| {
-            let why = match error.downcast_ref() {
-                Some(kube::Error::Auth(error)) => super::kubeconfig::explain(error, config),
-                _ => root_cause(&*error),
-            };
-            Failure::new(
-                Cause::Other,
-                format!("cannot set up a client for {site}: {why}"),
-            )
-        })
+        .map_err(|error| unusable(site, &*error))
 }
 
-fn request(call: &Call<'_>) -> Result<Request<Body>, Failure> {
+fn unusable(site: &Site, error: &(dyn Error + 'static)) -> Failure {
+    let message = format!("cannot set up a client for {site}: {}", root_cause(error));
+    Failure::new(Cause::Other, message)
+}
+
+fn inflate(compressed: &[u8]) -> Option<Bytes> {
+    let mut plain = Vec::new();
+    let mut limited = MultiGzDecoder::new(compressed).take(MAX_RESPONSE_BYTES as u64);
+    let length = limited.read_to_end(&mut plain).ok()?;
+    (length < MAX_RESPONSE_BYTES).then(|| plain.into())
+}
+
+fn request(call: &Call<'_>, takes_gzip: bool) -> Result<Request<Body>, Failure> {
     let request = Request::builder().method(&call.method).uri(&call.url);
     let mut request = request
         .header(ACCEPT, HeaderValue::from_static(call.accept))
         .header(CONTENT_TYPE, HeaderValue::from_static(call.content_type));
+    if takes_gzip {
+        request = request.header(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+    }
     if let Some(tag) = call.unless {
         request = request.header(IF_NONE_MATCH, tag);
     }

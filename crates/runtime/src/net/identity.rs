@@ -8,7 +8,7 @@ use flotilla_api::Uid;
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::sync::Mutex;
 
-use super::connection::Call;
+use super::connection::{Call, Delivery};
 use super::requests::object;
 use crate::{Cause, Connection, Failure, Site, Subject, Target, Typed};
 
@@ -49,7 +49,7 @@ impl Connection {
 
     /// Asks the server for the UID of its `kube-system`, which is a Cluster's `spec.id`.
     pub async fn identify(&self) -> Result<Uid, Failure> {
-        self.guarded(async {
+        self.guarded(|| async {
             let Some(expected) = &self.expected else {
                 return self.read_id().await;
             };
@@ -112,8 +112,10 @@ impl Connection {
         let kind = Namespace::kind_in("");
         let system = Target::new(self.site().clone(), kind, "", "kube-system");
         let call = Call::get(system.path()?, Subject::Object(&system));
-        let answer = self.open(&self.client(), &call, || ready(Ok(()))).await?;
-        let body = self.collect(answer.into_body()).await?;
+        let answer = self
+            .open(&self.client(), &call, Delivery::Whole, || ready(Ok(())))
+            .await?;
+        let body = self.collect(answer).await?.into_body();
         Ok(object(&system, &body)?.uid().clone())
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a user's kubeconfig the way kubectl does, with errors that never quote it.
 
+mod file;
 #[cfg(test)]
 mod tests;
 
@@ -8,9 +9,8 @@ use std::path::{Path, PathBuf};
 
 use http::Uri;
 use kube::Config;
-use kube::client::AuthError;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use secrecy::{ExposeSecret, SecretString};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
+use secrecy::ExposeSecret;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -57,7 +57,7 @@ async fn load(
 ) -> Result<(Config, Option<Uri>), ConfigError> {
     let mut merged = Kubeconfig::default();
     for file in files {
-        let next = read(&file)?;
+        let next = file::read(&file)?;
         merged = merged
             .merge(next)
             .map_err(|_| ConfigError::Malformed(file))?;
@@ -92,6 +92,17 @@ async fn load(
     };
     let loaded = Config::from_custom_kubeconfig(merged, &options).await;
     let mut config = loaded.map_err(|error| unusable(&error.to_string()))?;
+    // As in kubectl, credentials are never sent in clear.
+    if config.cluster_url.scheme_str() == Some("http") {
+        let user = std::mem::take(&mut config.auth_info);
+        config.auth_info = AuthInfo {
+            impersonate: user.impersonate,
+            impersonate_uid: user.impersonate_uid,
+            impersonate_groups: user.impersonate_groups,
+            impersonate_user_extra: user.impersonate_user_extra,
+            ..AuthInfo::default()
+        };
+    }
     // kube panics on a token that is no header value.
     let token = config.auth_info.token.as_ref();
     if token.is_some_and(|token| token.expose_secret().chars().any(char::is_control)) {
@@ -106,80 +117,9 @@ async fn load(
     Ok((config, proxy))
 }
 
-fn read(file: &Path) -> Result<Kubeconfig, ConfigError> {
-    // kube panics on half a UTF-16 character. A pipe can be read only once, so it is not checked.
-    let is_cut = |bytes: Vec<u8>| {
-        matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) && !bytes.len().is_multiple_of(2)
-    };
-    if file.is_file() && std::fs::read(file).is_ok_and(is_cut) {
-        return Err(ConfigError::Malformed(file.to_owned()));
-    }
-    match Kubeconfig::read_from(file) {
-        Ok(kubeconfig) => Ok(tidy(kubeconfig)),
-        Err(KubeconfigError::ReadConfig(error, _)) => {
-            Err(ConfigError::Unreadable(file.to_owned(), error))
-        }
-        Err(_) => Err(ConfigError::Malformed(file.to_owned())),
-    }
-}
-
-/// Allows what kubectl does: an empty value for none, wrapped base64, and a server with no scheme.
-fn tidy(mut kubeconfig: Kubeconfig) -> Kubeconfig {
-    fn clean<T: From<String>>(text: Option<&str>, by: fn(&str) -> String) -> Option<T> {
-        text.map(by).filter(|text| !text.is_empty()).map(T::from)
-    }
-    fn exposed(secret: &Option<SecretString>) -> Option<&str> {
-        secret.as_ref().map(|secret| secret.expose_secret())
-    }
-    let trimmed = |text: &str| text.trim().to_owned();
-    let joined = |text: &str| text.split_whitespace().collect::<String>();
-
-    kubeconfig.current_context.take_if(|name| name.is_empty());
-    for it in kubeconfig
-        .clusters
-        .iter_mut()
-        .flat_map(|it| &mut it.cluster)
-    {
-        it.server = clean(it.server.as_deref(), trimmed);
-        it.proxy_url = clean(it.proxy_url.as_deref(), trimmed);
-        it.tls_server_name = clean(it.tls_server_name.as_deref(), trimmed);
-        it.certificate_authority_data = clean(it.certificate_authority_data.as_deref(), joined);
-        if let Some(server) = it.server.as_mut().filter(|server| !server.contains("://")) {
-            server.insert_str(0, "https://");
-        }
-    }
-    for it in kubeconfig
-        .auth_infos
-        .iter_mut()
-        .flat_map(|it| &mut it.auth_info)
-    {
-        it.token = clean(exposed(&it.token), trimmed);
-        it.client_key_data = clean(exposed(&it.client_key_data), joined);
-        it.client_certificate_data = clean(it.client_certificate_data.as_deref(), joined);
-    }
-    kubeconfig
-}
-
 fn is_loopback(url: &Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-/// A credential plugin's own error quotes its output, which may hold a token.
-pub(super) fn explain(error: &AuthError, config: &Config) -> String {
-    let exec = config.auth_info.exec.as_ref();
-    let Some(command) = exec.and_then(|exec| exec.command.as_ref()) else {
-        return "its credentials cannot be loaded".to_owned();
-    };
-    let problem = match error {
-        AuthError::AuthExecStart(cause) => {
-            let hint = exec.and_then(|exec| exec.install_hint.as_deref());
-            format!("cannot be run: {cause}; {}", hint.unwrap_or("install it"))
-        }
-        AuthError::AuthExecRun { out, .. } => format!("ended with {}: log in again", out.status),
-        _ => "printed no usable ExecCredential".to_owned(),
-    };
-    format!("its credential plugin {command:?} {problem}")
 }
 
 /// Like kubectl, passes over listed files that do not exist, unless none does.

@@ -5,8 +5,11 @@ mod connection;
 mod discovery;
 mod identity;
 mod kubeconfig;
+mod plugin;
 mod query;
 mod requests;
+mod tls;
+mod token;
 mod transport;
 mod watch;
 

@@ -1,4 +1,5 @@
-//! Follows one feed for good: a paged list, then a watch, and a list again after any doubt.
+//! Follows one feed for good: a paged list, then watches that each resume where the last ended, and
+//! a list again after any doubt.
 
 use std::borrow::Cow;
 use std::convert::Infallible;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::connection::Call;
 use super::requests::garbled;
@@ -18,6 +19,8 @@ use crate::{Cause, Connection, Failure, Feed, Subject};
 /// The server is asked to end a watch after five to ten minutes, and given this much longer.
 const WATCH_GRACE: Duration = Duration::from_secs(30);
 const LEAST_BETWEEN_WATCHES: Duration = Duration::from_secs(1);
+/// A server that is too busy for this many watches in a row is listed again.
+const REFUSALS: u32 = 10;
 /// Ten times the largest object that etcd stores by default.
 pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
 
@@ -61,6 +64,13 @@ pub struct Header<'a> {
     pub(crate) name: Cow<'a, str>,
     #[serde(borrow)]
     pub(crate) resource_version: Cow<'a, str>,
+}
+
+/// How a watch that can be resumed came to its end.
+#[derive(PartialEq)]
+enum End {
+    Closed,
+    Broken,
 }
 
 #[derive(Deserialize)]
@@ -110,20 +120,61 @@ async fn list_and_watch(
     let list = Call::get(url.clone(), Subject::Kind(&feed.kind));
     let mut version = connection.list(&list, |json| sink.listed(json)).await?;
     sink.list_ended(&version);
+    let (mut is_interrupted, mut refusals) = (false, 0);
     loop {
-        let (began, seconds) = (Instant::now(), fastrand::u64(300..600));
-        let from = escape(&version);
-        let url = format!(
-            "{url}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
-        );
-        let deadline = began + Duration::from_secs(seconds) + WATCH_GRACE;
-        let call = Call::get(url, Subject::Kind(&feed.kind));
-        match timeout_at(deadline, watch(connection, &call, &mut version, sink)).await {
-            Ok(ended) => ended?,
-            Err(_) => return Err(connection.unreachable("a watch went silent")),
+        let began = Instant::now();
+        let resumed = async {
+            if is_interrupted {
+                confirm_position(connection, &list, &version).await?;
+            }
+            watch_for_a_while(connection, &list, &mut version, sink).await
+        };
+        match resumed.await {
+            Ok(end) => (is_interrupted, refusals) = (end == End::Broken, 0),
+            // A list would be the heaviest thing to ask of a server that is busy.
+            Err(failure) if matches!(failure.cause, Cause::Busy(_)) && refusals < REFUSALS => {
+                (is_interrupted, refusals) = (true, refusals + 1);
+                sleep(backoff(refusals + 2, &failure)).await;
+            }
+            Err(failure) => return Err(failure),
         }
         sleep_until(began + LEAST_BETWEEN_WATCHES).await;
     }
+}
+
+/// A server that was restored meanwhile would accept a watch from its future, and say nothing.
+async fn confirm_position(
+    connection: &Connection,
+    list: &Call<'_>,
+    version: &str,
+) -> Result<(), Failure> {
+    let call = Call::get(format!("{}limit=1", list.url), list.subject);
+    let body = connection.call(&call).await?;
+    let Position { metadata } = serde_json::from_slice(&body).map_err(|_| garbled())?;
+    let number = |version: &str| version.parse::<u64>().ok();
+    match number(&metadata.resource_version).zip(number(version)) {
+        Some((present, known)) if present >= known => Ok(()),
+        _ => Err(Failure::new(
+            Cause::Expired,
+            "the server is behind what it has told",
+        )),
+    }
+}
+
+async fn watch_for_a_while(
+    connection: &Connection,
+    list: &Call<'_>,
+    version: &mut String,
+    sink: &mut impl Sink,
+) -> Result<End, Failure> {
+    let (url, from, seconds) = (&list.url, escape(version), fastrand::u64(300..600));
+    let url = format!(
+        "{url}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
+    );
+    let call = Call::get(url, list.subject);
+    let longest = Duration::from_secs(seconds) + WATCH_GRACE;
+    let ended = timeout(longest, watch(connection, &call, version, sink)).await;
+    ended.unwrap_or_else(|_| Err(connection.unreachable("a watch went silent")))
 }
 
 async fn watch(
@@ -131,14 +182,14 @@ async fn watch(
     call: &Call<'_>,
     version: &mut String,
     sink: &mut impl Sink,
-) -> Result<(), Failure> {
+) -> Result<End, Failure> {
     let (mut body, _pool) = connection.stream(call).await?;
     let mut line = Vec::new();
     while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|_| {
+        let Ok(frame) = frame else {
             connection.suspect();
-            connection.unreachable("a watch broke off")
-        })?;
+            return Ok(End::Broken);
+        };
         for piece in frame
             .data_ref()
             .iter()
@@ -154,7 +205,7 @@ async fn watch(
         }
     }
     // Every event ends its line, and a page may not.
-    line.is_empty().then_some(()).ok_or_else(garbled)
+    line.is_empty().then_some(End::Closed).ok_or_else(garbled)
 }
 
 fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<(), Failure> {

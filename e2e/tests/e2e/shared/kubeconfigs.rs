@@ -1,5 +1,7 @@
 //! Kubeconfigs as people have them, for the hub and for a member, against real servers.
 
+mod credentials;
+
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_e2e::{Fleet, Kubectl, Output, Proxy, Scratch, flotilla};

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -83,18 +82,6 @@ impl Drop for Asking<'_> {
     fn drop(&mut self) {
         self.0.hub_trouble.send_replace(None);
     }
-}
-
-/// As in Kubernetes' own flags, `:8080` means every interface.
-pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
-    let host = if address.starts_with(':') {
-        "0.0.0.0"
-    } else {
-        ""
-    };
-    let bound = TcpListener::bind(format!("{host}{address}")).await;
-    bound
-        .with_context(|| format!("--listen needs a free HOST:PORT, and {address:?} cannot be used"))
 }
 
 impl Endpoints {

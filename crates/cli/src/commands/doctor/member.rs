@@ -12,8 +12,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
-use kube::api::PostParams;
 
 use super::{Check, Finding, Verdict, credentials, installation};
 use crate::leases;
@@ -189,8 +187,9 @@ async fn may(member: &Connection, verb: &str, group: &str, resource: &str) -> Re
         resource: Some(resource.to_owned()),
         ..ResourceAttributes::default()
     });
-    let reviews: Api<SelfSubjectAccessReview> = Api::all(member.client());
-    let answer = reviews.create(&PostParams::default(), &review).await;
-    let answer = answer.context("cannot ask what the hub may do")?;
+    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+    let answer = member.ask(path, serde_json::to_vec(&review)?).await;
+    let answer: SelfSubjectAccessReview =
+        serde_json::from_slice(&answer.context("cannot ask what the hub may do")?)?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -54,7 +54,17 @@ async fn every_way_of_saving_or_splitting_a_kubeconfig_gives_the_same() {
     let json = document(cluster, json!({"token": "hunter2\n"}));
     let (head, users) = YAML.split_at(YAML.find("users:").unwrap());
     let loser = YAML.replace("hunter2", "other");
-    let cases: [&[&[u8]]; 7] = [
+    let repeated = format!("current-context: earlier\n{YAML}");
+    let unfinished = "\
+contexts: [{name: a, context: {namespace: x}}]
+extensions: [{name: a}]
+users:
+- {name: a, user: {auth-provider: {name: gcp, config: null}}}
+- {name: b, user: {exec: {command: x, interactiveMode: '', env: [{name: A, value: null}]}}}
+";
+    let cases: [&[&[u8]]; 9] = [
+        &[repeated.as_bytes()],
+        &[unfinished.as_bytes(), YAML.as_bytes()],
         &[YAML.as_bytes()],
         &[windows.as_bytes()],
         &[&utf16(YAML)],
@@ -115,7 +125,7 @@ async fn a_flaw_is_named_and_neither_panics_nor_quotes_a_secret() {
     let dir = TempDir::new().unwrap();
     let user = |user| {
         document(
-            json!({"server": "http://member.invalid", "insecure-skip-tls-verify": true}),
+            json!({"server": "https://member.invalid", "insecure-skip-tls-verify": true}),
             user,
         )
     };
@@ -138,6 +148,22 @@ async fn a_flaw_is_named_and_neither_panics_nor_quotes_a_secret() {
         ),
         (shell("echo hunter2; exit 3"), "ended with exit status: 3"),
         (shell("echo hunter2"), "printed no usable ExecCredential"),
+        (
+            shell("echo 'status: {clientKeyData: hunter2}'"),
+            "needs a token, or a certificate and its key",
+        ),
+        (
+            user(json!({"client-certificate-data": "aHVudGVyMg=="})),
+            "no client-key",
+        ),
+        (
+            user(json!({"client-certificate-data": "aHVudGVyMg==", "client-key-data": "hunter2!"})),
+            "client-key-data is not base64",
+        ),
+        (
+            user(json!({"client-certificate": "absent"})),
+            "cannot read its client-certificate",
+        ),
     ] {
         let message = match loaded(&dir, &[&file]).await {
             Ok((config, _)) => Connection::new(Site::Hub, config)
@@ -150,5 +176,26 @@ async fn a_flaw_is_named_and_neither_panics_nor_quotes_a_secret() {
             message.contains(words) && !message.contains("hunter2"),
             "{message}"
         );
+    }
+}
+
+#[tokio::test]
+async fn an_empty_value_is_none_and_a_server_without_tls_gets_no_credentials() {
+    let dir = TempDir::new().unwrap();
+    let cluster = |server| json!({"server": server, "certificate-authority": ""});
+    let user = json!({
+        "token": "hunter2", "tokenFile": "", "client-certificate": "", "client-key": "",
+        "username": "", "as": "someone",
+    });
+    for (server, expected) in [
+        ("https://a", json!({"token": "hunter2", "as": "someone"})),
+        ("http://a", json!({"as": "someone"})),
+    ] {
+        let file = String::from_utf8(document(cluster(server), user.clone())).unwrap();
+        let (config, _) = loaded(&dir, &[file.replace("shop", "").as_bytes()])
+            .await
+            .unwrap();
+        assert_eq!(json!(config.auth_info), expected);
+        assert_eq!(config.default_namespace, "default");
     }
 }
