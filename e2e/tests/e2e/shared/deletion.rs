@@ -89,6 +89,10 @@ fn scaling_to_zero_deletes_nothing_and_a_workload_may_start_at_zero() -> Result<
     app.scale(0)?;
     idle.await_split(none);
     app.await_split(none);
+    for name in ["deploy/idle", "deploy/web"] {
+        app.hub()
+            .run(&["rollout", "status", name, "--timeout=90s"])?;
+    }
     consistently(PAST_THE_BRAKE, "the copies stay", || app.has_split(none));
     Ok(())
 }
@@ -158,15 +162,40 @@ fn preservation_and_orphaning_leave_the_copies_running_with_no_markers() -> Resu
 fn a_foreground_deletion_ends_when_the_copies_are_gone_and_says_what_it_waits_for() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "foreground", ONE_EACH)?;
+    let given_up = app.sibling("given-up");
+    app.apply(&[given_up.policy(ONE_EACH), given_up.deployment(2)])?;
+    given_up.await_split(ONE_EACH);
     let hold = |names: Value| json!({"metadata": {"finalizers": names}});
     let slow = app.member("cluster2");
-    slow.patch("deploy", "web", &hold(json!(["example.com/drain"])))?;
-    let delete = ["delete", "deploy/web", "--cascade=foreground"];
-    app.hub().run(&[&delete[..], &["--wait=false"]].concat())?;
+    for name in ["web", "given-up"] {
+        slow.patch("deploy", name, &hold(json!(["example.com/drain"])))?;
+        let delete = [
+            "delete",
+            "deploy",
+            name,
+            "--cascade=foreground",
+            "--wait=false",
+        ];
+        app.hub().run(&delete)?;
+    }
     app.await_condition("Waiting", "True", "its copies in cluster2 to go");
+    fleet.await_stall(
+        &app.namespace,
+        "deploy/web",
+        &["cluster2", "--cascade=background"],
+    );
     app.hub().object("deploy", "web")?;
     app.member("cluster1").absent("deploy", "web")?;
 
+    let give_up = [
+        "delete",
+        "deploy/given-up",
+        "--cascade=background",
+        "--timeout=60s",
+    ];
+    app.hub().run(&give_up)?;
+    slow.patch("deploy", "given-up", &hold(Value::Null))?;
+    eventually("it goes all the same", || given_up.is_gone());
     slow.patch("deploy", "web", &hold(Value::Null))?;
     eventually("the template is gone", || app.hub().absent("deploy", "web"));
     app.is_gone()

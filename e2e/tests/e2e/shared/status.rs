@@ -1,5 +1,6 @@
 //! The status that each built-in kind gets on the hub, past the API server's own validation.
 
+mod custom;
 mod helm;
 
 use anyhow::{Result, ensure};
