@@ -43,7 +43,9 @@ impl Carry {
         if growth > 0 && self.shares > 0 {
             let taken_over = growth.saturating_mul(self.replicas).div_ceil(self.shares);
             let total = taken_over.saturating_add(count(copy.map_or(0, running)));
-            origin.carried_replicas = i32::try_from(total).ok().filter(|it| *it > share);
+            // A copy that exists may be autoscaled too, and then never gets its share.
+            let is_needed = |total: &i32| *total > share || copy.is_some();
+            origin.carried_replicas = i32::try_from(total).ok().filter(is_needed);
         } else if share == 0 || (growth == 0 && copy.is_some_and(Copy::is_applied)) {
             origin.carried_replicas = None;
         }
