@@ -1,6 +1,6 @@
 //! Whether a copy in a member is doing its job.
 
-use flotilla_api::Health;
+use flotilla_api::{Health, KindRules, group_of};
 use serde_json::Value;
 
 use crate::json::{Json, is_empty};
@@ -22,9 +22,11 @@ pub(crate) fn rule(kind: Kind) -> Option<fn(&Value) -> bool> {
         Kind::Service => |copy| copy.text("/spec/type") != "LoadBalancer" || has_address(copy),
         Kind::Ingress => has_address,
         Kind::Claim => |copy| copy.text("/status/phase") == "Bound",
-        Kind::DisruptionBudget => {
-            |copy| copy.count("/status/currentHealthy") >= copy.count("/status/desiredHealthy")
-        }
+        // In a cluster that has no share of its workload, it has no pod to protect.
+        Kind::DisruptionBudget => |copy| {
+            *copy.at("/status/expectedPods") == 0
+                || copy.count("/status/currentHealthy") >= copy.count("/status/desiredHealthy")
+        },
         _ => return None,
     })
 }
@@ -93,6 +95,27 @@ pub(crate) fn is_behind(copy: &Value) -> bool {
     let observed = as_generation(&status["observedGeneration"])
         .or_else(|| as_generation(&status.condition("Ready")?["observedGeneration"]));
     observed.is_some_and(|observed| observed < copy.count("/metadata/generation"))
+}
+
+/// Whether a kind only configures something else. These have a status subresource that nothing writes
+/// by default, and no schema tells them from a kind whose operator is missing.
+pub(crate) fn is_a_setting(rules: &KindRules) -> bool {
+    match group_of(&rules.api_version) {
+        "monitoring.coreos.com" => matches!(
+            rules.kind.as_str(),
+            "AlertmanagerConfig"
+                | "PodMonitor"
+                | "Probe"
+                | "PrometheusRule"
+                | "ScrapeConfig"
+                | "ServiceMonitor"
+        ),
+        "extensions.istio.io"
+        | "networking.istio.io"
+        | "security.istio.io"
+        | "telemetry.istio.io" => true,
+        _ => false,
+    }
 }
 
 /// The health of a custom resource whose CRD has a status subresource.

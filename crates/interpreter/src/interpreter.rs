@@ -161,7 +161,7 @@ impl Interpreter {
                 health::from_verdict(script.is_healthy(copy)?)
             } else if let Some(is_healthy) = health::rule(self.kind) {
                 health::from_verdict(is_healthy(copy))
-            } else if self.has_status_subresource() {
+            } else if self.has_status_subresource() && !health::is_a_setting(&self.rules) {
                 health::by_convention(copy)
             } else if self.rules.definition.is_some() {
                 health::by_ready_condition(copy)

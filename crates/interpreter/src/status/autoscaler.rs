@@ -53,7 +53,7 @@ pub(super) fn aggregate(draft: &mut Draft) {
             .filter_map(|member| Some((member, member.status().condition(kind)?)));
         let worst = reports.min_by_key(|(_, condition)| match condition.text("/reason") {
             // A cluster that has no share has nothing to scale.
-            "ScalingDisabled" => 2,
+            "ScalingDisabled" | "FailedGetScale" => 2,
             _ => u8::from((condition["status"] == "True") != (kind == LIMITED)),
         });
         let verdict = match worst {

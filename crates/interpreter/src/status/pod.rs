@@ -108,7 +108,12 @@ pub(super) fn disruption_budget(draft: &mut Draft) {
     let allowed = |member: &Member| i64::from(member.ready) * member.count("disruptionsAllowed");
     draft.count_by(|member| {
         let healthy = i64::from(member.ready) * member.count("currentHealthy");
-        (allowed(member), healthy - member.count("desiredHealthy"))
+        let has_no_pods = member.status()["expectedPods"] == 0;
+        (
+            has_no_pods,
+            allowed(member),
+            healthy - member.count("desiredHealthy"),
+        )
     });
     draft.sum("currentHealthy", Written, Member::is_ready);
     let verdict = match draft.sum("disruptionsAllowed", Written, Member::is_ready) {

@@ -268,6 +268,10 @@ fn an_autoscaler_has_the_worst_of_its_copies_conditions() {
             scaler(yes, idle, no),
             "AbleToScale: true, ScalingActive: true, ScalingLimited: true",
         ),
+        (
+            scaler("status: 'False', reason: FailedGetScale", yes, yes),
+            "AbleToScale: true",
+        ),
         (in_v1, "AbleToScale: true, ScalingActive: true"),
         (scaler(yes, no, no), "ScalingActive: false"),
         // Argo CD would take the limit for health.

@@ -224,6 +224,12 @@ fn judges_health() {
             "currentHealthy: 1, desiredHealthy: 2",
             Unhealthy,
         ),
+        (
+            "PodDisruptionBudget",
+            "{}",
+            "expectedPods: 0, desiredHealthy: 1",
+            Healthy,
+        ),
         ("ConfigMap", "{}", "", Healthy),
         ("Widget", "{}", "", Unknown),
         ("Widget", "{}", "size: 1", Healthy),
@@ -339,5 +345,20 @@ fn knows_what_is_unsafe_to_move() {
             (once, claim),
             "{kind} {spec}"
         );
+    }
+}
+
+#[test]
+fn a_setting_that_no_operator_reports_on_is_healthy_without_a_status() {
+    use flotilla_api::Health::{Healthy, Unknown};
+    for (api_version, kind, expected) in [
+        ("monitoring.coreos.com/v1", "ServiceMonitor", Healthy),
+        ("networking.istio.io/v1", "VirtualService", Healthy),
+        ("monitoring.coreos.com/v1", "Prometheus", Unknown),
+    ] {
+        let mut rules = crate::rules("Widget");
+        (rules.api_version, rules.kind) = (api_version.into(), kind.into());
+        let health = flotilla_interpreter::Interpreter::new(rules).health(&crate::object(kind, ""));
+        assert_eq!(health.unwrap(), expected, "{kind}");
     }
 }
