@@ -133,12 +133,11 @@ pub(crate) fn follow(case: &Case, survey: &Survey) -> Option<Followed> {
             kept.push(case.name(cluster).to_owned());
         }
     }
-    let is_a_cron_job = case.spec.resource.id().is("batch", "CronJob");
     let is_scattered = terms.len() > 1 || hosts.len() > most_clusters(case.placement);
     // A second CronJob would run twice, and a second custom resource may be an empty database.
-    if (is_a_cron_job && is_scattered)
-        || (!kept.is_empty() && (is_a_cron_job || case.inputs.template.is_custom))
-    {
+    let is_unique =
+        case.inputs.template.is_custom || case.spec.resource.id().is("batch", "CronJob");
+    if is_unique && (is_scattered || !kept.is_empty()) {
         return None;
     }
     let placed = Placed {

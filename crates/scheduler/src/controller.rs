@@ -166,7 +166,16 @@ fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
     if before.is_empty() {
         let message = format!("placed in {now}");
         let notices = Event::on_both(binding, "ScheduleBindingSucceed", &message);
-        return write.with_notices(notices).because(message);
+        let write = write.with_notices(notices).because(message);
+        if outcome.abandoned.is_empty() {
+            return write;
+        }
+        let warning = format!(
+            "it starts without the data that was left in {}, as its policy now places it elsewhere",
+            rejection::some_of(&outcome.abandoned)
+        );
+        return write
+            .with_event(Event::on_template_of(binding, "DataLeftBehind", warning).as_warning());
     }
     let change = format!(
         "placement changed from {} to {now}",

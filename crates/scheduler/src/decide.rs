@@ -33,6 +33,8 @@ pub struct Outcome {
     pub rejected: Vec<(String, Rejection)>,
     /// The clusters that this decision evicts, with the cause of each; empty if none.
     pub evicted: String,
+    /// The clusters with data of an earlier template of its name, in which it does not start again.
+    pub abandoned: Vec<String>,
     /// When a timer runs out.
     pub recheck: Option<Timestamp>,
     /// Whether the clusters' capacity and the reservations played a part.
@@ -146,6 +148,7 @@ pub fn decide(inputs: &Inputs) -> Outcome {
         follows_placement: verdict.follows_placement(),
         rejected,
         evicted: describe(case, &evictions),
+        abandoned: resumption::abandoned(case, &clusters),
         recheck: waits.recheck,
         used_capacity: case.room.was_used(),
         clusters,

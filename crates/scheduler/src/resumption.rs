@@ -119,3 +119,15 @@ pub(crate) fn resume(case: &Case) -> Option<Placed> {
     let keeps_its_targets = (case.current()).all(|(it, _)| placed.share(it).is_some());
     (placed.missing == 0 && keeps_its_targets).then_some(placed)
 }
+
+/// The clusters that a first placement passes over, though its predecessor's data is there.
+pub(crate) fn abandoned(case: &Case, placed: &[TargetCluster]) -> Vec<String> {
+    let is_used = |former: &&TargetCluster| {
+        (placed.iter()).any(|it| it.name == former.name && it.replicas >= former.replicas.min(1))
+    };
+    let is_first = case.spec.clusters.is_empty() && !placed.is_empty();
+    let former = case.inputs.former_shares.iter();
+    (former.filter(|it| is_first && case.replicas > 0 && it.replicas > 0 && !is_used(it)))
+        .map(|it| it.name.clone())
+        .collect()
+}

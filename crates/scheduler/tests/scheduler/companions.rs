@@ -76,3 +76,11 @@ fn a_cron_job_follows_but_never_runs_in_more_clusters_for_that() {
     beside(&mut job, "B").check("B0");
     beside(&mut job, "BC").check("B0");
 }
+
+#[test]
+fn a_custom_resource_gets_no_second_copy_when_the_workloads_part() {
+    let mut database = companion(one_cluster());
+    database.inputs.template.is_custom = true;
+    beside(&mut database, "B").check("B0");
+    beside(&mut database, "BC").check("B0");
+}

@@ -50,5 +50,10 @@ fn a_cordon_an_outage_or_a_lack_of_room_does_not_part_it_from_its_data() {
 #[test]
 fn it_does_not_return_to_a_cluster_that_is_drained_or_that_the_policy_leaves_out() {
     check(returning(aggregated()).taint("B", "NoExecute"), "A1");
-    check(&mut returning(weighted(&[("A", 1)])), "A1");
+    let mut elsewhere = returning(weighted(&[("A", 1)]));
+    assert_eq!(
+        flotilla_scheduler::decide(&elsewhere.inputs).abandoned,
+        ["B"]
+    );
+    check(&mut elsewhere, "A1");
 }
