@@ -140,7 +140,7 @@ impl<'a> Case<'a> {
         let awaited = if reason == RemovalReason::TemplateOrphaned {
             None
         } else {
-            crate::rollout::kept_by_a_rollout(copy, scene)?
+            crate::retention::awaited(copy, scene)?
         };
         // In one cluster their names keep a StatefulSet's pods from running beside a successor's.
         let is_named = scene.id.is("apps", "StatefulSet");

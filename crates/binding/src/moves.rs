@@ -320,7 +320,7 @@ impl<'a> Progress<'a> {
     }
 
     /// The share of a copy that is leaving. While its data holds the move no other copy may grow,
-    /// so it runs the replicas that the template has gained.
+    /// so it runs the replicas that the template has gained, and is the first to give them back.
     pub(crate) fn leaving_share(&self, copy: &Copy, scene: &Scene<'_>) -> Option<Share> {
         let (kept, of) = (self.kept_share(copy)?, self.wanted.total());
         let is_held = copy
@@ -328,14 +328,26 @@ impl<'a> Progress<'a> {
             .as_ref()
             .is_some_and(|it| it.hold == Some(Hold::Data))
             && self.with_data.first() == Some(&copy.cluster_name.as_str());
-        let running = scene.copies.iter().filter(|it| !it.origin.standby);
-        let missing = running.fold(of, |rest, it| rest.saturating_sub(it.replicas()));
-        Some(match is_held && missing > 0 && of > kept.of {
-            true => Share {
-                replicas: kept.replicas.saturating_add(missing),
+        let old = copy.origin.share?;
+        if !is_held || of == old.of {
+            return Some(kept);
+        }
+        let others = (scene.copies.iter())
+            .filter(|it| !it.origin.standby && it.cluster_name != copy.cluster_name);
+        let running = |other: &Copy| match self.wanted.targets.get(&other.cluster_name) {
+            Some(target) => other.replicas().min(target.replicas.unwrap_or_default()),
+            None => self.kept_share(other).map_or(0, |it| it.replicas),
+        };
+        let rest = others.fold(of, |rest, it| rest.saturating_sub(running(it)));
+        let fall = old.of.saturating_sub(of).max(0);
+        let least = old.replicas.saturating_sub(fall).max(0);
+        Some(match rest.max(least) {
+            replicas if of < old.of => Share {
+                replicas: replicas.min(kept.replicas),
                 of,
             },
-            false => kept,
+            replicas if replicas > old.replicas => Share { replicas, of },
+            _ => kept,
         })
     }
 

@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use crate::carry::Carry;
 use crate::flaps::History;
 use crate::gate::{self, Case, Cause};
+use crate::grants;
 use crate::moves::{Exit, Progress};
 use crate::order::{self, Order, WaitingSince};
 use crate::render::{self, Renderer};
@@ -509,10 +510,13 @@ impl<'a> Step<'a> {
             Disposal::Delete
         };
         let moved = || progress.awaited_by(copy).filter(|_| !is_required);
+        let user = is_failover.then(|| grants::user_of(copy, scene));
+        let user = user.transpose()?.flatten();
         let awaited = parents
             .first()
             .or(companions.first())
             .map(|work| still_needed(work))
+            .or(user.map(|user| format!("{user} still needs it there")))
             .or_else(moved);
         progress
             .end_of_grace(copy)

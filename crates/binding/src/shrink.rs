@@ -53,16 +53,28 @@ impl Shrink<'_> {
         (earlier.or(running.filter(|_| was_held))).filter(|it| total > it.of)
     }
 
-    /// The first ordinal in `work`, if it is another than before and no edit of the template
-    /// accounts for that.
-    fn renumbering(&self, work: &Work) -> Option<i64> {
+    /// The first ordinal in `work`, if it is another than before.
+    fn new_ordinal(&self, work: &Work) -> Option<i64> {
         let first = |work: &Work| work.spec.workload.manifests.first().map(first_ordinal);
-        let (before, after) = first(&self.copy.work).zip(first(work))?;
+        first(work).filter(|after| first(&self.copy.work) != Some(*after))
+    }
+
+    /// To give its pods other numbers is to give up all that run.
+    fn approve_ordinals(&self, work: &mut Work, running: i32) {
+        if self.new_ordinal(work).is_some() {
+            let approved = &mut work.spec.flotilla.get_or_insert_default().may_shrink_from;
+            *approved = (*approved).max(Some(running));
+        }
+    }
+
+    /// The new first ordinal, unless an edit of the template accounts for it.
+    fn renumbering(&self, work: &Work) -> Option<i64> {
+        let after = self.new_ordinal(work)?;
         let (old, new) = (&self.copy.origin, work.origin()?);
         let is_edited = after == first_ordinal(&self.wanted.content)
             && new.template.revision.content != old.template.revision.content
             && new.rules == old.rules;
-        (before != after && !is_edited).then_some(after)
+        (!is_edited).then_some(after)
     }
 
     /// Raises the replicas of `work` again, as far as the gate does not let them fall. `awaited` is
@@ -106,6 +118,7 @@ impl Shrink<'_> {
         if given_up_to.is_none() && rendered >= floor && first_ordinal.is_none() {
             origin.data_share = self.data_share();
             approve(work, running, rendered);
+            self.approve_ordinals(work, running);
             return Ok(());
         }
 
@@ -130,6 +143,7 @@ impl Shrink<'_> {
         if mark.approved.is_some() {
             work.spec.flotilla.get_or_insert_default().data_share = None;
             approve(work, running, rendered);
+            self.approve_ordinals(work, running);
             return Ok(());
         }
         if first_ordinal.is_some() {

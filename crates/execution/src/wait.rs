@@ -87,7 +87,7 @@ impl Wait {
             Self::Other(message) => message.clone(),
             Self::Failed(failure) if failure.cause == Cause::Immutable => format!(
                 "{failure}. The member never lets this change: undo the edit, or delete the \
-                 template and create it again, which deletes the copy and any data that it owns"
+                 template, and so its data, and create it again"
             ),
             Self::Failed(failure) => failure.to_string(),
         }

@@ -4,7 +4,7 @@
 use flotilla_api::{Hold, ResourceBinding};
 use flotilla_runtime::{Live, Object, Site, Unknown};
 
-use crate::rollout::kept_by_a_rollout;
+use crate::retention;
 use crate::scene::{Copy, Scene};
 
 pub(super) fn is_asked_of(template: &Object) -> bool {
@@ -47,5 +47,5 @@ fn is_spared(copy: &Copy, scene: &Scene<'_>) -> Result<bool, Unknown> {
     Ok(is_kept
         || copy.cluster.is_none()
         || copy.work.spec.preserve_resources_on_deletion
-        || (!copy.is_approved() && kept_by_a_rollout(copy, scene)?.is_some()))
+        || (!copy.is_approved() && retention::awaited(copy, scene)?.is_some()))
 }

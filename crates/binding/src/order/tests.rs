@@ -311,3 +311,68 @@ fn a_move_carries_the_replicas_that_run_until_the_new_copy_has_them() {
         assert_eq!(found(&hub), Value::Null, "{shares}");
     }
 }
+
+#[test]
+fn a_deleted_dependency_stays_until_the_revision_that_does_without_it_has_arrived() {
+    let (mut hub, old) = (placed(), config("old"));
+    let running = api("v1", json!({"name": "old"}));
+    let applied =
+        |hub: &mut Fixture, it| answer(hub, it, "AppliedSuccessful", "Healthy", json!({}));
+    for object in [&old, &running] {
+        send(&mut hub, object);
+        applied(&mut hub, object);
+    }
+    let kind = hub.serve("v1", "ConfigMap", true);
+    hub.remove(&Target::new(
+        flotilla_runtime::Site::Hub,
+        &kind,
+        "shop",
+        "old",
+    ));
+    let may_go = |hub: &mut Fixture| {
+        plan(hub, &old);
+        crate::tests::answer_questions(hub, &id_of(&old), &json!({}));
+        plan(hub, &old);
+        let mark = crate::tests::stored(hub, &work_of(&old)).removal();
+        mark.unwrap().approved.is_some()
+    };
+    assert!(may_go(&mut hub.clone()), "as in one cluster");
+
+    let next = api("v2", json!({"name": "new"}));
+    hub.put(next.clone());
+    assert!(!may_go(&mut hub));
+    plan(&mut hub, &next);
+    answer(&mut hub, &next, "AppliedFailed", "Healthy", json!({}));
+    assert!(!may_go(&mut hub));
+    applied(&mut hub, &next);
+    assert!(may_go(&mut hub));
+}
+
+#[test]
+fn a_drain_takes_no_right_from_a_service_account_that_is_still_there() {
+    let rbac = |kind| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "reader"}});
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": "shop", "name": "api"}});
+    let (role, mut grant) = (rbac("ClusterRole"), rbac("ClusterRoleBinding"));
+    grant["subjects"] = json!([{"kind": "ServiceAccount", "namespace": "shop", "name": "api"}]);
+    grant["roleRef"] = json!({"kind": "ClusterRole", "name": "reader"});
+    let mut hub = placed();
+    for object in [&account, &role, &grant] {
+        send(&mut hub, object);
+    }
+    let taint = json!({"key": keys::TAINT_DRAINING, "effect": "NoExecute"});
+    let cluster = Target::hub::<flotilla_api::Cluster>("", "a");
+    edit(&mut hub, &cluster, json!({"spec": {"taints": [taint]}}));
+    let may_go = |hub: &mut Fixture, object| {
+        edit(hub, &binding_of(object), json!({"spec": {"clusters": []}}));
+        plan(hub, object);
+        crate::tests::answer_questions(hub, &id_of(object), &json!({}));
+        plan(hub, object);
+        let mark = crate::tests::stored(hub, &work_of(object)).removal();
+        mark.unwrap().approved.is_some()
+    };
+    for (object, user) in [(&grant, &account), (&role, &grant)] {
+        assert!(!may_go(&mut hub, object));
+        hub.remove(&work_of(user));
+        assert!(may_go(&mut hub, object));
+    }
+}

@@ -454,3 +454,18 @@ fn a_deleted_template_leaves_a_record_only_of_data_that_stays() {
         assert_eq!(shares, is_recorded.then(|| [("a".to_owned(), 2)].into()));
     }
 }
+
+#[test]
+fn a_held_copy_gives_back_all_of_a_scale_up_so_that_undoing_the_move_ends_the_hold() {
+    let mut hub = stateful();
+    place(&mut hub, 3, json!({"a": 2, "b": 1}));
+    verdict(&mut hub);
+    for (total, expected) in [(3, 2), (5, 4), (3, 2)] {
+        place(&mut hub, total, json!({"b": total}));
+        verdict_given(&mut hub, lost());
+        assert_eq!([replicas(&hub, "a"), replicas(&hub, "b")], [expected, 1]);
+    }
+    place(&mut hub, 3, json!({"a": 2, "b": 1}));
+    verdict_given(&mut hub, lost());
+    assert_eq!(stored(&hub, &work()).mark(), None);
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{
     Drift, DriftReport, Work, conditions, digest, digest_of_json, keys, may_be_ignored,
 };
-use flotilla_interpreter::{Interpreter, may_hold_data};
+use flotilla_interpreter::{Interpreter, first_ordinal, may_hold_data};
 use flotilla_runtime::{Action, Object, Target, Unknown};
 use serde_json::Value;
 
@@ -110,6 +110,10 @@ impl Copy<'_> {
                         .is_some_and(|it| it.is_revision_of(content)))
         });
         let is_adopted = !is_ours && !keeps_drift;
+        let (mut body, current) = (self.wanted(), live.value().map_err(Wait::Failed)?);
+        if is_adopted {
+            self.check_ordinals(&body, &current)?;
+        }
         if is_adopted
             && !self.is_standby()
             && let Some(write) = adoption::take_fields(&target.site, &live, self.manifest)
@@ -117,7 +121,6 @@ impl Copy<'_> {
             return Ok(Step::Write(Box::new(write)));
         }
 
-        let (mut body, current) = (self.wanted(), live.value().map_err(Wait::Failed)?);
         let interpreter = self.interpreter()?;
         let retains = interpreter.retains(&body);
         if retains {
@@ -182,6 +185,9 @@ impl Copy<'_> {
         // Nor may an adoption take what someone else has taken meanwhile.
         let is_bound = left.leave(&mut body, &current) || retains || keeps_drift || is_adopted;
         self.check_shrinking(&body, &current, &interpreter)?;
+        if !body["spec"]["ordinals"]["start"].is_null() {
+            self.check_ordinals(&body, &current)?;
+        }
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("uid".to_owned(), live.uid().as_str().into());
             metadata.extend(
@@ -221,6 +227,19 @@ impl Copy<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Pods that get other numbers give up their claims, which takes the gate's approval.
+    fn check_ordinals(self, body: &Value, current: &Value) -> Result<(), Wait> {
+        let is_approved = (self.work.origin()).is_none_or(|it| it.may_shrink_from.is_some());
+        let [now, then] = [current, body].map(first_ordinal);
+        if now == then || is_approved || self.is_standby() || !may_hold_data(self.work) {
+            return Ok(());
+        }
+        Err(Wait::Other(format!(
+            "its pods are numbered from {now} there, and to number them from {then} would cost their \
+             claims: give spec.ordinals.start one value on the hub and in the member"
+        )))
     }
 
     /// Only under `drift: Report`.

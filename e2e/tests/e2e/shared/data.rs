@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Kubectl, Split, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, Kubectl, Split, consistently, eventually, holds, says};
 use serde_json::{Value, json};
 
 use super::deletion::PAST_THE_BRAKE;
@@ -284,7 +284,7 @@ fn a_database_that_is_scaled_to_0_or_installed_again_starts_where_its_claims_are
 }
 
 #[test]
-fn an_override_of_the_ordinals_deletes_no_claim_until_it_is_confirmed() -> Result<()> {
+fn neither_an_override_nor_a_repair_of_the_ordinals_deletes_a_claim_unasked() -> Result<()> {
     let (fleet, here) = (Fleet::shared(), &[("cluster1", 2)]);
     let app = running(&fleet, "ordinals", json!({"whenScaled": "Delete"}), here)?;
     let renumber = json!({"path": "/spec/ordinals", "operator": "add", "value": {"start": 1}});
@@ -306,6 +306,21 @@ fn an_override_of_the_ordinals_deletes_no_claim_until_it_is_confirmed() -> Resul
                 .eq(["data-db-1", "data-db-2"])
         )
     });
+
+    eventually("the approval is used up", || {
+        holds!(app.work_in("cluster1")?["spec"]["flotilla"]["mayShrinkFrom"].is_null())
+    });
+    let member = app.member("cluster1");
+    member.patch("sts", "db", &json!({"spec": {"ordinals": {"start": 2}}}))?;
+    eventually("the drift is told", || {
+        says(
+            &app.work_in("cluster1")?,
+            "Applied",
+            "False",
+            "numbered from 2",
+        )
+    });
+    assert_eq!(member.object("sts", "db")?["spec"]["ordinals"]["start"], 2);
     Ok(())
 }
 
