@@ -119,6 +119,7 @@ fn linger(
         )
         .as_warning()
     };
+    let successor = successor.filter(|it| !is_its_own(it));
     let warnings = successor.map(warning).into_iter().collect();
     Ok(Plan {
         warnings,

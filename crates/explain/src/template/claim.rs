@@ -38,11 +38,17 @@ pub(super) fn explain(scene: &Scene<'_>, template: &Object, draft: &mut Draft) {
             return;
         }
         Some(Exclusion::Skipped) => {
-            draft.find(
-                Stalled,
-                "NotClaimable",
-                "its kind or its namespace is never propagated",
-            );
+            let why = match Settings::default().skipped_apis.covers(template.kind()) {
+                true => "its kind belongs to the control plane, and is never propagated".to_owned(),
+                false => format!(
+                    "the namespace {} is reserved, or skipped by the controller's --skipped-propagating-namespaces",
+                    match scene.id.namespace.as_str() {
+                        "" => &scene.id.name,
+                        namespace => namespace,
+                    }
+                ),
+            };
+            draft.find(Stalled, "NotClaimable", &why);
             return;
         }
         Some(why) => {

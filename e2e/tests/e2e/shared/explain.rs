@@ -203,9 +203,20 @@ fn what_is_well_exits_with_0_and_what_cannot_be_told_with_2() -> Result<()> {
         let told: Value = serde_json::from_str(&json.success()?)?;
         holds!(told["verdict"] == "Healthy" && told["copies"][1]["source"] == "Member")
     });
-    for subject in ["pp/web", "cluster/cluster1", &format!("ns/{namespace}")] {
+    for subject in ["pp/web", &format!("ns/{namespace}")] {
         fleet.await_all_well(namespace, subject);
     }
+    eventually(
+        "all is well with the cluster, but for other tests' holds",
+        || {
+            let json = fleet.flotilla(&["explain", "cluster/cluster1", "-o", "json"])?;
+            let told: Value = serde_json::from_str(&json.stdout)?;
+            let mut findings = told["findings"].as_array().into_iter().flatten();
+            holds!(
+                told["verdict"] != "Stalled" && findings.all(|it| it["reason"] == "DeletionsHeld")
+            )
+        },
+    );
     for (subject, error) in [
         ("deploy/absent", "has no Deployment"),
         ("deploymnt/web", "is it deployment?"),

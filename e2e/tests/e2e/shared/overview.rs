@@ -289,7 +289,9 @@ fn doctor_passes_a_sound_fleet_and_runs_as_a_kubectl_plugin() -> Result<()> {
         let checks: Vec<Value> =
             serde_json::from_str(&printed.stdout).context(printed.to_string())?;
         for check in checks.iter().filter(|it| !varying.contains(&it["check"])) {
-            ensure!(check["result"] == "Ok", "{check}");
+            // Tests beside this one hold deletions.
+            let is_held = check.to_string().contains("flotilla deletions confirm");
+            ensure!(check["result"] == "Ok" || is_held, "{check}");
         }
         Ok(checks)
     });
