@@ -117,11 +117,12 @@ async fn push(
             return vec![("connection", Ok((Verdict::Failed, message)))];
         }
     };
+    // A lack of permissions may be why its identity cannot be read.
+    let unchecked = member.expecting("");
     let (connection, permissions) = tokio::join!(
         patience.within(connection(&member)),
-        patience.within(permissions(&member))
+        patience.within(permissions(&unchecked))
     );
-    // A lack of permissions may be why its identity cannot be read.
     let is_reached = matches!(connection, Ok((Verdict::Ok, _)))
         || matches!(permissions, Ok((Verdict::Failed, _)));
     let mut found = vec![("connection", connection)];
