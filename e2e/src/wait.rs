@@ -74,16 +74,23 @@ pub fn consistently(period: Duration, description: &str, mut check: impl FnMut()
         if elapsed >= period {
             return;
         }
-        std::thread::sleep(LONGEST_PAUSE);
+        rest(LONGEST_PAUSE, started + elapsed);
     }
+}
+
+/// A check that runs a program would otherwise take the CPU from what it waits for.
+fn rest(least: Duration, check_began: Instant) {
+    let took = check_began.elapsed().min(Duration::from_secs(1));
+    std::thread::sleep(least.max(took));
 }
 
 pub(crate) fn poll<T>(deadline: Duration, mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     let mut pause = Duration::from_millis(25);
     loop {
+        let asked = Instant::now();
         match check() {
-            Err(_) if started.elapsed() < deadline => std::thread::sleep(pause),
+            Err(_) if started.elapsed() < deadline => rest(pause, asked),
             outcome => return outcome,
         }
         pause = LONGEST_PAUSE.min(pause * 2);

@@ -341,8 +341,9 @@ fn a_deleted_dependency_stays_until_the_revision_that_does_without_it_has_arrive
     let next = api("v2", json!({"name": "new"}));
     hub.put(next.clone());
     assert!(!may_go(&mut hub));
-    plan(&mut hub, &next);
+    // The fixture counts no generations, so the answer has to be there before the Work changes.
     answer(&mut hub, &next, "AppliedFailed", "Healthy", json!({}));
+    plan(&mut hub, &next);
     assert!(!may_go(&mut hub));
     applied(&mut hub, &next);
     assert!(may_go(&mut hub));

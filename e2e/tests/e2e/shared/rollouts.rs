@@ -252,7 +252,10 @@ fn a_cluster_that_joins_mid_rollout_gets_the_old_secret_which_no_tenant_can_read
     fleet.await_copies(&app.namespace, "secret", "one", &[]);
 
     // A revision that the hub cannot keep goes nowhere, and says so.
-    let large = secret("two", &"AAAA".repeat(300_000)).to_string();
+    let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
+        .take(1_200_000)
+        .collect();
+    let large = secret("two", &noise).to_string();
     app.hub()
         .output(&["replace", "--filename=-"], &large)?
         .success()?;

@@ -227,3 +227,56 @@ fn an_eviction_or_a_replacement_waits_for_what_a_move_would() -> Result<()> {
     assert!(run(&fleet, &confirm).is_err(), "nothing is left to confirm");
     Ok(())
 }
+
+#[test]
+fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped() -> Result<()> {
+    let fleet = Fleet::exclusive();
+    fleet.spoil();
+    let app = App::new(&fleet, "held-whole")?.sibling("db");
+    let named = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "db"}});
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let mut grant = named(rbac, "ClusterRoleBinding");
+    grant["subjects"] =
+        json!([{"kind": "ServiceAccount", "namespace": app.namespace, "name": "db"}]);
+    grant["roleRef"] = json!({"kind": "ClusterRole", "name": "view"});
+    let mut for_grant = app.policy_for(rbac, "ClusterRoleBinding", &[]);
+    for_grant["kind"] = "ClusterPropagationPolicy".into();
+    for_grant["spec"]["placement"] = json!({});
+    let mut policy = app.policy_for("apps/v1", "StatefulSet", &[]);
+    let term = |name| json!({"affinityName": name, "clusterNames": [name]});
+    policy["spec"]["placement"] =
+        json!({"clusterAffinities": [term("cluster1"), term("cluster2")]});
+    policy["spec"]["propagateDeps"] = true.into();
+    let mut without = database(&app, 1, json!({}));
+    without["spec"]["template"]["spec"]["serviceAccountName"] = "db".into();
+    let mut with = without.clone();
+    with["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"secretRef": {"name": "db"}}]);
+    app.apply(&[
+        named("v1", "ServiceAccount"),
+        named("v1", "Secret"),
+        grant,
+        for_grant,
+        policy,
+        with,
+    ])?;
+    eventually("it runs", || runs(&app, &[("cluster1", 1)]));
+
+    let taint = |taints| {
+        fleet
+            .hub()
+            .patch("cluster", "cluster1", &json!({"spec": {"taints": taints}}))
+    };
+    taint(json!([{"key": "upkeep", "effect": "NoExecute"}]))?;
+    await_hold(&app, "statefulset.apps", "cluster1", "would be left behind");
+    app.apply(&[without])?;
+    app.hub().delete("secret", "db")?;
+    let member = app.member("cluster1");
+    consistently(PAST_THE_BRAKE / 2, "it has all that it needs", || {
+        member.object("secret", "db")?;
+        member.object("clusterrolebinding", "db").map(drop)
+    });
+    taint(json!([]))?;
+    eventually("the edit has arrived", || member.absent("secret", "db"));
+    member.object("clusterrolebinding", "db").map(drop)
+}

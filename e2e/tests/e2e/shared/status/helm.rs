@@ -1,7 +1,7 @@
 //! The real Helm, waiting on the hub for what happens in the members.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Helm, Scratch, UNPULLABLE};
+use flotilla_e2e::{App, Fleet, Helm, Output, Scratch, UNPULLABLE};
 use serde_json::{Value, json};
 
 use super::{MEMBERS, object, workload};
@@ -73,6 +73,31 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
         helm.run_with(&args, &json!({"image": image}))
     };
 
+    let image = "/spec/template/spec/containers/0/image";
+    let broken = [overriding("broken", "Deployment", image, UNPULLABLE.into())];
+    let fails_on_web = |output: Output| {
+        let error = output.failure()?;
+        ensure!(
+            error.contains("Deployment") && error.contains("web"),
+            "{error}"
+        );
+        Ok(())
+    };
+    let uninstall = || {
+        let args = [
+            "uninstall",
+            "shop",
+            "--wait",
+            "--cascade=foreground",
+            "--timeout=90s",
+        ];
+        helm.run(&args)?.success()
+    };
+    app.apply(&broken)?;
+    fails_on_web(release("install", "shop:1", "6s")?)?;
+    uninstall()?;
+    app.hub().delete("op", "broken")?;
+
     release("install", "shop:1", "90s")?.success()?;
     runs(&app, "shop:1", pods)?;
     release("upgrade", "shop:2", "90s")?.success()?;
@@ -81,13 +106,9 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
         .success()?;
     runs(&app, "shop:1", pods)?;
 
-    let image = "/spec/template/spec/containers/0/image";
-    app.apply(&[overriding("broken", "Deployment", image, UNPULLABLE.into())])?;
-    let error = release("upgrade", "shop:3", "6s")?.failure()?;
-    ensure!(
-        error.contains("Deployment") && error.contains("web"),
-        "{error}"
-    );
+    app.apply(&broken)?;
+    fails_on_web(release("upgrade", "shop:3", "6s")?)?;
+    fails_on_web(helm.run(&["rollback", "shop", "2", "--wait", "--timeout=6s"])?)?;
     app.hub().await_field(
         "rb",
         "web-deployment",
@@ -97,14 +118,7 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
     let web = app.hub().object("deploy", "web")?;
     flotilla_e2e::says(&web, "Progressing", "True", "Waiting for")?;
 
-    helm.run(&[
-        "uninstall",
-        "shop",
-        "--wait",
-        "--cascade=foreground",
-        "--timeout=90s",
-    ])?
-    .success()?;
+    uninstall()?;
     for member in MEMBERS {
         for (kind, name) in KINDS {
             app.member(member).absent(kind, name)?;
