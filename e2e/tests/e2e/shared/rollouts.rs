@@ -3,6 +3,7 @@
 mod paths;
 
 use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_e2e::{App, Fleet, Output, UNPULLABLE, eventually, holds};
 use serde_json::{Value, json};
 
@@ -252,10 +253,9 @@ fn a_cluster_that_joins_mid_rollout_gets_the_old_secret_which_no_tenant_can_read
     fleet.await_copies(&app.namespace, "secret", "one", &[]);
 
     // A revision that the hub cannot keep goes nowhere, and says so.
-    let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
-        .take(1_200_000)
-        .collect();
-    let large = secret("two", &noise).to_string();
+    let mut noise = vec![0; 1 << 20];
+    fastrand::fill(&mut noise);
+    let large = secret("two", &BASE64_STANDARD.encode(noise)).to_string();
     app.hub()
         .output(&["replace", "--filename=-"], &large)?
         .success()?;

@@ -238,7 +238,8 @@ fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped
     let mut grant = named(rbac, "ClusterRoleBinding");
     grant["subjects"] =
         json!([{"kind": "ServiceAccount", "namespace": app.namespace, "name": "db"}]);
-    grant["roleRef"] = json!({"kind": "ClusterRole", "name": "view"});
+    grant["roleRef"] =
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
     let mut for_grant = app.policy_for(rbac, "ClusterRoleBinding", &[]);
     for_grant["kind"] = "ClusterPropagationPolicy".into();
     for_grant["spec"]["placement"] = json!({});
