@@ -65,7 +65,8 @@ impl World {
             });
             self.settle()?;
         }
-        for _ in 0..CLUSTERS.len() {
+        // A confirmation is for one count, so a copy whose share then changes may need a second.
+        for _ in 0..2 * CLUSTERS.len() {
             self.write_data();
             if (0..CLUSTERS.len()).any(|cluster| self.confirm(cluster)) {
                 self.settle()?;
