@@ -11,9 +11,9 @@ use super::deletion::PAST_THE_BRAKE;
 const FROM: &[(&str, i64)] = &[("cluster2", 2)];
 const TO: &[(&str, i64)] = &[("cluster3", 2)];
 
-/// Makes the destination refuse `resource`.
-fn refuse(app: &App, resource: &str) -> Result<()> {
-    let member = app.member("cluster3");
+/// Makes a member refuse `resource`.
+fn refuse(app: &App, cluster: &str, resource: &str) -> Result<()> {
+    let member = app.member(cluster);
     eventually("the namespace is there", || {
         member.object("namespace", &app.namespace)
     });
@@ -28,7 +28,7 @@ fn refuse(app: &App, resource: &str) -> Result<()> {
 fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "make-first", FROM)?;
-    refuse(&app, "count/deployments.apps")?;
+    refuse(&app, "cluster3", "count/deployments.apps")?;
     app.place(TO)?;
     app.await_condition("Moving", "True", "waiting for cluster3 to be healthy");
     app.await_condition("FullyApplied", "False", "exceeded quota");
@@ -45,7 +45,7 @@ fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
 fn an_immediate_move_does_not_wait_for_the_new_copy() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "immediate", FROM)?;
-    refuse(&app, "count/deployments.apps")?;
+    refuse(&app, "cluster3", "count/deployments.apps")?;
     app.edit_policy(json!({"flotilla": {"move": "Immediate"}}))?;
     app.place(TO)?;
     app.await_split(&[]);
@@ -60,7 +60,7 @@ fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_start
     deployment["spec"]["strategy"] = json!({"type": "Recreate"});
     app.apply(&[app.policy(FROM), deployment])?;
     app.await_split(FROM);
-    refuse(&app, "count/deployments.apps")?;
+    refuse(&app, "cluster3", "count/deployments.apps")?;
     app.place(TO)?;
     app.await_condition("Moving", "True", "to accept a dry run");
     consistently(PAST_THE_BRAKE, "the old copy runs", || app.has_split(FROM));
@@ -130,7 +130,7 @@ fn a_service_stays_with_the_old_copy_of_its_policys_workload() -> Result<()> {
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     app.apply(&[policy, service, app.deployment(2)])?;
     app.await_split(FROM);
-    refuse(&app, "count/deployments.apps")?;
+    refuse(&app, "cluster3", "count/deployments.apps")?;
     app.place(TO)?;
     eventually("the new Service is there", || {
         app.member("cluster3").object("service", "web")

@@ -6,21 +6,11 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, condition, consistently, eventually, holds};
 use serde_json::{Value, json};
 
+use super::refuse;
+
 const HERE: &[(&str, i64)] = &[("cluster2", 1)];
 /// Time for several repairs, or for a Work that is not held to arrive.
 const A_WHILE: Duration = Duration::from_secs(2);
-
-fn refuse(app: &App, cluster: &str, resource: &str) -> Result<()> {
-    let member = app.member(cluster);
-    eventually("the namespace is there", || {
-        member.object("namespace", &app.namespace)
-    });
-    member.run(&["create", "quota", "none", &format!("--hard={resource}=0")])?;
-    eventually("the quota is in force", || {
-        holds!(member.object("quota", "none")?["status"]["used"].is_object())
-    });
-    Ok(())
-}
 
 fn selecting(mut policy: Value, kinds: &[(&str, &str)]) -> Value {
     let selector = |(version, kind): &(&str, &str)| json!({"apiVersion": version, "kind": kind});
