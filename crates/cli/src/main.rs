@@ -3,6 +3,7 @@
 mod commands;
 mod data;
 mod exit;
+mod flags;
 mod garbage_collector;
 mod hub;
 mod invocation;
@@ -36,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
   flotilla get pods -n shop --kubeconfig hub.yaml")]
 struct Cli {
     #[command(flatten)]
-    hub: hub::Access,
+    hub: flags::HubFlags,
     #[command(subcommand)]
     command: commands::Command,
 }

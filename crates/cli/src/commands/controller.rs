@@ -1,22 +1,20 @@
 //! `flotilla controller`: runs the controllers against a hub.
 
-mod census;
-pub(super) mod endpoints;
-pub(super) mod listen;
-mod roles;
-mod stopwatch;
-
-use std::convert::Infallible;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-use flotilla_cluster::Delivery;
-use flotilla_runtime::{Connection, Election, Engine, Fence};
+use clap::builder::PossibleValuesParser;
+use flotilla_api::{SkippedNamespaces, names};
+use flotilla_detector::SkippedApis;
+use flotilla_runtime::Connection;
+use flotilla_server::controller::{self, Options};
+use flotilla_server::{Role, Settings};
+use jiff::SignedDuration;
+use tokio::net::TcpListener;
 
-use self::endpoints::{Endpoints, Term};
-use self::roles::Roles;
-use crate::hub::{self, Access, Dispatch};
+use crate::flags::HubFlags;
+use crate::hub::{self, Dispatch};
 use crate::logging::Logging;
 use crate::{signals, workload_controllers};
 
@@ -34,143 +32,143 @@ pub(crate) struct Args {
     /// Run `flotilla pause` first, as after restoring the hub from a backup
     #[arg(long)]
     paused: bool,
-    #[command(flatten)]
-    roles: Roles,
+    /// The roles to run, separated by commas [default: all]
+    #[arg(long, value_name = "ROLES", value_delimiter = ',', value_parser = PossibleValuesParser::new(names::ROLES))]
+    controllers: Vec<String>,
+    /// APIs never to propagate, separated by ';', each as GROUP, GROUP/VERSION or GROUP/VERSION/KIND,KIND
+    #[arg(long, value_name = "APIS")]
+    skipped_propagating_apis: Option<SkippedApis>,
+    /// Namespaces never to propagate, as regular expressions separated by commas
+    #[arg(long, value_name = "PATTERNS", default_value = SkippedNamespaces::DEFAULT_PATTERN)]
+    skipped_propagating_namespaces: SkippedNamespaces,
+    /// Hold deletions for confirmation when a change of placement would remove more than this many copies from a cluster, and more than --brake-percent
+    #[arg(long, value_name = "COUNT", default_value_t = 25)]
+    brake_count: usize,
+    /// The share of a cluster's copies that must be exceeded as well as --brake-count
+    #[arg(long, value_name = "PERCENT", default_value_t = 50, value_parser = clap::value_parser!(u8).range(..=100))]
+    brake_percent: u8,
+    /// How often each member is probed and its capacity published
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
+    cluster_status_update_frequency: Duration,
+    /// How long probes must fail before a cluster is not Ready
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = threshold)]
+    cluster_failure_threshold: Duration,
+    /// How long probes must succeed before it is Ready again
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = threshold)]
+    cluster_success_threshold: Duration,
     #[command(flatten)]
     logging: Logging,
 }
 
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let stop = signals::stop_requested()?;
     tokio::pin!(stop);
-    let endpoints = Arc::new(Endpoints::counting(args.roles.census()));
-    let hub = tokio::select! {
-        prepared = prepare(access, &args, &endpoints) => prepared?,
+    let (hub, listener) = tokio::select! {
+        prepared = prepare(hub, &args) => prepared?,
         () = &mut stop => return Ok(()),
     };
-    let election = args
-        .leader_elect
-        .then(|| Election::new(&hub, args.roles.names()));
-    let term = |fence, led: Vec<&'static str>| {
-        let roles = match args.leader_elect {
-            true => args.roles.only(&led),
-            false => args.roles.clone(),
-        };
-        term(&hub, roles, args.leader_elect, &endpoints, fence)
-    };
-    tokio::select! {
-        () = lead_until(stop, election, &endpoints, term) => {}
-        never = endpoints.keep_asking(&hub) => match never {},
-    }
+    controller::run(&hub, &args.options(), listener, stop).await;
     Ok(())
 }
 
-/// Runs one term after another until `stop`, and then releases the Lease if there is one.
-pub(super) async fn lead_until<T: Future<Output = Infallible>>(
-    stop: impl Future<Output = ()>,
-    election: Option<Election>,
-    endpoints: &Endpoints,
-    term: impl Fn(Fence, Vec<&'static str>) -> T,
-) {
-    let work = async {
-        match &election {
-            Some(election) => {
-                endpoints.stand_by();
-                election.lead(term).await
-            }
-            None => term(Fence::open(), Vec::new()).await,
-        }
-    };
-    tokio::select! {
-        never = work => match never {},
-        () = stop => {}
-    }
-    if let Some(election) = election {
-        election.release().await;
-    }
-    tracing::info!("stopped");
-}
-
 /// All that can fail comes before the first log line, so that a failure is one line.
-async fn prepare(access: &Access, args: &Args, endpoints: &Arc<Endpoints>) -> Result<Connection> {
-    let (hub, id) = access.connect_installed().await?;
-    let listener = match &args.listen {
-        Some(address) => Some(listen::bind(address).await?),
-        None => None,
-    };
+async fn prepare(hub: &HubFlags, args: &Args) -> Result<(Connection, Option<TcpListener>)> {
+    let fleet = hub.fleet().await?;
+    let listener = flotilla_server::listen(args.listen.as_deref()).await?;
     if args.paused {
-        hub::set_dispatch(&hub, Dispatch::Paused).await?;
+        hub::set_dispatch(&fleet.hub, Dispatch::Paused).await?;
     }
     args.logging.start(None)?;
-    tracing::info!(
-        "flotilla {} runs {} for hub {id}",
-        env!("CARGO_PKG_VERSION"),
-        args.roles.names().join(", ")
-    );
+    let (version, roles) = (env!("CARGO_PKG_VERSION"), args.role_names().join(", "));
+    tracing::info!("flotilla {version} runs {roles} for hub {}", fleet.hub_id);
     if args.paused {
         tracing::info!("paused: nothing is written to any member until `flotilla resume`");
     }
-    if let Some(listener) = listener {
-        tokio::spawn(endpoints.clone().serve(listener));
-    }
-    tokio::spawn(warn_of_workload_controllers(hub.clone()));
-    Ok(hub)
-}
-
-async fn warn_of_workload_controllers(hub: Connection) {
-    if let Some(evidence) = workload_controllers::traces(&hub).await {
-        tracing::warn!("{}", workload_controllers::warning(&evidence));
-    }
-}
-
-/// Every controller with its defaults, logging to a file, for a fleet in this process.
-pub(crate) fn embedded(hub: Connection, log: std::fs::File) -> Result<impl Future<Output = ()>> {
-    let args = Args::try_parse_from(["controller"])?;
-    args.logging.start(Some(log))?;
-    Ok(async move {
-        match term(
-            &hub,
-            args.roles,
-            false,
-            &Endpoints::default(),
-            Fence::open(),
-        )
-        .await {}
-    })
-}
-
-/// One term of leadership. Nothing of it is left for the next.
-async fn term(
-    hub: &Connection,
-    roles: Roles,
-    is_elected: bool,
-    endpoints: &Endpoints,
-    fence: Fence,
-) -> Infallible {
-    let monitor = roles.monitor();
-    let mut controllers = roles.controllers();
-    controllers.extend(monitor.as_ref().map(|monitor| monitor.controller()));
-    controllers.extend(endpoints.observer().filter(|_| roles.census().bindings));
-    controllers.push(Arc::new(Delivery {
-        roles: roles.names(),
-        is_elected,
-    }));
-    let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence.clone());
-    let (store, sites) = (engine.store().clone(), engine.sites().clone());
-    let _leading = endpoints.lead(Term {
-        store: store.clone(),
-        fence,
-        roles: roles.names(),
-        census: roles.census(),
-    });
-    let monitor = async {
-        match monitor {
-            Some(monitor) => monitor.run(store, sites).await,
-            None => std::future::pending().await,
+    let hub = fleet.hub.clone();
+    tokio::spawn(async move {
+        if let Some(evidence) = workload_controllers::traces(&hub).await {
+            tracing::warn!("{}", workload_controllers::warning(&evidence));
         }
-    };
-    tokio::select! {
-        never = engine.run() => never,
-        never = monitor => never,
+    });
+    Ok((fleet.hub, listener))
+}
+
+/// Every role with its defaults, logging to a file, for a fleet in this process.
+pub(crate) fn embedded(hub: Connection, log: std::fs::File) -> Result<impl Future<Output = ()>> {
+    let args = Args::try_parse_from(["controller", "--leader-elect=false"])?;
+    args.logging.start(Some(log))?;
+    Ok(async move { controller::run(&hub, &args.options(), None, std::future::pending()).await })
+}
+
+impl Args {
+    fn options(&self) -> Options {
+        let is_chosen = |role: &Role| {
+            self.controllers.is_empty() || self.controllers.iter().any(|name| name == role.name())
+        };
+        Options {
+            roles: Role::ALL.into_iter().filter(is_chosen).collect(),
+            leader_elect: self.leader_elect,
+            settings: Settings {
+                skipped_apis: self.skipped_propagating_apis.clone().unwrap_or_default(),
+                skipped_namespaces: self.skipped_propagating_namespaces.clone(),
+                brake_count: self.brake_count,
+                brake_percent: self.brake_percent,
+                cluster: flotilla_cluster::Settings {
+                    update_frequency: self.cluster_status_update_frequency,
+                    failure_threshold: self.cluster_failure_threshold,
+                    success_threshold: self.cluster_success_threshold,
+                },
+            },
+        }
+    }
+
+    fn role_names(&self) -> Vec<&'static str> {
+        self.options().roles.into_iter().map(Role::name).collect()
+    }
+}
+
+fn threshold(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok();
+    parsed
+        .and_then(|signed| Duration::try_from(signed).ok())
+        .filter(|duration| *duration <= Duration::from_hours(24))
+        .ok_or("write a duration of at most 24h, such as 500ms, 10s or 1m30s")
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    Some(threshold(text)?)
+        .filter(|period| *period >= Duration::from_millis(100))
+        .ok_or("it must be at least 100ms")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lease_is_named_for_the_set_of_roles() {
+        let lease = |roles: &str| {
+            let args = Args::parse_from(["controller", "--controllers", roles]);
+            names::lease(&args.role_names())
+        };
+        assert_eq!(lease("status,detector,status"), "flotilla-detector-status");
+        assert_eq!(
+            lease("cluster,status,execution,binding,scheduler,detector"),
+            "flotilla-controller"
+        );
+        for role in names::ROLES {
+            assert_eq!(names::roles_of_lease(&lease(role)), [role]);
+        }
+    }
+
+    #[test]
+    fn durations_are_written_as_in_kubernetes_flags() {
+        assert_eq!(
+            ["0s", "500ms", "1m30s"].map(|text| threshold(text).unwrap().as_millis()),
+            [0, 500, 90_000]
+        );
+        for bad in ["", "10", "-1s", "25h", "0s"] {
+            assert!(period(bad).is_err(), "{bad}");
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use flotilla_admin::status::{Member, Part, PartState, Report, State, Workload};
 use jiff::Timestamp;
 
-use super::report::{Member, Part, PartState, Report, State, Workload};
 use crate::output::{self, aligned, cut};
 
 #[derive(Clone, Copy)]

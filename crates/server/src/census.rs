@@ -11,15 +11,15 @@ use prometheus_client::registry::Registry;
 
 /// What a process counts. Each gauge belongs to one role, so that split processes count it once.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Census {
-    pub(super) readiness: bool,
-    pub(super) bindings: bool,
-    pub(super) deletions: bool,
+pub(crate) struct Census {
+    pub(crate) readiness: bool,
+    pub(crate) bindings: bool,
+    pub(crate) deletions: bool,
 }
 
 impl Census {
     /// A gauge is left out until its cache has loaded: unknown is not zero.
-    pub(super) fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
+    pub(crate) fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
         if self.readiness {
             readiness(store, registry);
         }

@@ -10,8 +10,9 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use flotilla_api::names;
-use flotilla_runtime::{Connection, Controller, Fence, Metrics, Store};
+use flotilla_runtime::{Connection, Controller, Fence, Hub, Metrics, Store, Target};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -19,40 +20,41 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::census::Census;
-use super::stopwatch::Stopwatch;
-use crate::hub;
+use crate::census::Census;
+use crate::propagation_time::PropagationTime;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const ASK_EVERY: Duration = Duration::from_secs(2);
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// As often as a leader renews its Lease, so that `/readyz` knows of an outage as soon as that does.
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+/// As long as a leader goes on without a renewal.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Endpoints {
     pub(crate) metrics: Arc<Metrics>,
-    /// An agent has no roles, and asks the hub only while it leads.
+    /// An agent has no roles, and probes the hub only while it leads.
     is_a_controller: bool,
-    stopwatch: Option<Stopwatch>,
-    standing: watch::Sender<Standing>,
+    propagation_time: Option<PropagationTime>,
+    leadership: watch::Sender<Leadership>,
     /// Why the hub gave no proper answer when it was last asked.
-    hub_trouble: watch::Sender<Option<String>>,
+    hub_error: watch::Sender<Option<String>>,
 }
 
 #[derive(Clone, Default)]
-enum Standing {
+enum Leadership {
     #[default]
     Starting,
-    Following,
+    StandingBy,
     Leading(Term),
 }
 
 /// What a leader runs.
 #[derive(Clone)]
 pub(crate) struct Term {
-    pub(super) store: Arc<Store>,
-    pub(super) fence: Fence,
-    pub(super) roles: Vec<&'static str>,
-    pub(super) census: Census,
+    pub(crate) store: Arc<Store>,
+    pub(crate) fence: Fence,
+    pub(crate) roles: Vec<&'static str>,
+    pub(crate) census: Census,
 }
 
 impl Term {
@@ -75,48 +77,49 @@ impl Drop for Leading<'_> {
     }
 }
 
-/// An agent that stands by no longer asks, so its last answer must not stay.
-struct Asking<'a>(&'a Endpoints);
+/// Forgets the last probe when it is dropped, since an agent that stands by probes no more.
+struct Probing<'a>(&'a Endpoints);
 
-impl Drop for Asking<'_> {
+impl Drop for Probing<'_> {
     fn drop(&mut self) {
-        self.0.hub_trouble.send_replace(None);
+        self.0.hub_error.send_replace(None);
     }
 }
 
 impl Endpoints {
-    pub(super) fn counting(census: Census) -> Self {
+    pub(crate) fn of_controller(census: Census) -> Self {
         Self {
             is_a_controller: true,
-            stopwatch: census.bindings.then(Stopwatch::default),
+            propagation_time: census.bindings.then(PropagationTime::default),
             ..Self::default()
         }
     }
 
     /// What must run beside the controllers for the sake of a metric.
-    pub(super) fn observer(&self) -> Option<Arc<dyn Controller>> {
-        Some(Arc::new(self.stopwatch.clone()?))
+    pub(crate) fn observer(&self) -> Option<Arc<dyn Controller>> {
+        Some(Arc::new(self.propagation_time.clone()?))
     }
 
     /// Caches outlive their server, and so does a term. Only a read shows that the hub is there,
     /// that its storage works, and that it knows this process's credentials.
-    pub(crate) async fn keep_asking(&self, hub: &Connection) -> Infallible {
-        let _asking = Asking(self);
+    pub(crate) async fn keep_probing(&self, hub: &Connection) -> Infallible {
+        let _probing = Probing(self);
+        let settings = Target::hub::<ConfigMap>(Hub::NAMESPACE, Hub::NAME);
         loop {
-            let trouble = match timeout(ANSWER_WITHIN, hub.find(&hub::settings())).await {
+            let error = match timeout(PROBE_TIMEOUT, hub.find(&settings)).await {
                 Ok(answer) => answer.err().map(|failure| failure.to_string()),
-                Err(_) => Some(format!("no answer within {ANSWER_WITHIN:?}")),
+                Err(_) => Some(format!("no answer within {PROBE_TIMEOUT:?}")),
             };
-            self.hub_trouble.send_replace(trouble);
-            sleep(ASK_EVERY).await;
+            self.hub_error.send_replace(error);
+            sleep(PROBE_INTERVAL).await;
         }
     }
 
     fn scrape(&self) -> String {
         let mut registry = Registry::with_prefix("flotilla");
-        let is_heard = self.hub_trouble.borrow().is_none();
-        let term = match self.standing.borrow().clone() {
-            Standing::Leading(term) if is_heard && term.fence.is_open() => Some(term),
+        let is_reachable = self.hub_error.borrow().is_none();
+        let term = match self.leadership.borrow().clone() {
+            Leadership::Leading(term) if is_reachable && term.fence.is_open() => Some(term),
             _ => None,
         };
         let gauge = |holds: bool| ConstGauge::new(i64::from(holds));
@@ -124,7 +127,7 @@ impl Endpoints {
         registry.register("leader", help, gauge(term.is_some()));
         if self.is_a_controller {
             let help = "Whether the hub answered this process's last read";
-            registry.register("hub_reachable", help, gauge(is_heard));
+            registry.register("hub_reachable", help, gauge(is_reachable));
             let roles: Family<_, Gauge> = Family::default();
             for role in names::ROLES {
                 let leads = term.as_ref().is_some_and(|term| term.roles.contains(&role));
@@ -132,7 +135,7 @@ impl Endpoints {
             }
             registry.register("role_leader", "Whether it does so for this role", roles);
         }
-        if let Some(Stopwatch(seconds)) = &self.stopwatch {
+        if let Some(PropagationTime(seconds)) = &self.propagation_time {
             let help = "Time from a template's change until a member reports it applied";
             registry.register("propagation_duration_seconds", help, seconds.clone());
         }
@@ -144,15 +147,15 @@ impl Endpoints {
     }
 
     pub(crate) fn start_over(&self) {
-        self.standing.send_replace(Standing::Starting);
+        self.leadership.send_replace(Leadership::Starting);
     }
 
     pub(crate) fn stand_by(&self) {
-        self.standing.send_replace(Standing::Following);
+        self.leadership.send_replace(Leadership::StandingBy);
     }
 
     pub(crate) fn lead(&self, term: Term) -> Leading<'_> {
-        self.standing.send_replace(Standing::Leading(term));
+        self.leadership.send_replace(Leadership::Leading(term));
         Leading(self)
     }
 
@@ -169,15 +172,15 @@ impl Endpoints {
 
 /// A replica that stands by is ready, or a rolling update would never get past it.
 async fn readiness(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
-    let standing = endpoints.standing.borrow().clone();
-    let trouble = endpoints.hub_trouble.borrow().clone();
-    let problem = match (standing, trouble) {
-        (_, Some(trouble)) => format!("the hub cannot be read: {trouble}\n"),
-        (Standing::Following, _) => return (StatusCode::OK, "ok: standing by\n".to_owned()),
-        (Standing::Leading(term), _) if !term.fence.is_open() => {
+    let leadership = endpoints.leadership.borrow().clone();
+    let error = endpoints.hub_error.borrow().clone();
+    let problem = match (leadership, error) {
+        (_, Some(error)) => format!("the hub cannot be read: {error}\n"),
+        (Leadership::StandingBy, _) => return (StatusCode::OK, "ok: standing by\n".to_owned()),
+        (Leadership::Leading(term), _) if !term.fence.is_open() => {
             "the Lease cannot be renewed\n".to_owned()
         }
-        (Standing::Leading(term), _) if term.store.is_synced() => {
+        (Leadership::Leading(term), _) if term.store.is_synced() => {
             return (StatusCode::OK, "ok\n".to_owned());
         }
         _ => "the hub's objects are not loaded\n".to_owned(),

@@ -3,20 +3,31 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use anyhow::{Context, Result};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
+/// What tokio's own listeners use.
 const BACKLOG: i32 = 1024;
 
+#[derive(Debug, thiserror::Error)]
+#[error("--listen needs a free HOST:PORT, and {0:?} cannot be used: {1}")]
+pub struct ListenError(String, io::Error);
+
+/// `None` if no address is given.
+pub async fn listen(address: Option<&str>) -> Result<Option<TcpListener>, ListenError> {
+    match address {
+        Some(address) => bind(address).await.map(Some),
+        None => Ok(None),
+    }
+}
+
 /// As in Kubernetes' own flags, `:8080` means every interface, of both families.
-pub(crate) async fn bind(address: &str) -> Result<TcpListener> {
+async fn bind(address: &str) -> Result<TcpListener, ListenError> {
     let bound = match address.strip_prefix(':').and_then(|port| port.parse().ok()) {
         Some(port) => everywhere(Socket::new(Domain::IPV6, Type::STREAM, None), port).await,
         None => TcpListener::bind(address).await,
     };
-    bound
-        .with_context(|| format!("--listen needs a free HOST:PORT, and {address:?} cannot be used"))
+    bound.map_err(|error| ListenError(address.to_owned(), error))
 }
 
 /// A host without IPv6 gives no such socket.

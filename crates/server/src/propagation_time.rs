@@ -11,15 +11,16 @@ use flotilla_runtime::{
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
 
+/// In seconds, from a change on a quiet hub to one that waits in a long queue.
 const BUCKETS: [f64; 13] = [
     0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0,
 ];
 
 /// A controller only for its wake-ups: it writes to its histogram, and to no server.
 #[derive(Clone)]
-pub(super) struct Stopwatch(pub(super) Histogram);
+pub(crate) struct PropagationTime(pub(crate) Histogram);
 
-impl Default for Stopwatch {
+impl Default for PropagationTime {
     fn default() -> Self {
         Self(Histogram::new(BUCKETS))
     }
@@ -37,12 +38,12 @@ struct Change {
 
 #[derive(PartialEq)]
 enum Arrival {
-    /// Not as of this resource version of the Work.
+    /// The Work did not report the change at this resource version.
     Awaited(String),
     Timed,
 }
 
-impl Controller for Stopwatch {
+impl Controller for PropagationTime {
     fn name(&self) -> &'static str {
         "stopwatch"
     }
@@ -88,7 +89,7 @@ impl Controller for Stopwatch {
     }
 }
 
-impl Stopwatch {
+impl PropagationTime {
     fn time(
         &self,
         change: &mut Change,

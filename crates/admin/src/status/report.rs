@@ -12,40 +12,40 @@ use serde::Serialize;
 use crate::replicas;
 
 #[derive(Serialize)]
-pub(super) struct Report {
-    pub(super) warnings: Vec<&'static str>,
-    pub(super) clusters: Vec<Member>,
-    pub(super) workloads: Vec<Workload>,
+pub struct Report {
+    pub warnings: Vec<&'static str>,
+    pub clusters: Vec<Member>,
+    pub workloads: Vec<Workload>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Member {
-    pub(super) name: String,
-    pub(super) mode: SyncMode,
-    pub(super) ready: bool,
-    pub(super) version: String,
-    pub(super) ready_nodes: i32,
-    pub(super) nodes: i32,
+pub struct Member {
+    pub name: String,
+    pub mode: SyncMode,
+    pub ready: bool,
+    pub version: String,
+    pub ready_nodes: i32,
+    pub nodes: i32,
     /// Why it is not Ready, the conditions that need a person, and its taints.
-    pub(super) notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Workload {
-    pub(super) api_version: String,
-    pub(super) kind: String,
-    pub(super) namespace: String,
-    pub(super) name: String,
-    pub(super) state: State,
+pub struct Workload {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
     #[serde(flatten)]
-    pub(super) obstacle: Option<Obstacle>,
-    pub(super) clusters: BTreeMap<String, Part>,
+    pub obstacle: Option<Obstacle>,
+    pub clusters: BTreeMap<String, Part>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) enum State {
+pub enum State {
     Stalled,
     Underway,
     Healthy,
@@ -54,16 +54,16 @@ pub(super) enum State {
 /// One cluster's part of a workload.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Part {
-    pub(super) state: PartState,
+pub struct Part {
+    pub state: PartState,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) replicas: Option<i64>,
+    pub replicas: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) ready_replicas: Option<i64>,
+    pub ready_replicas: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
-pub(super) enum PartState {
+pub enum PartState {
     Healthy,
     Unhealthy,
     Pending,
@@ -73,7 +73,7 @@ pub(super) enum PartState {
 
 impl Report {
     /// Given `only`, it leaves out other clusters' parts, and workloads that are only elsewhere.
-    pub(super) fn new(
+    pub fn new(
         clusters: &[Cluster],
         bindings: &[ResourceBinding],
         only: &[String],

@@ -1,0 +1,138 @@
+//! Reaching the hub, and the ConfigMap that holds its ID and its pause.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flotilla_api::install::CRD_NAMES;
+use flotilla_runtime::{
+    Cause, Connection, Failure, Hub, Object, Read, Site, Target, Typed, load_kubeconfig,
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Config;
+
+use crate::error::{Context, Error, ErrorKind, Result, bail, error};
+use crate::objects;
+
+/// A hub that is there answers at once, and a wrong address should not cost a request's full minute.
+const FIRST_ANSWER: Duration = Duration::from_secs(15);
+
+/// Where to find a server and a login for it. What is left out is found as kubectl finds it.
+#[derive(Clone, Debug, Default)]
+pub struct Kubeconfig {
+    pub file: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+impl Kubeconfig {
+    pub async fn load(&self) -> Result<Config> {
+        let config = load_kubeconfig(self.file.as_deref(), self.context.as_deref()).await;
+        config.map_err(|cause| error!(Invalid, "{cause}"))
+    }
+}
+
+/// A connection to a hub that has answered.
+pub async fn connect(config: Config) -> Result<Connection> {
+    // Without any user and password that the URL may hold.
+    let authority = config.cluster_url.authority().map_or("", |it| it.as_str());
+    let address = authority.rsplit('@').next().unwrap_or_default().to_owned();
+    let hub = Connection::new(Site::Hub, config)?;
+    let Err(failure) = greet(&hub).await else {
+        return Ok(hub);
+    };
+    let message = match failure.cause {
+        Cause::Unreachable => {
+            format!("{failure}; check that it runs at {address}, or name another with --kubeconfig")
+        }
+        Cause::Busy(_) => format!("the hub at {address} is too busy: {failure}; try again later"),
+        Cause::Unauthorized | Cause::Forbidden => format!(
+            "the hub at {address} refuses the request: {failure}; check the kubeconfig's server and credentials"
+        ),
+        _ => format!("the hub at {address} refuses the request: {failure}"),
+    };
+    Err(Error::new(ErrorKind::Request(failure.cause), message))
+}
+
+async fn greet(hub: &Connection) -> Result<(), Failure> {
+    let silent = Failure::new(
+        Cause::Unreachable,
+        "cannot reach the hub: no answer in time",
+    );
+    let answer = tokio::time::timeout(FIRST_ANSWER, hub.without_waiting().get("/api")).await;
+    match answer.unwrap_or(Err(silent)) {
+        // A hub that asks for time is there, so it gets that time.
+        Err(Failure {
+            cause: Cause::Busy(asked),
+            ..
+        }) => {
+            tokio::time::sleep(asked.min(Connection::LONGEST_WAIT)).await;
+            hub.get("/api").await.map(drop)
+        }
+        answer => answer.map(drop),
+    }
+}
+
+/// A hub that `init` has set up.
+#[derive(Clone)]
+pub struct Fleet {
+    pub hub: Connection,
+    /// Every copy carries it, which tells it from another hub's.
+    pub hub_id: String,
+}
+
+impl Fleet {
+    pub async fn open(hub: Connection) -> Result<Self> {
+        let mut present = crds(&hub).await?;
+        present.retain(|crd| !crd.is_terminating());
+        let is_missing = |name: &&str| present.iter().all(|crd| crd.name() != *name);
+        if let Some(missing) = CRD_NAMES.into_iter().find(is_missing) {
+            bail!(
+                Refused,
+                "the hub lacks Flotilla's CRDs, such as {missing}: run `flotilla init`"
+            );
+        }
+        let Some(hub_id) = id(&hub).await? else {
+            bail!(
+                Refused,
+                "the hub has no ID in {}: run `flotilla init`, with --hub-id if it had one",
+                settings()
+            );
+        };
+        Ok(Self { hub, hub_id })
+    }
+}
+
+/// The metadata of those of Flotilla's CRDs that exist.
+pub(crate) async fn crds(hub: &Connection) -> Result<Vec<Arc<Object>>> {
+    let list = Read::List {
+        site: Site::Hub,
+        kind: CustomResourceDefinition::kind_in("").clone(),
+        namespace: String::new(),
+    };
+    let mut all = hub
+        .read(&list)
+        .await
+        .context("cannot list the hub's CRDs")?;
+    all.retain(|crd| CRD_NAMES.contains(&crd.name()));
+    Ok(all)
+}
+
+pub(crate) fn settings() -> Target {
+    Target::hub::<ConfigMap>(Hub::NAMESPACE, Hub::NAME)
+}
+
+pub(crate) async fn id(hub: &Connection) -> Result<Option<String>> {
+    setting(hub, Hub::ID_KEY).await
+}
+
+/// Whether `flotilla pause` has stopped all writes to members.
+pub(crate) async fn is_paused(hub: &Connection) -> Result<bool> {
+    Ok(setting(hub, Hub::PAUSED_KEY).await?.as_deref() == Some("true"))
+}
+
+pub(crate) async fn setting(hub: &Connection, key: &str) -> Result<Option<String>> {
+    let settings = objects::get::<ConfigMap>(hub, Hub::NAMESPACE, Hub::NAME).await?;
+    let value = settings.and_then(|settings| settings.data?.remove(key));
+    Ok(value.filter(|value| !value.is_empty()))
+}

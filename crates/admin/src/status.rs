@@ -1,0 +1,58 @@
+//! The state of the whole fleet. It reads only the hub, so no member can slow it.
+
+mod report;
+
+use flotilla_api::ResourceBinding;
+use flotilla_runtime::{Cause, Connection, Failure, Query, Typed};
+use jiff::Timestamp;
+
+pub use self::report::{Member, Part, PartState, Report, State, Workload};
+use crate::error::{Context, Result};
+use crate::{hub, leases, members};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Empty for every namespace.
+    pub namespace: String,
+    /// Empty for every cluster.
+    pub clusters: Vec<String>,
+}
+
+pub async fn status(hub: &Connection, options: &Options) -> Result<Report> {
+    let (bindings, clusters, is_paused, leases) = tokio::join!(
+        bindings(hub, &options.namespace),
+        members::chosen(hub, &options.clusters),
+        hub::is_paused(hub),
+        leases::of_controllers(hub),
+    );
+    let bindings = match bindings {
+        Err(failure) if failure.cause == Cause::KindMissing => {
+            Err(failure).context("the hub lacks Flotilla's CRDs: run `flotilla init`")
+        }
+        listed => listed.context("cannot list the bindings; -n narrows it to one namespace"),
+    }?;
+    // A tenant may read nothing but the bindings of a namespace.
+    let clusters = match clusters {
+        Err(error) if error.is(Cause::Forbidden) => Vec::new(),
+        listed => listed?,
+    };
+    let mut report = Report::new(&clusters, &bindings, &options.clusters, Timestamp::now());
+    if is_paused == Ok(true) {
+        let warning = "The fleet is paused: no member is written to until `flotilla resume`.";
+        report.warnings.push(warning);
+    }
+    if leases.is_ok_and(|all| !all.is_empty() && all.iter().all(|it| it.holder.is_none())) {
+        let warning = "No controller holds its Lease, so this may be stale: see `flotilla doctor`.";
+        report.warnings.push(warning);
+    }
+    Ok(report)
+}
+
+async fn bindings(hub: &Connection, namespace: &str) -> Result<Vec<ResourceBinding>, Failure> {
+    if namespace.is_empty() {
+        return hub.all(|_: &ResourceBinding| true).await;
+    }
+    let query = Query::new(ResourceBinding::kind_in(namespace), namespace);
+    let found = hub.select(&query).await?;
+    Ok(found.iter().filter_map(|it| it.decode().ok()).collect())
+}
