@@ -1,5 +1,6 @@
 //! Resource types, keys, names, conditions and selectors.
 
+mod amounts;
 mod apportion;
 mod binding;
 mod claim;
@@ -33,6 +34,7 @@ mod work;
 pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 
+pub use amounts::{Amounts, InvalidAmount, PodResources, parse_amount};
 pub use apportion::apportion;
 pub use binding::*;
 pub use claim::{Claim, Vacancy};

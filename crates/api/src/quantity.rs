@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Quantity;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 /// Amounts by resource name, such as `cpu` and `memory`.
 pub type ResourceList = BTreeMap<String, Quantity>;
@@ -22,16 +22,23 @@ pub struct QuantityError(String);
 
 /// The amount in nano-units, rounded away from zero and capped at 2^63-1 units.
 pub fn parse_nano(text: &str) -> Result<i128, QuantityError> {
-    read(text).ok_or_else(|| QuantityError(text.chars().take(64).collect()))
+    let common = read_common(text).map(|milli| i128::from(milli) * NANO_PER_MILLI);
+    let nano = common.or_else(|| read(text));
+    nano.ok_or_else(|| QuantityError(text.chars().take(64).collect()))
 }
 
 /// The amount in milli-units, rounded away from zero.
+#[inline]
 pub fn parse_milli(text: &str) -> Result<i128, QuantityError> {
+    if let Some(milli) = read_common(text) {
+        return Ok(milli.into());
+    }
     parse_nano(text).map(|nano| (nano + nano.signum() * (NANO_PER_MILLI - 1)) / NANO_PER_MILLI)
 }
 
 /// The shortest exact spelling: `1500m`, `2`, `4Gi`, `5G`.
 pub fn format_nano(nano: i128) -> Quantity {
+    let nano = nano.clamp(-MAX, MAX);
     if nano == 0 {
         return Quantity("0".to_owned());
     }
@@ -44,11 +51,6 @@ pub fn format_nano(nano: i128) -> Quantity {
     )
 }
 
-/// Like [`format_nano`], from milli-units.
-pub fn format_milli(milli: i128) -> Quantity {
-    format_nano(milli.saturating_mul(NANO_PER_MILLI).clamp(-MAX, MAX))
-}
-
 fn with_largest_suffix(mut amount: i128, base: i128, suffixes: &[&str]) -> String {
     let mut step = 0;
     while step + 1 < suffixes.len() && amount % base == 0 {
@@ -56,6 +58,22 @@ fn with_largest_suffix(mut amount: i128, base: i128, suffixes: &[&str]) -> Strin
         step += 1;
     }
     format!("{amount}{}", suffixes[step])
+}
+
+/// A shortcut, in milli-units, for the spellings that clusters report: one scheduling decision over
+/// a large fleet reads thousands of them.
+#[inline]
+fn read_common(text: &str) -> Option<i64> {
+    let (digits, suffix) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = match suffix {
+        "m" => 1,
+        "" => 1000,
+        "Ki" => 1000 << 10,
+        "Mi" => 1000 << 20,
+        "Gi" => 1000 << 30,
+        _ => return None,
+    };
+    digits.parse::<i64>().ok()?.checked_mul(unit)
 }
 
 fn read(text: &str) -> Option<i128> {

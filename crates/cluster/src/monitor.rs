@@ -1,6 +1,5 @@
 //! Runs one task for each cluster that this process reaches, which observes it and keeps its status up to date.
 
-mod amounts;
 mod capacity;
 mod follower;
 mod identity;

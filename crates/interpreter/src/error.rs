@@ -20,6 +20,8 @@ pub enum Error {
         "its replicas are divided, and their count is no longer known: restore the field or the script that gave it, or make the policy Duplicated"
     )]
     CountLost,
+    #[error(transparent)]
+    Amount(#[from] flotilla_api::InvalidAmount),
     #[error("JSONPath {template:?}: {problem}")]
     JsonPath { template: String, problem: String },
 }

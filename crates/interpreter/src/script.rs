@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::json::{COUNT, Json, as_count, is_empty};
 use crate::lua::{self, EmptyTables, Failure};
-use crate::{Error, Operation, Replicas, dependencies, requirements};
+use crate::{Error, Operation, Replicas, dependencies};
 
 const LONGEST_MESSAGE: usize = 400;
 
@@ -168,7 +168,11 @@ impl<'a> Script<'a> {
             .get_mut("resourceRequest")
             .and_then(Value::as_object_mut);
         for (name, amount) in request.into_iter().flatten() {
-            let nano = requirements::parse(name, amount).map_err(|error| self.quoting(error))?;
+            let text = amount
+                .as_str()
+                .map_or_else(|| amount.to_string(), str::to_owned);
+            let nano =
+                flotilla_api::parse_amount(name, &text).map_err(|error| self.quoting(error))?;
             *amount = quantity::format_nano(nano).0.into();
         }
         Ok(())

@@ -133,23 +133,6 @@ impl<'a> Pod<'a> {
 
 /// An amount that is not a quantity counts as none.
 fn thousandths(Quantity(text): &Quantity) -> i64 {
-    plain_thousandths(text).unwrap_or_else(|| {
-        let exact = quantity::parse_milli(text).unwrap_or(0).max(0);
-        i64::try_from(exact).unwrap_or(i64::MAX)
-    })
-}
-
-/// The spellings that clusters report, without the cost of the general parser: a decision over a
-/// large fleet reads thousands of them.
-fn plain_thousandths(text: &str) -> Option<i64> {
-    let (digits, suffix) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let unit = match suffix {
-        "m" => 1,
-        "" => ONE,
-        "Ki" => ONE << 10,
-        "Mi" => ONE << 20,
-        "Gi" => ONE << 30,
-        _ => return None,
-    };
-    digits.parse::<i64>().ok()?.checked_mul(unit)
+    let milli = quantity::parse_milli(text).unwrap_or(0).max(0);
+    i64::try_from(milli).unwrap_or(i64::MAX)
 }

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use flotilla_api::{NodeRoom, NodeSummary, ResourceList, ResourceSummary};
+use flotilla_api::{Amounts, NodeRoom, NodeSummary, PodResources, ResourceList, ResourceSummary};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::NodeSpec;
 use serde::Deserialize;
 
-use super::amounts::{Amounts, PodSpec};
 use super::room::{self, FreeNode, NodeTaint};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -131,7 +130,7 @@ struct Load {
 
 impl Records for Pods {
     fn put(&mut self, json: &str) {
-        let Ok(Wire::<PodSpec> {
+        let Ok(Wire::<PodResources> {
             metadata,
             spec,
             status,
@@ -141,7 +140,7 @@ impl Records for Pods {
         };
         self.forget(&metadata.uid);
         if !matches!(status.phase.as_str(), "Succeeded" | "Failed") {
-            let request = spec.request();
+            let request = spec.requests().unwrap_or_default().with_pod_slot();
             let request = self
                 .requests
                 .get(&request)
@@ -149,7 +148,7 @@ impl Records for Pods {
                 .unwrap_or_else(|| Arc::new(request));
             self.requests.insert(request.clone());
             let load = Load {
-                node: spec.node_name.into(),
+                node: spec.node_name.unwrap_or_default().into(),
                 request,
             };
             self.count(&load, 1);
@@ -158,7 +157,7 @@ impl Records for Pods {
     }
 
     fn remove(&mut self, json: &str) {
-        if let Ok(pod) = serde_json::from_str::<Wire<PodSpec>>(json) {
+        if let Ok(pod) = serde_json::from_str::<Wire<PodResources>>(json) {
             self.forget(&pod.metadata.uid);
         }
     }

@@ -3,10 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_api::NodeRoom;
+use flotilla_api::{Amounts, NodeRoom};
 use k8s_openapi::api::core::v1::Taint;
-
-use super::amounts::Amounts;
 
 const MAX_GROUPS: usize = 32;
 /// Leading bits in which the nodes of a group agree, from exactly alike to within a factor of two.

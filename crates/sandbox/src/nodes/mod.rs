@@ -3,7 +3,6 @@
 mod action;
 mod kubelet;
 mod plan;
-mod resources;
 mod scheduler;
 
 use std::collections::HashSet;

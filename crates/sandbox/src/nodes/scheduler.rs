@@ -3,23 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flotilla_api::{Amounts, PodResources};
 use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, Pod, PodSpec, Taint, Toleration};
 use kube::ResourceExt;
-
-use super::resources::Resources;
 
 pub(super) struct Scheduler<'a>(BTreeMap<&'a str, Room<'a>>);
 
 struct Room<'a> {
     node: &'a Node,
-    free: Resources,
+    free: Amounts,
     pods: usize,
 }
 
 impl<'a> Scheduler<'a> {
     pub(super) fn new(nodes: &'a [Arc<Node>]) -> Self {
         let rooms = nodes.iter().filter_map(|node| {
-            let free = Resources::of(node.status.as_ref()?.allocatable.as_ref());
+            let free = Amounts::of(node.status.as_ref()?.allocatable.as_ref()?);
             Some((
                 node.metadata.name.as_deref()?,
                 Room {
@@ -34,7 +33,7 @@ impl<'a> Scheduler<'a> {
 
     pub(super) fn occupy(&mut self, node: &str, pod: &Pod) {
         if let (Some(room), Some(spec)) = (self.0.get_mut(node), &pod.spec) {
-            room.free.subtract(&Resources::requested_by(spec));
+            room.free.add(&requests(spec), -1);
             room.pods += 1;
         }
     }
@@ -42,9 +41,9 @@ impl<'a> Scheduler<'a> {
     /// Takes room on the emptiest node that suits the pod.
     pub(super) fn place(&mut self, pod: &Pod) -> Option<String> {
         let spec = pod.spec.as_ref()?;
-        let needed = Resources::requested_by(spec);
+        let needed = requests(spec);
         let suits = |room: &Room| {
-            room.free.covers(&needed) && admits(room.node, spec) && is_selected(room.node, spec)
+            room.free.fits(&needed) > 0 && admits(room.node, spec) && is_selected(room.node, spec)
         };
         let (&name, _) = self
             .0
@@ -54,6 +53,11 @@ impl<'a> Scheduler<'a> {
         self.occupy(name, pod);
         Some(name.into())
     }
+}
+
+fn requests(pod: &PodSpec) -> Amounts {
+    let requests = PodResources::from(pod).requests();
+    requests.unwrap_or_default().with_pod_slot()
 }
 
 fn admits(node: &Node, pod: &PodSpec) -> bool {
