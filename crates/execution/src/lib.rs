@@ -1,27 +1,24 @@
 //! Applies Works to members and reports their status.
 //!
-//! Execution has no choices. It deletes a copy only for a Work that carries the delete gate's
-//! approval, or that a person wrote.
+//! Execution makes no choices. It deletes a copy only for a Work that carries the delete gate's
+//! approval, or that a person wrote. Start at `works`, which leads to `sync`, `deletion` and `report`.
 
-mod adoption;
 mod autoscaler;
-mod definition;
+mod data;
+mod deletion;
 mod diagnosis;
-mod disposal;
 mod drift;
 mod epoch;
-mod erased;
-mod inventory;
+mod lost_report;
 mod markers;
 mod member;
-mod namespace;
-mod questions;
+mod reach;
 mod report;
 mod spacing;
+mod successor;
 mod sync;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod wait;
 mod works;
 
@@ -29,14 +26,14 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
+pub use data::{Inventory, MemberReader};
 pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
-pub use inventory::{Inventory, MemberReader};
 pub use markers::{release, release_for_now};
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(works::Works),
-        Arc::new(questions::Questions),
+        Arc::new(data::Questions),
         Arc::new(epoch::Epochs::default()),
         Arc::new(epoch::Recorder),
     ]

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, SyncMode, Work};
+use flotilla_api::{Cluster, Work};
 use flotilla_runtime::{Hub, Site, Unknown, View};
 
 use crate::epoch;
+use crate::reach::is_reached;
 use crate::wait::Wait;
 
 /// A member that is Ready.
@@ -41,7 +42,7 @@ impl Member {
 
     /// What stops every write to this member. Asked only before a write, since the member's epoch
     /// changes often and would wake every Work that read it.
-    pub(crate) fn embargo(&self, view: View<'_>) -> Result<Option<Wait>, Unknown> {
+    pub(crate) fn why_not_writable(&self, view: View<'_>) -> Result<Option<Wait>, Unknown> {
         if self.hub.paused {
             return Ok(Some(Wait::Paused));
         }
@@ -53,17 +54,6 @@ impl Member {
         let lead = epoch::lead_of_member(&*cluster.ok_or(Unknown::Pending)?, &self.hub, view)?;
         Ok(lead.map(|_| Wait::HubBehind(None)))
     }
-}
-
-/// The hub's controller writes to Push clusters, and an agent to its Pull cluster.
-pub(crate) fn is_reached(cluster: &Cluster, view: View<'_>) -> bool {
-    (cluster.spec.sync_mode == SyncMode::Pull) == view.agent().is_some()
-}
-
-/// Whether another process answers for a cluster's Works. While a Pull cluster is not Ready, the
-/// hub does, as for any cluster that it cannot reach: it says so, and lets a deleted one go.
-pub(crate) fn is_anothers(cluster: &Cluster, view: View<'_>) -> bool {
-    !is_reached(cluster, view) && (cluster.is_ready() || view.agent().is_some())
 }
 
 pub(crate) fn cluster_of(work: &Work, view: View<'_>) -> Result<Option<Arc<Cluster>>, Unknown> {

@@ -8,19 +8,24 @@ use flotilla_api::{
 };
 use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Object, Plan, Unknown, View, Write};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::autoscaler;
-use crate::diagnosis::{Examination, is_an_idle_job};
-use crate::drift;
+use crate::diagnosis::{DiagnosisSchedule, is_an_idle_job};
+use crate::drift::{self, Repairs};
 use crate::markers::Markers;
+use crate::spacing::Spacing;
 use crate::sync::{State, baseline, reports_drift};
-use crate::wait::Wait;
-use crate::works::Recent;
+use crate::wait::{POLL, Wait};
 
-/// How often a wait that nothing watched will end is looked at again.
-pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
+/// What is remembered of a Work from one plan to the next.
+#[derive(Default, PartialEq)]
+pub(crate) struct Recent {
+    pub(crate) repairs: Repairs,
+    spacing: Spacing,
+    diagnosis: Option<DiagnosisSchedule>,
+}
 
 pub(crate) fn plan(
     work: &Work,
@@ -98,9 +103,9 @@ pub(crate) fn plan(
         ),
         None => conditions::remove(&mut status.conditions, conditions::INTERPRETED),
     }
-    let ailing = first_ailing(states, &status).filter(|_| wait.is_none() && unread.is_none());
-    let (ongoing, list) = (&mut recent.examination, &mut status.conditions);
-    if let Some(next) = Examination::report(ongoing, work, ailing, view, list)? {
+    let unhealthy = first_unhealthy(states, &status).filter(|_| wait.is_none() && unread.is_none());
+    let (ongoing, list) = (&mut recent.diagnosis, &mut status.conditions);
+    if let Some(next) = DiagnosisSchedule::report(ongoing, work, unhealthy, view, list)? {
         plan.recheck_at(next);
     }
     if wait.is_some_and(Wait::needs_polling) || unread.is_some() {
@@ -193,7 +198,7 @@ fn copy_in(state: &State) -> Option<&Object> {
     }
 }
 
-fn first_ailing<'a>(states: &'a [State], status: &WorkStatus) -> Option<&'a Object> {
+fn first_unhealthy<'a>(states: &'a [State], status: &WorkStatus) -> Option<&'a Object> {
     status.manifest_statuses.iter().find_map(|manifest| {
         let copy = copy_in(states.get(usize::try_from(manifest.identifier.ordinal).ok()?)?)?;
         (manifest.health != Health::Healthy || is_an_idle_job(copy)).then_some(copy)

@@ -2,8 +2,12 @@
 
 use flotilla_api::conditions;
 use flotilla_runtime::{Cause, Failure, Target};
+use jiff::SignedDuration;
 
 use crate::markers::Stamp;
+
+/// How often to look again at a cause that can end without a change to anything that is watched.
+pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Wait {

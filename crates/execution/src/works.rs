@@ -3,21 +3,18 @@
 use flotilla_api::{Cluster, ObjectId, Work, keys, names};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 
-use crate::diagnosis::Examination;
-use crate::drift::Repairs;
 use crate::markers::Stamp;
-use crate::member::{Member, cluster_of, is_anothers};
-use crate::spacing::Spacing;
-use crate::sync::{Copy, State, Step, baseline};
-use crate::{disposal, erased, report, trial};
+use crate::member::{Member, cluster_of};
+use crate::reach::is_left_to_another_process;
+use crate::report::Recent;
+use crate::sync::{self, Delivery, State, Step, baseline};
+use crate::{deletion, lost_report, report, successor};
 
 pub(crate) struct Works;
 
 #[derive(Default, PartialEq)]
-pub(crate) struct Recent {
-    pub(crate) repairs: Repairs,
-    pub(crate) spacing: Spacing,
-    pub(crate) examination: Option<Examination>,
+struct Memory {
+    recent: Recent,
     unreported: Option<Box<Unreported>>,
 }
 
@@ -46,21 +43,23 @@ impl Controller for Works {
         let Some(work) = view.get::<Work>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
         };
-        if cluster_of(&work, view)?.is_some_and(|cluster| is_anothers(&cluster, view)) {
+        if cluster_of(&work, view)?
+            .is_some_and(|cluster| is_left_to_another_process(&cluster, view))
+        {
             return Ok(Plan::idle());
         }
-        let is_held = work
+        let has_finalizer = work
             .metadata
             .finalizers
             .iter()
             .flatten()
             .any(|name| name == keys::WORK_FINALIZER);
-        match (work.is_terminating(), is_held) {
+        match (work.is_terminating(), has_finalizer) {
             (true, true) if is_ahead_of_its_cluster(&work, view)? => Ok(Plan::idle()),
-            (true, true) => disposal::plan(&work, view),
+            (true, true) => deletion::plan(&work, view),
             (true, false) => Ok(Plan::idle()),
-            (false, false) => Ok(Plan::of(hold(&work))),
-            (false, true) => memo.with(|recent| deliver(&work, view, recent)),
+            (false, false) => Ok(Plan::of(add_finalizer(&work))),
+            (false, true) => memo.with(|memory| deliver(&work, view, memory)),
         }
     }
 
@@ -95,7 +94,7 @@ fn lane(work: &Object) -> Lane {
     }
 }
 
-fn hold(work: &Work) -> Option<Write> {
+fn add_finalizer(work: &Work) -> Option<Write> {
     let mut held = work.clone();
     held.metadata
         .finalizers
@@ -104,32 +103,32 @@ fn hold(work: &Work) -> Option<Write> {
     Write::update(work, &held)
 }
 
-fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unknown> {
-    if let Some(write) = erased::restore(work) {
+fn deliver(work: &Work, view: View<'_>, memory: &mut Memory) -> Result<Plan, Unknown> {
+    let recent = &mut memory.recent;
+    if let Some(write) = lost_report::restore(work) {
         return Ok(Plan::of([write]));
     }
     let member = match Member::of(work, view)? {
         Ok(member) => member,
         Err(wait) => return Ok(report::out_of_reach(work, &wait, view.now())),
     };
-    if let Some(write) = trial::next(work, &member, view)? {
+    if let Some(write) = successor::next(work, &member, view)? {
         return Ok(Plan::of([write]));
     }
-    let unreported = (recent.unreported.take()).filter(|it| it.of == Stamp::of(work));
+    let unreported = (memory.unreported.take()).filter(|it| it.of == Stamp::of(work));
     let baselines = unreported.as_ref().map_or(&[][..], |it| &it.baselines);
     let mut writes = Vec::new();
     let mut states = Vec::new();
     for (ordinal, manifest) in work.spec.workload.manifests.iter().enumerate() {
-        match (Copy {
+        let delivery = Delivery {
             work,
             member: &member,
             manifest,
             ordinal,
             unreported: baselines.get(ordinal).map(String::as_str),
             view,
-        })
-        .step(&mut recent.repairs)?
-        {
+        };
+        match sync::step(delivery, &mut recent.repairs)? {
             Step::Write(write) => writes.push(*write),
             Step::Rest(state) => states.push(state),
         }
@@ -147,7 +146,7 @@ fn deliver(work: &Work, view: View<'_>, recent: &mut Recent) -> Result<Plan, Unk
         && let Err(later) = view.give_way()
     {
         let of = Stamp::of(work);
-        recent.unreported = Some(Unreported { of, baselines }.into());
+        memory.unreported = Some(Unreported { of, baselines }.into());
         return Err(later);
     }
     report::plan(work, &states, view, recent)

@@ -1,8 +1,9 @@
 //! What a pod's own status says is wrong with it.
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use serde_json::Value;
 
-use super::{Ailment, Diagnosis};
+use super::cause::{Ailment, Diagnosis};
 
 /// A fault that waiting alone will not mend.
 pub(super) fn fault(pod: &Pod) -> Option<Diagnosis> {
@@ -14,10 +15,25 @@ pub(super) fn fault(pod: &Pod) -> Option<Diagnosis> {
         .filter_map(container_fault)
         .chain(unschedulable(pod))
         .min_by_key(|found| found.ailment)?;
-    Some(Diagnosis {
-        pod: pod.metadata.name.clone(),
-        ..found
-    })
+    Some(found.in_pod(pod.metadata.name.as_ref()))
+}
+
+/// A StatefulSet that starts its pods in order updates none while one is not ready. So a pod that
+/// its previous revision broke stays broken, however the template is corrected.
+pub(super) fn outdated(pod: &Pod, workload: &Value) -> Option<Diagnosis> {
+    let (spec, meta) = (&workload["spec"], &pod.metadata);
+    let wanted = workload["status"]["updateRevision"].as_str()?;
+    let revision = meta.labels.as_ref()?.get("controller-revision-hash")?;
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64();
+    if revision == wanted || spec["podManagementPolicy"] == "Parallel" || partition > Some(0) {
+        return None;
+    }
+    let (name, namespace) = (meta.name.as_ref()?, meta.namespace.as_ref()?);
+    let summary = format!(
+        "pod {name} fails with the previous version, and its StatefulSet will not replace it by \
+         itself. In the member, run `kubectl delete pod {name} -n {namespace}`"
+    );
+    Some(Diagnosis::new(fault(pod)?.ailment, summary, "").in_pod(Some(name)))
 }
 
 pub(super) fn is_ready(pod: &Pod) -> bool {

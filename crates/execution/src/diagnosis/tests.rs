@@ -7,7 +7,7 @@ use flotilla_runtime::{Fixture, Load, Object, Read, Site};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{Depth, Examination, diagnose};
+use super::{Depth, DiagnosisSchedule, diagnose};
 
 fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
     let metadata = json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}")});
@@ -19,6 +19,7 @@ fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
 fn workload(kind: &str, mut rest: Value) -> Value {
     rest["spec"] = json!({"selector": {"matchLabels": {"app": "web"}}});
     rest["status"]["replicas"] = 1.into();
+    rest["status"]["updatedReplicas"] = 1.into();
     object("apps/v1", kind, "web", rest)
 }
 
@@ -131,6 +132,58 @@ fn refusals_and_recent_warnings_are_causes() {
 }
 
 #[test]
+fn a_corrected_image_is_not_blamed_while_a_quota_blocks_its_replacement() {
+    let owned_by = |name: &str| json!([{"apiVersion": "", "kind": "", "name": name, "uid": format!("uid-{name}")}]);
+    let set = |name: &str, revision: &str| {
+        let annotations = json!({"deployment.kubernetes.io/revision": revision});
+        let metadata = json!({"labels": {"app": "web"}, "annotations": annotations, "ownerReferences": owned_by("web")});
+        object("apps/v1", "ReplicaSet", name, json!({"metadata": metadata}))
+    };
+    let broken_pod_of = |set: &str| {
+        let mut pod = waiting("ErrImagePull", "denied");
+        pod["metadata"]["ownerReferences"] = owned_by(set);
+        pod
+    };
+    let failure =
+        json!({"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: small"});
+    let mut web = workload("Deployment", json!({"status": {"conditions": [failure]}}));
+    web["status"]["updatedReplicas"].take();
+    check(
+        &web,
+        &[set("old", "9"), set("new", "10"), broken_pod_of("old")],
+        "QuotaExceeded: a quota refuses its pods: exceeded quota: small",
+    );
+    check(
+        &web,
+        &[set("old", "9"), set("new", "10"), broken_pod_of("new")],
+        r#"ImagePullFailed: container "app" cannot pull image "app:1": denied"#,
+    );
+}
+
+#[test]
+fn a_stateful_set_that_waits_for_a_broken_old_pod_says_how_to_delete_it() {
+    let mut pod = waiting("ErrImagePull", "denied");
+    pod["metadata"]["labels"]["controller-revision-hash"] = "a".into();
+    let set = |revision| {
+        workload(
+            "StatefulSet",
+            json!({"status": {"updateRevision": revision}}),
+        )
+    };
+    check(
+        &set("a"),
+        &[pod.clone()],
+        r#"ImagePullFailed: container "app" cannot pull image "app:1": denied"#,
+    );
+    check(
+        &set("b"),
+        &[pod],
+        "ImagePullFailed: pod web-1 fails with the previous version, and its StatefulSet will not \
+         replace it by itself. In the member, run `kubectl delete pod web-1 -n shop`",
+    );
+}
+
+#[test]
 fn a_job_is_looked_into_only_while_it_should_run_and_no_pod_does() {
     let with = |type_, status| json!({"conditions": [{"type": type_, "status": status}]});
     for (status, is_idle) in [
@@ -200,14 +253,14 @@ fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
 }
 
 /// A Work whose Deployment stays unhealthy.
-struct Ward {
+struct UnhealthyCopy {
     copy: Value,
     work: Work,
     load: Load,
-    ongoing: RefCell<Option<Examination>>,
+    ongoing: RefCell<Option<DiagnosisSchedule>>,
 }
 
-impl Ward {
+impl UnhealthyCopy {
     fn new() -> Self {
         let metadata = json!({"namespace": "karmada-es-a", "name": "web", "generation": 1});
         let work = json!({"metadata": metadata, "spec": {}, "status": {"flotilla": {"copyUid": "uid-web"}}});
@@ -228,7 +281,7 @@ impl Ward {
         let looked = fixture.look(|view| {
             let (mut list, work) = (self.work.conditions().to_vec(), &self.work);
             let mut ongoing = self.ongoing.borrow_mut();
-            let due = Examination::report(&mut ongoing, work, Some(&copy), view, &mut list)?;
+            let due = DiagnosisSchedule::report(&mut ongoing, work, Some(&copy), view, &mut list)?;
             Ok((list, due.unwrap()))
         });
         let (list, due) = looked.unwrap();
@@ -249,7 +302,7 @@ fn a_cause_is_sought_late_and_ever_less_often_and_is_not_rewritten() {
     );
     let starting = waiting("ContainerCreating", "");
     let told = r#"container "app" cannot pull image "app:1": denied"#;
-    let mut ward = Ward::new();
+    let mut unhealthy = UnhealthyCopy::new();
     let course = [
         (0, &failed, "", 10),
         (9, &failed, "", 10),
@@ -260,41 +313,48 @@ fn a_cause_is_sought_late_and_ever_less_often_and_is_not_rewritten() {
         (240, &failed, told, 540),
     ];
     for (second, pod, said, next) in course {
-        assert_eq!(ward.at(second, pod), (said.to_owned(), next), "at {second}");
+        assert_eq!(
+            unhealthy.at(second, pod),
+            (said.to_owned(), next),
+            "at {second}"
+        );
     }
-    ward.ongoing = RefCell::default();
-    assert_eq!(ward.at(600, &backing_off).0, told, "after a restart");
-    assert_eq!(ward.at(610, &backing_off).0, told);
-    assert_eq!(ward.at(630, &starting).0, told);
-    assert_eq!(ward.at(640, &starting).0, "");
+    unhealthy.ongoing = RefCell::default();
+    assert_eq!(unhealthy.at(600, &backing_off).0, told, "after a restart");
+    assert_eq!(unhealthy.at(610, &backing_off).0, told);
+    assert_eq!(unhealthy.at(630, &starting).0, told);
+    assert_eq!(unhealthy.at(640, &starting).0, "");
 }
 
 #[test]
 fn a_slow_start_is_no_cause_in_its_first_minute() {
-    let (mut ward, slow) = (Ward::new(), pod_with(json!({"state": {"running": {}}})));
+    let (mut unhealthy, slow) = (
+        UnhealthyCopy::new(),
+        pod_with(json!({"state": {"running": {}}})),
+    );
     for second in [0, 10, 30] {
-        assert_eq!(ward.at(second, &slow).0, "");
+        assert_eq!(unhealthy.at(second, &slow).0, "");
     }
-    assert!(ward.at(70, &slow).0.contains("does not turn ready"));
+    assert!(unhealthy.at(70, &slow).0.contains("does not turn ready"));
 }
 
 #[test]
 fn a_workload_that_its_member_has_not_touched_is_seldom_looked_into() {
-    let (mut ward, starting) = (Ward::new(), waiting("ContainerCreating", ""));
-    ward.copy["status"] = json!({});
-    assert_eq!(ward.at(0, &starting).1, 60);
-    assert_eq!(ward.at(60, &starting).1, 360);
-    ward.copy["status"]["replicas"] = 1.into();
-    ward.copy["metadata"]["resourceVersion"] = "2".into();
-    assert_eq!(ward.at(61, &starting).1, 70);
+    let (mut unhealthy, starting) = (UnhealthyCopy::new(), waiting("ContainerCreating", ""));
+    unhealthy.copy["status"] = json!({});
+    assert_eq!(unhealthy.at(0, &starting).1, 60);
+    assert_eq!(unhealthy.at(60, &starting).1, 360);
+    unhealthy.copy["status"]["replicas"] = 1.into();
+    unhealthy.copy["metadata"]["resourceVersion"] = "2".into();
+    assert_eq!(unhealthy.at(61, &starting).1, 70);
 }
 
 #[test]
 fn a_burst_puts_off_the_look_at_a_workload_only_until_its_member_has_touched_it() {
-    let (mut ward, failed) = (Ward::new(), waiting("ErrImagePull", "denied"));
-    (ward.load, ward.copy["status"]) = (Load::Burst, json!({}));
-    assert_eq!(ward.at(0, &failed).1, 300);
-    ward.copy["status"]["replicas"] = 1.into();
-    ward.copy["metadata"]["resourceVersion"] = "2".into();
-    assert!(ward.at(10, &failed).0.contains("cannot pull"));
+    let (mut unhealthy, failed) = (UnhealthyCopy::new(), waiting("ErrImagePull", "denied"));
+    (unhealthy.load, unhealthy.copy["status"]) = (Load::Burst, json!({}));
+    assert_eq!(unhealthy.at(0, &failed).1, 300);
+    unhealthy.copy["status"]["replicas"] = 1.into();
+    unhealthy.copy["metadata"]["resourceVersion"] = "2".into();
+    assert!(unhealthy.at(10, &failed).0.contains("cannot pull"));
 }

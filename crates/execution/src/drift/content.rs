@@ -1,4 +1,5 @@
-//! Tells a new revision of a manifest, which replaces drift, from a change that leaves it.
+//! Under `drift: Report`, a new revision overwrites what was changed in the member, and a new
+//! replica count does not. This tells the two apart.
 
 use std::fmt;
 
@@ -6,17 +7,18 @@ use flotilla_api::{digest, drop_nulls, may_be_ignored};
 use flotilla_interpreter::Interpreter;
 use serde_json::Value;
 
-use super::{Change, LeftFields, compare, escape};
+use super::compare::{Change, compare, escape};
+use super::member_fields::MemberFields;
 
 /// Kept on the copy, so that it changes in the same write as what it describes.
-pub(crate) struct Content {
+pub(crate) struct ContentDigest {
     /// A digest of the manifest without its replica count, its markers and its ignored fields.
     revision: String,
     /// Empty for a kind that has none.
     replicas: String,
 }
 
-impl Content {
+impl ContentDigest {
     pub(crate) fn of(manifest: &Value, ignored: &[String], interpreter: &Interpreter) -> Self {
         let mut rest = scaled(manifest, 0, interpreter);
         for map in ["/metadata/labels", "/metadata/annotations"] {
@@ -61,12 +63,12 @@ impl Content {
         }
         // Only a script knows where it writes the count.
         let [one, none] = [1, 0].map(|count| scaled(manifest, count, interpreter));
-        let changes = compare(&one, &none, &LeftFields::default()).changes;
+        let changes = compare(&one, &none, &MemberFields::default()).changes;
         changes.iter().map(Change::pointer).collect()
     }
 }
 
-impl fmt::Display for Content {
+impl fmt::Display for ContentDigest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.revision, self.replicas)
     }

@@ -4,22 +4,26 @@
 
 use serde_json::{Map, Value};
 
-use super::blame::{Blame, joined};
+use super::managed_fields;
+use super::member_fields::MemberFields;
 use super::owners::{Items, Owners};
-use super::{LeftFields, claims};
+use super::refused::{RefusedFields, joined};
 
 pub(crate) struct Merge<'a> {
     /// Only a custom resource tells an empty map or a null from a field that is left out.
     pub(crate) is_custom: bool,
-    pub(crate) blame: &'a Blame,
+    pub(crate) refused: &'a RefusedFields,
 }
 
 impl Merge<'_> {
     /// `live` with the fields of `wanted`, and without those that only Flotilla had set before.
-    pub(crate) fn object(&self, wanted: &Value, live: &Value, left: &LeftFields) -> Value {
+    pub(crate) fn object(&self, wanted: &Value, live: &Value, left: &MemberFields) -> Value {
         let mut merged = self.value(wanted, live, &Owners::of(live), left, "");
         if let Some(Value::Object(metadata)) = merged.get_mut("metadata") {
-            metadata.insert("managedFields".to_owned(), claims::managers(wanted, live));
+            metadata.insert(
+                "managedFields".to_owned(),
+                managed_fields::managers(wanted, live),
+            );
         }
         merged
     }
@@ -29,7 +33,7 @@ impl Merge<'_> {
         wanted: &Value,
         live: &'a Value,
         owners: &Owners<'a>,
-        left: &LeftFields,
+        left: &MemberFields,
         path: &str,
     ) -> Value {
         match (wanted, live) {
@@ -67,22 +71,22 @@ impl Merge<'_> {
         live: &Map<String, Value>,
         path: &str,
     ) -> bool {
-        let is_named = |name: &str| self.blame.names(&joined(path, name));
+        let is_named = |name: &str| self.refused.names(&joined(path, name));
         let mut changed = wanted.iter().filter(|(key, it)| live.get(*key) != Some(it));
         // Of two fields that exclude each other, a server may name either, or what holds them.
         // At the top of an object, that would take too much.
         let is_rival = |key: &String| {
             path.contains('.')
                 && !live.contains_key(key)
-                && (is_named(key) || self.blame.names(path))
+                && (is_named(key) || self.refused.names(path))
         };
         !path.is_empty() && changed.any(|(key, _)| is_named(name) || is_rival(key))
     }
 
     /// In the order of the manifest, with each item of the member's own after the one it followed.
-    fn list(&self, wanted: &[Value], live: &Items<'_>, left: &LeftFields, path: &str) -> Value {
+    fn list(&self, wanted: &[Value], live: &Items<'_>, left: &MemberFields, path: &str) -> Value {
         let pairs = live.pair(wanted);
-        let is_name_refused = self.blame.names(&joined(path, "name"));
+        let is_name_refused = self.refused.names(&joined(path, "name"));
         let takes_a_name = |item: &Value| {
             let mut restored = wanted.iter().zip(&pairs).filter(|it| it.1.is_none());
             is_name_refused && restored.any(|(ours, _)| ours["name"] == item["name"])

@@ -28,8 +28,8 @@ fn live(container: Value, ours: &[&str], theirs: &[&str]) -> Value {
     json!({"metadata": {"managedFields": managers}, "spec": {"containers": [sidecar, container]}})
 }
 
-fn left(field: &str) -> LeftFields {
-    let mut left = LeftFields::default();
+fn left(field: &str) -> MemberFields {
+    let mut left = MemberFields::default();
     left.add(&format!("/spec/containers/0/{field}"));
     left
 }
@@ -63,7 +63,7 @@ fn a_change_is_found_by_key_and_named_by_its_field_and_manager() {
 #[test]
 fn a_field_that_was_changed_and_changed_back_is_no_longer_watched_by_ownership() {
     let container = json!({"name": "web", "image": "a"});
-    let (wanted, none) = (pod(container.clone()), LeftFields::default());
+    let (wanted, none) = (pod(container.clone()), MemberFields::default());
     let ours = live(container.clone(), &["image"], &[]);
     assert!(!compare(&wanted, &ours, &none).is_shared);
     let theirs = live(container, &[], &["image"]);
@@ -132,7 +132,7 @@ fn a_listing_is_bounded_and_shows_where_long_values_differ() {
         json!({"data": Value::Object((0..40).map(entry).collect())})
     };
     let (wanted, live) = (data("x"), data("y"));
-    let changes = compare(&wanted, &live, &LeftFields::default()).changes;
+    let changes = compare(&wanted, &live, &MemberFields::default()).changes;
     let report = list(&changes, false).unwrap();
     assert_eq!((report.fields.len(), report.omitted), (32, 8));
     let first = &report.fields[0];

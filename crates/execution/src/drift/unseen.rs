@@ -7,7 +7,7 @@ use serde_json::Value;
 /// What a copy has in such places, where that is not what its manifest has.
 pub(crate) fn unseen_changes(manifest: &Value, copy: &Object) -> Vec<Value> {
     let mut found = Vec::new();
-    if has_room(manifest)
+    if can_hide_a_change(manifest)
         && let Ok(live) = copy.value()
     {
         collect(manifest, &live, &mut found);
@@ -15,11 +15,13 @@ pub(crate) fn unseen_changes(manifest: &Value, copy: &Object) -> Vec<Value> {
     found
 }
 
-fn has_room(wanted: &Value) -> bool {
+fn can_hide_a_change(wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,
-        Value::Object(fields) => fields.values().any(has_room),
-        Value::Array(items) => (items.len() > 1 && are_named(items)) || items.iter().any(has_room),
+        Value::Object(fields) => fields.values().any(can_hide_a_change),
+        Value::Array(items) => {
+            (items.len() > 1 && are_named(items)) || items.iter().any(can_hide_a_change)
+        }
         _ => false,
     }
 }

@@ -9,7 +9,7 @@ use flotilla_runtime::{
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
-use super::{Standing, is_heard, shown_epoch, standing};
+use super::compare::{Comparison, can_be_counted, compare, shown_epoch};
 use crate::markers::annotation_of;
 use crate::wait::Wait;
 
@@ -117,14 +117,14 @@ impl Controller for Epochs {
         let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
-        if !is_heard(&cluster, view) {
+        if !can_be_counted(&cluster, view) {
             return Ok(Plan::idle());
         }
-        match standing(&cluster, &view.hub()?, view)? {
-            Standing::InStep => memo.with(|place| self.count(&cluster, view, place)),
-            Standing::Erased => Ok(Plan::idle()),
-            Standing::Uncounted(number) => Ok(Plan::of(go_on_from(&cluster, number))),
-            Standing::Behind(lead) => Ok(Plan::of(when_behind(&cluster, lead, view))),
+        match compare(&cluster, &view.hub()?, view)? {
+            Comparison::InStep => memo.with(|place| self.count(&cluster, view, place)),
+            Comparison::Erased => Ok(Plan::idle()),
+            Comparison::Uncounted(number) => Ok(Plan::of(go_on_from(&cluster, number))),
+            Comparison::Behind(lead) => Ok(Plan::of(when_behind(&cluster, lead, view))),
         }
     }
 

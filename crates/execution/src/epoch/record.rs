@@ -6,13 +6,13 @@ use flotilla_runtime::{
     Action, Cause, Controller, Failure, Feed, Hub, Lane, Memo, Object, Plan, Target, Unknown, View,
     Write,
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::{EPOCH, NAMESPACES, is_heard, kept_epoch, leases, member_epoch, shown_epoch};
-
-/// Nothing that is watched shows when a member stops refusing.
-const RETRY: SignedDuration = SignedDuration::from_secs(30);
+use super::compare::{
+    EPOCH, NAMESPACES, can_be_counted, kept_epoch, leases, member_epoch, shown_epoch,
+};
+use crate::wait::POLL;
 
 pub(crate) struct Recorder;
 
@@ -33,7 +33,7 @@ impl Controller for Recorder {
         let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
-        if !is_heard(&cluster, view) {
+        if !can_be_counted(&cluster, view) {
             return Ok(Plan::idle());
         }
         let hub = view.hub()?;
@@ -63,7 +63,7 @@ impl Controller for Recorder {
             return Ok(Plan::of([record(at, &cluster, &hub, due)]));
         }
         let mut plan = report(&cluster, refusal(&all[0]), view.now());
-        plan.recheck_at(view.now() + RETRY);
+        plan.recheck_at(view.now() + POLL);
         Ok(plan)
     }
 }

@@ -1,8 +1,11 @@
-use flotilla_api::{Epoch, ObjectId, keys};
-use flotilla_runtime::{Action, Fixture};
+use flotilla_api::names::CLUSTER_NAMESPACE;
+use flotilla_api::{Cluster, Epoch, KeptRecord, ObjectId, digest, keys};
+use flotilla_runtime::{Action, Fixture, Site, Unknown};
+use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
-use super::*;
+use super::Recorder;
+use super::compare::*;
 
 /// The counts in the status, in the hub's keeping and in the member. 0 stands for none.
 fn fleet(

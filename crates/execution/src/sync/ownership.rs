@@ -3,8 +3,8 @@
 use flotilla_api::{Role, Work, keys};
 use flotilla_runtime::{Object, Target, Unknown, View};
 
-use super::{Copy, Stop};
-use crate::erased;
+use super::delivery::{Delivery, Stop};
+use crate::lost_report;
 use crate::markers::{Markers, Stamp, annotation_of};
 use crate::wait::Wait;
 
@@ -13,7 +13,8 @@ pub(crate) fn is_ahead(markers: &Markers, work: &Work) -> Option<Stamp> {
     let stamp = markers.stamp()?;
     // Edits can bring a restored Work's generation level again, which accepts nothing.
     let noted = work.report().and_then(|report| report.ahead.as_deref());
-    let was_ahead = noted.is_some_and(|it| it == erased::SOME_STAMP || it == stamp.to_string());
+    let was_ahead =
+        noted.is_some_and(|it| it == lost_report::SOME_STAMP || it == stamp.to_string());
     (was_ahead || stamp.is_ahead_of(&Stamp::of(work))).then_some(stamp)
 }
 
@@ -37,71 +38,68 @@ pub(crate) fn hub_behind(
     }
 }
 
-impl Copy<'_> {
-    pub(super) fn is_a_namespace_of_its_own(self, found: &Object) -> bool {
-        if self
-            .work
-            .origin()
-            .is_none_or(|origin| origin.role != Role::Namespace)
-            || found.is_terminating()
-        {
-            return false;
+pub(super) fn is_a_namespace_of_its_own(delivery: Delivery<'_>, found: &Object) -> bool {
+    if delivery
+        .work
+        .origin()
+        .is_none_or(|origin| origin.role != Role::Namespace)
+        || found.is_terminating()
+    {
+        return false;
+    }
+    let markers = Markers::of(found);
+    let is_to_be_taken = markers.get(keys::HUB).is_none() && may_take(delivery, found, &markers);
+    !markers.names_hub(&delivery.member.hub) && !is_to_be_taken
+}
+
+/// Whether an object that names no hub may be written.
+fn may_take(delivery: Delivery<'_>, found: &Object, markers: &Markers) -> bool {
+    // `kubectl replace` wipes the markers of the very object that was written last.
+    let was_ours = delivery
+        .work
+        .report()
+        .is_some_and(|report| report.copy_uid == *found.uid());
+    was_ours
+        || markers.released_by(&delivery.member.hub).is_some()
+        || may_overwrite(delivery)
+        || markers.is_karmadas_copy_for(delivery.work)
+}
+
+pub(super) fn check_ownership(
+    delivery: Delivery<'_>,
+    target: &Target,
+    live: &Object,
+    markers: &Markers,
+) -> Result<(), Stop> {
+    let Delivery {
+        work, member, view, ..
+    } = delivery;
+    match markers.get(keys::HUB) {
+        Some(hub) if hub != member.hub.id => {
+            Err(Wait::OtherHub(target.clone(), hub.to_owned()).into())
         }
-        let markers = Markers::of(found);
-        let is_to_be_taken = markers.get(keys::HUB).is_none() && self.may_take(found, &markers);
-        !markers.names_hub(&self.member.hub) && !is_to_be_taken
-    }
-
-    /// Whether an object that names no hub may be written.
-    fn may_take(self, found: &Object, markers: &Markers) -> bool {
-        // `kubectl replace` wipes the markers of the very object that was written last.
-        let was_ours = self
-            .work
-            .report()
-            .is_some_and(|report| report.copy_uid == *found.uid());
-        was_ours
-            || markers.released_by(&self.member.hub).is_some()
-            || self.may_overwrite()
-            || markers.is_karmadas_copy_for(self.work)
-    }
-
-    pub(super) fn check_ownership(
-        self,
-        target: &Target,
-        live: &Object,
-        markers: &Markers,
-    ) -> Result<(), Stop> {
-        let Self {
-            work, member, view, ..
-        } = self;
-        match markers.get(keys::HUB) {
-            Some(hub) if hub != member.hub.id => {
-                Err(Wait::OtherHub(target.clone(), hub.to_owned()).into())
+        Some(_) => {
+            let other = markers
+                .get(keys::WORK_NAME)
+                .filter(|name| Some(*name) != work.metadata.name.as_deref());
+            if let Some(name) = other
+                && let Some(other) = view.spec().get::<Work>(&Target::of(work).namespace, name)?
+                && markers.is_written_by(&other)
+            {
+                return Err(Wait::OtherWork(target.clone(), name.to_owned()).into());
             }
-            Some(_) => {
-                let other = markers
-                    .get(keys::WORK_NAME)
-                    .filter(|name| Some(*name) != work.metadata.name.as_deref());
-                if let Some(name) = other
-                    && let Some(other) =
-                        view.spec().get::<Work>(&Target::of(work).namespace, name)?
-                    && markers.is_written_by(&other)
-                {
-                    return Err(Wait::OtherWork(target.clone(), name.to_owned()).into());
-                }
-                hub_behind(markers, work, view)?.map_or(Ok(()), |wait| Err(wait.into()))
-            }
-            None if self.may_take(live, markers) => Ok(()),
-            None => Err(Wait::Unmanaged(target.clone()).into()),
+            hub_behind(markers, work, view)?.map_or(Ok(()), |wait| Err(wait.into()))
         }
+        None if may_take(delivery, live, markers) => Ok(()),
+        None => Err(Wait::Unmanaged(target.clone()).into()),
     }
+}
 
-    fn may_overwrite(self) -> bool {
-        let on_manifest =
-            self.manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str();
-        on_manifest.or(annotation_of(
-            &self.work.metadata,
-            keys::CONFLICT_RESOLUTION,
-        )) == Some("overwrite")
-    }
+fn may_overwrite(delivery: Delivery<'_>) -> bool {
+    let on_manifest =
+        delivery.manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str();
+    on_manifest.or(annotation_of(
+        &delivery.work.metadata,
+        keys::CONFLICT_RESOLUTION,
+    )) == Some("overwrite")
 }

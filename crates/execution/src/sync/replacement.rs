@@ -6,46 +6,51 @@
 use flotilla_runtime::{Action, Cause, Failure, Live, Object, Target, Unknown, Write};
 use serde_json::Value;
 
-use super::writing::Refusals;
-use super::{Copy, Step, Stop};
+use super::body::complete;
+use super::delivery::{Delivery, Step, Stop};
+use super::refusals::Refusals;
 use crate::wait::Wait;
 
-impl Copy<'_> {
-    /// What follows a write that the member refused for one of its fields.
-    pub(super) fn after_refusal(
-        self,
-        target: &Target,
-        refusals: &Refusals<'_>,
-        refusal: &Failure,
-    ) -> Result<Step, Stop> {
-        let mut outcomes = self.view.outcomes().iter();
-        let tried = outcomes.find(|tried| {
-            tried.write.target == *target && matches!(tried.write.action, Action::DryRunCreate(_))
-        });
-        let failure = match tried.map(|tried| &tried.result) {
-            Some(Ok(_)) => Failure::new(Cause::Immutable, &refusal.message),
-            Some(Err(other)) if other.message == refusal.message => refusal.clone(),
-            Some(Err(other)) => Failure {
-                cause: other.cause,
-                message: format!(
-                    "{refusal}. A new copy fails its dry run as well, so the old one stays: {other}"
-                ),
-            },
-            None => match self.view.live(target)? {
-                Live::Found(old) => {
-                    let mut body = self.wanted();
-                    self.finish(&mut body, refusals, true)?;
-                    return Ok(Step::Write(Box::new(rehearsal(target, body, &old)?)));
-                }
-                Live::Absent | Live::KindMissing => refusal.clone(),
-            },
-        };
-        Err(Wait::Failed(failure).into())
-    }
+/// What follows a write that the member refused for one of its fields.
+pub(super) fn after_refusal(
+    delivery: Delivery<'_>,
+    target: &Target,
+    refusals: &Refusals<'_>,
+    refusal: &Failure,
+) -> Result<Step, Stop> {
+    let mut outcomes = delivery.view.outcomes().iter();
+    let tried = outcomes.find(|tried| {
+        tried.write.target == *target && matches!(tried.write.action, Action::DryRunCreate(_))
+    });
+    let failure = match tried.map(|tried| &tried.result) {
+        Some(Ok(_)) => Failure::new(Cause::Immutable, &refusal.message),
+        Some(Err(other)) if other.message == refusal.message => refusal.clone(),
+        Some(Err(other)) => Failure {
+            cause: other.cause,
+            message: format!(
+                "{refusal}. A new copy fails its dry run as well, so the old one stays: {other}"
+            ),
+        },
+        None => match delivery.view.live(target)? {
+            Live::Found(old) => {
+                let mut body = delivery.wanted();
+                complete(delivery, &mut body, refusals, true)?;
+                return Ok(Step::Write(Box::new(dry_run_of_creation(
+                    target, body, &old,
+                )?)));
+            }
+            Live::Absent | Live::KindMissing => refusal.clone(),
+        },
+    };
+    Err(Wait::Failed(failure).into())
 }
 
 /// The dry run of creating `body` once `old` has gone.
-pub(crate) fn rehearsal(target: &Target, mut body: Value, old: &Object) -> Result<Write, Unknown> {
+pub(crate) fn dry_run_of_creation(
+    target: &Target,
+    mut body: Value,
+    old: &Object,
+) -> Result<Write, Unknown> {
     if old.id().is("", "Service") {
         free_allocations(&mut body, &old.value()?["spec"]);
     }

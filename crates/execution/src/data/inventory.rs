@@ -148,7 +148,7 @@ impl<'a> Inventory<'a> {
     /// What a Work's copy gives up by shrinking to `replicas` or, given none, by being deleted.
     pub fn data_of(&self, work: &Work, replicas: Option<i32>) -> Result<Data, Unknown> {
         let mut data = Data {
-            failure: self.blind_spot(work),
+            failure: self.unlisted_kind(work),
             ..Data::default()
         };
         let (Some(id), Some(manifest)) = (work.copy_id(), work.spec.workload.manifests.first())
@@ -231,7 +231,7 @@ impl<'a> Inventory<'a> {
 
     /// A kind that Flotilla may not list is none of its business, unless it is the claims of a
     /// copy that may have some. A deleted template takes along what it owns in any case.
-    fn blind_spot(&self, work: &Work) -> Option<String> {
+    fn unlisted_kind(&self, work: &Work) -> Option<String> {
         let is_direct = work.mark().is_some_and(|mark| !mark.reason.is_indirect());
         let matters = |(kind, failure): &&(&Kind, Failure)| match failure.cause {
             Cause::Forbidden => kind.name() == CLAIM && may_hold_data(work),
@@ -302,7 +302,7 @@ fn is_a_setting(id: &ObjectId) -> bool {
 
 /// The namespace that is made a second owner of an object that is to outlive its first. The
 /// garbage collector deletes an object only when all its owners are gone.
-pub(crate) fn keeper(object: &Object) -> &str {
+pub(crate) fn second_owner(object: &Object) -> &str {
     match object.namespace() {
         "" => "kube-system",
         own => own,
@@ -313,7 +313,7 @@ fn is_kept(object: &Object) -> bool {
     let is_keeper = |owner: &OwnerReference| {
         group_of(&owner.api_version).is_empty()
             && owner.kind == "Namespace"
-            && owner.name == keeper(object)
+            && owner.name == second_owner(object)
     };
     (object.meta().owner_references.iter().flatten()).any(is_keeper)
 }

@@ -75,5 +75,7 @@ fn dry_run(
         remove_field(&mut body, &pointer);
     }
     markers::mark(&mut body, manifest, &member.hub, work, true);
-    Ok(Ok(Some(replacement::rehearsal(&target, body, &old)?)))
+    Ok(Ok(Some(replacement::dry_run_of_creation(
+        &target, body, &old,
+    )?)))
 }

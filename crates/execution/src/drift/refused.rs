@@ -1,16 +1,17 @@
 //! The fields that a member's refusals name.
 //!
-//! They only choose what is tried next. The member judges that write for itself.
+//! They are read from its messages, so they prove nothing. They only choose which write is tried
+//! next, and the member judges that write for itself.
 
 use flotilla_runtime::Failure;
 
 #[derive(Default)]
-pub(crate) struct Blame {
+pub(crate) struct RefusedFields {
     /// The messages, without the position or key of any list item.
     text: String,
 }
 
-impl Blame {
+impl RefusedFields {
     pub(crate) fn of<'a>(refusals: impl IntoIterator<Item = &'a Failure>) -> Self {
         let mut text = String::new();
         for refusal in refusals {
@@ -71,9 +72,9 @@ mod tests {
             r#"strict decoding error: unknown field "spec.lid", unknown field "spec.taps[3].bore""#,
             r#"is invalid: [spec.lid: Required value, spec.taps[0].bore: Unsupported value: "x"]"#,
         ] {
-            let blame = Blame::of([&Failure::new(Cause::Other, message)]);
-            assert!(blame.covers("/spec/taps/1/bore/inner"), "{message}");
-            assert!(!blame.covers("/spec/taps/1/bo") && !blame.names("taps.bore"));
+            let refused = RefusedFields::of([&Failure::new(Cause::Other, message)]);
+            assert!(refused.covers("/spec/taps/1/bore/inner"), "{message}");
+            assert!(!refused.covers("/spec/taps/1/bo") && !refused.names("taps.bore"));
         }
     }
 }

@@ -13,9 +13,9 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::inventory::{Data, Inventory, MemberReader, keeper};
+use super::inventory::{Data, Inventory, MemberReader, second_owner};
 use crate::member::Member;
-use crate::report::POLL;
+use crate::wait::POLL;
 
 /// Data that holds a copy may be deleted by hand, which no watch tells of. So whatever wakes the
 /// key, the sweep at the latest, has it looked for again, but at most this often.
@@ -146,7 +146,7 @@ fn obstacle_to_keeping(
     member: &Member,
     view: View<'_>,
 ) -> Result<Option<String>, Unknown> {
-    if let Some(wait) = member.embargo(view)? {
+    if let Some(wait) = member.why_not_writable(view)? {
         return Ok(Some(wait.message()));
     }
     Ok(view.outcomes().iter().find_map(|outcome| {
@@ -162,7 +162,7 @@ fn keep(object: &Object, member: &Member, view: View<'_>) -> Result<Option<Write
         member.site.clone(),
         Namespace::kind_in(""),
         "",
-        keeper(object),
+        second_owner(object),
     );
     let namespace = view.answer(Read::Get(at))?.pop().ok_or(Unknown::Pending)?;
     let before = object.meta();

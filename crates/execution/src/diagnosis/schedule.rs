@@ -5,17 +5,18 @@ use flotilla_api::{Condition, Uid, Work};
 use flotilla_runtime::{Object, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 
-use super::inquiry::is_untouched;
-use super::{Ailment, Depth, Diagnosis, diagnose};
+use super::cause::{Ailment, Diagnosis};
+use super::search::{Depth, diagnose};
+use super::status::is_untouched;
 
-/// From a copy's turning unhealthy to the first look, and the least time between two.
+/// The time before the first look, and the least between two. Most copies are healthy by then.
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
-/// The pause doubles up to this while the copy does not change.
+/// While the copy does not change the pause doubles up to this, as the kubelet's back-off does.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
-/// One spell of ill health, of one copy under one generation of its Work.
+/// The looks at one copy while it stays unhealthy. A new generation of its Work starts afresh.
 #[derive(PartialEq)]
-pub(crate) struct Examination {
+pub(crate) struct DiagnosisSchedule {
     subject: (Option<i64>, Uid),
     since: Timestamp,
     looked_at: Timestamp,
@@ -24,21 +25,21 @@ pub(crate) struct Examination {
     pause: SignedDuration,
     /// The reason and message that the Work is to carry.
     told: Option<(String, String)>,
-    /// The last look did not bear them out.
+    /// The last look found another cause, or none.
     is_doubted: bool,
 }
 
-impl Examination {
-    /// Keeps the condition `Healthy` on a Work for as long as a cause is known for its `ailing`
+impl DiagnosisSchedule {
+    /// Keeps the condition `Healthy` on a Work for as long as a cause is known for its `unhealthy`
     /// copy, and returns when to look again.
     pub(crate) fn report(
         ongoing: &mut Option<Self>,
         work: &Work,
-        ailing: Option<&Object>,
+        unhealthy: Option<&Object>,
         view: View<'_>,
         list: &mut Vec<Condition>,
     ) -> Result<Option<Timestamp>, Unknown> {
-        let Some((copy, cluster)) = ailing.zip(work.cluster()) else {
+        let Some((copy, cluster)) = unhealthy.zip(work.cluster()) else {
             *ongoing = None;
             conditions::remove(list, HEALTHY);
             return Ok(None);
@@ -104,12 +105,12 @@ impl Examination {
         self.looked_at + if is_eager { SHORTEST_PAUSE } else { self.pause }
     }
 
-    /// A cause gives way only after two looks in a row, since pods pass through states that hide it.
+    /// A cause is replaced only after two looks in a row, since pods pass through states that hide it.
     fn conclude(&mut self, found: Option<Diagnosis>, now: Timestamp) {
         if let Some((reason, message)) = &self.told {
-            let is_borne_out = found.iter().any(|it| it.is_told_by(reason, message));
-            self.is_doubted = !is_borne_out && !self.is_doubted;
-            if is_borne_out || self.is_doubted {
+            let is_confirmed = found.iter().any(|it| it.is_described_by(reason, message));
+            self.is_doubted = !is_confirmed && !self.is_doubted;
+            if is_confirmed || self.is_doubted {
                 return;
             }
         }

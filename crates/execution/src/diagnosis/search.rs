@@ -1,18 +1,19 @@
-//! The way from a copy down to its pods and events.
+//! Searches for a cause, from a copy down to its pods and their events.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{LabelSelector, selector};
 use flotilla_runtime::{Cause, Kind, Object, Read, Selection, Site, Target, Typed, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Ailment, Ask, Depth, Diagnosis, pods};
+use super::cause::{Ailment, Diagnosis};
+use super::pods;
+use super::status::{
+    condition, of_built_in_status, of_custom_status, of_failed_run, of_refusal, runs_pods, text,
+};
 
 /// The most events of one object that one look reads, and the most pods of a large workload.
 const LISTED: usize = 100;
@@ -20,18 +21,47 @@ const LISTED: usize = 100;
 const CHILDREN: usize = 8;
 /// Controllers retry at most 1,000 s apart, so an older event is about something that has passed.
 const RECENT: SignedDuration = SignedDuration::from_mins(20);
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 type Found = Result<Option<Diagnosis>, Unknown>;
 
-pub(super) struct Inquiry<'a> {
-    pub(super) site: &'a Site,
-    pub(super) depth: Depth,
-    pub(super) now: Timestamp,
-    pub(super) ask: Ask<'a>,
+/// How much a look may cost the member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Spares it most lists of events, which no cache serves. In a burst, every copy is slow to start.
+    Quick,
+    Thorough,
 }
 
-impl Inquiry<'_> {
-    pub(super) fn of_copy(&self, copy: &Object) -> Found {
+/// Answers a read of a member, or says that the answer is on its way.
+pub type Ask<'a> = &'a dyn Fn(Read) -> Result<Vec<Arc<Object>>, Unknown>;
+
+/// The deepest cause to be found for a copy that is not healthy. `None` if nothing is amiss.
+pub fn diagnose(
+    copy: &Object,
+    site: &Site,
+    depth: Depth,
+    now: Timestamp,
+    ask: Ask<'_>,
+) -> Result<Option<Diagnosis>, Unknown> {
+    Search {
+        site,
+        depth,
+        now,
+        ask,
+    }
+    .of_copy(copy)
+}
+
+struct Search<'a> {
+    site: &'a Site,
+    depth: Depth,
+    now: Timestamp,
+    ask: Ask<'a>,
+}
+
+impl Search<'_> {
+    fn of_copy(&self, copy: &Object) -> Found {
         let value = copy.value()?;
         if runs_pods(copy.kind()) {
             return self.of_workload(copy, &value);
@@ -67,6 +97,12 @@ impl Inquiry<'_> {
             .filter_map(|object| Some((object, object.decode::<Pod>().ok()?)))
             .filter(|(_, pod)| !pods::is_ready(pod))
             .collect();
+        if let Some(stuck) = unready
+            .iter()
+            .find_map(|(_, pod)| pods::outdated(pod, value))
+        {
+            return Ok(Some(stuck));
+        }
         let refusal = condition(value, "ReplicaFailure", "True")
             .map(|failure| of_refusal(text(&failure["message"])));
         let faults = unready.iter().filter_map(|(_, pod)| pods::fault(pod));
@@ -82,10 +118,7 @@ impl Inquiry<'_> {
             return self.of_events(workload);
         };
         let found = self.of_warnings(object)?.or_else(|| pods::unready(pod));
-        Ok(found.map(|found| Diagnosis {
-            pod: pod.metadata.name.clone(),
-            ..found
-        }))
+        Ok(found.map(|found| found.in_pod(pod.metadata.name.as_ref())))
     }
 
     /// Pending pods are listed apart, or a few would be lost among many that run.
@@ -113,7 +146,32 @@ impl Inquiry<'_> {
         });
         let mut pods = [pending?, running?].concat();
         pods.retain(|pod| selector::matches(&wanted, &pod.labels()) == Ok(true));
+        // What fails in the pods of an earlier revision is not what blocks the Deployment now.
+        if workload.kind().name() == "Deployment"
+            && value["status"]["updatedReplicas"].as_u64() != count
+            && let Some(newest) = self.newest_replica_set(workload, pairs.join(","))?
+        {
+            pods.retain(|pod| is_owned_by(pod, &newest));
+        }
         Ok(pods)
+    }
+
+    fn newest_replica_set(
+        &self,
+        deployment: &Object,
+        labels: String,
+    ) -> Result<Option<Arc<Object>>, Unknown> {
+        let kind = Kind::new("apps/v1", "ReplicaSet", "replicasets", true);
+        let all = self.read(Read::Select(Selection {
+            labels,
+            ..Selection::all(self.site, &kind, deployment.namespace())
+        }))?;
+        let revision = |set: &Arc<Object>| -> Option<u64> {
+            let annotations = set.meta().annotations?;
+            annotations.get(DEPLOYMENT_REVISION)?.parse().ok()
+        };
+        let own = all.into_iter().filter(|set| is_owned_by(set, deployment));
+        Ok(own.max_by_key(revision))
     }
 
     /// Follows owner references to the workloads that an operator has made.
@@ -121,17 +179,13 @@ impl Inquiry<'_> {
         if parent.namespace().is_empty() {
             return Ok(None);
         }
-        let is_child = |object: &Arc<Object>| {
-            let mut owners = object.meta().owner_references.into_iter().flatten();
-            owners.any(|owner| owner.uid == parent.uid().as_str())
-        };
         let owned = |kind: Kind| -> Result<Vec<Target>, Unknown> {
             let all = self.read(Read::List {
                 site: self.site.clone(),
                 kind,
                 namespace: parent.namespace().to_owned(),
             })?;
-            let owned = all.into_iter().filter(is_child);
+            let owned = all.into_iter().filter(|it| is_owned_by(it, parent));
             Ok(owned.map(|child| child.target(self.site)).collect())
         };
         let [sets, deployments, daemons] = [
@@ -210,30 +264,13 @@ fn most_telling(leads: impl IntoIterator<Item = Found>) -> Found {
     Ok(found.into_iter().flatten().min_by_key(|it| it.ailment))
 }
 
+fn is_owned_by(object: &Object, owner: &Object) -> bool {
+    let mut owners = object.meta().owner_references.into_iter().flatten();
+    owners.any(|it| it.uid == owner.uid().as_str())
+}
+
 fn pod_kind() -> Kind {
     Kind::new("v1", "Pod", "pods", true)
-}
-
-/// Whether it is a workload on which no controller in its member has acted, so that it has no pods.
-pub(super) fn is_untouched(copy: &Object) -> bool {
-    #[derive(Deserialize)]
-    struct Workload {
-        status: Option<BTreeMap<String, IgnoredAny>>,
-    }
-    let is_blank = |it: Workload| it.status.is_none_or(|status| status.is_empty());
-    runs_pods(copy.kind()) && copy.decode().is_ok_and(is_blank)
-}
-
-fn runs_pods(kind: &Kind) -> bool {
-    matches!(
-        (kind.group(), kind.name()),
-        ("", "Pod")
-            | ("batch", "Job")
-            | (
-                "apps",
-                "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet"
-            )
-    )
 }
 
 fn last_seen(event: &Event) -> Option<Timestamp> {
@@ -241,64 +278,4 @@ fn last_seen(event: &Event) -> Option<Timestamp> {
     (series.and_then(|it| Some(it.last_observed_time.as_ref()?.0)))
         .or(event.last_timestamp.as_ref().map(|it| it.0))
         .or(event.event_time.as_ref().map(|it| it.0))
-}
-
-/// Leaves out the name of the pod, which is new at each attempt.
-fn of_refusal(message: &str) -> Diagnosis {
-    let cause = (message.split_once(" is forbidden: ")).map_or(message, |(_, cause)| cause);
-    if cause.contains("quota: ") {
-        let summary = format!("a quota refuses its pods: {cause}");
-        Diagnosis::new(Ailment::QuotaExceeded, summary, "")
-    } else {
-        Diagnosis::new(Ailment::PodsRefused, "its pods are refused", cause)
-    }
-}
-
-fn of_failed_run(object: &Value) -> Option<Diagnosis> {
-    let failure = (condition(object, "Failed", "True"))
-        .or(condition(object, "FailureTarget", "True"))
-        .or(Some(&object["status"]).filter(|status| status["phase"] == "Failed"))?;
-    let summary = "it has run and failed";
-    Some(Diagnosis::new(Ailment::RunFailed, summary, said(failure)))
-}
-
-fn of_custom_status(object: &Value) -> Option<Diagnosis> {
-    let status = &object["status"];
-    if status.as_object().is_none_or(|fields| fields.is_empty()) {
-        let summary = "no operator has written a status for it";
-        return Some(Diagnosis::new(Ailment::NoStatus, summary, ""));
-    }
-    let generation = object["metadata"]["generation"].as_i64();
-    if (status["observedGeneration"].as_i64()).is_some_and(|seen| Some(seen) < generation) {
-        let summary = "its operator has not seen its latest change";
-        return Some(Diagnosis::new(Ailment::StatusBehind, summary, ""));
-    }
-    let ready = condition(object, "Ready", "False").or(condition(object, "Ready", "Unknown"))?;
-    let summary = "its operator says that it is not Ready";
-    Some(Diagnosis::new(Ailment::NotReady, summary, said(ready)))
-}
-
-fn of_built_in_status(kind: &Kind, object: &Value) -> Option<Diagnosis> {
-    let status = &object["status"];
-    let summary = match kind.name() {
-        "Service" | "Ingress" if status["loadBalancer"]["ingress"][0].is_null() => {
-            "no load balancer has given it an address"
-        }
-        "PersistentVolumeClaim" if status["phase"] != "Bound" => "no volume is bound to it",
-        _ => return None,
-    };
-    Some(Diagnosis::new(Ailment::NotReady, summary, ""))
-}
-
-fn condition<'a>(object: &'a Value, type_: &str, status: &str) -> Option<&'a Value> {
-    let mut conditions = object["status"]["conditions"].as_array()?.iter();
-    conditions.find(|it| it["type"] == type_ && it["status"] == status)
-}
-
-fn said(condition: &Value) -> &str {
-    (condition["message"].as_str()).unwrap_or(text(&condition["reason"]))
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -1,8 +1,8 @@
-//! Words drift for a Work's status, in a size that does not grow with the object.
+//! Describes drift for a Work's status, in a size that does not grow with the object.
 
 use flotilla_api::{DriftReport, DriftedField};
 
-use super::Change;
+use super::compare::Change;
 
 const MOST_FIELDS: usize = 32;
 const VALUE_BYTES: usize = 256;

@@ -1,4 +1,9 @@
 //! Carries out a Work's deletion: deletes its copy, releases it, or leaves it alone.
+//!
+//! Whether a copy is to go is decided by the gate in the `binding` crate, which marks the Work.
+
+mod definition;
+mod namespace;
 
 use flotilla_api::{Disposal, Removal, Work, group_of, keys};
 use flotilla_runtime::{
@@ -11,8 +16,8 @@ use serde_json::Value;
 
 use crate::markers::{self, Markers};
 use crate::member::{Member, cluster_of};
-use crate::wait::Wait;
-use crate::{definition, namespace, report, sync, trial};
+use crate::wait::{POLL, Wait};
+use crate::{report, successor, sync};
 
 /// What is left to do about one copy.
 enum Next {
@@ -34,7 +39,7 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
         // It could not be built again, and is all that keeps its successors waiting.
         (None, Some(_)) if work.removal().is_some() => {
             let member = Member::new(cluster, view)?.ok();
-            let write = member.map(|member| trial::next(work, &member, view));
+            let write = member.map(|member| successor::next(work, &member, view));
             return Ok(Plan::of(write.transpose()?.flatten()));
         }
         // The gate did not ask for this, so the copy goes on running and the Work is built again.
@@ -46,7 +51,7 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
         (None, None) => Disposal::Delete,
     };
     let steps = match Member::new(cluster, view)? {
-        Ok(member) => (Order {
+        Ok(member) => (Deletion {
             work,
             member: &member,
             mark: mark.as_ref(),
@@ -74,7 +79,7 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
         // A cluster that is being let go holds nothing up. Its copies keep running.
         Some(wait) if !cluster_is_leaving => {
             let mut plan = report::out_of_reach(work, wait, view.now());
-            plan.recheck = wait.needs_polling().then(|| view.now() + report::POLL);
+            plan.recheck = wait.needs_polling().then(|| view.now() + POLL);
             plan
         }
         _ => let_go(),
@@ -82,7 +87,7 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
 }
 
 #[derive(Clone, Copy)]
-struct Order<'a> {
+struct Deletion<'a> {
     work: &'a Work,
     member: &'a Member,
     mark: Option<&'a Removal>,
@@ -90,9 +95,9 @@ struct Order<'a> {
     view: View<'a>,
 }
 
-impl Order<'_> {
+impl Deletion<'_> {
     fn steps(self) -> Result<Vec<Next>, Unknown> {
-        if let Some(wait) = self.member.embargo(self.view)? {
+        if let Some(wait) = self.member.why_not_writable(self.view)? {
             return Ok(vec![Next::Wait(wait)]);
         }
         self.work

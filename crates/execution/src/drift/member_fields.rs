@@ -12,17 +12,17 @@ const DEEPEST: usize = 128;
 
 /// The fields that some JSON pointers name, as a tree. A list position counts in the manifest.
 #[derive(Default)]
-pub(crate) struct LeftFields {
+pub(crate) struct MemberFields {
     is_all: bool,
-    below: BTreeMap<String, LeftFields>,
+    below: BTreeMap<String, MemberFields>,
 }
 
-static NONE: LeftFields = LeftFields {
+static NONE: MemberFields = MemberFields {
     is_all: false,
     below: BTreeMap::new(),
 };
 
-impl LeftFields {
+impl MemberFields {
     /// Passes over a pointer to a copy's identity or markers.
     pub(crate) fn add(&mut self, pointer: &str) {
         if !may_be_ignored(pointer) || pointer.matches('/').count() > DEEPEST {

@@ -1,11 +1,11 @@
-//! Tells a repair from a fight.
+//! Slows repairs down when another writer keeps changing a copy back.
 
 use jiff::{SignedDuration, Timestamp};
 
 /// This many repairs within [`FIGHT_WINDOW`] are a fight. An autoscaler acts four times a minute.
 const FIGHT_REPAIRS: usize = 5;
 const FIGHT_WINDOW: SignedDuration = SignedDuration::from_secs(120);
-/// During a fight, the time between repairs.
+/// During a fight, the time between repairs. Each one may restart pods.
 const FIGHT_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 
 /// The recent repairs of one Work's copies.
@@ -18,7 +18,7 @@ pub(crate) struct Repairs {
 
 impl Repairs {
     /// Whether a repair may be made now. `complaint` describes the fight, if this is one.
-    pub(crate) fn admit(
+    pub(crate) fn allow(
         &mut self,
         state: &str,
         now: Timestamp,
@@ -69,7 +69,7 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let mut repairs = Repairs::default();
         let admitted: Vec<i64> = (0..70)
-            .filter(|second| repairs.admit(&second.to_string(), at(*second), || "x".into()))
+            .filter(|second| repairs.allow(&second.to_string(), at(*second), || "x".into()))
             .collect();
         assert_eq!(admitted, [0, 1, 2, 3, 4, 34, 64]);
         assert_eq!(repairs.fight(at(100)), Some(("x", at(184))));
