@@ -93,6 +93,12 @@ pub struct BindingSpec {
     pub flotilla: Option<Extensions>,
 }
 
+impl ResourceBinding {
+    pub fn conditions(&self) -> &[crate::Condition] {
+        self.status.as_ref().map_or(&[], |it| &it.conditions)
+    }
+}
+
 impl BindingSpec {
     pub fn extensions(&self) -> &Extensions {
         self.flotilla.as_ref().unwrap_or(Extensions::DEFAULT)

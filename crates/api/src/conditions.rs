@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Condition, Time};
+use crate::{Condition, Reason, Time};
 
 /// On a Cluster, a policy or an interpreter customization.
 pub const READY: &str = "Ready";
@@ -18,6 +18,9 @@ pub const HEALTHY: &str = "Healthy";
 pub const WAITING: &str = "Waiting";
 /// On a Work.
 pub const APPLIED: &str = "Applied";
+/// On a Work or a binding, while a manifest is not applied. Its reason is the exact cause, where
+/// `Applied` and `FullyApplied` have only Karmada's one word for all causes.
+pub const BLOCKED: &str = "Blocked";
 /// On a Work.
 pub const DISPATCHING: &str = "Dispatching";
 /// On a binding, while its Works cannot be built as the policy says.
@@ -92,7 +95,7 @@ pub fn set(
     conditions: &mut Vec<Condition>,
     type_: &str,
     status: bool,
-    reason: &str,
+    reason: impl Into<Reason>,
     message: impl AsRef<str>,
     observed_generation: Option<i64>,
     now: Timestamp,
@@ -103,7 +106,7 @@ pub fn set(
         build(
             type_,
             status,
-            reason,
+            &reason.into(),
             message.as_ref(),
             observed_generation,
             now,
@@ -115,7 +118,7 @@ pub fn set(
 pub fn set_unknown(
     conditions: &mut Vec<Condition>,
     type_: &str,
-    reason: &str,
+    reason: impl Into<Reason>,
     message: impl AsRef<str>,
     observed_generation: Option<i64>,
     now: Timestamp,
@@ -125,7 +128,7 @@ pub fn set_unknown(
         build(
             type_,
             "Unknown",
-            reason,
+            &reason.into(),
             message.as_ref(),
             observed_generation,
             now,
@@ -145,7 +148,7 @@ pub fn whole_seconds(moment: Timestamp) -> Time {
 fn build(
     type_: &str,
     status: &str,
-    reason: &str,
+    reason: &Reason,
     message: &str,
     observed_generation: Option<i64>,
     now: Timestamp,
@@ -153,7 +156,7 @@ fn build(
     Condition {
         type_: type_.to_owned(),
         status: status.to_owned(),
-        reason: reason.to_owned(),
+        reason: reason.to_string(),
         message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
         observed_generation,
         last_transition_time: whole_seconds(now),

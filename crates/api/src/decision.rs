@@ -104,6 +104,17 @@ impl ScheduleFailure {
     }
 }
 
+impl From<ScheduleFailure> for crate::Reason {
+    fn from(failure: ScheduleFailure) -> Self {
+        match failure {
+            ScheduleFailure::NoClusterFit => Self::NoClusterFit,
+            ScheduleFailure::Unschedulable => Self::Unschedulable,
+            ScheduleFailure::SchedulerError => Self::SchedulerError,
+            ScheduleFailure::QuotaExceeded => Self::QuotaExceeded,
+        }
+    }
+}
+
 impl BindingSpec {
     /// Whether its decision can depend on other bindings': through free room, or through a group.
     pub fn competes(&self) -> bool {

@@ -78,6 +78,20 @@ pub enum RolloutPhase {
     Complete,
 }
 
+impl From<RolloutPhase> for crate::Reason {
+    fn from(it: RolloutPhase) -> Self {
+        match it {
+            RolloutPhase::Progressing => Self::Progressing,
+            RolloutPhase::Soaking => Self::Soaking,
+            RolloutPhase::AwaitingApproval => Self::AwaitingApproval,
+            RolloutPhase::Paused => Self::Paused,
+            RolloutPhase::Halted => Self::Halted,
+            RolloutPhase::RolledBack => Self::RolledBack,
+            RolloutPhase::Complete => Self::Complete,
+        }
+    }
+}
+
 impl RolloutPhase {
     /// Whether the revision will go no further unless a person asks for another try.
     pub fn has_failed(self) -> bool {

@@ -85,6 +85,21 @@ impl RemovalReason {
     }
 }
 
+impl From<RemovalReason> for crate::Reason {
+    fn from(it: RemovalReason) -> Self {
+        match it {
+            RemovalReason::TemplateDeleted => Self::TemplateDeleted,
+            RemovalReason::TemplateReplaced => Self::TemplateReplaced,
+            RemovalReason::TemplateOrphaned => Self::TemplateOrphaned,
+            RemovalReason::ImmutableAfterAdoption => Self::ImmutableAfterAdoption,
+            RemovalReason::NoLongerPlaced => Self::NoLongerPlaced,
+            RemovalReason::NoLongerNeeded => Self::NoLongerNeeded,
+            RemovalReason::BindingDeleted => Self::BindingDeleted,
+            RemovalReason::ShareLowered => Self::ShareLowered,
+        }
+    }
+}
+
 impl fmt::Display for RemovalReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -172,7 +172,7 @@ fn a_wait_that_lasts_names_the_dependency_the_refusal_and_the_way_out() {
     });
     let said = &plan.unwrap().warnings[0];
     assert_eq!(
-        (said.reason, said.message.as_str()),
+        (said.reason.as_str(), said.message.as_str()),
         (
             "DependencyRefused",
             "a: it waits for ConfigMap shop/settings, which is refused (no room). To send it all the \

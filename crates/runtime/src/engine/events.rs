@@ -152,7 +152,7 @@ fn render(event: Event, at: Timestamp) -> core::Event {
             ..core::ObjectReference::default()
         },
         type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
-        reason: Some(reason.to_owned()),
+        reason: Some(reason.to_string()),
         message: Some(message),
         source: Some(core::EventSource {
             component: Some("flotilla".to_owned()),

@@ -1,6 +1,6 @@
 //! What a planner returns.
 
-use flotilla_api::{ObjectId, ResourceBinding, TemplateRef, Uid};
+use flotilla_api::{ObjectId, Reason, ResourceBinding, TemplateRef, Uid};
 use jiff::Timestamp;
 
 use crate::{Failure, Kind, Site, Target, Typed, Write};
@@ -61,7 +61,7 @@ pub struct Event {
     pub about: Target,
     pub uid: Uid,
     pub is_warning: bool,
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -69,20 +69,20 @@ impl Event {
     pub fn normal(
         about: Target,
         uid: Uid,
-        reason: &'static str,
+        reason: impl Into<Reason>,
         message: impl Into<String>,
     ) -> Self {
         Self {
             about,
             uid,
             is_warning: false,
-            reason,
+            reason: reason.into(),
             message: message.into(),
         }
     }
 
     /// A Normal event about an object of a known type.
-    pub fn on<T: Typed>(object: &T, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn on<T: Typed>(object: &T, reason: impl Into<Reason>, message: impl Into<String>) -> Self {
         let uid = Uid(object.meta().uid.clone().unwrap_or_default());
         Self::normal(Target::of(object), uid, reason, message)
     }
@@ -90,7 +90,7 @@ impl Event {
     /// A Normal event about the template that a binding names.
     pub fn on_template_of(
         binding: &ResourceBinding,
-        reason: &'static str,
+        reason: impl Into<Reason>,
         message: impl Into<String>,
     ) -> Self {
         let named = &binding.spec.resource;
@@ -101,12 +101,12 @@ impl Event {
     /// The same Normal event about a binding and about its template.
     pub fn on_both(
         binding: &ResourceBinding,
-        reason: &'static str,
+        reason: impl Into<Reason>,
         message: impl Into<String>,
     ) -> [Self; 2] {
-        let message = message.into();
+        let (reason, message) = (reason.into(), message.into());
         [
-            Self::on(binding, reason, &message),
+            Self::on(binding, reason.clone(), &message),
             Self::on_template_of(binding, reason, message),
         ]
     }

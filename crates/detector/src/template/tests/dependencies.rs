@@ -80,7 +80,7 @@ fn parents_that_disagree_are_named_and_suspend_only_where_all_do() {
         json!({"dispatchingOnClusters": {"clusterNames": ["two"]}})
     );
     let warning = &hub.plan(&settings()).warnings[0];
-    assert_eq!(warning.reason, "DependencyPolicyConflict");
+    assert_eq!(warning.reason.as_str(), "DependencyPolicyConflict");
     assert_has(
         &warning.message,
         &[
