@@ -2,13 +2,10 @@
 
 mod standing;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{
-    Claim, ObjectId, PolicyRef, Preemption, PropagationPolicy, Rank, ResourceSelector, Uid,
-};
+use flotilla_api::{Claim, ObjectId, PolicyMatch, PropagationPolicy, Uid};
 
 pub use standing::{Defeat, Standing, standings};
 
@@ -26,76 +23,7 @@ pub(crate) fn selects(
     template: &ObjectId,
     labels: &BTreeMap<String, String>,
 ) -> bool {
-    Match::of(policy, template, labels).is_some()
-}
-
-/// The policy that has the template from now on. `holds` picks out the one that has it so far,
-/// which keeps it for as long as it matches and is not preempted.
-pub(crate) fn choose<'a>(
-    candidates: &'a [Policy],
-    template: &ObjectId,
-    labels: &BTreeMap<String, String>,
-    holds: impl Fn(&PropagationPolicy) -> bool,
-) -> Option<&'a Policy> {
-    let mut matches: Vec<_> = candidates
-        .iter()
-        .filter_map(|policy| Match::of(policy, template, labels))
-        .collect();
-    matches.sort_by(|a, b| b.precedence().cmp(&a.precedence()));
-    let winner = match matches.iter().find(|found| holds(found.policy)) {
-        Some(holder) => matches
-            .iter()
-            .find(|found| found.preempts(holder))
-            .or(Some(holder)),
-        None => matches.first(),
-    };
-    winner.map(|found| found.policy)
-}
-
-struct Match<'a> {
-    policy: &'a Policy,
-    name: PolicyRef,
-    rank: Rank,
-    /// A selector spells out both the template's name and, unless it is implied, its namespace.
-    is_exact: bool,
-}
-
-impl<'a> Match<'a> {
-    fn of(
-        policy: &'a Policy,
-        template: &ObjectId,
-        labels: &BTreeMap<String, String>,
-    ) -> Option<Self> {
-        let name = policy.policy_ref();
-        let selectors = &policy.spec.resource_selectors;
-        let rank_of =
-            |selector: &ResourceSelector| selector.rank(&name.namespace, template, labels);
-        let rank = selectors.iter().filter_map(rank_of).max()?;
-        let is_exact = selectors.iter().any(|selector| {
-            rank_of(selector) == Some(Rank::Name)
-                && [&name.namespace, &selector.namespace].contains(&&template.namespace)
-        });
-        Some(Self {
-            policy,
-            name,
-            rank,
-            is_exact,
-        })
-    }
-
-    fn precedence(&self) -> impl Ord {
-        (
-            self.policy.standing(),
-            self.rank,
-            Reverse(self.name.name.as_str()),
-        )
-    }
-
-    fn preempts(&self, holder: &Self) -> bool {
-        self.policy.spec.preemption == Preemption::Always
-            && self.is_exact
-            && self.policy.standing() > holder.policy.standing()
-    }
+    PolicyMatch::of(policy, template, labels).is_some()
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{Claim, ObjectId, PropagationPolicy, Rank, ResourceSelector};
+use flotilla_api::{Claim, ObjectId, PolicyMatch, PropagationPolicy, Rank, ResourceSelector};
 
-use super::{Match, choose, selects};
+use super::selects;
 use crate::status::nearest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub fn standings(
     alive.retain(|policy| policy.metadata.deletion_timestamp.is_none());
     let holds =
         |policy: &PropagationPolicy| held.is_some_and(|it| it.policy == policy.policy_ref());
-    let mut winner = choose(&alive, template, labels, holds);
+    let mut winner = flotilla_api::choose_policy(&alive, template, labels, holds);
     // Which other kinds are reserved depends on the hub's RBAC, which the binding's claim reflects.
     let holder = (alive.iter()).find(|it| holds(it) && selects(it, template, labels));
     let is_overruled = winner.is_some_and(|it| it.metadata.namespace.is_some());
@@ -57,9 +57,9 @@ pub fn standings(
     if is_reserved && is_overruled {
         winner = holder;
     }
-    let winner = winner.and_then(|policy| Match::of(policy, template, labels));
+    let winner = winner.and_then(|policy| PolicyMatch::of(policy, template, labels));
     let standing = |policy: &Arc<PropagationPolicy>| {
-        let standing = match Match::of(policy, template, labels).zip(winner.as_ref()) {
+        let standing = match PolicyMatch::of(policy, template, labels).zip(winner.as_ref()) {
             Some((own, winner)) if own.name == winner.name => Standing::Claims(own.rank),
             Some((own, _)) if is_reserved && !own.name.namespace.is_empty() => {
                 Standing::Lost(own.rank, Defeat::Reserved)
@@ -72,7 +72,7 @@ pub fn standings(
     alive.iter().filter_map(standing).collect()
 }
 
-fn defeat(loser: &Match<'_>, winner: &Match<'_>) -> Defeat {
+fn defeat(loser: &PolicyMatch<'_>, winner: &PolicyMatch<'_>) -> Defeat {
     let ((own_scope, own), (other_scope, other)) =
         (loser.policy.standing(), winner.policy.standing());
     if outranks(loser, winner) {
@@ -88,7 +88,7 @@ fn defeat(loser: &Match<'_>, winner: &Match<'_>) -> Defeat {
     }
 }
 
-fn outranks<'a>(one: &'a Match<'a>, other: &'a Match<'a>) -> bool {
+fn outranks<'a>(one: &'a PolicyMatch<'a>, other: &'a PolicyMatch<'a>) -> bool {
     one.precedence() > other.precedence()
 }
 

@@ -14,7 +14,7 @@ fn winner(policies: &[Value], holder: &str) -> String {
     let policies: Vec<Policy> = policies.iter().map(typed).collect();
     let template = ObjectId::new("apps", "Deployment", "shop", "web");
     let labels = [("app".to_owned(), "web".to_owned())].into();
-    let chosen = choose(&policies, &template, &labels, |policy| {
+    let chosen = flotilla_api::choose_policy(&policies, &template, &labels, |policy| {
         policy.policy_ref().name == holder
     });
     chosen

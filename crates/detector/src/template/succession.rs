@@ -8,7 +8,7 @@ use flotilla_runtime::Unknown;
 
 use super::bind::Observed;
 use super::waiting::Wait;
-use crate::claim::{self, Policy, claim_by};
+use crate::claim::{Policy, claim_by};
 
 #[derive(Default)]
 pub(super) struct Succession {
@@ -57,7 +57,7 @@ impl Observed<'_> {
                 .as_ref()
                 .is_some_and(|it| self.view.now() < it.end());
         Ok(
-            match claim::choose(&field.eligible, self.id, labels, holds) {
+            match flotilla_api::choose_policy(&field.eligible, self.id, labels, holds) {
                 Some(policy) if !is_kept => Succession {
                     policy: Some(policy.clone()),
                     is_uncontested: self.id.may_limit_a_tenant() && !field.has_a_cluster_wide,

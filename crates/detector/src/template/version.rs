@@ -3,7 +3,7 @@
 use flotilla_api::{ObjectId, ResourceBinding, keys};
 use flotilla_runtime::{Object, Template, Unknown, View};
 
-use crate::claim::{self, Policy, claim_by};
+use crate::claim::{Policy, claim_by};
 
 /// A template that no policy selects stays in the version of its binding.
 pub(super) fn read(
@@ -20,7 +20,8 @@ pub(super) fn read(
         _ => return Ok(found),
     };
     let holder = binding.and_then(ResourceBinding::claim);
-    let policy = claim::choose(policies, id, &labels, |it| Some(claim_by(it)) == holder);
+    let policy =
+        flotilla_api::choose_policy(policies, id, &labels, |it| Some(claim_by(it)) == holder);
     let selector = policy.and_then(|policy| {
         let namespace = policy.policy_ref().namespace;
         let selectors = policy.spec.resource_selectors.iter().rev();
