@@ -10,7 +10,7 @@ use crate::kind::Kind;
 pub fn holds_data(id: &ObjectId) -> bool {
     matches!(
         Kind::new(&id.group, &id.kind),
-        Kind::Claim | Kind::Volume | Kind::Namespace | Kind::Definition
+        Kind::VolumeClaim | Kind::Volume | Kind::Namespace | Kind::Crd
     )
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_api::{Dependency, LabelSelector};
+use flotilla_api::{Dependency, LabelSelector, selector};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -42,21 +42,18 @@ const VOLUME: References = &[
 pub(crate) fn built_in(kind: Kind, template: &Value) -> Vec<Dependency> {
     let namespace = template.text("/metadata/namespace");
     match kind {
-        Kind::Ingress => named(template.list("/spec/tls"), &[(SECRET, "/secretName")])
-            .map(|(kind, name)| core(kind, namespace, name))
-            .collect(),
+        Kind::Ingress => {
+            let secrets = named(template.list("/spec/tls"), &[(SECRET, "/secretName")]);
+            in_namespace(secrets.collect(), namespace)
+        }
         Kind::ServiceImport => derived_service(namespace, template.text("/metadata/name")),
         _ if namespace.is_empty() && kind == Kind::Other => Vec::new(),
         _ => {
-            let mut found = kind
-                .pod_spec(template)
-                .map(|pod| of_pod(pod, namespace))
-                .unwrap_or_default();
+            let pod = kind.pod_spec(template);
+            let mut found = pod.map_or(Vec::new(), |pod| of_pod(pod, namespace));
             // A claim template takes the place of the volume that has its name.
             for claim in template.list("/spec/volumeClaimTemplates") {
-                found.retain(|found| {
-                    found.kind != CLAIM || found.name != claim.text("/metadata/name")
-                });
+                found.retain(|it| it.kind != CLAIM || it.name != claim.text("/metadata/name"));
             }
             found
         }
@@ -76,31 +73,25 @@ pub(crate) fn of_pod(pod: &Value, namespace: &str) -> Vec<Dependency> {
     for volume in pod.list("/volumes") {
         found.extend(named(volume.list("/projected/sources"), PROJECTED));
     }
+    found.insert(("ServiceAccount", pod.text("/serviceAccountName")));
     // Every cluster makes these two in each namespace, with content of its own.
-    found.insert((
-        "ServiceAccount",
-        pod["serviceAccountName"]
-            .as_str()
-            .filter(|name| !name.is_empty())
-            .unwrap_or("default"),
-    ));
     found.remove(&("ServiceAccount", "default"));
     found.remove(&(CONFIG_MAP, "kube-root-ca.crt"));
-    found
-        .into_iter()
-        .map(|(kind, name)| core(kind, namespace, name))
-        .collect()
+    in_namespace(found, namespace)
 }
 
+/// The kind and name that each reference gives in each item. The name is empty where there is none.
 fn named(items: &[Value], references: References) -> impl Iterator<Item = (&'static str, &str)> {
-    items
-        .iter()
-        .flat_map(move |item| {
-            references
-                .iter()
-                .map(move |(kind, pointer)| (*kind, item.text(pointer)))
-        })
-        .filter(|(_, name)| !name.is_empty())
+    items.iter().flat_map(move |item| {
+        let read = move |&(kind, pointer): &(&'static str, &str)| (kind, item.text(pointer));
+        references.iter().map(read)
+    })
+}
+
+fn in_namespace(found: BTreeSet<(&str, &str)>, namespace: &str) -> Vec<Dependency> {
+    (found.into_iter().filter(|(_, name)| !name.is_empty()))
+        .map(|(kind, name)| core(kind, namespace, name))
+        .collect()
 }
 
 fn core(kind: &str, namespace: &str, name: &str) -> Dependency {
@@ -137,10 +128,13 @@ pub(crate) fn from_script(
     if !dependency.name.is_empty() {
         dependency.label_selector = None;
     } else if dependency.label_selector.is_none() {
+        let kind = dependency.kind;
         return Err(format!(
-            "a {} dependency needs a name or a labelSelector",
-            dependency.kind
+            "a {kind} dependency needs a name or a labelSelector"
         ));
+    }
+    if let Some(labels) = &dependency.label_selector {
+        selector::validate(labels).map_err(|error| error.to_string())?;
     }
     if dependency.namespace.is_empty() {
         dependency.namespace = namespace.into();
@@ -151,14 +145,27 @@ pub(crate) fn from_script(
 pub(crate) fn sorted(mut dependencies: Vec<Dependency>) -> Vec<Dependency> {
     dependencies.sort_by_cached_key(|it| {
         let selector = serde_json::to_string(&it.label_selector).unwrap_or_default();
-        (
-            it.api_version.clone(),
-            it.kind.clone(),
-            it.namespace.clone(),
-            it.name.clone(),
-            selector,
-        )
+        [
+            &it.api_version,
+            &it.kind,
+            &it.namespace,
+            &it.name,
+            &selector,
+        ]
+        .map(String::clone)
     });
     dependencies.dedup();
     dependencies
+}
+
+/// Removes every reference that has `optional: true`.
+pub(crate) fn drop_optional(value: &mut Value) {
+    if value["optional"] == true {
+        *value = Value::Null;
+    }
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(drop_optional),
+        Value::Array(items) => items.iter_mut().for_each(drop_optional),
+        _ => {}
+    }
 }

@@ -5,7 +5,7 @@ use crate::Operation;
 /// A failure to interpret one object. It never holds the content of a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("ResourceInterpreterCustomization {customization}: {operation}: {problem}")]
+    #[error("{}{operation}: {problem}", Error::script_prefix(.customization))]
     Script {
         customization: String,
         operation: Operation,
@@ -27,6 +27,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// How every error of one customization's scripts begins.
+    pub fn script_prefix(customization: &str) -> String {
+        format!("ResourceInterpreterCustomization {customization}: ")
+    }
+
     pub(crate) fn field(path: impl Into<String>, expected: &'static str) -> Self {
         Self::Field {
             path: path.into(),

@@ -6,27 +6,48 @@ use serde_json::Value;
 use crate::json::{Json, is_empty};
 use crate::kind::Kind;
 
-/// The built-in health rule of a kind, which reads the whole copy.
-pub(crate) fn rule(kind: Kind) -> Option<fn(&Value) -> bool> {
+/// The built-in health rule of a kind. `None` if it has none.
+pub(crate) fn is_healthy(kind: Kind, copy: &Value) -> Option<bool> {
+    let status = &copy["status"];
+    let count = |pointer| status.count(pointer);
+    let is_observed = count("/observedGeneration") >= copy.count("/metadata/generation");
     Some(match kind {
-        Kind::Deployment => deployment,
-        Kind::StatefulSet => stateful_set,
+        Kind::Deployment => {
+            let updated = count("/updatedReplicas");
+            is_observed
+                && updated >= wanted(copy)
+                && count("/replicas") <= updated
+                && count("/availableReplicas") >= updated
+        }
+        Kind::StatefulSet => {
+            is_observed
+                && count("/updatedReplicas") >= wanted(copy) - held_back(copy)
+                && count("/availableReplicas") >= wanted(copy)
+        }
         Kind::ReplicaSet | Kind::ReplicationController => {
-            |copy| is_seen(copy) && copy.count("/status/availableReplicas") >= wanted(copy)
+            is_observed && count("/availableReplicas") >= wanted(copy)
         }
-        Kind::DaemonSet => daemon_set,
-        Kind::Job => {
-            |copy| !copy["status"].holds("Failed") && !copy["status"].holds("FailureTarget")
+        Kind::DaemonSet => {
+            let desired = count("/desiredNumberScheduled");
+            is_observed
+                && count("/updatedNumberScheduled") >= desired - held_back(copy)
+                && count("/numberAvailable") >= desired
         }
-        Kind::Pod => pod,
-        Kind::Service => |copy| copy.text("/spec/type") != "LoadBalancer" || has_address(copy),
-        Kind::Ingress => has_address,
-        Kind::Claim => |copy| copy.text("/status/phase") == "Bound",
+        Kind::Job => !status.holds("Failed") && !status.holds("FailureTarget"),
+        Kind::Pod => {
+            let is_ready = status["phase"] == "Running" && status.holds("Ready");
+            is_ready || status["phase"] == "Succeeded"
+        }
+        Kind::Service if copy.text("/spec/type") != "LoadBalancer" => true,
+        Kind::Service | Kind::Ingress => {
+            let mut entries = status.list("/loadBalancer/ingress").iter();
+            entries.any(|it| !it.text("/ip").is_empty() || !it.text("/hostname").is_empty())
+        }
+        Kind::VolumeClaim => status["phase"] == "Bound",
         // In a cluster that has no share of its workload, it has no pod to protect.
-        Kind::DisruptionBudget => |copy| {
-            *copy.at("/status/expectedPods") == 0
-                || copy.count("/status/currentHealthy") >= copy.count("/status/desiredHealthy")
-        },
+        Kind::DisruptionBudget => {
+            status["expectedPods"] == 0 || count("/currentHealthy") >= count("/desiredHealthy")
+        }
         _ => return None,
     })
 }
@@ -44,46 +65,6 @@ pub(crate) fn held_back(copy: &Value) -> i64 {
     }
 }
 
-fn is_seen(copy: &Value) -> bool {
-    copy.count("/status/observedGeneration") >= copy.count("/metadata/generation")
-}
-
-fn deployment(copy: &Value) -> bool {
-    let updated = copy.count("/status/updatedReplicas");
-    is_seen(copy)
-        && updated >= wanted(copy)
-        && copy.count("/status/replicas") <= updated
-        && copy.count("/status/availableReplicas") >= updated
-}
-
-fn stateful_set(copy: &Value) -> bool {
-    is_seen(copy)
-        && copy.count("/status/updatedReplicas") >= wanted(copy) - held_back(copy)
-        && copy.count("/status/availableReplicas") >= wanted(copy)
-}
-
-fn daemon_set(copy: &Value) -> bool {
-    let wanted = copy.count("/status/desiredNumberScheduled");
-    is_seen(copy)
-        && copy.count("/status/updatedNumberScheduled") >= wanted - held_back(copy)
-        && copy.count("/status/numberAvailable") >= wanted
-}
-
-fn pod(copy: &Value) -> bool {
-    match copy.text("/status/phase") {
-        "Succeeded" => true,
-        "Running" => copy["status"].holds("Ready"),
-        _ => false,
-    }
-}
-
-fn has_address(copy: &Value) -> bool {
-    let entries = copy.list("/status/loadBalancer/ingress");
-    entries
-        .iter()
-        .any(|entry| !entry.text("/ip").is_empty() || !entry.text("/hostname").is_empty())
-}
-
 /// Some operators, such as that of Argo Rollouts, write a generation as text.
 pub(crate) fn as_generation(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
@@ -99,7 +80,7 @@ pub(crate) fn is_behind(copy: &Value) -> bool {
 
 /// Whether a kind only configures something else. These have a status subresource that nothing writes
 /// by default, and no schema tells them from a kind whose operator is missing.
-pub(crate) fn is_a_setting(rules: &KindRules) -> bool {
+pub(crate) fn is_configuration(rules: &KindRules) -> bool {
     match group_of(&rules.api_version) {
         "monitoring.coreos.com" => matches!(
             rules.kind.as_str(),
@@ -130,17 +111,15 @@ pub(crate) fn by_convention(copy: &Value) -> Health {
 }
 
 pub(crate) fn by_ready_condition(copy: &Value) -> Health {
-    match copy["status"]
-        .condition("Ready")
-        .map(|ready| ready.text("/status"))
-    {
+    let ready = copy["status"].condition("Ready");
+    match ready.map(|ready| ready.text("/status")) {
         None | Some("True") => Health::Healthy,
         Some("False") => Health::Unhealthy,
         Some(_) => Health::Unknown,
     }
 }
 
-pub(crate) fn from_verdict(healthy: bool) -> Health {
+pub(crate) fn from_bool(healthy: bool) -> Health {
     if healthy {
         Health::Healthy
     } else {

@@ -2,22 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::{Component, Dependency, Health, KindRules, ReplicaRequirements, group_of, keys};
+use flotilla_api::{Component, Dependency, Health, KindRules, group_of, keys};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::health::as_generation;
 use crate::json::{COUNT, Json, as_count, follow, keys_of};
 use crate::kind::Kind;
+use crate::replicas::{self, Replicas};
 use crate::script::Script;
 use crate::status::{self, Fleet, custom};
-use crate::{Error, Operation, dependencies, health, requirements, retain};
-
-/// How many replicas a workload has, and what each needs.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Replicas {
-    pub count: i32,
-    pub requirements: Option<ReplicaRequirements>,
-}
+use crate::{Error, Operation, dependencies, health, reflect, retain};
 
 /// Interprets the objects of one kind.
 #[derive(Clone, Debug)]
@@ -29,9 +24,7 @@ pub struct Interpreter {
 impl Interpreter {
     pub fn new(mut rules: KindRules) -> Self {
         // Where two customizations define one operation, the first by name wins.
-        rules
-            .scripts
-            .sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        (rules.scripts).sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         let kind = Kind::new(group_of(&rules.api_version), &rules.kind);
         Self { rules, kind }
     }
@@ -44,12 +37,8 @@ impl Interpreter {
         let Some(count) = self.read_replicas(template)? else {
             return Ok(None);
         };
-        let requirements = self
-            .kind
-            .pod_spec(template)
-            .map(requirements::of_pod)
-            .transpose()?
-            .flatten();
+        let pod = self.kind.pod_spec(template);
+        let requirements = pod.map_or(Ok(None), replicas::requirements)?;
         Ok(Some(Replicas {
             count,
             requirements,
@@ -61,11 +50,8 @@ impl Interpreter {
         if let Some(script) = self.script(Operation::GetReplicas) {
             return Ok(Some(script.replicas(object)?.count));
         }
-        let written = self
-            .replicas_path()
-            .map(|path| count_at(object, &path))
-            .transpose()?
-            .flatten();
+        let path = self.replicas_path();
+        let written = path.map_or(Ok(None), |path| count_at(object, &path))?;
         Ok(match self.kind {
             Kind::Pod => Some(1),
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => written.or(Some(1)),
@@ -102,10 +88,8 @@ impl Interpreter {
         } else if let Some(path) = self.replicas_path()
             && !manifest.put(&path, replicas.into())
         {
-            return Err(Error::field(
-                format!("every parent of {}", path.join(".")),
-                "an object",
-            ));
+            let parents = format!("every parent of {}", path.join("."));
+            return Err(Error::field(parents, "an object"));
         }
         Ok(())
     }
@@ -134,41 +118,31 @@ impl Interpreter {
 
     /// The part of a copy's status to report to the hub.
     pub fn reflect_status(&self, copy: &Value) -> Result<Option<Value>, Error> {
-        let mut reflected = match self.script(Operation::ReflectStatus) {
+        let script = self.script(Operation::ReflectStatus);
+        let mut reflected = match &script {
             Some(script) => Some(script.reflect(copy)?),
-            None => status::reflect(self.kind, copy),
+            None => reflect::reflect(self.kind, copy),
         };
         if let Some(reflected) = reflected.as_mut().filter(|_| self.has_status_subresource()) {
-            custom::mark_if_behind(reflected, copy);
-            let is_own = self.script(Operation::ReflectStatus).is_none();
-            if let Some(path) = self.replicas_path().filter(|_| is_own) {
-                custom::mark_wanted(reflected, follow(copy, &path));
-            }
+            let path = self.replicas_path().filter(|_| script.is_none());
+            reflect::mark_custom(reflected, copy, path.map(|path| follow(copy, &path)));
         }
         Ok(reflected)
     }
 
-    /// False for a kind that counts as healthy once it is applied.
-    pub fn has_health_rule(&self) -> bool {
-        self.script(Operation::InterpretHealth).is_some()
-            || health::rule(self.kind).is_some()
-            || self.has_status_subresource()
-    }
-
+    /// Whether a copy is doing its job. A kind with no rule is healthy once it is applied.
     pub fn health(&self, copy: &Value) -> Result<Health, Error> {
-        Ok(
-            if let Some(script) = self.script(Operation::InterpretHealth) {
-                health::from_verdict(script.is_healthy(copy)?)
-            } else if let Some(is_healthy) = health::rule(self.kind) {
-                health::from_verdict(is_healthy(copy))
-            } else if self.has_status_subresource() && !health::is_a_setting(&self.rules) {
+        if let Some(script) = self.script(Operation::InterpretHealth) {
+            return script.is_healthy(copy).map(health::from_bool);
+        }
+        Ok(match health::is_healthy(self.kind, copy) {
+            Some(is_healthy) => health::from_bool(is_healthy),
+            None if self.rules.definition.is_none() => Health::Healthy,
+            None if self.has_status_subresource() && !health::is_configuration(&self.rules) => {
                 health::by_convention(copy)
-            } else if self.rules.definition.is_some() {
-                health::by_ready_condition(copy)
-            } else {
-                Health::Healthy
-            },
-        )
+            }
+            None => health::by_ready_condition(copy),
+        })
     }
 
     /// Whether a reflected status shows a rollout that is under way and within its deadline.
@@ -217,29 +191,39 @@ impl Interpreter {
         status::deadline(self.kind, template, fleet)
     }
 
-    /// Whether `status` takes back that the template's status describes it as it is now.
+    /// Whether the template's status says that it is up to date, and `status` no longer does.
     pub fn retracts(&self, template: &Value, status: &Value) -> bool {
-        status::retracts(template, status)
+        let is_up_to_date = |status: &Value| match as_generation(&status["observedGeneration"]) {
+            Some(observed) => observed >= template.count("/metadata/generation"),
+            None => status.holds("Ready"),
+        };
+        is_up_to_date(&template["status"]) && !is_up_to_date(status)
     }
 
     /// What the template needs, sorted and unique. A script may name objects in other namespaces,
     /// which must not follow it.
     pub fn dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
-        let scripted: Result<Vec<_>, _> = self
-            .scripts(Operation::GetDependencies)
-            .map(|script| script.dependencies(template))
-            .collect();
+        let scripts = self.scripts(Operation::GetDependencies);
+        let scripted: Result<Vec<_>, _> = scripts.map(|it| it.dependencies(template)).collect();
         Ok(dependencies::sorted(match scripted?.as_slice() {
             [] => dependencies::built_in(self.kind, template),
             lists => lists.concat(),
         }))
     }
 
+    /// The dependencies that the workload can start without: those that are gone once every
+    /// reference with `optional: true` is.
+    pub fn optional_dependencies(&self, template: &Value) -> Result<Vec<Dependency>, Error> {
+        let (mut all, mut rest) = (self.dependencies(template)?, template.clone());
+        dependencies::drop_optional(&mut rest);
+        let required = self.dependencies(&rest)?;
+        all.retain(|it| !required.contains(it));
+        Ok(all)
+    }
+
     fn scripts(&self, operation: Operation) -> impl Iterator<Item = Script<'_>> {
-        self.rules
-            .scripts
-            .iter()
-            .filter_map(move |customization| Script::find(customization, operation))
+        let customizations = self.rules.scripts.iter();
+        customizations.filter_map(move |it| Script::find(it, operation))
     }
 
     fn script(&self, operation: Operation) -> Option<Script<'_>> {
@@ -247,38 +231,23 @@ impl Interpreter {
     }
 
     fn has_status_subresource(&self) -> bool {
-        self.rules
-            .definition
-            .as_ref()
-            .is_some_and(|definition| definition.has_status)
+        (self.rules.definition.as_ref()).is_some_and(|it| it.has_status)
     }
 
     /// The field that holds the count. A script may count something else than the scale
     /// subresource does, so its count is never written there.
     fn replicas_path(&self) -> Option<Vec<&str>> {
-        match self.kind {
-            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => {
-                Some(vec!["spec", "replicas"])
-            }
-            Kind::Job => Some(vec!["spec", "parallelism"]),
-            _ if self.script(Operation::GetReplicas).is_some() => None,
-            _ => Some(keys_of(
-                &self
-                    .rules
-                    .definition
-                    .as_ref()?
-                    .scale
-                    .as_ref()?
-                    .spec_replicas,
-            ))
-            .filter(|keys| !keys.is_empty()),
-        }
+        let path = match self.kind {
+            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => ".spec.replicas",
+            Kind::Job => ".spec.parallelism",
+            _ if self.script(Operation::GetReplicas).is_some() => return None,
+            _ => &(self.rules.definition.as_ref()?.scale.as_ref()?).spec_replicas,
+        };
+        Some(keys_of(path)).filter(|keys| !keys.is_empty())
     }
 
     fn retains_replicas(&self, desired: &Value) -> bool {
-        desired.at("/metadata/labels")[keys::RETAIN_REPLICAS] == "true"
-            && self.kind != Kind::Pod
-            && self.can_revise_replicas()
+        desired.at("/metadata/labels")[keys::RETAIN_REPLICAS] == "true" && self.can_idle()
     }
 }
 

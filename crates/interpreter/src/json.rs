@@ -110,6 +110,11 @@ pub(crate) fn is_empty(value: &Value) -> bool {
     }
 }
 
+/// A string without its quotes, and any other value as JSON.
+pub(crate) fn plain_text(value: &Value) -> String {
+    (value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// The keys of a CRD's scale path, such as `.spec.replicas`.
 pub(crate) fn keys_of(path: &str) -> Vec<&str> {
     path.split('.').filter(|key| !key.is_empty()).collect()

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use serde_json::Value;
 
 use crate::Error;
+use crate::json::plain_text;
 
 /// Fills in a template from a reflected status. A path that finds nothing is an error.
 pub fn json_path(status: &Value, template: &str) -> Result<String, Error> {
@@ -43,12 +44,8 @@ fn evaluate(status: &Value, action: &str) -> Result<String, String> {
             "the status has nothing at {action}; paths start inside the status, without .status"
         ));
     }
-    let print = |value: &&Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
-    Ok(found.iter().map(print).collect::<Vec<_>>().join(" "))
+    let texts: Vec<_> = found.into_iter().map(plain_text).collect();
+    Ok(texts.join(" "))
 }
 
 fn select<'a>(root: &'a Value, path: &str) -> Result<Vec<&'a Value>, String> {
@@ -69,10 +66,8 @@ fn select<'a>(root: &'a Value, path: &str) -> Result<Vec<&'a Value>, String> {
             rest = tail;
         } else if let Some(tail) = rest.strip_prefix('[') {
             let (subscript, tail) = split_unquoted(tail, ']').ok_or("a [ is not closed")?;
-            let picked: Result<Vec<_>, _> = found
-                .into_iter()
-                .map(|value| index(value, subscript.trim()))
-                .collect();
+            let pick = |value| index(value, subscript.trim());
+            let picked: Result<Vec<_>, _> = found.into_iter().map(pick).collect();
             found = picked?.concat();
             rest = tail;
         } else {
@@ -80,10 +75,7 @@ fn select<'a>(root: &'a Value, path: &str) -> Result<Vec<&'a Value>, String> {
             found = match name.as_str() {
                 "" => found,
                 "*" => found.into_iter().flat_map(children).collect(),
-                name => found
-                    .into_iter()
-                    .filter_map(|value| value.get(name))
-                    .collect(),
+                name => found.into_iter().filter_map(|it| it.get(name)).collect(),
             };
             rest = tail;
         }
@@ -121,16 +113,13 @@ fn index<'a>(value: &'a Value, subscript: &str) -> Result<Vec<&'a Value>, String
         return Ok(value.get(name.replace("\\.", ".")).into_iter().collect());
     }
     let items = value.as_array().map_or(&[][..], Vec::as_slice);
-    if let Some(test) = subscript
-        .strip_prefix("?(")
-        .and_then(|rest| rest.strip_suffix(')'))
-    {
-        let tested = items.iter().filter_map(|item| {
-            passes(item, test)
-                .map(|passes| passes.then_some(item))
-                .transpose()
-        });
-        return tested.collect();
+    if let Some(test) = (subscript.strip_prefix("?(")).and_then(|it| it.strip_suffix(')')) {
+        let tested = |item| Ok(passes(item, test)?.then_some(item));
+        return items
+            .iter()
+            .map(tested)
+            .filter_map(Result::transpose)
+            .collect();
     }
     let position = |text: &str, default: usize| match text.trim() {
         "" => Ok(default),
@@ -147,10 +136,7 @@ fn index<'a>(value: &'a Value, subscript: &str) -> Result<Vec<&'a Value>, String
             let range = position(from, 0)?..position(to, items.len())?;
             Ok(items.get(range).into_iter().flatten().collect())
         }
-        None => Ok(items
-            .get(position(subscript, usize::MAX)?)
-            .into_iter()
-            .collect()),
+        None => Ok(Vec::from_iter(items.get(position(subscript, usize::MAX)?))),
     }
 }
 
@@ -161,14 +147,11 @@ fn passes(item: &Value, test: &str) -> Result<bool, String> {
     let (path, rest) = test.split_at(at);
     let literal = rest.trim_start_matches(['=', '!', '<', '>']);
     let operator = rest.strip_suffix(literal).unwrap_or_default();
-    let expected = match unquote(literal.trim()) {
+    let literal = literal.trim();
+    let expected = match unquote(literal) {
         Some(text) => Value::from(text),
-        None => serde_json::from_str(literal).map_err(|_| {
-            format!(
-                "{} is not a quoted string, a number or a boolean",
-                literal.trim()
-            )
-        })?,
+        None => serde_json::from_str(literal)
+            .map_err(|_| format!("{literal} is not a quoted string, a number or a boolean"))?,
     };
     let Some(&actual) = select(item, path.trim())?.first() else {
         return Ok(false);

@@ -22,11 +22,11 @@ pub(crate) enum Kind {
     Secret,
     Namespace,
     Volume,
-    Claim,
+    VolumeClaim,
     DisruptionBudget,
     Autoscaler,
     ClusterRole,
-    Definition,
+    Crd,
     Other,
 }
 
@@ -46,13 +46,13 @@ impl Kind {
             ("", "Secret") => Self::Secret,
             ("", "Namespace") => Self::Namespace,
             ("", "PersistentVolume") => Self::Volume,
-            ("", "PersistentVolumeClaim") => Self::Claim,
+            ("", "PersistentVolumeClaim") => Self::VolumeClaim,
             ("networking.k8s.io", "Ingress") => Self::Ingress,
             ("multicluster.x-k8s.io", "ServiceImport") => Self::ServiceImport,
             ("policy", "PodDisruptionBudget") => Self::DisruptionBudget,
             ("autoscaling", "HorizontalPodAutoscaler") => Self::Autoscaler,
             ("rbac.authorization.k8s.io", "ClusterRole") => Self::ClusterRole,
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Definition,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
             _ => Self::Other,
         }
     }

@@ -13,9 +13,9 @@ mod json_path;
 mod kind;
 mod lua;
 mod operation;
-mod optional;
 mod prune;
-mod requirements;
+mod reflect;
+mod replicas;
 mod retain;
 mod script;
 mod status;
@@ -25,10 +25,11 @@ pub use data::{
     holds_data, may_hold_data, mounts_claim, runs_pods,
 };
 pub use error::Error;
-pub use interpreter::{Interpreter, Replicas};
+pub use interpreter::Interpreter;
 pub use json_path::json_path;
 pub use kind::{completions, must_not_run_twice, runs_again_when_recreated, set_completions};
 pub use operation::Operation;
 pub use prune::prune;
+pub use replicas::Replicas;
 pub use script::check_scripts;
 pub use status::{Fleet, Member, Stages};

@@ -2,9 +2,10 @@
 
 mod budget;
 mod convert;
+mod failure;
 mod kube;
+mod overruns;
 mod pattern;
-mod quarantine;
 mod sandbox;
 
 use std::cell::LazyCell;
@@ -17,35 +18,8 @@ use serde_json::Value;
 use self::budget::{Budget, Limit};
 pub(crate) use self::convert::EmptyTables;
 use self::convert::{Reader, to_lua};
-use self::quarantine::QUARANTINE;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error(transparent)]
-    Exceeded(#[from] Limit),
-    /// The text comes from the script, and may quote its input.
-    #[error("{0}")]
-    Raised(String),
-}
-
-impl From<mlua::Error> for Failure {
-    fn from(error: mlua::Error) -> Self {
-        match error {
-            mlua::Error::MemoryError(_) => Limit::Memory.into(),
-            mlua::Error::CallbackError { cause, .. } => Self::from(mlua::Error::clone(&cause)),
-            mlua::Error::RuntimeError(message) | mlua::Error::SyntaxError { message, .. } => {
-                Self::Raised(
-                    message
-                        .split("\nstack traceback:")
-                        .next()
-                        .unwrap_or_default()
-                        .to_owned(),
-                )
-            }
-            other => Self::Raised(other.to_string()),
-        }
-    }
-}
+pub(crate) use self::failure::Failure;
+use self::overruns::OVERRUNS;
 
 pub(crate) fn compile(source: &str) -> Result<(), Failure> {
     let lua = Lua::new_with(StdLib::NONE, LuaOptions::new())?;
@@ -64,16 +38,16 @@ pub(crate) fn call(
     let script = flotilla_api::digest(&(function, source));
     let input = LazyCell::new(|| flotilla_api::digest_of_json(arguments));
     let mut time = Limit::Time;
-    if QUARANTINE.holds_any(&script) {
-        time = QUARANTINE.check(&script, &input, Instant::now())?;
+    if OVERRUNS.has_any(&script) {
+        time = OVERRUNS.check(&script, &input, Instant::now())?;
     }
 
     let budget = Budget::start(time);
     let outcome = run(source, function, arguments, empty, &budget);
     let outcome = budget.exceeded().map_or(outcome, |limit| Err(limit.into()));
     match outcome {
-        Err(Failure::Exceeded(limit)) => QUARANTINE.overran(script, &input, limit, Instant::now()),
-        _ => QUARANTINE.finished(script, Instant::now()),
+        Err(Failure::Exceeded(limit)) => OVERRUNS.overran(script, &input, limit, Instant::now()),
+        _ => OVERRUNS.finished(script, Instant::now()),
     }
     outcome
 }
@@ -86,17 +60,14 @@ fn run(
     budget: &Budget,
 ) -> Result<[Value; 2], Failure> {
     let lua = sandbox::new(budget)?;
-    let inputs = arguments
-        .iter()
-        .map(|argument| to_lua(&lua, argument))
-        .collect::<Result<MultiValue, _>>()?;
+    let inputs = arguments.iter().map(|argument| to_lua(&lua, argument));
+    let inputs = inputs.collect::<Result<MultiValue, _>>()?;
     budget.restart_clock();
 
     load(&lua, source)?.call::<()>(())?;
     let mlua::Value::Function(entry) = lua.globals().raw_get(function)? else {
-        return Err(Failure::Raised(format!(
-            "the script defines no global function {function}"
-        )));
+        let problem = format!("the script defines no global function {function}");
+        return Err(Failure::Raised(problem));
     };
     let (first, second) = entry.call::<(mlua::Value, mlua::Value)>(inputs)?;
     let mut reader = Reader::new(arguments, empty);
@@ -106,13 +77,9 @@ fn run(
 /// Lua does not verify bytecode, so only text is accepted.
 fn load(lua: &Lua, source: &str) -> Result<Function, Failure> {
     if source.starts_with('\x1b') {
-        return Err(Failure::Raised(
-            "the script is bytecode; give its source".into(),
-        ));
+        let problem = "the script is bytecode; give its source";
+        return Err(Failure::Raised(problem.into()));
     }
-    Ok(lua
-        .load(source)
-        .set_name("=script")
-        .set_mode(ChunkMode::Text)
-        .into_function()?)
+    let chunk = lua.load(source).set_name("=script");
+    Ok(chunk.set_mode(ChunkMode::Text).into_function()?)
 }

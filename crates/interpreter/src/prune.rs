@@ -8,11 +8,16 @@ use crate::kind::Kind;
 
 const ANNOTATIONS: &str = "/metadata/annotations";
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+const DAEMON_SET_GENERATION: &str = "deprecated.daemonset.template.generation";
+const DEPLOYMENT_REVISIONS: &[&str] = &[
+    "deployment.kubernetes.io/revision",
+    "deployment.kubernetes.io/revision-history",
+];
 
 /// Turns a template into a manifest that another cluster accepts. The template must still have
 /// its `managedFields`, which tell what its author wrote from what the server filled in.
 pub fn prune(template: &mut Value) {
-    let written = Written::take(template);
+    let written = ManagedFields::take(template);
     template.drop_keys("", &["status"]);
     template.drop_keys("/metadata", &keys::SERVER_METADATA);
     template.drop_keys("/metadata", &["ownerReferences", "finalizers"]);
@@ -20,23 +25,15 @@ pub fn prune(template: &mut Value) {
     template.drop_keys(ANNOTATIONS, &[keys::LAST_APPLIED]);
 
     match Kind::of(template) {
-        Kind::Deployment => template.drop_keys(
-            ANNOTATIONS,
-            &[
-                "deployment.kubernetes.io/revision",
-                "deployment.kubernetes.io/revision-history",
-            ],
-        ),
-        Kind::DaemonSet => {
-            template.drop_keys(ANNOTATIONS, &["deprecated.daemonset.template.generation"])
-        }
+        Kind::Deployment => template.drop_keys(ANNOTATIONS, DEPLOYMENT_REVISIONS),
+        Kind::DaemonSet => template.drop_keys(ANNOTATIONS, &[DAEMON_SET_GENERATION]),
         Kind::StatefulSet => stateful_set(template),
         Kind::Job => job(template),
         Kind::Pod => pod(template, &written),
         Kind::Service => service(template, &written),
         Kind::ServiceAccount => service_account(template),
         Kind::Secret => secret(template),
-        Kind::Claim => claim(template, &written),
+        Kind::VolumeClaim => claim(template, &written),
         Kind::Volume => volume(template),
         Kind::Namespace => {
             template.drop_keys("/spec", &["finalizers"]);
@@ -60,17 +57,14 @@ pub fn prune(template: &mut Value) {
     template.drop_if_empty("/metadata", "labels");
 }
 
-/// The fields of `spec` that each manager owns.
-struct Written(Vec<Value>);
+/// What the template's authors wrote: the fields of `spec` that each field manager owns.
+struct ManagedFields(Vec<Value>);
 
-impl Written {
+impl ManagedFields {
     fn take(template: &mut Value) -> Self {
         let managers = template.items_mut("/metadata/managedFields").iter_mut();
-        Self(
-            managers
-                .filter_map(|manager| manager.pointer_mut("/fieldsV1/f:spec").map(Value::take))
-                .collect(),
-        )
+        let specs = managers.filter_map(|manager| manager.pointer_mut("/fieldsV1/f:spec"));
+        Self(specs.map(Value::take).collect())
     }
 
     fn has(&self, field: &str) -> bool {
@@ -89,7 +83,7 @@ impl Written {
             .any(|key| key["port"] == port["port"] && protocol(&key) == protocol(port))
     }
 
-    fn drop_others(&self, template: &mut Value, fields: &[&str]) {
+    fn drop_unless_written(&self, template: &mut Value, fields: &[&str]) {
         for field in fields.iter().filter(|field| !self.has(field)) {
             template.drop_keys("/spec", &[field]);
         }
@@ -128,11 +122,9 @@ fn job(template: &mut Value) {
     template.drop_if_empty("/spec/template/metadata", "labels");
 }
 
-fn pod(template: &mut Value, written: &Written) {
-    written.drop_others(
-        template,
-        &["nodeName", "priority", "preemptionPolicy", "overhead"],
-    );
+fn pod(template: &mut Value, written: &ManagedFields) {
+    let assigned = ["nodeName", "priority", "preemptionPolicy", "overhead"];
+    written.drop_unless_written(template, &assigned);
     template.drop_keys("/spec", &["ephemeralContainers"]);
     if !written.has("tolerations") {
         template.keep_items("/spec/tolerations", |toleration| {
@@ -155,15 +147,13 @@ fn pod(template: &mut Value, written: &Written) {
     }
 }
 
-fn service(template: &mut Value, written: &Written) {
+fn service(template: &mut Value, written: &ManagedFields) {
     if template.text("/spec/clusterIP") != "None" {
         template.drop_keys("/spec", &["clusterIP"]);
     }
     template.drop_keys("/spec", &["clusterIPs"]);
-    written.drop_others(
-        template,
-        &["ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"],
-    );
+    let assigned = ["ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"];
+    written.drop_unless_written(template, &assigned);
     for port in template.items_mut("/spec/ports") {
         if !written.has_node_port(port) {
             port.drop_keys("", &["nodePort"]);
@@ -197,14 +187,14 @@ fn is_bound_by_controller(template: &Value) -> bool {
     template.at(ANNOTATIONS).get(BOUND_BY_CONTROLLER).is_some()
 }
 
-fn claim(template: &mut Value, written: &Written) {
+fn claim(template: &mut Value, written: &ManagedFields) {
     if is_bound_by_controller(template) {
         template.drop_keys("/spec", &["volumeName"]);
     }
     // Admission fills in this cluster's default class. With no managers on record nothing shows
     // that it did, and dropping a chosen class would put data on the wrong storage.
     if !written.0.is_empty() {
-        written.drop_others(template, &["storageClassName"]);
+        written.drop_unless_written(template, &["storageClassName"]);
     }
     template.drop_keys(
         ANNOTATIONS,

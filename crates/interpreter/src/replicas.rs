@@ -1,4 +1,4 @@
-//! What one pod asks of a node, by the rule that the Kubernetes scheduler uses.
+//! A workload's replicas, and what each asks of a node.
 
 use flotilla_api::{NodeClaim, PodResources, ReplicaRequirements};
 use serde::Deserialize;
@@ -7,8 +7,15 @@ use serde_json::Value;
 use crate::Error;
 use crate::json::{Json, is_empty};
 
+/// How many replicas a workload has, and what each needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Replicas {
+    pub count: i32,
+    pub requirements: Option<ReplicaRequirements>,
+}
+
 /// `None` if the pod asks for nothing.
-pub(crate) fn of_pod(pod: &Value) -> Result<Option<ReplicaRequirements>, Error> {
+pub(crate) fn requirements(pod: &Value) -> Result<Option<ReplicaRequirements>, Error> {
     let claim = NodeClaim {
         hard_node_affinity: typed(
             pod,

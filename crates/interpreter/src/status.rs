@@ -1,15 +1,14 @@
-//! A copy's status on its way to the hub, and the template's status made from all of them.
+//! Makes a template's status from the reflected status of all its copies.
 
 mod autoscaler;
+mod builder;
 mod conditions;
 pub(crate) mod custom;
 mod deployment;
-mod draft;
 mod fleet;
 mod job;
 mod network;
 mod pod;
-mod reflect;
 mod sets;
 mod storage;
 mod totals;
@@ -17,12 +16,11 @@ mod totals;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use self::draft::Draft;
+use self::builder::StatusBuilder;
 pub use self::fleet::{Fleet, Member, Stages};
 pub(crate) use self::job::is_finished as is_job_finished;
-pub(crate) use self::reflect::reflect;
 pub(crate) use self::totals::totals;
-use crate::health::{as_generation, wanted};
+use crate::health::wanted;
 use crate::json::Json;
 use crate::kind::Kind;
 
@@ -44,25 +42,25 @@ pub(crate) fn aggregate<'a>(kind: Kind, template: &Value, fleet: &Fleet<'a>) -> 
         divided,
         ..*fleet
     };
-    let mut draft = Draft::new(template, &fleet);
+    let mut status = StatusBuilder::new(kind, template, &fleet);
     match kind {
-        Kind::Deployment => deployment::aggregate(&mut draft),
-        Kind::ReplicaSet | Kind::ReplicationController => sets::replica_set(&mut draft),
-        Kind::StatefulSet => sets::stateful_set(&mut draft),
-        Kind::DaemonSet => sets::daemon_set(&mut draft),
+        Kind::Deployment => deployment::aggregate(&mut status),
+        Kind::ReplicaSet | Kind::ReplicationController => sets::replica_set(&mut status),
+        Kind::StatefulSet => sets::stateful_set(&mut status),
+        Kind::DaemonSet => sets::daemon_set(&mut status),
         Kind::Job if job::is_finished(&template["status"]) => return None,
-        Kind::Job => job::aggregate(&mut draft),
-        Kind::CronJob => job::cron_job(&mut draft),
-        Kind::Pod => pod::aggregate(&mut draft),
+        Kind::Job => job::aggregate(&mut status),
+        Kind::CronJob => job::cron_job(&mut status),
+        Kind::Pod => pod::aggregate(&mut status),
         Kind::Service if template.text("/spec/type") != "LoadBalancer" => return None,
-        Kind::Service | Kind::Ingress => network::aggregate(&mut draft),
-        Kind::Claim => storage::claim(&mut draft),
-        Kind::Volume => storage::volume(&mut draft),
-        Kind::DisruptionBudget => pod::disruption_budget(&mut draft),
-        Kind::Autoscaler => autoscaler::aggregate(&mut draft),
+        Kind::Service | Kind::Ingress => network::aggregate(&mut status),
+        Kind::VolumeClaim => storage::claim(&mut status),
+        Kind::Volume => storage::volume(&mut status),
+        Kind::DisruptionBudget => pod::disruption_budget(&mut status),
+        Kind::Autoscaler => autoscaler::aggregate(&mut status),
         _ => return None,
     }
-    Some(draft.finish())
+    Some(status.finish())
 }
 
 /// When the template's status will change, even if no report does.
@@ -70,18 +68,9 @@ pub(crate) fn deadline(kind: Kind, template: &Value, fleet: &Fleet) -> Option<Ti
     deployment::deadline(template, fleet).filter(|end| kind == Kind::Deployment && fleet.now < *end)
 }
 
-/// Whether `status` takes back that the template's status describes it as it is now.
-pub(crate) fn retracts(template: &Value, status: &Value) -> bool {
-    let vouches = |status: &Value| match as_generation(&status["observedGeneration"]) {
-        Some(observed) => observed >= template.count("/metadata/generation"),
-        None => status.holds("Ready"),
-    };
-    vouches(&template["status"]) && !vouches(status)
-}
-
 /// Whether a reflected status shows a rollout that is under way and within its deadline.
 pub(crate) fn is_rolling_out(kind: Kind, reflected: &Value) -> bool {
-    !fleet::is_seen(reflected)
+    !fleet::is_observed_in_member(reflected)
         || match kind {
             Kind::Deployment => deployment::is_rolling_out(reflected),
             Kind::StatefulSet => sets::is_stateful_set_updating(reflected),

@@ -62,19 +62,11 @@ impl Applied {
 
     /// The applied-overrides annotations for the Work. One with nothing to list is left out.
     pub fn annotations(&self) -> Vec<(&'static str, String)> {
-        [
-            (keys::APPLIED_CLUSTER_OVERRIDES, true),
-            (keys::APPLIED_OVERRIDES, false),
-        ]
-        .into_iter()
-        .filter_map(|(key, cluster_scoped)| {
-            let rules = self
-                .rules
-                .iter()
-                .filter(|(policy, _)| policy.is_cluster_scoped() == cluster_scoped);
-            Some((key, annotation(rules.collect())?))
-        })
-        .collect()
+        let rules = self.rules.iter();
+        let (wide, namespaced) = rules.partition(|(policy, _)| policy.is_cluster_scoped());
+        let wide = annotation(wide).map(|text| (keys::APPLIED_CLUSTER_OVERRIDES, text));
+        let namespaced = annotation(namespaced).map(|text| (keys::APPLIED_OVERRIDES, text));
+        wide.into_iter().chain(namespaced).collect()
     }
 }
 
@@ -93,11 +85,8 @@ fn annotation(mut rules: Vec<&(PolicyName, Option<Overriders>)>) -> Option<Strin
             rules.dedup_by_key(|(policy, _)| &policy.name);
             rules.truncate(MOST_LISTED);
         }
-        text = rules
-            .iter()
-            .map(|(policy, _)| entry(policy, &none))
-            .collect::<Value>()
-            .to_string();
+        let names = rules.iter().map(|(policy, _)| entry(policy, &none));
+        text = Value::from_iter(names).to_string();
     }
     (!rules.is_empty()).then_some(text)
 }

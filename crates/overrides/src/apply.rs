@@ -1,21 +1,21 @@
-//! Which policies and rules apply to a manifest, and in what order.
+//! Applies override policies to a manifest: the cluster-wide ones, then those of its namespace.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use flotilla_api::{Cluster, ObjectId, OverridePolicy, Rank, digest};
+use flotilla_api::{Cluster, ObjectId, OverridePolicy, digest};
 use serde_json::Value;
 
 use crate::budget::{self, Budget};
-use crate::draft::Draft;
+use crate::editor::Editor;
 use crate::error::Problem;
-use crate::guard::Guard;
-use crate::overruns::OVERRUNS;
-use crate::pins::Pins;
-use crate::selecting::{identity, labels};
-use crate::step::{rule_place, steps};
+use crate::final_fields::FinalFields;
+use crate::limits;
+use crate::overrider::{self, rule_place};
+use crate::overruns;
+use crate::protected_fields::ProtectedFields;
+use crate::selecting::{self, identity};
 use crate::variables::{self, Variables};
 use crate::{Applied, Bounds, Error, PolicyName};
 
@@ -42,7 +42,7 @@ impl Overrides {
         Self {
             bounds,
             revision,
-            time_left: budget::TIME.into(),
+            time_left: limits::TIME.into(),
         }
     }
 
@@ -58,36 +58,33 @@ impl Overrides {
             return Ok(Applied::default());
         }
         let id = identity(manifest);
-        OVERRUNS.check(&id, || self.digest(policies), Instant::now())?;
-        let time = self.time_left.get() + budget::TIME_PER_COPY;
+        overruns::check(&id, || self.digest(policies))?;
+        let time = self.time_left.get() + limits::TIME_PER_COPY;
         let mut budget = Budget::start(time);
         let run = Run {
-            draft: Draft::new(manifest, &mut budget),
+            editor: Editor::new(manifest, &mut budget),
             bounds: self.bounds,
             cluster,
             variables: Variables::of(cluster),
-            pins: Pins::default(),
+            final_fields: FinalFields::default(),
             applied: Applied::default(),
         };
-        let outcome = run.all(policies, &id.namespace);
+        let outcome = run.apply_all(policies, &id.namespace);
         self.time_left.set(time.saturating_sub(budget.spent()));
         if let Some(error) = outcome.as_ref().err().filter(|it| it.is_an_overrun()) {
-            OVERRUNS.record(id, self.digest(policies), error.clone(), Instant::now());
+            overruns::record(id, self.digest(policies), error.clone());
         }
         outcome
     }
 
-    /// Those of a stored revision have no generation, and are told apart by their content.
+    /// Changes with the template and the policies. The policies that a rollout has stored have no
+    /// generation, and are told apart by their content.
     fn digest(&self, policies: &[Arc<OverridePolicy>]) -> String {
         let versions = policies.iter().map(|policy| {
             let meta = &policy.metadata;
             let content = meta.generation.is_none().then_some(&policy.spec);
-            (
-                &meta.uid,
-                meta.generation,
-                variables::are_used_by(policy),
-                content,
-            )
+            let has_variables = variables::are_used_by(policy);
+            (&meta.uid, meta.generation, has_variables, content)
         });
         digest(&(&self.revision, versions.collect::<Vec<_>>()))
     }
@@ -95,43 +92,49 @@ impl Overrides {
 
 /// One copy on its way through the policies.
 struct Run<'a> {
-    draft: Draft<'a>,
+    editor: Editor<'a>,
     bounds: Bounds,
     cluster: &'a Cluster,
     variables: Variables<'a>,
-    pins: Pins,
+    final_fields: FinalFields,
     applied: Applied,
 }
 
 impl Run<'_> {
-    fn all(mut self, policies: &[Arc<OverridePolicy>], namespace: &str) -> Result<Applied, Error> {
+    fn apply_all(
+        mut self,
+        policies: &[Arc<OverridePolicy>],
+        namespace: &str,
+    ) -> Result<Applied, Error> {
         let mut scopes = vec!["", namespace];
         scopes.dedup();
         for scope in scopes {
             // The tenant is that of the template, wherever a cluster-wide policy has sent the copy.
             let id = ObjectId {
                 namespace: namespace.to_owned(),
-                ..identity(self.draft.manifest)
+                ..identity(self.editor.manifest)
             };
-            for (name, policy) in matching(policies, scope, &id, &labels(self.draft.manifest)) {
+            for policy in selecting::in_order(policies, scope, &id, self.editor.manifest) {
+                let name = PolicyName::of(policy);
                 if name.is_cluster_scoped() {
-                    self.policy(&name, policy, &id)?;
+                    self.apply_policy(&name, policy, &id)?;
                 } else if self.bounds.reach.includes(policy) {
-                    self.within_bounds(&name, policy, &id)?;
+                    self.apply_within_bounds(&name, policy, &id)?;
                 }
             }
         }
         if let Some(last) = self.applied.policies().last() {
             let at = |problem| Error::new(last.clone(), "spec".to_owned(), problem);
-            self.draft.close("").map_err(at)?;
-            if budget::size(self.draft.manifest) > budget::LARGEST_MIB << 20 {
+            self.editor.write_back("").map_err(at)?;
+            if budget::size(self.editor.manifest) > limits::LARGEST_MIB << 20 {
                 return Err(at(Problem::TooLarge));
             }
         }
         Ok(self.applied)
     }
 
-    fn within_bounds(
+    /// Applies a tenant's policy, and fails if that changed a final field or weakened the pods.
+    fn apply_within_bounds(
         &mut self,
         name: &PolicyName,
         policy: &OverridePolicy,
@@ -139,38 +142,41 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let at = |problem| Error::new(name.clone(), "spec".to_owned(), problem);
         let level = self.bounds.pod_security;
-        let pinned = self.pins.read(&mut self.draft).map_err(at)?;
-        let broken = level.broken_rules(&mut self.draft).map_err(at)?;
-        self.policy(name, policy, id)?;
-        self.pins.check(&pinned, &mut self.draft).map_err(at)?;
-        level.check(&broken, &mut self.draft).map_err(at)
+        let before = self.final_fields.read(&mut self.editor).map_err(at)?;
+        let broken = level.broken_rules(&mut self.editor).map_err(at)?;
+        self.apply_policy(name, policy, id)?;
+        self.final_fields
+            .check(&before, &mut self.editor)
+            .map_err(at)?;
+        level.check(&broken, &mut self.editor).map_err(at)
     }
 
-    fn policy(
+    fn apply_policy(
         &mut self,
         name: &PolicyName,
         policy: &OverridePolicy,
         id: &ObjectId,
     ) -> Result<(), Error> {
-        let guard = Guard::new(self.draft.manifest, id, name);
-        let pins = name.is_cluster_scoped() && self.bounds.keeps_cluster_wide_changes;
+        let protected = ProtectedFields::new(self.editor.manifest, id, name);
+        let is_final = name.is_cluster_scoped() && self.bounds.keeps_cluster_wide_changes;
         for (rule, (target, overriders)) in policy.spec.rules().enumerate() {
             if overriders.is_empty() || target.is_some_and(|it| !it.matches(self.cluster)) {
                 continue;
             }
-            for mut step in steps(overriders) {
-                let mut take = || {
+            for mut entry in overrider::in_order(overriders) {
+                let mut apply = || {
                     if variables::are_used_by(policy) {
-                        step.expand(&mut self.variables)?;
+                        entry.expand(&mut self.variables)?;
                     }
-                    step.apply(&mut self.draft)?;
-                    if pins {
-                        self.pins.add(name, step.places(&mut self.draft)?);
+                    entry.apply(&mut self.editor)?;
+                    if is_final {
+                        self.final_fields
+                            .add(name, entry.fields_set(&mut self.editor)?);
                     }
-                    guard.check(self.draft.manifest)
+                    protected.check(self.editor.manifest)
                 };
-                take().map_err(|problem| {
-                    let place = format!("{}{step}", rule_place(policy, rule));
+                apply().map_err(|problem| {
+                    let place = format!("{}{entry}", rule_place(policy, rule));
                     Error::new(name.clone(), place, problem)
                 })?;
             }
@@ -179,27 +185,4 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-/// The policies of one scope that select the object, least specific first so that it is overruled.
-fn matching<'a>(
-    policies: &'a [Arc<OverridePolicy>],
-    scope: &str,
-    id: &ObjectId,
-    labels: &BTreeMap<String, String>,
-) -> impl Iterator<Item = (PolicyName, &'a OverridePolicy)> + use<'a> {
-    let rank = |policy: &OverridePolicy| match policy.spec.resource_selectors.as_slice() {
-        [] => Some(Rank::Kind),
-        selectors => selectors
-            .iter()
-            .filter_map(|selector| selector.rank(scope, id, labels))
-            .max(),
-    };
-    let mut ranked: Vec<_> = policies
-        .iter()
-        .filter(|policy| policy.metadata.namespace.as_deref().unwrap_or_default() == scope)
-        .filter_map(|policy| Some(((rank(policy)?, PolicyName::of(policy)), policy.as_ref())))
-        .collect();
-    ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
-    ranked.into_iter().map(|((_, name), policy)| (name, policy))
 }

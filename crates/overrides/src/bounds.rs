@@ -1,4 +1,4 @@
-//! How far the policies of a template's own namespace may go.
+//! What the OverridePolicies of a template's own namespace may do. A tenant may have written them.
 
 use flotilla_api::OverridePolicy;
 
@@ -13,7 +13,7 @@ pub struct Bounds {
     pub pod_security: PodSecurity,
 }
 
-/// Which of them apply at all.
+/// Which of a namespace's policies apply at all. Cluster-wide ones always do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Reach {
     #[default]

@@ -1,4 +1,4 @@
-//! The time and the size that the overrides of one object may take.
+//! Counts the time that overrides take, and the bytes that they write.
 
 use std::time::Duration;
 
@@ -6,16 +6,9 @@ use flotilla_api::CpuTimer;
 use serde_json::Value;
 
 use crate::error::Problem;
+use crate::limits::MOST_WRITTEN_MIB;
 
-/// For all the copies of an object together.
-pub(crate) const TIME: Duration = Duration::from_secs(5);
-pub(crate) const TIME_PER_COPY: Duration = Duration::from_millis(250);
-/// An API server accepts no larger request.
-pub(crate) const LARGEST_MIB: usize = 3;
-/// What may be written into one copy on the way, whether or not it stays.
-pub(crate) const MOST_WRITTEN_MIB: usize = 16;
-
-/// That of one copy.
+/// What is left for one copy.
 pub(crate) struct Budget {
     timer: CpuTimer,
     written: usize,
@@ -37,11 +30,15 @@ impl Budget {
     pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), Problem> {
         self.written = self.written.saturating_add(bytes);
         if self.written > MOST_WRITTEN_MIB << 20 {
-            Err(Problem::TooMuchWritten)
-        } else if self.timer.has_run_out() {
-            Err(Problem::TooSlow)
-        } else {
-            Ok(())
+            return Err(Problem::TooMuchWritten);
+        }
+        self.check_time()
+    }
+
+    pub(crate) fn check_time(&mut self) -> Result<(), Problem> {
+        match self.timer.has_run_out() {
+            true => Err(Problem::TooSlow),
+            false => Ok(()),
         }
     }
 }

@@ -30,10 +30,8 @@ pub(crate) fn for_each(
     let Some(pod) = pod(manifest) else {
         return Ok(());
     };
-    for list in [
-        format!("{pod}/spec/initContainers"),
-        format!("{pod}/spec/containers"),
-    ] {
+    for field in ["initContainers", "containers"] {
+        let list = format!("{pod}/spec/{field}");
         let containers = manifest.pointer_mut(&list).and_then(Value::as_array_mut);
         for (index, container) in containers.into_iter().flatten().enumerate() {
             visit(&format!("{list}/{index}"), container)?;

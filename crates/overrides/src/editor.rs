@@ -3,23 +3,23 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::{FieldPatch, OverrideOperator};
+use flotilla_api::FieldPatch;
 use serde_json::Value;
 
 use crate::budget::{Budget, size};
 use crate::embedded::Format;
 use crate::error::Problem;
-use crate::{guard, patch};
+use crate::{patch, protected_fields};
 
-pub(crate) struct Draft<'a> {
+pub(crate) struct Editor<'a> {
     /// The text of an open document is out of date here.
     pub(crate) manifest: &'a mut Value,
     pub(crate) budget: &'a mut Budget,
-    /// By the pointer to the text.
+    /// The parsed documents, by the pointer to their text.
     open: BTreeMap<String, (Format, Value)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Editor<'a> {
     pub(crate) fn new(manifest: &'a mut Value, budget: &'a mut Budget) -> Self {
         Self {
             manifest,
@@ -35,26 +35,23 @@ impl<'a> Draft<'a> {
         patches: &[FieldPatch],
     ) -> Result<(), Problem> {
         for change in patches {
-            self.budget.spend(change.value.as_ref().map_or(0, size))?;
+            let value = change.value.as_ref();
+            self.budget.spend(value.map_or(0, size))?;
             let document = self.document(path, format)?;
-            patch::apply(
-                document,
-                change.operator,
-                &change.sub_path,
-                change.value.as_ref(),
-            )
-            .map_err(|problem| Problem::Inside(path.to_owned(), problem.into()))?;
+            patch::apply(document, change.operator, &change.sub_path, value)
+                .map_err(|problem| Problem::Inside(path.to_owned(), problem.into()))?;
         }
-        if guard::watches(path) {
-            self.close(path)?;
+        if protected_fields::is_read_between_overriders(path) {
+            self.write_back(path)?;
         }
         Ok(())
     }
 
+    /// The document whose text is at `path`, opened if it was not.
     pub(crate) fn document(&mut self, path: &str, format: Format) -> Result<&mut Value, Problem> {
-        let pointer = patch::locate(self.manifest, OverrideOperator::Replace, path)?;
+        let pointer = patch::locate(self.manifest, path)?;
         if self.open.get(&pointer).is_some_and(|open| open.0 != format) {
-            self.close(&pointer)?;
+            self.write_back(&pointer)?;
         }
         let open = match self.open.remove(&pointer) {
             Some(open) => open,
@@ -70,11 +67,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Writes back the documents that reading or changing this path could touch or move.
-    pub(crate) fn close(&mut self, path: &str) -> Result<(), Problem> {
+    pub(crate) fn write_back(&mut self, path: &str) -> Result<(), Problem> {
         if self.open.is_empty() {
             return Ok(());
         }
-        let pointer = patch::locate(self.manifest, OverrideOperator::Replace, path)?;
+        let pointer = patch::locate(self.manifest, path)?;
         let scope = patch::list_of(self.manifest, &pointer).unwrap_or(&pointer);
         let is_touched = |open: &String, _: &mut _| {
             patch::is_within(open, scope) || patch::is_within(scope, open)

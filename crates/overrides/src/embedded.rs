@@ -4,12 +4,8 @@ use flotilla_api::{FieldOverrider, FieldPatch};
 use serde_json::Value;
 
 use crate::error::Problem;
+use crate::limits::{DEEPEST_YAML, MOST_YAML_MIB, MOST_YAML_VALUES};
 use crate::patch;
-
-/// What a YAML document may come to with its aliases expanded.
-pub(crate) const MOST_YAML_VALUES: usize = 500_000;
-pub(crate) const MOST_YAML_MIB: usize = 8;
-pub(crate) const DEEPEST_YAML: usize = 64;
 
 /// Parsers quote their input in errors, and it may be a Secret's, so those are never passed on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,18 +68,12 @@ fn is_over_budget(error: &serde_saphyr::Error) -> bool {
 }
 
 pub(crate) fn patches(change: &FieldOverrider) -> impl Iterator<Item = (Format, &[FieldPatch])> {
-    [
-        (Format::Json, &change.json[..]),
-        (Format::Yaml, &change.yaml[..]),
-    ]
-    .into_iter()
+    let (json, yaml) = (&change.json[..], &change.yaml[..]);
+    [(Format::Json, json), (Format::Yaml, yaml)].into_iter()
 }
 
 pub(crate) fn validate(change: &FieldOverrider) -> Result<(), Problem> {
     patch::parse(&change.field_path)?;
-    change
-        .json
-        .iter()
-        .chain(&change.yaml)
-        .try_for_each(|change| patch::parse(&change.sub_path).map(drop))
+    let mut patches = change.json.iter().chain(&change.yaml);
+    patches.try_for_each(|change| patch::parse(&change.sub_path).map(drop))
 }

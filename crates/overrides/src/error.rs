@@ -1,6 +1,7 @@
 //! Why an override could not be applied.
 
-use crate::PolicyName;
+use crate::applied::PolicyName;
+use crate::limits::*;
 
 /// Names the policy, the place in it, and the cause. It never quotes a value, of the manifest or
 /// of the policy, since either may belong to a Secret.
@@ -21,7 +22,7 @@ impl Error {
         }
     }
 
-    /// Whether finding it out again would be costly.
+    /// Whether a limit was passed, which is costly to find out again.
     pub(crate) fn is_an_overrun(&self) -> bool {
         matches!(
             *self.problem,
@@ -47,7 +48,7 @@ pub(crate) enum Problem {
     Missing(String),
     #[error("{0:?} has no parent, or is past the end of its list; add the parent first")]
     NoParent(String),
-    #[error("{0:?} would nest the object more than {deepest} deep", deepest = crate::patch::DEEPEST)]
+    #[error("{0:?} would nest the object more than {DEEPEST} deep")]
     TooDeep(String),
     #[error("{path:?} must hold {expected}")]
     Type {
@@ -73,7 +74,7 @@ pub(crate) enum Problem {
     PrivateVariable,
     #[error("the cluster has no {0}: set it, or leave the cluster out of the rule's targetCluster")]
     MissingVariable(String),
-    #[error("variables would add more than {most} MiB", most = crate::variables::MOST_INSERTED_MIB)]
+    #[error("variables would add more than {MOST_INSERTED_MIB} MiB")]
     TooMuchInserted,
     #[error(
         "with its variables filled in, the label {0:?} is not valid: it takes up to 63 letters, digits, '-', '_' or '.'"
@@ -90,25 +91,19 @@ pub(crate) enum Problem {
     #[error(
         "it would make the pods break the rule {rule:?} of the Pod Security level {level}, which the namespace enforces on the hub"
     )]
-    PodSecurity {
-        rule: &'static str,
-        level: crate::PodSecurity,
-    },
+    PodSecurity { rule: &'static str, level: String },
     #[error(
         "the overrides of this object need more than their limit of {} s of CPU time, plus {} ms for each cluster: use fewer rules, or a smaller object",
-        crate::budget::TIME.as_secs(),
-        crate::budget::TIME_PER_COPY.as_millis()
+        TIME.as_secs(),
+        TIME_PER_COPY.as_millis()
     )]
     TooSlow,
-    #[error("the overrides write more than their limit of {most} MiB into one copy", most = crate::budget::MOST_WRITTEN_MIB)]
+    #[error("the overrides write more than their limit of {MOST_WRITTEN_MIB} MiB into one copy")]
     TooMuchWritten,
-    #[error("the overrides make the object larger than the limit of {most} MiB", most = crate::budget::LARGEST_MIB)]
+    #[error("the overrides make the object larger than the limit of {LARGEST_MIB} MiB")]
     TooLarge,
     #[error(
-        "with its aliases expanded, the YAML at {0:?} passes the limit of {values} values, {mib} MiB, {levels} levels or 50000 aliases",
-        values = crate::embedded::MOST_YAML_VALUES,
-        mib = crate::embedded::MOST_YAML_MIB,
-        levels = crate::embedded::DEEPEST_YAML
+        "with its aliases expanded, the YAML at {0:?} passes the limit of {MOST_YAML_VALUES} values, {MOST_YAML_MIB} MiB, {DEEPEST_YAML} levels or 50000 aliases"
     )]
     YamlTooLarge(String),
     #[error(transparent)]

@@ -1,4 +1,4 @@
-//! The places that cluster-wide policies have set, which namespaced ones must leave as they are.
+//! The fields that ClusterOverridePolicies have set, which a tenant's policies may not change.
 //!
 //! They come from the rules and not from a comparison, since a rule that sets what the template
 //! already says changes nothing.
@@ -6,33 +6,34 @@
 use flotilla_api::{ImageComponent, OverrideOperator};
 use serde_json::Value;
 
-use crate::draft::Draft;
+use crate::editor::Editor;
 use crate::embedded::Format;
 use crate::error::Problem;
 use crate::{PolicyName, image, patch};
 
-pub(crate) enum Place {
+/// What one overrider has set.
+pub(crate) enum SetField {
     /// A field, or its absence.
     Field(String),
     /// Whether the list has this item, wherever other items move it.
     Item(String, Value),
     Image(String, ImageComponent),
     /// A place in the document at this path.
-    Inside(String, Format, Box<Place>),
+    Inside(String, Format, Box<SetField>),
 }
 
-impl Place {
-    /// Of a JSON Patch operation that has been applied to `document`.
+impl SetField {
+    /// What a JSON Patch operation has set in `document`, to which it has been applied.
     pub(crate) fn patched(
         document: &Value,
         operator: OverrideOperator,
         path: &str,
-        value: Option<&Value>,
+        value: &Option<Value>,
     ) -> Result<Self, Problem> {
-        let pointer = patch::locate(document, OverrideOperator::Replace, path)?;
+        let pointer = patch::locate(document, path)?;
         Ok(match patch::list_of(document, &pointer) {
             Some(list) if operator == OverrideOperator::Remove => Self::Field(list.to_owned()),
-            Some(list) => Self::Item(list.to_owned(), value.cloned().unwrap_or_default()),
+            Some(list) => Self::Item(list.to_owned(), value.clone().unwrap_or_default()),
             None => Self::Field(pointer),
         })
     }
@@ -46,12 +47,12 @@ impl Place {
         }
     }
 
-    fn read(&self, draft: &mut Draft<'_>) -> Result<Option<Value>, Problem> {
+    fn read(&self, editor: &mut Editor<'_>) -> Result<Option<Value>, Problem> {
         let Self::Inside(path, format, place) = self else {
-            draft.close(self.path())?;
-            return Ok(self.read_in(draft.manifest));
+            editor.write_back(self.path())?;
+            return Ok(self.read_in(editor.manifest));
         };
-        match draft.document(path, *format) {
+        match editor.document(path, *format) {
             Ok(document) => Ok(place.read_in(document)),
             Err(Problem::Type { .. } | Problem::Syntax { .. }) => Ok(None),
             Err(problem) => Err(problem),
@@ -69,28 +70,28 @@ impl Place {
 }
 
 #[derive(Default)]
-pub(crate) struct Pins(Vec<(PolicyName, Place)>);
+pub(crate) struct FinalFields(Vec<(PolicyName, SetField)>);
 
-impl Pins {
-    pub(crate) fn add(&mut self, policy: &PolicyName, places: Vec<Place>) {
+impl FinalFields {
+    pub(crate) fn add(&mut self, policy: &PolicyName, places: Vec<SetField>) {
         (self.0).extend(places.into_iter().map(|place| (policy.clone(), place)));
     }
 
-    pub(crate) fn read(&self, draft: &mut Draft<'_>) -> Result<Vec<Option<Value>>, Problem> {
-        let read = |(_, place): &(_, Place)| {
-            draft.budget.spend(0)?;
-            place.read(draft)
+    pub(crate) fn read(&self, editor: &mut Editor<'_>) -> Result<Vec<Option<Value>>, Problem> {
+        let read = |(_, place): &(_, SetField)| {
+            editor.budget.check_time()?;
+            place.read(editor)
         };
         self.0.iter().map(read).collect()
     }
 
-    /// `before` is what an earlier [`Pins::read`] gave.
+    /// Fails if any differs from `before`, which an earlier [`Self::read`] gave.
     pub(crate) fn check(
         &self,
         before: &[Option<Value>],
-        draft: &mut Draft<'_>,
+        editor: &mut Editor<'_>,
     ) -> Result<(), Problem> {
-        let after = self.read(draft)?;
+        let after = self.read(editor)?;
         let mut pins = self.0.iter().zip(before.iter().zip(&after));
         match pins.find(|(_, (before, after))| before != after) {
             Some(((by, place), _)) => Err(Problem::Final {

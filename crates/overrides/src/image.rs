@@ -41,7 +41,7 @@ pub(crate) fn for_each(
 ) -> Result<(), Problem> {
     match &change.predicate {
         Some(predicate) => {
-            let path = patch::locate(manifest, OverrideOperator::Replace, &predicate.path)?;
+            let path = patch::locate(manifest, &predicate.path)?;
             visit(&path, patch::string_at(manifest, &predicate.path)?)
         }
         None => container::for_each(manifest, |path, container| {
@@ -74,7 +74,8 @@ pub(crate) fn validate(change: &ImageOverrider) -> Result<(), Problem> {
     Ok(())
 }
 
-/// A bad tag leaves the image as it is. One that came from a cluster must not pass unnoticed.
+/// Checks a value whose variables are filled in. A bad tag leaves the image as it is, and the
+/// policy's status cannot warn of one that comes from a cluster, so here it is an error.
 pub(crate) fn validate_expanded(change: &ImageOverrider) -> Result<(), Problem> {
     let extends_tag =
         change.component == ImageComponent::Tag && change.operator == OverrideOperator::Add;
@@ -124,12 +125,8 @@ impl Image {
             }
             _ => (None, text),
         };
-        let (rest, digest) = rest
-            .split_once('@')
-            .map_or((rest, None), |(rest, digest)| (rest, Some(digest)));
-        let (repository, tag) = rest
-            .split_once(':')
-            .map_or((rest, None), |(rest, tag)| (rest, Some(tag)));
+        let (rest, digest) = split_suffix(rest, '@');
+        let (repository, tag) = split_suffix(rest, ':');
         let checked = |part: Option<&str>, syntax: &Regex| match part {
             Some(part) => syntax.is_match(part).then(|| part.to_owned()),
             None => Some(String::new()),
@@ -166,6 +163,11 @@ impl Image {
             other.clear();
         }
     }
+}
+
+fn split_suffix(text: &str, separator: char) -> (&str, Option<&str>) {
+    let parts = text.split_once(separator);
+    parts.map_or((text, None), |(head, suffix)| (head, Some(suffix)))
 }
 
 impl fmt::Display for Image {

@@ -1,4 +1,4 @@
-//! The entries of one rule, in the fixed order in which they run.
+//! What each kind of overrider does to a manifest.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,22 +13,23 @@ use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use crate::budget::size;
-use crate::draft::Draft;
+use crate::editor::Editor;
 use crate::error::Problem;
-use crate::pins::Place;
+use crate::final_fields::SetField;
 use crate::variables::Variables;
 use crate::{container, embedded, image, patch};
 
 static LABEL_VALUE: LazyLock<Regex> =
     LazyLock::new(|| image::whole(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"));
 
-/// One entry of one overrider list.
-pub(crate) struct Step<'a> {
+/// One entry of one of a rule's lists, such as `imageOverrider[2]`.
+pub(crate) struct Overrider<'a> {
     list: &'static str,
     index: usize,
     change: Change<'a>,
 }
 
+/// Borrowed from the policy until variables are filled in.
 enum Change<'a> {
     Image(Cow<'a, ImageOverrider>),
     /// A container's `command` or `args`.
@@ -39,39 +40,34 @@ enum Change<'a> {
     Plaintext(Cow<'a, PlaintextOverrider>),
 }
 
-pub(crate) fn steps(rule: &Overriders) -> impl Iterator<Item = Step<'_>> {
+/// The entries of a rule, in the fixed order in which they run.
+pub(crate) fn in_order(rule: &Overriders) -> impl Iterator<Item = Overrider<'_>> {
     fn each<'a, T: Clone>(
-        list: &'static str,
         entries: &'a [T],
+        list: &'static str,
         change: impl Fn(Cow<'a, T>) -> Change<'a>,
-    ) -> impl Iterator<Item = Step<'a>> {
-        entries.iter().enumerate().map(move |(index, entry)| Step {
+    ) -> impl Iterator<Item = Overrider<'a>> {
+        (0..).zip(entries).map(move |(index, entry)| Overrider {
             list,
             index,
             change: change(Cow::Borrowed(entry)),
         })
     }
-    each("imageOverrider", &rule.image_overrider, Change::Image)
-        .chain(each("commandOverrider", &rule.command_overrider, |it| {
-            Change::Words("command", it)
-        }))
-        .chain(each("argsOverrider", &rule.args_overrider, |it| {
-            Change::Words("args", it)
-        }))
-        .chain(each("labelsOverrider", &rule.labels_overrider, |it| {
-            Change::Metadata("labels", it)
-        }))
+    let words = |field| move |it| Change::Words(field, it);
+    let metadata = |field| move |it| Change::Metadata(field, it);
+    let (labels, annotations) = (&rule.labels_overrider, &rule.annotations_overrider);
+    let (commands, fields) = (&rule.command_overrider, &rule.field_overrider);
+    each(&rule.image_overrider, "imageOverrider", Change::Image)
+        .chain(each(commands, "commandOverrider", words("command")))
+        .chain(each(&rule.args_overrider, "argsOverrider", words("args")))
+        .chain(each(labels, "labelsOverrider", metadata("labels")))
         .chain(each(
+            annotations,
             "annotationsOverrider",
-            &rule.annotations_overrider,
-            |it| Change::Metadata("annotations", it),
+            metadata("annotations"),
         ))
-        .chain(each(
-            "fieldOverrider",
-            &rule.field_overrider,
-            Change::Embedded,
-        ))
-        .chain(each("plaintext", &rule.plaintext, Change::Plaintext))
+        .chain(each(fields, "fieldOverrider", Change::Embedded))
+        .chain(each(&rule.plaintext, "plaintext", Change::Plaintext))
 }
 
 /// The start of the field path of a rule, for messages.
@@ -83,52 +79,48 @@ pub(crate) fn rule_place(policy: &OverridePolicy, rule: usize) -> String {
     }
 }
 
-impl Step<'_> {
-    pub(crate) fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Problem> {
-        draft.budget.spend(0)?;
+impl Overrider<'_> {
+    pub(crate) fn apply(&self, editor: &mut Editor<'_>) -> Result<(), Problem> {
+        editor.budget.check_time()?;
         match &self.change {
             Change::Image(change) => {
-                draft.close(change.predicate.as_ref().map_or("/spec", |it| &it.path))?;
-                image::apply(draft.manifest, change, draft.budget)
+                editor.write_back(change.predicate.as_ref().map_or("/spec", |it| &it.path))?;
+                image::apply(editor.manifest, change, editor.budget)
             }
             Change::Words(field, change) => {
-                draft.close("/spec")?;
-                container::change_words(draft.manifest, field, change, draft.budget)
+                editor.write_back("/spec")?;
+                container::change_words(editor.manifest, field, change, editor.budget)
             }
             Change::Metadata(field, change) => {
-                draft.close("/metadata")?;
-                let sizes = change
-                    .value
-                    .iter()
-                    .map(|(key, value)| key.len() + value.len());
-                draft.budget.spend(sizes.sum())?;
-                change_metadata(draft.manifest, field, change)
+                editor.write_back("/metadata")?;
+                let size = |(key, value): (&String, &String)| key.len() + value.len();
+                editor.budget.spend(change.value.iter().map(size).sum())?;
+                change_metadata(editor.manifest, field, change)
             }
             Change::Embedded(change) => embedded::patches(change).try_for_each(|(format, all)| {
-                draft.patch_document(&change.field_path, format, all)
+                editor.patch_document(&change.field_path, format, all)
             }),
             Change::Plaintext(change) => {
-                draft.close(&change.path)?;
-                draft
-                    .budget
-                    .spend(change.path.len() + change.value.as_ref().map_or(0, size))?;
-                change_plaintext(draft.manifest, change)
+                editor.write_back(&change.path)?;
+                let written = change.value.as_ref().map_or(0, size);
+                editor.budget.spend(change.path.len() + written)?;
+                change_plaintext(editor.manifest, change)
             }
         }
     }
 
-    /// What it has set, once it has been applied.
-    pub(crate) fn places(&self, draft: &mut Draft<'_>) -> Result<Vec<Place>, Problem> {
+    /// The fields that it has set, once it has been applied.
+    pub(crate) fn fields_set(&self, editor: &mut Editor<'_>) -> Result<Vec<SetField>, Problem> {
         let mut places = Vec::new();
         match &self.change {
-            Change::Image(change) => image::for_each(draft.manifest, change, |path, _| {
-                places.push(Place::Image(path.to_owned(), change.component));
+            Change::Image(change) => image::for_each(editor.manifest, change, |path, _| {
+                places.push(SetField::Image(path.to_owned(), change.component));
                 Ok(())
             })?,
             Change::Words(field, change) => {
-                container::for_each(draft.manifest, |path, container| {
+                container::for_each(editor.manifest, |path, container| {
                     let word = |word: &String| {
-                        Place::Item(format!("{path}/{field}"), word.as_str().into())
+                        SetField::Item(format!("{path}/{field}"), word.as_str().into())
                     };
                     if container["name"] == change.container_name {
                         places.extend(change.value.iter().map(word));
@@ -137,26 +129,24 @@ impl Step<'_> {
                 })?
             }
             Change::Metadata(field, change) => places.extend(change.value.keys().map(|key| {
-                Place::Field(PointerBuf::from_tokens(["metadata", field, key.as_str()]).to_string())
+                SetField::Field(
+                    PointerBuf::from_tokens(["metadata", field, key.as_str()]).to_string(),
+                )
             })),
             Change::Embedded(change) => {
                 let path = &change.field_path;
                 for (format, all) in embedded::patches(change) {
                     for it in all {
-                        let document = draft.document(path, format)?;
+                        let document = editor.document(path, format)?;
                         let place =
-                            Place::patched(document, it.operator, &it.sub_path, it.value.as_ref())?;
-                        places.push(Place::Inside(path.clone(), format, place.into()));
+                            SetField::patched(document, it.operator, &it.sub_path, &it.value)?;
+                        places.push(SetField::Inside(path.clone(), format, place.into()));
                     }
                 }
             }
             Change::Plaintext(it) => {
-                places.push(Place::patched(
-                    draft.manifest,
-                    it.operator,
-                    &it.path,
-                    it.value.as_ref(),
-                )?);
+                let place = SetField::patched(editor.manifest, it.operator, &it.path, &it.value)?;
+                places.push(place);
             }
         }
         Ok(places)
@@ -212,7 +202,7 @@ impl Step<'_> {
     }
 }
 
-impl fmt::Display for Step<'_> {
+impl fmt::Display for Overrider<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "overriders.{}[{}]", self.list, self.index)
     }
@@ -227,12 +217,8 @@ fn change_plaintext(manifest: &mut Value, change: &PlaintextOverrider) -> Result
     {
         metadata.entry(field).or_insert_with(|| Map::new().into());
     }
-    patch::apply(
-        manifest,
-        change.operator,
-        &change.path,
-        change.value.as_ref(),
-    )
+    let value = change.value.as_ref();
+    patch::apply(manifest, change.operator, &change.path, value)
 }
 
 fn change_metadata(

@@ -10,45 +10,29 @@ use parking_lot::Mutex;
 use crate::Error;
 
 /// Work that came close to the limit may be within it the next time.
-const DURATION: Duration = Duration::from_mins(10);
+const REMEMBERED_FOR: Duration = Duration::from_mins(10);
 
-pub(crate) static OVERRUNS: Overruns = Overruns(Mutex::new(BTreeMap::new()));
-
-pub(crate) struct Overruns(Mutex<BTreeMap<ObjectId, Overrun>>);
+static OVERRUNS: Mutex<BTreeMap<ObjectId, Overrun>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
 struct Overrun {
     /// A digest of the template and the policies.
     inputs: String,
     error: Error,
-    until: Instant,
+    at: Instant,
 }
 
-impl Overruns {
-    pub(crate) fn check(
-        &self,
-        id: &ObjectId,
-        inputs: impl FnOnce() -> String,
-        now: Instant,
-    ) -> Result<(), Error> {
-        let known = self.0.lock().get(id).cloned();
-        match known {
-            Some(known) if now < known.until && known.inputs == inputs() => Err(known.error),
-            _ => Ok(()),
-        }
+/// Gives the error again, if the object has lately passed a limit with these inputs.
+pub(crate) fn check(id: &ObjectId, inputs: impl FnOnce() -> String) -> Result<(), Error> {
+    let known = OVERRUNS.lock().get(id).cloned();
+    match known {
+        Some(it) if it.at.elapsed() < REMEMBERED_FOR && it.inputs == inputs() => Err(it.error),
+        _ => Ok(()),
     }
+}
 
-    pub(crate) fn record(&self, id: ObjectId, inputs: String, error: Error, now: Instant) {
-        let until = now + DURATION;
-        let mut all = self.0.lock();
-        all.retain(|_, overrun| now < overrun.until);
-        all.insert(
-            id,
-            Overrun {
-                inputs,
-                error,
-                until,
-            },
-        );
-    }
+pub(crate) fn record(id: ObjectId, inputs: String, error: Error) {
+    let (mut all, at) = (OVERRUNS.lock(), Instant::now());
+    all.retain(|_, overrun| overrun.at.elapsed() < REMEMBERED_FOR);
+    all.insert(id, Overrun { inputs, error, at });
 }

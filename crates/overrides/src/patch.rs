@@ -6,9 +6,7 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation
 use serde_json::Value;
 
 use crate::error::Problem;
-
-/// Keeps a manifest within what JSON readers accept, once it is inside a Work.
-pub(crate) const DEEPEST: usize = 100;
+use crate::limits::DEEPEST;
 
 pub(crate) fn parse(path: &str) -> Result<&Pointer, Problem> {
     Pointer::parse(path).map_err(|_| Problem::Pointer(path.to_owned()))
@@ -25,21 +23,15 @@ pub(crate) fn apply(
     if path.count() + depth(&value) > DEEPEST {
         return Err(Problem::TooDeep(written.to_owned()));
     }
-    let (operation, problem): (_, fn(String) -> Problem) = match operator {
-        OverrideOperator::Add => (
-            PatchOperation::Add(AddOperation { path, value }),
-            Problem::NoParent,
-        ),
-        OverrideOperator::Replace => (
-            PatchOperation::Replace(ReplaceOperation { path, value }),
-            Problem::Missing,
-        ),
-        OverrideOperator::Remove => (
-            PatchOperation::Remove(RemoveOperation { path }),
-            Problem::Missing,
-        ),
+    let operation = match operator {
+        OverrideOperator::Add => PatchOperation::Add(AddOperation { path, value }),
+        OverrideOperator::Replace => PatchOperation::Replace(ReplaceOperation { path, value }),
+        OverrideOperator::Remove => PatchOperation::Remove(RemoveOperation { path }),
     };
-    json_patch::patch(document, &[operation]).map_err(|_| problem(written.to_owned()))
+    json_patch::patch(document, &[operation]).map_err(|_| match operator {
+        OverrideOperator::Add => Problem::NoParent(written.to_owned()),
+        _ => Problem::Missing(written.to_owned()),
+    })
 }
 
 /// The string at a path, to be changed in place.
@@ -47,20 +39,16 @@ pub(crate) fn string_at<'a>(
     document: &'a mut Value,
     written: &str,
 ) -> Result<&'a mut String, Problem> {
-    let path = resolve(document, OverrideOperator::Replace, parse(written)?);
-    match document.pointer_mut(path.as_str()) {
+    let pointer = locate(document, written)?;
+    match document.pointer_mut(&pointer) {
         Some(Value::String(text)) => Ok(text),
         _ => Err(Problem::expected("a string", written)),
     }
 }
 
 /// The pointer, with no position that counts from the end.
-pub(crate) fn locate(
-    document: &Value,
-    operator: OverrideOperator,
-    written: &str,
-) -> Result<String, Problem> {
-    Ok(resolve(document, operator, parse(written)?).to_string())
+pub(crate) fn locate(document: &Value, written: &str) -> Result<String, Problem> {
+    Ok(resolve(document, OverrideOperator::Replace, parse(written)?).to_string())
 }
 
 /// The pointer to the list, if this one points to an item of a list.

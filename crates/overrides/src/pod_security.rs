@@ -7,7 +7,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::container;
-use crate::draft::Draft;
+use crate::editor::Editor;
 use crate::error::Problem;
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
@@ -97,29 +97,36 @@ impl PodSecurity {
         }
     }
 
-    pub(crate) fn broken_rules(self, draft: &mut Draft<'_>) -> Result<Vec<&'static str>, Problem> {
-        let is_controller = draft.manifest["apiVersion"] == "v1"
-            && draft.manifest["kind"] == "ReplicationController";
-        let path = container::pod(draft.manifest).or(is_controller.then_some("/spec/template"));
+    pub(crate) fn broken_rules(
+        self,
+        editor: &mut Editor<'_>,
+    ) -> Result<Vec<&'static str>, Problem> {
+        let is_controller = editor.manifest["apiVersion"] == "v1"
+            && editor.manifest["kind"] == "ReplicationController";
+        let path = container::pod(editor.manifest).or(is_controller.then_some("/spec/template"));
         let Some(path) = path.filter(|_| self != Self::Privileged) else {
             return Ok(Vec::new());
         };
-        draft.close(path)?;
-        let pod = Pod(draft.manifest.pointer(path).unwrap_or(&Value::Null));
-        let mut rules = pod.baseline().to_vec();
+        editor.write_back(path)?;
+        let pod = Pod(editor.manifest.pointer(path).unwrap_or(&Value::Null));
+        let mut broken = Vec::new();
+        let rule = &mut |name, is_broken: bool| broken.extend(is_broken.then_some(name));
+        pod.check_baseline(rule);
         if self == Self::Restricted {
-            rules.extend(pod.restricted());
+            pod.check_restricted(rule);
         }
-        let broken = rules.into_iter().filter(|(_, is_broken)| *is_broken);
-        Ok(broken.map(|(rule, _)| rule).collect())
+        Ok(broken)
     }
 
-    /// `before` is what an earlier [`PodSecurity::broken_rules`] gave.
-    pub(crate) fn check(self, before: &[&str], draft: &mut Draft<'_>) -> Result<(), Problem> {
-        let mut broken = self.broken_rules(draft)?.into_iter();
+    /// Fails if the pod breaks a rule that is not among those that it broke `before`.
+    pub(crate) fn check(self, before: &[&str], editor: &mut Editor<'_>) -> Result<(), Problem> {
+        let mut broken = self.broken_rules(editor)?.into_iter();
         let new = broken.find(|rule| !before.contains(rule));
         new.map_or(Ok(()), |rule| {
-            Err(Problem::PodSecurity { rule, level: self })
+            Err(Problem::PodSecurity {
+                rule,
+                level: self.to_string(),
+            })
         })
     }
 }
@@ -128,114 +135,66 @@ impl PodSecurity {
 struct Pod<'a>(&'a Value);
 
 impl<'a> Pod<'a> {
-    /// Each rule, and whether the pod breaks it.
-    fn baseline(self) -> [(&'static str, bool); 12] {
+    /// Calls `rule` with the name of each rule, and whether the pod breaks it.
+    fn check_baseline(self, rule: &mut impl FnMut(&'static str, bool)) {
         let spec = &self.0["spec"];
-        let has_host = |container: &Value| {
-            let handlers = HANDLERS.iter().filter_map(|it| container.pointer(it));
-            let mut hosts =
-                handlers.flat_map(|it| [&it["httpGet"]["host"], &it["tcpSocket"]["host"]]);
-            hosts.any(|host| is_other(host, &[""]))
-        };
-        let has_host_port =
-            |it: &Value| items(&it["ports"]).any(|port| port["hostPort"].as_f64() > Some(0.0));
-        let has_selinux = |it: &Value| {
-            is_other(&it["type"], SELINUX_TYPES)
-                || is_other(&it["user"], &[""])
-                || is_other(&it["role"], &[""])
-        };
-        let mut annotations = self.0["metadata"]["annotations"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let leaves_app_armor = annotations.any(|(key, value)| {
-            key.starts_with("container.apparmor.security.beta.kubernetes.io/")
-                && is_other(value, &["", "runtime/default"])
-                && !value
-                    .as_str()
-                    .is_some_and(|it| it.starts_with("localhost/"))
-        });
-        [
-            (
-                "host namespaces",
-                ["hostNetwork", "hostPID", "hostIPC"]
-                    .iter()
-                    .any(|it| spec[it] == true),
-            ),
-            (
-                "host processes",
-                self.any(|it| it["windowsOptions"]["hostProcess"] == true),
-            ),
-            (
-                "privileged containers",
-                self.any(|it| it["privileged"] == true),
-            ),
-            ("capabilities", self.adds_other_than(BASELINE_CAPABILITIES)),
-            (
-                "hostPath volumes",
-                items(&spec["volumes"]).any(|it| !it["hostPath"].is_null()),
-            ),
-            ("host ports", self.containers().any(has_host_port)),
-            ("hosts in probes and hooks", self.containers().any(has_host)),
-            (
-                "AppArmor",
-                leaves_app_armor
-                    || self.any(|it| is_other(&it["appArmorProfile"]["type"], CONFINED)),
-            ),
-            ("SELinux", self.any(|it| has_selinux(&it["seLinuxOptions"]))),
-            (
-                "/proc mount type",
-                self.any(|it| is_other(&it["procMount"], &["Default"])),
-            ),
-            (
-                "seccomp",
-                self.any(|it| is_other(&it["seccompProfile"]["type"], CONFINED)),
-            ),
-            (
-                "sysctls",
-                items(&spec["securityContext"]["sysctls"])
-                    .any(|it| is_other(&it["name"], SAFE_SYSCTLS)),
-            ),
-        ]
+        let namespaces = [&spec["hostNetwork"], &spec["hostPID"], &spec["hostIPC"]];
+        rule("host namespaces", namespaces.contains(&&Value::Bool(true)));
+        let is_host_process = |it: &Value| it["windowsOptions"]["hostProcess"] == true;
+        rule("host processes", self.any(is_host_process));
+        let is_privileged = |it: &Value| it["privileged"] == true;
+        rule("privileged containers", self.any(is_privileged));
+        rule("capabilities", self.adds_other_than(BASELINE_CAPABILITIES));
+        let has_host_path = items(&spec["volumes"]).any(|it| !it["hostPath"].is_null());
+        rule("hostPath volumes", has_host_path);
+        let mut ports = self.containers().flat_map(|it| items(&it["ports"]));
+        let is_host_port = |port: &Value| port["hostPort"].as_f64() > Some(0.0);
+        rule("host ports", ports.any(is_host_port));
+        rule("hosts in probes and hooks", self.containers().any(has_host));
+        rule("AppArmor", self.leaves_app_armor());
+        rule("SELinux", self.any(|it| has_selinux(&it["seLinuxOptions"])));
+        let unmasks_proc = |it: &Value| is_other(&it["procMount"], &["Default"]);
+        rule("/proc mount type", self.any(unmasks_proc));
+        let leaves_seccomp = |it: &Value| is_other(&it["seccompProfile"]["type"], CONFINED);
+        rule("seccomp", self.any(leaves_seccomp));
+        let mut sysctls = items(&spec["securityContext"]["sysctls"]).map(|it| &it["name"]);
+        rule("sysctls", sysctls.any(|name| is_other(name, SAFE_SYSCTLS)));
     }
 
-    fn restricted(self) -> [(&'static str, bool); 6] {
+    fn check_restricted(self, rule: &mut impl FnMut(&'static str, bool)) {
         let spec = &self.0["spec"];
         let (pod, is_linux) = (&spec["securityContext"], spec["os"]["name"] != "windows");
         let some_lack =
             |has: &dyn Fn(&Value) -> bool| self.containers().any(|it| !has(&it["securityContext"]));
-        let none_sets = |has: &dyn Fn(&Value) -> bool| !has(pod) && some_lack(has);
-        let mut sources =
-            items(&spec["volumes"]).flat_map(|it| it.as_object().into_iter().flatten());
+        // A container inherits these from its pod.
+        let some_inherit_no = |has: &dyn Fn(&Value) -> bool| !has(pod) && some_lack(has);
+
+        let mut fields = items(&spec["volumes"]).flat_map(entries);
+        let is_unsafe = |key: &str| !RESTRICTED_VOLUME.contains(&key);
+        let has_unsafe_volume = fields.any(|(key, value)| !value.is_null() && is_unsafe(key));
+        rule("volume types", has_unsafe_volume);
+        let may_escalate = some_lack(&|it| it["allowPrivilegeEscalation"] == false);
+        rule("privilege escalation", is_linux && may_escalate);
+        let may_be_root = self.any(|it| it["runAsNonRoot"] == false)
+            || some_inherit_no(&|it| it["runAsNonRoot"] == true);
+        rule("running as non-root", may_be_root);
+        let is_root = self.any(|it| it["runAsUser"].as_f64() == Some(0.0));
+        rule("running as a non-root user", is_root);
+        let lacks_seccomp = some_inherit_no(&|it| it["seccompProfile"]["type"].is_string());
+        rule("a seccomp profile", is_linux && lacks_seccomp);
         let drops_all = |it: &Value| items(&it["capabilities"]["drop"]).any(|it| it == "ALL");
-        let keeps_capabilities =
-            some_lack(&drops_all) || self.adds_other_than(&["NET_BIND_SERVICE"]);
-        [
-            (
-                "volume types",
-                sources.any(|(key, value)| {
-                    !value.is_null() && !RESTRICTED_VOLUME.contains(&key.as_str())
-                }),
-            ),
-            (
-                "privilege escalation",
-                is_linux && some_lack(&|it| it["allowPrivilegeEscalation"] == false),
-            ),
-            (
-                "running as non-root",
-                self.any(|it| it["runAsNonRoot"] == false)
-                    || none_sets(&|it| it["runAsNonRoot"] == true),
-            ),
-            (
-                "running as a non-root user",
-                self.any(|it| it["runAsUser"].as_f64() == Some(0.0)),
-            ),
-            (
-                "a seccomp profile",
-                is_linux && none_sets(&|it| it["seccompProfile"]["type"].is_string()),
-            ),
-            ("dropping all capabilities", is_linux && keeps_capabilities),
-        ]
+        let keeps_some = some_lack(&drops_all) || self.adds_other_than(&["NET_BIND_SERVICE"]);
+        rule("dropping all capabilities", is_linux && keeps_some);
+    }
+
+    fn leaves_app_armor(self) -> bool {
+        let by_annotation = entries(&self.0["metadata"]["annotations"]).any(|(key, value)| {
+            let is_local = |profile: &str| profile.starts_with("localhost/");
+            key.starts_with("container.apparmor.security.beta.kubernetes.io/")
+                && is_other(value, &["", "runtime/default"])
+                && !value.as_str().is_some_and(is_local)
+        });
+        by_annotation || self.any(|it| is_other(&it["appArmorProfile"]["type"], CONFINED))
     }
 
     fn containers(self) -> impl Iterator<Item = &'a Value> {
@@ -243,7 +202,7 @@ impl<'a> Pod<'a> {
         lists.flat_map(move |list| items(&self.0["spec"][list]))
     }
 
-    /// Of the security contexts of the pod and its containers.
+    /// Whether it holds for the security context of the pod, or of any container.
     fn any(self, holds: impl Fn(&Value) -> bool) -> bool {
         (self.containers().chain([&self.0["spec"]])).any(|it| holds(&it["securityContext"]))
     }
@@ -251,6 +210,22 @@ impl<'a> Pod<'a> {
     fn adds_other_than(self, allowed: &[&str]) -> bool {
         self.any(|it| items(&it["capabilities"]["add"]).any(|it| is_other(it, allowed)))
     }
+}
+
+fn has_host(container: &Value) -> bool {
+    let handlers = HANDLERS.iter().filter_map(|it| container.pointer(it));
+    let mut hosts = handlers.flat_map(|it| [&it["httpGet"]["host"], &it["tcpSocket"]["host"]]);
+    hosts.any(|host| is_other(host, &[""]))
+}
+
+fn has_selinux(options: &Value) -> bool {
+    is_other(&options["type"], SELINUX_TYPES)
+        || is_other(&options["user"], &[""])
+        || is_other(&options["role"], &[""])
+}
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,49 +1,40 @@
-//! The policies that can have a say in a manifest, whichever cluster it is for.
+//! Which override policies select a manifest, and in what order they are applied.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, OverridePolicy, ResourceSelector, group_of};
+use flotilla_api::{ObjectId, OverridePolicy, Rank, ResourceSelector, group_of};
 use serde_json::Value;
 
-/// Applying only these gives what applying all of `policies` gives, in every cluster.
+/// The policies that could select the manifest. In every cluster, applying only these gives what
+/// applying all of `policies` gives.
 pub fn selecting<'a>(
     manifest: &Value,
     policies: &'a [Arc<OverridePolicy>],
 ) -> Vec<&'a OverridePolicy> {
     let (id, labels) = (identity(manifest), labels(manifest));
     let in_scope = |scope: &str, loosen: &dyn Fn(&mut ResourceSelector)| -> Vec<_> {
-        let selects = |selector: &ResourceSelector| {
+        let rank = |selector: &ResourceSelector| {
             let mut selector = selector.clone();
             loosen(&mut selector);
-            selector.rank(scope, &id, &labels).is_some()
+            selector.rank(scope, &id, &labels)
         };
-        let all = policies.iter().map(Arc::as_ref);
-        all.filter(|policy| policy.metadata.namespace.as_deref().unwrap_or_default() == scope)
-            .filter(|policy| {
-                let selectors = &policy.spec.resource_selectors;
-                selectors.is_empty() || selectors.iter().any(selects)
-            })
-            .collect()
+        ranked(policies, scope, rank).map(|(_, it)| it).collect()
     };
     let mut found = in_scope("", &|_| ());
     if id.namespace.is_empty() {
         return found;
     }
     // A namespaced policy selects by the name and labels that the cluster-wide ones leave.
-    let overriders = || {
-        found
-            .iter()
-            .flat_map(|it| it.spec.rules())
-            .map(|rule| rule.1)
-    };
+    let rules = found.iter().flat_map(|policy| policy.spec.rules());
+    let rules: Vec<_> = rules.map(|(_, overriders)| overriders).collect();
     let patches = |field: &str| {
-        let mut patches = overriders().flat_map(|it| &it.plaintext);
+        let mut patches = rules.iter().flat_map(|it| &it.plaintext);
         patches.any(|patch| patch.path.starts_with(field) || field.starts_with(&patch.path))
     };
     let renames = patches("/metadata/name");
     let relabels =
-        patches("/metadata/labels") || overriders().any(|it| !it.labels_overrider.is_empty());
+        patches("/metadata/labels") || rules.iter().any(|it| !it.labels_overrider.is_empty());
     found.extend(in_scope(&id.namespace, &|selector| {
         if renames {
             selector.name.clear();
@@ -55,27 +46,47 @@ pub fn selecting<'a>(
     found
 }
 
-pub(crate) fn identity(manifest: &Value) -> ObjectId {
-    let text = |pointer| {
-        manifest
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    };
-    ObjectId::new(
-        group_of(text("/apiVersion")),
-        text("/kind"),
-        text("/metadata/namespace"),
-        text("/metadata/name"),
-    )
+/// The policies of one namespace, or the cluster-wide ones, that select the object. The least
+/// specific comes first, so that the others overrule it.
+pub(crate) fn in_order<'a>(
+    policies: &'a [Arc<OverridePolicy>],
+    scope: &str,
+    id: &ObjectId,
+    manifest: &Value,
+) -> Vec<&'a OverridePolicy> {
+    let labels = labels(manifest);
+    let mut found: Vec<_> = ranked(policies, scope, |it| it.rank(scope, id, &labels)).collect();
+    found.sort_by_key(|&(rank, policy)| (rank, &policy.metadata.name));
+    found.into_iter().map(|(_, policy)| policy).collect()
 }
 
-pub(crate) fn labels(manifest: &Value) -> BTreeMap<String, String> {
-    let labels = manifest["metadata"]["labels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    labels
+/// A policy with no selectors selects everything in its scope.
+fn ranked<'a>(
+    policies: &'a [Arc<OverridePolicy>],
+    scope: &str,
+    rank: impl Fn(&ResourceSelector) -> Option<Rank>,
+) -> impl Iterator<Item = (Rank, &'a OverridePolicy)> {
+    (policies.iter().map(Arc::as_ref))
+        .filter(move |policy| policy.metadata.namespace.as_deref().unwrap_or_default() == scope)
+        .filter_map(move |policy| match &policy.spec.resource_selectors[..] {
+            [] => Some((Rank::Kind, policy)),
+            selectors => Some((selectors.iter().filter_map(&rank).max()?, policy)),
+        })
+}
+
+pub(crate) fn identity(manifest: &Value) -> ObjectId {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| text(&manifest[key]));
+    let [namespace, name] = ["namespace", "name"].map(|key| text(&manifest["metadata"][key]));
+    ObjectId::new(group_of(api_version), kind, namespace, name)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn labels(manifest: &Value) -> BTreeMap<String, String> {
+    let labels = manifest["metadata"]["labels"].as_object();
+    (labels.into_iter().flatten())
         .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
         .collect()
 }

@@ -3,7 +3,7 @@
 use flotilla_api::OverridePolicy;
 
 use crate::error::Problem;
-use crate::step::{rule_place, steps};
+use crate::overrider::{self, rule_place};
 use crate::variables::{self, Variables};
 use crate::{Error, PolicyName};
 
@@ -22,15 +22,13 @@ pub fn validate(policy: &OverridePolicy) -> Result<(), Error> {
                 .validate()
                 .map_err(|error| at(format!("{rule}targetCluster"), error.into()))?;
         }
-        for mut step in steps(overriders) {
-            let expanded = if variables::are_used_by(policy) {
-                step.expand(&mut Variables::placeholders())
-            } else {
-                Ok(())
-            };
-            expanded
-                .and_then(|()| step.validate())
-                .map_err(|problem| at(format!("{rule}{step}"), problem))?;
+        for mut entry in overrider::in_order(overriders) {
+            let place = format!("{rule}{entry}");
+            let here = |problem| at(place.clone(), problem);
+            if variables::are_used_by(policy) {
+                entry.expand(&mut Variables::placeholders()).map_err(here)?;
+            }
+            entry.validate().map_err(here)?;
         }
     }
     Ok(())

@@ -2,19 +2,18 @@
 //!
 //! Only strings are rewritten, after the policy was parsed, so no text can add structure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{Cluster, OverridePolicy, keys};
 use serde_json::Value;
 
 use crate::error::Problem;
+use crate::limits::MOST_INSERTED_MIB;
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 /// Stands for [`OPEN`] itself.
 const ESCAPE: &str = "'${{'";
-/// What variables may add to one manifest, which an API server would hardly store with more.
-pub(crate) const MOST_INSERTED_MIB: usize = 1;
 
 pub(crate) fn are_used_by(policy: &OverridePolicy) -> bool {
     let annotations = policy.metadata.annotations.as_ref();
@@ -148,21 +147,14 @@ impl<'a> Variable<'a> {
     pub(crate) fn read<'c>(&self, cluster: &'c Cluster) -> Result<&'c str, Problem> {
         let (meta, spec) = (&cluster.metadata, &cluster.spec);
         let if_set = |text: &'c String| Some(text).filter(|text| !text.is_empty());
+        let entry = |map: &'c Option<BTreeMap<String, String>>, key| map.as_ref()?.get::<str>(key);
         let (found, what) = match *self {
             Self::Name => return Ok(cluster.name()),
             Self::Region => (if_set(&spec.region), "spec.region".to_owned()),
             Self::Provider => (if_set(&spec.provider), "spec.provider".to_owned()),
-            Self::Label(key) => (
-                meta.labels.as_ref().and_then(|all| all.get(key)),
-                format!("label {key}"),
-            ),
-            Self::Annotation(key) => (
-                meta.annotations.as_ref().and_then(|all| all.get(key)),
-                format!("annotation {key}"),
-            ),
+            Self::Label(key) => (entry(&meta.labels, key), format!("label {key}")),
+            Self::Annotation(key) => (entry(&meta.annotations, key), format!("annotation {key}")),
         };
-        found
-            .map(String::as_str)
-            .ok_or(Problem::MissingVariable(what))
+        Ok(found.ok_or(Problem::MissingVariable(what))?)
     }
 }

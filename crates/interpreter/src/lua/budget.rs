@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use flotilla_api::CpuTimer;
 
+/// Sound scripts take milliseconds.
 const TIME: Duration = Duration::from_secs(1);
-const TRIAL_TIME: Duration = Duration::from_millis(50);
+/// Enough for a sound script to finish on an ordinary object, and so to get the full time again.
+const SHORT_TIME: Duration = Duration::from_millis(50);
+/// Holds the largest object that an API server stores, many times over.
 pub(super) const MEMORY: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,9 +23,9 @@ pub(crate) enum Limit {
     /// Takes the place of `Time` for a script that seems never to end.
     #[error(
         "the script has overrun on every object so far, and so was stopped after {} ms on this one; look for an endless loop",
-        TRIAL_TIME.as_millis()
+        SHORT_TIME.as_millis()
     )]
-    TrialTime,
+    ShortTime,
     #[error("the script used more than {} MiB of memory", MEMORY >> 20)]
     Memory,
 }
@@ -48,8 +51,8 @@ impl Budget {
     }
 
     pub(super) fn restart_clock(&self) {
-        let is_a_trial = self.0.time == Limit::TrialTime;
-        (self.0.timer).replace(CpuTimer::start(if is_a_trial { TRIAL_TIME } else { TIME }));
+        let is_short = self.0.time == Limit::ShortTime;
+        (self.0.timer).replace(CpuTimer::start(if is_short { SHORT_TIME } else { TIME }));
     }
 
     pub(super) fn exceeded(&self) -> Option<Limit> {

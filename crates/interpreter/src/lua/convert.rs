@@ -7,6 +7,7 @@ use serde_json::{Map, Number, Value};
 
 use crate::json::is_empty;
 
+/// Within the nesting that JSON readers accept. It also ends a table that holds itself.
 const DEEPEST: usize = 100;
 /// Twice the largest request that an API server takes.
 const LARGEST: usize = 6 << 20;
@@ -132,10 +133,8 @@ impl<'a> Reader<'a> {
             mlua::Value::String(text) => self.text(text)?.into(),
             mlua::Value::Table(table) => return self.table(table, shape, depth),
             other => {
-                return Err(invalid(&format!(
-                    "holds a {}, which has no JSON form",
-                    other.type_name()
-                )));
+                let name = other.type_name();
+                return Err(invalid(&format!("holds a {name}, which has no JSON form")));
             }
         }))
     }
@@ -164,63 +163,39 @@ impl<'a> Reader<'a> {
         depth: usize,
     ) -> Result<Option<Value>> {
         if depth == DEEPEST {
-            return Err(invalid(&format!(
-                "is nested more than {DEEPEST} deep; does a table hold itself?"
-            )));
+            let problem = format!("is nested more than {DEEPEST} deep; does a table hold itself?");
+            return Err(invalid(&problem));
         }
-        let mut fields = BTreeMap::new();
-        let mut items = BTreeMap::new();
+        let (mut fields, mut items) = (BTreeMap::new(), BTreeMap::new());
         for pair in table.pairs::<mlua::Value, mlua::Value>() {
             match pair? {
                 (mlua::Value::String(key), value) => {
                     let key = self.text(&key)?;
-                    let field = self.value(
-                        &value,
-                        shape.and_then(|shape| shape.fields.get(key.as_str())),
-                        depth + 1,
-                    )?;
-                    fields.insert(key, field);
+                    let shape = shape.and_then(|shape| shape.fields.get(key.as_str()));
+                    fields.insert(key, self.value(&value, shape, depth + 1)?);
                 }
                 (mlua::Value::Integer(index), value) => {
-                    items.insert(
-                        index,
-                        self.value(
-                            &value,
-                            shape.and_then(|shape| shape.items.as_deref()),
-                            depth + 1,
-                        )?,
-                    );
+                    let shape = shape.and_then(|shape| shape.items.as_deref());
+                    items.insert(index, self.value(&value, shape, depth + 1)?);
                 }
                 _ => {
-                    return Err(invalid(
-                        "has a key that is neither a string nor a list position",
-                    ));
+                    let problem = "has a key that is neither a string nor a list position";
+                    return Err(invalid(problem));
                 }
             }
         }
-        match (fields.is_empty(), items.is_empty()) {
-            (true, true) => Ok(shape.and_then(|shape| shape.empty).cloned()),
-            (false, true) => Ok(Some(
-                fields
-                    .into_iter()
-                    .filter_map(|(key, field)| Some((key, field?)))
-                    .collect(),
-            )),
-            (true, false)
-                if items
-                    .keys()
-                    .zip(1..)
-                    .all(|(index, expected)| *index == expected) =>
-            {
-                Ok(Some(items.into_values().flatten().collect()))
+        let has_no_gap = items.keys().zip(1..).all(|(index, next)| *index == next);
+        let kept = |(key, field): (String, Option<Value>)| Some((key, field?));
+        let problem = match (fields.is_empty(), items.is_empty()) {
+            (true, true) => return Ok(shape.and_then(|shape| shape.empty).cloned()),
+            (false, true) => return Ok(Some(fields.into_iter().filter_map(kept).collect())),
+            (true, false) if has_no_gap => {
+                return Ok(Some(items.into_values().flatten().collect()));
             }
-            (true, false) => Err(invalid(
-                "has a list with a gap; lists run from 1 with no nil",
-            )),
-            (false, false) => Err(invalid(
-                "has a table with both names and list positions as keys",
-            )),
-        }
+            (true, false) => "has a list with a gap; lists run from 1 with no nil",
+            (false, false) => "has a table with both names and list positions as keys",
+        };
+        Err(invalid(problem))
     }
 
     fn grow(&mut self, size: usize) -> Result<()> {

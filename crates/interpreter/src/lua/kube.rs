@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::budget::Budget;
 use super::convert::{EmptyTables, Reader, to_lua};
-use crate::{dependencies, requirements};
+use crate::{dependencies, replicas};
 
 pub(super) fn module(lua: &Lua, budget: &Budget) -> Result<Table> {
     lua.create_table_from([
@@ -32,22 +32,20 @@ fn timed<A: FromLuaMulti + 'static, R: IntoLuaMulti + 'static>(
 }
 
 fn pod_requirements(lua: &Lua, template: mlua::Value) -> Result<mlua::Value> {
-    give(
-        lua,
-        requirements::of_pod(&take(&template)?["spec"]).map_err(Error::runtime)?,
-    )
+    let requirements = replicas::requirements(&from_lua(&template)?["spec"]);
+    into_lua(lua, requirements.map_err(Error::runtime)?)
 }
 
 fn pod_dependencies(
     lua: &Lua,
     (template, namespace): (mlua::Value, Option<String>),
 ) -> Result<mlua::Value> {
-    let namespace = namespace
-        .as_deref()
-        .filter(|name| !name.is_empty())
-        .unwrap_or("default");
-    let found = dependencies::of_pod(&take(&template)?["spec"], namespace);
-    give(lua, (!found.is_empty()).then_some(found))
+    let namespace = namespace.as_deref().filter(|name| !name.is_empty());
+    let found = dependencies::of_pod(
+        &from_lua(&template)?["spec"],
+        namespace.unwrap_or("default"),
+    );
+    into_lua(lua, (!found.is_empty()).then_some(found))
 }
 
 /// The prelude gathers the arguments into one table.
@@ -77,7 +75,7 @@ fn nano(amount: &mlua::Value) -> Result<i128> {
             "a quantity must be a string, a number or nil",
         ));
     }
-    let text = match take(amount)? {
+    let text = match from_lua(amount)? {
         Value::Null => return Ok(0),
         Value::String(text) if text.is_empty() => return Ok(0),
         Value::String(text) if text.len() <= LONGEST => text,
@@ -87,10 +85,10 @@ fn nano(amount: &mlua::Value) -> Result<i128> {
     quantity::parse_nano(&text).map_err(Error::runtime)
 }
 
-fn take(value: &mlua::Value) -> Result<Value> {
+fn from_lua(value: &mlua::Value) -> Result<Value> {
     Reader::new(&[], EmptyTables::Drop).read(value)
 }
 
-fn give(lua: &Lua, value: impl Serialize) -> Result<mlua::Value> {
+fn into_lua(lua: &Lua, value: impl Serialize) -> Result<mlua::Value> {
     to_lua(lua, &serde_json::to_value(value).map_err(Error::runtime)?)
 }

@@ -9,32 +9,32 @@ use parking_lot::Mutex;
 use super::budget::Limit;
 
 /// A call that came close to the limit may be within it the next time.
-const DURATION: Duration = Duration::from_mins(10);
+const REMEMBERED_FOR: Duration = Duration::from_mins(10);
 /// A script that has overrun on this many inputs, and finished on none, is probably endless. Giving
 /// it the full time on each of a thousand objects would keep the workers of every namespace busy.
-const SUSPICIOUS: usize = 8;
+const PROBABLY_ENDLESS: usize = 8;
 /// How often such a script gets the full time all the same, to prove itself.
-const SUSPICION: Duration = Duration::from_secs(30);
+const FULL_TIME_EVERY: Duration = Duration::from_secs(30);
 
-pub(super) static QUARANTINE: Quarantine = Quarantine::new();
+pub(super) static OVERRUNS: Overruns = Overruns::new();
 
 /// By the script's digest, so that an edit takes effect at once.
-pub(super) struct Quarantine(Mutex<BTreeMap<String, Record>>);
+pub(super) struct Overruns(Mutex<BTreeMap<String, Record>>);
 
 struct Record {
     last_run: Instant,
     has_finished: bool,
-    suspected_until: Option<Instant>,
+    short_time_until: Option<Instant>,
     /// By the digest of the input, each with when it may be tried again.
     overruns: BTreeMap<String, (Limit, Instant)>,
 }
 
-impl Quarantine {
+impl Overruns {
     const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    pub(super) fn holds_any(&self, script: &str) -> bool {
+    pub(super) fn has_any(&self, script: &str) -> bool {
         (self.0.lock().get(script)).is_some_and(|record| !record.overruns.is_empty())
     }
 
@@ -46,27 +46,27 @@ impl Quarantine {
         };
         match record.overruns.get(input) {
             Some(&(limit, until)) if now < until => Err(limit),
-            _ if record.suspected_until.is_some_and(|until| now < until) => Ok(Limit::TrialTime),
+            _ if record.short_time_until.is_some_and(|until| now < until) => Ok(Limit::ShortTime),
             _ => Ok(Limit::Time),
         }
     }
 
     pub(super) fn finished(&self, script: String, now: Instant) {
         self.update(script, now, |record| {
-            (record.has_finished, record.suspected_until) = (true, None);
-            (record.overruns).retain(|_, (limit, _)| *limit != Limit::TrialTime);
+            (record.has_finished, record.short_time_until) = (true, None);
+            (record.overruns).retain(|_, (limit, _)| *limit != Limit::ShortTime);
         });
     }
 
     pub(super) fn overran(&self, script: String, input: &str, limit: Limit, now: Instant) {
         self.update(script, now, |record| {
-            if limit == Limit::TrialTime && record.has_finished {
+            if limit == Limit::ShortTime && record.has_finished {
                 return;
             }
-            (record.overruns).insert(input.to_owned(), (limit, now + DURATION));
-            let is_suspect = !record.has_finished && record.overruns.len() >= SUSPICIOUS;
-            if is_suspect && limit != Limit::TrialTime {
-                record.suspected_until = Some(now + SUSPICION);
+            (record.overruns).insert(input.to_owned(), (limit, now + REMEMBERED_FOR));
+            let seems_endless = !record.has_finished && record.overruns.len() >= PROBABLY_ENDLESS;
+            if seems_endless && limit != Limit::ShortTime {
+                record.short_time_until = Some(now + FULL_TIME_EVERY);
             }
         });
     }
@@ -74,12 +74,12 @@ impl Quarantine {
     fn update(&self, script: String, now: Instant, change: impl FnOnce(&mut Record)) {
         let mut scripts = self.0.lock();
         if !scripts.contains_key(&script) {
-            scripts.retain(|_, record| now < record.last_run + DURATION);
+            scripts.retain(|_, record| now < record.last_run + REMEMBERED_FOR);
         }
         let record = scripts.entry(script).or_insert_with(|| Record {
             last_run: now,
             has_finished: false,
-            suspected_until: None,
+            short_time_until: None,
             overruns: BTreeMap::new(),
         });
         record.last_run = now;
@@ -96,28 +96,31 @@ mod tests {
 
     #[test]
     fn an_overrun_holds_back_one_script_on_one_input() {
-        let (quarantine, start) = (Quarantine::new(), Instant::now());
-        quarantine.overran("sound".into(), "huge", Limit::Time, start);
-        let check = |script, input, after| quarantine.check(script, input, start + after);
-        assert_eq!(check("sound", "huge", DURATION / 2), Err(Limit::Time));
+        let (overruns, start) = (Overruns::new(), Instant::now());
+        overruns.overran("sound".into(), "huge", Limit::Time, start);
+        let check = |script, input, after| overruns.check(script, input, start + after);
+        assert_eq!(check("sound", "huge", REMEMBERED_FOR / 2), Err(Limit::Time));
         assert_eq!(check("sound", "small", Duration::ZERO), FULL_TIME);
         assert_eq!(check("edited", "huge", Duration::ZERO), FULL_TIME);
-        assert_eq!(check("sound", "huge", DURATION), FULL_TIME);
+        assert_eq!(check("sound", "huge", REMEMBERED_FOR), FULL_TIME);
     }
 
     #[test]
     fn a_script_that_never_ends_gets_little_time_until_it_has_ended_once() {
-        let (quarantine, now) = (Quarantine::new(), Instant::now());
+        let (overruns, now) = (Overruns::new(), Instant::now());
         let overrun = |input: usize, limit| {
-            quarantine.overran("script".into(), &input.to_string(), limit, now);
+            overruns.overran("script".into(), &input.to_string(), limit, now);
         };
-        (0..SUSPICIOUS).for_each(|input| overrun(input, Limit::Time));
-        assert_eq!(quarantine.check("script", "99", now), Ok(Limit::TrialTime));
-        assert_eq!(quarantine.check("script", "99", now + SUSPICION), FULL_TIME);
-        overrun(99, Limit::TrialTime);
+        (0..PROBABLY_ENDLESS).for_each(|input| overrun(input, Limit::Time));
+        assert_eq!(overruns.check("script", "99", now), Ok(Limit::ShortTime));
+        assert_eq!(
+            overruns.check("script", "99", now + FULL_TIME_EVERY),
+            FULL_TIME
+        );
+        overrun(99, Limit::ShortTime);
 
-        quarantine.finished("script".into(), now);
+        overruns.finished("script".into(), now);
         (100..200).for_each(|input| overrun(input, Limit::Time));
-        assert_eq!(quarantine.check("script", "99", now), FULL_TIME);
+        assert_eq!(overruns.check("script", "99", now), FULL_TIME);
     }
 }

@@ -5,9 +5,12 @@ use mlua::{Error, Function, IntoLua, Lua, LuaString, MultiValue, Result};
 
 use super::budget::Budget;
 
+/// No string in an object that an API server stores is much longer.
 const LONGEST_INPUT: usize = 1_000_000;
+/// These two are Lua's own limits on recursion and captures.
 const DEEPEST: usize = 200;
 const MOST_CAPTURES: usize = 32;
+/// Reading the clock costs far more than a step.
 const STEPS_PER_CHECK: usize = 4096;
 
 /// A function that behaves as `string.find`.
@@ -175,15 +178,11 @@ impl<'a> Matcher<'a> {
     }
 
     fn close(&mut self, at: usize, rest: &[u8], depth: usize) -> Result<Option<usize>> {
-        let innermost = self
-            .captures
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(index, capture)| match capture {
-                Capture::Open(start) => Some((index, *start)),
-                _ => None,
-            });
+        let mut captures = self.captures.iter().enumerate().rev();
+        let innermost = captures.find_map(|(index, capture)| match capture {
+            Capture::Open(start) => Some((index, *start)),
+            _ => None,
+        });
         let (index, start) = innermost.ok_or_else(|| malformed("a ) closes nothing"))?;
         self.captures[index] = Capture::Closed(start, at);
         let found = self.matches(at, rest, depth + 1)?;
@@ -217,16 +216,9 @@ impl<'a> Matcher<'a> {
             return Err(malformed("%f needs a [set]"));
         }
         let (set, rest) = self.split_item(pattern)?;
-        let has = |at: Option<usize>| {
-            item_has(
-                set,
-                at.and_then(|at| self.text.get(at)).copied().unwrap_or(0),
-            )
-        };
-        Ok((
-            (!has(at.checked_sub(1)) && has(Some(at))).then_some(at),
-            rest,
-        ))
+        let byte = |at: Option<usize>| at.and_then(|at| self.text.get(at)).copied().unwrap_or(0);
+        let enters = !item_has(set, byte(at.checked_sub(1))) && item_has(set, byte(Some(at)));
+        Ok((enters.then_some(at), rest))
     }
 
     fn repeated(&mut self, at: usize, digit: u8) -> Result<Option<usize>> {
@@ -237,10 +229,8 @@ impl<'a> Matcher<'a> {
             return Err(malformed("it refers to no closed capture"));
         };
         self.spend(end - start)?;
-        Ok(self
-            .slice(at, self.text.len())
-            .starts_with(self.slice(start, end))
-            .then_some(at + end - start))
+        let (rest, captured) = (self.slice(at, self.text.len()), self.slice(start, end));
+        Ok(rest.starts_with(captured).then_some(at + captured.len()))
     }
 
     /// Splits off what matches one character: a literal, `.`, a class or a set.
@@ -250,11 +240,8 @@ impl<'a> Matcher<'a> {
         if pattern.starts_with(b"[") {
             end += usize::from(pattern.get(1) == Some(&b'^'));
             end += width(end);
-            while *pattern
-                .get(end)
-                .ok_or_else(|| malformed("a [ is not closed"))?
-                != b']'
-            {
+            let unclosed = || malformed("a [ is not closed");
+            while *pattern.get(end).ok_or_else(unclosed)? != b']' {
                 end += width(end);
             }
             end += 1;

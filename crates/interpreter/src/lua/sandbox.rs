@@ -3,6 +3,7 @@
 use mlua::{HookTriggers, Lua, LuaOptions, StdLib, VmState};
 
 use super::budget::{Budget, Limit, MEMORY};
+use super::failure::Failure;
 use super::{kube, pattern};
 
 /// One instruction can copy megabytes, so the clock is read often.
@@ -40,10 +41,7 @@ pub(super) fn new(budget: &Budget) -> mlua::Result<Lua> {
 fn is_out_of_memory(error: &mlua::Value) -> bool {
     match error {
         mlua::Value::String(message) => *message.as_bytes() == *b"not enough memory",
-        mlua::Value::Error(error) => matches!(
-            mlua::Error::clone(error).into(),
-            super::Failure::Exceeded(_)
-        ),
+        mlua::Value::Error(error) => matches!((**error).clone().into(), Failure::Exceeded(_)),
         _ => false,
     }
 }

@@ -1,53 +1,31 @@
 //! A HorizontalPodAutoscaler's counts and conditions across the fleet.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::draft::Zero::{Omitted, Written};
-use super::draft::{Draft, Verdict};
+use super::builder::Zero::{Omitted, Written};
+use super::builder::{Condition, StatusBuilder};
 use super::fleet::Member;
 use crate::json::Json;
 
 const ABLE: &str = "AbleToScale";
 const ACTIVE: &str = "ScalingActive";
 const LIMITED: &str = "ScalingLimited";
-/// Where `autoscaling/v1` has the conditions.
-const ANNOTATION: &str = "autoscaling.alpha.kubernetes.io/conditions";
 
-pub(super) fn reflect(copy: &Value) -> Map<String, Value> {
-    let mut fields = copy["status"].pick(&["currentReplicas", "desiredReplicas"]);
-    let annotated = copy.at("/metadata/annotations")[ANNOTATION].as_str();
-    let annotated: Option<Vec<Value>> = annotated.and_then(|json| serde_json::from_str(json).ok());
-    let conditions = annotated.as_deref();
-    // The messages of an autoscaler that works change with the load.
-    let lasting = |condition: &Value| match condition["status"] == "False" {
-        true => condition.pick(&["type", "status", "reason", "message"]),
-        false => condition.pick(&["type", "status", "reason"]),
-    };
-    let conditions = conditions.unwrap_or(copy.list("/status/conditions"));
-    if !conditions.is_empty() {
-        fields.insert(
-            "conditions".into(),
-            conditions.iter().map(lasting).collect(),
-        );
-    }
-    fields
-}
-
-pub(super) fn aggregate(draft: &mut Draft) {
-    let fleet = draft.fleet;
-    draft.count_by(|member| {
+pub(super) fn aggregate(status: &mut StatusBuilder) {
+    let fleet = status.fleet;
+    status.count_by(|member| {
         let current = member.count("currentReplicas");
         (current - member.count("desiredReplicas"), -current)
     });
-    draft.sum("currentReplicas", Omitted, Member::is_present);
-    draft.sum("desiredReplicas", Written, Member::is_present);
+    status.sum("currentReplicas", Omitted, Member::is_present);
+    status.sum("desiredReplicas", Written, Member::is_present);
 
     // Argo CD goes by the first condition that says anything, and takes a limit for health.
     let has_answered = |member: &Member| {
         member.ready && member.current && member.status().condition(ABLE).is_some()
     };
     let is_known = fleet.all_targets(has_answered);
-    draft.set("conditions", Value::Null);
+    status.set("conditions", Value::Null);
     for kind in [ABLE, ACTIVE, LIMITED] {
         let reports = (fleet.targets().filter(|member| has_answered(member)))
             .filter_map(|member| Some((member, member.status().condition(kind)?)));
@@ -56,16 +34,18 @@ pub(super) fn aggregate(draft: &mut Draft) {
             "ScalingDisabled" | "FailedGetScale" => 2,
             _ => u8::from((condition["status"] == "True") != (kind == LIMITED)),
         });
-        let verdict = match worst {
+        let is_able = is_known && worst.is_some_and(|(_, it)| it["status"] == "True");
+        let condition = match worst {
             Some((member, condition)) if is_known || condition["status"] == "False" => {
-                Verdict::quoted(member, condition)
+                Condition::quoted(member, condition)
             }
-            _ if kind == ABLE => Verdict::unknown("Pending", fleet.waiting_for(has_answered)),
+            _ if kind == ABLE => {
+                Condition::new("Unknown", "Pending", fleet.waiting_for(has_answered))
+            }
             _ => continue,
         };
-        let is_unable = kind == ABLE && !verdict.holds();
-        draft.set_condition(kind, verdict);
-        if is_unable {
+        status.set_condition(kind, condition);
+        if kind == ABLE && !is_able {
             break;
         }
     }

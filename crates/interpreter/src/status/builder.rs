@@ -1,10 +1,11 @@
-//! A template's status being rewritten, in the very form that the API server will store.
+//! Builds a template's new status from its old one, in the very form that the API server stores.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{Fleet, Member, Stages};
+use super::fleet::{Fleet, Member, Stages};
 use crate::json::{Json, is_empty};
+use crate::kind::Kind;
 
 /// The conditions by which kstatus, and so Helm and Flux, knows any kind to be unfinished or failed.
 pub(super) const RECONCILING: &str = "Reconciling";
@@ -19,57 +20,34 @@ pub(super) enum Zero {
     Written,
 }
 
-/// What a condition says, without its times.
-pub(super) struct Verdict {
-    status: &'static str,
-    reason: String,
-    message: String,
-}
+/// What a condition says, without its type and its times.
+pub(super) struct Condition(Value);
 
-impl Verdict {
-    pub(super) fn yes(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            status: "True",
-            reason: reason.to_owned(),
-            message: message.into(),
-        }
+impl Condition {
+    pub(super) fn new(status: &str, reason: &str, message: impl Into<String>) -> Self {
+        Self(json!({"status": status, "reason": reason, "message": message.into()}))
     }
 
-    pub(super) fn no(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            status: "False",
-            ..Self::yes(reason, message)
-        }
+    pub(super) fn yes(reason: &str, message: impl Into<String>) -> Self {
+        Self::new("True", reason, message)
     }
 
-    pub(super) fn unknown(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            status: "Unknown",
-            ..Self::yes(reason, message)
-        }
+    pub(super) fn no(reason: &str, message: impl Into<String>) -> Self {
+        Self::new("False", reason, message)
     }
 
     /// What a member's own condition says, under the member's name.
     pub(super) fn quoted(member: &Member, condition: &Value) -> Self {
-        Self {
-            status: match condition.text("/status") {
-                "True" => "True",
-                "False" => "False",
-                _ => "Unknown",
-            },
-            reason: condition["reason"]
-                .as_str()
-                .unwrap_or("Reported")
-                .to_owned(),
-            message: match condition.text("/message") {
-                "" => format!("As in {}.", member.name()),
-                message => format!("{}: {message}", member.name()),
-            },
-        }
-    }
-
-    pub(super) fn holds(&self) -> bool {
-        self.status == "True"
+        let status = match condition.text("/status") {
+            known @ ("True" | "False") => known,
+            _ => "Unknown",
+        };
+        let message = match condition.text("/message") {
+            "" => format!("As in {}.", member.name()),
+            message => format!("{}: {message}", member.name()),
+        };
+        let reason = condition["reason"].as_str().unwrap_or("Reported");
+        Self::new(status, reason, message)
     }
 }
 
@@ -78,7 +56,8 @@ pub(super) fn stamp(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
-pub(super) struct Draft<'a> {
+pub(super) struct StatusBuilder<'a> {
+    kind: Kind,
     pub(super) template: &'a Value,
     pub(super) fleet: Fleet<'a>,
     /// The members that sums are taken over.
@@ -86,10 +65,11 @@ pub(super) struct Draft<'a> {
     status: Map<String, Value>,
 }
 
-impl<'a> Draft<'a> {
-    pub(super) fn new(template: &'a Value, fleet: &Fleet<'a>) -> Self {
+impl<'a> StatusBuilder<'a> {
+    pub(super) fn new(kind: Kind, template: &'a Value, fleet: &Fleet<'a>) -> Self {
         let status = template["status"].as_object().cloned().unwrap_or_default();
         Self {
+            kind,
             template,
             fleet: *fleet,
             counted: *fleet,
@@ -169,9 +149,9 @@ impl<'a> Draft<'a> {
         self.set_count("observedGeneration", Zero::Omitted, observed.max(0));
     }
 
-    /// Lets readers go by the counts only where those cannot mislead them. The rest of the time
-    /// the generation keeps them waiting, and [`RECONCILING`] does at the first, which has none
-    /// before it.
+    /// Keeps kubectl, Helm and Flux from taking an unfinished rollout for a finished one. They
+    /// wait while `observedGeneration` is behind, so it catches up only once the counts tell the
+    /// truth. The first generation has none before it, and there [`RECONCILING`] keeps them waiting.
     pub(super) fn conclude(&mut self, is_done: impl Fn(&Member<'a>) -> bool, looks_complete: bool) {
         let fleet = self.fleet;
         let has_failed = matches!(fleet.stages, Stages::Failed(_));
@@ -179,73 +159,45 @@ impl<'a> Draft<'a> {
             !looks_complete && (has_failed || fleet.all_targets(Member::is_up_to_date));
         let is_observed = counts_tell || fleet.is_complete(&is_done);
         self.observe(is_observed);
-        for (kind, reason, holds) in [
-            (RECONCILING, WAITING, !is_observed && !has_failed),
-            (STALLED, "RolloutFailed", has_failed),
-        ] {
-            if holds {
-                self.set_condition(kind, Verdict::yes(reason, fleet.waiting_for(&is_done)));
-            } else {
-                self.remove_condition(kind);
-            }
-        }
+        let because = |reason| Condition::yes(reason, fleet.waiting_for(&is_done));
+        let is_waiting = !is_observed && !has_failed;
+        self.set_condition(RECONCILING, is_waiting.then(|| because(WAITING)));
+        self.set_condition(STALLED, has_failed.then(|| because("RolloutFailed")));
     }
 
-    /// Sets a condition and returns it. Its transition time moves only with its status.
-    pub(super) fn set_condition(&mut self, kind: &str, verdict: Verdict) -> Option<&mut Value> {
-        let since = match self.old().condition(kind) {
-            Some(old)
-                if old["status"] == verdict.status && old["lastTransitionTime"].is_string() =>
-            {
-                old["lastTransitionTime"].clone()
-            }
-            _ => self.now().into(),
+    /// Sets a condition or, given `None`, removes it.
+    pub(super) fn set_condition(&mut self, kind: &str, condition: impl Into<Option<Condition>>) {
+        let mut all = match self.status.remove("conditions") {
+            Some(Value::Array(all)) => all,
+            _ => Vec::new(),
         };
-        let condition = json!({
-            "type": kind,
-            "status": verdict.status,
-            "reason": verdict.reason,
-            "message": verdict.message,
-            "lastTransitionTime": since,
-        });
-        let conditions = self.status.entry("conditions").or_insert(Value::Null);
-        if !conditions.is_array() {
-            *conditions = json!([]);
+        let at = all.iter().position(|old| old["type"] == kind);
+        match (condition.into(), at) {
+            (Some(new), Some(at)) => all[at] = self.with_times(kind, new),
+            (Some(new), None) => all.push(self.with_times(kind, new)),
+            (None, _) => all.retain(|old| old["type"] != kind),
         }
-        let conditions = conditions.as_array_mut()?;
-        match conditions.iter().position(|old| old["type"] == kind) {
-            Some(index) => {
-                let place = conditions.get_mut(index)?;
-                *place = condition;
-                Some(place)
-            }
-            None => {
-                conditions.push(condition);
-                conditions.last_mut()
-            }
-        }
+        self.set("conditions", all);
     }
 
-    /// Sets a condition that has a second time, in `field`, for the last change of any kind.
-    pub(super) fn set_stamped_condition(&mut self, kind: &str, field: &str, verdict: Verdict) {
-        let unchanged = self.old().condition(kind).filter(|old| {
-            old["status"] == verdict.status
-                && old["reason"] == verdict.reason
-                && old["message"] == verdict.message
-        });
-        let stamp = unchanged
-            .and_then(|old| old[field].as_str())
-            .map_or_else(|| self.now(), str::to_owned);
-        if let Some(condition) = self.set_condition(kind, verdict) {
-            condition.put(&[field], stamp.into());
+    /// The transition time moves only with the status. Some kinds have a second time, which moves
+    /// with any change.
+    fn with_times(&self, kind: &str, Condition(mut new): Condition) -> Value {
+        let old = self.old().condition(kind).unwrap_or(&Value::Null);
+        let mut set_time = |field: &str, moves_with: &[&str]| {
+            let is_same = moves_with.iter().all(|key| old[key] == new[key]);
+            let kept = old[field].as_str().filter(|_| is_same);
+            new[field] = kept.map_or_else(|| self.now(), str::to_owned).into();
+        };
+        set_time("lastTransitionTime", &["status"]);
+        let any_change = ["status", "reason", "message"];
+        match self.kind {
+            Kind::Deployment => set_time("lastUpdateTime", &any_change),
+            Kind::Job | Kind::Pod => set_time("lastProbeTime", &any_change),
+            _ => {}
         }
-    }
-
-    pub(super) fn remove_condition(&mut self, kind: &str) {
-        if let Some(mut conditions) = self.status.remove("conditions") {
-            conditions.keep_items("", |condition| condition["type"] != kind);
-            self.set("conditions", conditions);
-        }
+        new["type"] = kind.into();
+        new
     }
 
     pub(super) fn finish(self) -> Value {

@@ -3,12 +3,13 @@
 use flotilla_api::Health;
 use serde_json::{Value, json};
 
-use super::draft::{RECONCILING, STALLED, WAITING, stamp};
+use super::builder::{RECONCILING, STALLED, WAITING, stamp};
 use super::fleet::{Fleet, Member};
 use crate::json::Json;
 
-/// How the types end that are True when something is wrong. Any other is True when all is well.
-const TROUBLES: [&str; 9] = [
+/// A condition whose type ends in one of these is True when something is wrong. Any other is True
+/// when all is well.
+const ABNORMAL_IF_TRUE: [&str; 9] = [
     RECONCILING,
     STALLED,
     "Degraded",
@@ -21,20 +22,20 @@ const TROUBLES: [&str; 9] = [
 ];
 
 /// Whether a copy's operator, or a script, says that the present revision is not working.
-pub(super) fn is_ailing(member: &Member) -> bool {
+pub(super) fn reports_failure(member: &Member) -> bool {
     let status = member.status();
     let is_unready = status.condition("Ready").is_some() && !status.holds("Ready");
     member.is_up_to_date()
         && (is_unready || status.holds(STALLED) || member.item.health == Health::Unhealthy)
 }
 
-/// Each type as the cluster has it where it is worst. One that says all is well is True only if it
-/// is for this revision in every cluster.
+/// One condition of each type, from the cluster where it is worst. A condition such as `Ready` is
+/// True only if it is True in every cluster, at the present revision.
 pub(super) fn merged(old: &Value, fleet: &Fleet) -> Vec<Value> {
     let reported = || (fleet.present()).flat_map(|member| member.status().list("/conditions"));
-    // What a reader has relied on does not vanish while a new copy has yet to say it.
+    // A condition that the template had does not vanish while a new copy has yet to report it.
     let kept = (old.list("/conditions").iter())
-        .filter(|condition| !is_trouble(condition.text("/type")))
+        .filter(|condition| !is_abnormal_if_true(condition.text("/type")))
         .filter(|_| !fleet.all_targets(Member::is_up_to_date));
     let mut samples: Vec<&Value> = Vec::new();
     for condition in reported().chain(kept) {
@@ -46,8 +47,8 @@ pub(super) fn merged(old: &Value, fleet: &Fleet) -> Vec<Value> {
     samples.into_iter().filter_map(merge).collect()
 }
 
-fn is_trouble(kind: &str) -> bool {
-    TROUBLES.iter().any(|end| kind.ends_with(end))
+fn is_abnormal_if_true(kind: &str) -> bool {
+    ABNORMAL_IF_TRUE.iter().any(|end| kind.ends_with(end))
 }
 
 fn merge(sample: &Value, old: &Value, fleet: &Fleet) -> Option<Value> {
@@ -58,15 +59,16 @@ fn merge(sample: &Value, old: &Value, fleet: &Fleet) -> Option<Value> {
         .filter(|(member, it)| member.is_up_to_date() || !is_true(it));
     let worst = reports.min_by_key(|(member, condition)| {
         (
-            is_true(condition) != is_trouble(kind),
+            is_true(condition) != is_abnormal_if_true(kind),
             !member.is_up_to_date(),
             condition["status"] != "False",
         )
     });
-    if is_trouble(kind) || worst.is_some_and(|(_, condition)| !is_true(condition)) {
+    if is_abnormal_if_true(kind) || worst.is_some_and(|(_, condition)| !is_true(condition)) {
         return worst.map(|(member, condition)| attributed(condition, member, fleet));
     }
-    let is_failing = |member: &Member| !member.ready || (kind == "Ready" && is_ailing(member));
+    let is_failing =
+        |member: &Member| !member.ready || (kind == "Ready" && reports_failure(member));
     let holds = |member: &Member| {
         member.is_up_to_date() && member.status().holds(kind) && !is_failing(member)
     };

@@ -3,27 +3,13 @@
 use flotilla_api::Definition;
 use serde_json::{Map, Value};
 
-use super::conditions::{self, is_ailing};
+use super::conditions::{self, reports_failure};
 use super::fleet::{Fleet, Member, Stages, rescale};
-use super::reflect::{BEHIND, WANTED};
-use crate::health::{as_generation, is_behind};
+use crate::health::as_generation;
 use crate::json::{Json, follow, is_empty, keys_of};
+use crate::reflect::{BEHIND, WANTED};
 
 const MARKS: [&str; 2] = [BEHIND, WANTED];
-
-/// Notes on a reflected status that the operator has not yet seen the copy's generation.
-pub(crate) fn mark_if_behind(reflected: &mut Value, copy: &Value) {
-    if is_behind(copy) {
-        reflected.put(&[BEHIND], true.into());
-    }
-}
-
-/// Notes on a reflected status how many replicas the copy asks for.
-pub(crate) fn mark_wanted(reflected: &mut Value, replicas: &Value) {
-    if replicas.is_i64() {
-        reflected.put(&[WANTED], replicas.clone());
-    }
-}
 
 /// Where in a status the scale subresource has its count.
 pub(super) fn scale_keys(definition: &Definition) -> Option<Vec<&str>> {
@@ -36,14 +22,13 @@ pub(super) fn scale_keys(definition: &Definition) -> Option<Vec<&str>> {
 /// Only what the CRD's schema is known to admit is written: above all, what a member reports.
 pub(crate) fn aggregate(template: &Value, definition: &Definition, fleet: &Fleet) -> Option<Value> {
     let old = &template["status"];
-    let reporting: Vec<_> = fleet
-        .present()
-        .filter(|member| member.status().is_object())
-        .collect();
-    let mut status = match reporting.is_empty() {
-        true => old.as_object().cloned().unwrap_or_default().into(),
-        false => Value::from(fields(definition, fleet, &reporting)),
-    };
+    let has_status = |member: &&Member| member.status().is_object();
+    let reporting: Vec<_> = fleet.present().filter(has_status).collect();
+    let worst = (reporting.iter()).min_by_key(|it| (!reports_failure(it), !it.target));
+    let mut status = Value::Object(match worst {
+        Some(worst) => fields(definition, fleet, worst),
+        None => old.as_object().cloned().unwrap_or_default(),
+    });
     status.drop_keys("", &MARKS);
     let samples = || (reporting.iter().map(|member| member.status())).chain([old]);
     counts(&mut status, definition, fleet, &Vec::from_iter(samples()));
@@ -80,18 +65,13 @@ pub(crate) fn aggregate(template: &Value, definition: &Definition, fleet: &Fleet
     (old.is_object() || !is_empty(&status)).then_some(status)
 }
 
-/// All that a failing cluster says. Otherwise what every target says, as nothing tells which of two
-/// values is the worse, and one cluster's value where the schema requires one.
-fn fields(definition: &Definition, fleet: &Fleet, reporting: &[&Member]) -> Map<String, Value> {
-    let speaker = reporting
-        .iter()
-        .min_by_key(|member| (!is_ailing(member), !member.target));
-    let Some(speaker) = speaker else {
-        return Map::new();
-    };
-    let mut fields = speaker.status().as_object().cloned().unwrap_or_default();
+/// The fields to take from the member that is worst off. If it is failing, that is all of them.
+/// Otherwise nothing tells which of two values is the worse, so only those are taken that every
+/// target agrees on, or that the schema requires.
+fn fields(definition: &Definition, fleet: &Fleet, source: &Member) -> Map<String, Value> {
+    let mut fields = source.status().as_object().cloned().unwrap_or_default();
     fields.retain(|key, value| {
-        is_ailing(speaker)
+        reports_failure(source)
             || definition.required_status.contains(key)
             || fleet.targets().all(|member| member.status()[key] == *value)
     });
@@ -111,7 +91,7 @@ fn counts(status: &mut Value, definition: &Definition, fleet: &Fleet, samples: &
         let all = scale.as_deref().unwrap_or(&["replicas"]);
         let counts = [&["readyReplicas"], &["updatedReplicas"], all];
         (
-            member.ready && member.is_up_to_date() && !is_ailing(member),
+            member.ready && member.is_up_to_date() && !reports_failure(member),
             counts.map(|keys| scaled(member, keys)),
         )
     });

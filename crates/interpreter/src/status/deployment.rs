@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::draft::{Draft, Verdict, Zero::Omitted};
+use super::builder::{Condition, StatusBuilder, Zero::Omitted};
 use super::fleet::{Fleet, Member, Stages, names};
 use super::sets::{furthest_behind, replica_failure};
 use crate::health::wanted;
@@ -12,54 +12,50 @@ use crate::json::Json;
 const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 const ROLLED_OUT: &str = "NewReplicaSetAvailable";
 const UNDER_WAY: &str = "ReplicaSetUpdated";
-const STAMP: &str = "lastUpdateTime";
 
-pub(super) fn aggregate(draft: &mut Draft) {
-    let (fleet, wanted) = (draft.fleet, wanted(draft.template));
+pub(super) fn aggregate(status: &mut StatusBuilder) {
+    let (fleet, wanted) = (status.fleet, wanted(status.template));
     let complete = fleet.is_complete(is_complete);
-    draft.count_by(furthest_behind(is_complete));
-    let replicas = draft.sum("replicas", Omitted, Member::is_present);
-    let updated = draft.sum_within(replicas, "updatedReplicas", Omitted, Member::is_up_to_date);
-    let ready = draft.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
-    let available = draft.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
+    status.count_by(furthest_behind(is_complete));
+    let replicas = status.sum("replicas", Omitted, Member::is_present);
+    let updated = status.sum_within(replicas, "updatedReplicas", Omitted, Member::is_up_to_date);
+    let ready = status.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
+    let available = status.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
     let unavailable = wanted.max(replicas) - available;
-    draft.set_count("unavailableReplicas", Omitted, unavailable);
+    status.set_count("unavailableReplicas", Omitted, unavailable);
     if complete {
         let counts = ["replicas", "updatedReplicas", "readyReplicas"];
         for field in counts.into_iter().chain(["availableReplicas"]) {
-            draft.set_count(field, Omitted, wanted);
+            status.set_count(field, Omitted, wanted);
         }
-        draft.set("unavailableReplicas", Value::Null);
+        status.set("unavailableReplicas", Value::Null);
     }
 
-    let failure = failure(draft);
+    let failure = failure(status);
     let looks_complete = updated >= wanted && replicas <= updated && available >= updated;
-    draft.observe(
+    status.observe(
         failure.is_some()
             || complete
             || (fleet.all_targets(Member::is_up_to_date) && !looks_complete),
     );
 
-    let availability = availability(draft);
-    draft.set_stamped_condition("Available", STAMP, availability);
+    let availability = availability(status);
+    status.set_condition("Available", availability);
     let progress = if let Some(message) = failure {
-        Verdict::no(DEADLINE_EXCEEDED, message)
-    } else if draft.template.at("/spec/paused") == true {
-        Verdict::unknown("DeploymentPaused", "The Deployment is paused.")
+        Condition::no(DEADLINE_EXCEEDED, message)
+    } else if status.template.at("/spec/paused") == true {
+        Condition::new("Unknown", "DeploymentPaused", "The Deployment is paused.")
     } else if complete {
-        Verdict::yes(ROLLED_OUT, "The rollout is complete in every cluster.")
+        Condition::yes(ROLLED_OUT, "The rollout is complete in every cluster.")
     } else {
-        Verdict::yes(UNDER_WAY, fleet.waiting_for(is_complete))
+        Condition::yes(UNDER_WAY, fleet.waiting_for(is_complete))
     };
-    draft.set_stamped_condition("Progressing", STAMP, progress);
-    match replica_failure(&fleet) {
-        Some(verdict) => draft.set_stamped_condition("ReplicaFailure", STAMP, verdict),
-        None => draft.remove_condition("ReplicaFailure"),
-    }
+    status.set_condition("Progressing", progress);
+    status.set_condition("ReplicaFailure", replica_failure(&fleet));
 }
 
-fn failure(draft: &Draft) -> Option<String> {
-    let fleet = draft.fleet;
+fn failure(status: &StatusBuilder) -> Option<String> {
+    let fleet = status.fleet;
     match fleet.stages {
         Stages::Failed(message) => return Some(message.to_owned()),
         Stages::UnderWay(_) => return None,
@@ -69,9 +65,9 @@ fn failure(draft: &Draft) -> Option<String> {
     if !failed.is_empty() {
         return Some(format!("The rollout has timed out in {failed}."));
     }
-    let is_overdue = deadline(draft.template, &fleet).is_some_and(|end| end <= fleet.now);
-    let has_failed_before = draft.old().count("/observedGeneration") == draft.generation()
-        && (draft.old().condition("Progressing"))
+    let is_overdue = deadline(status.template, &fleet).is_some_and(|end| end <= fleet.now);
+    let has_failed_before = status.old().count("/observedGeneration") == status.generation()
+        && (status.old().condition("Progressing"))
             .is_some_and(|progress| progress["reason"] == DEADLINE_EXCEEDED);
     let obstacle = fleet.obstacle.filter(|_| is_overdue || has_failed_before);
     obstacle.map(str::to_owned)
@@ -86,14 +82,14 @@ pub(super) fn deadline(template: &Value, fleet: &Fleet) -> Option<Timestamp> {
         return None;
     }
     let seconds = template.at("/spec/progressDeadlineSeconds").as_i64()?;
-    let since: Timestamp = progress[STAMP].as_str()?.parse().ok()?;
+    let since: Timestamp = progress["lastUpdateTime"].as_str()?.parse().ok()?;
     since.checked_add(SignedDuration::from_secs(seconds)).ok()
 }
 
-fn availability(draft: &Draft) -> Verdict {
-    let fleet = draft.fleet;
+fn availability(status: &StatusBuilder) -> Condition {
+    let fleet = status.fleet;
     // An edit does not take availability away, but only reports on this object can establish it.
-    let is_trusted = draft.old().holds("Available")
+    let is_trusted = status.old().holds("Available")
         || (fleet.settled && fleet.stages != Stages::Done)
         || fleet.all_targets(|member| member.current);
     let everywhere = fleet.targets().next().is_some() && fleet.targets().all(is_available);
@@ -104,18 +100,13 @@ fn availability(draft: &Draft) -> Verdict {
     };
     let covered = fleet.members.iter().any(|member| !member.target)
         && fleet.sum("availableReplicas", Member::is_ready)
-            >= wanted(draft.template).saturating_mul(copies).max(1);
+            >= wanted(status.template).saturating_mul(copies).max(1);
     if is_trusted && (everywhere || covered) {
-        Verdict::yes(
-            "MinimumReplicasAvailable",
-            "Deployment has minimum availability.",
-        )
-    } else {
-        Verdict::no(
-            "MinimumReplicasUnavailable",
-            fleet.waiting_for(|member| member.current && is_available(member)),
-        )
+        let message = "Deployment has minimum availability.";
+        return Condition::yes("MinimumReplicasAvailable", message);
     }
+    let message = fleet.waiting_for(|member| member.current && is_available(member));
+    Condition::no("MinimumReplicasUnavailable", message)
 }
 
 fn is_available(member: &Member) -> bool {
@@ -124,7 +115,7 @@ fn is_available(member: &Member) -> bool {
         Some(condition) => condition["status"] == "True",
         None => !status.is_null() && member.count("availableReplicas") >= member.wanted(),
     };
-    has_minimum && member.can_vouch()
+    has_minimum && member.is_trustworthy()
 }
 
 fn is_complete(member: &Member) -> bool {
@@ -142,10 +133,8 @@ pub(super) fn is_rolling_out(reflected: &Value) -> bool {
         Some(progress) => progress["status"] == "True" && progress["reason"] != ROLLED_OUT,
         // A Deployment with no deadline has no such condition.
         None => {
-            let all = reflected
-                .count("/desiredReplicas")
-                .max(reflected.count("/replicas"));
-            reflected.count("/updatedReplicas") < all
+            let updated = reflected.count("/updatedReplicas");
+            updated < reflected.count("/desiredReplicas") || updated < reflected.count("/replicas")
         }
     }
 }

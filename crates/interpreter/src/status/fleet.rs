@@ -1,11 +1,11 @@
 //! The members' reports on one template, and how far each can be trusted.
 
-use flotilla_api::AggregatedStatus;
+use flotilla_api::{AggregatedStatus, text};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::reflect::BEHIND;
 use crate::json::Json;
+use crate::reflect::BEHIND;
 
 /// Everything that the members report about one template.
 #[derive(Clone, Copy, Debug)]
@@ -55,10 +55,7 @@ impl<'a> Member<'a> {
     }
 
     pub(crate) fn count(&self, field: &str) -> i64 {
-        self.status()[field]
-            .as_i64()
-            .unwrap_or(0)
-            .clamp(0, i32::MAX.into())
+        self.status()[field].count("").min(i32::MAX.into())
     }
 
     /// The replicas that this copy asks for.
@@ -79,14 +76,14 @@ impl<'a> Member<'a> {
     }
 
     /// A lost cluster's last report proves nothing, unless nothing was to run there.
-    pub(crate) fn can_vouch(&self) -> bool {
+    pub(crate) fn is_trustworthy(&self) -> bool {
         self.ready || self.wanted() == 0
     }
 
     /// Whether it has no pod to spare, and each of these counts is what it asks for.
     pub(crate) fn has_all(&self, fields: &[&str]) -> bool {
         self.is_up_to_date()
-            && self.can_vouch()
+            && self.is_trustworthy()
             && self.count("replicas") <= self.wanted()
             && fields.iter().all(|it| self.count(it) >= self.wanted())
     }
@@ -103,7 +100,10 @@ impl<'a> Member<'a> {
 
     /// The member's own controller has acted on the present revision.
     pub(crate) fn is_up_to_date(&self) -> bool {
-        self.target && self.current && !self.status().is_null() && is_seen(self.status())
+        self.target
+            && self.current
+            && !self.status().is_null()
+            && is_observed_in_member(self.status())
     }
 }
 
@@ -116,7 +116,7 @@ impl<'a> Fleet<'a> {
         self.members.iter().filter(|member| member.is_present())
     }
 
-    /// Whether the set of targets is final, no stage is left, and `holds` for each.
+    /// Whether this `holds` for every target, with the targets final and no stage of a rollout left.
     pub(crate) fn all_targets(&self, holds: impl Fn(&Member<'a>) -> bool) -> bool {
         self.settled
             && self.stages == Stages::Done
@@ -162,26 +162,17 @@ impl<'a> Fleet<'a> {
 
     /// A sum that fits the `int32` fields of a status.
     pub(crate) fn total(&self, share: impl Fn(&Member<'a>) -> i64) -> i64 {
-        self.members
-            .iter()
-            .map(share)
-            .fold(0, i64::saturating_add)
-            .min(i32::MAX.into())
+        let shares = self.members.iter().map(share);
+        shares.fold(0, i64::saturating_add).min(i32::MAX.into())
     }
 
     pub(crate) fn sum(&self, field: &str, counts: impl Fn(&Member<'a>) -> bool) -> i64 {
-        self.total(|member| {
-            if counts(member) {
-                member.scaled(field)
-            } else {
-                0
-            }
-        })
+        self.total(|it| if counts(it) { it.scaled(field) } else { 0 })
     }
 }
 
-/// A count out of `wanted` as one out of `share`. It is short of the one, or beyond it, just when
-/// it is of the other.
+/// Turns a count out of `wanted` into one out of `share`: 2 of 4 becomes 1 of 2. The result equals
+/// `share` only if the count equals `wanted`, so an unfinished copy never looks finished.
 pub(super) fn rescale(count: i64, wanted: i64, share: i32) -> i64 {
     let [count, wanted, share] =
         [count, wanted, share.into()].map(|it| it.clamp(0, i32::MAX.into()));
@@ -193,20 +184,14 @@ pub(super) fn rescale(count: i64, wanted: i64, share: i32) -> i64 {
 }
 
 /// Whether the member's controller has seen the generation of its copy.
-pub(super) fn is_seen(reflected: &Value) -> bool {
+pub(super) fn is_observed_in_member(reflected: &Value) -> bool {
     reflected[BEHIND] != true
         && reflected.count("/observedGeneration") >= reflected.count("/generation")
 }
 
 /// Names clusters in a message, which stays short however many there are.
 pub(super) fn names<'a>(members: impl IntoIterator<Item = &'a Member<'a>>) -> String {
-    const SHOWN: usize = 5;
     let mut names: Vec<&str> = members.into_iter().map(Member::name).collect();
     names.sort_unstable();
-    let hidden = names.len().saturating_sub(SHOWN);
-    names.truncate(SHOWN);
-    match hidden {
-        0 => names.join(", "),
-        _ => format!("{} and {hidden} more", names.join(", ")),
-    }
+    text::list(names, 5)
 }

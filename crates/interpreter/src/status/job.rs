@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::draft::Zero::{Omitted, Written};
-use super::draft::{Draft, RECONCILING, STALLED, Verdict, WAITING};
+use super::builder::Zero::{Omitted, Written};
+use super::builder::{Condition, RECONCILING, STALLED, StatusBuilder, WAITING};
 use super::fleet::{Member, names};
 use crate::json::Json;
 
@@ -15,13 +15,13 @@ pub(crate) fn is_finished(status: &Value) -> bool {
     status.holds("Complete") || status.holds("Failed")
 }
 
-pub(super) fn aggregate(draft: &mut Draft) {
-    let (fleet, old) = (draft.fleet, draft.old());
+pub(super) fn aggregate(status: &mut StatusBuilder) {
+    let (fleet, old) = (status.fleet, status.old());
     let is_running = |member: &Member| member.ready && !is_finished(member.status());
-    draft.count_by(|member| (!is_running(member), member.count("succeeded")));
-    let active = draft.sum("active", Omitted, is_running);
-    draft.sum_within(active, "ready", Written, is_running);
-    draft.sum("terminating", Written, is_running);
+    status.count_by(|member| (!is_running(member), member.count("succeeded")));
+    let active = status.sum("active", Omitted, is_running);
+    status.sum_within(active, "ready", Written, is_running);
+    status.sum("terminating", Written, is_running);
     let pods = fleet.sum("active", is_running) + fleet.sum("terminating", is_running);
 
     // What can never be taken back comes only from reports that are certainly about this Job.
@@ -30,64 +30,55 @@ pub(super) fn aggregate(draft: &mut Draft) {
     for (counter, sign) in [("succeeded", 1), ("failed", -1)] {
         let counted = fleet.counted(|member| sign * certain(member, counter));
         let count = counted.total(|member| certain(member, counter));
-        draft.set_count(counter, Omitted, count.max(old[counter].count("")));
+        status.set_count(counter, Omitted, count.max(old[counter].count("")));
     }
     let start = time(&old["startTime"]).or_else(|| times(current(), "startTime").min());
-    draft.set("startTime", start.map(|time| time.to_string()));
+    status.set("startTime", start.map(|time| time.to_string()));
 
     let is_over = |member: &Member| {
         member.current && (is_finished(member.status()) || member.status()["idle"] == true)
     };
     let any_finished = fleet.targets().any(|member| is_finished(member.status()));
     if fleet.all_targets(is_over) && any_finished && pods == 0 {
-        finish(draft, start);
+        finish(status, start);
     } else {
-        suspension(draft);
-        progress(draft);
+        suspension(status);
+        progress(status);
     }
 }
 
-fn finish(draft: &mut Draft, start: Option<Timestamp>) {
-    let fleet = draft.fleet;
+fn finish(status: &mut StatusBuilder, start: Option<Timestamp>) {
+    let fleet = status.fleet;
     let end = times(fleet.targets(), "completionTime")
         .max()
-        .or_else(|| draft.now().parse().ok());
-    draft.set("startTime", start.or(end).map(|time| time.to_string()));
+        .or_else(|| status.now().parse().ok());
+    status.set("startTime", start.or(end).map(|time| time.to_string()));
     for kind in ["Suspended", RECONCILING, STALLED] {
-        draft.remove_condition(kind);
+        status.set_condition(kind, None);
     }
 
-    let failed: Vec<_> = fleet
-        .targets()
-        .filter(|member| member.status().holds("Failed"))
-        .collect();
+    let has_failed = |member: &&Member| member.status().holds("Failed");
+    let failed = names(fleet.targets().filter(has_failed));
     if failed.is_empty() {
         // Clocks differ between clusters, and an end before the start is refused.
-        draft.set(
-            "completionTime",
-            end.max(start).map(|time| time.to_string()),
-        );
-        for (kind, reason) in [
-            ("SuccessCriteriaMet", "CompletionsReached"),
-            ("Complete", "Completed"),
-        ] {
-            draft.set_stamped_condition(
-                kind,
-                "lastProbeTime",
-                Verdict::yes(reason, "The Job is complete in every cluster."),
-            );
-        }
+        status.set("completionTime", end.max(start).map(|it| it.to_string()));
+        let complete = |reason| Condition::yes(reason, "The Job is complete in every cluster.");
+        status.set_condition("SuccessCriteriaMet", complete("CompletionsReached"));
+        status.set_condition("Complete", complete("Completed"));
     } else {
-        let message = format!("The Job has failed in {}.", names(failed));
-        for kind in ["FailureTarget", "Failed"] {
-            draft.set_stamped_condition(kind, "lastProbeTime", Verdict::yes("JobFailed", &message));
-        }
+        status.set_condition("FailureTarget", failure(&failed));
+        status.set_condition("Failed", failure(&failed));
     }
 }
 
-/// kstatus takes a Job for good once it has started, and `Failed` must wait for the last pod.
-fn progress(draft: &mut Draft) {
-    let fleet = draft.fleet;
+fn failure(clusters: &str) -> Condition {
+    Condition::yes("JobFailed", format!("The Job has failed in {clusters}."))
+}
+
+/// kstatus takes a Job that has started for a good one, and `Failed` may not be set before the last
+/// pod has ended. Its two general conditions say what is so meanwhile.
+fn progress(status: &mut StatusBuilder) {
+    let fleet = status.fleet;
     let has_failed = |member: &&Member| member.current && member.status().holds("Failed");
     let failed = names(fleet.targets().filter(has_failed));
     let has_begun = |member: &Member| {
@@ -95,40 +86,31 @@ fn progress(draft: &mut Draft) {
         member.current && (status["startTime"].is_string() || status.holds("Suspended"))
     };
     let waiting = (failed.is_empty() && !fleet.all_targets(has_begun))
-        .then(|| Verdict::yes(WAITING, fleet.waiting_for(has_begun)));
-    let failure = (!failed.is_empty())
-        .then(|| Verdict::yes("JobFailed", format!("The Job has failed in {failed}.")));
-    for (kind, verdict) in [(RECONCILING, waiting), (STALLED, failure)] {
-        match verdict {
-            Some(verdict) => draft.set_stamped_condition(kind, "lastProbeTime", verdict),
-            None => draft.remove_condition(kind),
-        }
-    }
+        .then(|| Condition::yes(WAITING, fleet.waiting_for(has_begun)));
+    status.set_condition(RECONCILING, waiting);
+    status.set_condition(STALLED, (!failed.is_empty()).then(|| failure(&failed)));
 }
 
-fn suspension(draft: &mut Draft) {
+fn suspension(status: &mut StatusBuilder) {
     let is_suspended = |member: &Member| member.status().holds("Suspended");
-    if draft.fleet.all_targets(is_suspended) {
-        let verdict = Verdict::yes("JobSuspended", "The Job is suspended in every cluster.");
-        draft.set_stamped_condition("Suspended", "lastProbeTime", verdict);
-    } else if !draft.fleet.targets().all(is_suspended) {
-        draft.remove_condition("Suspended");
+    if status.fleet.all_targets(is_suspended) {
+        let condition = Condition::yes("JobSuspended", "The Job is suspended in every cluster.");
+        status.set_condition("Suspended", condition);
+    } else if !status.fleet.targets().all(is_suspended) {
+        status.set_condition("Suspended", None);
     }
 }
 
-pub(super) fn cron_job(draft: &mut Draft) {
-    let fleet = draft.fleet;
-    let active = fleet
-        .members
-        .iter()
-        .filter(|member| member.ready)
-        .flat_map(|member| member.status().list("/active"));
-    draft.set("active", active.cloned().collect::<Value>());
+pub(super) fn cron_job(status: &mut StatusBuilder) {
+    let fleet = status.fleet;
+    let reachable = fleet.members.iter().filter(|member| member.ready);
+    let active = reachable.flat_map(|member| member.status().list("/active"));
+    status.set("active", active.cloned().collect::<Value>());
     for field in ["lastScheduleTime", "lastSuccessfulTime"] {
         let latest = times(fleet.members.iter(), field)
-            .chain(time(&draft.old()[field]))
+            .chain(time(&status.old()[field]))
             .max();
-        draft.set(field, latest.map(|time| time.to_string()));
+        status.set(field, latest.map(|time| time.to_string()));
     }
     // A run has succeeded only once it has in every cluster that began it.
     let successes = fleet.targets().filter_map(|member| {
@@ -136,7 +118,7 @@ pub(super) fn cron_job(draft: &mut Draft) {
         (success < time(&member.status()["lastScheduleTime"])).then_some(success)
     });
     if let Some(earliest) = successes.min() {
-        draft.set("lastSuccessfulTime", earliest.map(|time| time.to_string()));
+        status.set("lastSuccessfulTime", earliest.map(|time| time.to_string()));
     }
 }
 

@@ -4,48 +4,47 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::draft::{Draft, Verdict, Zero::Written};
+use super::builder::{Condition, StatusBuilder, Zero::Written};
 use super::fleet::Member;
 use crate::json::Json;
 
-pub(super) fn aggregate(draft: &mut Draft) {
-    let fleet = draft.fleet;
-    let any = |wanted: &str| fleet.targets().any(|member| phase(member) == wanted);
-    // A terminal phase marks the Pod as finished, so it waits for the last cluster.
-    let phase = if fleet.all_targets(|member| matches!(phase(member), "Succeeded" | "Failed")) {
-        if any("Failed") { "Failed" } else { "Succeeded" }
-    } else if any("Pending") {
-        "Pending"
-    } else if any("Running") {
-        "Running"
-    } else {
-        "Pending"
-    };
-    if matches!(draft.old().text("/phase"), "Succeeded" | "Failed") {
+pub(super) fn aggregate(status: &mut StatusBuilder) {
+    if matches!(status.old().text("/phase"), "Succeeded" | "Failed") {
         return;
     }
-    draft.set("phase", phase);
+    let fleet = status.fleet;
+    let any = |wanted: &str| fleet.targets().any(|member| phase(member) == wanted);
+    // A terminal phase marks the Pod as finished, so it waits for the last cluster.
+    let phase = match fleet.all_targets(|member| matches!(phase(member), "Succeeded" | "Failed")) {
+        true if any("Failed") => "Failed",
+        true => "Succeeded",
+        false if any("Running") && !any("Pending") => "Running",
+        false => "Pending",
+    };
+    status.set("phase", phase);
     for field in ["containerStatuses", "initContainerStatuses"] {
-        containers(draft, field);
+        containers(status, field);
     }
 
     for kind in ["Ready", "ContainersReady", "Initialized", "PodScheduled"] {
-        condition(draft, kind);
+        condition(status, kind);
     }
 }
 
-fn condition(draft: &mut Draft, kind: &str) {
-    let fleet = draft.fleet;
+fn condition(status: &mut StatusBuilder, kind: &str) {
+    let fleet = status.fleet;
     let holds = |member: &Member| member.ready && member.current && member.status().holds(kind);
     let mut reports = (fleet.targets().filter(|member| member.current))
         .filter_map(|member| Some((member, member.status().condition(kind)?)));
-    let verdict = match reports.find(|(_, condition)| condition["status"] != "True") {
-        Some((member, condition)) => Verdict::quoted(member, condition),
-        None if fleet.all_targets(holds) => Verdict::yes("InEveryCluster", "So in every cluster."),
-        None if kind == "Ready" => Verdict::no("PodNotReady", fleet.waiting_for(holds)),
-        None => return draft.remove_condition(kind),
+    let condition = match reports.find(|(_, condition)| condition["status"] != "True") {
+        Some((member, condition)) => Condition::quoted(member, condition),
+        None if fleet.all_targets(holds) => {
+            Condition::yes("InEveryCluster", "So in every cluster.")
+        }
+        None if kind == "Ready" => Condition::no("PodNotReady", fleet.waiting_for(holds)),
+        None => return status.set_condition(kind, None),
     };
-    draft.set_stamped_condition(kind, "lastProbeTime", verdict);
+    status.set_condition(kind, condition);
 }
 
 fn phase<'a>(member: &Member<'a>) -> &'a str {
@@ -57,7 +56,7 @@ fn phase<'a>(member: &Member<'a>) -> &'a str {
 }
 
 /// One entry per container: that of the cluster where it is furthest from done.
-fn containers(draft: &mut Draft, field: &str) {
+fn containers(status: &mut StatusBuilder, field: &str) {
     let is_terminated = |container: &Value| container.at("/state/terminated").is_object();
     let progress = |container: &Value| {
         (
@@ -67,7 +66,7 @@ fn containers(draft: &mut Draft, field: &str) {
         )
     };
     let mut by_name = BTreeMap::<&str, Value>::new();
-    for member in draft.fleet.targets().filter(|member| member.current) {
+    for member in status.fleet.targets().filter(|member| member.current) {
         for reported in member.status()[field].as_array().into_iter().flatten() {
             let container = json!({
                 "name": reported.text("/name"),
@@ -79,60 +78,47 @@ fn containers(draft: &mut Draft, field: &str) {
                 "lastState": {},
             });
             let name = reported.text("/name");
-            if by_name
-                .get(name)
-                .is_none_or(|other| progress(&container) < progress(other))
-            {
+            let is_behind = |other: &Value| progress(&container) < progress(other);
+            if by_name.get(name).is_none_or(is_behind) {
                 by_name.insert(name, container);
             }
         }
     }
     // The API server refuses to bring back a container that its restart policy would not.
-    let is_final = |container: &&Value| match draft.template.text("/spec/restartPolicy") {
+    let is_final = |container: &&Value| match status.template.text("/spec/restartPolicy") {
         "Never" => is_terminated(container),
         "OnFailure" => container.at("/state/terminated/exitCode") == 0,
         _ => false,
     };
-    for old in draft.old()[field]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(is_final)
-    {
+    for old in status.old()[field].list("").iter().filter(is_final) {
         by_name.insert(old.text("/name"), old.clone());
     }
-    draft.set(field, by_name.into_values().collect::<Value>());
+    status.set(field, by_name.into_values().collect::<Value>());
 }
 
-pub(super) fn disruption_budget(draft: &mut Draft) {
+pub(super) fn disruption_budget(status: &mut StatusBuilder) {
     let allowed = |member: &Member| i64::from(member.ready) * member.count("disruptionsAllowed");
-    draft.count_by(|member| {
+    status.count_by(|member| {
         let healthy = i64::from(member.ready) * member.count("currentHealthy");
         let has_no_pods = member.status()["expectedPods"] == 0;
-        (
-            has_no_pods,
-            allowed(member),
-            healthy - member.count("desiredHealthy"),
-        )
+        let spare = healthy - member.count("desiredHealthy");
+        (has_no_pods, allowed(member), spare)
     });
-    draft.sum("currentHealthy", Written, Member::is_ready);
-    let verdict = match draft.sum("disruptionsAllowed", Written, Member::is_ready) {
-        0 => Verdict::no("InsufficientPods", ""),
-        _ => Verdict::yes("SufficientPods", ""),
+    status.sum("currentHealthy", Written, Member::is_ready);
+    let condition = match status.sum("disruptionsAllowed", Written, Member::is_ready) {
+        0 => Condition::no("InsufficientPods", ""),
+        _ => Condition::yes("SufficientPods", ""),
     };
-    draft.set_condition("DisruptionAllowed", verdict);
-    draft.sum("desiredHealthy", Written, Member::is_present);
-    draft.sum("expectedPods", Written, Member::is_present);
+    status.set_condition("DisruptionAllowed", condition);
+    status.sum("desiredHealthy", Written, Member::is_present);
+    status.sum("expectedPods", Written, Member::is_present);
     let mut disrupted = Map::new();
-    for member in draft.fleet.present() {
-        for (pod, since) in member.status()["disruptedPods"]
-            .as_object()
-            .into_iter()
-            .flatten()
-        {
+    for member in status.fleet.present() {
+        let pods = member.status()["disruptedPods"].as_object();
+        for (pod, since) in pods.into_iter().flatten() {
             disrupted.insert(format!("{}/{pod}", member.name()), since.clone());
         }
     }
-    draft.set("disruptedPods", disrupted);
-    draft.conclude(Member::is_up_to_date, true);
+    status.set("disruptedPods", disrupted);
+    status.conclude(Member::is_up_to_date, true);
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::draft::Zero::{Omitted, Written};
-use super::draft::{Draft, Verdict};
+use super::builder::Zero::{Omitted, Written};
+use super::builder::{Condition, StatusBuilder};
 use super::fleet::{Fleet, Member, Stages, names};
 use crate::health::{held_back, wanted};
 use crate::json::Json;
@@ -27,74 +27,71 @@ pub(super) fn furthest_behind(
     }
 }
 
-pub(super) fn replica_failure(fleet: &Fleet) -> Option<Verdict> {
+pub(super) fn replica_failure(fleet: &Fleet) -> Option<Condition> {
     let is_refused = |member: &&Member| member.status().holds("ReplicaFailure");
     let clusters = names(fleet.targets().filter(is_refused));
     let message = format!("Pods cannot be created in {clusters}.");
-    (!clusters.is_empty()).then(|| Verdict::yes("FailedCreate", message))
+    (!clusters.is_empty()).then(|| Condition::yes("FailedCreate", message))
 }
 
-pub(super) fn replica_set(draft: &mut Draft) {
+pub(super) fn replica_set(status: &mut StatusBuilder) {
     const COUNTS: [&str; 3] = ["fullyLabeledReplicas", "readyReplicas", "availableReplicas"];
     let is_complete = |member: &Member| member.has_all(&COUNTS);
-    let wanted = wanted(draft.template);
-    draft.count_by(furthest_behind(is_complete));
-    let replicas = draft.sum("replicas", Written, Member::is_present);
-    draft.sum_within(
+    let wanted = wanted(status.template);
+    status.count_by(furthest_behind(is_complete));
+    let replicas = status.sum("replicas", Written, Member::is_present);
+    status.sum_within(
         replicas,
         "fullyLabeledReplicas",
         Omitted,
         Member::is_present,
     );
-    let ready = draft.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
-    let available = draft.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
-    if draft.fleet.is_complete(is_complete) {
-        draft.set_count("replicas", Written, wanted);
+    let ready = status.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
+    let available = status.sum_within(ready, "availableReplicas", Omitted, Member::is_ready);
+    if status.fleet.is_complete(is_complete) {
+        status.set_count("replicas", Written, wanted);
         for field in COUNTS {
-            draft.set_count(field, Omitted, wanted);
+            status.set_count(field, Omitted, wanted);
         }
     }
-    match replica_failure(&draft.fleet) {
-        Some(verdict) => drop(draft.set_condition("ReplicaFailure", verdict)),
-        None => draft.remove_condition("ReplicaFailure"),
-    }
-    draft.conclude(is_complete, available >= wanted);
+    status.set_condition("ReplicaFailure", replica_failure(&status.fleet));
+    status.conclude(is_complete, available >= wanted);
 }
 
-pub(super) fn stateful_set(draft: &mut Draft) {
-    let (template, wanted) = (draft.template, wanted(draft.template));
-    draft.count_by(furthest_behind(is_stateful_set_complete));
-    let replicas = draft.sum("replicas", Written, Member::is_present);
-    draft.sum_within(replicas, "currentReplicas", Omitted, Member::is_present);
-    let ready = draft.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
-    let available = draft.sum_within(ready, "availableReplicas", Written, Member::is_ready);
-    let updated = draft.sum_within(replicas, "updatedReplicas", Omitted, Member::is_up_to_date);
-    revisions(draft);
+pub(super) fn stateful_set(status: &mut StatusBuilder) {
+    let (template, wanted) = (status.template, wanted(status.template));
+    status.count_by(furthest_behind(is_stateful_set_complete));
+    let replicas = status.sum("replicas", Written, Member::is_present);
+    status.sum_within(replicas, "currentReplicas", Omitted, Member::is_present);
+    let ready = status.sum_within(replicas, "readyReplicas", Omitted, Member::is_ready);
+    let available = status.sum_within(ready, "availableReplicas", Written, Member::is_ready);
+    let updated = status.sum_within(replicas, "updatedReplicas", Omitted, Member::is_up_to_date);
+    revisions(status);
 
     let due = wanted - held_back(template);
-    if draft.fleet.is_complete(is_stateful_set_complete) {
-        draft.set_count("replicas", Written, wanted);
-        draft.set_count("readyReplicas", Omitted, wanted);
-        draft.set_count("availableReplicas", Written, available.min(wanted));
+    if status.fleet.is_complete(is_stateful_set_complete) {
+        status.set_count("replicas", Written, wanted);
+        status.set_count("readyReplicas", Omitted, wanted);
+        status.set_count("availableReplicas", Written, available.min(wanted));
         // Each cluster holds back a partition of its own, while readers allow for only one.
-        draft.set_count("updatedReplicas", Omitted, updated.max(due).min(wanted));
-        let mut current = draft.get("currentReplicas").count("").min(wanted);
+        status.set_count("updatedReplicas", Omitted, updated.max(due).min(wanted));
+        let mut current = status.get("currentReplicas").count("").min(wanted);
         if due == wanted {
             current = wanted;
-            draft.set("currentRevision", draft.get("updateRevision").clone());
+            status.set("currentRevision", status.get("updateRevision").clone());
         }
-        draft.set_count("currentReplicas", Omitted, current);
+        status.set_count("currentReplicas", Omitted, current);
     }
     let partition = template.at("/spec/updateStrategy/rollingUpdate/partition");
     let looks_updated = updated >= due
-        || (partition.is_null() && draft.get("currentRevision") == draft.get("updateRevision"));
-    draft.conclude(is_stateful_set_complete, ready >= wanted && looks_updated);
+        || (partition.is_null() && status.get("currentRevision") == status.get("updateRevision"));
+    status.conclude(is_stateful_set_complete, ready >= wanted && looks_updated);
 }
 
 /// Overrides give each cluster revision names of its own, so the first cluster's stand for all.
 /// The two are equal exactly when they are in every cluster.
-fn revisions(draft: &mut Draft) {
-    let fleet = draft.fleet;
+fn revisions(status: &mut StatusBuilder) {
+    let fleet = status.fleet;
     let current = |member: &Member<'_>| member.status()["currentRevision"].clone();
     let update = |member: &Member<'_>| member.status()["updateRevision"].clone();
     let reporting = || fleet.targets().filter(|member| member.is_up_to_date());
@@ -102,12 +99,12 @@ fn revisions(draft: &mut Draft) {
         .filter(|member| current(member) != update(member))
         .min_by_key(|member| member.name());
     if let Some(member) = behind {
-        draft.set("currentRevision", current(member));
-        draft.set("updateRevision", update(member));
+        status.set("currentRevision", current(member));
+        status.set("updateRevision", update(member));
     } else if let Some(member) = reporting().min_by_key(|member| member.name()) {
-        draft.set("updateRevision", update(member));
+        status.set("updateRevision", update(member));
         if fleet.all_targets(Member::is_up_to_date) {
-            draft.set("currentRevision", current(member));
+            status.set("currentRevision", current(member));
         }
     }
 }
@@ -117,9 +114,9 @@ fn is_stateful_set_complete(member: &Member) -> bool {
         && member.count("updatedReplicas") >= member.wanted() - member.count("heldBack")
 }
 
-pub(super) fn daemon_set(draft: &mut Draft) {
+pub(super) fn daemon_set(status: &mut StatusBuilder) {
     let is_serving = |member: &Member| member.target && member.ready;
-    draft.count_by(|member| {
+    status.count_by(|member| {
         let count = |field, counts: bool| if counts { member.count(field) } else { 0 };
         let desired = member.count("desiredNumberScheduled");
         let updated = count("updatedNumberScheduled", member.is_up_to_date());
@@ -131,22 +128,22 @@ pub(super) fn daemon_set(draft: &mut Draft) {
             Reverse(desired),
         )
     });
-    let desired = draft.sum("desiredNumberScheduled", Written, |member| member.target);
-    draft.sum("currentNumberScheduled", Written, |member| member.target);
-    draft.sum("numberMisscheduled", Written, |member| member.target);
-    let updated = draft.sum("updatedNumberScheduled", Omitted, Member::is_up_to_date);
-    let ready = draft.sum("numberReady", Written, is_serving);
-    let available = draft.sum_within(ready, "numberAvailable", Omitted, is_serving);
-    draft.set_count("numberUnavailable", Omitted, (desired - available).max(0));
+    let desired = status.sum("desiredNumberScheduled", Written, |member| member.target);
+    status.sum("currentNumberScheduled", Written, |member| member.target);
+    status.sum("numberMisscheduled", Written, |member| member.target);
+    let updated = status.sum("updatedNumberScheduled", Omitted, Member::is_up_to_date);
+    let ready = status.sum("numberReady", Written, is_serving);
+    let available = status.sum_within(ready, "numberAvailable", Omitted, is_serving);
+    status.set_count("numberUnavailable", Omitted, (desired - available).max(0));
 
-    let is_on_delete = held_back(draft.template) > 0;
-    if !is_on_delete && draft.fleet.is_complete(is_daemon_set_complete) {
-        draft.set_count("updatedNumberScheduled", Omitted, desired);
+    let is_on_delete = held_back(status.template) > 0;
+    if !is_on_delete && status.fleet.is_complete(is_daemon_set_complete) {
+        status.set_count("updatedNumberScheduled", Omitted, desired);
     }
     // Under OnDelete, Argo CD reads nothing but the generation.
     let looks_complete = (updated >= desired && available >= desired)
-        || (is_on_delete && draft.fleet.stages != Stages::Done);
-    draft.conclude(is_daemon_set_complete, looks_complete);
+        || (is_on_delete && status.fleet.stages != Stages::Done);
+    status.conclude(is_daemon_set_complete, looks_complete);
 }
 
 fn is_daemon_set_complete(member: &Member) -> bool {

@@ -3,12 +3,12 @@
 use flotilla_api::quantity::parse_nano;
 use serde_json::Value;
 
-use super::draft::Draft;
+use super::builder::StatusBuilder;
 use super::fleet::Member;
 use crate::json::Json;
 
-pub(super) fn claim(draft: &mut Draft) {
-    let fleet = draft.fleet;
+pub(super) fn claim(status: &mut StatusBuilder) {
+    let fleet = status.fleet;
     let is_bound = |member: &&Member| phase(member) == "Bound";
     // Divided replicas may leave a cluster with a claim that waits for a first pod, and no pod.
     let may_idle = fleet.divided && fleet.targets().any(|member| is_bound(&member));
@@ -17,28 +17,20 @@ pub(super) fn claim(draft: &mut Draft) {
         fleet.targets().filter(counts),
         &["Lost", "Pending", "Bound"],
     );
-    draft.set("phase", phase);
+    status.set("phase", phase);
 
     let size = |member: &&Member| parse_nano(member.status().text("/capacity/storage")).ok();
     let smallest = fleet.targets().filter(is_bound).min_by_key(size);
     let smallest = smallest.filter(|_| phase == "Bound");
     for field in ["capacity", "accessModes"] {
         let value = smallest.map_or(&Value::Null, |member| &member.status()[field]);
-        draft.set(field, value.clone());
+        status.set(field, value.clone());
     }
 }
 
-/// Whether a claim is Pending, and no volume has been asked for.
-pub(super) fn is_idle(copy: &Value) -> bool {
-    let provisioner = &copy.at("/metadata/annotations")["volume.kubernetes.io/storage-provisioner"];
-    copy.text("/status/phase") == "Pending"
-        && provisioner.is_null()
-        && copy.text("/spec/volumeName").is_empty()
-}
-
-pub(super) fn volume(draft: &mut Draft) {
+pub(super) fn volume(status: &mut StatusBuilder) {
     let phases = ["Failed", "Pending", "Available", "Bound", "Released"];
-    draft.set("phase", first_phase(draft.fleet.targets(), &phases));
+    status.set("phase", first_phase(status.fleet.targets(), &phases));
 }
 
 fn phase<'a>(member: &Member<'a>) -> &'a str {

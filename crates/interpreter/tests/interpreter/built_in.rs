@@ -261,7 +261,6 @@ fn judges_health() {
             expected,
             "{kind} {status}"
         );
-        assert_eq!(interpreter(kind).has_health_rule(), kind != "ConfigMap");
     }
 }
 
@@ -270,7 +269,6 @@ fn a_custom_kind_without_status_is_healthy_once_applied() {
     let mut rules = rules("Widget");
     rules.definition = Some(Default::default());
     let interpreter = Interpreter::new(rules);
-    assert!(!interpreter.has_health_rule());
     assert_eq!(interpreter.health(&object("Widget", "")).unwrap(), Healthy);
 }
 
