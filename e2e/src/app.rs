@@ -99,26 +99,11 @@ impl<'a> App<'a> {
     }
 
     pub fn scale(&self, replicas: i64) -> Result<()> {
-        self.hub()
-            .run(&[
-                "scale",
-                "deploy",
-                &self.name,
-                &format!("--replicas={replicas}"),
-            ])
-            .map(drop)
+        self.hub().scale("deploy", &self.name, replicas)
     }
 
     pub fn set_image(&self, image: &str) -> Result<()> {
-        self.hub()
-            .run(&[
-                "set",
-                "image",
-                "deploy",
-                &self.name,
-                &format!("app={image}"),
-            ])
-            .map(drop)
+        self.hub().set_image("deploy", &self.name, "app", image)
     }
 
     pub fn copy(&self, cluster: &str) -> Result<Value> {
@@ -140,21 +125,22 @@ impl<'a> App<'a> {
 
     /// The Works, of any kind, of the templates that have the app's name.
     pub fn works(&self) -> Result<Vec<Value>> {
-        let mut works = self.fleet.hub().list("works")?;
+        self.works_among(&self.fleet.hub())
+    }
+
+    pub fn work_in(&self, cluster: &str) -> Result<Value> {
+        let works = self.works_among(&self.fleet.hub().ns(&format!("karmada-es-{cluster}")))?;
+        works.into_iter().next().context("no Work there")
+    }
+
+    fn works_among(&self, hub: &Kubectl<'_>) -> Result<Vec<Value>> {
+        let mut works = hub.list("works")?;
         works.retain(|work| {
             let template = &work["spec"]["flotilla"]["template"];
             template["namespace"].as_str().unwrap_or_default() == self.namespace
                 && template["name"] == *self.name
         });
         Ok(works)
-    }
-
-    pub fn work_in(&self, cluster: &str) -> Result<Value> {
-        let home = format!("karmada-es-{cluster}");
-        self.works()?
-            .into_iter()
-            .find(|work| work["metadata"]["namespace"] == *home)
-            .context("no Work there")
     }
 
     /// Fails unless exactly these clusters have a copy, each with that many replicas, all ready.

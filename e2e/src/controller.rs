@@ -17,13 +17,8 @@ use crate::{Metrics, flotilla};
 pub struct Controller {
     kubeconfig: PathBuf,
     log: PathBuf,
-    run: Mutex<Option<Run>>,
+    process: Mutex<Option<Process>>,
     port: Port,
-}
-
-struct Run {
-    process: Process,
-    args: Vec<String>,
 }
 
 impl Controller {
@@ -31,7 +26,7 @@ impl Controller {
         Ok(Self {
             kubeconfig: kubeconfig.into(),
             log,
-            run: Mutex::default(),
+            process: Mutex::default(),
             port: Port::reserve()?,
         })
     }
@@ -56,8 +51,7 @@ impl Controller {
             Ok(()) => self.get("/healthz").map(|_| Ok(())),
             exited => Ok(exited),
         })??;
-        let args = extra_args.iter().map(ToString::to_string).collect();
-        *self.run.lock() = Some(Run { process, args });
+        *self.process.lock() = Some(process);
         Ok(())
     }
 
@@ -68,7 +62,7 @@ impl Controller {
 
     /// SIGKILL, if it runs.
     pub fn kill(&self) {
-        *self.run.lock() = None;
+        *self.process.lock() = None;
     }
 
     /// SIGTERM, then waits for its exit.
@@ -123,27 +117,14 @@ impl Controller {
         get_from(&self.port, path)
     }
 
-    /// Leaves it running and ready with `args`, and restarts it only if it has to.
-    pub(crate) fn ensure(&self, args: &[String]) -> Result<()> {
-        let as_wanted = self.run.lock().as_mut().is_some_and(|run| {
-            run.args == args && run.process.check().is_ok() && run.process.thaw().is_ok()
-        });
-        if !as_wanted {
-            self.restart(&args.iter().map(String::as_str).collect::<Vec<_>>())?;
-        }
-        self.wait_until_ready()
-    }
-
     fn with_process<T>(
         &self,
         act: impl FnOnce(&mut Process) -> Result<T, flotilla_sandbox::Error>,
     ) -> Result<T> {
-        Ok(act(&mut self
-            .run
-            .lock()
+        let mut process = self.process.lock();
+        Ok(act(process
             .as_mut()
-            .context("the controller was killed")?
-            .process)?)
+            .context("the controller was killed")?)?)
     }
 }
 

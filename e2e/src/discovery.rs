@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 
 #[derive(Clone)]
 pub(crate) struct Kind {
-    prefix: String,
+    /// Such as `/apis/apps/v1`.
+    pub(crate) prefix: String,
     plural: String,
-    namespaced: bool,
+    pub(crate) namespaced: bool,
 }
 
 impl Kind {

@@ -1,13 +1,123 @@
-//! Writes objects in the ways that `kubectl apply` cannot.
+//! Writes objects. What has the name of a kubectl command sends the request that kubectl would.
 
-use anyhow::{Context, Result};
-use kube::api::PostParams;
+use anyhow::{Context, Result, ensure};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Kubectl, eventually};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 impl Kubectl<'_> {
+    /// `kubectl apply`. Objects in JSON are created from this process, up to the first that takes
+    /// more than that. The real kubectl gets the rest, and all YAML.
+    pub fn apply(&self, manifests: &str) -> Result<()> {
+        let objects = match serde_json::from_str::<Value>(manifests) {
+            Ok(mut list) if list["kind"] == "List" => serde_json::from_value(list["items"].take())?,
+            Ok(object) => vec![object],
+            Err(_) => return self.try_apply(manifests)?.success().map(drop),
+        };
+        let rest = objects
+            .iter()
+            .skip_while(|it| self.create_as_apply_does(it).is_ok());
+        match Vec::from_iter(rest) {
+            rest if rest.is_empty() => Ok(()),
+            rest => self.feed(
+                &["apply"],
+                &json!({"apiVersion": "v1", "kind": "List", "items": rest}),
+            ),
+        }
+    }
+
+    fn create_as_apply_does(&self, object: &Value) -> Result<()> {
+        ensure!(!has_null(object), "kubectl has rules of its own for a null");
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .context(pointer)
+        };
+        let (version, name) = (text("/apiVersion")?, text("/metadata/name")?);
+        let group = version.split_once('/').map_or("", |(group, _)| group);
+        let mut kind = self.resolve(&format!("{}.{group}", text("/kind")?))?;
+        kind.prefix = format!(
+            "/{}/{version}",
+            if group.is_empty() { "api" } else { "apis" }
+        );
+        let namespace = text("/metadata/namespace").unwrap_or(self.namespace());
+        let collection = Request::new(kind.path(Some(namespace)));
+        ensure!(
+            self.send(collection.get(name, &GetParams::default())?)?
+                .is_none(),
+            "it takes a three-way merge"
+        );
+
+        let mut object = object.clone();
+        if kind.namespaced {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+        if object["metadata"]["annotations"].is_null() {
+            object["metadata"]["annotations"] = json!({});
+        }
+        object["metadata"]["annotations"][LAST_APPLIED] = format!("{object}\n").into();
+        let query = "fieldManager=kubectl-client-side-apply&fieldValidation=Strict";
+        let request = http::Request::post(format!("{}?{query}", collection.url_path))
+            .header(http::header::CONTENT_TYPE, "application/json")
+            .body(object.to_string().into_bytes())?;
+        self.send(request)?
+            .map(drop)
+            .context("its kind or its namespace is missing")
+    }
+
+    /// `kubectl patch --type=merge`.
+    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<()> {
+        self.patch_as("kubectl-patch", kind, name, &Patch::Merge(patch))
+    }
+
+    /// `kubectl set image`, for one container of a workload.
+    pub(crate) fn set_image(
+        &self,
+        kind: &str,
+        name: &str,
+        container: &str,
+        image: &str,
+    ) -> Result<()> {
+        let pod = json!({"spec": {"containers": [{"name": container, "image": image}]}});
+        let patch = json!({"spec": {"template": pod}});
+        self.patch_as("kubectl-set", kind, name, &Patch::Strategic(&patch))
+    }
+
+    /// `kubectl scale`.
+    pub(crate) fn scale(&self, kind: &str, name: &str, replicas: i64) -> Result<()> {
+        let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
+        let params = PatchParams::apply("kubectl");
+        self.change(
+            self.collection(kind)?
+                .patch_subresource("scale", name, &params, &patch)?,
+        )
+    }
+
+    /// `kubectl delete --wait=false`.
+    pub fn delete(&self, kind: &str, name: &str) -> Result<()> {
+        self.change(
+            self.collection(kind)?
+                .delete(name, &DeleteParams::background())?,
+        )
+    }
+
+    fn patch_as(&self, manager: &str, kind: &str, name: &str, patch: &Patch<&Value>) -> Result<()> {
+        self.change(
+            self.collection(kind)?
+                .patch(name, &PatchParams::apply(manager), patch)?,
+        )
+    }
+
+    fn change(&self, request: http::Request<Vec<u8>>) -> Result<()> {
+        let missing = format!("{} has no {}", self.name(), request.uri().path());
+        self.send(request)?.map(drop).context(missing)
+    }
+
     /// Gives an object to `kubectl ARGS --filename=-`, which must succeed.
     pub fn feed(&self, args: &[&str], object: &Value) -> Result<()> {
         let args = [args, &["--filename=-"]].concat();
@@ -40,5 +150,13 @@ impl Kubectl<'_> {
         let name = definition["metadata"]["name"].as_str().context("no name")?;
         self.await_condition("crd", name, "Established", &["True"]);
         Ok(())
+    }
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(has_null),
+        Value::Array(items) => items.iter().any(has_null),
+        scalar => scalar.is_null(),
     }
 }

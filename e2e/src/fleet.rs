@@ -4,28 +4,42 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use flotilla_sandbox::{MemberOptions, Options, Programs, Sandbox, Snapshot};
+use flotilla_sandbox::{Options, Programs, Sandbox, Snapshot, Workloads};
 use kube::api::PostParams;
 use kube::core::Request;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::discovery::Discovery;
+use crate::kubectl::Tools;
 use crate::wait::{self, DEADLINE, poll};
 use crate::{Controller, Kubectl, Output, Scratch, binary, block_on, condition, flotilla};
 
 #[derive(Clone, Debug)]
 pub struct FleetOptions {
-    pub members: Vec<MemberOptions>,
+    pub members: Vec<Workloads>,
     pub hub_flags: Vec<String>,
-    pub controller_args: Vec<String>,
+    pub server_env: &'static [(&'static str, &'static str)],
+    pub controller_args: &'static [&'static str],
 }
 
 impl FleetOptions {
+    /// With servers as `flotilla up` runs them.
     pub fn members(count: usize) -> Self {
         Self {
-            members: vec![MemberOptions::default(); count],
+            members: vec![Workloads::Run; count],
             hub_flags: Vec::new(),
-            controller_args: Vec::new(),
+            server_env: &[],
+            controller_args: &[],
+        }
+    }
+
+    /// With servers that spend less CPU where there are many more of them than cores: each has one
+    /// thread, so none spins in search of work, and keeps the stacks that it has grown.
+    pub fn for_tests(members: usize) -> Self {
+        Self {
+            server_env: &[("GOMAXPROCS", "1"), ("GODEBUG", "gcshrinkstackoff=1")],
+            ..Self::members(members)
         }
     }
 }
@@ -35,9 +49,10 @@ pub struct Fleet {
     controller: Controller,
     sandbox: Sandbox,
     scratch: Scratch,
-    controller_args: Vec<String>,
+    members_in_use: usize,
+    controller_args: &'static [&'static str],
     controllers_started: AtomicUsize,
-    discovery: Discovery,
+    tools: Tools,
     spoiled: AtomicBool,
 }
 
@@ -58,9 +73,15 @@ impl Fleet {
         let shape = Options {
             dir: scratch.path().join("sandbox"),
             hub_flags: options.hub_flags.clone(),
+            server_env: options.server_env,
             members: options.members.clone(),
         };
-        let sandbox = block_on(Sandbox::start(&shape, &Programs::find()?))?;
+        // An API server gives up if its start is starved of CPU.
+        static ONE_START_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let sandbox = {
+            let _turn = ONE_START_AT_A_TIME.lock();
+            block_on(Sandbox::start(&shape, &Programs::find()?))?
+        };
         let logs = controller_logs(&scratch);
         std::fs::create_dir(&logs)?;
         wait::note_logs(&logs);
@@ -69,23 +90,51 @@ impl Fleet {
                 &sandbox.hub().controller_kubeconfig(),
                 logs.join("controller.log"),
             )?,
+            tools: Tools {
+                kubectl: sandbox.programs().kubectl.clone(),
+                kubectl_cache: scratch.path().join("kubectl-cache"),
+                discovery: Discovery::default(),
+            },
+            members_in_use: options.members.len(),
             sandbox,
             scratch,
-            controller_args: options.controller_args.clone(),
+            controller_args: options.controller_args,
             controllers_started: AtomicUsize::new(1),
-            discovery: Discovery::default(),
             spoiled: AtomicBool::new(false),
         })
     }
 
     /// `init`, `join` for each member, the controller, and a wait until every Cluster is Ready.
     pub fn install(&self) -> Result<()> {
+        self.init_and_join()?;
+        self.run_controller()
+    }
+
+    pub(crate) fn init_and_join(&self) -> Result<()> {
         self.hub().init(&[])?.success()?;
-        for member in self.members() {
-            self.join(member.name())?;
+        self.members()
+            .iter()
+            .try_for_each(|it| self.join(it.name()))
+    }
+
+    /// Starts the controller unless it runs, and waits until it can schedule to every member.
+    pub(crate) fn run_controller(&self) -> Result<()> {
+        if !matches!(self.controller.exit_status(), Ok(None)) {
+            self.controller.restart(self.controller_args)?;
         }
-        self.ensure_controller()?;
-        poll(DEADLINE, || self.clusters_are_ready())
+        self.controller.wait_until_ready()?;
+        poll(DEADLINE, || {
+            self.clusters_are_ready()?;
+            for cluster in self.hub().list("clusters")? {
+                let name = &cluster["metadata"]["name"];
+                ensure!(cluster["spec"]["taints"].is_null(), "{name} is tainted");
+                ensure!(
+                    cluster["status"]["nodeSummary"].is_object(),
+                    "{name} shows no nodes"
+                );
+            }
+            Ok(())
+        })
     }
 
     pub fn join(&self, member: &str) -> Result<()> {
@@ -111,28 +160,23 @@ impl Fleet {
     }
 
     pub fn hub(&self) -> Kubectl<'_> {
-        Kubectl::new(self, self.sandbox.hub())
+        Kubectl::new(&self.tools, self.sandbox.hub())
     }
 
     #[track_caller]
     pub fn member(&self, name: &str) -> Kubectl<'_> {
-        let member = self
-            .sandbox
-            .members()
-            .iter()
-            .find(|member| member.name() == name);
-        Kubectl::new(
-            self,
-            member.expect("the name of a member, such as cluster1"),
-        )
+        let member = self.members().into_iter().find(|it| it.name() == name);
+        member.expect("the name of a member, such as cluster1")
     }
 
     pub fn members(&self) -> Vec<Kubectl<'_>> {
-        self.sandbox
-            .members()
-            .iter()
-            .map(|member| Kubectl::new(self, member))
-            .collect()
+        let members = self.sandbox.members().iter().take(self.members_in_use);
+        members.map(|it| Kubectl::new(&self.tools, it)).collect()
+    }
+
+    /// The hub, then the members.
+    pub fn clusters(&self) -> Vec<Kubectl<'_>> {
+        [vec![self.hub()], self.members()].concat()
     }
 
     /// Creates a namespace on the hub, named `prefix` and a random suffix.
@@ -147,7 +191,7 @@ impl Fleet {
         Ok(name)
     }
 
-    /// Applies `examples/NAME.yaml` and returns the hub in namespace NAME, which goes with the test.
+    /// Applies `examples/NAME.yaml` and returns the hub in namespace NAME.
     pub fn example(&self, name: &str) -> Result<Kubectl<'_>> {
         wait::note_namespace(name);
         self.hub().apply_file(format!("examples/{name}.yaml"))?;
@@ -184,11 +228,20 @@ impl Fleet {
 
     /// Restarts the hub on older data. The controller is left as it is.
     pub fn restore_hub(&self, snapshot: &Snapshot) -> Result<()> {
-        self.spoil();
         Ok(block_on(self.sandbox.restore_hub(snapshot))?)
     }
 
-    /// Has the next test get a new fleet, for changes that the end of an exclusive test would miss.
+    /// Restarts a member under a new CA, which its kubeconfig then names.
+    pub fn rotate_serving_ca(&self, member: &str) -> Result<()> {
+        self.spoil();
+        let member = self.sandbox.members().iter().find(|it| it.name() == member);
+        Ok(block_on(
+            member.context("no such member")?.rotate_serving_ca(),
+        )?)
+    }
+
+    /// Has Flotilla installed anew for the next test. Only a test that removes its CRDs, or that
+    /// changes the servers themselves, needs this.
     pub fn spoil(&self) {
         self.spoiled.store(true, Ordering::Relaxed);
     }
@@ -207,16 +260,22 @@ impl Fleet {
         controller_logs(&self.scratch)
     }
 
-    pub(crate) fn is_spoiled(&self) -> bool {
-        self.spoiled.load(Ordering::Relaxed)
+    /// Hides all members but the first few.
+    pub(crate) fn use_members(&mut self, count: usize) {
+        self.members_in_use = count;
     }
 
-    pub(crate) fn ensure_controller(&self) -> Result<()> {
-        self.controller.ensure(&self.controller_args)
-    }
-
-    pub(crate) fn discovery(&self) -> &Discovery {
-        &self.discovery
+    /// Undoes what a test may have done outside etcd, and tells whether it spoiled the fleet.
+    pub(crate) fn recover(&mut self) -> Result<bool> {
+        self.use_members(self.sandbox.members().len());
+        for cluster in self.clusters() {
+            cluster.start()?;
+            cluster.thaw()?;
+        }
+        std::fs::remove_dir_all(self.logs())?;
+        std::fs::create_dir(self.logs())?;
+        self.attend();
+        Ok(self.spoiled.swap(false, Ordering::Relaxed))
     }
 
     /// Makes failures on this thread show this fleet's logs.

@@ -7,18 +7,13 @@ use anyhow::Result;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::server::conn::http2;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
-use rustls::ServerConfig;
-use rustls::pki_types::PrivateKeyDer;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
 
+use crate::tls::Tls;
 use crate::{Kubectl, block_on};
 
 /// Given a request's method and path, the code and body to answer with, or `None` to pass it on.
@@ -39,15 +34,7 @@ struct State {
 
 impl Gateway {
     pub fn before(server: &Kubectl<'_>) -> Result<Self> {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        #[expect(deprecated, reason = "ring is the one provider that Flotilla builds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key)?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        let tls = Tls::offering(Tls::HTTP2)?;
         let state = Arc::new(Mutex::new(State {
             server: server.client()?,
             rule: None,
@@ -56,7 +43,7 @@ impl Gateway {
         block_on(async {
             let socket = TcpListener::bind("127.0.0.1:0").await?;
             let (address, mut listener) = (socket.local_addr()?, JoinSet::new());
-            listener.spawn(listen(socket, Arc::new(config).into(), state.clone()));
+            listener.spawn(listen(socket, tls, state.clone()));
             Ok(Self {
                 address,
                 state,
@@ -96,18 +83,12 @@ impl Drop for Gateway {
     }
 }
 
-async fn listen(socket: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<State>>) {
+async fn listen(socket: TcpListener, tls: Tls, shared: Arc<Mutex<State>>) {
     while let Ok((stream, _)) = socket.accept().await {
-        let (tls, shared) = (tls.clone(), state.clone());
-        let mut state = state.lock();
-        let server = state.server.clone();
-        state.connections.spawn(async move {
-            stream.set_nodelay(true)?;
-            let stream = TokioIo::new(tls.accept(stream).await?);
-            let service = service_fn(|request| respond(request, server.clone(), shared.clone()));
-            let builder = http2::Builder::new(TokioExecutor::new());
-            Ok(builder.serve_connection(stream, service).await?)
-        });
+        let mut state = shared.lock();
+        let (server, shared) = (state.server.clone(), shared.clone());
+        let respond = move |request| respond(request, server.clone(), shared.clone());
+        (state.connections).spawn(tls.clone().serve_http2(stream, respond));
     }
 }
 

@@ -1,33 +1,40 @@
-//! One cluster as a test sees it: kubectl for changes, a client for reads, and its API server.
+//! One cluster as a test sees it: through kubectl, through a client, and as a server to stop.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_sandbox::{Cluster, Stop};
+use flotilla_sandbox::Cluster;
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use serde_json::Value;
 
-use crate::discovery::Kind;
+use crate::discovery::{Discovery, Kind};
 use crate::wait::{DEADLINE, poll};
-use crate::{Fleet, Metrics, Output, Writes, block_on, flotilla};
+use crate::{Etcd, Metrics, Output, Writes, block_on, flotilla};
 
-const READ_DEADLINE: Duration = Duration::from_secs(20);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+
+/// What the clusters of one fleet have in common.
+pub(crate) struct Tools {
+    pub(crate) kubectl: PathBuf,
+    pub(crate) kubectl_cache: PathBuf,
+    pub(crate) discovery: Discovery,
+}
 
 /// With no namespace set, `list` covers all of them, and the rest use `default`.
 #[derive(Clone)]
 pub struct Kubectl<'a> {
-    fleet: &'a Fleet,
+    tools: &'a Tools,
     cluster: &'a Cluster,
     namespace: Option<String>,
 }
 
 impl<'a> Kubectl<'a> {
-    pub(crate) fn new(fleet: &'a Fleet, cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(tools: &'a Tools, cluster: &'a Cluster) -> Self {
         Self {
-            fleet,
+            tools,
             cluster,
             namespace: None,
         }
@@ -53,15 +60,13 @@ impl<'a> Kubectl<'a> {
 
     /// kubectl, pointed at this cluster and namespace.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.fleet.sandbox().programs().kubectl);
+        let mut command = Command::new(&self.tools.kubectl);
         command
             .env("KUBECONFIG", self.cluster.kubeconfig())
-            .env(
-                "KUBECACHEDIR",
-                self.fleet.scratch().path().join("kubectl-cache"),
-            )
+            .env("KUBECACHEDIR", &self.tools.kubectl_cache)
             .env("KUBERC", "off")
             .env("GOGC", "400")
+            .env("GOMAXPROCS", "1")
             .args(
                 self.namespace
                     .iter()
@@ -80,11 +85,6 @@ impl<'a> Kubectl<'a> {
         self.output(args, "")?.success()
     }
 
-    /// `kubectl apply` of YAML or JSON.
-    pub fn apply(&self, manifests: &str) -> Result<()> {
-        self.try_apply(manifests)?.success().map(drop)
-    }
-
     /// For manifests that may be refused: `try_apply(yaml)?.failure()?` is the message.
     pub fn try_apply(&self, manifests: &str) -> Result<Output> {
         self.output(&["apply", "--filename=-"], manifests)
@@ -98,30 +98,9 @@ impl<'a> Kubectl<'a> {
             .map(drop)
     }
 
-    /// A JSON merge patch.
-    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<()> {
-        self.run(&[
-            "patch",
-            kind,
-            name,
-            "--type=merge",
-            "--patch",
-            &patch.to_string(),
-        ])
-        .map(drop)
-    }
-
-    /// Does not wait for the object to go.
-    pub fn delete(&self, kind: &str, name: &str) -> Result<()> {
-        self.run(&["delete", kind, name, "--wait=false"]).map(drop)
-    }
-
     /// `kind` is anything that kubectl takes, such as `deploy`, `Work` or `clusters.cluster.karmada.io`.
     pub fn get(&self, kind: &str, name: &str) -> Result<Option<Value>> {
-        let path = self
-            .resolve(kind)?
-            .path(Some(self.namespace.as_deref().unwrap_or("default")));
-        let request = Request::new(path).get(name, &GetParams::default())?;
+        let request = self.collection(kind)?.get(name, &GetParams::default())?;
         self.send(request)?
             .map(|text| Ok(serde_json::from_str(&text)?))
             .transpose()
@@ -179,6 +158,10 @@ impl<'a> Kubectl<'a> {
         })
     }
 
+    pub fn etcd(&self) -> Result<Etcd<'a>> {
+        Etcd::of(self.cluster)
+    }
+
     /// For bulk work, with [`block_on`].
     pub fn client(&self) -> Result<kube::Client> {
         Ok(self.cluster.client()?)
@@ -213,8 +196,19 @@ impl<'a> Kubectl<'a> {
         })
     }
 
-    fn resolve(&self, kind: &str) -> Result<Kind> {
-        within_deadline(self.fleet.discovery().resolve(&self.client()?, kind))?
+    pub(crate) fn resolve(&self, kind: &str) -> Result<Kind> {
+        within_deadline(self.tools.discovery.resolve(&self.client()?, kind))?
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+
+    /// Builds requests for single objects of a kind.
+    pub(crate) fn collection(&self, kind: &str) -> Result<Request> {
+        Ok(Request::new(
+            self.resolve(kind)?.path(Some(self.namespace())),
+        ))
     }
 
     /// `None` for a 404.
@@ -229,8 +223,8 @@ impl<'a> Kubectl<'a> {
 
 /// Outages of the API server. They need a fleet that no other test is using.
 impl Kubectl<'_> {
-    pub fn stop(&self, how: Stop) -> Result<()> {
-        Ok(block_on(self.cluster.stop(how))?)
+    pub fn kill(&self) {
+        self.cluster.kill();
     }
 
     /// Starts it if it is stopped, on the same port and data, and waits until it is ready.
@@ -238,12 +232,10 @@ impl Kubectl<'_> {
         Ok(block_on(self.cluster.start(&[]))?)
     }
 
-    /// Kills it and starts it again, with `extra_flags` until it next stops.
+    /// Kills it and starts it again, with `extra_flags` until it next starts.
     pub fn restart(&self, extra_flags: &[&str]) -> Result<()> {
-        if !extra_flags.is_empty() {
-            self.fleet.spoil();
-        }
-        Ok(block_on(self.cluster.restart(extra_flags))?)
+        self.kill();
+        Ok(block_on(self.cluster.start(extra_flags))?)
     }
 
     pub fn freeze(&self) -> Result<()> {
@@ -253,14 +245,8 @@ impl Kubectl<'_> {
     pub fn thaw(&self) -> Result<()> {
         Ok(self.cluster.thaw()?)
     }
-
-    /// Restarts it under a new CA, which its kubeconfig then names.
-    pub fn rotate_serving_ca(&self) -> Result<()> {
-        self.fleet.spoil();
-        Ok(block_on(self.cluster.rotate_serving_ca())?)
-    }
 }
 
-fn within_deadline<F: Future>(read: F) -> Result<F::Output> {
-    block_on(async { tokio::time::timeout(READ_DEADLINE, read).await }).context("no answer")
+fn within_deadline<F: Future>(request: F) -> Result<F::Output> {
+    block_on(async { tokio::time::timeout(REQUEST_DEADLINE, request).await }).context("no answer")
 }

@@ -5,11 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::Kubectl;
+use crate::tls::Tls;
 
 /// Serves the logs of a member's nodes until it is dropped. A log is the line `asked for` and the
 /// request's target, then a coloured line. One that is followed never ends.
@@ -17,15 +17,8 @@ pub struct Kubelet<'a>(Kubectl<'a>);
 
 impl<'a> Kubelet<'a> {
     pub fn serve(member: Kubectl<'a>) -> Result<Self> {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        #[expect(deprecated, reason = "ring is the one provider that Flotilla builds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key)?;
-        let (config, listener) = (Arc::new(config), TcpListener::bind("127.0.0.1:0")?);
+        let config = Tls::offering(Tls::HTTP1)?.config;
+        let listener = TcpListener::bind("127.0.0.1:0")?;
         let port = listener.local_addr()?.port();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {

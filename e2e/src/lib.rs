@@ -1,7 +1,7 @@
 //! Drives the built `flotilla` binary and the real kubectl against a sandbox.
 //!
-//! Changes that a user would make go through kubectl. Reads go through a client in this process,
-//! since polling with kubectl would take the CPU that the servers need.
+//! A run of kubectl costs as much CPU as fifty requests, which the servers need. So reads and the
+//! simplest writes go through a client in this process, and send what kubectl would.
 
 mod alerts;
 mod app;
@@ -10,6 +10,7 @@ mod binary;
 mod controller;
 mod discovery;
 mod editing;
+mod etcd;
 mod expect;
 mod explain;
 mod fleet;
@@ -20,22 +21,23 @@ mod kubelet;
 mod local_pods;
 mod metrics;
 mod output;
+mod pool;
 mod proxy;
 mod relay;
+mod runtime;
 mod scratch;
-mod shared;
 mod shares;
 pub mod soak;
+mod tls;
 mod wait;
 mod webhook;
-
-use std::sync::LazyLock;
 
 pub use app::{App, Split, says};
 pub use binary::{binary, flotilla};
 pub use controller::{Controller, get_from};
+pub use etcd::{Checkpoint, Etcd};
 pub use fleet::{Fleet, FleetOptions};
-pub use flotilla_sandbox::{MemberOptions, NodeOptions, OUTCOME_ANNOTATION, Stop, UNPULLABLE};
+pub use flotilla_sandbox::{OUTCOME_ANNOTATION, UNPULLABLE};
 pub use gateway::Gateway;
 pub use helm::{Helm, repository};
 pub use kubectl::Kubectl;
@@ -43,19 +45,13 @@ pub use kubelet::Kubelet;
 pub use local_pods::LocalPods;
 pub use metrics::{Metrics, Writes};
 pub use output::Output;
+pub use pool::Loan;
 pub use proxy::Proxy;
 pub use relay::Relay;
+pub use runtime::block_on;
 pub use scratch::Scratch;
-pub use shared::{Exclusive, Shared};
 pub use wait::{condition, consistently, eventually, eventually_within};
 pub use webhook::Webhook;
-
-/// Runs `future` on the runtime that also carries the simulated nodes.
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-        LazyLock::new(|| tokio::runtime::Runtime::new().expect("a tokio runtime"));
-    RUNTIME.block_on(future)
-}
 
 /// `Ok(())` if the condition holds, else an error that quotes it. For the body of a wait.
 #[macro_export]

@@ -9,7 +9,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub(crate) const DEADLINE: Duration = Duration::from_secs(90);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(80);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const TAIL_LINES: usize = 40;
 
 /// What the test on this thread is using.
@@ -32,10 +33,6 @@ pub(crate) fn note_logs(dir: &Path) {
 
 pub(crate) fn note_namespace(name: &str) {
     SUBJECT.with_borrow_mut(|subject| subject.namespaces.push(name.into()));
-}
-
-pub(crate) fn take_namespaces() -> Vec<String> {
-    SUBJECT.take().namespaces
 }
 
 /// Polls `check` until it succeeds. Panics after 90 s, with its last error and the controller's log.
@@ -74,26 +71,25 @@ pub fn consistently(period: Duration, description: &str, mut check: impl FnMut()
         if elapsed >= period {
             return;
         }
-        rest(LONGEST_PAUSE, started + elapsed);
+        rest(started, started + elapsed);
     }
 }
 
-/// A check that runs a program would otherwise take the CPU from what it waits for.
-fn rest(least: Duration, check_began: Instant) {
-    let took = check_began.elapsed().min(Duration::from_secs(1));
-    std::thread::sleep(least.max(took));
+/// Every check takes CPU from what it waits for. So the pause grows with the wait, and is never
+/// shorter than the check, which may have run a program.
+fn rest(wait_began: Instant, check_began: Instant) {
+    let pause = (wait_began.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    std::thread::sleep(pause.max(check_began.elapsed().min(2 * LONGEST_PAUSE)));
 }
 
 pub(crate) fn poll<T>(deadline: Duration, mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
-    let mut pause = Duration::from_millis(25);
     loop {
         let asked = Instant::now();
         match check() {
-            Err(_) if started.elapsed() < deadline => rest(pause, asked),
+            Err(_) if started.elapsed() < deadline => rest(started, asked),
             outcome => return outcome,
         }
-        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }
 

@@ -8,18 +8,13 @@ use base64::prelude::BASE64_STANDARD;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::server::conn::http2;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::Body;
-use rustls::ServerConfig;
-use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
 
 use crate::block_on;
+use crate::tls::Tls;
 
 /// Given the `request` of a review, its `response`.
 type Answer = Arc<dyn Fn(&Value) -> Value + Send + Sync>;
@@ -52,40 +47,27 @@ impl Webhook {
     }
 
     fn start(answer: Answer) -> Result<Self> {
-        let identity =
-            rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
-        let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        #[expect(deprecated, reason = "ring is the one provider that Flotilla builds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key)?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        let tls = Tls::offering(Tls::HTTP2)?;
+        let authority = BASE64_STANDARD.encode(&tls.certificate_pem);
         block_on(async {
             let socket = TcpListener::bind("127.0.0.1:0").await?;
             let url = format!("https://{}", socket.local_addr()?);
             let mut listener = JoinSet::new();
-            listener.spawn(listen(socket, Arc::new(config).into(), answer));
+            listener.spawn(listen(socket, tls, answer));
             Ok(Self {
-                client_config: json!({"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())}),
+                client_config: json!({"url": url, "caBundle": authority}),
                 _listener: listener,
             })
         })
     }
 }
 
-async fn listen(socket: TcpListener, tls: TlsAcceptor, answer: Answer) {
-    let mut connections = JoinSet::<Result<()>>::new();
+async fn listen(socket: TcpListener, tls: Tls, answer: Answer) {
+    let mut connections = JoinSet::new();
     while let Ok((stream, _)) = socket.accept().await {
-        let (tls, answer) = (tls.clone(), answer.clone());
-        connections.spawn(async move {
-            stream.set_nodelay(true)?;
-            let stream = TokioIo::new(tls.accept(stream).await?);
-            let service = service_fn(|request| respond(request, answer.clone()));
-            let builder = http2::Builder::new(TokioExecutor::new());
-            Ok(builder.serve_connection(stream, service).await?)
-        });
+        let answer = answer.clone();
+        let respond = move |request| respond(request, answer.clone());
+        connections.spawn(tls.clone().serve_http2(stream, respond));
     }
 }
 

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::ClusterRole;
@@ -12,29 +11,18 @@ use kube::{Api, Client, Config};
 use parking_lot::Mutex;
 
 use crate::directory::Directory;
-use crate::error::During;
+use crate::error::{During, Error, Result};
 use crate::etcd::Etcd;
-use crate::flags::{self, Role};
+use crate::flags::{self, Role, Workdir};
 use crate::nodes::{self, Simulation};
 use crate::pki::{self, Authority, Identity};
-use crate::{ClusterState, Error, NodeOptions, Port, Process, Programs, Result, Workloads, files};
-
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(15);
-
-/// How an API server is stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// SIGKILL: connections are cut.
-    Kill,
-    /// SIGTERM: requests finish, and clients are sent GOAWAY.
-    Terminate,
-}
+use crate::{Options, Port, Process, Programs, Workloads, files};
 
 pub struct Cluster {
     name: String,
     workloads: Workloads,
     programs: Programs,
-    dir: PathBuf,
+    dir: Workdir,
     kubeconfig: PathBuf,
     api_server_log: PathBuf,
     controller_manager_log: PathBuf,
@@ -53,13 +41,13 @@ struct Running {
     controller_manager: Process,
     api_server: Process,
     client: Client,
+    extra_flags: Vec<String>,
 }
 
 impl Cluster {
     pub(crate) fn prepare(
         role: Role,
-        workloads: Workloads,
-        extra_flags: &[String],
+        options: &Options,
         etcd: &Etcd,
         programs: &Programs,
         home: &Directory,
@@ -73,11 +61,16 @@ impl Cluster {
         files::write(&dir.join("client-ca.crt"), &clients.pem())?;
         let port = Port::reserve()?;
         let mut flags = flags::api_server(role, port.address().port(), &etcd.url());
-        flags.extend_from_slice(extra_flags);
+        if let Role::Hub = role {
+            flags.extend_from_slice(&options.hub_flags);
+        }
         let cluster = Self {
-            workloads,
+            workloads: role.workloads(),
             programs: programs.clone(),
-            dir,
+            dir: Workdir {
+                path: dir,
+                env: options.server_env,
+            },
             kubeconfig: home.kubeconfig(&name),
             api_server_log: home.log(&format!("{name}-apiserver")),
             controller_manager_log: home.log(&format!("{name}-controller-manager")),
@@ -95,14 +88,14 @@ impl Cluster {
 
     fn issue_serving_certificate(&self) -> Result<()> {
         let authority = Authority::new(&self.name)?;
-        files::write(&self.dir.join("serving-ca.crt"), &authority.pem())?;
+        files::write(&self.dir.path.join("serving-ca.crt"), &authority.pem())?;
         authority
             .server("kube-apiserver")?
-            .write(&self.dir, "serving")?;
+            .write(&self.dir.path, "serving")?;
         let kubeconfig = self
             .administrator
             .kubeconfig(&self.name, &self.server(), &authority);
-        files::write(&self.dir.join("controller-manager.yaml"), &kubeconfig)?;
+        files::write(&self.dir.path.join("controller-manager.yaml"), &kubeconfig)?;
         let limited = self
             .controller
             .kubeconfig(&self.name, &self.server(), &authority);
@@ -127,12 +120,12 @@ impl Cluster {
 
     /// A kubeconfig for the user that `flotilla init` gives the controller's role, and no more.
     pub fn controller_kubeconfig(&self) -> PathBuf {
-        self.dir.join("flotilla-controller.yaml")
+        self.dir.path.join("flotilla-controller.yaml")
     }
 
     /// `etcdctl`, pointed at the etcd that holds this cluster's objects under `/NAME`.
     pub fn etcdctl(&self, program: &Path) -> Command {
-        let mut command = flags::server(program, &self.dir);
+        let mut command = self.dir.command(program);
         command.args([
             "--endpoints",
             &self.etcd_url,
@@ -148,16 +141,23 @@ impl Cluster {
         self.with_running(|running| Ok(running.client.clone()))
     }
 
-    /// Starts a stopped API server on the same port and data, and waits until it is ready.
-    /// `extra_flags` last until it next stops. A running one is left as it is.
+    /// Starts the API server on its old port and data, and waits until it is ready. One that
+    /// already runs is restarted only if it has other `extra_flags`.
     pub async fn start(&self, extra_flags: &[&str]) -> Result<()> {
-        if self.running.lock().is_some() {
+        if self
+            .running
+            .lock()
+            .as_ref()
+            .is_some_and(|it| it.extra_flags == extra_flags)
+        {
             return Ok(());
         }
+        self.kill();
         let client = self.connect().await?;
         let mut api_server = Process::spawn(
             &format!("the kube-apiserver of {}", self.name),
-            flags::server(&self.programs.api_server, &self.dir)
+            self.dir
+                .command(&self.programs.api_server)
                 .args(&self.flags)
                 .args(extra_flags),
             &self.api_server_log,
@@ -173,6 +173,7 @@ impl Cluster {
             controller_manager,
             api_server,
             client,
+            extra_flags: extra_flags.iter().map(ToString::to_string).collect(),
         });
         Ok(())
     }
@@ -180,7 +181,8 @@ impl Cluster {
     fn spawn_controller_manager(&self) -> Result<Process> {
         Process::spawn(
             &format!("the kube-controller-manager of {}", self.name),
-            flags::server(&self.programs.controller_manager, &self.dir)
+            self.dir
+                .command(&self.programs.controller_manager)
                 .args(flags::controller_manager(self.workloads)),
             &self.controller_manager_log,
         )
@@ -195,30 +197,15 @@ impl Cluster {
         })
     }
 
-    /// Stops the API server, frozen or not, and waits until it is gone.
-    pub async fn stop(&self, how: Stop) -> Result<()> {
-        let running = self.running.lock().take();
-        if let (Some(mut running), Stop::Terminate) = (running, how) {
-            running.api_server.terminate()?;
-            let asked = Instant::now();
-            while running.api_server.exit_status()?.is_none() && asked.elapsed() < SHUTDOWN_PATIENCE
-            {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// Kills the API server and starts it again.
-    pub async fn restart(&self, extra_flags: &[&str]) -> Result<()> {
-        self.stop(Stop::Kill).await?;
-        self.start(extra_flags).await
+    /// Kills the API server, frozen or not, and waits until it is gone.
+    pub fn kill(&self) {
+        *self.running.lock() = None;
     }
 
     /// Restarts with a certificate from a new authority, and rewrites the kubeconfig to trust it.
     /// Tokens and client certificates stay valid.
     pub async fn rotate_serving_ca(&self) -> Result<()> {
-        self.stop(Stop::Kill).await?;
+        self.kill();
         self.issue_serving_certificate()?;
         self.start(&[]).await
     }
@@ -232,8 +219,8 @@ impl Cluster {
         self.with_running(|running| running.api_server.thaw())
     }
 
-    pub(crate) async fn add_nodes(&self, nodes: &[NodeOptions]) -> Result<()> {
-        nodes::register(&self.client()?, nodes)
+    pub(crate) async fn add_nodes(&self) -> Result<()> {
+        nodes::register(&self.client()?)
             .await
             .map_err(|error| self.cannot_set_up(&error))
     }
@@ -246,17 +233,9 @@ impl Cluster {
         })
     }
 
-    pub(crate) fn state(&self) -> ClusterState {
-        ClusterState {
-            name: self.name.clone(),
-            server: self.server(),
-            kubeconfig: self.kubeconfig.clone(),
-        }
-    }
-
     async fn connect(&self) -> Result<Client> {
         // Not the published kubeconfig, which kubectl may have edited.
-        let path = self.dir.join("controller-manager.yaml");
+        let path = self.dir.path.join("controller-manager.yaml");
         let text = fs::read_to_string(&path).during("read", &path)?;
         let file = Kubeconfig::from_yaml(&text).map_err(|error| self.cannot_set_up(&error))?;
         let mut config = Config::from_custom_kubeconfig(file, &Default::default())

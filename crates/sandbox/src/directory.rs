@@ -8,10 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
-use crate::error::During;
-use crate::{Error, Result, files};
+use crate::error::{During, Error, Result};
+use crate::files;
 
 /// Also the proof that a sandbox made the entries below, and so may remove them.
 const LOCK: &str = "flotilla-sandbox.lock";
@@ -21,67 +19,15 @@ const DATA: &str = "data";
 const KUBECONFIGS: &str = "kubeconfigs";
 const LOGS: &str = "logs";
 
-const STATE_VERSION: u32 = 1;
 const POLL: Duration = Duration::from_millis(100);
-/// A reader holds the lock for a moment, which must not pass for a running sandbox.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
-const DOWN_PATIENCE: Duration = Duration::from_secs(30);
+/// `down` holds the lock while it clears up, which must not pass for a running sandbox.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(1);
+/// An owner stops within a second, unless it is suspended.
+const DOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// `$XDG_STATE_HOME/flotilla/sandbox`, or the same under `~/.local/state`.
 pub fn default_dir() -> Result<PathBuf> {
     Ok(files::xdg_dir("XDG_STATE_HOME", ".local/state")?.join("sandbox"))
-}
-
-/// What other processes can learn of a running sandbox.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct State {
-    pub kubectl: PathBuf,
-    pub hub: ClusterState,
-    pub members: Vec<ClusterState>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClusterState {
-    pub name: String,
-    pub server: String,
-    pub kubeconfig: PathBuf,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
-impl State {
-    /// `None` unless a sandbox runs in `dir` and has finished starting.
-    pub fn read(dir: &Path) -> Result<Option<Self>> {
-        let path = dir.join(STATE);
-        let running = match existing_lock(dir)? {
-            Some(lock) => !try_lock(&lock, dir)?,
-            None => false,
-        };
-        if !running || !path.exists() {
-            return Ok(None);
-        }
-        let text = fs::read_to_string(&path).during("read", &path)?;
-        Self::parse(&text)
-            .map(Some)
-            .map_err(|problem| Error::UnreadableState { path, problem })
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
-        let file: Versioned<serde_json::Value> =
-            serde_json::from_str(text).map_err(|error| error.to_string())?;
-        if file.version != STATE_VERSION {
-            return Err(format!(
-                "it has version {}, not {STATE_VERSION}",
-                file.version
-            ));
-        }
-        serde_json::from_value(file.content).map_err(|error| error.to_string())
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +44,7 @@ pub async fn down(dir: &Path) -> Result<Down> {
     let started = Instant::now();
     let mut outcome = Down::NotRunning;
     while !try_lock(&lock, dir)? {
-        if started.elapsed() > DOWN_PATIENCE {
+        if started.elapsed() > DOWN_TIMEOUT {
             return Err(Error::StillRunning(dir.into()));
         }
         // Asked each time, as an owner that is only now starting clears old requests.
@@ -128,7 +74,7 @@ impl Directory {
         let lock = files::append(&root.join(LOCK))?;
         let started = Instant::now();
         while !try_lock(&lock, &root)? {
-            if started.elapsed() > CLAIM_PATIENCE {
+            if started.elapsed() > CLAIM_TIMEOUT {
                 return Err(Error::AlreadyRunning(root));
             }
             tokio::time::sleep(POLL).await;
@@ -157,14 +103,8 @@ impl Directory {
         self.root.join(LOGS).join(format!("{name}.log"))
     }
 
-    pub(crate) fn publish(&self, state: &State) -> Result<()> {
-        let path = self.root.join(STATE);
-        let file = Versioned {
-            version: STATE_VERSION,
-            content: state,
-        };
-        let text = serde_json::to_string_pretty(&file).map_err(io::Error::from);
-        files::write(&path, &text.during("write", &path)?)
+    pub(crate) fn publish(&self, state: &serde_json::Value) -> Result<()> {
+        files::write(&self.root.join(STATE), &format!("{state:#}"))
     }
 
     pub(crate) async fn stop_requested(&self) {
@@ -236,13 +176,5 @@ mod tests {
         assert_eq!(outcome.unwrap(), Down::Stopped);
         assert!(!dir.path().join(DATA).exists());
         Directory::claim(dir.path()).await.unwrap();
-    }
-
-    #[test]
-    fn a_state_file_of_another_version_is_refused() {
-        assert_eq!(
-            State::parse(r#"{"version": 2}"#).unwrap_err(),
-            "it has version 2, not 1"
-        );
     }
 }

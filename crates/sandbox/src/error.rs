@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{MAX_MEMBERS, Result};
+use crate::MAX_MEMBERS;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Messages are complete: none needs its chain of sources printed.
 #[derive(Debug, thiserror::Error)]
@@ -15,15 +17,13 @@ pub enum Error {
     #[error("neither HOME nor {0} is set to an absolute path; set one of them")]
     NoHome(&'static str),
     #[error(
-        "a sandbox is already running in {0:?}; stop it with `flotilla down`, or choose another directory with --dir"
+        "a sandbox is already running in {0:?}; stop it with `flotilla down --dir {0:?}`, or choose another directory with --dir"
     )]
     AlreadyRunning(PathBuf),
-    #[error("{0:?} holds files that are not a sandbox's; choose a new or empty directory")]
-    ForeignDirectory(PathBuf),
     #[error(
-        "cannot use {path:?}: {problem}; stop the sandbox with `flotilla down` and start it again"
+        "{0:?} holds files that are not a sandbox's; choose a new or empty directory with --dir"
     )]
-    UnreadableState { path: PathBuf, problem: String },
+    ForeignDirectory(PathBuf),
     #[error(
         "the sandbox in {0:?} did not stop; if `flotilla up` is suspended, resume it or end it in its terminal"
     )]

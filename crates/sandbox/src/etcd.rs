@@ -7,8 +7,10 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 
 use crate::directory::Directory;
+use crate::error::Result;
+use crate::flags::Workdir;
 use crate::pki::Authority;
-use crate::{Port, Process, Result, files, flags};
+use crate::{Options, Port, Process, files};
 
 const STORE: &str = "store";
 const NO_FSYNC: &str = "--unsafe-no-fsync";
@@ -20,7 +22,7 @@ pub struct Snapshot(PathBuf);
 pub(crate) struct Etcd {
     name: &'static str,
     program: PathBuf,
-    dir: PathBuf,
+    dir: Workdir,
     log: PathBuf,
     authority: Authority,
     process: Mutex<Option<Process>>,
@@ -29,7 +31,12 @@ pub(crate) struct Etcd {
 }
 
 impl Etcd {
-    pub(crate) fn prepare(name: &'static str, program: &Path, home: &Directory) -> Result<Self> {
+    pub(crate) fn prepare(
+        name: &'static str,
+        program: &Path,
+        options: &Options,
+        home: &Directory,
+    ) -> Result<Self> {
         let dir = home.data(name);
         files::create_dir(&dir.join(STORE))?;
         let authority = Authority::new(name)?;
@@ -38,7 +45,10 @@ impl Etcd {
         Ok(Self {
             name,
             program: program.into(),
-            dir,
+            dir: Workdir {
+                path: dir,
+                env: options.server_env,
+            },
             log: home.log(name),
             authority,
             process: Mutex::default(),
@@ -61,7 +71,7 @@ impl Etcd {
 
     pub(crate) async fn start(&self) -> Result<()> {
         let (client, peer) = (self.url(), self.peer_port.url());
-        let mut command = flags::server(&self.program, &self.dir);
+        let mut command = self.dir.command(&self.program);
         command
             .args([
                 "--name=sandbox",
@@ -104,7 +114,8 @@ impl Etcd {
 
     /// The flag is missing from `--help` in some versions that have it.
     fn can_skip_fsync(&self) -> bool {
-        flags::server(&self.program, &self.dir)
+        self.dir
+            .command(&self.program)
             .args([NO_FSYNC, "--version"])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -121,18 +132,19 @@ impl Etcd {
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         let copy = self
             .dir
+            .path
             .join(format!("snapshot-{:016x}", fastrand::u64(..)));
         let mut process = self.process.lock();
         process.as_mut().map_or(Ok(()), Process::freeze)?;
-        let copied = files::copy_tree(&self.dir.join(STORE), &copy);
+        let copied = files::copy_tree(&self.dir.path.join(STORE), &copy);
         process.as_mut().map_or(Ok(()), Process::thaw)?;
         copied.map(|()| Snapshot(copy))
     }
 
     pub(crate) async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
         *self.process.lock() = None;
-        files::remove(&self.dir.join(STORE))?;
-        files::copy_tree(&snapshot.0, &self.dir.join(STORE))?;
+        files::remove(&self.dir.path.join(STORE))?;
+        files::copy_tree(&snapshot.0, &self.dir.path.join(STORE))?;
         self.start().await
     }
 }

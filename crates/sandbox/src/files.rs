@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::error::During;
-use crate::{Error, Result};
+use crate::error::{During, Error, Result};
 
 pub(crate) fn create_dir(path: &Path) -> Result<()> {
     DirBuilder::new()

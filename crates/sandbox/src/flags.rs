@@ -2,7 +2,7 @@
 //!
 //! Each runs in its own data directory, so the files that it is given have plain relative names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::Workloads;
@@ -11,7 +11,7 @@ use crate::Workloads;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Role {
     Hub,
-    Member(usize),
+    Member(usize, Workloads),
 }
 
 /// All that a hub may run: with a workload controller, pods would start there.
@@ -50,26 +50,42 @@ impl Role {
     pub(crate) fn name(self) -> String {
         match self {
             Self::Hub => "hub".into(),
-            Self::Member(number) => format!("cluster{number}"),
+            Self::Member(number, _) => format!("cluster{number}"),
+        }
+    }
+
+    pub(crate) fn workloads(self) -> Workloads {
+        match self {
+            Self::Hub => Workloads::Stored,
+            Self::Member(_, workloads) => workloads,
         }
     }
 
     fn service_cidr(self) -> String {
         match self {
             Self::Hub => "10.96.0.0/16".into(),
-            Self::Member(number) => format!("10.{}.0.0/16", 100 + number),
+            Self::Member(number, _) => format!("10.{}.0.0/16", 100 + number),
         }
     }
 }
 
-/// Starts from an empty environment, as proxies and `ETCD_*` settings would break these servers.
-pub(crate) fn server(program: &Path, dir: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(dir).env_clear();
-    // Collecting garbage less often trades memory for a quicker start. The limit is soft, and
-    // keeps a hub with 100,000 Works from growing to three times what it holds.
-    command.env("GOGC", "200").env("GOMEMLIMIT", "14GiB");
-    command
+/// Where the servers of one cluster, or one etcd, run.
+pub(crate) struct Workdir {
+    pub(crate) path: PathBuf,
+    pub(crate) env: &'static [(&'static str, &'static str)],
+}
+
+impl Workdir {
+    /// Starts from an empty environment, as proxies and `ETCD_*` settings would break the servers.
+    pub(crate) fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.path).env_clear();
+        // Collecting garbage less often trades memory for a quicker start. The limit is soft, and
+        // keeps a hub with 100,000 Works from growing to three times what it holds.
+        command.env("GOGC", "200").env("GOMEMLIMIT", "14GiB");
+        command.envs(self.env.iter().copied());
+        command
+    }
 }
 
 pub(crate) fn api_server(role: Role, port: u16, etcd_url: &str) -> Vec<String> {
@@ -100,7 +116,7 @@ pub(crate) fn api_server(role: Role, port: u16, etcd_url: &str) -> Vec<String> {
             "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,PersistentVolumeClaimResize",
         ],
         // Nothing would lift the taint that this plugin puts on a new node.
-        Role::Member(_) => &["--disable-admission-plugins=TaintNodesByCondition"],
+        Role::Member(..) => &["--disable-admission-plugins=TaintNodesByCondition"],
     };
     let computed = [
         format!("--secure-port={port}"),

@@ -14,15 +14,13 @@ mod process;
 mod programs;
 mod sandbox;
 
-pub use cluster::{Cluster, Stop};
-pub use directory::{ClusterState, Down, State, default_dir, down};
+pub use cluster::Cluster;
+pub use directory::{Down, default_dir, down};
 pub use error::Error;
 pub use etcd::Snapshot;
 pub use nodes::{OUTCOME_ANNOTATION, UNPULLABLE};
-pub use options::{MAX_MEMBERS, MemberOptions, NodeOptions, Options, Workloads};
+pub use options::{MAX_MEMBERS, Options, Workloads};
 pub use port::Port;
 pub use process::Process;
 pub use programs::{ChartTools, Programs, Sources};
 pub use sandbox::Sandbox;
-
-type Result<T, E = Error> = std::result::Result<T, E>;

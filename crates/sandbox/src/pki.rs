@@ -9,7 +9,8 @@ use rcgen::{
 };
 use serde_json::json;
 
-use crate::{Result, files};
+use crate::error::Result;
+use crate::files;
 
 /// An API server verifies a client's certificate on every request, and Go is slow at P-384.
 fn new_key() -> Result<KeyPair> {

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Below the ports that kernels hand to clients and to `bind(0)`, so none is taken by chance.
 const CANDIDATES: Range<u16> = 20_000..30_000;

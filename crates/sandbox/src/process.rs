@@ -9,14 +9,16 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
-use crate::error::During;
-use crate::{Error, Result, files};
+use crate::error::{During, Error, Result};
+use crate::files;
 
 /// Kills its own process group once its input closes, which the kernel sees to however the owner
 /// dies. It ignores the SIGHUP that an orphaned group gets when one of its members is stopped.
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r line; kill -s KILL 0";
 
-const POLL: Duration = Duration::from_millis(50);
+/// Each question costs a starting API server a run of all its checks.
+const POLL: Duration = Duration::from_millis(100);
+/// A start takes 3 s of CPU, on a machine that may be busy with many more.
 const START_DEADLINE: Duration = Duration::from_secs(180);
 const TAIL_BYTES: u64 = 8192;
 const TAIL_LINES: usize = 15;

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
+use serde_json::{Value, json};
 
 use crate::directory::Directory;
+use crate::error::{Error, Result};
 use crate::etcd::Etcd;
 use crate::flags::Role;
-use crate::{
-    Cluster, Error, MAX_MEMBERS, Options, Programs, Result, Snapshot, State, Stop, Workloads,
-};
+use crate::{Cluster, MAX_MEMBERS, Options, Programs, Snapshot};
 
 /// A running sandbox. Dropping it ends every process, then removes all its files but the logs.
 pub struct Sandbox {
@@ -32,7 +32,7 @@ impl Sandbox {
         }
         let sandbox = Self::prepare(options, programs, Directory::claim(&options.dir).await?)?;
         tokio::select! {
-            started = sandbox.launch(options) => started?,
+            started = sandbox.launch() => started?,
             ended = sandbox.wait() => return ended.and(Err(Error::StoppedWhileStarting)),
         }
         sandbox.home.publish(&sandbox.state())?;
@@ -40,28 +40,13 @@ impl Sandbox {
     }
 
     fn prepare(options: &Options, programs: &Programs, home: Directory) -> Result<Self> {
-        let hub_etcd = Etcd::prepare("hub-etcd", &programs.etcd, &home)?;
-        let members_etcd = Etcd::prepare("members-etcd", &programs.etcd, &home)?;
-        let hub = Cluster::prepare(
-            Role::Hub,
-            Workloads::Stored,
-            &options.hub_flags,
-            &hub_etcd,
-            programs,
-            &home,
-        )?;
+        let hub_etcd = Etcd::prepare("hub-etcd", &programs.etcd, options, &home)?;
+        let members_etcd = Etcd::prepare("members-etcd", &programs.etcd, options, &home)?;
+        let cluster = |role, etcd| Cluster::prepare(role, options, etcd, programs, &home);
+        let hub = cluster(Role::Hub, &hub_etcd)?;
         let members = (1..)
             .zip(&options.members)
-            .map(|(number, member)| {
-                Cluster::prepare(
-                    Role::Member(number),
-                    member.workloads,
-                    &member.flags,
-                    &members_etcd,
-                    programs,
-                    &home,
-                )
-            })
+            .map(|(number, workloads)| cluster(Role::Member(number, *workloads), &members_etcd))
             .collect::<Result<_>>()?;
         Ok(Self {
             members,
@@ -73,7 +58,7 @@ impl Sandbox {
         })
     }
 
-    async fn launch(&self, options: &Options) -> Result<()> {
+    async fn launch(&self) -> Result<()> {
         try_join(self.hub_etcd.start(), self.members_etcd.start()).await?;
         // An API server gives up if its own start-up is starved of CPU, so only a few start at once.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -83,8 +68,7 @@ impl Sandbox {
             cluster.start(&[]).await
         }))
         .await?;
-        let members = self.members.iter().zip(&options.members);
-        try_join_all(members.map(|(member, options)| member.add_nodes(&options.nodes))).await?;
+        try_join_all(self.members.iter().map(Cluster::add_nodes)).await?;
         Ok(())
     }
 
@@ -131,12 +115,18 @@ impl Sandbox {
         self.home.log(name)
     }
 
-    pub fn state(&self) -> State {
-        State {
-            kubectl: self.programs.kubectl.clone(),
-            hub: self.hub.state(),
-            members: self.members.iter().map(Cluster::state).collect(),
-        }
+    /// The content of `state.json`, for scripts that drive a sandbox.
+    fn state(&self) -> Value {
+        let describe = |cluster: &Cluster| {
+            let kubeconfig = cluster.kubeconfig().to_string_lossy();
+            json!({"name": cluster.name(), "server": cluster.server(), "kubeconfig": kubeconfig})
+        };
+        json!({
+            "version": 1,
+            "kubectl": self.programs.kubectl.to_string_lossy(),
+            "hub": describe(&self.hub),
+            "members": Value::from_iter(self.members.iter().map(describe)),
+        })
     }
 
     /// Backs up the hub's etcd. Clients see only a short pause.
@@ -146,7 +136,7 @@ impl Sandbox {
 
     /// Restarts the hub on the data of `snapshot`. Resource versions go back with it.
     pub async fn restore_hub(&self, snapshot: &Snapshot) -> Result<()> {
-        self.hub.stop(Stop::Kill).await?;
+        self.hub.kill();
         self.hub_etcd.restore(snapshot).await?;
         self.hub.start(&[]).await
     }

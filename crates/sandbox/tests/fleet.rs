@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use flotilla_sandbox::{Cluster, Down, Error, Options, Programs, Sandbox, State, Stop, down};
+use flotilla_sandbox::{Cluster, Down, Error, Options, Programs, Sandbox, down};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 const WORKLOADS: &str = include_str!("workloads.yaml");
@@ -63,7 +64,15 @@ fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
     let (runtime, dir) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
     let options = Options::new(dir.path().join("sandbox"), 1);
     let sandbox = start(&runtime, &options).unwrap();
-    assert_eq!(State::read(&options.dir).unwrap(), Some(sandbox.state()));
+    let state = std::fs::read(options.dir.join("state.json")).unwrap();
+    let describe = |it: &Cluster| json!({"name": it.name(), "server": it.server(), "kubeconfig": it.kubeconfig()});
+    assert_eq!(
+        serde_json::from_slice::<Value>(&state).unwrap(),
+        json!({
+            "version": 1, "kubectl": sandbox.programs().kubectl,
+            "hub": describe(sandbox.hub()), "members": [describe(&sandbox.members()[0])],
+        })
+    );
     let (hub, member) = (
         Kubectl(&sandbox, sandbox.hub()),
         Kubectl(&sandbox, &sandbox.members()[0]),
@@ -159,9 +168,6 @@ fn a_member_carries_on_after_outages(runtime: &Runtime, member: &Kubectl) {
     cluster.thaw().expect("it thaws");
     scales_to("3");
 
-    runtime
-        .block_on(cluster.stop(Stop::Terminate))
-        .expect("it stops");
     let refused = runtime
         .block_on(cluster.start(&["--no-such-flag"]))
         .expect_err("a bad flag");
@@ -221,12 +227,11 @@ fn nothing_outlives_a_killed_owner() {
     eventually("every process has ended", || {
         processes_in(dir.path()).is_empty()
     });
-    assert_eq!(State::read(dir.path()).unwrap(), None);
     assert_eq!(
         Runtime::new().unwrap().block_on(down(dir.path())).unwrap(),
         Down::NotRunning
     );
-    assert!(!dir.path().join("data").exists());
+    assert!(!dir.path().join("data").exists() && !dir.path().join("state.json").exists());
 }
 
 /// Each server runs in its own folder of the sandbox's directory.

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::sync::Arc;
 
-use flotilla_sandbox::Sources;
+use flotilla_sandbox::{ChartTools, Programs, Sources};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -156,7 +156,7 @@ fn releases_are_downloaded_once_however_many_ask() {
     let releases = Releases::serve(Fault::None);
     let found = std::thread::scope(|scope| {
         [(); 4]
-            .map(|()| scope.spawn(|| releases.sources.find()))
+            .map(|()| scope.spawn(|| Programs::find_in(&releases.sources)))
             .map(|asker| asker.join().unwrap())
     });
     for programs in found.map(Result::unwrap) {
@@ -177,7 +177,7 @@ fn releases_are_downloaded_once_however_many_ask() {
 #[test]
 fn the_chart_s_tools_are_downloaded_apart_from_the_sandbox_s_programs() {
     let releases = Releases::serve(Fault::None);
-    let tools = releases.sources.find_chart_tools().unwrap();
+    let tools = ChartTools::find_in(&releases.sources).unwrap();
     let paths = [tools.helm, tools.etcdctl, tools.etcdutl.unwrap()];
     assert_eq!(
         paths.map(|path| fs::read_to_string(path).unwrap()),
@@ -195,14 +195,16 @@ fn a_bad_download_is_refused_and_not_kept() {
     ];
     for (fault, expected) in cases {
         let releases = Releases::serve(fault);
-        let message = releases.sources.find().unwrap_err().to_string();
+        let message = Programs::find_in(&releases.sources)
+            .unwrap_err()
+            .to_string();
         assert!(
             message.contains(expected) && message.contains("micromamba"),
             "{message}"
         );
 
         releases.server.lock().fault = Fault::None;
-        let programs = releases.sources.find().unwrap();
+        let programs = Programs::find_in(&releases.sources).unwrap();
         assert_eq!(
             fs::read_to_string(programs.api_server).unwrap(),
             "kube-apiserver"
@@ -217,7 +219,7 @@ fn programs_on_the_path_come_before_any_installation() {
         releases.put_on_path(name, "/usr/bin/false");
     }
     assert_eq!(
-        releases.sources.find().unwrap().etcd,
+        Programs::find_in(&releases.sources).unwrap().etcd,
         releases.dir.path().join("etcd")
     );
     assert_eq!(releases.requests(), 0);
@@ -228,7 +230,9 @@ fn a_named_directory_must_have_every_program() {
     let mut releases = Releases::serve(Fault::None);
     releases.put_on_path("etcd", "/usr/bin/false");
     releases.sources.bin_dir = Some(releases.dir.path().into());
-    let message = releases.sources.find().unwrap_err().to_string();
+    let message = Programs::find_in(&releases.sources)
+        .unwrap_err()
+        .to_string();
     assert!(
         message.contains("no executable kube-apiserver"),
         "{message}"
@@ -241,7 +245,9 @@ fn a_conda_client_comes_before_downloads_and_its_failure_is_reported() {
     for client in ["micromamba", "mamba", "conda", "pixi"] {
         let releases = Releases::serve(Fault::None);
         releases.put_on_path(client, "/usr/bin/false");
-        let message = releases.sources.find().unwrap_err().to_string();
+        let message = Programs::find_in(&releases.sources)
+            .unwrap_err()
+            .to_string();
         assert!(message.contains(&format!(": {client} failed")), "{message}");
         assert_eq!(releases.requests(), 0);
     }
@@ -253,7 +259,9 @@ fn an_https_mirror_that_does_not_speak_tls_is_refused() {
     let mut releases = Releases::serve(Fault::None);
     releases.sources.kubernetes_url = format!("https://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || listener.accept()?.0.write_all(b"HTTP/1.1 200 OK\r\n\r\n"));
-    let message = releases.sources.find().unwrap_err().to_string();
+    let message = Programs::find_in(&releases.sources)
+        .unwrap_err()
+        .to_string();
     assert!(
         message.contains("cannot download https://127.0.0.1"),
         "{message}"

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::load::{self, Arrivals, STALL};
 use super::{Report, usage};
 use crate::wait::poll;
-use crate::{Fleet, FleetOptions, Kubectl, MemberOptions, Writes, block_on, condition};
+use crate::{Fleet, FleetOptions, Kubectl, Writes, block_on, condition};
 
 const SILENCE: Duration = Duration::from_secs(4);
 /// Each look at the hub's metrics costs it CPU.
@@ -44,12 +44,8 @@ pub(super) struct Burst {
 impl Rig {
     pub(super) fn start(members: usize, workloads: Workloads, report: &Report) -> Result<Self> {
         report.progress(format_args!("starting a hub and {members} real members"));
-        let member = MemberOptions {
-            workloads,
-            ..MemberOptions::default()
-        };
         let fleet = Fleet::start(&FleetOptions {
-            members: vec![member; members],
+            members: vec![workloads; members],
             ..FleetOptions::members(0)
         })?;
         let hub = fleet.hub().client()?;

@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     } = Args::parse();
     let fleet = Fleet::start(&FleetOptions {
         hub_flags: vec![format!("--goaway-chance={goaway_chance}")],
-        controller_args: soak::CONTROLLER_ARGS.map(String::from).to_vec(),
+        controller_args: &soak::CONTROLLER_ARGS,
         ..FleetOptions::members(3)
     })?;
     eprintln!("soaking for {minutes} minutes");

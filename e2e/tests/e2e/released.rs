@@ -5,8 +5,8 @@ mod strays;
 mod upgrade;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{App, Fleet, FleetOptions, Output, eventually, flotilla, repository};
-use flotilla_sandbox::{ChartTools, Cluster, Process};
+use flotilla_e2e::{App, Fleet, Kubectl, Loan, eventually, flotilla, repository};
+use flotilla_sandbox::Process;
 use serde_json::{Value, json};
 
 use crate::shared::kubeconfigs::read;
@@ -15,10 +15,10 @@ const PUSHED: &str = "cluster1";
 const PULLED: &str = "cluster2";
 
 /// The servers with that state in them, and nothing of Flotilla running.
-fn load() -> Result<Fleet> {
-    let fleet = Fleet::bare(&FleetOptions::members(2))?;
-    for cluster in fleet.sandbox().clusters() {
-        fill(cluster)?;
+fn load() -> Result<Loan> {
+    let fleet = Fleet::empty(2);
+    for cluster in fleet.clusters() {
+        fill(&cluster)?;
     }
     // Pods are not in the record, so the members make them again.
     for member in fleet.members() {
@@ -76,20 +76,12 @@ fn app<'a>(fleet: &'a Fleet, name: &str) -> App<'a> {
 }
 
 /// An API server would give each object a new UID and generation, so this goes past it.
-fn fill(cluster: &Cluster) -> Result<()> {
+fn fill(cluster: &Kubectl) -> Result<()> {
     let path = format!("e2e/data/released/f3e83b0/{}.jsonl", cluster.name());
     let text = std::fs::read_to_string(repository().join(&path)).context(path)?;
-    let mut objects: Vec<Value> =
-        (text.lines().map(serde_json::from_str)).collect::<Result<_, _>>()?;
-    // The garbage collector would take what came before its owner.
-    objects.sort_by_key(|object| object["metadata"]["ownerReferences"].is_array());
-    let etcdctl = ChartTools::find()?.etcdctl;
-    for object in objects {
-        let key = format!("/{}/{}", cluster.name(), key_of(&object)?);
-        let mut put = cluster.etcdctl(&etcdctl);
-        Output::of(put.args(["put", &key]), &object.to_string())?.success()?;
-    }
-    Ok(())
+    let entry = |line: &str| Ok((key_of(&serde_json::from_str(line)?)?, line.to_owned()));
+    let objects = text.lines().map(entry).collect::<Result<Vec<_>>>()?;
+    cluster.etcd()?.put(&objects)
 }
 
 /// Where an API server keeps an object. Only CRDs and their objects are under their group.

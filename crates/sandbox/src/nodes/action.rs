@@ -11,8 +11,9 @@ use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Precon
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::PROVISIONER;
 use super::kubelet::{self, PodState};
+
+pub(super) const PROVISIONER: &str = "sandbox.flotilla.dev";
 
 #[derive(Debug)]
 pub(super) enum Action {

@@ -3,6 +3,7 @@
 mod action;
 mod kubelet;
 mod plan;
+mod register;
 mod scheduler;
 
 use std::collections::HashSet;
@@ -10,12 +11,6 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeStatus};
-use k8s_openapi::api::storage::v1::StorageClass;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
-use kube::api::{ObjectMeta, PostParams};
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
@@ -24,14 +19,15 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 pub use kubelet::{OUTCOME_ANNOTATION, UNPULLABLE};
+pub(crate) use register::register;
 
-use crate::NodeOptions;
 use plan::{Done, Observed};
 
-const PROVISIONER: &str = "sandbox.flotilla.dev";
+/// Keeps a server that is down, or a write that keeps failing, from being asked in a tight loop.
 const RETRY: Duration = Duration::from_millis(250);
 /// Lets the events of a burst share one pass over the pods.
 const BATCH: Duration = Duration::from_millis(20);
+/// The client has no deadline of its own, and one hung write would stop all nodes.
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 const CONCURRENT_WRITES: usize = 8;
 
@@ -47,61 +43,6 @@ impl Simulation {
 impl Drop for Simulation {
     fn drop(&mut self) {
         self.0.abort();
-    }
-}
-
-/// Creates the nodes and a default storage class.
-pub(crate) async fn register(client: &Client, nodes: &[NodeOptions]) -> kube::Result<()> {
-    let params = PostParams::default();
-    for (number, options) in (1..).zip(nodes) {
-        Api::all(client.clone())
-            .create(&params, &node(&format!("node{number}"), options))
-            .await?;
-    }
-    let is_default = (
-        "storageclass.kubernetes.io/is-default-class".into(),
-        "true".into(),
-    );
-    let class = StorageClass {
-        metadata: ObjectMeta {
-            name: Some("standard".into()),
-            annotations: Some([is_default].into()),
-            ..Default::default()
-        },
-        provisioner: PROVISIONER.into(),
-        ..Default::default()
-    };
-    Api::all(client.clone())
-        .create(&params, &class)
-        .await
-        .map(drop)
-}
-
-fn node(name: &str, options: &NodeOptions) -> Node {
-    let standard = [("hostname", name), ("os", "linux"), ("arch", "amd64")];
-    let standard = standard.map(|(key, value)| (format!("kubernetes.io/{key}"), value.into()));
-    let capacity = options.capacity.iter();
-    let capacity = capacity.map(|(resource, amount)| (resource.clone(), Quantity(amount.clone())));
-    Node {
-        metadata: ObjectMeta {
-            name: Some(name.into()),
-            labels: Some(standard.into_iter().chain(options.labels.clone()).collect()),
-            ..Default::default()
-        },
-        spec: None,
-        status: Some(NodeStatus {
-            capacity: Some(capacity.clone().collect()),
-            allocatable: Some(capacity.collect()),
-            conditions: Some(vec![NodeCondition {
-                type_: "Ready".into(),
-                status: "True".into(),
-                reason: Some("Simulated".into()),
-                message: Some("This node is simulated: no container runs on it.".into()),
-                last_transition_time: Some(Time(Timestamp::now())),
-                last_heartbeat_time: None,
-            }]),
-            ..Default::default()
-        }),
     }
 }
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{Resource, ResourceExt};
 
-use super::PROVISIONER;
-use super::action::Action;
+use super::action::{Action, PROVISIONER};
 use super::kubelet::{self, PodState};
 use super::scheduler::Scheduler;
 
@@ -169,16 +168,12 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::NodeOptions;
-    use crate::nodes::node;
+    use crate::nodes::register::node;
 
     /// `node1` has 1 CPU; `node2` has 2 CPUs, a GPU and a taint.
     fn observed(specs: &[Value]) -> Observed {
-        let small = node("node1", &NodeOptions::default().with("cpu", "1"));
-        let mut gpu = node(
-            "node2",
-            &NodeOptions::default().with("cpu", "2").with("gpu", "1"),
-        );
+        let small = node("node1", &[("cpu", "1"), ("pods", "9")]);
+        let mut gpu = node("node2", &[("cpu", "2"), ("gpu", "1"), ("pods", "9")]);
         let taint = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]});
         gpu.spec = serde_json::from_value(taint).expect("a node spec");
         let pods = specs.iter().enumerate().map(|(index, spec)| {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{Amounts, PodResources};
-use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, Pod, PodSpec, Taint, Toleration};
+use k8s_openapi::api::core::v1::{
+    Node, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Taint, Toleration,
+};
 use kube::ResourceExt;
 
 pub(super) struct Scheduler<'a>(BTreeMap<&'a str, Room<'a>>);
@@ -112,17 +114,16 @@ fn is_selected(node: &Node, pod: &PodSpec) -> bool {
             .required_during_scheduling_ignored_during_execution
             .as_ref()
     });
-    pod.node_selector
-        .iter()
-        .flatten()
-        .all(|(key, value)| labels.get(key) == Some(value))
-        && required.is_none_or(|selector| {
-            selector.node_selector_terms.iter().any(|term| {
-            term.match_expressions.iter().flatten().all(|rule| holds(rule, labels.get(&rule.key)))
-                    // The name is the only field that the API server accepts here.
-                    && term.match_fields.iter().flatten().all(|rule| holds(rule, name))
-        })
-        })
+    let matches = |term: &NodeSelectorTerm| {
+        let mut on_labels = term.match_expressions.iter().flatten();
+        // The name is the only field that the API server accepts here.
+        let mut on_name = term.match_fields.iter().flatten();
+        on_labels.all(|rule| holds(rule, labels.get(&rule.key)))
+            && on_name.all(|rule| holds(rule, name))
+    };
+    let mut selector = pod.node_selector.iter().flatten();
+    selector.all(|(key, value)| labels.get(key) == Some(value))
+        && required.is_none_or(|it| it.node_selector_terms.iter().any(matches))
 }
 
 fn holds(rule: &NodeSelectorRequirement, actual: Option<&String>) -> bool {

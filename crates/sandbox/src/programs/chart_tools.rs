@@ -1,9 +1,11 @@
-//! The programs that only the tests of the Helm charts need.
+//! The programs that only the end-to-end tests need.
 
 use std::path::{Path, PathBuf};
 
-use super::{Set, Sources, executable, releases};
-use crate::Result;
+use super::cache::{self, Set};
+use super::releases;
+use super::sources::{Sources, executable};
+use crate::error::Result;
 
 const HELM_VERSION: &str = "4.2.0";
 
@@ -19,15 +21,18 @@ pub struct ChartTools {
 impl ChartTools {
     /// Looks where the environment says. It blocks, and shows progress on stderr if it installs.
     pub fn find() -> Result<Self> {
-        Sources::from_env().find_chart_tools()
+        Self::find_in(&Sources::from_env())
     }
-}
 
-impl Sources {
     /// A `bin_dir` that was put together for a sandbox need not have them.
-    pub fn find_chart_tools(&self) -> Result<ChartTools> {
-        let dirs: Vec<_> = self.bin_dir.iter().chain(&self.path).cloned().collect();
-        ChartTools::search(&dirs).or_else(|_| self.cached())
+    pub fn find_in(sources: &Sources) -> Result<Self> {
+        let dirs: Vec<_> = sources
+            .bin_dir
+            .iter()
+            .chain(&sources.path)
+            .cloned()
+            .collect();
+        Self::search(&dirs).or_else(|_| cache::get(sources))
     }
 }
 

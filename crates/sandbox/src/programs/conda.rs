@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::executable;
-use crate::error::During;
-use crate::{Process, Result};
+use super::sources::executable;
+use crate::Process;
+use crate::error::{During, Result};
 
 /// By name, so that the user's own mirror settings apply.
 const CHANNEL: &str = "conda-forge";

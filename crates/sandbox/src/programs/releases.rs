@@ -12,21 +12,22 @@ use indicatif::{ProgressBar, ProgressStyle};
 use ring::digest::{Context, SHA256};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{KUBERNETES_VERSION, Sources};
-use crate::error::During;
-use crate::{Error, Result, files};
+use super::sources::Sources;
+use crate::error::{During, Error, Result};
+use crate::files;
 
 const ETCD_VERSION: &str = "3.6.5";
 /// About ten times the largest of the programs.
 const MAX_BYTES: u64 = 1 << 30;
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+/// For each step and not for the whole, so that a slow line still gets there.
+const SILENCE_TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 
-pub(super) fn kubernetes(sources: &Sources, bin: &Path) -> Result<()> {
+pub(super) fn kubernetes(sources: &Sources, bin: &Path, version: &str) -> Result<()> {
     let base = sources.kubernetes_url.trim_end_matches('/');
     let arch = architecture(base)?;
     files::create_dir(bin)?;
     for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
-        let url = format!("{base}/v{KUBERNETES_VERSION}/bin/linux/{arch}/{name}");
+        let url = format!("{base}/v{version}/bin/linux/{arch}/{name}");
         download(
             &url,
             &checksum(&format!("{url}.sha256"), name)?,
@@ -92,8 +93,8 @@ fn get(url: &str) -> Result<ureq::Body> {
     let mut config = ureq::Agent::config_builder()
         .tls_config(tls.build())
         .https_only(url.starts_with("https:"))
-        .timeout_connect(PATIENCE)
-        .timeout_per_read(PATIENCE);
+        .timeout_connect(SILENCE_TIMEOUT)
+        .timeout_per_read(SILENCE_TIMEOUT);
     if url
         .parse::<http::Uri>()
         .is_ok_and(|uri| matches!(uri.host(), Some("127.0.0.1" | "localhost")))

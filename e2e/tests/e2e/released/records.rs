@@ -55,7 +55,6 @@ fn deliver(app: &App, image: &str) -> Result<()> {
 /// only the rights that the release gave it.
 #[test]
 fn an_erased_record_stops_no_delivery_and_hides_no_restore() -> Result<()> {
-    let _alone = Fleet::alone();
     let fleet = released::load()?;
     let _agent = released::upgrade(&fleet)?;
     let app = released::app(&fleet, "plain");

@@ -30,7 +30,6 @@ fn backup(mut object: Value) -> Value {
 /// One test, since each step needs the fleet as the last one left it.
 #[test]
 fn strays_show_unasked_and_a_cluster_that_joins_again_takes_its_copies_back() -> Result<()> {
-    let _alone = Fleet::alone();
     let fleet = released::load()?;
     let _agent = released::upgrade(&fleet)?;
     (fleet.controller()).restart(&["--cluster-status-update-frequency=1s"])?;

@@ -38,7 +38,6 @@ fn copies(fleet: &Fleet) -> Result<BTreeMap<String, Value>> {
 
 #[test]
 fn what_the_release_stored_is_carried_on_with_no_copy_changed() -> Result<()> {
-    let _alone = Fleet::alone();
     let fleet = released::load()?;
     let (web, plain) = (released::app(&fleet, "web"), released::app(&fleet, "plain"));
     let progress = || -> Result<Value> {

@@ -1,7 +1,7 @@
 //! What the hub's API server accepts and refuses with `crds/` installed and no controller.
 
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{Fleet, FleetOptions, Kubectl, block_on, eventually};
+use flotilla_e2e::{Fleet, Kubectl, Loan, block_on, eventually};
 use kube::api::{Api, DynamicObject, GroupVersionKind, PostParams};
 use kube::discovery::{Scope, pinned_kind};
 use serde_json::{Value, json};
@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 const CASES: &str = include_str!("../../../data/admission.yaml");
 const PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
 
-/// A hub of its own, since accepted cases leave cluster-scoped objects behind.
-fn hub_with_rules() -> Result<Fleet> {
-    let fleet = Fleet::bare(&FleetOptions::members(0))?;
+fn hub_with_rules() -> Result<Loan> {
+    let fleet = Fleet::empty(0);
     let hub = fleet.hub();
     hub.apply_file("crds")?;
     hub.run(&["wait", "--for=condition=Established", "crds", "--all"])?;

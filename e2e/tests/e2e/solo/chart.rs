@@ -18,7 +18,7 @@ const HOST: &str = "cluster1";
 fn the_chart_s_hub_propagates_and_survives_upgrades_a_restore_and_removal() -> Result<()> {
     // A second hub would leave its traces in a member that other tests use.
     let _alone = Fleet::alone();
-    let fleet = Fleet::bare(&FleetOptions::members(1))?;
+    let fleet = Fleet::bare(&FleetOptions::for_tests(1))?;
     let release = Release::prepare(&fleet)?;
     release.accepts_every_option()?;
 

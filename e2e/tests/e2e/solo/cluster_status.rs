@@ -28,7 +28,6 @@ fn each(list: &Value, read: impl Fn(&Value) -> Value) -> Value {
 #[test]
 fn capacity_follows_pods_and_cordons_and_a_restart_rewrites_nothing() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.wait_for_earlier_tests()?;
     fleet.controller().restart(&QUICK)?;
     let member = fleet.member("cluster3");
     let free_cpu = |cluster: &Value| {

@@ -1,7 +1,7 @@
 //! `init`, `join`, `controller` and `uninstall`, from a bare hub and back, bad input included.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, FleetOptions, Output, Scratch, eventually, flotilla};
+use flotilla_e2e::{Fleet, Output, Scratch, eventually, flotilla};
 use flotilla_sandbox::Port;
 use serde_json::{Value, json};
 
@@ -104,8 +104,7 @@ fn a_closed_stdout_is_no_error() -> Result<()> {
 /// One test, since each step needs the hub as the last one left it.
 #[test]
 fn a_hub_is_installed_joined_and_uninstalled_and_bad_input_leaves_nothing() -> Result<()> {
-    let _alone = Fleet::alone();
-    let fleet = Fleet::bare(&FleetOptions::members(2))?;
+    let fleet = Fleet::empty(2);
     let id = init_is_needed_and_keeps_its_id(&fleet)?;
     a_failed_join_leaves_nothing(&fleet)?;
     joining_again_rotates_the_token(&fleet)?;

@@ -61,7 +61,6 @@ fn by_label(app: &App, api_version: &str, kind: &str) -> Value {
 #[test]
 fn neither_a_label_nor_a_drain_nor_a_deleted_crd_costs_data() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.spoil();
     let hub = fleet.hub();
     place_definition(&fleet)?;
     hub.run(&["label", "cluster", "cluster1", "data=here"])?;
@@ -152,7 +151,6 @@ fn neither_a_label_nor_a_drain_nor_a_deleted_crd_costs_data() -> Result<()> {
 #[test]
 fn deleting_a_namespace_of_thirty_claims_deletes_none_until_that_is_confirmed() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.spoil();
     let app = App::new(&fleet, "claims")?;
     let mut policy = app.policy_for("v1", "PersistentVolumeClaim", &[("cluster1", 1)]);
     policy["spec"]["resourceSelectors"][0]["name"].take();
@@ -183,7 +181,6 @@ fn deleting_a_namespace_of_thirty_claims_deletes_none_until_that_is_confirmed() 
 #[test]
 fn an_eviction_or_a_replacement_waits_for_what_a_move_would() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.spoil();
     let db = App::new(&fleet, "evicted")?.sibling("db");
     let (old, new) = (db.member("cluster1"), db.member("cluster2"));
     let mut policy = db.policy_for("apps/v1", "StatefulSet", &[]);
@@ -231,7 +228,6 @@ fn an_eviction_or_a_replacement_waits_for_what_a_move_would() -> Result<()> {
 #[test]
 fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.spoil();
     let app = App::new(&fleet, "held-whole")?.sibling("db");
     let named = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "db"}});
     let rbac = "rbac.authorization.k8s.io/v1";

@@ -112,7 +112,6 @@ fn a_copy_is_what_kubectl_apply_gives_in_the_member_through_edits_and_drift() ->
     let seed = std::env::var("FLOTILLA_SEED").map_or(Ok(1), |seed| seed.parse::<u64>())?;
     let mut rng = fastrand::Rng::with_seed(seed);
     let fleet = Fleet::exclusive();
-    fleet.wait_for_earlier_tests()?;
     let app = App::new(&fleet, "differential")?;
     let (hub, copies, direct) = (
         app.hub(),

@@ -19,7 +19,6 @@ fn taints(fleet: &Fleet, cluster: &str) -> Result<String> {
 #[test]
 fn a_drain_refuses_to_strand_a_workload_waits_for_its_successor_and_keeps_data() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.wait_for_earlier_tests()?;
     let run = |line: &str| fleet.flotilla(&line.split(' ').collect::<Vec<_>>());
 
     let web = App::new(&fleet, "drain")?;

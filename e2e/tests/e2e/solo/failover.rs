@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Exclusive, Fleet, Kubectl, Stop, consistently, eventually};
+use flotilla_e2e::{Fleet, Kubectl, Loan, consistently, eventually};
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = "cluster-failover";
 const BINDING: &str = "web-deployment";
 
 /// The fleet, with a controller that notices a change of health within seconds.
-fn watchful_fleet() -> Result<Exclusive> {
+fn watchful_fleet() -> Result<Loan> {
     let fleet = Fleet::exclusive();
     fleet.controller().restart(&[
         "--cluster-status-update-frequency=1s",
@@ -51,7 +51,7 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
     let [first, second, third] =
         ["cluster1", "cluster2", "cluster3"].map(|name| fleet.member(name));
 
-    first.stop(Stop::Kill)?;
+    first.kill();
     eventually("the dead member's replicas no longer count", || {
         ensure!(ready_replicas(&hub)? < 4 || ready_replicas(&third)? > 0);
         Ok(())
@@ -94,8 +94,8 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
     hub.await_field("deploy", "web", "/status/readyReplicas", 4);
     hub.await_field("rb", BINDING, "/spec/gracefulEvictionTasks", Value::Null);
 
-    first.stop(Stop::Kill)?;
-    second.stop(Stop::Kill)?;
+    first.kill();
+    second.kill();
     let why = "cluster1, cluster2: not Ready, but failover is paused while more than half of the clusters are down";
     hub.await_condition("rb", BINDING, "Scheduled", &[why]);
     fleet.await_stall(
@@ -125,7 +125,7 @@ fn a_taint_policy_evicts_from_a_member_while_it_is_down() -> Result<()> {
     hub.run(&["scale", "deploy", "web", "--replicas=6"])?;
     fleet.await_shares("cluster-taint-policy", "web", &[Some(2); 3]);
 
-    fleet.member("cluster3").stop(Stop::Kill)?;
+    fleet.member("cluster3").kill();
     hub.await_field(
         "rb",
         BINDING,

@@ -1,7 +1,7 @@
 //! One member leaves and joins in every way that there is, and loses nothing.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Output, Proxy, Stop, eventually, holds};
+use flotilla_e2e::{App, Fleet, Output, Proxy, eventually, holds};
 use serde_json::{Value, json};
 
 use crate::shared::deletion::is_unmarked;
@@ -49,12 +49,10 @@ fn has_left(fleet: &Fleet) -> Result<()> {
     holds!(member.object("namespace", "karmada-cluster")?["status"]["phase"] == "Active")
 }
 
-/// One test, since every step changes the Cluster's UID and so costs a new fleet.
+/// One test, since each step needs the member as the last one left it.
 #[test]
 fn a_member_leaves_and_joins_again_and_no_pod_restarts_that_need_not() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.spoil();
-    fleet.wait_for_earlier_tests()?;
     let app = App::running(&fleet, "member", SPLIT)?;
     let untouched = pods(&app.member("cluster1"))?;
     let proxy = proxy_to(&fleet.member(MEMBER))?;
@@ -279,7 +277,7 @@ fn join_as_karmadactl_does(fleet: &Fleet) -> Result<()> {
 fn a_dead_cluster_is_let_go_and_cleaned_up_later(app: &App) -> Result<()> {
     let (fleet, member) = (app.fleet, app.member(MEMBER));
     let before = (app.uid_in(MEMBER)?, pods(&member)?);
-    member.stop(Stop::Kill)?;
+    member.kill();
     assert!(run(fleet, "unjoin", &[])?.failure()?.contains("--force"));
     fleet
         .hub()

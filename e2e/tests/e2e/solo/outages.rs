@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flotilla_e2e::{
-    App, Fleet, Relay, Stop, consistently, eventually, eventually_within, holds, says, soak,
+    App, Fleet, Relay, consistently, eventually, eventually_within, holds, says, soak,
 };
 use serde_json::json;
 
@@ -36,7 +36,7 @@ fn a_hub_outage_costs_two_log_lines_and_no_copy() -> Result<()> {
     fleet.controller().restart(&["--leader-elect=true"])?;
     let app = App::running(&fleet, "hub-outage", ALL)?;
     let (uid, earlier) = (app.uid_in("cluster1")?, fleet.controller().log()?);
-    fleet.hub().stop(Stop::Kill)?;
+    fleet.hub().kill();
     // Long enough for the Lease to run out.
     consistently(Duration::from_secs(11), "the copies keep running", || {
         app.has_split(ALL)
@@ -160,7 +160,7 @@ fn a_member_that_restarts_with_a_new_ca_or_gets_a_new_token_is_served_again() ->
         .run(&["delete", "secrets", "--all"])?;
     fleet.join("cluster1")?;
     assert_ne!(token()?, old);
-    fleet.member("cluster2").rotate_serving_ca()?;
+    fleet.rotate_serving_ca("cluster2")?;
     fleet.join("cluster2")?;
 
     app.scale(8)?;

@@ -125,10 +125,7 @@ fn a_template_that_refuses_its_markers_is_propagated_all_the_same() -> Result<()
         hub.object("cm", "sealed")?["metadata"]["labels"],
         Value::Null
     );
-    hub.delete(
-        "validatingadmissionpolicies,validatingadmissionpolicybindings",
-        "sealed",
-    )
+    Ok(())
 }
 
 #[test]

@@ -40,7 +40,6 @@ pub(crate) fn maps_in(app: &App, cluster: &str, count: usize) -> Result<Vec<Valu
 #[test]
 fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet.wait_for_earlier_tests()?;
     let app = App::running(&fleet, "quiet", ALL)?;
     app.hub()
         .run(&["rollout", "status", "deploy/web", "--timeout=90s"])?;
@@ -82,10 +81,9 @@ fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
 #[test]
 fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
     const COUNT: u64 = 60;
-    let mut options = FleetOptions::members(3);
-    for member in &mut options.members {
-        member.workloads = Workloads::Stored;
-    }
+    let mut options = FleetOptions::for_tests(3);
+    options.members.fill(Workloads::Stored);
+    let _alone = Fleet::alone();
     let fleet = Fleet::start(&options)?;
     let app = App::new(&fleet, "budget")?;
     let workload = |index| app.sibling(&format!("web{index}")).deployment(4);

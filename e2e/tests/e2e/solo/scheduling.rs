@@ -1,7 +1,7 @@
 //! Placements that depend on the clusters' own settings and nodes.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, FleetOptions, NodeOptions, condition, eventually};
+use flotilla_e2e::{Fleet, condition, eventually};
 use serde_json::{Value, json};
 
 fn set(fleet: &Fleet, cluster: &str, spec: Value) -> Result<()> {
@@ -149,18 +149,36 @@ fn burst() -> String {
 /// Without reservations each workload would see 12 CPUs against 30, and give the small cluster 1.
 #[test]
 fn a_burst_does_not_overfill_a_small_cluster_and_gpus_go_where_they_are() -> Result<()> {
-    let mut options = FleetOptions::members(2);
-    options.members[0].nodes = vec![
-        NodeOptions::default()
-            .with("cpu", "12")
-            .with("nvidia.com/gpu", "2"),
-    ];
-    options.members[1].nodes = vec![NodeOptions::default().with("cpu", "30")];
-    options.controller_args = vec!["--cluster-status-update-frequency=1s".into()];
-    let fleet = Fleet::start(&options)?;
+    let fleet = Fleet::exclusive();
+    fleet
+        .hub()
+        .run(&["delete", "cluster", "cluster3", "--timeout=90s"])?;
+    fleet
+        .controller()
+        .restart(&["--cluster-status-update-frequency=1s"])?;
+    for (cluster, room) in [
+        ("cluster1", json!({"cpu": "12", "nvidia.com/gpu": "2"})),
+        ("cluster2", json!({"cpu": "30"})),
+    ] {
+        let member = fleet.member(cluster);
+        let patch = json!({"status": {"capacity": room, "allocatable": room}}).to_string();
+        member.run(&[
+            "patch",
+            "node/node1",
+            "--subresource=status",
+            "--patch",
+            &patch,
+        ])?;
+        member.delete("node", "node2")?;
+        member.delete("node", "node3")?;
+        let cpus = "/status/resourceSummary/allocatable/cpu";
+        fleet
+            .hub()
+            .await_field("cluster", cluster, cpus, room["cpu"].clone());
+    }
 
     let gpus = fleet.example("gpu")?;
-    fleet.await_shares("gpu", "trainer", &[Some(2), None]);
+    fleet.await_shares("gpu", "trainer", &[Some(2), None, None]);
     gpus.run(&["scale", "deploy", "trainer", "--replicas=3"])?;
     gpus.await_condition(
         "rb",

@@ -1,7 +1,7 @@
 //! Whatever stops delivery shows in `kubectl get clusters`, `doctor` and the shipped alerts.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Controller, Fleet, Metrics, Stop, eventually, holds};
+use flotilla_e2e::{App, Controller, Fleet, Metrics, eventually, holds};
 use serde_json::json;
 
 use super::proof::behind_a_gateway;
@@ -63,7 +63,7 @@ fn with_the_hub_stopped_no_process_claims_to_lead_or_to_be_ready_and_the_alerts_
     let alone = await_metric(&elected, "flotilla_leader", &[], 1.0);
     alone.check_alerts(&[NO_ROLE], &[NO_LEADER, NO_HUB])?;
 
-    fleet.hub().stop(Stop::Kill)?;
+    fleet.hub().kill();
     for controller in both {
         let down = await_metric(controller, "flotilla_hub_reachable", &[], 0.0);
         down.check_alerts(&[NO_LEADER, NO_HUB], &[NO_ROLE])?;
