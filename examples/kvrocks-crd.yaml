@@ -1,5 +1,5 @@
 # The kind KVRocks, shaped like that of a database operator. Apply it to the hub. In each member it
-# comes with the operator. docs/troubleshooting.md walks through this example.
+# comes with the operator. docs/guides/troubleshoot.md walks through this example.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: kvrocks.example.com}

@@ -1,4 +1,4 @@
-# docs/install.md and docs/pull-mode.md in Flotilla's repository explain these in context.
+# docs/guides/pull-mode.md in Flotilla's repository explains these in context.
 
 # Required: the name that this cluster joined under.
 clusterName: ""

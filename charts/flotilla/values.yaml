@@ -1,4 +1,4 @@
-# docs/install.md and docs/operations.md in Flotilla's repository explain these in context.
+# docs/guides/install.md in Flotilla's repository explains these in context.
 
 # Build the image from the repository's Dockerfile, and push it where this cluster can pull it.
 image:

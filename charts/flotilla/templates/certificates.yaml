@@ -89,7 +89,7 @@ spec:
             secret: {{ $name }}-{{ $secret }}
           annotations:
             summary: The certificates in Secret {{ $name }}-{{ $secret }} expire within {{ $days }} days
-            description: The hub stops working when they do. "Certificates" in Flotilla's docs/operations.md says how to renew them.
+            description: The hub stops working when they do. Flotilla's docs/guides/certificates.md says how to renew them.
         {{- end }}
         {{- end }}
         {{- end }}

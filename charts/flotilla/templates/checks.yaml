@@ -34,11 +34,11 @@
 {{- $wanted := toString (int $etcd.replicas) }}
 {{- $members := dig "metadata" "annotations" "flotilla.dev/etcd-members" $wanted . }}
 {{- if ne $members $wanted }}
-{{- fail (printf "etcd.replicas is %s, but the volumes belong to an etcd of %s, and new members would form a second, empty one: set it back, or restore a snapshot as docs/operations.md says" $wanted $members) }}
+{{- fail (printf "etcd.replicas is %s, but the volumes belong to an etcd of %s, and new members would form a second, empty one: set it back, or restore a snapshot as docs/guides/backup.md says" $wanted $members) }}
 {{- end }}
 {{- $restored := lookup "apps/v1" "StatefulSet" $.Release.Namespace $set | dig "metadata" "annotations" "flotilla.dev/restore" "" }}
 {{- if and $etcd.restore (ne $etcd.restore $restored) }}
-{{- fail (printf "etcd.restore fills only new volumes, and data-%s-0 exists: stop the hub and delete its claims first, as docs/operations.md says" $set) }}
+{{- fail (printf "etcd.restore fills only new volumes, and data-%s-0 exists: stop the hub and delete its claims first, as docs/guides/backup.md says" $set) }}
 {{- end }}
 {{- end }}
 {{- end }}

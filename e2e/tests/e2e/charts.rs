@@ -150,9 +150,9 @@ fn without_a_cluster_every_rendering_is_the_same_and_holds_no_key() -> Result<()
 }
 
 #[test]
-fn the_hub_has_the_flag_that_the_architecture_asks_for() -> Result<()> {
-    let architecture = read("docs/architecture.md")?;
-    let flag = architecture
+fn the_hub_has_the_flag_that_the_manual_asks_for() -> Result<()> {
+    let guide = read("docs/guides/install.md")?;
+    let flag = guide
         .split('`')
         .find(|code| code.starts_with("--disable-admission-plugins="))
         .context("the page names no such flag")?;
@@ -173,7 +173,10 @@ fn alerts_use_documented_metrics_and_are_documented() -> Result<()> {
         "{{job=\"hub/{}\"",
         monitor["metadata"]["name"].as_str().unwrap()
     );
-    let (manual, operations) = (read("docs/cli.md")?, read("docs/operations.md")?);
+    let (manual, operations) = (
+        read("docs/reference/metrics.md")?,
+        read("docs/guides/monitor.md")?,
+    );
     let rules = of_kind(&objects, "PrometheusRule")
         .flat_map(|object| items(&object["spec"]["groups"]))
         .flat_map(|group| items(&group["rules"]));

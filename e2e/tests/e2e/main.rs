@@ -4,6 +4,7 @@
 //! before each test of `solo` takes a fleet to itself.
 
 mod charts;
+mod manual;
 mod released;
 mod shared;
 mod solo;

@@ -1,4 +1,4 @@
-//! The walk-through of docs/troubleshooting.md: a database that does not come up.
+//! A database that does not come up, explained from its missing policy down to its pods.
 
 use anyhow::Result;
 use flotilla_e2e::{App, Fleet, UNPULLABLE, eventually, holds};

@@ -17,7 +17,7 @@ fn processes_in(dir: &Path) -> Result<usize> {
         .count())
 }
 
-/// Packs the binary as a release does, and takes it out again in `dir` as docs/install.md does.
+/// Packs the binary as a release does, and takes it out again in `dir` as docs/guides/install.md does.
 fn released(dir: &Path) -> Result<PathBuf> {
     let run = |command: &mut Command| Output::of(command.current_dir(dir), "")?.success();
     let name = format!("flotilla-{}-test", env!("CARGO_PKG_VERSION"));

@@ -1,4 +1,4 @@
-//! What an administrator placed to limit a namespace, against the tenant of `docs/security.md`.
+//! What an administrator placed to limit a namespace, against the tenant of `docs/guides/tenants.md`.
 
 use super::*;
 

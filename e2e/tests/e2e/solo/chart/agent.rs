@@ -1,4 +1,4 @@
-//! The agent's chart, installed as docs/install.md says and run against the chart's hub.
+//! The agent's chart, installed as docs/guides/pull-mode.md says and run against the chart's hub.
 
 use std::fs;
 

@@ -187,7 +187,7 @@ impl<'a> Release<'a> {
         Ok(())
     }
 
-    /// The steps of docs/operations.md, which are also the way from one member to three.
+    /// The steps of docs/guides/backup.md, which are also the way from one member to three.
     pub(super) fn restore(&self, snapshot: &Path) -> Result<()> {
         let ours = "--selector=app.kubernetes.io/instance=flotilla";
         self.host.run(&[
