@@ -1,8 +1,6 @@
 //! Reads files into manifests, as kubectl does.
 
-mod json;
 mod node;
-mod scalar;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -10,12 +8,12 @@ mod yaml;
 use flotilla_api::{group_of, keys};
 use serde_json::Value;
 
-pub use node::MAX_BYTES;
 pub(crate) use node::Step;
-use node::{Budget, Fault, Node};
+use node::{Content, Node};
+pub use yaml::MAX_BYTES;
+use yaml::Mistake;
 
-use crate::Problem;
-use crate::error::Quoted;
+use crate::error::{Problem, Quoted};
 
 /// One object as its author wrote it. It has an `apiVersion`, a `kind` and a name.
 #[derive(Clone)]
@@ -28,7 +26,7 @@ pub struct Manifest {
 /// Gathers the manifests of several files, under one set of limits.
 #[derive(Default)]
 pub struct Reader {
-    budget: Budget,
+    bytes: usize,
     manifests: Vec<Manifest>,
 }
 
@@ -36,10 +34,10 @@ impl Reader {
     /// `file` only names the bytes in messages.
     pub fn read(&mut self, file: &str, bytes: &[u8]) -> Result<(), Problem> {
         let read = self.documents(bytes).and_then(|documents| {
-            let mut written = documents.iter().filter(|node| !node.is_null());
-            written.try_for_each(|node| self.take(file, node, None))
+            let mut documents = documents.iter();
+            documents.try_for_each(|node| self.take(file, node, None))
         });
-        read.map_err(|Fault { line, message }| Problem {
+        read.map_err(|Mistake { line, message }| Problem {
             file: file.to_owned(),
             line,
             message,
@@ -55,25 +53,12 @@ impl Reader {
         self.manifests
     }
 
-    fn documents(&mut self, bytes: &[u8]) -> Result<Vec<Node>, Fault> {
-        self.budget.spend(0, bytes.len(), 1)?;
-        let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
-        if let Some(at) = text.find(|c| c == '\0' || (is_garbled && c == '\u{fffd}')) {
-            return Err(Fault::new(
-                1 + text[..at].matches('\n').count(),
-                "this is neither UTF-8 nor UTF-16 with a byte-order mark: save the file as UTF-8",
-            ));
+    fn documents(&mut self, bytes: &[u8]) -> Result<Vec<Node>, Mistake> {
+        self.bytes += bytes.len();
+        if self.bytes > MAX_BYTES {
+            return Err(Mistake::too_large(1));
         }
-        // Files that were joined into one keep their marks.
-        let text = text.replace("\n\u{feff}", "\n");
-        match json::parse(&text, &mut self.budget) {
-            Ok(documents) => Ok(documents),
-            Err(json::Miss::Refused(fault)) => Err(fault),
-            Err(json::Miss::Malformed(fault)) => {
-                yaml::parse(&text, &mut self.budget).or(Err(fault))
-            }
-            Err(json::Miss::NotJson) => yaml::parse(&text, &mut self.budget),
-        }
+        yaml::documents(bytes, yaml::MAX_VALUES)
     }
 
     /// The items of a list such as a DeploymentList have its `apiVersion` and `kind` as `implied`.
@@ -82,10 +67,10 @@ impl Reader {
         file: &str,
         node: &Node,
         implied: Option<(&str, &str)>,
-    ) -> Result<(), Fault> {
-        if node.fields().is_none() {
+    ) -> Result<(), Mistake> {
+        if !matches!(node.content, Content::Map(_)) {
             let message = "this is no Kubernetes object: it needs apiVersion, kind and metadata";
-            return Err(Fault::new(node.line, message));
+            return Err(Mistake::new(node.line, message));
         }
         let text = |field, implied| match (node.field(field), implied) {
             (None, Some(implied)) => Ok(implied),
@@ -97,17 +82,19 @@ impl Reader {
             Some(item) if item.is_empty() || node.field("items").is_some() => {
                 let implied = api_version.ok().zip(Some(item).filter(|it| !it.is_empty()));
                 let items = required(node, "items")?;
-                if items.items().is_none() && !items.is_null() {
-                    return Err(Fault::new(items.line, "items must be a list"));
+                match &items.content {
+                    Content::List(items) => {
+                        (items.iter()).try_for_each(|item| self.take(file, item, implied))
+                    }
+                    Content::Scalar(Value::Null) => Ok(()),
+                    _ => Err(Mistake::new(items.line, "items must be a list")),
                 }
-                let mut items = items.items().into_iter().flatten();
-                items.try_for_each(|item| self.take(file, item, implied))
             }
             _ => {
                 let api_version = api_version?;
                 let metadata = required(node, "metadata")?;
                 required_text(metadata, "name")?;
-                if metadata.field("namespace").is_some_and(|it| !it.is_blank()) {
+                if metadata.field("namespace").is_some_and(|it| !is_blank(it)) {
                     required_text(metadata, "namespace")?;
                 }
                 let mut value = node.to_value();
@@ -124,28 +111,34 @@ impl Reader {
     }
 }
 
-fn required<'n>(parent: &'n Node, name: &str) -> Result<&'n Node, Fault> {
+fn required<'n>(parent: &'n Node, name: &str) -> Result<&'n Node, Mistake> {
     parent.field(name).ok_or_else(|| {
-        let written = parent.fields().into_iter().flatten();
-        let near = Quoted(name).nearest(written.map(|(key, _)| key.as_str()));
+        let near = match &parent.content {
+            Content::Map(written) => Quoted(name).nearest(written.keys().map(String::as_str)),
+            _ => None,
+        };
         match near.filter(|(distance, _)| *distance <= 2) {
-            Some((_, key)) => Fault::new(
+            Some((_, key)) => Mistake::new(
                 parent.field(key).map_or(parent.line, |field| field.line),
                 format!("unknown field {}{}", Quoted(key), Quoted(key).hint([name])),
             ),
-            None => Fault::new(parent.line, format!("the field {name:?} is missing")),
+            None => Mistake::new(parent.line, format!("the field {name:?} is missing")),
         }
     })
 }
 
-fn required_text<'n>(parent: &'n Node, name: &str) -> Result<&'n str, Fault> {
+fn required_text<'n>(parent: &'n Node, name: &str) -> Result<&'n str, Mistake> {
     let field = required(parent, name)?;
-    let fault = |what| Fault::new(field.line, format!("{name} {what}"));
-    match field.text() {
-        _ if field.is_blank() => Err(fault("is empty")),
-        Some(text) => Ok(text),
-        None => Err(fault("must be a string: put it in quotes")),
+    let mistake = |what| Mistake::new(field.line, format!("{name} {what}"));
+    match &field.content {
+        _ if is_blank(field) => Err(mistake("is empty")),
+        Content::Scalar(Value::String(text)) => Ok(text),
+        _ => Err(mistake("must be a string: put it in quotes")),
     }
+}
+
+fn is_blank(node: &Node) -> bool {
+    matches!(&node.content, Content::Scalar(value) if value.is_null() || value == "")
 }
 
 /// Removes what a server and Flotilla added. A Cluster's status stays, as it tells of the member.

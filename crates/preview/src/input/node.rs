@@ -1,57 +1,12 @@
-//! A parsed value that remembers its line, and the limits on all that is parsed.
+//! A value from a file, which remembers the line of each of its parts.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::fmt;
 
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-
-/// Of all files together, with their aliases expanded.
-pub const MAX_BYTES: usize = 32 << 20;
-const MAX_VALUES: usize = 2_000_000;
-/// Leaves room for a Work around the manifest, within the 128 levels that a cache decodes.
-pub(super) const MAX_DEPTH: usize = 100;
-
-#[derive(Debug)]
-pub(super) struct Fault {
-    pub(super) line: usize,
-    pub(super) message: String,
-}
-
-impl Fault {
-    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { line, message }
-    }
-
-    pub(super) fn too_deep(line: usize) -> Self {
-        let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
-        Self::new(line, message)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Budget {
-    values: usize,
-    bytes: usize,
-}
-
-impl Budget {
-    pub(super) fn spend(&mut self, values: usize, bytes: usize, line: usize) -> Result<(), Fault> {
-        self.values += values;
-        self.bytes += bytes;
-        let limit = if self.bytes > MAX_BYTES {
-            format!("{} MiB", MAX_BYTES >> 20)
-        } else if self.values > MAX_VALUES {
-            format!("{MAX_VALUES} values")
-        } else {
-            return Ok(());
-        };
-        let message = format!(
-            "the input, with its aliases expanded, passes the limit of {limit}: plan less at once"
-        );
-        Err(Fault::new(line, message))
-    }
-}
+use serde_saphyr::Spanned;
 
 /// One step of the path to a field.
 #[derive(Clone, Copy)]
@@ -60,22 +15,15 @@ pub(crate) enum Step<'a> {
     Item(usize),
 }
 
-/// An alias shares its anchor's content, so its size is known before anything is expanded.
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(from = "Spanned<Content>")]
 pub(super) struct Node {
     /// For the value of a field, the line of its key.
     pub(super) line: usize,
-    pub(super) size: Size,
-    content: Arc<Content>,
+    pub(super) content: Content,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Size {
-    pub(super) values: usize,
-    pub(super) bytes: usize,
-    pub(super) depth: usize,
-}
-
+#[derive(Clone)]
 pub(super) enum Content {
     Scalar(Value),
     List(Vec<Node>),
@@ -83,68 +31,15 @@ pub(super) enum Content {
 }
 
 impl Node {
-    pub(super) fn new(line: usize, content: Content) -> Self {
-        let mut size = Size {
-            values: 1,
-            ..Size::default()
-        };
-        let mut add = |key: &str, child: &Node| {
-            size.values += child.size.values;
-            size.bytes += key.len() + child.size.bytes;
-            size.depth = size.depth.max(child.size.depth + 1);
-        };
-        match &content {
-            Content::Scalar(value) => size.bytes = value.as_str().map_or(0, str::len),
-            Content::List(items) => items.iter().for_each(|item| add("", item)),
-            Content::Map(fields) => fields.iter().for_each(|(key, field)| add(key, field)),
-        }
-        let content = Arc::new(content);
-        Self {
-            line,
-            size,
-            content,
-        }
-    }
-
-    pub(super) fn fields(&self) -> Option<&BTreeMap<String, Node>> {
-        match &*self.content {
-            Content::Map(fields) => Some(fields),
-            _ => None,
-        }
-    }
-
     pub(super) fn field(&self, name: &str) -> Option<&Node> {
-        self.fields()?.get(name)
-    }
-
-    pub(super) fn items(&self) -> Option<&[Node]> {
-        match &*self.content {
-            Content::List(items) => Some(items),
+        match &self.content {
+            Content::Map(fields) => fields.get(name),
             _ => None,
         }
-    }
-
-    pub(super) fn scalar(&self) -> Option<&Value> {
-        match &*self.content {
-            Content::Scalar(value) => Some(value),
-            _ => None,
-        }
-    }
-
-    pub(super) fn text(&self) -> Option<&str> {
-        self.scalar()?.as_str()
-    }
-
-    pub(super) fn is_null(&self) -> bool {
-        self.scalar().is_some_and(Value::is_null)
-    }
-
-    pub(super) fn is_blank(&self) -> bool {
-        self.is_null() || self.text() == Some("")
     }
 
     pub(super) fn to_value(&self) -> Value {
-        match &*self.content {
+        match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_value).collect(),
             Content::Map(fields) => fields
@@ -154,14 +49,106 @@ impl Node {
         }
     }
 
+    /// The line of a field, or of as much of its path as was written.
     pub(super) fn line_of(&self, path: &[Step<'_>]) -> usize {
-        let Some((first, rest)) = path.split_first() else {
-            return self.line;
+        let child = match (path.first(), &self.content) {
+            (Some(Step::Field(name)), Content::Map(fields)) => fields.get(*name),
+            (Some(Step::Item(index)), Content::List(items)) => items.get(*index),
+            _ => None,
         };
-        let child = match first {
-            Step::Field(name) => self.field(name),
-            Step::Item(index) => self.items().and_then(|items| items.get(*index)),
-        };
-        child.map_or(self.line, |child| child.line_of(rest))
+        child.map_or(self.line, |child| child.line_of(&path[1..]))
     }
 }
+
+impl From<Spanned<Content>> for Node {
+    fn from(spanned: Spanned<Content>) -> Self {
+        Self {
+            line: spanned.defined.line() as usize,
+            content: spanned.value,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyContent)
+    }
+}
+
+struct AnyContent;
+
+impl<'de> Visitor<'de> for AnyContent {
+    type Value = Content;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    /// kubectl sends a whole number with no fraction, so `3.0` and `1e3` are integers to a server.
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Content, E> {
+        if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
+            return self.visit_i64(value as i64);
+        }
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Content, A::Error> {
+        let items = std::iter::from_fn(|| list.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Content::List)
+    }
+
+    /// To kubectl whatever comes later wins, even a merge key over a key that is written before it.
+    /// Only within one merge key does the first map win.
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let mut fields = BTreeMap::new();
+        while let Some(key) = map.next_key::<Node>()? {
+            let name = match key.to_value() {
+                Value::String(name) => name,
+                name @ (Value::Bool(_) | Value::Number(_)) => name.to_string(),
+                _ => return Err(Error::custom(BAD_KEY)),
+            };
+            let value = Node {
+                line: key.line,
+                content: map.next_value()?,
+            };
+            let merged = match value.content {
+                Content::List(maps) if name == "<<" => maps,
+                _ if name == "<<" => vec![value],
+                _ => {
+                    fields.insert(name, value);
+                    continue;
+                }
+            };
+            for node in merged.into_iter().rev() {
+                match node.content {
+                    Content::Map(more) => fields.extend(more),
+                    _ => return Err(Error::custom("<< takes a map, or a list of maps")),
+                }
+            }
+        }
+        Ok(Content::Map(fields))
+    }
+}
+
+const BAD_KEY: &str =
+    "a key must be a string, a number or a boolean; if this is a template, render it first";

@@ -1,129 +1,116 @@
-//! Builds documents from a YAML parser's events, with aliases and merge keys as kubectl has them.
+//! Parses a file's YAML or JSON with kubectl's rules, within limits.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput};
+use serde::de::IgnoredAny;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, Options, UserMessageFormatter};
 
-use super::node::{Budget, Content, Fault, MAX_DEPTH, Node};
-use super::scalar::Scalar;
+use super::node::Node;
 
-pub(super) fn parse(text: &str, budget: &mut Budget) -> Result<Vec<Node>, Fault> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    let mut builder = Builder {
-        parser: Parser::new_from_str_with_options(text, options),
-        text,
-        anchors: BTreeMap::new(),
-        budget,
+/// Of all files together, and of each one with its aliases expanded. The largest charts render to
+/// a few MiB.
+pub const MAX_BYTES: usize = 32 << 20;
+/// In one file, with its aliases expanded. It bounds the memory that tiny values take.
+pub(super) const MAX_VALUES: usize = 2_000_000;
+/// Leaves room for a Work around the manifest, within the 128 levels that a cache decodes.
+const MAX_DEPTH: usize = 100;
+
+/// A mistake, at a line of some file.
+pub(super) struct Mistake {
+    pub(super) line: usize,
+    pub(super) message: String,
+}
+
+impl Mistake {
+    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { line, message }
+    }
+
+    pub(super) fn too_large(line: usize) -> Self {
+        let limit = format!("{} MiB or {MAX_VALUES} values", MAX_BYTES >> 20);
+        let message = format!("the input passes the limit of {limit}: plan less at once");
+        Self::new(line, message)
+    }
+}
+
+pub(super) fn documents(bytes: &[u8], most_values: usize) -> Result<Vec<Node>, Mistake> {
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
+    if is_garbled {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next();
+        return Err(Mistake::new(
+            before.unwrap_or_default().split('\n').count(),
+            "this is neither UTF-8 nor UTF-16 with a byte-order mark: save the file as UTF-8",
+        ));
+    }
+    // Files that were joined into one keep their byte-order marks.
+    let text = separate_json_objects(&text.replace("\n\u{feff}", "\n"));
+    serde_saphyr::from_multiple_with_options(&text, options(most_values)).map_err(|error| {
+        let line = error.location().map_or(1, |at| at.line() as usize);
+        explain(&error, line, &text)
+    })
+}
+
+/// kubectl reads JSON objects in a row, as `jq` prints them. YAML needs `---` before each.
+fn separate_json_objects(text: &str) -> String {
+    type Object = BTreeMap<String, IgnoredAny>;
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Object>();
+    let (mut separated, mut done) = (String::new(), 0);
+    while let Some(Ok(_)) = objects.next() {
+        let next = &text[done..objects.byte_offset()];
+        let (blank, object) = next.split_at(next.len() - next.trim_start().len());
+        let breaks = blank.matches('\n').count().max(usize::from(done > 0));
+        separated.extend([&"\n".repeat(breaks), "--- ", object]);
+        done = objects.byte_offset();
+    }
+    separated + &text[done..]
+}
+
+fn options(most_values: usize) -> Options {
+    serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        // `Node` gives repeated keys and merge keys kubectl's order.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        // A snippet could show a Secret.
+        with_snippet: false,
+        emit_comments: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: usize::MAX },
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: most_values,
+            max_total_scalar_bytes: MAX_BYTES,
+            // The limits above bound these.
+            max_documents: usize::MAX,
+            max_events: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+fn explain(error: &Error, line: usize, text: &str) -> Mistake {
+    let cause = match error {
+        Error::AliasError { error, .. } => return explain(error, line, text),
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => {
+            let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
+            return Mistake::new(line, message);
+        }
+        Error::Budget { .. } => return Mistake::too_large(line),
+        _ => pasted_along(text, line).map_or_else(
+            || error.render_with_formatter(&UserMessageFormatter),
+            String::from,
+        ),
     };
-    let mut documents = Vec::new();
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd, _) => return Ok(documents),
-            (event, line) if event.is_node() => documents.push(builder.node(event, line, 0)?),
-            _ => {}
-        }
-    }
+    Mistake::new(line, format!("this is not valid YAML or JSON: {cause}"))
 }
 
-struct Builder<'t, 'b> {
-    parser: Parser<'t, StrInput<'t>>,
-    text: &'t str,
-    anchors: BTreeMap<usize, Node>,
-    budget: &'b mut Budget,
-}
-
-impl<'t> Builder<'t, '_> {
-    fn next(&mut self) -> Result<(Event<'t>, usize), Fault> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => {
-                let line = error.marker().line();
-                let cause =
-                    likely_cause(self.text, line).map_or_else(|| error.info(), String::from);
-                Err(Fault::new(line, format!("this is not valid YAML: {cause}")))
-            }
-            None => Ok((Event::StreamEnd, 0)),
-        }
-    }
-
-    fn node(&mut self, event: Event<'t>, line: usize, depth: usize) -> Result<Node, Fault> {
-        if depth > MAX_DEPTH {
-            return Err(Fault::too_deep(line));
-        }
-        let anchor = event.anchor_id();
-        let content = match event {
-            Event::Alias(anchor) => return self.alias(anchor, line, depth),
-            Event::SequenceStart(..) => self.list(depth)?,
-            Event::MappingStart(..) => self.map(depth)?,
-            other => Content::Scalar(scalar(&other, line)?.into_value()),
-        };
-        self.budget.spend(1, 0, line)?;
-        let node = Node::new(line, content);
-        self.anchors.extend(anchor.map(|id| (id, node.clone())));
-        Ok(node)
-    }
-
-    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Node, Fault> {
-        let node = self.anchors.get(&anchor);
-        let node = node.ok_or_else(|| Fault::new(line, "this alias is inside its own anchor"))?;
-        if depth + node.size.depth > MAX_DEPTH {
-            return Err(Fault::too_deep(line));
-        }
-        self.budget.spend(node.size.values, node.size.bytes, line)?;
-        Ok(node.clone())
-    }
-
-    fn list(&mut self, depth: usize) -> Result<Content, Fault> {
-        let mut items = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Content::List(items)),
-                (event, line) => items.push(self.node(event, line, depth + 1)?),
-            }
-        }
-    }
-
-    /// Whatever comes later wins, be it a repeated key or a merge key.
-    fn map(&mut self, depth: usize) -> Result<Content, Fault> {
-        let mut fields = BTreeMap::new();
-        loop {
-            let (key, line) = match self.next()? {
-                (Event::MappingEnd, _) => return Ok(Content::Map(fields)),
-                (event, line) if event.scalar() == Some(("<<", ScalarStyle::Plain)) => (None, line),
-                (event, line) => (Some(self.key(event, line, depth)?), line),
-            };
-            let (event, start) = self.next()?;
-            let mut value = self.node(event, start, depth + 1)?;
-            value.line = line;
-            match key {
-                Some(key) => drop(fields.insert(key, value)),
-                None => merge(&mut fields, &value)?,
-            }
-        }
-    }
-
-    fn key(&mut self, event: Event<'t>, line: usize, depth: usize) -> Result<String, Fault> {
-        let written = match event {
-            Event::Scalar(..) => Some(scalar(&event, line)?),
-            _ => None,
-        };
-        let node = self.node(event, line, depth + 1)?;
-        let key = match (written, node.scalar()) {
-            (Some(written), _) => written.into_key(),
-            (_, Some(Value::String(text))) => Some(text.clone()),
-            (_, None | Some(Value::Null)) => None,
-            (_, Some(other)) => Some(other.to_string()),
-        };
-        let message =
-            "a key must be a string, a number or a boolean; if this is a template, render it first";
-        key.ok_or_else(|| Fault::new(line, message))
-    }
-}
-
-/// What text that was pasted from a page brings along, and a parser trips over on the next line.
-fn likely_cause(text: &str, line: usize) -> Option<&'static str> {
+/// Text from a web page brings things along that a parser trips over, often only on the next line.
+fn pasted_along(text: &str, line: usize) -> Option<&'static str> {
     let mut near = text.lines().take(line).skip(line.saturating_sub(2));
     near.find_map(|line| match line {
         _ if line.starts_with("```") => Some("remove the Markdown fence around it"),
@@ -132,29 +119,4 @@ fn likely_cause(text: &str, line: usize) -> Option<&'static str> {
         }
         _ => None,
     })
-}
-
-/// Of several maps in one merge key, the first wins.
-fn merge(fields: &mut BTreeMap<String, Node>, merged: &Node) -> Result<(), Fault> {
-    let maps = merged.items().unwrap_or(std::slice::from_ref(merged));
-    for map in maps.iter().rev() {
-        let fault = || Fault::new(merged.line, "<< takes a map, or a list of maps");
-        fields.extend(map.fields().ok_or_else(fault)?.clone());
-    }
-    Ok(())
-}
-
-fn scalar(event: &Event<'_>, line: usize) -> Result<Scalar, Fault> {
-    let (text, style) = event
-        .scalar()
-        .ok_or_else(|| Fault::new(line, "a value is missing"))?;
-    let read = match event.tag() {
-        Some(tag) => {
-            let name = tag.suffix_in_namespace("tag:yaml.org,2002:");
-            Scalar::tagged(text, name.as_deref().unwrap_or_default())
-        }
-        None if style == ScalarStyle::Plain => Scalar::plain(text),
-        None => Ok(Scalar::Text(text.to_owned())),
-    };
-    read.map_err(|message| Fault::new(line, message))
 }
