@@ -170,6 +170,33 @@ impl<'a> App<'a> {
         eventually(&format!("the split is {split:?}"), || self.has_split(split));
     }
 
+    /// Fails unless this is the split, and no Work has the mark that comes before every removal.
+    pub fn stays_at(&self, split: Split<'_>) -> Result<()> {
+        for work in self.works()? {
+            let mark = &work["metadata"]["annotations"]["flotilla.dev/removal"];
+            ensure!(mark.is_null(), "a copy of {} is to go: {mark}", self.name);
+        }
+        self.has_split(split)
+    }
+
+    /// Waits until a cluster's Work asks for these replicas, and says in these words why they have
+    /// not been applied.
+    #[track_caller]
+    pub fn await_withheld(&self, cluster: &str, replicas: i64, words: &str) {
+        eventually(
+            &format!("{replicas} replicas are withheld from {cluster}"),
+            || {
+                let work = self.work_in(cluster)?;
+                ensure!(work["spec"]["workload"]["manifests"][0]["spec"]["replicas"] == replicas);
+                ensure!(
+                    work["status"]["flotilla"]["observedGeneration"]
+                        == work["metadata"]["generation"]
+                );
+                says(&work, "Applied", "False", words)
+            },
+        );
+    }
+
     /// Fails while a copy, a Work or a binding of the Deployment is left.
     pub fn is_gone(&self) -> Result<()> {
         self.has_split(&[])?;

@@ -60,6 +60,23 @@ impl Controller {
         poll(DEADLINE, || self.get("/readyz")).map(drop)
     }
 
+    /// Waits until it has planned what it found at its start, and no key is queued or under way.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        self.wait_until_ready()?;
+        let mut earlier = None;
+        poll(DEADLINE, || {
+            let metrics = self.metrics()?;
+            let plans = metrics.sum("flotilla_reconcile_duration_seconds_count", &[]);
+            let queued = metrics.sum("flotilla_queue_depth", &[]);
+            let is_still = std::mem::replace(&mut earlier, plans) == plans;
+            ensure!(
+                is_still && plans > Some(0.0) && queued == Some(0.0),
+                "{queued:?} keys are queued after {plans:?} plans"
+            );
+            Ok(())
+        })
+    }
+
     /// SIGKILL, if it runs.
     pub fn kill(&self) {
         *self.process.lock() = None;

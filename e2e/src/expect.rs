@@ -47,6 +47,25 @@ impl Kubectl<'_> {
             Ok(object)
         })
     }
+
+    /// Waits until the API server has answered `count` more requests with these labels. That shows
+    /// that a loop which makes them has gone round so often.
+    #[track_caller]
+    pub fn await_requests(&self, count: u32, labels: &[(&str, &str)]) {
+        let mut first = None;
+        eventually(
+            &format!("{} has had {count} more of {labels:?}", self.name()),
+            || {
+                let total = self
+                    .metrics()?
+                    .sum("apiserver_request_total", labels)
+                    .unwrap_or_default();
+                let more = total - *first.get_or_insert(total);
+                ensure!(more >= count.into(), "it has had {more}");
+                Ok(())
+            },
+        );
+    }
 }
 
 impl Fleet {

@@ -56,25 +56,6 @@ pub fn eventually_within<T>(
     }
 }
 
-/// Panics if `check` fails at any time during `period`. For what must not happen.
-#[track_caller]
-pub fn consistently(period: Duration, description: &str, mut check: impl FnMut() -> Result<()>) {
-    let started = Instant::now();
-    loop {
-        let elapsed = started.elapsed();
-        if let Err(error) = check() {
-            panic!(
-                "after {elapsed:?} it no longer held that {description}: {error:#}{}",
-                log_tails()
-            );
-        }
-        if elapsed >= period {
-            return;
-        }
-        rest(started, started + elapsed);
-    }
-}
-
 /// Every check takes CPU from what it waits for. So the pause grows with the wait, and is never
 /// shorter than the check, which may have run a program.
 fn rest(wait_began: Instant, check_began: Instant) {

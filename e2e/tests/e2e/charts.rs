@@ -1,4 +1,4 @@
-//! What can be checked of the charts with helm alone. `solo::chart` installs and runs them.
+//! What can be checked of the charts with helm alone. `install::chart` installs and runs them.
 
 use anyhow::{Context, Result};
 use flotilla_e2e::{Helm, repository};

@@ -1,9 +1,10 @@
 //! The end-to-end tests. They are one binary so that they can share fleets.
 //!
-//! Tests start in the order of their names, so all of `shared` runs side by side on one fleet
-//! before each test of `solo` takes a fleet to itself.
+//! Tests start in the order of their names. So the longest ones, which install Flotilla themselves,
+//! come first, and the tests of `shared` come together, and so can share a fleet.
 
 mod charts;
+mod install;
 mod manual;
 mod released;
 mod shared;

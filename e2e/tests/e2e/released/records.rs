@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{App, Fleet, Kubectl, condition, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, Kubectl, condition, eventually, holds, says};
 use serde_json::{Value, json};
 
 use crate::released::{self, PULLED, PUSHED};
@@ -83,9 +83,10 @@ fn a_cluster_status_without_flotillas_part_gets_it_back(app: &App) -> Result<()>
     for cluster in BOTH {
         update_status_as_karmada_does(&hub, "cluster", cluster);
     }
-    consistently(Duration::from_secs(2), "the agent raises no alarm", || {
-        lacks(fleet, PULLED, "HubBehind")
+    eventually("the agent has written its part again", || {
+        holds!(record(fleet, PULLED)?["freeRoom"].is_array())
     });
+    lacks(fleet, PULLED, "HubBehind")?;
     fleet.controller().restart(&[])?;
     for (cluster, before) in BOTH.into_iter().zip(before) {
         let before = before?;
@@ -137,10 +138,9 @@ fn a_finished_job_does_not_run_again_when_its_report_is_erased(job: &App) -> Res
             home.await_field("work", &text(work, "name"), pointer, earlier);
         }
     }
-    consistently(Duration::from_secs(1), "it does not run again", || {
-        BOTH.iter()
-            .try_for_each(|it| job.member(it).absent("job", &job.name))
-    });
+    for cluster in BOTH {
+        job.member(cluster).absent("job", &job.name)?;
+    }
     Ok(())
 }
 
@@ -217,14 +217,21 @@ fn a_restore_is_noticed_though_the_status_is_erased_before_and_after(app: &App) 
         hub.await_condition("cluster", cluster, "HubBehind", &["True"]);
         update_status_as_karmada_does(&hub, "cluster", cluster);
     }
-    consistently(Duration::from_secs(3), "it stays deleted", || {
-        app.has_split(&[])
-    });
+
     for cluster in BOTH {
         eventually("the member is still ahead", || {
             holds!(record(fleet, cluster)?["memberEpoch"].is_number())
         });
+        eventually("its Work says so", || {
+            says(
+                &app.work_in(cluster)?,
+                "Applied",
+                "False",
+                "restored from a backup",
+            )
+        });
     }
+    app.has_split(&[])?;
     fleet
         .flotilla(&["resume", "--accept-hub-version"])?
         .success()?;

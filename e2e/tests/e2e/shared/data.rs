@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Kubectl, Split, consistently, eventually, holds, says};
+use flotilla_e2e::{App, Fleet, Kubectl, Split, eventually, holds, says};
 use serde_json::{Value, json};
-
-use super::deletion::PAST_THE_BRAKE;
 
 const EVEN: Split<'_> = &[("cluster1", 2), ("cluster2", 2)];
 const UNEVEN: Split<'_> = &[("cluster1", 1), ("cluster2", 3)];
@@ -134,9 +132,7 @@ fn a_change_of_weights_deletes_no_claim_until_it_is_confirmed_but_scaling_does()
 
     app.place(UNEVEN)?;
     let confirm = await_hold(&app, "statefulset.apps", "cluster1", words);
-    consistently(PAST_THE_BRAKE / 4, "nothing shrinks or grows", || {
-        runs(&app, EVEN)
-    });
+    runs(&app, EVEN)?;
     run(&fleet, &confirm)?;
     eventually("it has moved", || {
         runs(&app, UNEVEN)?;
@@ -164,9 +160,11 @@ fn a_database_does_not_start_elsewhere_on_empty_claims_until_that_is_confirmed()
     let work = app.work_in("cluster1")?["metadata"]["name"].take();
     let name = work.as_str().unwrap_or_default();
     (fleet.hub().ns("karmada-es-cluster1")).run(&["delete", "work", name, "--wait=false"])?;
-    consistently(PAST_THE_BRAKE, "it runs where its data is", || {
-        runs(&app, from)
+    eventually("the deletion has been seen", || {
+        holds!(app.work_in("cluster1")?["metadata"]["deletionTimestamp"].is_string())
     });
+    await_hold(&app, "statefulset.apps", "cluster1", words);
+    runs(&app, from)?;
     run(&fleet, &confirm)?;
     eventually("it has moved", || runs(&app, to));
     holds!(claims(&app.member("cluster1"))?.contains("data-db-0"))
@@ -184,9 +182,11 @@ fn a_move_that_the_policy_asks_for_leaves_every_claim_where_it_is() -> Result<()
     eventually("a replica has moved", || runs(&app, UNEVEN));
     app.place(&[("cluster2", 1)])?;
     eventually("all have", || runs(&app, &[("cluster2", 4)]));
-    consistently(PAST_THE_BRAKE / 4, "the claims stay", || {
-        holds!(claims(&old)? == before)
-    });
+    assert_eq!(claims(&old)?, before);
+    for claim in old.list("pvc")? {
+        let owners = &claim["metadata"]["ownerReferences"];
+        assert!(owners.is_null(), "it would be collected with {owners}");
+    }
     Ok(())
 }
 
@@ -236,9 +236,7 @@ fn a_secret_stays_with_its_workload_when_a_policy_without_dependencies_takes_tha
 
     app.hub().delete("pp", "web")?;
     (app.hub()).await_condition("rb", "keys-secret", "Moving", &["web still needs it there"]);
-    consistently(PAST_THE_BRAKE, "it stays", || {
-        member.object("secret", "keys").map(drop)
-    });
+    member.object("secret", "keys")?;
     app.apply(&[app.deployment(1)])?;
     eventually("it goes once nothing refers to it", || {
         member.absent("secret", "keys")

@@ -1,15 +1,10 @@
 //! What deletes a copy, and all that does not.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, eventually, holds};
 use serde_json::{Value, json};
 
 use super::propagation::ONE_EACH;
-
-/// Longer than an indirect removal takes when nothing holds it.
-pub(crate) const PAST_THE_BRAKE: Duration = Duration::from_secs(8);
 
 /// But for the label by which a hub takes back what it has released.
 pub(crate) fn is_unmarked(copy: &Value) -> Result<()> {
@@ -58,9 +53,7 @@ fn a_typo_in_cluster_names_keeps_what_runs_unless_the_policy_asks_for_removal() 
     let app = App::running(&fleet, "typo", ONE_EACH)?;
     app.place(&[("clutser1", 1)])?;
     app.await_condition("Scheduled", "False", "");
-    consistently(PAST_THE_BRAKE, "it keeps running", || {
-        app.has_split(ONE_EACH)
-    });
+    app.stays_at(ONE_EACH)?;
     app.edit_policy(json!({"flotilla": {"onNoFit": "Remove"}}))?;
     app.await_split(&[]);
     Ok(())
@@ -72,9 +65,7 @@ fn deleting_a_policy_deletes_nothing_until_the_binding_is_deleted_too() -> Resul
     let app = App::running(&fleet, "no-policy", ONE_EACH)?;
     app.hub().delete("pp", "web")?;
     app.await_condition("Waiting", "True", "");
-    consistently(PAST_THE_BRAKE, "it keeps running", || {
-        app.has_split(ONE_EACH)
-    });
+    app.stays_at(ONE_EACH)?;
     app.hub().delete("rb", "web-deployment")?;
     eventually("nothing is left", || app.is_gone());
     Ok(())
@@ -93,7 +84,7 @@ fn scaling_to_zero_deletes_nothing_and_a_workload_may_start_at_zero() -> Result<
         app.hub()
             .run(&["rollout", "status", name, "--timeout=90s"])?;
     }
-    consistently(PAST_THE_BRAKE, "the copies stay", || app.has_split(none));
+    app.stays_at(none)?;
     Ok(())
 }
 

@@ -254,7 +254,8 @@ fn a_config_map_full_of_markup_arrives_and_a_refusal_over_size_says_so() -> Resu
             member.object("cm", "noise")?["binaryData"] == hub.object("cm", "noise")?["binaryData"]
         )
     });
-    Ok(())
+    // Every later list of Works would carry these.
+    hub.run(&["delete", "configmaps", "--all"]).map(drop)
 }
 
 #[test]

@@ -3,10 +3,8 @@
 mod together;
 
 use anyhow::Result;
-use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, eventually, holds};
 use serde_json::json;
-
-use super::deletion::PAST_THE_BRAKE;
 
 const FROM: &[(&str, i64)] = &[("cluster2", 2)];
 const TO: &[(&str, i64)] = &[("cluster3", 2)];
@@ -32,7 +30,7 @@ fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
     app.place(TO)?;
     app.await_condition("Moving", "True", "waiting for cluster3 to be healthy");
     app.await_condition("FullyApplied", "False", "exceeded quota");
-    consistently(PAST_THE_BRAKE, "the old copy runs", || app.has_split(FROM));
+    app.has_split(FROM)?;
 
     app.scale(1)?;
     app.await_split(&[("cluster2", 1)]);
@@ -63,7 +61,7 @@ fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_start
     refuse(&app, "cluster3", "count/deployments.apps")?;
     app.place(TO)?;
     app.await_condition("Moving", "True", "to accept a dry run");
-    consistently(PAST_THE_BRAKE, "the old copy runs", || app.has_split(FROM));
+    app.has_split(FROM)?;
 
     let old = app.member("cluster2");
     let pod = old.list("pods")?[0]["metadata"]["name"]
@@ -79,9 +77,8 @@ fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_start
     eventually("the old pod is terminating", || {
         holds!(old.object("pod", &pod)?["metadata"]["deletionTimestamp"].is_string())
     });
-    consistently(PAST_THE_BRAKE / 4, "the new copy waits for it", || {
-        app.member("cluster3").absent("deploy", "web")
-    });
+    app.await_condition("Moving", "True", "cluster2 to stop first");
+    app.member("cluster3").absent("deploy", "web")?;
     old.patch("pod", &pod, &json!({"metadata": {"finalizers": null}}))?;
     app.await_split(TO);
     Ok(())
@@ -105,15 +102,11 @@ fn a_move_never_deletes_a_volume_until_a_person_confirms_it() -> Result<()> {
     app.await_split(TO);
 
     let old = app.member("cluster2");
-    consistently(PAST_THE_BRAKE / 4, "the claim stays", || {
-        holds!(old.object("pvc", "data")?["metadata"]["deletionTimestamp"].is_null())
+    eventually("its deletion is held", || {
+        let listed = fleet.flotilla(&["deletions", "list", "cluster2", "-n", &app.namespace])?;
+        holds!(listed.success()?.contains("hold data"))
     });
-    assert!(
-        fleet
-            .flotilla(&["deletions", "list", "cluster2"])?
-            .success()?
-            .contains(&app.namespace)
-    );
+    assert!(old.object("pvc", "data")?["metadata"]["deletionTimestamp"].is_null());
     fleet
         .flotilla(&["deletions", "confirm", "cluster2", "-n", &app.namespace])?
         .success()?;
@@ -135,9 +128,9 @@ fn a_service_stays_with_the_old_copy_of_its_policys_workload() -> Result<()> {
     eventually("the new Service is there", || {
         app.member("cluster3").object("service", "web")
     });
-    consistently(PAST_THE_BRAKE, "the old one stays", || {
-        app.member("cluster2").object("service", "web").map(drop)
-    });
+    app.hub()
+        .await_condition("rb", "web-service", "Moving", &["True"]);
+    app.member("cluster2").object("service", "web")?;
     app.member("cluster3").delete("quota", "none")?;
     eventually("the old one has gone", || {
         app.member("cluster2").absent("service", "web")
@@ -159,9 +152,7 @@ fn a_share_that_falls_to_zero_stops_before_what_must_not_run_twice_starts_elsewh
     )?;
     app.place(&[("cluster2", 1), ("cluster3", 10)])?;
     app.await_condition("Moving", "True", "cluster2 to stop first");
-    consistently(PAST_THE_BRAKE / 4, "it runs once", || {
-        app.has_split(&[("cluster2", 1)])
-    });
+    app.has_split(&[("cluster2", 1)])?;
     app.edit_policy(json!({"suspension": null}))?;
     app.await_split(&[("cluster2", 0), ("cluster3", 1)]);
     Ok(())

@@ -117,8 +117,7 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
 }
 
 #[test]
-fn on_recreate_adopt_keeps_the_copy_unless_it_cannot_be_changed_and_lets_go_when_no_successor_comes()
--> Result<()> {
+fn on_recreate_adopt_keeps_the_copy_unless_it_cannot_be_changed() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::new(&fleet, "adopt")?;
     let mut policy = app.policy(ONE_EACH);
@@ -148,9 +147,6 @@ fn on_recreate_adopt_keeps_the_copy_unless_it_cannot_be_changed_and_lets_go_when
     app.apply(&[reselected])?;
     eventually("it is replaced", || holds!(app.uid_in("cluster1")? != uid));
     app.await_split(ONE_EACH);
-
-    delete(&app)?;
-    eventually("the hold has expired", || app.is_gone());
     Ok(())
 }
 

@@ -1,9 +1,7 @@
 //! Strategies, terms, groups, Jobs and application failover, on clusters that stay as they are.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
-use flotilla_e2e::{Fleet, consistently, eventually};
+use flotilla_e2e::{Fleet, eventually};
 use serde_json::{Value, json};
 
 /// The one member that has a Deployment, by its index, and the replicas there.
@@ -44,10 +42,15 @@ fn dynamic_weights_stay_put_until_a_rebalancer_divides_anew() -> Result<()> {
         "/spec/placement/clusterAffinity",
         Value::Null,
     );
-    consistently(Duration::from_secs(1), "nothing moves", || {
-        ensure!(fleet.shares(EXAMPLE, "web")? == [Some(3), Some(3), None]);
-        Ok(())
+    let mut binding = eventually("the edit is scheduled", || {
+        let binding = hub.object("rb", "web-deployment")?;
+        ensure!(
+            binding["status"]["schedulerObservedGeneration"] == binding["metadata"]["generation"]
+        );
+        Ok(binding)
     });
+    let kept = ["cluster1", "cluster2"].map(|name| json!({"name": name, "replicas": 3}));
+    assert_eq!(binding["spec"]["clusters"].take(), json!(kept));
 
     hub.apply_file("examples/rebalancer.yaml")?;
     hub.await_field(

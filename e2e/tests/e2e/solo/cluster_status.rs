@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, condition, consistently, eventually};
+use flotilla_e2e::{Fleet, Writes, condition, eventually};
 use serde_json::{Value, json};
 
 const QUICK: [&str; 3] = [
@@ -53,11 +53,8 @@ fn capacity_follows_pods_and_cordons_and_a_restart_rewrites_nothing() -> Result<
 
     let writes = fleet.hub().settled_writes(Duration::from_secs(1), &[])?;
     fleet.controller().restart(&QUICK)?;
-    consistently(Duration::from_secs(2), "a restart writes nothing", || {
-        let written = fleet.hub().writes()?.since(&writes);
-        ensure!(written.total() == 0, "{written:?}");
-        Ok(())
-    });
+    member.await_requests(10, &[("subresource", "/readyz")]);
+    assert_eq!(fleet.hub().writes()?.since(&writes), Writes::default());
     Ok(())
 }
 

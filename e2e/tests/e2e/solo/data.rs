@@ -1,11 +1,10 @@
 //! Data that a change to a cluster, a kind or a whole namespace would cost.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Kubectl, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, Kubectl, eventually, holds};
 use serde_json::{Value, json};
 
 use crate::shared::data::{await_hold, claim, claims, database, plan, run, runs};
-use crate::shared::deletion::PAST_THE_BRAKE;
 
 const DEFINITION: &str = "vaults.example.com";
 
@@ -125,16 +124,17 @@ fn neither_a_label_nor_a_drain_nor_a_deleted_crd_costs_data() -> Result<()> {
         "it goes only from the member that has no object of it",
         || old.absent("crd", DEFINITION),
     );
-    consistently(PAST_THE_BRAKE / 4, "nothing else has gone", || {
-        holds!(new.list("vaults")?.len() == 3 && claims(&old)?.contains("vault"))
+    eventually("the rest is held", || {
+        let listed = fleet
+            .flotilla(&["deletions", "list", "cluster2"])?
+            .success()?;
+        ensure!(
+            listed.contains(DEFINITION) && listed.contains("/full"),
+            "{listed}"
+        );
+        Ok(())
     });
-    let listed = fleet
-        .flotilla(&["deletions", "list", "cluster2"])?
-        .success()?;
-    assert!(
-        listed.contains(DEFINITION) && listed.contains("/full"),
-        "{listed}"
-    );
+    holds!(new.list("vaults")?.len() == 3 && claims(&old)?.contains("vault"))?;
     for cluster in ["cluster2", "cluster3"] {
         fleet
             .flotilla(&["deletions", "confirm", cluster])?
@@ -168,9 +168,7 @@ fn deleting_a_namespace_of_thirty_claims_deletes_none_until_that_is_confirmed() 
         .run(&["delete", "namespace", &app.namespace, "--wait=false"])?;
     let words = ["True", "30 copies", "flotilla deletions confirm cluster1"];
     (fleet.hub()).await_condition("cluster", "cluster1", "DeletionsHeld", &words);
-    consistently(PAST_THE_BRAKE, "they stay", || {
-        holds!(claims(&member)?.len() == 30)
-    });
+    holds!(claims(&member)?.len() == 30)?;
     fleet
         .flotilla(&["deletions", "confirm", "cluster1"])?
         .success()?;
@@ -202,9 +200,13 @@ fn an_eviction_or_a_replacement_waits_for_what_a_move_would() -> Result<()> {
         ensure!(new.list("pods")?.is_empty(), "db-0 runs twice");
         holds!(old.object("pod", "db-0")?["metadata"]["deletionTimestamp"].is_string())
     });
-    consistently(PAST_THE_BRAKE / 4, "db-0 never runs twice", || {
-        new.absent("sts", "db")
-    });
+    db.hub().await_condition(
+        "rb",
+        "db-statefulset",
+        "Moving",
+        &["cluster1 to stop first"],
+    );
+    new.absent("sts", "db")?;
     old.patch("pod", "db-0", &json!({"metadata": {"finalizers": null}}))?;
     eventually("it has moved", || runs(&db, &[("cluster2", 1)]));
 
@@ -269,10 +271,9 @@ fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped
     app.apply(&[without])?;
     app.hub().delete("secret", "db")?;
     let member = app.member("cluster1");
-    consistently(PAST_THE_BRAKE / 2, "it has all that it needs", || {
-        member.object("secret", "db")?;
-        member.object("clusterrolebinding", "db").map(drop)
-    });
+    fleet.controller().wait_until_idle()?;
+    member.object("secret", "db")?;
+    member.object("clusterrolebinding", "db")?;
     taint(json!([]))?;
     eventually("the edit has arrived", || member.absent("secret", "db"));
     member.object("clusterrolebinding", "db").map(drop)

@@ -1,9 +1,7 @@
 //! Members that die and come back.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, Kubectl, Loan, consistently, eventually};
+use flotilla_e2e::{Fleet, Kubectl, Loan, eventually};
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = "cluster-failover";
@@ -104,12 +102,11 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
         &["cluster1", "the cluster is not Ready"],
     );
     fleet.await_stall(EXAMPLE, "cluster/cluster1", &["it is not Ready"]);
-    consistently(Duration::from_secs(2), "nothing is evicted", || {
-        ensure!(
-            hub.object("rb", BINDING)?["spec"]["clusters"] == targets(&["cluster1", "cluster2"], 2)
-        );
-        third.ns(EXAMPLE).absent("deploy", "web")
-    });
+    assert_eq!(
+        hub.object("rb", BINDING)?["spec"]["clusters"],
+        targets(&["cluster1", "cluster2"], 2)
+    );
+    third.ns(EXAMPLE).absent("deploy", "web")?;
     assert_eq!(ready_replicas(&hub)?, 0);
 
     first.start()?;

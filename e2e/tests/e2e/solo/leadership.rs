@@ -103,11 +103,9 @@ fn sigterm_hands_the_lease_over_and_a_leader_that_loses_it_stops_writing() -> Re
     )?;
     await_log(&second, "", "lost the Lease");
     app.scale(8)?;
-    flotilla_e2e::consistently(
-        std::time::Duration::from_secs(2),
-        "it writes nothing",
-        || app.has_split(ALL),
-    );
+    leases.await_requests(4, &[("resource", "leases"), ("verb", "GET")]);
+    assert_eq!(app.binding()?["spec"]["replicas"], 4);
+    app.has_split(ALL)?;
     leases.patch("lease", &name, &json!({"spec": {"holderIdentity": null}}))?;
     app.await_split(&[("cluster1", 2), ("cluster2", 2), ("cluster3", 4)]);
     Ok(())

@@ -57,12 +57,18 @@ fn the_demo_shows_replicas_move_and_cleans_up() -> Result<()> {
 }
 
 /// Starts a fleet, ends it with `stop`, and checks the exit code and that nothing runs on.
-fn check(code: Option<i32>, stop: impl FnOnce(&mut Process, &Path) -> Result<()>) -> Result<()> {
+fn check(
+    members: u8,
+    code: Option<i32>,
+    stop: impl FnOnce(&mut Process, &Path) -> Result<()>,
+) -> Result<()> {
     let (_alone, scratch) = (Fleet::alone(), Scratch::new()?);
     let (dir, log) = (scratch.path().join("fleet"), scratch.path().join("up.log"));
     let mut up = Process::spawn(
         "flotilla up",
-        flotilla()?.args(["up", "--members=1", "--dir"]).arg(&dir),
+        flotilla()?
+            .args(["up", &format!("--members={members}"), "--dir"])
+            .arg(&dir),
         &log,
     )?;
     eventually("it says how to reach the hub", || {
@@ -87,7 +93,7 @@ fn check(code: Option<i32>, stop: impl FnOnce(&mut Process, &Path) -> Result<()>
 
 #[test]
 fn up_leaves_no_process_after_ctrl_c() -> Result<()> {
-    check(Some(0), |up, _| {
+    check(1, Some(0), |up, _| {
         let kill = format!("kill -s INT {}", up.id());
         Output::of(Command::new("sh").args(["-c", &kill]), "")?
             .success()
@@ -97,7 +103,7 @@ fn up_leaves_no_process_after_ctrl_c() -> Result<()> {
 
 #[test]
 fn up_leaves_no_process_after_down() -> Result<()> {
-    check(Some(0), |_, dir| {
+    check(0, Some(0), |_, dir| {
         Output::of(flotilla()?.args(["down", "--dir"]).arg(dir), "")?.success()?;
         ensure!(processes_in(dir)? == 0, "`down` returned too early");
         Ok(())
@@ -106,5 +112,5 @@ fn up_leaves_no_process_after_down() -> Result<()> {
 
 #[test]
 fn up_leaves_no_process_after_sigkill() -> Result<()> {
-    check(None, |up, _| Ok(up.kill().map(drop)?))
+    check(0, None, |up, _| Ok(up.kill().map(drop)?))
 }

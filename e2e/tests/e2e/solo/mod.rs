@@ -1,10 +1,7 @@
 //! Tests that take `Fleet::exclusive()`, or start a fleet of their own.
 
-mod admission;
 mod brake;
-mod chart;
 mod cluster_status;
-mod commands;
 mod custom_resources;
 mod data;
 mod differential;
@@ -18,7 +15,6 @@ mod local_fleet;
 mod membership;
 mod outages;
 mod policies;
-mod pull;
 mod quiet;
 mod removal;
 mod restore;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, FleetOptions, Writes, consistently, eventually, holds, says};
+use flotilla_e2e::{App, Fleet, FleetOptions, Writes, eventually, holds, says};
 use flotilla_sandbox::Workloads;
 use serde_json::{Value, json};
 
@@ -61,10 +61,8 @@ fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     let in_members = applies()?;
 
     fleet.controller().restart(&[])?;
-    fleet.controller().wait_until_ready()?;
-    consistently(CALM, "the controller has written nothing", || {
-        holds!(written()?.is_none())
-    });
+    fleet.controller().wait_until_idle()?;
+    assert_eq!(written()?, None);
     assert_eq!(fleet.hub().writes()?.since(&on_hub), Writes::default());
     assert_eq!(applies()?, in_members);
     app.scale(8)?;

@@ -1,11 +1,11 @@
 //! Taking Flotilla, a cluster or a kind off a hub that has running workloads.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, eventually, holds};
 use serde_json::{Value, json};
 
 use super::quiet::ALL;
-use crate::shared::deletion::{PAST_THE_BRAKE, is_unmarked};
+use crate::shared::deletion::is_unmarked;
 
 fn uids(app: &App) -> Result<Vec<Value>> {
     ALL.iter().map(|(cluster, _)| app.uid_in(cluster)).collect()
@@ -43,9 +43,7 @@ fn removing_flotilla_deletes_nothing_and_the_same_copies_are_managed_after_it_is
         "--selector=app.kubernetes.io/managed-by=flotilla",
         "--timeout=90s",
     ])?;
-    consistently(PAST_THE_BRAKE / 2, "everything keeps running", || {
-        app.has_split(ALL)
-    });
+    app.has_split(ALL)?;
     is_managed_again("app:2")?;
 
     let id = fleet

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, consistently, eventually, holds, says};
+use flotilla_e2e::{App, Fleet, eventually, holds, says};
 
 use crate::shared::propagation::ONE_EACH;
+
+const BEHIND: &str = "restored from a backup";
 
 #[test]
 fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> Result<()> {
@@ -43,11 +45,16 @@ fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> R
             )
         });
     }
-    consistently(Duration::from_secs(2), "nothing changes", is_as_it_was);
+    updated.await_withheld("cluster1", 1, BEHIND);
+    is_as_it_was()?;
     fleet.controller().restart(&[])?;
-    updated.await_condition("FullyApplied", "False", "restored from a backup");
+    updated.await_condition("FullyApplied", "False", BEHIND);
     fleet.flotilla(&["resume"])?;
-    consistently(Duration::from_secs(4), "nothing changes", is_as_it_was);
+    // An edit that is answered shows that the new process has come to the Works since.
+    updated.scale(4)?;
+    updated.await_withheld("cluster1", 2, BEHIND);
+    fleet.controller().wait_until_idle()?;
+    is_as_it_was()?;
 
     fleet
         .flotilla(&["resume", "--accept-hub-version"])?
@@ -85,12 +92,15 @@ fn pause_stops_every_write_to_members_until_resume() -> Result<()> {
     fleet.flotilla(&["resume"])?.success()?;
     deleted.hub().delete("deploy", "deleted")?;
     fleet.controller().restart(&["--paused"])?;
-    consistently(Duration::from_secs(3), "nothing changes", || {
-        scaled.has_split(ONE_EACH).and(deleted.has_split(ONE_EACH))
-    });
+    scaled.scale(6)?;
+    scaled.await_withheld("cluster1", 3, "paused");
+    fleet.controller().wait_until_idle()?;
+    scaled
+        .has_split(ONE_EACH)
+        .and(deleted.has_split(ONE_EACH))?;
 
     fleet.flotilla(&["resume"])?.success()?;
-    scaled.await_split(&[("cluster1", 2), ("cluster2", 2)]);
+    scaled.await_split(&[("cluster1", 3), ("cluster2", 3)]);
     eventually("nothing is left", || deleted.is_gone());
     Ok(())
 }

@@ -1,16 +1,12 @@
 //! Dependencies before their workload, companions with it, and autoscalers that own its count.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, condition, consistently, eventually, holds};
+use flotilla_e2e::{App, Fleet, condition, eventually, holds};
 use serde_json::{Value, json};
 
 use super::refuse;
 
 const HERE: &[(&str, i64)] = &[("cluster2", 1)];
-/// Time for several repairs, or for a Work that is not held to arrive.
-const A_WHILE: Duration = Duration::from_secs(2);
 
 fn selecting(mut policy: Value, kinds: &[(&str, &str)]) -> Value {
     let selector = |(version, kind): &(&str, &str)| json!({"apiVersion": version, "kind": kind});
@@ -211,12 +207,12 @@ fn an_autoscaler_owns_the_count_a_person_does_not_and_a_move_carries_it() -> Res
             holds!(app.image_in("cluster2")? == "app:2")
         });
     }
-    consistently(A_WHILE, "the count is the autoscaler's", || {
-        holds!([&sent, &local].iter().all(|it| {
-            it.copy("cluster2")
-                .is_ok_and(|it| it["spec"]["replicas"] == 2)
-        }))
-    });
+    for app in [&sent, &local] {
+        eventually("the count is known to be the autoscaler's", || {
+            holds!(app.work_in("cluster2")?["status"]["flotilla"]["autoscaled"]["replicas"] == 2)
+        });
+        assert_eq!(app.copy("cluster2")?["spec"]["replicas"], 2);
+    }
 
     // There are no metrics here, so the autoscaler leaves any count within its bounds.
     labelled.scale(10)?;

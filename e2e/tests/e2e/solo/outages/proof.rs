@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use flotilla_e2e::{
-    App, Fleet, Gateway, condition, consistently, eventually, flotilla, holds, says,
-};
+use anyhow::Result;
+use flotilla_e2e::{App, Fleet, Gateway, condition, eventually, flotilla, holds, says};
 use flotilla_sandbox::Process;
 use serde_json::{Value, json};
 
@@ -111,18 +108,22 @@ fn a_gateways_404_before_the_hub_removes_neither_a_template_nor_its_kind() -> Re
     app.scale(2)?;
     app.await_split(&[("cluster1", 2)]);
 
-    gateway.answer(|_, path| {
-        path.contains("/deployments")
-            .then(|| (404, PAGE.to_owned()))
+    let pages = Arc::new(AtomicUsize::new(0));
+    let counted = pages.clone();
+    gateway.answer(move |_, path| {
+        path.contains("/deployments").then(|| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            (404, PAGE.to_owned())
+        })
     });
     eventually("the log tells of it", || {
         holds!(std::fs::read_to_string(&log)?.contains(UNCLEAR))
     });
-    consistently(Duration::from_secs(1), "nothing is taken for gone", || {
-        let (work, binding) = (app.work_in("cluster1")?, app.binding()?);
-        ensure!(work["metadata"]["annotations"]["flotilla.dev/removal"].is_null());
-        holds!(condition(&binding, "Waiting").is_null())
+    eventually("it has been told so again and again", || {
+        holds!(pages.load(Ordering::Relaxed) >= 4)
     });
+    app.stays_at(&[("cluster1", 2)])?;
+    assert!(condition(&app.binding()?, "Waiting").is_null());
     gateway.pass_everything();
     app.scale(1)?;
     app.await_split(ONE);
