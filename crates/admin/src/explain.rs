@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_client::Connection;
 use flotilla_explain::{Error, Explanation, Observed};
-use flotilla_runtime::{Answer, Cause, Connection, Failure, Read, Site, Target};
+use flotilla_runtime::{Answer, Cause, Failure, Read, Site, Target};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::install::CRD_NAMES;
-use flotilla_runtime::{
-    Cause, Connection, Failure, Hub, Object, Read, Site, Target, Typed, load_kubeconfig,
-};
+use flotilla_client::{Connection, load_kubeconfig};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Cause, Failure, Object, Read, Site, Target, Typed};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;

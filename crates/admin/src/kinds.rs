@@ -4,13 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use flotilla_api::ObjectId;
-use flotilla_runtime::{Catalog, Connection, Kind, Site, Target, discover};
+use flotilla_client::Connection;
+use flotilla_runtime::{Catalog, Kind, Site, Target};
 
 use crate::error::{Context, Error, Result, bail, error};
 
 /// What a server serves.
 pub(crate) async fn served(server: &Connection) -> Result<Catalog> {
-    let catalog = discover(server, &Catalog::default()).await;
+    let catalog = server.discover(&Catalog::default()).await;
     catalog.context(format_args!("cannot list the kinds of {}", server.site()))
 }
 

@@ -1,7 +1,9 @@
 //! Who holds the controllers' Leases, judged by this machine's clock.
 
 use flotilla_api::names::roles_of_lease;
-use flotilla_runtime::{Connection, Failure, Hub, Query, Typed};
+use flotilla_client::{Connection, Query};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Failure, Typed};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -17,7 +19,7 @@ pub(crate) async fn of_controllers(hub: &Connection) -> Result<Vec<RoleLease>, F
     let query = Query::new(Lease::kind_in(Hub::NAMESPACE), Hub::NAMESPACE);
     let asked = Timestamp::now();
     let mut leases = Vec::new();
-    for object in hub.select(&query).await? {
+    for object in hub.list(&query).await? {
         let lease: Lease = object.decode()?;
         let roles = roles_of_lease(&lease.name_any());
         if !roles.is_empty() {

@@ -1,7 +1,8 @@
 //! Finding Clusters on the hub, and reaching their members.
 
 use flotilla_api::Cluster;
-use flotilla_runtime::{Connection, MemberAccess, Site};
+use flotilla_client::{Connection, MemberAccess};
+use flotilla_runtime::Site;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::error::{Context, Error, Result, error};

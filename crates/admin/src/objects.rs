@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_runtime::{Connection, Object, Target, Typed};
+use flotilla_client::Connection;
+use flotilla_runtime::{Object, Target, Typed};
 
 use crate::error::{Context, Result};
 

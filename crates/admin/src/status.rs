@@ -3,7 +3,8 @@
 mod report;
 
 use flotilla_api::ResourceBinding;
-use flotilla_runtime::{Cause, Connection, Failure, Query, Typed};
+use flotilla_client::{Connection, Query};
+use flotilla_runtime::{Cause, Failure, Typed};
 use jiff::Timestamp;
 
 pub use self::report::{Member, Part, PartState, Report, State, Workload};
@@ -53,6 +54,6 @@ async fn bindings(hub: &Connection, namespace: &str) -> Result<Vec<ResourceBindi
         return hub.all(|_: &ResourceBinding| true).await;
     }
     let query = Query::new(ResourceBinding::kind_in(namespace), namespace);
-    let found = hub.select(&query).await?;
+    let found = hub.list(&query).await?;
     Ok(found.iter().filter_map(|it| it.decode().ok()).collect())
 }

@@ -12,9 +12,8 @@ use std::time::Duration;
 use flotilla_api::{
     Brake, Cluster, ObjectId, RecentRemovals, Removal, Role, Time, Work, conditions, names,
 };
-use flotilla_runtime::{
-    Controller, Event, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write,
-};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Controller, Event, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
 /// Removals are cleared once no new one has come for this long...
@@ -81,7 +80,7 @@ impl Controller for Brakes {
         let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
-        let works = view.tagged::<Work>(Tag::Leaving(&key.name))?;
+        let works = view.by_index::<Work>(lookup::Leaving(&key.name))?;
         let marked = (works.iter()).filter_map(|work| Some((work.clone(), work.removal()?)));
         let (counted, exempt): (Vec<Leaving>, Vec<Leaving>) = marked.partition(|(_, mark)| {
             matches!(mark.brake, Brake::Counting | Brake::Cleared | Brake::Held)

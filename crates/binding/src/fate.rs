@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Brake, Flaps, Hold, OnRecreate, RemovalReason, ResourceBinding, Revision, Uid};
 use flotilla_interpreter::{mounts_claim, runs_again_when_recreated};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Live, Object, Site, Target, Unknown, Write};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -93,7 +94,7 @@ pub(crate) fn of(copy: &Copy, scene: &Scene<'_>, history: &mut History) -> Resul
         true => Ok(after_deletion(copy, None, scene, history)),
         false => gone(RemovalReason::TemplateDeleted, Some(Hold::KindVanished)),
     };
-    let Some(kind) = scene.view.hub_kind(&scene.id.group, &scene.id.kind)? else {
+    let Some(kind) = lookup::hub_kind(scene.view, &scene.id.group, &scene.id.kind)? else {
         return vanished(history);
     };
     let successor = match scene.view.live(&Target::new(

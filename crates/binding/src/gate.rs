@@ -12,11 +12,13 @@ use flotilla_api::{
     ResourceBinding, Work, keys,
 };
 use flotilla_interpreter::holds_data;
-use flotilla_runtime::{Event, Tag, Target, Unknown, Write};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Event, Target, Unknown, Write};
 use jiff::Timestamp;
 
 use self::data::DataCheck;
 use crate::fate::{Charge, foreground};
+use crate::index;
 use crate::scene::{Copy, Scene};
 use crate::works::Draft;
 use crate::{flaps, left_data};
@@ -318,7 +320,7 @@ fn is_proven(case: &Case<'_>, scene: &Scene<'_>) -> Result<bool, Unknown> {
             live.is_some_and(|live| live.uid == known.uid && live.generation == known.generation),
         )
     });
-    Ok(view.is_installed_live()?
+    Ok(lookup::is_installed_live(view)?
         && binding.transpose()?.unwrap_or(true)
         && cluster?.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none()))
 }
@@ -396,7 +398,7 @@ fn protect_dependencies(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<Write>, Un
     if copy.origin.references().next().is_none() {
         return Ok(Vec::new());
     }
-    let beside = Tag::Tenant {
+    let beside = index::Tenant {
         cluster: &copy.cluster_name,
         namespace: &scene.id.namespace,
     };
@@ -421,7 +423,7 @@ fn protect_dependencies(copy: &Copy, scene: &Scene<'_>) -> Result<Vec<Write>, Un
     Ok(scene
         .view
         .spec()
-        .tagged::<Work>(beside)?
+        .by_index::<Work>(beside)?
         .iter()
         .filter_map(|work| protect(work))
         .collect())

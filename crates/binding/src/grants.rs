@@ -1,6 +1,7 @@
 //! An eviction takes no right from a workload that stays behind, though another policy placed it.
 
 use flotilla_api::{ObjectId, ResourceBinding};
+use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 pub(crate) fn user_of(copy: &Copy, scene: &Scene<'_>) -> Result<Option<ObjectId>, Unknown> {
     let view = scene.view.spec();
     let manifest_of = |id: &ObjectId| -> Result<Option<Value>, Unknown> {
-        let works = view.works(id)?;
+        let works = lookup::works(view, id)?;
         let beside = works
             .iter()
             .find(|it| it.cluster() == Some(&copy.cluster_name));

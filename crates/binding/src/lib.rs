@@ -9,6 +9,7 @@ mod fate;
 mod flaps;
 mod gate;
 mod grants;
+mod index;
 mod left_data;
 mod moves;
 mod notes;

@@ -14,12 +14,13 @@ use flotilla_api::{
     Cluster, ORDERED, ObjectId, ResourceBinding, Work, conditions, unorder_command,
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Feed, Tag, Typed, Unknown};
+use flotilla_runtime::{Feed, Typed, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use self::delivery::{Delivery, Destination};
 use self::references::References;
+use crate::index;
 use crate::rollout::{Source, content_of};
 use crate::scene::{Copy, Scene};
 use crate::wanted::{Skipped, Wanted};
@@ -223,13 +224,14 @@ impl<'a> Order<'a> {
             return Ok(None);
         };
         let (view, namespace) = (self.scene.view.unwatched(), &self.scene.id.namespace);
-        let tag = |cluster| Tag::Companion {
+        let tag = |cluster| index::Companion {
             policy: &claim.policy,
             namespace,
             cluster,
         };
-        let all = view.objects_tagged(&Feed::hub(ResourceBinding::kind_in(namespace)), tag(""))?;
-        let tried = view.objects_tagged(&Feed::hub(&Work::kinds()[0]), tag(to.cluster.name()))?;
+        let all =
+            view.objects_by_index(&Feed::hub(ResourceBinding::kind_in(namespace)), tag(""))?;
+        let tried = view.objects_by_index(&Feed::hub(&Work::kinds()[0]), tag(to.cluster.name()))?;
         if tried.len() >= all.len() {
             return Ok(None);
         }

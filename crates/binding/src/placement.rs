@@ -6,13 +6,15 @@ use flotilla_api::{
     Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
     confirm_command, names,
 };
-use flotilla_runtime::{Feed, Tag, Typed, Unknown, Write};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Feed, Typed, Unknown, Write};
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::carry::Carry;
 use crate::flaps::History;
 use crate::gate::{self, Case, Cause};
 use crate::grants;
+use crate::index;
 use crate::moves::{Exit, Progress};
 use crate::order::{self, Order, WaitingSince};
 use crate::render::{self, Renderer};
@@ -172,7 +174,7 @@ fn is_abandoned(copy: &Copy, scene: &Scene<'_>) -> Result<bool, Unknown> {
     let live = scene
         .view
         .live_get::<ResourceBinding>(&at.namespace, &at.name)?;
-    Ok(live.is_some_and(|live| is_unwanted(&live)) && scene.view.is_installed_live()?)
+    Ok(live.is_some_and(|live| is_unwanted(&live)) && lookup::is_installed_live(scene.view)?)
 }
 
 /// The Works in a copy's cluster that depend on it.
@@ -202,8 +204,16 @@ fn needed_in(cluster: &str, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work
         name: String::new(),
         ..scene.id.clone()
     };
-    let mut parents = scene.view.spec().tagged::<Work>(Tag::Needs(scene.id))?;
-    parents.extend(scene.view.spec().tagged::<Work>(Tag::Needs(&by_label))?);
+    let mut parents = scene
+        .view
+        .spec()
+        .by_index::<Work>(lookup::Needs(scene.id))?;
+    parents.extend(
+        scene
+            .view
+            .spec()
+            .by_index::<Work>(lookup::Needs(&by_label))?,
+    );
     let labels = scene
         .template
         .as_ref()
@@ -227,7 +237,7 @@ fn workloads_beside(
         return Ok(Vec::new());
     };
     let (view, cluster, namespace) = (scene.view.spec(), &copy.cluster_name, &scene.id.namespace);
-    let departing = view.tagged(Tag::Departing {
+    let departing = view.by_index(index::Departing {
         cluster,
         namespace,
         policy,
@@ -245,18 +255,18 @@ fn workloads_beside(
     // The workload's own move may not have reached its Work yet, or may have nowhere to go.
     let known = wanted.binding.zip(copy.cluster.as_deref());
     let is_shut_out = known.is_some_and(|(binding, cluster)| !binding.spec.allows(cluster));
-    let tag = Tag::Workload {
+    let tag = index::Workload {
         policy,
         namespace,
         cluster,
     };
-    for object in view.objects_tagged(&Feed::hub(&Work::kinds()[0]), tag)? {
+    for object in view.objects_by_index(&Feed::hub(&Work::kinds()[0]), tag)? {
         let work = object.typed::<Work>()?;
         let template = work.origin().map(|it| it.template.id()).unwrap_or_default();
         let is_to_leave = |it: &ResourceBinding| {
             is_shut_out || it.spec.clusters.iter().all(|it| it.name != *cluster)
         };
-        if (view.bindings(&template)?.first())
+        if (lookup::bindings(view, &template)?.first())
             .is_some_and(|it| is_the_policys(it) && is_to_leave(it))
         {
             return Ok(vec![work]);
@@ -456,7 +466,7 @@ impl<'a> Step<'a> {
         let rules_changed = work
             .origin()
             .is_some_and(|origin| origin.rules != copy.origin.rules);
-        if !rules_changed || scene.view.is_installed_live()? {
+        if !rules_changed || lookup::is_installed_live(scene.view)? {
             let notices = events::of(self.wanted.binding, Some(&copy.work), &work);
             let write = gate::update(copy, &work);
             (draft.plan.writes).extend(write.map(|write| write.with_notices(notices)));

@@ -14,6 +14,7 @@ use flotilla_api::{
     apportion, conditions, digest, drop_nulls, keys, remove_field,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
+use flotilla_lookup as lookup;
 use flotilla_overrides::{Overrides, PolicyName};
 use flotilla_runtime::Unknown;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -53,7 +54,7 @@ impl<'a> Renderer<'a> {
         if !scene.id.namespace.is_empty() {
             overrides.extend(view.list::<OverridePolicy>(&scene.id.namespace)?);
         }
-        let rules = view.rules(kind.api_version(), kind.name())?;
+        let rules = lookup::rules(view, kind.api_version(), kind.name())?;
         let scripts = rules
             .scripts
             .iter()
@@ -86,7 +87,7 @@ impl<'a> Renderer<'a> {
             tenancy,
             scripts,
             schema_defaults: match definition {
-                Some(_) => view.schema_defaults(kind)?,
+                Some(_) => lookup::schema_defaults(view, kind)?,
                 None => Value::Null,
             },
             definition,

@@ -3,6 +3,7 @@
 
 use flotilla_api::Work;
 use flotilla_interpreter::Interpreter;
+use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 
 use crate::placement::needed_by;
@@ -36,15 +37,14 @@ fn is_behind(parent: &Work, scene: &Scene<'_>) -> Result<bool, Unknown> {
         return Ok(false);
     };
     let (view, id) = (scene.view.spec(), from.id());
-    let is_placed = view
-        .bindings(&id)?
+    let is_placed = lookup::bindings(view, &id)?
         .first()
         .is_some_and(|it| !is_released(it));
-    let template = view.template(&id)?.present();
+    let template = lookup::template(view, &id)?.present();
     let Some(template) = template.filter(|it| is_placed && !it.is_terminating()) else {
         return Ok(false);
     };
-    let interpreter = Interpreter::new(view.rules(&from.api_version, &from.kind)?);
+    let interpreter = Interpreter::new(lookup::rules(view, &from.api_version, &from.kind)?);
     let references = interpreter.dependencies(&template.value()?);
     let is_this = |it: &flotilla_api::Dependency| it.selects(scene.id, &Default::default());
     if !references.is_ok_and(|all| !all.iter().any(is_this)) {

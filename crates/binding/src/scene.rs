@@ -5,7 +5,9 @@ use std::sync::Arc;
 use flotilla_api::{
     Cluster, Health, ObjectId, Origin, Removal, ResourceBinding, Uid, Work, conditions,
 };
-use flotilla_runtime::{Hub, Object, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Object, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 
 /// Long enough for everything in one `kubectl apply` to arrive.
@@ -33,7 +35,7 @@ pub(crate) struct Copy {
 impl<'a> Scene<'a> {
     pub(crate) fn observe(id: &'a ObjectId, view: View<'a>) -> Result<Self, Unknown> {
         let mut copies = Vec::new();
-        for work in view.works(id)? {
+        for work in lookup::works(view, id)? {
             let (Some(origin), Some(name)) = (work.origin().cloned(), work.cluster()) else {
                 continue;
             };
@@ -46,13 +48,13 @@ impl<'a> Scene<'a> {
                 cluster,
             });
         }
-        let template = view.spec().template(id)?.present();
+        let template = lookup::template(view.spec(), id)?.present();
         Ok(Self {
             id,
             view,
-            hub: view.hub()?,
+            hub: lookup::hub(view)?,
             template,
-            bindings: view.spec().bindings(id)?,
+            bindings: lookup::bindings(view.spec(), id)?,
             copies,
         })
     }

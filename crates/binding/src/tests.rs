@@ -8,6 +8,7 @@ use flotilla_api::{
     Brake, Cluster, Disposal, Hold, ObjectId, PropagationPolicy, Removal, RemovalReason,
     ResourceBinding, Work, keys,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Action, Controller, Fixture, Kind, Plan, Site, Target};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -86,7 +87,7 @@ pub(crate) fn settle<C: Controller>(
 pub(crate) fn answer_questions(hub: &mut Fixture, key: &ObjectId, answer: &Value) -> bool {
     let mut has_answered = false;
     for work in hub
-        .look(|view| view.works(key))
+        .look(|view| lookup::works(view, key))
         .expect("everything is known")
     {
         let mark = work.mark().filter(|mark| work.answer_to(mark).is_none());

@@ -1,13 +1,15 @@
 //! The controller of a template's Works.
 
 use flotilla_api::{ObjectId, RemovalReason, ResourceBinding, ResourceRef, Work, keys, names};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Tag, Unknown, View, Write};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Controller, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View, Write};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::fate::{self, Fate};
 use crate::flaps::{self, History};
 use crate::gate::{self, Case};
+use crate::index;
 use crate::notes::Notes;
 use crate::order::WaitingSince;
 use crate::scene::{Copy, Scene};
@@ -60,6 +62,10 @@ impl Controller for Works {
             lane.pool = "namespaces".into();
         }
         Some((template, lane))
+    }
+
+    fn indexes(&self) -> Vec<Indexer> {
+        index::all()
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
@@ -137,7 +143,7 @@ impl Works {
         }
         let is_idle = plan.writes.is_empty() && plan.recheck.is_none() && !awaits_reports;
         if is_idle && wanted.is_some_and(|wanted| is_steady(scene, &wanted)) {
-            (scene.view).disregard_status::<Work>(Tag::Template(scene.id));
+            (scene.view).disregard_status::<Work>(lookup::OfTemplate(scene.id));
         }
         let is_a_namespace = scene.id.is("", "Namespace") && scene.template.is_some();
         if scene.bindings.is_empty() && scene.copies.is_empty() && !is_a_namespace {
@@ -182,7 +188,7 @@ fn discard(copy: &Copy, view: View<'_>) -> Result<Option<Write>, Unknown> {
     if copy.cluster.is_none() {
         let live = view.live_get::<flotilla_api::Cluster>("", &copy.cluster_name)?;
         if live.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none())
-            || !view.is_installed_live()?
+            || !lookup::is_installed_live(view)?
         {
             return Ok(None);
         }

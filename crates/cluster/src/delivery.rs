@@ -2,6 +2,7 @@
 
 use flotilla_api::conditions::{self, DELIVERING, HUB_BEHIND, READY, WRITES_REFUSED};
 use flotilla_api::{Cluster, ObjectId, SyncMode, names};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -51,7 +52,7 @@ impl Controller for Delivery {
         if cluster.spec.sync_mode == SyncMode::Pull {
             vacant.retain(|role| *role != "execution");
         }
-        let obstacle = obstacle(&cluster, &vacant, view.hub()?.paused);
+        let obstacle = obstacle(&cluster, &vacant, lookup::hub(view)?.paused);
         let delivers = obstacle.is_none();
         let (reason, message) =
             obstacle.unwrap_or_else(|| ("Active".into(), "Changes reach this cluster.".into()));
@@ -111,7 +112,8 @@ fn obstacle(cluster: &Cluster, vacant: &[&str], is_paused: bool) -> Option<(Stri
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::{Action, Fixture, Hub};
+    use flotilla_lookup::Hub;
+    use flotilla_runtime::{Action, Fixture};
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
     use serde_json::json;
 

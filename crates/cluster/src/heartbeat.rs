@@ -5,9 +5,9 @@ use std::time::Duration;
 use flotilla_api::conditions::{self, READY};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, ObjectId, SyncMode};
+use flotilla_client::Connection;
 use flotilla_runtime::{
-    Action, Cause, Connection, Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View,
-    Write,
+    Action, Cause, Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_api::conditions;
 use flotilla_api::{Cluster, ClusterTaintPolicy, ObjectId, SyncMode, Work, keys, names};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Controller, Event, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
 };
@@ -75,7 +76,7 @@ fn execution_namespace(cluster: &str) -> Namespace {
 /// Brings the finalizer and the taints up to date.
 fn settle(cluster: &Cluster, view: View<'_>) -> Result<Option<Write>, Unknown> {
     let policies = view.spec().list::<ClusterTaintPolicy>("")?;
-    if taints::names_a_deleted_policy(cluster, &policies) && !view.is_installed_live()? {
+    if taints::names_a_deleted_policy(cluster, &policies) && !lookup::is_installed_live(view)? {
         return Ok(None);
     }
     let mut settled = taints::settle(cluster, policies, view.now());
@@ -141,7 +142,7 @@ fn recall_works(cluster: &Cluster, view: View<'_>) -> Result<Option<Plan>, Unkno
     let works = view.list::<Work>(&names::execution_namespace(cluster.name()))?;
     let living = works.iter().filter(|work| !work.is_terminating());
     let deletions: Vec<_> = living.map(|work| Write::delete(&**work)).collect();
-    if !deletions.is_empty() && view.is_installed_live()? {
+    if !deletions.is_empty() && lookup::is_installed_live(view)? {
         return Ok(Some(Plan::of(deletions)));
     }
     Ok((!works.is_empty()).then(Plan::idle))
@@ -163,7 +164,7 @@ fn leave(
             let message = format!("deleting Namespace {name}, which releases its copies");
             let notice = Event::on(cluster, "RemoveExecutionSpaceSucceed", message);
             let write = Write::delete(space).with_notices([notice]).because(why);
-            return Ok(view.is_installed_live()?.then_some(write));
+            return Ok(lookup::is_installed_live(view)?.then_some(write));
         }
         // The cache may not have seen it come yet. It wakes this key when it does.
         None if view.live_get::<Namespace>("", &name)?.is_some() => return Ok(None),

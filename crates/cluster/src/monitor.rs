@@ -15,9 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, ObjectId, SyncMode};
-use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Sites, Store, Unknown, View, supervise,
-};
+use flotilla_client::supervise;
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Sites, Store, Unknown, View};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 

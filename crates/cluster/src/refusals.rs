@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use flotilla_api::conditions::{self, APPLIED, WRITES_REFUSED};
 use flotilla_api::{Cluster, ObjectId, SyncMode, Work, keys, names};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
-    Action, Cause, Controller, Feed, Lane, Memo, Object, Plan, Site, Tag, Target, Typed, Unknown,
-    View, Write,
+    Action, Cause, Controller, Feed, Index, Indexer, Keys, Lane, Memo, Object, Plan, Site, Target,
+    Typed, Unknown, View, Write,
 };
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -22,6 +23,22 @@ const PROBE: &str = "flotilla-probe";
 
 /// Runs beside `execution`, in the process that writes to the member.
 pub struct Refusals;
+
+/// The Works in this cluster that its member has not taken.
+#[derive(Clone, Copy, Hash)]
+struct Failing<'a>(&'a str);
+
+impl Index for Failing<'_> {
+    fn keys(object: &Object, keys: &mut Keys) {
+        if let Some(work) = object.of_type::<Work>()
+            && let Some(cluster) = work.cluster()
+            && conditions::find(work.conditions(), conditions::APPLIED)
+                .is_some_and(|it| it.reason == flotilla_api::Reason::AppliedFailed)
+        {
+            keys.add(Failing(cluster));
+        }
+    }
+}
 
 impl Controller for Refusals {
     fn name(&self) -> &'static str {
@@ -36,16 +53,20 @@ impl Controller for Refusals {
         (feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::pool(object.name())))
     }
 
+    fn indexes(&self) -> Vec<Indexer> {
+        vec![Indexer::of::<Failing>()]
+    }
+
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let Some(cluster) = view.spec().get::<Cluster>("", &key.name)? else {
             return Ok(Plan::gone());
         };
         let is_reached = (cluster.spec.sync_mode == SyncMode::Pull) == view.agent().is_some();
-        if !is_reached || !cluster.is_ready() || view.hub()?.paused {
+        if !is_reached || !cluster.is_ready() || lookup::hub(view)?.paused {
             return Ok(Plan::idle());
         }
         let works = Feed::hub(Work::kind_in(&names::execution_namespace(&key.name)));
-        let failing = view.objects_tagged(&works, Tag::Failing(&key.name))?;
+        let failing = view.objects_by_index(&works, Failing(&key.name))?;
         let mut plan = Plan::idle();
         let mut lasting = failing.iter().filter_map(|it| it.typed::<Work>().ok());
         let lasting = lasting.find(|work| {

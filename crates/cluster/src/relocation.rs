@@ -3,9 +3,9 @@
 //! UIDs and generations start again there, so no copy can be seen to be newer than the backup.
 
 use flotilla_api::ObjectId;
-use flotilla_runtime::{
-    Controller, Event, Feed, Hub, Lane, Memo, Object, Plan, Unknown, View, Write,
-};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Controller, Event, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 pub(crate) struct Relocation;
@@ -37,7 +37,7 @@ impl Controller for Relocation {
         let Some(recorded) = data.get(Hub::API_SERVER_KEY) else {
             return Ok(Plan::idle());
         };
-        let present = view.hub()?.api_server_uid;
+        let present = lookup::hub(view)?.api_server_uid;
         if recorded == present.as_str() {
             return Ok(Plan::idle());
         }

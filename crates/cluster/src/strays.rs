@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flotilla_api::{Released, ResourceBinding, Work, keys, names};
+use flotilla_client::{Connection, Query};
 use flotilla_runtime::{
-    Answer, Catalog, Cause, Connection, Failure, Feed, Kind, Object, Query, Read, Site, Store,
-    Target, Typed,
+    Answer, Catalog, Cause, Failure, Feed, Kind, Object, Read, Site, Store, Target, Typed,
 };
 use kube::core::ObjectMeta;
 
@@ -75,16 +75,16 @@ impl StraySearch<'_> {
 
     async fn marked(self, kind: &Kind) -> Answer {
         let feed = Feed::copies(self.member.site(), kind);
-        let mut found = match self.caches.and_then(|it| it.loaded(&feed, None)) {
+        let mut found = match self.caches.and_then(|it| it.peek_all(&feed)) {
             Some(cached) => cached,
-            None => self.member.glance(&feed).await?,
+            None => self.member.list_metadata(&feed.query()).await?,
         };
         // These two are released for what others keep in them, and run nothing themselves.
         let is_a_container = matches!(kind.name(), "Namespace" | "CustomResourceDefinition");
         if self.finds_released && !is_a_container {
             let selector = format!("{},!{}", keys::RELEASED, keys::MANAGED);
             let query = Query::new(kind, "").labelled(&selector);
-            found.extend(self.member.select(&query).await?);
+            found.extend(self.member.list(&query).await?);
         }
         Ok(found)
     }

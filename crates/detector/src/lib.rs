@@ -1,6 +1,7 @@
 //! Turns templates and policies into claims and bindings, and tells each policy how it fares.
 
 mod claim;
+mod index;
 mod settings;
 mod status;
 mod template;

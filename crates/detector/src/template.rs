@@ -20,9 +20,9 @@ mod workload;
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, ResourceBinding, ResourceRef, keys};
-use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Template, Typed, Unknown, View,
-};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Template;
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 
@@ -56,7 +56,7 @@ impl Controller for Templates {
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
         let (settings, whole, view) = (&self.0, view, view.spec());
-        let bindings = view.bindings(key)?;
+        let bindings = lookup::bindings(view, key)?;
         let binding = bindings.first().map(Arc::as_ref);
         if binding.is_some_and(is_managed_elsewhere) {
             return Ok(Plan::idle());
@@ -65,9 +65,9 @@ impl Controller for Templates {
             .is_some_and(|it| it.is_staged() && (it.spec.propagate_deps || it.spec.competes()))
         {
             // Its status says what earlier revisions need, and whether the latest has failed.
-            whole.bindings(key)?;
+            lookup::bindings(whole, key)?;
         }
-        let policies = view.candidate_policies(key)?;
+        let policies = lookup::candidate_policies(view, key)?;
         let parents = parents::candidates(view, key)?;
         if binding.is_none()
             && (policies.is_empty() && parents.is_empty() || !self.may_bind(view, key)?)
@@ -102,7 +102,7 @@ impl Controller for Templates {
 
 impl Templates {
     fn may_bind(&self, view: View<'_>, key: &ObjectId) -> Result<bool, Unknown> {
-        let kind = view.hub_kind(&key.group, &key.kind)?;
+        let kind = lookup::hub_kind(view, &key.group, &key.kind)?;
         Ok(kind.is_some_and(|kind| !self.0.skips(&kind, key)))
     }
 

@@ -3,6 +3,7 @@
 //! It is apart from the policy's status so that a first delivery never waits for that pace.
 
 use flotilla_api::{ObjectId, PropagationPolicy, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Controller, Feed, Kind, Lane, Memo, Object, Plan, Typed, Unknown, View, Write,
 };
@@ -38,7 +39,7 @@ impl Controller for Watches {
             ));
         }
         for selector in &policy.spec.resource_selectors {
-            let kind = view.hub_kind(selector.group(), &selector.kind)?;
+            let kind = lookup::hub_kind(view, selector.group(), &selector.kind)?;
             let in_reach = |kind: &Kind| kind.is_namespaced() || key.namespace.is_empty();
             if let Some(kind) =
                 kind.filter(|kind| in_reach(kind) && !self.0.skipped_apis.covers(kind))

@@ -5,6 +5,7 @@
 
 use flotilla_api::{Autoscaled, Work, conditions, group_of, keys};
 use flotilla_interpreter::Interpreter;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Feed, Object, Scope, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -163,7 +164,7 @@ pub(crate) fn report(
         return Ok(None);
     };
     let (kind, current) = (copy.kind(), copy.value()?);
-    let rules = view.rules(kind.api_version(), kind.name())?;
+    let rules = lookup::rules(view, kind.api_version(), kind.name())?;
     let interpreter = Interpreter::new(rules.pinned(work.pinned_scripts()));
     let count = Count::of(work, copy, [manifest, &current], &interpreter, view);
     count.map_or(Ok(None), |count| count.to_report(manifest))
@@ -226,7 +227,7 @@ mod tests {
         work["metadata"] = json!({"namespace": "karmada-es-a"});
         let work: Work = serde_json::from_value(work).unwrap();
         let found = fixture.look(|view| {
-            let interpreter = Interpreter::new(view.rules("apps/v1", "Deployment")?);
+            let interpreter = Interpreter::new(lookup::rules(view, "apps/v1", "Deployment")?);
             let count = Count::of(&work, &copy, [&manifest, &current], &interpreter, view);
             count.unwrap().to_write(is_current)
         });

@@ -6,6 +6,7 @@ mod definition;
 mod namespace;
 
 use flotilla_api::{Disposal, Removal, Work, group_of, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Action, Cause, Event, Failure, Feed, Kind, Live, Object, Plan, Propagation, Target, Unknown,
     View, Write,
@@ -201,7 +202,7 @@ impl Deletion<'_> {
                 && live.is_terminating()
                 && live.removal() == self.work.removal()
         });
-        if is_unchanged && (self.mark.is_some() || self.view.is_installed_live()?) {
+        if is_unchanged && (self.mark.is_some() || lookup::is_installed_live(self.view)?) {
             Ok(())
         } else {
             Err(Unknown::Pending)

@@ -14,7 +14,6 @@ mod markers;
 mod member;
 mod reach;
 mod report;
-mod spacing;
 mod successor;
 mod sync;
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use flotilla_api::{Claim, Released, Uid, Work, digest_of_json, keys};
-use flotilla_runtime::{Hub, Object, Site, Write};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Object, Site, Write};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use flotilla_api::{Cluster, Work};
-use flotilla_runtime::{Hub, Site, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Site, Unknown, View};
 
 use crate::epoch;
 use crate::reach::is_reached;
@@ -36,7 +38,7 @@ impl Member {
         Ok(Ok(Self {
             site: Site::member(cluster.name()),
             cluster,
-            hub: view.hub()?,
+            hub: lookup::hub(view)?,
         }))
     }
 

@@ -1,13 +1,15 @@
 //! Writes a Work's status from the state of its copies.
 
 mod events;
+mod news;
 
 use flotilla_api::{
     Condition, Health, ManifestIdentifier, ManifestStatus, Report, Uid, Work, WorkStatus,
     conditions, keys,
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Object, Plan, Unknown, View, Write};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{News, Object, Plan, Unknown, View, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -15,7 +17,6 @@ use crate::autoscaler;
 use crate::diagnosis::{DiagnosisSchedule, is_an_idle_job};
 use crate::drift::{self, Repairs};
 use crate::markers::Markers;
-use crate::spacing::Spacing;
 use crate::sync::{State, baseline, reports_drift};
 use crate::wait::{POLL, Wait};
 
@@ -23,7 +24,6 @@ use crate::wait::{POLL, Wait};
 #[derive(Default, PartialEq)]
 pub(crate) struct Recent {
     pub(crate) repairs: Repairs,
-    spacing: Spacing,
     diagnosis: Option<DiagnosisSchedule>,
 }
 
@@ -112,11 +112,22 @@ pub(crate) fn plan(
         plan.recheck_at(now + POLL);
     }
 
-    match recent.spacing.hold(&before, &status, now) {
-        Some(due) if !has_just_finished(states, &before, view)? => plan.recheck_at(due),
-        _ => plan.writes.extend(write(work, status)),
+    if status != before && view.may_report(news(states, &before, &status, view)?) {
+        plan.writes.extend(write(work, status));
     }
     Ok(plan)
+}
+
+fn news(
+    states: &[State],
+    before: &WorkStatus,
+    after: &WorkStatus,
+    view: View<'_>,
+) -> Result<News, Unknown> {
+    Ok(match news::of(before, after) {
+        News::Awaited if has_just_finished(states, before, view)? => News::Urgent,
+        news => news,
+    })
 }
 
 /// A Job that its member cleans up before this is reported would be run again.
@@ -128,7 +139,7 @@ fn has_just_finished(
     for (ordinal, state) in (0..).zip(states) {
         let Some(copy) = copy_in(state) else { continue };
         let kind = copy.kind();
-        let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+        let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
         let earlier = entry(&before.manifest_statuses, ordinal).map(|it| &it.status);
         if interpreter.is_finished(&copy.value()?)
             && !interpreter.is_finished(&json!({"status": earlier}))
@@ -146,7 +157,7 @@ fn entry(reported: &[ManifestStatus], ordinal: i64) -> Option<&ManifestStatus> {
 /// Whether others would act wrongly on what the Work says of its copies. Moves and failover go by
 /// health, a staged rollout takes silence for failure at its deadline, and a Job is run again unless
 /// it is known to have finished.
-pub(crate) fn is_urgent(work: &Work, states: &[State], view: View<'_>) -> Result<bool, Unknown> {
+pub(crate) fn is_awaited(work: &Work, states: &[State], view: View<'_>) -> Result<bool, Unknown> {
     let is_staged = work.origin().is_some_and(|it| it.staged.is_some());
     if is_staged && work.current_report().is_none() {
         return Ok(true);
@@ -159,7 +170,7 @@ pub(crate) fn is_urgent(work: &Work, states: &[State], view: View<'_>) -> Result
         if earlier.is_none() && (kind.group(), kind.name()) != ("batch", "Job") {
             continue;
         }
-        let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+        let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
         let object = copy.value()?;
         let health = interpreter.health(&object).unwrap_or_default();
         if earlier.is_some_and(|it| it.health != health) || interpreter.is_finished(&object) {
@@ -218,7 +229,7 @@ fn observe(
     unread: &mut Option<(&'static str, String)>,
 ) -> Result<ManifestStatus, Unknown> {
     let kind = copy.kind();
-    let interpreter = Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+    let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
     let object = copy.value()?;
     let mut warn =
         |reason, error: flotilla_interpreter::Error| *unread = Some((reason, error.to_string()));
@@ -379,37 +390,40 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
 
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-
-    use flotilla_runtime::{Action, Fixture};
+    use flotilla_runtime::Fixture;
 
     use super::*;
 
     #[test]
-    fn a_job_that_finishes_is_reported_at_once_however_recent_the_last_report() {
+    fn that_a_job_has_finished_is_urgent_once() {
         let mut fixture = Fixture::default();
         let kind = fixture.serve("batch/v1", "Job", true);
-        let metadata = json!({"namespace": "shop", "name": "report", "uid": "u"});
-        let mut work = json!({"metadata": metadata, "spec": {}});
-        let recent = RefCell::new(Recent::default());
         let complete = json!([{"type": "Complete", "status": "True"}]);
-        for (status, is_written) in [
-            (json!({"active": 1}), true),
-            (json!({"active": 2}), true),
-            (json!({"active": 3}), false),
-            (json!({"succeeded": 2, "conditions": complete}), true),
-            (json!({"succeeded": 3, "conditions": complete}), false),
+        let mut before = WorkStatus::default();
+        for (status, expected) in [
+            (json!({"active": 1}), News::Awaited),
+            (json!({"active": 2}), News::Awaited),
+            (
+                json!({"succeeded": 2, "conditions": complete}),
+                News::Urgent,
+            ),
+            (
+                json!({"succeeded": 3, "conditions": complete}),
+                News::Awaited,
+            ),
         ] {
-            let job = json!({"metadata": metadata, "status": status}).to_string();
-            let states = [State::InSync(Object::whole(&kind, &job).unwrap().into())];
-            let typed: Work = serde_json::from_value(work.clone()).unwrap();
-            let planned =
-                fixture.look(|view| plan(&typed, &states, view, &mut recent.borrow_mut()));
-            let writes = planned.unwrap().writes;
-            assert_eq!(writes.len(), usize::from(is_written), "{status}");
-            if let Some(Action::PatchStatus(patch)) = writes.first().map(|it| &it.action) {
-                json_patch::merge(&mut work, patch);
+            let job = json!({"metadata": {"name": "report"}, "status": status}).to_string();
+            let job = Object::whole(&kind, &job).unwrap();
+            let mut after = before.clone();
+            let observed = fixture.look(|view| observe(&job, 0, view, &mut None));
+            after.manifest_statuses = vec![observed.unwrap()];
+            if before.manifest_statuses.is_empty() {
+                before = after.clone();
             }
+            let states = [State::InSync(job.into())];
+            let found = fixture.look(|view| news(&states, &before, &after, view));
+            assert_eq!(found, Ok(expected), "{status}");
+            before = after;
         }
     }
 }

@@ -254,7 +254,7 @@ fn in_a_burst_a_report_waits_unless_health_has_changed_or_a_job_has_finished() {
         fixture.load = Load::Crowded;
         assert_eq!(
             plan(&fixture).map(|plan| plan.writes.len()),
-            if waits { Err(Unknown::Pending) } else { Ok(1) },
+            Ok(usize::from(!waits)),
             "a {kind} that was {reported:?} and has {status}"
         );
     }
@@ -266,10 +266,7 @@ fn in_a_burst_a_staged_rollout_hears_of_a_new_revision_at_once() {
     let identifier =
         json!({"ordinal": 0, "version": "v1", "kind": "ConfigMap", "resource": "", "name": "web"});
     let earlier = json!({"manifestStatuses": [{"identifier": identifier, "health": "Healthy"}]});
-    for (staged, expected) in [
-        (json!({"revision": "r2"}), Ok(1)),
-        (Value::Null, Err(Unknown::Pending)),
-    ] {
+    for (staged, expected) in [(json!({"revision": "r2"}), Ok(1)), (Value::Null, Ok(0))] {
         let work = json!({"spec": {"flotilla": {"staged": staged}}, "status": earlier});
         let mut fixture = in_sync(&manifest, &work, &json!({}));
         fixture.load = Load::Crowded;

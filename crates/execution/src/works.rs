@@ -1,7 +1,7 @@
 //! The controller of Works: brings each manifest to its member, then reports what is there.
 
 use flotilla_api::{Cluster, ObjectId, Work, keys, names};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Lane, Memo, News, Object, Plan, Unknown, View, Write};
 
 use crate::markers::Stamp;
 use crate::member::{Member, cluster_of};
@@ -18,7 +18,7 @@ struct Memory {
     unreported: Option<Box<Unreported>>,
 }
 
-/// What a report that has given way is to say of its copies. Without it, each would be read and
+/// What a report that waits for a burst is to say of its copies. Without it, each would be read and
 /// compared again.
 #[derive(PartialEq)]
 struct Unreported {
@@ -140,14 +140,14 @@ fn deliver(work: &Work, view: View<'_>, memory: &mut Memory) -> Result<Plan, Unk
         State::InSync(copy) => baseline(work, copy),
         _ => None,
     });
-    if view.is_crowded()
+    if view.is_in_a_burst()
         && let Some(baselines) = in_sync.collect()
-        && !report::is_urgent(work, &states, view)?
-        && let Err(later) = view.give_way()
+        && !report::is_awaited(work, &states, view)?
+        && !view.may_report(News::Routine)
     {
         let of = Stamp::of(work);
         memory.unreported = Some(Unreported { of, baselines }.into());
-        return Err(later);
+        return Ok(Plan::idle());
     }
     report::plan(work, &states, view, recent)
 }

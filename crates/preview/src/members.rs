@@ -11,7 +11,8 @@ use flotilla_api::{
     ApiEnablement, ApiResource, Cluster, Disposal, ObjectId, RemovalReason, Share, Work,
     conditions, group_of, keys,
 };
-use flotilla_runtime::{Hub, Kind, Site, Target, Typed};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Kind, Site, Target, Typed};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;

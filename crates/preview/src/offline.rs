@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{Cluster, group_of, install};
-use flotilla_runtime::{Catalog, Failure, Feed, Hub, Kind, Target};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Catalog, Failure, Feed, Kind, Target};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace as NamespaceObject};
 use serde_json::{Value, json};
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, ResourceBinding};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Catalog, Change, Controller, Demand, Feed, Object, Round, Scope, Site, Step, Store, Target,
     TaskId,
@@ -51,7 +52,7 @@ pub(crate) fn settle(
         .iter()
         .try_for_each(|edit| hub.edit(edit, &edits.catalog))?;
     let mut run = Run {
-        store: Store::new(controllers(), now),
+        store: Store::with(&lookup::CONVENTIONS, controllers(), now),
         catalog: &edits.catalog,
         source: snapshot.source,
         started: now,
@@ -249,7 +250,7 @@ impl Run<'_> {
     }
 }
 
-fn admitted(feed: &Feed, stored: &Stored) -> Option<Object> {
-    let object = Object::for_cache(feed, &stored.json).ok();
+fn admitted(feed: &Feed, stored: &Stored) -> Option<std::sync::Arc<Object>> {
+    let object = feed.decode(&stored.json).ok();
     object.filter(|object| feed.admits(object))
 }

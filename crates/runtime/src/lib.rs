@@ -1,32 +1,61 @@
-//! Runs pure planners against API servers, and knows no policy.
+//! Runs pure planners against API servers: caches, queues and the planning loop.
 //!
 //! A [`Controller`] plans one key at a time from a [`View`] of the caches. Whatever it reads, it
-//! is woken by, and the first read of a kind starts the watch on it. `cache` and `planning` do no
-//! I/O, so tests and the simulation drive them directly; `net` and `engine` add the servers.
+//! is woken by, and the first read of a kind starts the watch on it. The [`Queue`] says which key
+//! is next, and a [`Round`] plans it until it asks for nothing more. None of these does any I/O or
+//! reads a clock, so the model runs them too. The [`Engine`] adds the servers and the time.
+//!
+//! It knows no kind of Karmada's. Controllers bring their own [`Index`]es, and [`Conventions`]
+//! say what else sets a kind apart.
 
-mod cache;
-mod catalog;
+mod caches;
+mod controller;
+mod conventions;
+mod election;
 mod engine;
-mod failure;
-mod kind;
-mod net;
-mod panics;
-mod planning;
+mod fixture;
+mod index;
+mod lane;
+pub mod lookup;
+mod memo;
+mod metrics;
+mod old;
+mod old_tags;
+mod pacing;
+mod plan;
+mod queue;
+mod round;
+mod sites;
+mod store;
+mod view;
 
-pub use cache::{Change, Demand, Feed, Object, Scope, Store, Tag, Tags, TaskId};
-pub use catalog::Catalog;
-pub use engine::{Election, Engine, Fence, Metrics, Sites};
-pub use failure::{Cause, Failure, Subject};
-pub use kind::{Kind, Site, Target, Typed};
-pub use net::{
-    ConfigError, Connection, Form, Header, Lines, Listing, MemberAccess, Query, Sink, discover,
-    follow, load_kubeconfig, load_kubeconfig_and_proxy,
+// What planners meet of the client.
+pub use flotilla_client::{
+    Action, Answer, Attempt, Catalog, Cause, Event, FIELD_MANAGER, Failure, Feed, Kind, Object,
+    Propagation, Read, Scope, Selection, Site, Target, Typed, Write,
 };
-pub use panics::supervise;
-pub use planning::{
-    Action, Answer, Attempt, Controller, Event, Fixture, Hub, Lane, Live, Load, Memo, Outcome,
-    Plan, Propagation, Read, Rest, Round, Selection, Step, Template, Unknown, Unwind, View, Write,
+#[allow(deprecated)]
+pub use flotilla_client::{
+    ConfigError, Connection, Fence, Form, Header, Lines, Listing, MemberAccess, Query, Sink,
+    Subject, discover, follow, load_kubeconfig, load_kubeconfig_and_proxy, supervise,
 };
 
-/// The field manager of everything that Flotilla writes.
-pub const FIELD_MANAGER: &str = "flotilla";
+pub use caches::{Caches, Change, Demand, TaskId};
+pub use controller::Controller;
+pub use conventions::Conventions;
+pub use election::Election;
+pub use engine::Engine;
+pub use fixture::Fixture;
+pub use index::{Index, Indexer, Keys};
+pub use lane::Lane;
+pub use lookup::{Hub, Template, Unwind};
+pub use memo::Memo;
+pub use metrics::Metrics;
+pub use old_tags::{Tag, Tags};
+pub use pacing::{Load, News};
+pub use plan::{Outcome, Plan, Unknown};
+pub use queue::{Queue, Turn};
+pub use round::{Rest, Round, Step};
+pub use sites::Sites;
+pub use store::Store;
+pub use view::{Live, View};

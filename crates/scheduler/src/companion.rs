@@ -5,11 +5,12 @@
 
 use flotilla_api::{Following, Placement, ResourceBinding, SpreadField};
 use flotilla_interpreter::holds_data;
-use flotilla_runtime::{Feed, Tag, Tags, Unknown, View};
+use flotilla_runtime::{Feed, Index, Unknown, View};
 
 use crate::case::{Case, Waits};
 use crate::eviction::{self, Cause, Eviction};
 use crate::filter::{self, Standing, Survey};
+use crate::index;
 use crate::place::Placed;
 use crate::{Inputs, Rejection};
 
@@ -27,13 +28,13 @@ pub(crate) fn observe(view: View<'_>, inputs: &Inputs) -> Result<Vec<String>, Un
     let mut hosts = Vec::new();
     for index in (0..case.clusters.len()).filter(|it| is_in_doubt(case, &survey, *it)) {
         let cluster = case.name(index);
-        let tag = Tag::Workload {
+        let key = index::Workload {
             policy,
             namespace,
             cluster,
         };
         for feed in Feed::of::<ResourceBinding>() {
-            if has_any(view, &feed, tag)? {
+            if has_any(view, &feed, key)? {
                 hosts.push(cluster.to_owned());
                 break;
             }
@@ -44,14 +45,14 @@ pub(crate) fn observe(view: View<'_>, inputs: &Inputs) -> Result<Vec<String>, Un
 
 /// Subscribes to one of the objects under an index key, or to the key if there is none. So the
 /// other workloads of a large policy come and go without waking each of its objects.
-fn has_any(view: View<'_>, feed: &Feed, tag: Tag<'_>) -> Result<bool, Unknown> {
-    if let Some(first) = view.unwatched().objects_tagged(feed, tag)?.first()
+fn has_any(view: View<'_>, feed: &Feed, key: impl Index) -> Result<bool, Unknown> {
+    if let Some(first) = view.unwatched().objects_by_index(feed, key)?.first()
         && let Some(watched) = view.object(feed, first.namespace(), first.name())?
-        && Tags::of(&[watched]).contains(tag)
+        && key.finds(&watched)
     {
         return Ok(true);
     }
-    Ok(!view.objects_tagged(feed, tag)?.is_empty())
+    Ok(!view.objects_by_index(feed, key)?.is_empty())
 }
 
 /// Whether a workload in a cluster could change what the object does about it.

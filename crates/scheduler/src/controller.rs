@@ -3,9 +3,13 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{Cluster, ObjectId, ResourceBinding, TargetCluster};
-use flotilla_runtime::{Controller, Event, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{
+    Controller, Event, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View, Write,
+};
 
 use crate::case::Shape;
+use crate::index;
 use crate::observe::{Promises, is_ours, schedule_with};
 use crate::{Outcome, rejection};
 
@@ -89,6 +93,10 @@ impl Controller for Scheduler {
         }
     }
 
+    fn indexes(&self) -> Vec<Indexer> {
+        index::all()
+    }
+
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let binding = view
             .spec()
@@ -108,7 +116,7 @@ impl Controller for Scheduler {
         if after == *binding {
             return Ok(plan);
         }
-        if drops_a_deleted_cluster(view, &binding, &outcome)? && !view.is_installed_live()? {
+        if drops_a_deleted_cluster(view, &binding, &outcome)? && !lookup::is_installed_live(view)? {
             return Ok(Plan::idle());
         }
         plan.writes

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{Health, ObjectId, ResourceBinding, Work, conditions, group_of};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 
 use crate::{CopyReport, CopyState};
@@ -27,14 +28,16 @@ pub(crate) fn mark_refusals(
     if !fails_over || is_on_trial || unknown.is_empty() || !is_held_back(view, &id)? {
         return Ok(());
     }
-    for work in view.works(&id)?.iter().filter(|work| is_healthy(work)) {
+    for work in lookup::works(view, &id)?
+        .iter()
+        .filter(|work| is_healthy(work))
+    {
         unknown.retain(|name| work.cluster() != Some(*name));
     }
     for needed in binding.dependencies() {
         let group = group_of(&needed.api_version);
         let needed = ObjectId::new(group, &needed.kind, &needed.namespace, &needed.name);
-        for work in view
-            .works(&needed)?
+        for work in lookup::works(view, &needed)?
             .iter()
             .filter(|work| work.refusal().is_some())
         {
@@ -47,7 +50,7 @@ pub(crate) fn mark_refusals(
 }
 
 fn is_held_back(view: View<'_>, id: &ObjectId) -> Result<bool, Unknown> {
-    let bindings = view.bindings(id)?;
+    let bindings = lookup::bindings(view, id)?;
     let status = bindings.first().and_then(|it| it.status.as_ref());
     let rendered = status.and_then(|it| conditions::find(&it.conditions, conditions::RENDERED));
     Ok(rendered.is_some_and(|it| it.reason == conditions::DEPENDENCY_REFUSED))

@@ -14,6 +14,7 @@ mod eviction;
 mod failback;
 mod figures;
 mod filter;
+mod index;
 mod inputs;
 mod job;
 mod limits;

@@ -8,12 +8,14 @@ use flotilla_api::{
     Work, conditions, keys, names,
 };
 use flotilla_interpreter::{Interpreter, completions, mounts_claim, runs_again_when_recreated};
-use flotilla_runtime::{Feed, Tag, Typed, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::case::after;
+use crate::index;
 use crate::reservation::{LONGEST_SECONDS, Promise};
 use crate::{
     CopyReport, CopyState, Inputs, Outcome, Reservations, TemplateFacts, companion, decide,
@@ -123,16 +125,19 @@ fn observe_among(
             .is_some_and(|failover| failover.application.is_some());
     if follows_health && spec.extensions().rollout.is_some() {
         // Its status says whether a copy's trouble is a rollout's to judge.
-        view.bindings(&spec.resource.id())?;
+        lookup::bindings(view, &spec.resource.id())?;
     }
     let may_move =
         follows_health || may_move(&binding, &clusters) || !inputs.former_shares.is_empty();
     if may_move || binding.decision().is_none() {
         let view = if follows_health { view } else { view.spec() };
-        let works = view.works(&spec.resource.id())?;
+        let works = lookup::works(view, &spec.resource.id())?;
         if may_move || !works.is_empty() {
-            let interpreter =
-                Interpreter::new(view.rules(&spec.resource.api_version, &spec.resource.kind)?);
+            let interpreter = Interpreter::new(lookup::rules(
+                view,
+                &spec.resource.api_version,
+                &spec.resource.kind,
+            )?);
             inputs.template = template_facts(view, &binding, &interpreter)?;
             let report = |work: &Arc<Work>| {
                 Some((
@@ -147,7 +152,7 @@ fn observe_among(
     let divides = |placement: &Placement| placement.strategy() != Strategy::Duplicated;
     let follows = |placement: &Placement| spec.is_companion() && placement.chooses();
     if (spec.placement.as_ref()).is_some_and(|it| divides(it) || follows(it)) {
-        let rules = view.rules(&spec.resource.api_version, &spec.resource.kind)?;
+        let rules = lookup::rules(view, &spec.resource.api_version, &spec.resource.kind)?;
         inputs.template.is_custom = rules.definition.is_some();
         inputs.template.cannot_idle = !Interpreter::new(rules).can_idle();
     }
@@ -193,7 +198,7 @@ fn peers(view: View<'_>, binding: &ResourceBinding) -> Result<Vec<Arc<ResourceBi
     {
         peers.extend(
             view.spec()
-                .tagged::<ResourceBinding>(Tag::Group { namespace, group })?,
+                .by_index::<ResourceBinding>(index::Group { namespace, group })?,
         );
     }
     peers.retain(|peer| peer.metadata.name != binding.metadata.name);
@@ -206,7 +211,7 @@ fn template_facts(
     interpreter: &Interpreter,
 ) -> Result<TemplateFacts, Unknown> {
     let resource = &binding.spec.resource;
-    let template = view.template(&resource.id())?.present();
+    let template = lookup::template(view, &resource.id())?.present();
     let Some(template) = template.filter(|it| resource.uid.is_empty() || *it.uid() == resource.uid)
     else {
         return Ok(TemplateFacts::default());
@@ -335,7 +340,7 @@ impl Promises {
             for minute in minutes.clone() {
                 grown.extend(
                     view.unwatched()
-                        .objects_tagged(&Feed::hub(kind), Tag::Grown { minute })?,
+                        .objects_by_index(&Feed::hub(kind), index::Grown { minute })?,
                 );
             }
         }

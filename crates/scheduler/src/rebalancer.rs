@@ -9,6 +9,7 @@ use flotilla_api::{
     ObjectId, ObservedWorkload, RebalanceFailure, RebalanceResult, RebalancerStatus,
     ResourceBinding, Time, WorkloadRebalancer, WorkloadRef, conditions, names,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View, Write};
 
 use crate::case::after;
@@ -100,7 +101,7 @@ fn binding_of(
     view: View<'_>,
     workload: &WorkloadRef,
 ) -> Result<Option<Arc<ResourceBinding>>, Unknown> {
-    let bindings = view.spec().bindings(&workload.id())?;
+    let bindings = lookup::bindings(view.spec(), &workload.id())?;
     Ok(bindings
         .into_iter()
         .find(|binding| binding.metadata.deletion_timestamp.is_none()))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_api::{LeftData, ResourceBinding, Role, TargetCluster};
 use flotilla_interpreter::{may_hold_data, mounts_claim};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Unknown, View};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
@@ -24,7 +25,7 @@ pub(crate) fn former_shares(
     // Whatever changes these is followed by a change of the binding.
     let view = view.unwatched();
     let mut shares = BTreeMap::new();
-    let (mut is_new, works) = (spec.clusters.is_empty(), view.works(&id)?);
+    let (mut is_new, works) = (spec.clusters.is_empty(), lookup::works(view, &id)?);
     for work in works.iter().filter(|work| may_hold_data(work)) {
         let (Some(origin), Some(cluster)) = (work.origin(), work.cluster()) else {
             continue;
@@ -67,17 +68,13 @@ fn may_have_left_data(view: View<'_>, binding: &ResourceBinding) -> Result<bool,
     if resource.namespace.is_empty() {
         return Ok(false);
     }
-    if (view
-        .rules(&resource.api_version, &resource.kind)?
-        .definition)
-        .is_some()
-    {
+    if (lookup::rules(view, &resource.api_version, &resource.kind)?.definition).is_some() {
         return Ok(true);
     }
     if !spec.has_replicas() {
         return Ok(false);
     }
-    let template = view.template(&resource.id())?.present();
+    let template = lookup::template(view, &resource.id())?.present();
     Ok((template.map(|it| it.value()).transpose()?).is_some_and(|it| mounts_claim(&it)))
 }
 

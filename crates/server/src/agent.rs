@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, SyncMode};
+use flotilla_client::{Connection, Fence, load_kubeconfig};
 use flotilla_cluster::{Monitor, renew_lease};
-use flotilla_runtime::{
-    Cause, Connection, Election, Engine, Failure, Fence, Site, Target, load_kubeconfig,
-};
+use flotilla_lookup::CONVENTIONS;
+use flotilla_runtime::{Cause, Election, Engine, Failure, Site, Store, Target};
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
@@ -169,11 +170,10 @@ impl Agent<'_> {
         let mut controllers = roles::execution();
         controllers.push(monitor.controller());
         let metrics = self.endpoints.metrics.clone();
-        let member = (
-            cluster.name(),
-            &self.options.member.expecting(&cluster.spec.id),
-        );
-        let engine = Engine::for_agent(hub, member, controllers, metrics, fence.clone());
+        let member = self.options.member.expecting(&cluster.spec.id);
+        let store = Store::with(&CONVENTIONS, controllers, Timestamp::now());
+        let engine = Engine::with(store.for_agent(cluster.name()), hub, metrics, fence.clone());
+        engine.sites().set(member.site(), Ok(member.clone()));
         let (store, sites) = (engine.store().clone(), engine.sites().clone());
         // Behind the fence, so that an agent that cannot lead falls silent.
         let Ok(fenced) = sites.connection(&Site::Hub) else {

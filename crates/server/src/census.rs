@@ -1,9 +1,12 @@
 //! The gauges of the fleet's state. They are counted from the caches at each scrape, so no series
 //! outlives its cluster, and no request is made for them.
 
+use flotilla_lookup as lookup;
+use std::sync::Arc;
+
 use flotilla_api::conditions::{self, DELIVERING, FLAPPING};
 use flotilla_api::{Cluster, Progress, ResourceBinding, StallReason, Work};
-use flotilla_runtime::{Feed, Store, Tag, Typed};
+use flotilla_runtime::{Feed, Object, Store, Typed};
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -33,17 +36,17 @@ impl Census {
 }
 
 fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
-    let clusters = cached::<Cluster>(store, None)?;
+    let clusters = cached::<Cluster>(store)?;
     let ready = clusters.map(|cluster| (cluster.name().to_owned(), cluster.is_ready().into()));
     let help = "Whether a cluster is Ready";
     registry.register("cluster_ready", help, gauges("cluster", ready));
-    let delivering = cached::<Cluster>(store, None)?.filter_map(|cluster| {
+    let delivering = cached::<Cluster>(store)?.filter_map(|cluster| {
         let holds = conditions::find(cluster.conditions(), DELIVERING)?.status == "True";
         Some((cluster.name().to_owned(), holds.into()))
     });
     let help = "Whether changes reach a cluster";
     registry.register("cluster_delivering", help, gauges("cluster", delivering));
-    let strays = cached::<Cluster>(store, None)?.map(|cluster| {
+    let strays = cached::<Cluster>(store)?.map(|cluster| {
         let count = cluster.record().map_or(0, |record| record.strays);
         (cluster.name().to_owned(), count.into())
     });
@@ -55,7 +58,7 @@ fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
 fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()> {
     let flapping: Gauge = Gauge::default();
     let mut stalled = StallReason::ALL.map(|reason| (reason, 0)).to_vec();
-    for binding in cached::<ResourceBinding>(store, None)? {
+    for binding in cached::<ResourceBinding>(store)? {
         if let Progress::Stalled(obstacle) = binding.progress(now) {
             stalled.push((obstacle.reason, 1));
         }
@@ -74,9 +77,10 @@ fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()
 
 fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
     let mut held = Vec::new();
-    for cluster in cached::<Cluster>(store, None)? {
+    for cluster in cached::<Cluster>(store)? {
         held.push((cluster.name().to_owned(), 0));
-        for work in cached::<Work>(store, Some(Tag::Leaving(cluster.name())))? {
+        let leaving = |feed| store.peek_by_index(&feed, lookup::Leaving(cluster.name()));
+        for work in decoded::<Work>(Feed::of::<Work>().map(leaving).collect())? {
             let is_held = work.mark().is_some_and(|it| it.awaits_confirmation());
             held.push((cluster.name().to_owned(), is_held.into()));
         }
@@ -86,14 +90,12 @@ fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
     Some(())
 }
 
+fn cached<T: Typed>(store: &Store) -> Option<impl Iterator<Item = T> + use<T>> {
+    decoded(Feed::of::<T>().map(|feed| store.peek_all(&feed)).collect())
+}
+
 /// Decodes one at a time, as all bindings together are large.
-fn cached<T: Typed>(
-    store: &Store,
-    tag: Option<Tag<'_>>,
-) -> Option<impl Iterator<Item = T> + use<T>> {
-    let feeds: Option<Vec<_>> = Feed::of::<T>()
-        .map(|feed| store.loaded(&feed, tag))
-        .collect();
+fn decoded<T: Typed>(feeds: Option<Vec<Vec<Arc<Object>>>>) -> Option<impl Iterator<Item = T>> {
     Some(
         feeds?
             .into_iter()
@@ -150,7 +152,7 @@ mod tests {
         for feed in Feed::of::<T>() {
             store.apply(&feed, Change::ListStarted);
             for object in objects.by_ref() {
-                let object = Object::for_cache(&feed, &object.to_string()).unwrap();
+                let object = feed.decode(&object.to_string()).unwrap();
                 store.apply(&feed, Change::Listed(object));
             }
             store.apply(&feed, Change::ListEnded { version: 1 });
@@ -174,7 +176,11 @@ mod tests {
 
     #[test]
     fn nothing_is_counted_before_it_is_known_or_after_it_has_left() {
-        let store = Store::new(vec![Arc::new(Watcher)], Timestamp::UNIX_EPOCH);
+        let store = Store::with(
+            &lookup::CONVENTIONS,
+            vec![Arc::new(Watcher)],
+            Timestamp::UNIX_EPOCH,
+        );
         assert_eq!(scrape(&store), "");
 
         let time = "1970-01-01T00:00:00Z";

@@ -3,8 +3,11 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use flotilla_client::{Connection, Fence};
 use flotilla_cluster::{Delivery, Monitor};
-use flotilla_runtime::{Connection, Election, Engine, Fence, Unwind};
+use flotilla_lookup::{CONVENTIONS, Unwind};
+use flotilla_runtime::{Election, Engine, Store};
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 
 use crate::endpoints::{Endpoints, Term};
@@ -67,7 +70,8 @@ async fn term(
         roles: roles::names(&roles),
         is_elected: options.leader_elect,
     }));
-    let engine = Engine::new(hub, controllers, endpoints.metrics.clone(), fence.clone());
+    let store = Store::with(&CONVENTIONS, controllers, Timestamp::now());
+    let engine = Engine::with(store, hub, endpoints.metrics.clone(), fence.clone());
     let (store, sites) = (engine.store().clone(), engine.sites().clone());
     let _leading = endpoints.lead(Term {
         store: store.clone(),

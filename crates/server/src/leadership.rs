@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 
-use flotilla_runtime::{Election, Fence};
+use flotilla_client::Fence;
+use flotilla_runtime::Election;
 
 use crate::endpoints::Endpoints;
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{self, APPLIED};
 use flotilla_api::{ObjectId, ResourceBinding, Revision, Uid, Work, names};
-use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Tag, Template, Typed, Unknown, View,
-};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Template;
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Typed, Unknown, View};
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
 
@@ -61,12 +61,12 @@ impl Controller for PropagationTime {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let bindings = view.spec().bindings(key)?;
+        let bindings = lookup::bindings(view.spec(), key)?;
         let Some(binding) = bindings.first() else {
             return Ok(Plan::gone());
         };
         // A template that cannot be read is for the controllers that act on it to report.
-        let Ok(Template::Present(template)) = view.spec().template(key) else {
+        let Ok(Template::Present(template)) = lookup::template(view.spec(), key) else {
             return Ok(Plan::idle());
         };
         let Ok(Revision { content, .. }) = template.revision().cloned() else {
@@ -108,7 +108,7 @@ impl PropagationTime {
             return Ok(());
         };
         let works = Feed::hub(Work::kind_in(names::SYSTEM_NAMESPACE));
-        for work in view.objects_tagged(&works, Tag::Template(&spec.resource.id()))? {
+        for work in view.objects_by_index(&works, lookup::OfTemplate(&spec.resource.id()))? {
             if change.has_just_reached(&work) {
                 self.0
                     .observe(view.now().duration_since(seen).as_secs_f64().max(0.0));

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
-    Change, Controller, Demand, Feed, Load, Object, Read, Round, Scope, Step, Store, TaskId, Write,
+    Change, Controller, Demand, Feed, Load, Read, Round, Scope, Step, Store, TaskId, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -40,7 +41,7 @@ impl Process {
     pub(crate) fn start(controllers: Vec<Arc<dyn Controller>>, now: Timestamp) -> Self {
         let (feeds, queued, running, timers) = Default::default();
         Self {
-            store: Store::new(controllers, now),
+            store: Store::with(&lookup::CONVENTIONS, controllers, now),
             feeds,
             queued,
             running,
@@ -95,7 +96,8 @@ impl Process {
         let (feed, had) = &mut self.feeds[index];
         let log = servers.log(&feed.site, &feed.kind);
         let object = |stored: &Stored| {
-            Object::for_cache(feed, &stored.json).expect("the model writes valid objects")
+            feed.decode(&stored.json)
+                .expect("the model writes valid objects")
         };
         let Some(next) = had else {
             self.store.apply(feed, Change::ListStarted);
@@ -164,7 +166,7 @@ impl Process {
                     .chain(rest.failure.map(|_| now + RETRY))
                     .min();
                 self.timers.extend(due.map(|due| (task, due)));
-                let again = rest.gave_way || self.store.is_stale(task);
+                let again = rest.waits_behind.is_some() || self.store.is_stale(task);
                 return self.queued.extend(again.then_some(task));
             }
         };

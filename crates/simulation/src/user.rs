@@ -2,7 +2,8 @@
 
 use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{install, names};
-use flotilla_runtime::{Hub, Site, Target};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Site, Target};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 

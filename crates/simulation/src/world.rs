@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use flotilla_client::Subject;
 use flotilla_runtime::{
-    Answer, Cause, Controller, Failure, Load, Object, Outcome, Read, Site, Subject, TaskId, Write,
+    Answer, Cause, Controller, Failure, Load, Object, Outcome, Read, Site, TaskId, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 

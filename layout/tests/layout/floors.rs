@@ -8,7 +8,7 @@ const FLOORS: &[&[&str]] = &[
     &["api"],
     &["client", "sandbox"],
     &["runtime"],
-    &["interpreter", "overrides"],
+    &["interpreter", "lookup", "overrides"],
     &[
         "binding",
         "cluster",

@@ -9,6 +9,7 @@ use flotilla_api::{
     Role, Work, conditions, names,
 };
 use flotilla_interpreter::Interpreter;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
@@ -137,7 +138,7 @@ impl<'a> Outlook<'a> {
             return Ok(None);
         }
         let id = binding.spec.resource.id();
-        let Some(template) = self.view.template(&id)?.present() else {
+        let Some(template) = lookup::template(self.view, &id)?.present() else {
             return Ok(None);
         };
         let labels = template.labels();
@@ -192,13 +193,13 @@ impl<'a> Outlook<'a> {
 /// A Job or Pod that has run to its end is never moved.
 fn has_finished(work: &Work, origin: &Origin, view: View<'_>) -> Result<bool, Unknown> {
     let template = &origin.template;
-    let interpreter = Interpreter::new(view.rules(&template.api_version, &template.kind)?);
+    let interpreter = Interpreter::new(lookup::rules(view, &template.api_version, &template.kind)?);
     let mut reported = work.status.iter().flat_map(|it| &it.manifest_statuses);
     Ok(reported.any(|it| interpreter.is_finished(&json!({"status": it.status}))))
 }
 
 fn binding_of(origin: &Origin, view: View<'_>) -> Result<Option<Arc<ResourceBinding>>, Unknown> {
-    let bindings = view.bindings(&origin.template.id())?;
+    let bindings = lookup::bindings(view, &origin.template.id())?;
     Ok(bindings.into_iter().next().filter(|binding| {
         binding.metadata.deletion_timestamp.is_none() && is_for(binding, &origin.template.uid)
     }))

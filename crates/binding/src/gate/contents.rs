@@ -2,8 +2,10 @@
 //! tell whether anything else is.
 
 use flotilla_api::{Hold, ObjectId, Work};
-use flotilla_runtime::{Tag, Unknown};
+use flotilla_lookup as lookup;
+use flotilla_runtime::Unknown;
 
+use crate::index;
 use crate::scene::{Copy, Scene};
 
 pub(crate) fn is_a_definition(id: &ObjectId) -> bool {
@@ -19,7 +21,7 @@ pub(super) fn awaited(
     let is_held = |work: &Work| work.removal().is_some_and(|it| it.awaits_confirmation());
     if scene.id.is("", "Namespace") {
         let namespace = &scene.id.name;
-        let inside = view.tagged::<Work>(Tag::Tenant { cluster, namespace })?;
+        let inside = view.by_index::<Work>(index::Tenant { cluster, namespace })?;
         let will_go = inside.iter().any(|work| !is_held(work));
         return Ok(will_go.then(|| ("its contents go first".to_owned(), None)));
     }
@@ -32,7 +34,7 @@ pub(super) fn awaited(
     };
     let [group, kind] =
         [&spec["group"], &spec["names"]["kind"]].map(|it| it.as_str().unwrap_or_default());
-    let mut objects = view.tagged::<Work>(Tag::OfKind { group, kind })?;
+    let mut objects = view.by_index::<Work>(lookup::OfKind { group, kind })?;
     objects.retain(|work| work.cluster() == Some(cluster));
     let hold = objects
         .iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{
     Cluster, Health, ObjectId, PropagationPolicy, ResourceBinding, Work, conditions, keys, names,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Object, Unknown, View};
 
 use super::references::{References, unless_forbidden};
@@ -66,7 +67,7 @@ impl Destination<'_> {
     }
 
     fn template(&self, id: &ObjectId) -> Result<Option<Arc<Object>>, Unknown> {
-        let template = self.references.view.template(id)?.present();
+        let template = lookup::template(self.references.view, id)?.present();
         Ok(template.filter(|it| !it.is_terminating()))
     }
 
@@ -80,13 +81,13 @@ impl Destination<'_> {
         if self.references.kind_of(id)?.is_none() {
             return Ok(Delivery::NotSent);
         }
-        let binding = self.view.bindings(id)?.into_iter().next();
+        let binding = lookup::bindings(self.view, id)?.into_iter().next();
         let is_anothers = |it: &ResourceBinding| {
             let mut labels = it.metadata.labels.iter().flatten();
             labels.any(|(key, tool)| key == keys::BINDING_MANAGED_BY && !tool.is_empty())
         };
         let is_required = !binding.as_deref().is_some_and(is_anothers) && self.is_required(id)?;
-        let policies = self.references.view.candidate_policies(id)?;
+        let policies = lookup::candidate_policies(self.references.view, id)?;
         if binding.is_none() && !is_required && policies.is_empty() {
             return Ok(Delivery::NotSent);
         }
@@ -135,10 +136,7 @@ impl Destination<'_> {
         }
         // The scheduler may keep a CronJob or a custom resource from following a workload.
         let kind = template.kind();
-        let rules = self
-            .references
-            .view
-            .rules(kind.api_version(), kind.name())?;
+        let rules = lookup::rules(self.references.view, kind.api_version(), kind.name())?;
         let mut evictions = spec.graceful_eviction_tasks.iter();
         Ok(self
             .dependent

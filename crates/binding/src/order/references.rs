@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, group_of};
 use flotilla_interpreter::Interpreter;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Feed, Kind, Object, Unknown, View};
 use serde_json::Value;
 
@@ -57,7 +58,7 @@ pub(super) fn definition_of(kind: &Kind) -> ObjectId {
 impl References<'_> {
     /// The kind of an object that could be sent to a member.
     pub(super) fn kind_of(self, id: &ObjectId) -> Result<Option<Kind>, Unknown> {
-        let kind = self.view.hub_kind(&id.group, &id.kind)?;
+        let kind = lookup::hub_kind(self.view, &id.group, &id.kind)?;
         Ok(kind.filter(|kind| {
             kind.is_namespaced() != id.namespace.is_empty()
                 && !(self.skipped.kinds)(kind)
@@ -102,14 +103,15 @@ impl References<'_> {
             if id == *goal {
                 return Ok(true);
             }
-            if !seen.insert(id.clone()) || self.view.bindings(&id)?.is_empty() {
+            if !seen.insert(id.clone()) || lookup::bindings(self.view, &id)?.is_empty() {
                 continue;
             }
-            let Some(template) = self.view.template(&id)?.present() else {
+            let Some(template) = lookup::template(self.view, &id)?.present() else {
                 continue;
             };
             let (kind, value) = (template.kind(), template.value().unwrap_or_default());
-            let interpreter = Interpreter::new(self.view.rules(kind.api_version(), kind.name())?);
+            let interpreter =
+                Interpreter::new(lookup::rules(self.view, kind.api_version(), kind.name())?);
             let named = interpreter.dependencies(&value).unwrap_or_default();
             next.extend(self.resolve(named, &value, &id)?);
         }
@@ -118,7 +120,7 @@ impl References<'_> {
 
     /// The workloads whose pods a Service selects.
     pub(super) fn behind(self, service: &ObjectId) -> Result<Vec<ObjectId>, Unknown> {
-        let template = self.view.template(service)?.present();
+        let template = lookup::template(self.view, service)?.present();
         let value = template.and_then(|it| it.value().ok()).unwrap_or_default();
         let Some(selector) = value["spec"]["selector"]
             .as_object()

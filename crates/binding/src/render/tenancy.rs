@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{ConflictResolution, OverridePolicy, ResourceBinding, conditions, keys};
+use flotilla_lookup as lookup;
 use flotilla_overrides::{Bounds, PodSecurity, Reach};
 use flotilla_runtime::Unknown;
 use k8s_openapi::api::core::v1::Namespace;
@@ -36,8 +37,8 @@ impl Tenancy {
             .is_some_and(|it| it.namespace.is_empty());
         let is_asked_for = binding.spec.conflict_resolution == ConflictResolution::Overwrite;
         let forbids_overwrite = id.is_a_limit()
-            && !(is_cluster_wide && (is_asked_for || view.is_beyond_a_tenant(id)?))
-            && view.has_tenants(&id.namespace)?;
+            && !(is_cluster_wide && (is_asked_for || lookup::is_beyond_a_tenant(view, id)?))
+            && lookup::has_tenants(view, &id.namespace)?;
         let mut tenancy = Self {
             forbids_overwrite,
             ..Self::default()
@@ -47,9 +48,9 @@ impl Tenancy {
         if !is_staged && overrides.iter().all(|it| it.metadata.namespace.is_none()) {
             return Ok(tenancy);
         }
-        let reach = if is_cluster_wide && view.is_reserved(id)? {
+        let reach = if is_cluster_wide && lookup::is_reserved(view, id)? {
             Reach::Nothing
-        } else if id.is_a_limit() && view.is_beyond_a_tenant(id)? {
+        } else if id.is_a_limit() && lookup::is_beyond_a_tenant(view, id)? {
             Reach::Selecting
         } else {
             Reach::All
@@ -71,7 +72,8 @@ impl Tenancy {
         let has_a_cluster_wide = overrides.iter().any(|it| it.metadata.namespace.is_none());
         tenancy.bounds = Bounds {
             reach,
-            keeps_cluster_wide_changes: has_a_cluster_wide && view.has_tenants(&id.namespace)?,
+            keeps_cluster_wide_changes: has_a_cluster_wide
+                && lookup::has_tenants(view, &id.namespace)?,
             pod_security: labels.map(PodSecurity::of).unwrap_or_default(),
         };
         Ok(tenancy)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_api::Cluster;
 use flotilla_interpreter::{Interpreter, prune};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Kind, Unknown, View};
 use serde_json::Value;
 
@@ -27,7 +28,7 @@ impl Versions {
     pub(super) fn of(wanted: &Wanted<'_>, view: View<'_>) -> Result<Self, Unknown> {
         let (template, own) = (wanted.template, wanted.template.kind());
         let mut versions = Self {
-            others: view.hub_versions(own.group(), own.name())?,
+            others: lookup::hub_versions(view, own.group(), own.name())?,
             ..Self::default()
         };
         versions.others.retain(|kind| kind != own);
@@ -35,7 +36,7 @@ impl Versions {
             let Some(kind) = versions.for_cluster(own, &target.cluster).cloned() else {
                 continue;
             };
-            if versions.converted.contains_key(&kind) || view.converts_by_renaming(own)? {
+            if versions.converted.contains_key(&kind) || lookup::converts_by_renaming(view, own)? {
                 continue;
             }
             let converted =
@@ -47,7 +48,7 @@ impl Versions {
                         let mut pruned = it.value()?;
                         prune(&mut pruned);
                         let interpreter =
-                            Interpreter::new(view.rules(kind.api_version(), kind.name())?);
+                            Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
                         Ok(Converted {
                             pruned,
                             interpreter,

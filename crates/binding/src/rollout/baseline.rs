@@ -3,6 +3,7 @@
 
 use flotilla_api::{ClusterRollout, NO_REVISION, ObjectId, RolloutStatus, Work};
 use flotilla_interpreter::{Interpreter, completions};
+use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 
 use super::inputs::{Bundle, Captured, Inputs, Pin, unmarked};
@@ -108,7 +109,7 @@ fn capture(subject: Subject<'_>, copy: &Copy, latest: &Inputs) -> Result<Bundle,
         .map(|it| it.id(&scene.id.namespace))
         .collect();
     for id in ids {
-        let works = scene.view.spec().works(&id)?;
+        let works = lookup::works(scene.view.spec(), &id)?;
         let Some(work) = works.iter().find(|it| it.cluster() == copy.work.cluster()) else {
             continue;
         };

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::{Cluster, CopyScripts, digest};
+use flotilla_lookup as lookup;
 use flotilla_overrides::{AsRead, Questions, Readings, as_read};
 use flotilla_runtime::Unknown;
 use serde::{Deserialize, Serialize};
@@ -62,7 +63,7 @@ impl Circumstances {
             }
         }
         for kind in inputs.iter().map(|it| kind_of(it)).collect::<BTreeSet<_>>() {
-            let scripts = scene.view.spec().rules(kind[0], kind[1])?.copy_scripts();
+            let scripts = lookup::rules(scene.view.spec(), kind[0], kind[1])?.copy_scripts();
             let first = self.scripts.entry(kind.join(" "));
             if *first.or_insert_with(|| scripts.clone()) != scripts {
                 changed.scripts.insert(kind.join(" "), scripts);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Cluster, ObjectId, ResourceBinding, Staged, Work, conditions};
 use flotilla_interpreter::holds_data;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 
 use super::inputs::Inputs;
@@ -174,7 +175,7 @@ pub(crate) fn kept_by_a_rollout(copy: &Copy, scene: &Scene<'_>) -> Result<Option
         .transpose()?;
     for origin in parents.iter().filter_map(|work| work.origin()) {
         let workload = origin.template.id();
-        let bindings = scene.view.bindings(&workload)?;
+        let bindings = lookup::bindings(scene.view, &workload)?;
         let rollout = bindings.first().and_then(|binding| binding.rollout());
         let entry = rollout.and_then(|it| Some((it, it.cluster(&copy.cluster_name)?)));
         let revisions = match entry {
@@ -248,10 +249,8 @@ impl<'a> Followers<'a> {
 /// Two workloads that waited for what they share could each wait for the other's stages.
 fn led_alone(id: &ObjectId, scene: &Scene<'_>) -> Result<BTreeMap<String, Arc<Work>>, Unknown> {
     let (view, mut found) = (scene.view, BTreeMap::new());
-    let exists = view.spec().template(id)?.present().is_some();
-    let Some(binding) = view
-        .spec()
-        .bindings(id)?
+    let exists = lookup::template(view.spec(), id)?.present().is_some();
+    let Some(binding) = lookup::bindings(view.spec(), id)?
         .into_iter()
         .next()
         .filter(|_| exists)
@@ -259,7 +258,7 @@ fn led_alone(id: &ObjectId, scene: &Scene<'_>) -> Result<BTreeMap<String, Arc<Wo
         return Ok(found);
     };
     let leaders = leaders(&binding, view)?;
-    for work in view.works(id)? {
+    for work in lookup::works(view, id)? {
         let cluster = work.cluster().unwrap_or_default().to_owned();
         let here = leaders
             .iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, OverridePolicy, digest, group_of, keys};
 use flotilla_interpreter::{Interpreter, holds_data, prune};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Failure, Feed, Object, Unknown, View};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -232,7 +233,7 @@ fn selected(
     if namespace.is_empty() || needed.namespace != *namespace {
         return Ok(Vec::new());
     }
-    let kind = view.hub_kind(group_of(&needed.api_version), &needed.kind)?;
+    let kind = lookup::hub_kind(view, group_of(&needed.api_version), &needed.kind)?;
     let Some(kind) = kind.filter(|kind| kind.is_namespaced()) else {
         return Ok(Vec::new());
     };

@@ -8,6 +8,7 @@ use flotilla_api::{
     RolloutPhase, RolloutRequests, RolloutStatus, Staged, conditions, keys,
 };
 use flotilla_interpreter::runs_again_when_recreated;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, Write};
 
 use super::circumstances::Circumstances;
@@ -47,7 +48,7 @@ impl<'a> Lead<'a> {
         store: &'a Store<'a>,
     ) -> Result<Self, Unknown> {
         // A write of the record that loses to another of the status is made again at once.
-        subject.scene.view.bindings(subject.scene.id)?;
+        lookup::bindings(subject.scene.view, subject.scene.id)?;
         let saved = store.record.as_ref();
         let recorded = record::status(binding, saved);
         let mut first_seen = saved.map(|it| it.first_seen.clone()).unwrap_or_default();

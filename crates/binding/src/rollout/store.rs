@@ -14,9 +14,8 @@ use std::sync::Arc;
 
 use flotilla_api::names::SYSTEM_NAMESPACE;
 use flotilla_api::{ObjectId, ResourceRef, digest, keys, packing};
-use flotilla_runtime::{
-    Action, Failure, Feed, Object, Propagation, Site, Tag, Unknown, View, Write,
-};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Action, Failure, Feed, Object, Propagation, Site, Unknown, View, Write};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Secret;
@@ -61,7 +60,7 @@ impl<'a> Store<'a> {
     pub(super) fn open(owner: &ObjectId, view: View<'a>) -> Result<Self, Unknown> {
         let feed = Feed::within::<ControllerRevision>(SYSTEM_NAMESPACE);
         let prefix = digest(&[&owner.group, &owner.kind, &owner.namespace, &owner.name]) + "-";
-        let found = view.objects_tagged(&feed, Tag::Template(owner))?;
+        let found = view.objects_by_index(&feed, lookup::OfTemplate(owner))?;
         let by_revision = |object: Arc<Object>| {
             let revision = object.name().strip_prefix(&prefix)?.to_owned();
             Some((revision, object))

@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 
-use flotilla_runtime::{Connection, Failure, Feed, Kind, Scope, Sink, follow};
+use flotilla_client::{Connection, Sink, follow};
+use flotilla_runtime::{Failure, Feed, Kind, Scope};
 use jiff::Timestamp;
 use tokio::sync::watch;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use flotilla_api::{Cluster, Uid};
-use flotilla_runtime::{Cause, Connection, Failure, Target, Write};
+use flotilla_client::Connection;
+use flotilla_runtime::{Cause, Failure, Target, Write};
 
 /// `None` if a member that has no `spec.id` does not show one. Where there is one, the connection
 /// fails unless it is that.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, SyncMode, Uid};
-use flotilla_runtime::{Cause, Connection, Failure, Feed, Read, Site, Sites, Store, Target, Write};
+use flotilla_client::Connection;
+use flotilla_runtime::{Cause, Failure, Feed, Read, Site, Sites, Store, Target, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
@@ -139,7 +140,7 @@ impl Observer {
 
     /// A member belongs to one Cluster, which keeps to the first member that it has reached.
     async fn claim(&self, id: Option<Uid>) -> Probe {
-        let clusters = self.store.loaded(&Feed::hub(&self.target.kind), None);
+        let clusters = self.store.peek_all(&Feed::hub(&self.target.kind));
         let clusters = clusters.iter().flatten().filter_map(|it| it.typed().ok());
         let clusters: Vec<Arc<Cluster>> = clusters.collect();
         let own = clusters.iter().find(|it| it.name() == self.target.name);

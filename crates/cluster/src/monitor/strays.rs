@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use flotilla_api::conditions::{self, STRAYS};
 use flotilla_api::{Cluster, SyncMode, keys};
-use flotilla_runtime::{
-    Cause, Failure, Feed, Hub, Object, Site, Sites, Store, Target, Typed, Write,
-};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Cause, Failure, Feed, Object, Site, Sites, Store, Target, Typed, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;

@@ -1,5 +1,6 @@
 //! Precedence, stickiness and preemption.
 
+use flotilla_lookup as lookup;
 use serde_json::{Value, json};
 
 use super::*;
@@ -147,7 +148,9 @@ fn of_many_policies_a_template_reads_only_those_that_may_select_it() {
         hub.put(selecting(&format!("{other}-b"), json!({"name": other})));
     }
     let template = id(&deployment("web"));
-    let read = hub.fixture.look(|view| view.candidate_policies(&template));
+    let read = hub
+        .fixture
+        .look(|view| lookup::candidate_policies(view, &template));
     let mut names: Vec<_> = (read.unwrap().iter().map(|it| it.policy_ref().name)).collect();
     names.sort();
     assert_eq!(names, ["any", "by-label", "by-name"]);

@@ -8,9 +8,8 @@ use flotilla_api::{
     group_of,
 };
 use flotilla_interpreter::{Operation, check_scripts};
-use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Tag, Typed, Unknown, View, Write,
-};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Typed, Unknown, View, Write};
 
 use super::{Finding, PACE, report};
 use crate::watches::own_key;
@@ -67,7 +66,7 @@ impl Controller for CustomizationStatus {
 /// Templates are read in the hub's preferred version, so scripts for another are never run.
 fn wrong_target(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, Unknown> {
     let (api_version, kind) = (&scripts.spec.target.api_version, &scripts.spec.target.kind);
-    Ok(match view.hub_kind(group_of(api_version), kind)? {
+    Ok(match lookup::hub_kind(view, group_of(api_version), kind)? {
         None => Some(Finding::new(
             "UnknownKind",
             format!("the hub does not serve {kind} in {api_version}"),
@@ -110,8 +109,7 @@ fn overlap(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, U
         );
         Some(Finding::new("DuplicateOperation", message))
     };
-    Ok(view
-        .rules(&target.api_version, &target.kind)?
+    Ok(lookup::rules(view, &target.api_version, &target.kind)?
         .scripts
         .iter()
         .find_map(shared_with))
@@ -123,7 +121,7 @@ fn failure(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, U
         &scripts.spec.target,
         scripts.metadata.name.as_deref().unwrap_or_default(),
     );
-    let tag = Tag::OfKind {
+    let of_kind = lookup::OfKind {
         group: group_of(&target.api_version),
         kind: &target.kind,
     };
@@ -137,13 +135,13 @@ fn failure(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, U
             format!("on {template}: {error}"),
         ))
     };
-    let on_binding = mentioning::<ResourceBinding>(view, tag, &blame)?.find_map(|binding| {
+    let on_binding = mentioning::<ResourceBinding>(view, of_kind, &blame)?.find_map(|binding| {
         quote(
             binding.spec.resource.id(),
             &binding.status.as_ref()?.conditions,
         )
     });
-    let on_work = mentioning::<Work>(view, tag, &blame)?.find_map(|work| {
+    let on_work = mentioning::<Work>(view, of_kind, &blame)?.find_map(|work| {
         quote(
             work.origin()?.template.id(),
             &work.status.as_ref()?.conditions,
@@ -155,12 +153,12 @@ fn failure(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, U
 /// Decodes only the objects that hold the text.
 fn mentioning<T: Typed>(
     view: View<'_>,
-    tag: Tag<'_>,
+    of_kind: lookup::OfKind<'_>,
     text: &str,
 ) -> Result<impl Iterator<Item = Arc<T>>, Unknown> {
     let mut objects = Vec::new();
     for feed in Feed::of::<T>() {
-        objects.extend(view.objects_tagged(&feed, tag)?);
+        objects.extend(view.objects_by_index(&feed, of_kind)?);
     }
     objects.retain(|object| object.json().contains(text));
     Ok(objects.into_iter().filter_map(|object| object.typed().ok()))

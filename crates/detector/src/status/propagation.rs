@@ -1,19 +1,23 @@
 //! The status of PropagationPolicies and ClusterPropagationPolicies.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{
     ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions, keys,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
-    Action, Controller, Feed, Lane, Memo, Object, Outcome, Plan, Tag, Tags, Unknown, View, Write,
+    Action, Controller, Feed, Indexer, Lane, Memo, News, Object, Outcome, Plan, Typed, Unknown,
+    View, Write,
 };
 
 use super::selection::{Selection, select};
 use super::{Finding, PACE, Verdict, set_ignored, set_ready};
 use crate::Settings;
 use crate::claim::claim_by;
+use crate::index;
 use crate::template::{missing_overrides, priority};
 use crate::watches::own_key;
 
@@ -44,6 +48,10 @@ impl Controller for PropagationStatus {
         true
     }
 
+    fn indexes(&self) -> Vec<Indexer> {
+        index::all()
+    }
+
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let Some(policy) = view.get::<PropagationPolicy>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
@@ -59,7 +67,9 @@ impl Controller for PropagationStatus {
                 ..Plan::idle()
             });
         }
-        view.give_way()?;
+        if !view.may_report(News::Routine) {
+            return Ok(Plan::idle());
+        }
         // It comes first, so that a policy that says Ready has it, and holds up nothing once tried.
         if let Some(write) = label(&policy).filter(|_| view.outcomes().is_empty()) {
             return Ok(Plan::of([write]));
@@ -69,10 +79,10 @@ impl Controller for PropagationStatus {
         let claim = claim_by(&policy);
         let (mut claimed, mut healthy) = (Vec::new(), 0);
         for feed in Feed::of::<ResourceBinding>() {
-            claimed.extend(view.spec().objects_tagged(&feed, Tag::Held(&claim))?);
-            healthy += view.objects_tagged(&feed, Tag::Healthy(&claim))?.len();
+            claimed.extend(view.spec().objects_by_index(&feed, index::Held(&claim))?);
+            healthy += view.objects_by_index(&feed, index::Healthy(&claim))?.len();
         }
-        let lost = survey.lost(view.spec(), &claim.policy, &Tags::of(&claimed))?;
+        let lost = survey.lost(view.spec(), &claim.policy, &claimed)?;
         let loss = describe(view.spec(), &claim.policy, &lost)?;
 
         let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
@@ -153,12 +163,18 @@ impl Survey {
         &self,
         view: View<'_>,
         policy: &PolicyRef,
-        claimed: &Tags,
+        claimed: &[Arc<Object>],
     ) -> Result<Vec<(ObjectId, PolicyRef)>, Unknown> {
         let mut lost = Vec::new();
-        for id in (self.matched.iter()).filter(|id| !claimed.contains(Tag::Template(id))) {
-            let holder = view
-                .bindings(id)?
+        let claimed: BTreeSet<_> = claimed.iter().map(|binding| binding.key()).collect();
+        for id in &self.matched {
+            // Most are the policy's own. Those are neither decoded nor subscribed to again.
+            let feed = Feed::hub(ResourceBinding::kind_in(&id.namespace));
+            let bound = (view.unwatched()).objects_by_index(&feed, lookup::OfTemplate(id))?;
+            if bound.iter().any(|binding| claimed.contains(binding.key())) {
+                continue;
+            }
+            let holder = lookup::bindings(view, id)?
                 .first()
                 .and_then(|binding| binding.claim());
             lost.extend(
@@ -207,7 +223,7 @@ fn describe(
         template.may_limit_a_tenant() && holder.namespace.is_empty() && !policy.namespace.is_empty()
     });
     Ok(match to_an_administrator {
-        Some((template, holder)) if view.is_reserved(template)? => Some(format!(
+        Some((template, holder)) if lookup::is_reserved(view, template)? => Some(format!(
             "{template} is claimed by {holder}, and a PropagationPolicy cannot take what an administrator placed to limit its namespace"
         )),
         _ => (lost.first()).map(|(template, holder)| format!("{template} is claimed by {holder}")),

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, PolicyRef, ResourceSelector};
-use flotilla_runtime::{Feed, Kind, Object, Site, Tag, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Feed, Kind, Object, Site, Unknown, View};
 
 use super::Finding;
 use crate::Settings;
+use crate::index;
 
 /// The most edits between a name and the one that was probably meant.
 const TYPO: usize = 2;
@@ -33,7 +35,7 @@ pub(super) fn select(
     if let Err(error) = selector.validate() {
         return broken("InvalidSelector", error.to_string());
     }
-    let Some(kind) = view.hub_kind(selector.group(), name)? else {
+    let Some(kind) = lookup::hub_kind(view, selector.group(), name)? else {
         return broken(
             "UnknownKind",
             format!(
@@ -89,7 +91,7 @@ pub(super) fn select(
         selection => selection,
     };
     let selection = read_as(&kind)?;
-    let named = view.hub_kind_as(selector.group(), name, api_version)?;
+    let named = lookup::hub_kind_as(view, selector.group(), name, api_version)?;
     // A watch that needs a conversion webhook fails only once there is something to convert.
     if let (Some(named), Selection::Templates(_)) = (named.filter(|it| *it != kind), &selection)
         && !matches!(read_as(&named)?, Selection::Templates(_))
@@ -117,7 +119,7 @@ fn matching(
     let feed = Feed::hub(kind);
     let objects = match selector.telling_label(policy.name.as_str()) {
         _ if names_one => Vec::from_iter(view.object(&feed, namespace, &selector.name)?),
-        Some(label) => view.objects_tagged(&feed, Tag::Labelled { namespace, label })?,
+        Some(label) => view.objects_by_index(&feed, index::Labelled { namespace, label })?,
         None => in_reach(view, kind, namespace)?,
     };
     let (mut templates, mut excluded) = (Vec::new(), None);

@@ -1,6 +1,7 @@
 //! Looks up what a workload needs. That starts the watches which give each dependency a key.
 
 use flotilla_api::{Dependency, ObjectId, ResourceBinding, group_of};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Unknown, View};
 
 use super::waiting::Wait;
@@ -60,7 +61,7 @@ fn look_up(
         &needed.name,
     );
     let never = |because: &str| Ok(Found::Never(because.to_owned()));
-    match view.hub_kind(&id.group, &id.kind)? {
+    match lookup::hub_kind(view, &id.group, &id.kind)? {
         None => never("the hub does not serve it"),
         Some(kind)
             if !kind.is_namespaced() || namespace.is_empty() || id.namespace != namespace =>

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Claim, PolicyRef, PropagationPolicy, ResourceBinding, Revision, Work};
 use flotilla_interpreter::{Error, Interpreter};
+use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 use serde_json::Value;
 
@@ -160,7 +161,8 @@ impl Observed<'_> {
     ) -> Result<Result<(), Error>, Unknown> {
         if binding.spec.placement.is_some() {
             let kind = self.template.kind();
-            let interpreter = Interpreter::new(self.view.rules(kind.api_version(), kind.name())?);
+            let interpreter =
+                Interpreter::new(lookup::rules(self.view, kind.api_version(), kind.name())?);
             let mut workload = match Workload::interpret(&interpreter, &content.value, binding) {
                 Ok(workload) => workload,
                 Err(error) => {

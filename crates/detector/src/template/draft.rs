@@ -6,6 +6,7 @@ use flotilla_api::{
     BindingPriority, BindingSpec, ObjectId, PropagationSpec, ReplicaRequirements, ResourceBinding,
     ResourceRef, Revision, Role, Suspension, TargetCluster, Work, keys, names,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Object, Typed, Unknown, View};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -98,7 +99,7 @@ pub(super) fn record_revision(
 
 /// The Works that a policy placed, and that are not on their way out of the placement.
 pub(super) fn placed_works(view: View<'_>, id: &ObjectId) -> Result<Vec<Arc<Work>>, Unknown> {
-    let mut works = view.works(id)?;
+    let mut works = lookup::works(view, id)?;
     works.retain(|work| {
         work.origin()
             .is_some_and(|origin| origin.role == Role::Placed)

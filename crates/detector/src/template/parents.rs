@@ -7,7 +7,8 @@ use flotilla_api::{
     ConflictResolution, ObjectId, RequiredBy, ResourceBinding, SuspendedClusters, Suspension, keys,
     names,
 };
-use flotilla_runtime::{Feed, Object, Tag, Typed, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Feed, Object, Typed, Unknown, View};
 
 use super::draft;
 
@@ -21,8 +22,8 @@ pub(super) fn candidates(view: View<'_>, id: &ObjectId) -> Result<Vec<Arc<Object
         name: String::new(),
         ..id.clone()
     };
-    let mut found = view.objects_tagged(&feed, Tag::Needs(id))?;
-    found.extend(view.objects_tagged(&feed, Tag::Needs(&by_label))?);
+    let mut found = view.objects_by_index(&feed, lookup::Needs(id))?;
+    found.extend(view.objects_by_index(&feed, lookup::Needs(&by_label))?);
     Ok(found)
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Work, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Event, Live, Object, Plan, Site, Target, Unknown, View, Write};
 use jiff::SignedDuration;
 
@@ -29,7 +30,7 @@ pub(super) fn retire(
     if uid.is_empty() {
         return Ok(Plan::of(waiting::say(view, old, &[Wait::Template])));
     }
-    let Some(kind) = view.hub_kind(&id.group, &id.kind)? else {
+    let Some(kind) = lookup::hub_kind(view, &id.group, &id.kind)? else {
         return Ok(Plan::idle());
     };
     let fate = match view.live(&Target::new(Site::Hub, &kind, &id.namespace, &id.name))? {
@@ -54,10 +55,9 @@ fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<b
     if has_owner(old) || old.revision().is_none() {
         return Ok(false);
     }
-    let here = view.hub()?.api_server_uid;
+    let here = lookup::hub(view)?.api_server_uid;
     let resource = &old.spec.resource;
-    let definition = view
-        .rules(&resource.api_version, &resource.kind)?
+    let definition = lookup::rules(view, &resource.api_version, &resource.kind)?
         .definition
         .map(|it| it.uid);
     let awaits_the_gate = |work: &Arc<Work>| {
@@ -71,7 +71,9 @@ fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<b
             .is_some_and(|removal| !removal.reason.is_indirect());
         is_its_own && !is_marked && work.metadata.deletion_timestamp.is_none()
     };
-    Ok(view.works(&resource.id())?.iter().any(awaits_the_gate))
+    Ok(lookup::works(view, &resource.id())?
+        .iter()
+        .any(awaits_the_gate))
 }
 
 fn linger(
@@ -98,7 +100,7 @@ fn linger(
     let is_its_own = |it: &Object| it.is_terminating() && *it.uid() == old.spec.resource.uid;
     if successor.is_some_and(is_its_own) && finalizers.iter().any(|it| it == finalizer_of(old)) {
         let template = old.spec.resource.id();
-        let works = view.works(&template)?;
+        let works = lookup::works(view, &template)?;
         let clusters = works.iter().filter_map(|work| work.cluster());
         let clusters: Vec<_> = clusters.take(CLUSTERS_NAMED).map(str::to_owned).collect();
         if !clusters.is_empty() {

@@ -2,6 +2,7 @@
 //! the key when it catches up.
 
 use flotilla_api::{Claim, PropagationPolicy};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Live, Site, Unknown};
 
 use super::bind::Observed;
@@ -44,7 +45,7 @@ impl Observed<'_> {
     }
 
     pub(super) fn confirm_installed(&self) -> Result<(), Unknown> {
-        require(self.view.is_installed_live()?)
+        require(lookup::is_installed_live(self.view)?)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{PolicyRef, ResourceBinding, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 
 use super::bind::Observed;
@@ -33,7 +34,7 @@ impl Observed<'_> {
         let mut barred = None;
         if (has_a_cluster_wide || had_one)
             && !eligible.iter().all(is_cluster_wide)
-            && self.view.is_reserved(self.id)?
+            && lookup::is_reserved(self.view, self.id)?
         {
             // A claim that has stood beside the cluster-wide policy may be an administrator's, and
             // taking it away would move copies that nobody has touched.

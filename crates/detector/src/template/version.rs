@@ -1,7 +1,9 @@
 //! Reads a template in the version that its policy's selector names.
 
 use flotilla_api::{ObjectId, ResourceBinding, keys};
-use flotilla_runtime::{Object, Template, Unknown, View};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Template;
+use flotilla_runtime::{Object, Unknown, View};
 
 use crate::claim::{Policy, claim_by};
 
@@ -12,9 +14,11 @@ pub(super) fn read(
     policies: &[Policy],
     binding: Option<&ResourceBinding>,
 ) -> Result<Template, Unknown> {
-    let found = view.template_as(id, "")?;
+    let found = lookup::template_as(view, id, "")?;
     let labels = match &found {
-        Template::Present(template) if view.hub_versions(&id.group, &id.kind)?.len() > 1 => {
+        Template::Present(template)
+            if lookup::hub_versions(view, &id.group, &id.kind)?.len() > 1 =>
+        {
             template.labels()
         }
         _ => return Ok(found),
@@ -29,7 +33,7 @@ pub(super) fn read(
     });
     let named = selector.map(|it| &it.api_version);
     match named.or(binding.map(|it| &it.spec.resource.api_version)) {
-        Some(api_version) => view.template_as(id, api_version),
+        Some(api_version) => lookup::template_as(view, id, api_version),
         None => Ok(found),
     }
 }
@@ -41,7 +45,7 @@ pub(super) fn list_others(
     view: View<'_>,
 ) -> Result<(), Unknown> {
     let own = template.kind();
-    let versions = view.hub_versions(own.group(), own.name())?;
+    let versions = lookup::hub_versions(view, own.group(), own.name())?;
     let others = versions.iter().filter(|kind| *kind != own);
     let others: Vec<&str> = others.map(|kind| kind.api_version()).collect();
     let annotations = binding.metadata.annotations.get_or_insert_default();

@@ -5,6 +5,7 @@ use flotilla_api::{
     WorkloadAffinityTerm,
 };
 use flotilla_interpreter::{Error, Interpreter};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 use serde_json::Value;
 
@@ -64,7 +65,7 @@ impl Workload {
         else {
             return Ok(());
         };
-        let works = view.works(&binding.spec.resource.id())?;
+        let works = lookup::works(view, &binding.spec.resource.id())?;
         let good = works.iter().filter_map(|work| {
             let (origin, manifest) = (work.origin()?, work.spec.workload.manifests.first()?);
             let is_good = origin.staged.as_ref()?.revision == rollout.stable_revision;

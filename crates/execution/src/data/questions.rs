@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use flotilla_api::{Cluster, ObjectId, Question, Removal, Work};
 use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Read, Site, Tag, Target, Typed, Unknown, View,
-    Write,
+    Controller, Feed, Index, Indexer, Keys, Lane, Memo, Object, Plan, Read, Site, Target, Typed,
+    Unknown, View, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
@@ -25,6 +25,27 @@ const BETWEEN_LOOKS: SignedDuration = SignedDuration::from_mins(1);
 pub(crate) struct Questions;
 
 type Asked = (Arc<Work>, Removal, Question);
+
+/// The Works in this cluster whose copies are in this namespace, and have been asked about.
+#[derive(Clone, Copy, Hash)]
+struct AskedIn<'a> {
+    cluster: &'a str,
+    namespace: &'a str,
+}
+
+impl Index for AskedIn<'_> {
+    fn keys(object: &Object, keys: &mut Keys) {
+        if let Some(work) = object.of_type::<Work>()
+            && let Some(mark) = work.mark().filter(|_| work.origin().is_some())
+            && mark.question.is_some()
+            && mark.approved.is_none()
+            && let Some((cluster, copy)) = work.cluster().zip(work.copy_id())
+        {
+            let namespace = &copy.namespace;
+            keys.add(AskedIn { cluster, namespace });
+        }
+    }
+}
 
 impl Controller for Questions {
     fn name(&self) -> &'static str {
@@ -50,8 +71,12 @@ impl Controller for Questions {
         Some((ObjectId::new("", "Data", &namespace, cluster), lane))
     }
 
+    fn indexes(&self) -> Vec<Indexer> {
+        vec![Indexer::of::<AskedIn>()]
+    }
+
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let works = view.tagged::<Work>(Tag::Asked {
+        let works = view.by_index::<Work>(AskedIn {
             cluster: &key.name,
             namespace: &key.namespace,
         })?;

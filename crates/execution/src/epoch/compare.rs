@@ -2,7 +2,8 @@
 
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, KeptRecord, digest};
-use flotilla_runtime::{Cause, Feed, Hub, Site, Target, Typed, Unknown, View};
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Cause, Feed, Site, Target, Typed, Unknown, View};
 use k8s_openapi::api::coordination::v1::Lease;
 
 use crate::markers::Markers;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use flotilla_api::{Cluster, Epoch, ObjectId, Work, conditions, digest_of_json, keys, names};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Controller, Feed, Lane, Memo, Object, Plan, Site, Typed, Unknown, View, Write,
 };
@@ -86,7 +87,7 @@ impl Epochs {
             Some(counted) if counted.works == works => Works::Same,
             Some(_) => Works::Different,
         };
-        match self.turn(place, since, view.works_gone(&feed, &namespace), view.now()) {
+        match self.turn(place, since, view.deletions(&feed, &namespace), view.now()) {
             None => {}
             Some(later) if later > view.now() => plan.recheck_at(later),
             Some(_) => {
@@ -120,7 +121,7 @@ impl Controller for Epochs {
         if !can_be_counted(&cluster, view) {
             return Ok(Plan::idle());
         }
-        match compare(&cluster, &view.hub()?, view)? {
+        match compare(&cluster, &lookup::hub(view)?, view)? {
             Comparison::InStep => memo.with(|place| self.count(&cluster, view, place)),
             Comparison::Erased => Ok(Plan::idle()),
             Comparison::Uncounted(number) => Ok(Plan::of(go_on_from(&cluster, number))),

@@ -2,8 +2,10 @@
 
 use flotilla_api::conditions::{self, NO_RESTORE_PROTECTION};
 use flotilla_api::{Cluster, ObjectId, keys};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Hub;
 use flotilla_runtime::{
-    Action, Cause, Controller, Failure, Feed, Hub, Lane, Memo, Object, Plan, Target, Unknown, View,
+    Action, Cause, Controller, Failure, Feed, Lane, Memo, Object, Plan, Target, Unknown, View,
     Write,
 };
 use jiff::Timestamp;
@@ -36,7 +38,7 @@ impl Controller for Recorder {
         if !can_be_counted(&cluster, view) {
             return Ok(Plan::idle());
         }
-        let hub = view.hub()?;
+        let hub = lookup::hub(view)?;
         let (recorded, last_place) = match member_epoch(&cluster, &hub, view) {
             Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => {
                 return Ok(report(&cluster, Some(&failure), view.now()));

@@ -1,5 +1,6 @@
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Epoch, KeptRecord, ObjectId, digest, keys};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Action, Fixture, Site, Unknown};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
@@ -63,7 +64,7 @@ fn a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
     ] {
         for namespace in NAMESPACES {
             let (fixture, cluster) = fleet(is_agent, counts, namespace);
-            let lead = fixture.look(|view| lead_of_member(&cluster, &view.hub()?, view));
+            let lead = fixture.look(|view| lead_of_member(&cluster, &lookup::hub(view)?, view));
             assert_eq!(lead, expected, "{counts:?} in {namespace}");
         }
     }

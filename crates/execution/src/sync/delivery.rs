@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Drift, DriftReport, Work, remove_field};
 use flotilla_interpreter::Interpreter;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Kind, Object, Scope, Site, Target, Typed, Unknown, View, Write};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
@@ -149,7 +150,7 @@ impl Delivery<'_> {
 
     pub(super) fn interpreter(self) -> Result<Interpreter, Unknown> {
         let [api_version, kind, ..] = identity(self.manifest).unwrap_or_default();
-        let rules = self.view.rules(api_version, kind)?;
+        let rules = lookup::rules(self.view, api_version, kind)?;
         Ok(Interpreter::new(rules.pinned(self.work.pinned_scripts())))
     }
 

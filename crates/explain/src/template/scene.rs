@@ -8,7 +8,9 @@ use flotilla_api::{
     ResourceInterpreterCustomization, Work, names,
 };
 use flotilla_interpreter::Interpreter;
-use flotilla_runtime::{Fixture, Hub, Object, Selection, Site, Target, Typed};
+use flotilla_lookup as lookup;
+use flotilla_lookup::Hub;
+use flotilla_runtime::{Fixture, Object, Selection, Site, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -117,7 +119,9 @@ impl<'a> Scene<'a> {
             }
         }
         let (api_version, kind) = (subject.kind.api_version(), subject.kind.name());
-        let read = scene.hub.look(|view| view.rules(api_version, kind));
+        let read = scene
+            .hub
+            .look(|view| lookup::rules(view, api_version, kind));
         scene.interpreter = rules.and(read.ok()).map(Interpreter::new);
         Ok(scene)
     }

@@ -166,7 +166,7 @@ impl Fleet {
     fn run(&mut self, controller: &Arc<dyn Controller>) -> usize {
         let key = |(target, value): (Target, Value)| {
             let feed = Feed::hub(&target.kind);
-            let object = Object::for_cache(&feed, &value.to_string()).ok()?;
+            let object = feed.decode(&value.to_string()).ok()?;
             Some(controller.key_for(&feed, &object)?.0)
         };
         let keys: BTreeSet<_> = self.objects().into_iter().filter_map(key).collect();

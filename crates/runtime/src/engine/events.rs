@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::conditions::whole_seconds;
+use flotilla_client::{RETRY_PAUSE, fingerprint, supervise};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -15,21 +16,20 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::notices::Notices;
-use crate::cache::fingerprint;
-use crate::{Cause, Event, Failure, Site, Sites, Write, supervise};
+use crate::{Cause, Event, Failure, Site, Sites, Write};
 
 /// Events beyond this many waiting are dropped. The log has every deletion as well.
 const BACKLOG: usize = 8192;
-/// At most 50 a second.
+/// At most 50 a second, so that events leave the hub to deliveries.
 const SPACING: Duration = Duration::from_millis(20);
 /// One at a time, they would fall minutes behind whenever the hub is slow.
 const AT_ONCE: usize = 8;
 /// A warning that still holds is repeated before the hub expires it, after an hour.
-const REPEAT_AFTER: Duration = Duration::from_secs(1800);
+const REPEAT_AFTER: Duration = Duration::from_mins(30);
+/// The longest message that a server takes for an event.
 const MESSAGE_BYTES: usize = 1024;
 /// How often a hub that answers, but is busy, is asked again.
 const REFUSALS: u32 = 30;
-const RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Events {
     pub(super) notices: Arc<Notices>,
@@ -118,7 +118,7 @@ where
             }
             outcome => return outcome,
         }
-        sleep(RETRY).await;
+        sleep(RETRY_PAUSE).await;
     }
 }
 
@@ -175,8 +175,8 @@ mod tests {
     async fn an_event_outlasts_an_outage_but_not_a_hub_that_keeps_refusing_it() {
         for (cause, failures, is_recorded) in [
             (Cause::Unreachable, 3600, true),
-            (Cause::Busy(RETRY), 30, true),
-            (Cause::Busy(RETRY), 31, false),
+            (Cause::Busy(RETRY_PAUSE), 30, true),
+            (Cause::Busy(RETRY_PAUSE), 31, false),
             (Cause::Forbidden, 1, false),
         ] {
             let mut answers = std::iter::repeat_n(Failure::new(cause, "no"), failures);

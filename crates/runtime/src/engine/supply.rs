@@ -5,17 +5,15 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_client::{Connection, Header, RETRY_PAUSE, Sink, follow};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::sites::Slot;
-use crate::net::is_unchanged;
-use crate::{
-    Cause, Change, Connection, Demand, Failure, Feed, Header, Object, Sink, Site, Sites, Store,
-    discover, follow,
-};
+use crate::sites::Slot;
+use crate::{Cause, Change, Demand, Failure, Feed, Object, Site, Sites, Store};
 
+/// Nothing announces a member's new kinds or an aggregated API. Asking costs two empty answers.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 /// Discovery learns of a CRD a moment after its watchers do, so it is asked again, ever less often.
 const FIRST_REDISCOVERY: Duration = Duration::from_millis(150);
@@ -69,10 +67,7 @@ async fn announce_recoveries(connection: Option<Connection>, sites: &Sites) -> I
 
 /// A feed whose kind is missing starts again as soon as the server's kinds change.
 async fn fill(connection: &Connection, feed: &Feed, store: &Store, slot: &Slot) -> Infallible {
-    let watched = match &store.agent {
-        Some(cluster) => feed.for_agent(cluster),
-        None => feed.clone(),
-    };
+    let watched = store.watched_as(feed);
     loop {
         let (is_missing, mut missing) = watch::channel(false);
         let mut sink = Cache {
@@ -103,10 +98,10 @@ async fn keep_discovering(connection: &Connection, store: &Store, slot: &Slot) -
     loop {
         let before = store.discovered(site);
         let known = before.clone().and_then(Result::ok).unwrap_or_default();
-        if !is_unchanged(connection, &known).await {
-            let found = discover(connection, &known).await;
+        if !connection.still_serves(&known).await {
+            let found = connection.discover(&known).await;
             if found.is_err() {
-                wait = wait.min(Duration::from_secs(2));
+                wait = wait.min(2 * RETRY_PAUSE);
             }
             store.set_catalog(site, found);
             if store.discovered(site) != before {
@@ -132,14 +127,14 @@ struct Cache<'a> {
 }
 
 impl Cache<'_> {
-    fn apply(&self, json: &str, change: fn(Object) -> Change) {
-        match Object::for_cache(self.feed, json) {
+    fn apply(&self, json: &str, change: fn(Arc<Object>) -> Change) {
+        match self.feed.decode(json) {
             Ok(object) => self.store.apply(self.feed, change(object)),
             Err(failure) => tracing::warn!("ignoring one of the {}: {failure}", self.feed),
         }
     }
 
-    fn notice(&self, json: &str, change: fn(Object) -> Change) {
+    fn notice(&self, json: &str, change: fn(Arc<Object>) -> Change) {
         self.apply(json, change);
         self.rediscover_if_a_definition();
     }

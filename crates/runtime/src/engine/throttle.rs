@@ -12,14 +12,12 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+/// Enough to keep a hub busy across a network, and few enough to leave it to others too.
 const AT_ONCE: usize = 6;
 /// A write that took this much longer than the hub's quickest has queued there. A writer with more
 /// writes than places then takes several for each, so that they queue here, where tenants take turns.
 const QUEUED: Duration = Duration::from_millis(30);
 const PLACES_WHILE_SLOW: u32 = 3;
-
-/// More of a tenant's writes than this wait only while a change fans out over many clusters.
-const USUAL: usize = 32;
 
 /// A controller's name, and a tenant.
 pub(super) type Writer = (&'static str, Arc<str>);
@@ -43,11 +41,9 @@ impl Gate {
     }
 }
 
-type Gates = HashMap<&'static str, Arc<Gate>>;
-
 #[derive(Default)]
 pub(super) struct Throttle {
-    tenants: Mutex<HashMap<Arc<str>, Gates>>,
+    gates: Mutex<HashMap<Writer, Arc<Gate>>>,
     /// Since the last sweep. It is mostly the distance to the hub.
     quickest: Mutex<Option<Duration>>,
 }
@@ -69,10 +65,12 @@ impl Throttle {
         Ok(written)
     }
 
-    fn gate(&self, (controller, tenant): &Writer) -> Arc<Gate> {
-        let mut tenants = self.tenants.lock();
-        let gate = tenants.entry(tenant.clone()).or_default().entry(controller);
-        gate.or_insert_with(Gate::new).clone()
+    fn gate(&self, writer: &Writer) -> Arc<Gate> {
+        let mut gates = self.gates.lock();
+        gates
+            .entry(writer.clone())
+            .or_insert_with(Gate::new)
+            .clone()
     }
 
     fn has_queued(&self, taken: Duration) -> bool {
@@ -81,16 +79,8 @@ impl Throttle {
         taken > *quickest.insert(least) + QUEUED
     }
 
-    /// How many more of a tenant's writes wait than is usual.
-    pub(super) fn backlog(&self, tenant: &str) -> usize {
-        let tenants = self.tenants.lock();
-        let gates = tenants.get(tenant).into_iter().flat_map(HashMap::values);
-        let waiting = gates.map(|gate| gate.writes().saturating_sub(AT_ONCE));
-        waiting.sum::<usize>().saturating_sub(USUAL)
-    }
-
     pub(super) fn sweep(&self) {
-        (self.tenants.lock()).retain(|_, gates| gates.values().any(|gate| gate.writes() > 0));
+        self.gates.lock().retain(|_, gate| gate.writes() > 0);
         self.quickest.lock().take();
     }
 }

@@ -4,28 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::CpuTimer;
+use flotilla_client::RETRY_PAUSE;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 
 use super::events::Events;
-use super::queue::Turn;
 use super::throttle::{Throttle, Writer};
-use crate::{Answer, Metrics, Outcome, Read, Rest, Round, Site, Sites, Step, Store, Write};
+use crate::{Answer, Metrics, Outcome, Read, Rest, Round, Site, Sites, Step, Store, Turn, Write};
 
 /// How many requests of one plan are on their way at once.
 const FAN_OUT: usize = 16;
-/// A key whose plans took this long, as with a thousand Works, rests for twice as long as they did.
+/// A key whose plans took this much CPU time, as with a thousand Works, rests for twice as long.
 const COSTLY: Duration = Duration::from_millis(100);
-const LONGEST_BREATHER: Duration = Duration::from_secs(5);
+/// So that a change still reaches the costliest key soon.
+const LONGEST_COOLDOWN: Duration = Duration::from_secs(5);
+/// A key whose status is not due rests for this many times its last plan, within [`RETRY_PAUSE`].
+/// Each of a thousand clusters' reports would wake it, only to be held back again.
+const WHILE_HELD: u32 = 50;
 
 pub(super) struct Worker {
     pub(super) store: Arc<Store>,
     pub(super) sites: Sites,
     pub(super) metrics: Arc<Metrics>,
     pub(super) events: Events,
-    pub(super) throttle: Arc<Throttle>,
+    pub(super) throttle: Throttle,
 }
 
 impl Worker {
@@ -39,12 +43,11 @@ impl Worker {
         let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {
             // By the wall clock, a key would seem costly for sharing the cores with one that is.
-            let step = {
+            let (step, spent) = {
                 let timer = CpuTimer::start(COSTLY);
-                let step = self.step(&mut round);
-                planning += timer.spent();
-                step
+                (self.step(&mut round), timer.spent())
             };
+            planning += spent;
             match step {
                 Step::Read(reads) => {
                     let mut answers = stream::iter(reads)
@@ -72,7 +75,10 @@ impl Worker {
                         rest.failure.as_ref(),
                     );
                     if planning >= COSTLY {
-                        rest.breather = (planning * 2).min(LONGEST_BREATHER);
+                        rest.cooldown = (planning * 2).min(LONGEST_COOLDOWN);
+                    }
+                    if rest.holds_a_status {
+                        rest.cooldown = rest.cooldown.max((spent * WHILE_HELD).min(RETRY_PAUSE));
                     }
                     return rest;
                 }
@@ -82,7 +88,7 @@ impl Worker {
 
     /// Scripts and overrides may run for seconds, so the thread first hands its other work on.
     fn step(&self, round: &mut Round) -> Step {
-        let may_run_long = round.may_run_long() || self.store.has_scripts_or_overrides();
+        let may_run_long = round.may_run_long() || self.store.has_user_code();
         let mut step = || round.step(&self.store, Timestamp::now());
         if may_run_long {
             block_in_place(step)
@@ -106,19 +112,11 @@ impl Worker {
         };
         self.metrics.wrote(&write, result.is_ok());
         if let Ok(written) = &result {
-            match write.why.as_str() {
-                "" => tracing::debug!("{} {}", write.action.verb(), write.target),
-                why => {
-                    // What concerns a copy or its Work names the copy already.
-                    let is_named = write.target.site != Site::Hub
-                        || write.target.kind.is::<flotilla_api::Work>();
-                    let line = if is_named {
-                        why.to_owned()
-                    } else {
-                        format!("{}: {why}", write.target)
-                    };
-                    tracing::info!("{}", line.replace(char::is_control, " "));
-                }
+            if write.why.is_empty() {
+                tracing::debug!("{} {}", write.action.verb(), write.target);
+            } else {
+                let line = (self.store.conventions.log_line)(&write);
+                tracing::info!("{}", line.replace(char::is_control, " "));
             }
             write
                 .event

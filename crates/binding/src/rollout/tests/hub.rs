@@ -3,6 +3,7 @@
 use flotilla_api::{
     ObjectId, ResourceBinding, RolloutPhase, RolloutRequests, RolloutStatus, Work, names,
 };
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Action, Fixture, Kind, Read, Site, Target, Typed};
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -104,7 +105,7 @@ impl Hub {
     }
 
     fn accept_successors(&mut self, key: &ObjectId) {
-        for work in self.fixture.look(|view| view.works(key)).unwrap() {
+        for work in self.fixture.look(|view| lookup::works(view, key)).unwrap() {
             if let Some(manifest) = &work.origin().unwrap().successor {
                 let trial = json!({"manifest": flotilla_api::digest_of_json(manifest)});
                 self.edit(

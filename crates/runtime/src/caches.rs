@@ -1,0 +1,502 @@
+//! Every cache of the process, and who has read what. A change wakes the tasks that read it.
+
+mod catalogs;
+mod table;
+mod tasks;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use flotilla_api::ObjectId;
+use flotilla_client::{Packer, fingerprint};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+use self::catalogs::Catalogs;
+use self::table::{Delta, Entry, State, Table};
+pub use self::tasks::TaskId;
+pub(crate) use self::tasks::Topic;
+use self::tasks::{Origin, Tasks};
+use crate::index::fingerprint_of;
+use crate::{
+    Catalog, Cause, Failure, Feed, Index, Indexer, Keys, Kind, Object, Scope, Site, Unknown,
+};
+
+/// A feed or a catalog that nothing has read for this many whole sweeps is dropped.
+const IDLE_SWEEPS: u8 = 2;
+
+/// What a feed tells its cache.
+#[derive(Debug)]
+pub enum Change {
+    ListStarted,
+    Listed(Arc<Object>),
+    ListEnded { version: u64 },
+    Watched(Arc<Object>),
+    Deleted(Arc<Object>),
+    Failed(Failure),
+}
+
+/// Something that a planner wants to read and that nothing supplies yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Demand {
+    Feed(Feed),
+    Catalog(Site),
+}
+
+/// Which objects of one cache a read asks for.
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Query<'a> {
+    /// By `namespace/name`.
+    One(&'a str),
+    Namespace(&'a str),
+    Indexed(u64),
+    All,
+}
+
+/// Which changes of an object wake its reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Interest {
+    Whole,
+    Spec,
+    Nothing,
+}
+
+/// A task that reads, and the topics that its present plan has subscribed to.
+pub(crate) struct Reader {
+    pub(crate) task: TaskId,
+    pub(crate) topics: Vec<Topic>,
+}
+
+impl Reader {
+    fn subscribe(&mut self, tasks: &mut Tasks, topic: Topic) {
+        self.topics.push(topic);
+        tasks.subscribe(self.task, topic);
+    }
+}
+
+/// An object that has appeared, or whose spec has changed.
+pub(crate) struct Edit {
+    pub(crate) object: Arc<Object>,
+    pub(crate) is_new: bool,
+    /// It was there before the cache was.
+    pub(crate) is_from_first_list: bool,
+}
+
+/// How the objects of particular kinds are cached. See [`Conventions`](crate::Conventions).
+pub(crate) struct Rules {
+    pub(crate) status_in_spec: fn(&Object) -> u64,
+    pub(crate) counts_deletions: fn(&Kind) -> bool,
+}
+
+pub struct Caches {
+    /// Signalled when there are new demands or woken tasks.
+    pub(crate) news: Notify,
+    rules: Rules,
+    /// The feeds that are kept whether or not any plan reads them.
+    sources: BTreeSet<Feed>,
+    /// Locked before `inner`, and held from indexing an object until it is in its table.
+    indexers: RwLock<Vec<Indexer>>,
+    inner: Mutex<Inner>,
+    /// One for each kind's objects on the hub, and one for its copies in all members.
+    packers: Mutex<HashMap<(bool, Kind), Packer>>,
+}
+
+#[derive(Default)]
+struct Inner {
+    tables: BTreeMap<Feed, Table>,
+    catalogs: Catalogs,
+    demands: Vec<Demand>,
+    tasks: Tasks,
+}
+
+/// Filling.
+impl Caches {
+    pub(crate) fn new(rules: Rules) -> Self {
+        Self {
+            news: Notify::new(),
+            rules,
+            sources: BTreeSet::new(),
+            indexers: RwLock::default(),
+            inner: Mutex::default(),
+            packers: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn add_source(&mut self, feed: Feed) {
+        self.table(&mut self.inner.lock(), &feed);
+        self.sources.insert(feed);
+    }
+
+    /// Builds an index over what the hub's caches hold, unless it is there already.
+    pub(crate) fn register(&self, indexer: Indexer) {
+        let has_it = |all: &[Indexer]| all.iter().any(|it| it.name == indexer.name);
+        if has_it(&self.indexers.read()) {
+            return;
+        }
+        let mut indexers = self.indexers.write();
+        if !has_it(&indexers) {
+            indexers.push(indexer);
+            let tables = &mut self.inner.lock().tables;
+            for (_, table) in tables.iter_mut().filter(|(it, _)| it.site == Site::Hub) {
+                table.add_keys(|object| Keys::of(object, &[indexer]));
+            }
+        }
+    }
+
+    pub(crate) fn update(&self, feed: &Feed, change: Change) -> Vec<Edit> {
+        let indexers = self.indexers.read();
+        let entry = |object| self.entry(feed, object, &indexers);
+        match change {
+            Change::ListStarted => self.change(feed, |table| {
+                table.begin_list();
+                None
+            }),
+            Change::Listed(object) => {
+                let entry = entry(object);
+                self.change(feed, |table| table.list(entry))
+            }
+            Change::Watched(object) => {
+                let entry = entry(object);
+                self.change(feed, |table| table.watched(entry))
+            }
+            Change::Deleted(object) => self.change(feed, |table| table.deleted(&object)),
+            Change::ListEnded { version } => self.change(feed, |table| {
+                table.state = State::Synced;
+                table.end_list(version)
+            }),
+            Change::Failed(failure) => self.change(feed, |table| {
+                // What was known stays the best knowledge through an outage, but not past its kind.
+                if table.is_synced() && failure.cause != Cause::KindMissing {
+                    return Vec::new();
+                }
+                table.state = State::Failed(failure);
+                table.clear()
+            }),
+        }
+    }
+
+    /// The feeds that hold an object of a write's response, and do not have that version yet.
+    pub(crate) fn feeds_behind(&self, site: &Site, object: &Object) -> Vec<Feed> {
+        let first = Feed {
+            site: site.clone(),
+            kind: object.kind().clone(),
+            scope: Scope::All,
+        };
+        let mut feeds: Vec<Feed> = (self.inner.lock().tables.range(first..))
+            .take_while(|(feed, _)| feed.site == *site && feed.kind == *object.kind())
+            .filter(|(_, table)| !table.holds(object.key(), object.resource_version()))
+            .map(|(feed, _)| feed.clone())
+            .collect();
+        feeds.retain(|feed| feed.admits(object));
+        feeds
+    }
+
+    /// Like [`Caches::update`], for the response to a write.
+    pub(crate) fn take_response(&self, feed: &Feed, object: Arc<Object>) -> Vec<Edit> {
+        let indexers = self.indexers.read();
+        let entry = self.entry(feed, object, &indexers);
+        self.change(feed, |table| table.written(entry))
+    }
+
+    /// Takes in a watch event, unread, if it only repeats the response to a write.
+    pub(crate) fn skips_echo(&self, feed: &Feed, key: &str, version: &str) -> bool {
+        let mut inner = self.inner.lock();
+        let table = inner.tables.get_mut(feed);
+        let table = table.filter(|table| table.holds(key, version));
+        let skipped = table.map(|table| table.watch_reached(version.parse().unwrap_or_default()));
+        skipped.is_some()
+    }
+
+    /// Records what discovery found. A failure replaces nothing that was known.
+    pub fn set_catalog(&self, site: &Site, found: Result<Catalog, Failure>) {
+        let inner = &mut *self.inner.lock();
+        inner.catalogs.set(site, found, &mut inner.tasks);
+        self.signal(&inner.tasks);
+    }
+
+    /// Indexes an object and, unless its supplier still holds it, compresses it.
+    fn entry(&self, feed: &Feed, mut object: Arc<Object>, indexers: &[Indexer]) -> Entry {
+        let is_on_hub = feed.site == Site::Hub;
+        let (keys, status) = match is_on_hub {
+            true => (
+                Keys::of(&object, indexers),
+                (self.rules.status_in_spec)(&object),
+            ),
+            false => Default::default(),
+        };
+        if let Some(object) = Arc::get_mut(&mut object) {
+            let mut packers = self.packers.lock();
+            object.pack(packers.entry((is_on_hub, feed.kind.clone())).or_default());
+        }
+        Entry {
+            keys: keys.into(),
+            spec: object.spec_fingerprint() ^ status,
+            object,
+        }
+    }
+
+    /// Changes a table, and wakes those who read what has changed.
+    fn change<D>(&self, feed: &Feed, act: impl FnOnce(&mut Table) -> D) -> Vec<Edit>
+    where
+        D: IntoIterator<Item = Delta>,
+    {
+        let Inner { tables, tasks, .. } = &mut *self.inner.lock();
+        let Some(table) = tables.get_mut(feed) else {
+            return Vec::new();
+        };
+        let state = table.state.clone();
+        let origin = match state {
+            State::Loading => Origin::Loaded,
+            _ => Origin::Change,
+        };
+        let deltas = act(table);
+        if table.state != state {
+            tasks.publish(table.source, origin);
+        }
+        let announce = |delta| announce(tasks, table.source, delta, origin);
+        let edits = deltas.into_iter().filter_map(announce).collect();
+        self.signal(tasks);
+        edits
+    }
+
+    fn signal(&self, tasks: &Tasks) {
+        if !tasks.woken.is_empty() {
+            self.news.notify_one();
+        }
+    }
+}
+
+/// Reading for a task. Each read subscribes the task to its answer, under the same lock.
+impl Caches {
+    /// The first read of a feed asks for it to be supplied.
+    fn table<'a>(&self, inner: &'a mut Inner, feed: &Feed) -> (&'a Table, &'a mut Tasks) {
+        let table = inner.tables.entry(feed.clone()).or_insert_with(|| {
+            inner.demands.push(Demand::Feed(feed.clone()));
+            self.news.notify_one();
+            Table::of(feed, (self.rules.counts_deletions)(&feed.kind))
+        });
+        table.idle_sweeps = 0;
+        (table, &mut inner.tasks)
+    }
+
+    pub(crate) fn query(
+        &self,
+        reader: &mut Reader,
+        feed: &Feed,
+        query: Query<'_>,
+        interest: Interest,
+    ) -> Result<Vec<Arc<Object>>, Unknown> {
+        let mut inner = self.inner.lock();
+        let (table, tasks) = self.table(&mut inner, feed);
+        // What a list has shown is known, though the list goes on. Only an absence is not.
+        let is_listed = matches!(query, Query::One(key) if table.get(key).is_some());
+        if !table.is_synced() && !is_listed {
+            reader.subscribe(tasks, table.source);
+            let State::Failed(failure) = &table.state else {
+                return Err(Unknown::Pending);
+            };
+            let message = format!("cannot list {feed}: {failure}");
+            return Err(Failure::new(failure.cause, message).into());
+        }
+        if interest != Interest::Nothing {
+            reader.subscribe(tasks, topic(table.source, query, interest));
+        }
+        Ok(match query {
+            Query::One(key) => table.get(key).into_iter().cloned().collect(),
+            Query::Namespace(name) => table.under(&format!("{name}/")).cloned().collect(),
+            Query::Indexed(key) => table.indexed(key).cloned().collect(),
+            Query::All => table.under("").cloned().collect(),
+        })
+    }
+
+    /// The query for a key, once its index is there.
+    pub(crate) fn query_for<I: Index>(&self, feed: &Feed, key: I) -> Result<u64, Failure> {
+        if feed.site != Site::Hub {
+            let message = format!("the {feed} have no indexes; please report this");
+            return Err(Failure::new(Cause::Other, message));
+        }
+        self.register(Indexer::of::<I>());
+        Ok(fingerprint_of(key))
+    }
+
+    /// Narrows what a task has read under an index key from the whole objects to their specs.
+    pub(crate) fn narrow(&self, reader: &mut Reader, feed: &Feed, key: u64) {
+        let [whole, spec] = [Interest::Whole, Interest::Spec]
+            .map(|interest| topic(fingerprint(feed), Query::Indexed(key), interest));
+        if reader.topics.contains(&whole) {
+            reader.topics.retain(|topic| *topic != whole);
+            reader.subscribe(&mut self.inner.lock().tasks, spec);
+        }
+    }
+
+    /// Reads one object from whichever whole hub feed of its kind is running, and keeps none alive.
+    pub(crate) fn query_if_watched(
+        &self,
+        reader: &mut Reader,
+        id: &ObjectId,
+        interest: Interest,
+    ) -> Option<Arc<Object>> {
+        let key = format!("{}/{}", id.namespace, id.name);
+        let Inner { tables, tasks, .. } = &mut *self.inner.lock();
+        let (source, object) = tables
+            .iter()
+            .take_while(|(feed, _)| feed.site == Site::Hub)
+            .filter(|(feed, _)| feed.is_whole() && id.is(feed.kind.group(), feed.kind.name()))
+            .find_map(|(_, table)| Some((table.source, table.get(&key)?)))?;
+        reader.subscribe(tasks, topic(source, Query::One(&key), interest));
+        Some(object.clone())
+    }
+
+    /// Reads a catalog for a task that cares about one group and kind of it, or about all.
+    pub(crate) fn catalog(
+        &self,
+        reader: &mut Reader,
+        site: &Site,
+        kind: Option<(&str, &str)>,
+    ) -> Result<Arc<Catalog>, Unknown> {
+        let mut inner = self.inner.lock();
+        let found = self.read_catalog(&mut inner, site);
+        let kind = kind.filter(|_| matches!(found, Some(Ok(_))));
+        reader.subscribe(&mut inner.tasks, catalogs::topic(site, kind));
+        Ok(found.ok_or(Unknown::Pending)??)
+    }
+
+    fn read_catalog(&self, inner: &mut Inner, site: &Site) -> catalogs::Discovered {
+        inner.catalogs.read(site, || {
+            inner.demands.push(Demand::Catalog(site.clone()));
+            self.news.notify_one();
+        })
+    }
+}
+
+/// Reading without a subscription, and so mostly for code that is not a planner.
+impl Caches {
+    /// What discovery last found on a server. The first call starts discovery there.
+    pub fn discovered(&self, site: &Site) -> Option<Result<Arc<Catalog>, Failure>> {
+        self.read_catalog(&mut self.inner.lock(), site)
+    }
+
+    pub fn peek(&self, feed: &Feed, namespace: &str, name: &str) -> Option<Arc<Object>> {
+        let inner = self.inner.lock();
+        let table = inner.tables.get(feed)?;
+        table.get(&format!("{namespace}/{name}")).cloned()
+    }
+
+    /// All of a cache, once it has loaded. It starts no watch.
+    pub fn peek_all(&self, feed: &Feed) -> Option<Vec<Arc<Object>>> {
+        self.if_synced(feed, |table| table.under("").cloned().collect())
+    }
+
+    /// Like [`Caches::peek_all`], for what an index key finds.
+    pub fn peek_by_index(&self, feed: &Feed, key: impl Index) -> Option<Vec<Arc<Object>>> {
+        let key = self.query_for(feed, key).ok()?;
+        self.if_synced(feed, |table| table.indexed(key).cloned().collect())
+    }
+
+    /// Whether a cache that has loaded holds anything under an index key.
+    pub(crate) fn has_indexed(&self, feed: &Feed, key: u64) -> bool {
+        self.if_synced(feed, |table| table.indexed(key).next().is_some()) == Some(true)
+    }
+
+    pub(crate) fn has_objects(&self, feed: &Feed) -> bool {
+        let inner = self.inner.lock();
+        let table = inner.tables.get(feed);
+        table.is_some_and(|table| table.under("").next().is_some())
+    }
+
+    pub(crate) fn deletions(&self, feed: &Feed, namespace: &str) -> u64 {
+        let inner = self.inner.lock();
+        let counts = inner.tables.get(feed).and_then(|it| it.deletions.as_ref());
+        counts.and_then(|it| it.get(namespace)).map_or(0, |it| *it)
+    }
+
+    fn if_synced<R>(&self, feed: &Feed, read: impl FnOnce(&Table) -> R) -> Option<R> {
+        let inner = self.inner.lock();
+        inner.tables.get(feed).filter(|it| it.is_synced()).map(read)
+    }
+
+    /// Whether the caches that keys come from have loaded.
+    pub fn is_synced(&self) -> bool {
+        (self.sources.iter()).all(|feed| self.if_synced(feed, |_| ()).is_some())
+    }
+
+    /// Whether any cache has yet to hear from its server.
+    pub(crate) fn is_loading(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.tables.values().any(|it| it.state == State::Loading) || inner.catalogs.are_loading()
+    }
+}
+
+/// For the driver.
+impl Caches {
+    pub fn take_demands(&self) -> Vec<Demand> {
+        std::mem::take(&mut self.inner.lock().demands)
+    }
+
+    pub fn take_woken(&self) -> Vec<TaskId> {
+        std::mem::take(&mut self.inner.lock().tasks.woken)
+    }
+
+    /// Whether something that a task read has changed since its last plan.
+    pub fn is_stale(&self, id: TaskId) -> bool {
+        self.with_tasks(|tasks| tasks.get(id).is_some_and(|task| task.stale))
+    }
+
+    /// Starts a sweep: returns every task, to be planned again, and drops and returns the feeds
+    /// that no plan reads any more.
+    pub fn sweep(&self) -> (Vec<TaskId>, Vec<Feed>) {
+        let mut inner = self.inner.lock();
+        let unread = inner.tables.extract_if(.., |feed, table| {
+            table.idle_sweeps = table.idle_sweeps.saturating_add(1);
+            table.idle_sweeps > IDLE_SWEEPS && !self.sources.contains(feed)
+        });
+        let unread = unread.map(|(feed, _)| feed).collect();
+        (inner.tasks.ids(), unread)
+    }
+
+    /// Drops and returns the catalogs that nothing reads any more: those of members that have left.
+    pub(crate) fn sweep_catalogs(&self) -> Vec<Site> {
+        self.inner.lock().catalogs.sweep(IDLE_SWEEPS)
+    }
+
+    pub(crate) fn with_tasks<R>(&self, act: impl FnOnce(&mut Tasks) -> R) -> R {
+        act(&mut self.inner.lock().tasks)
+    }
+
+    /// Like [`Caches::with_tasks`], for what may wake one.
+    pub(crate) fn wake_tasks<R>(&self, act: impl FnOnce(&mut Tasks) -> R) -> R {
+        let tasks = &mut self.inner.lock().tasks;
+        let result = act(tasks);
+        self.signal(tasks);
+        result
+    }
+}
+
+fn topic(source: u64, query: Query<'_>, interest: Interest) -> Topic {
+    fingerprint((source, query, interest))
+}
+
+/// Wakes the readers of every query whose answer has changed.
+fn announce(tasks: &mut Tasks, source: u64, delta: Delta, origin: Origin) -> Option<Edit> {
+    let (before, after) = delta;
+    let is_edit = before.as_ref().map(|it| it.spec) != after.as_ref().map(|it| it.spec);
+    let object = &after.as_ref().or(before.as_ref())?.object;
+    let [old, new] = [&before, &after].map(|side| side.as_ref().map(|it| &*it.keys));
+    let keys = new.into_iter().chain(old.filter(|_| old != new)).flatten();
+    let places = [
+        Query::One(object.key()),
+        Query::Namespace(object.namespace()),
+        Query::All,
+    ];
+    for query in keys.copied().map(Query::Indexed).chain(places) {
+        tasks.publish(topic(source, query, Interest::Whole), origin);
+        if is_edit {
+            tasks.publish(topic(source, query, Interest::Spec), origin);
+        }
+    }
+    after.filter(|_| is_edit).map(|entry| Edit {
+        object: entry.object,
+        is_new: before.is_none(),
+        is_from_first_list: origin == Origin::Loaded,
+    })
+}

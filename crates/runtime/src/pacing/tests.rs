@@ -1,0 +1,93 @@
+use super::Load::{Burst, Calm, Crowded};
+use super::News::{Awaited, Partial, Pending, Routine, Urgent};
+use super::*;
+
+const START: i64 = 1_800_000_000;
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(START + second).unwrap()
+}
+
+/// Looks at a key at each of these seconds, and returns when the last look's status is due.
+fn due(looks: &[(i64, News, Load)]) -> i64 {
+    let (mut pacing, mut due) = (Pacing::default(), at(0));
+    for &(second, news, load) in looks {
+        let hold = pacing.hold(news, load, at(second));
+        due = hold.map_or(at(second), |hold| hold.until);
+        pacing.rest(hold);
+    }
+    due.as_second() - START
+}
+
+#[test]
+fn each_kind_of_news_waits_as_the_table_says() {
+    for (news, expected) in [
+        (Urgent, [0, 0, 0]),
+        (Awaited, [0, 0, 0]),
+        (Routine, [0, 0, 30]),
+        (Partial, [2, 60, 60]),
+        (Pending, [30, 900, 900]),
+    ] {
+        let found = [Calm, Burst, Crowded].map(|load| due(&[(0, news, load)]));
+        assert_eq!(found, expected, "{news:?}");
+    }
+}
+
+#[test]
+fn a_status_is_not_starved_however_often_its_news_and_the_load_change() {
+    let looks = |news: [News; 2], loads: [Load; 2], seconds: i64| {
+        let look = |it: i64| (it, news[it as usize % 2], loads[it as usize / 2 % 2]);
+        due(&Vec::from_iter((0..=seconds).map(look)))
+    };
+    assert_eq!(looks([Routine, Partial], [Crowded; 2], 30), 30);
+    assert_eq!(looks([Partial; 2], [Burst, Calm], 60), 60);
+    assert_eq!(looks([Pending; 2], [Burst, Calm], 900), 900);
+}
+
+#[test]
+fn the_last_report_ends_the_wait_for_the_others() {
+    let looks = [(0, Pending, Calm), (1, Partial, Calm), (1, Routine, Calm)];
+    assert_eq!(due(&looks), 1);
+}
+
+#[test]
+fn the_other_reports_get_as_long_as_the_first_took() {
+    for (first, expected) in [(0, 2), (1, 3), (10, 20), (29, 58)] {
+        let looks = [
+            (0, Pending, Calm),
+            (first, Partial, Calm),
+            (first + 1, Partial, Calm),
+        ];
+        assert_eq!(due(&looks), expected);
+    }
+}
+
+#[test]
+fn the_delay_starts_when_a_burst_ends() {
+    assert_eq!(due(&[(0, Partial, Burst), (20, Partial, Calm)]), 22);
+    assert_eq!(due(&[(0, Pending, Burst), (100, Pending, Calm)]), 130);
+    assert_eq!(due(&[(0, Routine, Crowded), (5, Routine, Burst)]), 5);
+}
+
+#[test]
+fn a_status_that_never_rests_is_written_the_less_often_the_larger_it_is() {
+    for (bytes, in_120_seconds) in [(1 << 10, 120), (64 << 10, 30), (1 << 20, 4)] {
+        let mut pacing = Pacing::default();
+        let mut written_in = |seconds: std::ops::Range<i64>| {
+            let mut writes = 0;
+            for now in seconds.flat_map(|second| [at(second); 5]) {
+                assert!(pacing.hold(Urgent, Crowded, now).is_none());
+                match pacing.hold(Awaited, Calm, now) {
+                    None => {
+                        pacing.wrote(bytes, now);
+                        writes += 1;
+                    }
+                    hold => pacing.rest(hold),
+                }
+            }
+            writes
+        };
+        assert_eq!(written_in(0..1), 3);
+        assert_eq!(written_in(1..121), in_120_seconds);
+    }
+}
