@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use flotilla_runtime::{Cause, Failure};
+use flotilla_client::{Cause, Failure};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -36,6 +36,11 @@ impl Error {
         Self { kind, message }
     }
 
+    /// Whether a request failed in a way that passes without anyone's help.
+    pub(crate) fn is_routine(&self) -> bool {
+        matches!(self.kind, ErrorKind::Request(cause) if Failure::new(cause, "").is_routine())
+    }
+
     /// Whether a request failed for this cause.
     pub fn is(&self, cause: Cause) -> bool {
         self.kind == ErrorKind::Request(cause)
@@ -46,6 +51,11 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self::new(ErrorKind::Request(failure.cause), failure)
     }
+}
+
+/// For `map_err`, where a library on this machine has failed.
+pub(crate) fn local(cause: impl Display) -> Error {
+    Error::new(ErrorKind::Local, cause)
 }
 
 pub(crate) trait Context<T> {

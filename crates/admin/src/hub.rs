@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::install::CRD_NAMES;
-use flotilla_client::{Connection, load_kubeconfig};
+use flotilla_client::{Cause, Connection, Failure, Object, Site, Target, Typed, load_kubeconfig};
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Cause, Failure, Object, Read, Site, Target, Typed};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;
 
-use crate::error::{Context, Error, ErrorKind, Result, bail, error};
-use crate::objects;
+use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::{objects, wait};
 
 /// A hub that is there answers at once, and a wrong address should not cost a request's full minute.
 const FIRST_ANSWER: Duration = Duration::from_secs(15);
@@ -105,15 +104,7 @@ impl Fleet {
 
 /// The metadata of those of Flotilla's CRDs that exist.
 pub(crate) async fn crds(hub: &Connection) -> Result<Vec<Arc<Object>>> {
-    let list = Read::List {
-        site: Site::Hub,
-        kind: CustomResourceDefinition::kind_in("").clone(),
-        namespace: String::new(),
-    };
-    let mut all = hub
-        .read(&list)
-        .await
-        .context("cannot list the hub's CRDs")?;
+    let mut all = objects::metadata(hub, CustomResourceDefinition::kind_in(""), "").await?;
     all.retain(|crd| CRD_NAMES.contains(&crd.name()));
     Ok(all)
 }
@@ -135,4 +126,21 @@ pub(crate) async fn setting(hub: &Connection, key: &str) -> Result<Option<String
     let settings = objects::get::<ConfigMap>(hub, Hub::NAMESPACE, Hub::NAME).await?;
     let value = settings.and_then(|settings| settings.data?.remove(key));
     Ok(value.filter(|value| !value.is_empty()))
+}
+
+/// A namespace, or `None` if it does not exist. One that is terminating is waited for.
+pub(crate) async fn settled_namespace(
+    hub: &Connection,
+    target: &Target,
+) -> Result<Option<Arc<Object>>> {
+    let name = &target.name;
+    let what = format!(
+        "{target} to finish terminating: `kubectl describe namespace {name}` says what holds it"
+    );
+    wait::until(&what, || async {
+        let found = objects::find(hub, target).await?;
+        let is_terminating = found.as_ref().is_some_and(|it| it.is_terminating());
+        Ok((!is_terminating).then_some(found))
+    })
+    .await
 }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use flotilla_api::ObjectId;
-use flotilla_client::Connection;
-use flotilla_runtime::{Catalog, Kind, Site, Target};
+use flotilla_client::{Catalog, Connection, Kind, Site, Target};
 
 use crate::error::{Context, Error, Result, bail, error};
 

@@ -1,9 +1,8 @@
 //! Who holds the controllers' Leases, judged by this machine's clock.
 
 use flotilla_api::names::roles_of_lease;
-use flotilla_client::{Connection, Query};
+use flotilla_client::{Connection, Failure, Query, Typed};
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Failure, Typed};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;

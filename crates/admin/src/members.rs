@@ -1,11 +1,12 @@
 //! Finding Clusters on the hub, and reaching their members.
 
-use flotilla_api::Cluster;
-use flotilla_client::{Connection, MemberAccess};
-use flotilla_runtime::Site;
+use flotilla_api::{Cluster, SyncMode, Uid, text};
+use flotilla_client::{Connection, MemberAccess, Site};
 use k8s_openapi::api::core::v1::Secret;
 
-use crate::error::{Context, Error, Result, error};
+use crate::error::{Context, Error, Result, ensure, error};
+use crate::hub::Kubeconfig;
+use crate::notice::Notice;
 use crate::objects;
 
 pub(crate) async fn named(hub: &Connection, name: &str) -> Result<Cluster> {
@@ -45,4 +46,65 @@ pub(crate) async fn connect(hub: &Connection, cluster: &Cluster) -> Result<Conne
     let secret = secret(hub, cluster).await?;
     let access = MemberAccess::new(&cluster.spec, secret.as_ref())?;
     Ok(access.connect(&Site::member(cluster.name()))?)
+}
+
+/// Like [`chosen`], for a command that has nothing to show without a cluster.
+pub(crate) async fn at_least_one(hub: &Connection, names: &[String]) -> Result<Vec<Cluster>> {
+    let found = chosen(hub, names).await?;
+    ensure!(
+        !found.is_empty(),
+        NotFound,
+        "the hub has no clusters: `{}` adds one",
+        join_command("NAME")
+    );
+    Ok(found)
+}
+
+/// It also renews the credentials of a cluster that has joined.
+pub(crate) fn join_command(name: &str) -> String {
+    format!("flotilla join {name} --cluster-kubeconfig FILE")
+}
+
+pub(crate) fn unknown(cluster: &str, error: &Error) -> Notice {
+    Notice::Warning(format!("{cluster} is unknown: {error}"))
+}
+
+/// With a kubeconfig that the user gave for the member, or else with the hub's credentials.
+pub(crate) async fn reach(
+    hub: &Connection,
+    cluster: &Cluster,
+    kubeconfig: Option<&Kubeconfig>,
+) -> Result<Connection> {
+    let (name, spec) = (cluster.name(), &cluster.spec);
+    let Some(kubeconfig) = kubeconfig else {
+        let is_push = spec.sync_mode == SyncMode::Push;
+        ensure!(
+            is_push,
+            Invalid,
+            "the hub has no way into the Pull cluster {name}: pass --cluster-kubeconfig"
+        );
+        return connect(hub, cluster).await;
+    };
+    let config = kubeconfig.load().await.context("--cluster-kubeconfig")?;
+    let member = Connection::new(Site::member(name), config)?;
+    if !spec.id.is_empty() {
+        check_identity(cluster, &member.identify().await?)?;
+    }
+    Ok(member)
+}
+
+/// Fails if the Cluster is known to be another member than the one with this ID.
+pub(crate) fn check_identity(cluster: &Cluster, found: &Uid) -> Result<()> {
+    let (name, id) = (cluster.name(), &cluster.spec.id);
+    ensure!(
+        id.is_empty() || id == found.as_str(),
+        Invalid,
+        "the kubeconfig leads to another cluster than {name}: check --cluster-kubeconfig and its context"
+    );
+    Ok(())
+}
+
+/// The first few of some clusters' names, and a count of the rest.
+pub(crate) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    text::list(names, 5)
 }

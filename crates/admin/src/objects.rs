@@ -2,10 +2,23 @@
 
 use std::sync::Arc;
 
-use flotilla_client::Connection;
-use flotilla_runtime::{Object, Target, Typed};
+use flotilla_api::keys;
+use flotilla_client::{
+    Action, Cause, Connection, Failure, Kind, Object, Propagation, Query, Site, Target, Typed,
+    Write,
+};
+use flotilla_lookup::Unwind;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
-use crate::error::{Context, Result};
+use crate::builtin;
+use crate::error::{Context, Result, bail};
+
+/// Controllers write status at any moment, which fails an edit's precondition. So many in a row
+/// mean that the object never rests.
+const EDIT_ATTEMPTS: usize = 20;
+/// Enough to hide the round trips, and too few to crowd out the server's other clients.
+pub(crate) const REQUESTS_AT_ONCE: usize = 16;
 
 pub(crate) async fn find(server: &Connection, target: &Target) -> Result<Option<Arc<Object>>> {
     let found = server.find(target).await;
@@ -18,12 +31,118 @@ pub(crate) async fn get<T: Typed>(
     namespace: &str,
     name: &str,
 ) -> Result<Option<T>> {
-    let target = Target::new(
-        server.site().clone(),
-        T::kind_in(namespace),
-        namespace,
-        name,
-    );
+    let site = server.site().clone();
+    let target = Target::new(site, T::kind_in(namespace), namespace, name);
     let found = find(server, &target).await?;
     Ok(found.map(|object| object.decode()).transpose()?)
+}
+
+/// The metadata of a kind's objects, in one namespace or, given none, in all.
+pub(crate) async fn metadata(
+    server: &Connection,
+    kind: &Kind,
+    namespace: &str,
+) -> Result<Vec<Arc<Object>>> {
+    let (site, plural) = (server.site(), kind.plural());
+    let found = server.list_metadata(&Query::new(kind, namespace)).await;
+    found.context(format_args!("cannot list {plural} in {site}"))
+}
+
+/// Returns the object as it then is.
+pub(crate) async fn write(
+    server: &Connection,
+    target: &Target,
+    action: Action,
+) -> Result<Arc<Object>> {
+    let written = server.perform(&Write::new(target.clone(), action)).await;
+    let gone = || Failure::new(Cause::NotFound, "it is gone");
+    let written = written.and_then(|object| object.ok_or_else(gone));
+    written.context(format_args!("cannot write {target}"))
+}
+
+/// `body` needs no type and no name.
+pub(crate) async fn apply(
+    server: &Connection,
+    target: &Target,
+    body: Value,
+) -> Result<Arc<Object>> {
+    write(server, target, Action::Apply(builtin::whole(target, body))).await
+}
+
+/// Fails if [`apply`] would, and stores nothing.
+pub(crate) async fn dry_run(server: &Connection, target: &Target, body: Value) -> Result<()> {
+    let action = Action::DryRun(builtin::whole(target, body));
+    write(server, target, action).await.map(drop)
+}
+
+/// Makes the write that `change` works out from the object, and starts over if the object changes
+/// in between. False if the object is gone, or `change` wants no write.
+pub(crate) async fn edit(
+    server: &Connection,
+    target: &Target,
+    change: impl Fn(&Object) -> Result<Option<Write>>,
+) -> Result<bool> {
+    for _ in 0..EDIT_ATTEMPTS {
+        let found = find(server, target).await?;
+        let Some(write) = found.as_deref().map_or(Ok(None), &change)? else {
+            return Ok(false);
+        };
+        match server.perform(&write).await {
+            Ok(_) => return Ok(true),
+            Err(failure) if matches!(failure.cause, Cause::Conflict | Cause::NotFound) => {}
+            Err(failure) => return Err(failure).context(format_args!("cannot write {target}")),
+        }
+    }
+    bail!(TimedOut, "{target} keeps changing: try again")
+}
+
+pub(crate) async fn delete(server: &Connection, objects: &[Arc<Object>]) -> Result<()> {
+    for object in objects {
+        let (deleted, target) = (server.delete(object).await, object.target(server.site()));
+        deleted.context(format_args!("cannot delete {target}"))?;
+    }
+    Ok(())
+}
+
+/// For [`edit`]: deletes the object unless it has changed.
+pub(crate) fn deletion(site: &Site, object: &Object) -> Write {
+    let action = Action::Delete {
+        uid: object.uid().clone(),
+        resource_version: Some(object.resource_version().to_owned()),
+        propagation: Propagation::Background,
+    };
+    Write::new(object.target(site), action)
+}
+
+pub(crate) async fn delete_if_present(server: &Connection, target: &Target) -> Result<()> {
+    delete(server, find(server, target).await?.as_slice()).await
+}
+
+/// Takes Flotilla's finalizers off the objects that are being deleted, and says if there were any.
+/// A write that loses a race is left to the next call.
+pub(crate) async fn remove_finalizers(hub: &Connection, objects: &[Arc<Object>]) -> Result<bool> {
+    let writes: Vec<Write> = objects.iter().filter_map(|it| Unwind::let_go(it)).collect();
+    let were_any = !writes.is_empty();
+    let remove = |write: Write| async move {
+        match hub.perform(&write).await {
+            Err(failure) if !failure.is_routine() && failure.cause != Cause::KindMissing => {
+                Err(failure).context(format!("cannot remove the finalizer of {}", write.target))
+            }
+            _ => Ok(()),
+        }
+    };
+    let writes = stream::iter(writes).map(Ok);
+    writes
+        .try_for_each_concurrent(REQUESTS_AT_ONCE, remove)
+        .await?;
+    Ok(were_any)
+}
+
+/// The ID of the hub that manages an object in a member.
+pub(crate) fn hub_id_of(object: &Object) -> Option<String> {
+    annotation(object, keys::HUB)
+}
+
+pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
+    object.meta().annotations?.remove(key)
 }

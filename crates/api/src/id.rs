@@ -4,6 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// Names one object on an API server. Two objects created in turn under one name share it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +42,23 @@ impl ObjectId {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
         }
+    }
+
+    /// A field that the manifest lacks is empty.
+    pub fn of_manifest(manifest: &Value) -> Self {
+        let [api_version, kind, namespace, name] = [
+            "/apiVersion",
+            "/kind",
+            "/metadata/namespace",
+            "/metadata/name",
+        ]
+        .map(|field| {
+            manifest
+                .pointer(field)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        });
+        Self::new(group_of(api_version), kind, namespace, name)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

@@ -1,10 +1,9 @@
-//! The subcommands, one to a file.
+//! The command line. Each command has a file with its flags and its printing.
 
 mod agent;
 mod certificates;
 pub(crate) mod completion;
-pub(crate) mod controller;
-mod cordon;
+mod controller;
 mod deletions;
 mod demo;
 mod diff;
@@ -13,13 +12,13 @@ mod down;
 mod drain;
 mod explain;
 mod get;
-pub(crate) mod init;
+mod init;
 mod join;
+mod local_fleet;
 mod logs;
 mod pause;
 mod plan;
 mod promote;
-mod resume;
 mod rollout;
 mod status;
 mod taint;
@@ -28,12 +27,26 @@ mod unjoin;
 mod up;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::hub::Access;
+use crate::flags::HubFlags;
+
+/// Runs one workload across many Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "flotilla", version)]
+#[command(after_help = "Examples:
+  flotilla demo
+  flotilla status
+  flotilla get pods -n shop --kubeconfig hub.yaml")]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) hub: HubFlags,
+    #[command(subcommand)]
+    command: Command,
+}
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+enum Command {
     /// Show a Deployment divided over a local fleet, then clean up
     #[command(after_help = "Examples:
   flotilla demo")]
@@ -55,9 +68,9 @@ pub(crate) enum Command {
     /// Move a cluster's workloads away, and take it out of the fleet
     Unjoin(unjoin::Args),
     /// Keep new replicas out of a cluster
-    Cordon(cordon::Args),
+    Cordon(taint::CordonArgs),
     /// Open a cluster again after a cordon or a drain
-    Uncordon(cordon::Args),
+    Uncordon(taint::CordonArgs),
     /// Add or remove taints of a cluster
     Taint(taint::Args),
     /// Move every workload out of a cluster, and wait for it
@@ -81,7 +94,7 @@ pub(crate) enum Command {
   flotilla pause --kubeconfig hub.yaml")]
     Pause,
     /// Let writes to members go on, and list what is ahead of the hub
-    Resume(resume::Args),
+    Resume(pause::ResumeArgs),
     /// Follow, approve, pause or undo a staged rollout
     #[command(subcommand)]
     Rollout(rollout::Command),
@@ -99,36 +112,37 @@ pub(crate) enum Command {
     Completion(completion::Args),
 }
 
-impl Command {
-    pub(crate) async fn run(self, hub: Access) -> Result<()> {
-        match self {
-            Self::Demo => demo::run().await,
-            Self::Up(args) => up::run(args).await,
-            Self::Down(args) => down::run(args).await,
-            Self::Init(args) => init::run(&hub, args).await,
-            Self::Controller(args) => controller::run(&hub, args).await,
-            Self::Agent(args) => agent::run(&hub, args).await,
-            Self::Join(args) => join::run(&hub, args).await,
-            Self::Explain(args) => explain::run(&hub, args).await,
-            Self::Unjoin(args) => unjoin::run(&hub, args).await,
-            Self::Cordon(args) => cordon::cordon(&hub, args).await,
-            Self::Uncordon(args) => cordon::uncordon(&hub, args).await,
-            Self::Taint(args) => taint::run(&hub, args).await,
-            Self::Drain(args) => drain::run(&hub, args).await,
-            Self::Promote(args) => promote::run(&hub, args).await,
-            Self::Plan(args) => plan::run(&hub, args).await,
-            Self::Diff(args) => diff::run(&hub, args).await,
-            Self::Status(args) => status::run(&hub, args).await,
-            Self::Get(args) => get::run(&hub, args).await,
-            Self::Logs(args) => logs::run(&hub, args).await,
-            Self::Doctor(args) => doctor::run(&hub, args).await,
-            Self::Certificates(args) => certificates::run(&hub, args).await,
-            Self::Completion(args) => completion::run(&args),
-            Self::Pause => pause::run(&hub).await,
-            Self::Resume(args) => resume::run(&hub, args).await,
-            Self::Rollout(command) => command.run(&hub).await,
-            Self::Deletions(command) => command.run(&hub).await,
-            Self::Uninstall => uninstall::run(&hub).await,
+impl Cli {
+    pub(crate) async fn run(self) -> Result<()> {
+        let Self { hub, command } = self;
+        match command {
+            Command::Demo => demo::run().await,
+            Command::Up(args) => up::run(args).await,
+            Command::Down(args) => down::run(args).await,
+            Command::Init(args) => init::run(&hub, args).await,
+            Command::Controller(args) => controller::run(&hub, args).await,
+            Command::Agent(args) => agent::run(&hub, args).await,
+            Command::Join(args) => join::run(&hub, args).await,
+            Command::Explain(args) => explain::run(&hub, args).await,
+            Command::Unjoin(args) => unjoin::run(&hub, args).await,
+            Command::Cordon(args) => taint::cordon(&hub, args).await,
+            Command::Uncordon(args) => taint::uncordon(&hub, args).await,
+            Command::Taint(args) => taint::taint(&hub, args).await,
+            Command::Drain(args) => drain::run(&hub, args).await,
+            Command::Promote(args) => promote::run(&hub, args).await,
+            Command::Plan(args) => plan::run(&hub, args).await,
+            Command::Diff(args) => diff::run(&hub, args).await,
+            Command::Status(args) => status::run(&hub, args).await,
+            Command::Get(args) => get::run(&hub, args).await,
+            Command::Logs(args) => logs::run(&hub, args).await,
+            Command::Doctor(args) => doctor::run(&hub, args).await,
+            Command::Certificates(args) => certificates::run(&hub, args).await,
+            Command::Completion(args) => completion::run(&args, Cli::command()),
+            Command::Pause => pause::pause(&hub).await,
+            Command::Resume(args) => pause::resume(&hub, args).await,
+            Command::Rollout(command) => command.run(&hub).await,
+            Command::Deletions(command) => command.run(&hub).await,
+            Command::Uninstall => uninstall::run(&hub).await,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use flotilla_admin::{Fleet, Kubeconfig, ObjectName, TypeName, hub};
-use flotilla_runtime::Connection;
+use flotilla_client::{Connection, Target};
 use jiff::SignedDuration;
 
 /// `--kubeconfig` and `--context`.
@@ -34,6 +34,17 @@ impl HubFlags {
     /// Fails unless `init` has set the hub up.
     pub(crate) async fn fleet(&self) -> Result<Fleet> {
         Ok(Fleet::open(self.connect().await?).await?)
+    }
+
+    /// A connection, and where the object that the arguments name would be on the hub.
+    pub(crate) async fn locate(
+        &self,
+        subject: &Subject,
+        namespace: &Namespace,
+    ) -> Result<(Connection, Target)> {
+        let (named, hub) = (subject.named()?, self.connect().await?);
+        let target = named.target(&hub, &namespace.or_default(&hub)).await?;
+        Ok((hub, target))
     }
 }
 
@@ -72,8 +83,37 @@ impl Namespace {
 
     pub(crate) fn or_default(&self, hub: &Connection) -> String {
         self.given()
-            .map_or_else(|| hub.client().default_namespace().to_owned(), String::from)
+            .map_or_else(|| hub.default_namespace(), String::from)
     }
+}
+
+/// `--cluster-kubeconfig` and `--cluster-context`, for a command that can do without them.
+#[derive(clap::Args)]
+pub(crate) struct MemberFlags {
+    /// An administrator's kubeconfig for the member, which a Pull cluster needs [default: the hub's own credentials for it]
+    #[arg(long, value_name = "FILE")]
+    cluster_kubeconfig: Option<PathBuf>,
+    /// The context to use in that kubeconfig or, without one, in KUBECONFIG
+    #[arg(long, value_name = "NAME")]
+    cluster_context: Option<String>,
+}
+
+impl MemberFlags {
+    pub(crate) fn kubeconfig(self) -> Option<Kubeconfig> {
+        let (file, context) = (self.cluster_kubeconfig, self.cluster_context);
+        (file.is_some() || context.is_some()).then_some(Kubeconfig { file, context })
+    }
+}
+
+/// The words that kubectl takes for the type of a Cluster.
+pub(crate) const CLUSTER_TYPES: [&str; 2] = ["cluster", "clusters"];
+
+/// Without the type that `kubectl get clusters -o name` puts before it.
+pub(crate) fn cluster_name(text: &str) -> String {
+    let is_type =
+        |word: &str| CLUSTER_TYPES.contains(&word.trim_end_matches(".cluster.karmada.io"));
+    let parts = text.split_once('/').filter(|(first, _)| is_type(first));
+    parts.map_or(text, |(_, name)| name).to_owned()
 }
 
 /// `-C`.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::Cli;
+use crate::commands::Cli;
 
 const PLUGIN: &str = "kubectl-flotilla";
 /// kubectl runs a program of this name to complete the plugin's arguments.

@@ -1,46 +1,24 @@
-//! The `flotilla` binary: arguments, wiring and output.
+//! The `flotilla` binary: arguments and printing. What commands do is in `flotilla_admin`, and the
+//! long-lived processes are in `flotilla_server`.
 
 mod commands;
-mod data;
 mod exit;
 mod flags;
-mod garbage_collector;
-mod hub;
 mod invocation;
-mod kinds;
-mod leases;
-mod local_fleet;
 mod logging;
-mod members;
-mod namespaces;
 mod output;
-mod replicas;
 mod signals;
-mod wait;
-mod workload_controllers;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::commands::Cli;
 
 /// Decoding JSON is mostly allocation, at which the allocators of glibc and musl are slow.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Runs one workload across many Kubernetes clusters.
-#[derive(Parser)]
-#[command(name = "flotilla", version)]
-#[command(after_help = "Examples:
-  flotilla demo
-  flotilla status
-  flotilla get pods -n shop --kubeconfig hub.yaml")]
-struct Cli {
-    #[command(flatten)]
-    hub: flags::HubFlags,
-    #[command(subcommand)]
-    command: commands::Command,
-}
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
@@ -50,6 +28,7 @@ fn main() -> ExitCode {
             .skip(1)
             .map(|word| word.to_string_lossy().into());
         output::result(commands::completion::for_kubectl(
+            Cli::command(),
             &words.collect::<Vec<String>>(),
         ))
     } else {
@@ -72,7 +51,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     // On a worker, so that no wake-up has to cross to the main thread.
-    let result = runtime.block_on(runtime.spawn(cli.command.run(cli.hub)));
+    let result = runtime.block_on(runtime.spawn(cli.run()));
     runtime.shutdown_background();
     result?
 }
@@ -92,14 +71,14 @@ fn allow_more_open_files() {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::Parser;
 
     use super::*;
 
     #[test]
     fn every_command_and_flag_is_in_the_manual() {
         fn check(command: &clap::Command) {
-            let manual = include_str!("../../../docs/cli.md");
+            let manual = include_str!("../../../docs/reference/commands.md");
             assert!(
                 manual.contains(command.get_name()),
                 "{}",

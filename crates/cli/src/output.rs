@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use flotilla_admin::Notice;
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
+use tokio::sync::mpsc::{Sender, channel};
 
 /// Text for people is laid out for a terminal of this many columns.
 pub(crate) const WIDTH: usize = 80;
@@ -63,24 +66,53 @@ impl Layout {
     }
 }
 
-/// Whether stdout still has a reader.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reader {
-    Listening,
-    Gone,
-}
-
 /// A reader that has gone, as in `| head`, is no error and does not stop the command.
 pub(crate) fn result(text: impl Display) -> Result<()> {
-    stream(text).map(drop)
+    write(text).map(drop)
 }
 
-/// For a command that prints for as long as someone reads.
-pub(crate) fn stream(text: impl Display) -> Result<Reader> {
+/// Whether stdout still has a reader.
+fn write(text: impl Display) -> Result<bool> {
     match writeln!(io::stdout(), "{}", printable(&text.to_string())) {
-        Ok(()) => Ok(Reader::Listening),
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(error).context("cannot write to stdout"),
+    }
+}
+
+/// Prints whatever `produce` sends, and returns its value. `None` if stdout's reader goes first.
+pub(crate) async fn stream<T: Send + 'static, F: Future>(
+    produce: impl FnOnce(Sender<T>) -> F,
+    mut render: impl FnMut(T) -> Result<String> + Send + 'static,
+) -> Result<Option<F::Output>> {
+    /// Bounds the memory that a slow reader costs.
+    const BACKLOG: usize = 256;
+    let (sender, mut receiver) = channel(BACKLOG);
+    // On a thread of its own, so that a slow reader makes no member seem slow.
+    let mut printing = tokio::task::spawn_blocking(move || {
+        while let Some(item) = receiver.blocking_recv() {
+            let text = render(item)?;
+            if !text.is_empty() && !write(text)? {
+                break;
+            }
+        }
+        anyhow::Ok(())
+    });
+    let value = tokio::select! {
+        value = produce(sender.clone()) => value,
+        printed = &mut printing => return printed?.map(|()| None),
+    };
+    drop(sender);
+    printing.await?.map(|()| Some(value))
+}
+
+/// The callback for what a command has to say on its way.
+pub(crate) fn notice(notice: Notice) {
+    match notice {
+        Notice::Info(text) => progress(text),
+        Notice::Warning(text) => progress(format_args!("warning: {text}")),
+        // If stdout cannot be written, the command's last line fails it.
+        Notice::Done(text) => drop(result(text)),
     }
 }
 
@@ -118,19 +150,29 @@ pub(crate) fn cut(text: &str, width: usize) -> String {
     kept.chain("...".chars()).collect()
 }
 
-/// A paragraph whose first line starts with `first` and whose others with `indent`.
+/// A paragraph whose first line starts with `first` and whose others with `indent`. A command
+/// between backticks is never broken, so that it can be pasted.
 pub(crate) fn wrap(first: &str, indent: &str, text: &str) -> String {
     let (mut lines, mut line) = (Vec::new(), first.to_owned());
-    for (index, word) in one_line(text).split_whitespace().enumerate() {
-        if index > 0 && line.chars().count() + word.chars().count() >= WIDTH {
-            lines.push(std::mem::replace(&mut line, indent.to_owned()));
-        } else if index > 0 {
-            line.push(' ');
+    for (index, word) in flotilla_api::words(&one_line(text)).enumerate() {
+        if index > 0 && line.chars().count() + word.trim_end().chars().count() > WIDTH {
+            lines.push(line.trim_end().to_owned());
+            line = indent.to_owned();
         }
         line.push_str(word);
     }
-    lines.push(line);
+    lines.push(line.trim_end().to_owned());
     lines.join("\n")
+}
+
+/// As one word of a POSIX shell.
+pub(crate) fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    match text.chars().all(is_plain) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
 }
 
 /// Someone else's text, which cannot start a line of its own.
@@ -163,6 +205,23 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn a_path_is_safe_to_paste_into_a_shell() {
+        assert_eq!(quoted(Path::new("/a/hub.yaml")), "/a/hub.yaml");
+        assert_eq!(quoted(Path::new("/it's $x")), r"'/it'\''s $x'");
+    }
+
+    #[test]
+    fn wrapping_never_breaks_a_command() {
+        let command = "`flotilla join eu-1 --cluster-kubeconfig FILE`";
+        let wrapped = wrap(
+            "> ",
+            "  ",
+            &format!("{}run {command} now", "word ".repeat(10)),
+        );
+        assert_eq!(wrapped.lines().nth(1), Some(&*format!("  {command} now")));
+    }
 
     #[test]
     fn an_age_has_one_unit_and_is_never_negative() {

@@ -1,10 +1,9 @@
-//! Member health, capacity and taints, and joining and leaving a fleet.
+//! The controllers of a Cluster: its health, capacity, taints and namespace, and what its member
+//! has that it should not.
 
 mod delivery;
 mod heartbeat;
-mod join;
 mod keeper;
-mod leave;
 mod lifecycle;
 mod monitor;
 mod refusals;
@@ -12,7 +11,6 @@ mod relocation;
 mod strays;
 mod taint_policy;
 mod taints;
-pub mod upkeep;
 
 use std::sync::Arc;
 
@@ -20,12 +18,10 @@ use flotilla_runtime::Controller;
 
 pub use delivery::Delivery;
 pub use heartbeat::renew_lease;
-pub use join::pull::{AgentOptions, PullError, agent_manifests, join_pull, remove_agent};
-pub use join::{JoinError, JoinOptions, Joined, Location, Outcome, Route, identify, join};
-pub use leave::Account;
 pub use monitor::{Monitor, Settings};
 pub use refusals::Refusals;
 pub use strays::{StraySearch, Strays};
+pub use taints::is_automatic_taint;
 
 /// The planners. What takes probes and watches of members is the [`Monitor`]'s.
 pub fn controllers() -> Vec<Arc<dyn Controller>> {

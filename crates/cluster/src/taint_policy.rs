@@ -92,7 +92,7 @@ fn flaw(spec: &ClusterTaintPolicySpec) -> Option<String> {
     }
     spec.taints.iter().find_map(|taint| match taint.effect {
         TaintEffect::Unknown => Some(format!("Taint {:?} is left out: its effect must be NoSchedule or NoExecute.", taint.key)),
-        effect if taints::is_automatic(&taint.key, effect) => {
+        effect if taints::is_automatic_taint(&taint.key, effect) => {
             Some(format!("Taint {}:NoSchedule is left out, since it follows the Ready condition: use another key.", taint.key))
         }
         _ => None,

@@ -122,11 +122,12 @@ fn taints_of(policy: &ClusterTaintPolicy) -> impl Iterator<Item = Taint> {
         time_added: None,
     });
     taints.filter(|taint| {
-        taint.effect != TaintEffect::Unknown && !is_automatic(&taint.key, taint.effect)
+        taint.effect != TaintEffect::Unknown && !is_automatic_taint(&taint.key, taint.effect)
     })
 }
 
-pub(crate) fn is_automatic(key: &str, effect: TaintEffect) -> bool {
+/// Whether a taint follows the `Ready` condition, so that nobody else may set it.
+pub fn is_automatic_taint(key: &str, effect: TaintEffect) -> bool {
     effect == TaintEffect::NoSchedule
         && [keys::TAINT_NOT_READY, keys::TAINT_UNREACHABLE].contains(&key)
 }
@@ -152,11 +153,13 @@ fn follow_readiness(cluster: &mut Cluster, now: Timestamp) {
             _ => Some(keys::TAINT_NOT_READY),
         };
     let taints = &mut cluster.spec.taints;
-    taints.retain(|taint| !is_automatic(&taint.key, taint.effect) || wanted == Some(&taint.key));
+    taints.retain(|taint| {
+        !is_automatic_taint(&taint.key, taint.effect) || wanted == Some(&taint.key)
+    });
     if let Some(key) = wanted.filter(|_| {
         !taints
             .iter()
-            .any(|taint| is_automatic(&taint.key, taint.effect))
+            .any(|taint| is_automatic_taint(&taint.key, taint.effect))
     }) {
         taints.push(Taint {
             key: key.into(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use flotilla_api::names::validate_cluster_name;
-use flotilla_runtime::{Connection, Site, load_kubeconfig};
+use flotilla_client::{Connection, Site, load_kubeconfig};
 use flotilla_server::agent::{self, Options};
 use kube::Config;
 

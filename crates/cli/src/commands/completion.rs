@@ -1,10 +1,10 @@
 //! `flotilla completion`, and the answers to kubectl when it completes `kubectl flotilla`.
 
 use anyhow::Result;
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::Shell;
 
-use crate::{Cli, output};
+use crate::output;
 
 /// What kubectl is told about offering file names.
 const FILES: &str = ":0";
@@ -20,15 +20,14 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
-pub(super) fn run(args: &Args) -> Result<()> {
+pub(super) fn run(args: &Args, mut root: Command) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "flotilla", &mut script);
+    clap_complete::generate(args.shell, &mut root, "flotilla", &mut script);
     output::result(String::from_utf8_lossy(&script).trim_end())
 }
 
 /// The candidates for the last of `words`, one to a line, and then a directive.
-pub(crate) fn for_kubectl(words: &[String]) -> String {
-    let mut root = Cli::command();
+pub(crate) fn for_kubectl(mut root: Command, words: &[String]) -> String {
     root.build();
     let (partial, earlier) = words
         .split_last()
@@ -75,7 +74,10 @@ fn flag<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
+    use crate::commands::Cli;
 
     #[test]
     fn kubectl_is_offered_commands_flags_and_values() {
@@ -88,7 +90,7 @@ mod tests {
             ("status --kubeconfig ", ":0"),
         ] {
             let words: Vec<String> = line.split(' ').map(String::from).collect();
-            assert_eq!(for_kubectl(&words), expected, "{line}");
+            assert_eq!(for_kubectl(Cli::command(), &words), expected, "{line}");
         }
     }
 }

@@ -5,18 +5,18 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use flotilla_admin::{pause, workload_controllers};
 use flotilla_api::{SkippedNamespaces, names};
+use flotilla_client::Connection;
 use flotilla_detector::SkippedApis;
-use flotilla_runtime::Connection;
 use flotilla_server::controller::{self, Options};
 use flotilla_server::{Role, Settings};
 use jiff::SignedDuration;
 use tokio::net::TcpListener;
 
 use crate::flags::HubFlags;
-use crate::hub::{self, Dispatch};
 use crate::logging::Logging;
-use crate::{signals, workload_controllers};
+use crate::signals;
 
 #[derive(Parser)]
 #[command(after_help = "Examples:
@@ -76,7 +76,7 @@ async fn prepare(hub: &HubFlags, args: &Args) -> Result<(Connection, Option<TcpL
     let fleet = hub.fleet().await?;
     let listener = flotilla_server::listen(args.listen.as_deref()).await?;
     if args.paused {
-        hub::set_dispatch(&fleet.hub, Dispatch::Paused).await?;
+        pause::pause(&fleet).await?;
     }
     args.logging.start(None)?;
     let (version, roles) = (env!("CARGO_PKG_VERSION"), args.role_names().join(", "));
@@ -86,8 +86,8 @@ async fn prepare(hub: &HubFlags, args: &Args) -> Result<(Connection, Option<TcpL
     }
     let hub = fleet.hub.clone();
     tokio::spawn(async move {
-        if let Some(evidence) = workload_controllers::traces(&hub).await {
-            tracing::warn!("{}", workload_controllers::warning(&evidence));
+        if let Some(warning) = workload_controllers::look(&hub).await {
+            tracing::warn!("{warning}");
         }
     });
     Ok((fleet.hub, listener))

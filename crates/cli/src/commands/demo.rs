@@ -4,13 +4,14 @@ use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+use flotilla_admin::wait;
 use flotilla_api::{ResourceBinding, TargetCluster};
-use flotilla_runtime::{Connection, Kind, Site, Target};
+use flotilla_client::{Connection, Failure, Kind, Site, Target};
 use flotilla_sandbox::Programs;
 use serde_json::json;
 
-use crate::local_fleet::{LocalFleet, direct};
-use crate::{output, signals, wait};
+use super::local_fleet::{LocalFleet, direct};
+use crate::{output, signals};
 
 const EXAMPLE: &str = include_str!("../../../../examples/weighted-deployment.yaml");
 const FILE: &str = "weighted-deployment.yaml";
@@ -103,31 +104,12 @@ impl Demo<'_> {
                 Connection::new(Site::member(member.name()), direct(member).await?)?,
             ));
         }
-        let (shares, rows) = wait::until("the replicas to be Ready", || async {
-            let shares = self.shares().await?;
-            let mut rows = Vec::new();
-            for (name, member) in &members {
-                let share = shares
-                    .iter()
-                    .find(|share| share.name == *name)
-                    .map_or(0, |share| i64::from(share.replicas));
-                let (wanted, ready) = replicas(member).await?;
-                if (wanted, ready) != (share, share) {
-                    return Ok(None);
-                }
-                rows.push([
-                    name.to_string(),
-                    format!("{ready}/{wanted}"),
-                    vec!["■"; ready.try_into()?].join(" "),
-                ]);
-            }
-            let (wanted, ready) = replicas(&self.fleet.hub).await?;
-            Ok(
-                (shares != earlier && ready == wanted && self.is_reported(&shares).await?)
-                    .then_some((shares, rows)),
-            )
-        })
-        .await?;
+        let is_settled = || async { Ok(self.settled(&members, earlier).await?) };
+        let shares = wait::until("the replicas to be Ready", is_settled).await?;
+        let rows = shares.iter().map(|TargetCluster { name, replicas, .. }| {
+            let pods = vec!["■"; usize::try_from(*replicas).unwrap_or(0)].join(" ");
+            [name.clone(), format!("{replicas}/{replicas}"), pods]
+        });
         output::result("")?;
         output::table(["MEMBER", "READY", "PODS"], rows)?;
         self.kubectl(&format!("get deploy,rb -n {NAMESPACE}"))
@@ -135,47 +117,35 @@ impl Demo<'_> {
         Ok(shares)
     }
 
-    async fn shares(&self) -> Result<Vec<TargetCluster>> {
-        Ok(self
-            .binding()
-            .await?
-            .map(|binding| binding.spec.clusters)
-            .unwrap_or_default())
-    }
-
-    /// Whether the hub's status has caught up with these shares.
-    async fn is_reported(&self, shares: &[TargetCluster]) -> Result<bool> {
-        let reports = self
-            .binding()
-            .await?
-            .and_then(|binding| binding.status)
-            .unwrap_or_default()
-            .aggregated_status;
-        Ok(shares.iter().all(|share| {
-            let report = reports
-                .iter()
-                .find(|report| report.cluster_name == share.name);
-            report
-                .and_then(|report| report.status.as_ref())
-                .is_some_and(|status| status["readyReplicas"] == share.replicas)
-        }))
-    }
-
-    async fn binding(&self) -> Result<Option<ResourceBinding>> {
-        let found = self
-            .fleet
-            .hub
-            .find(&Target::hub::<ResourceBinding>(
-                NAMESPACE,
-                &format!("{NAME}-deployment"),
-            ))
-            .await?;
-        Ok(found.map(|binding| binding.decode()).transpose()?)
+    /// The shares, if they differ from `earlier`, every member runs its own, and the hub knows that.
+    async fn settled(
+        &self,
+        members: &[(&str, Connection)],
+        earlier: &[TargetCluster],
+    ) -> Result<Option<Vec<TargetCluster>>, Failure> {
+        let hub = &self.fleet.hub;
+        let at = Target::hub::<ResourceBinding>(NAMESPACE, &format!("{NAME}-deployment"));
+        let Some(binding) = hub.find(&at).await? else {
+            return Ok(None);
+        };
+        let ResourceBinding { spec, status, .. } = binding.decode()?;
+        let reports = status.unwrap_or_default().aggregated_status;
+        for (name, member) in members {
+            let share = spec.clusters.iter().find(|it| it.name == *name);
+            let share = share.map_or(0, |it| i64::from(it.replicas));
+            let report = reports.iter().find(|it| it.cluster_name == *name);
+            let reported = report.and_then(|it| it.status.as_ref()?["readyReplicas"].as_i64());
+            if replicas(member).await? != (share, share) || reported.unwrap_or(0) != share {
+                return Ok(None);
+            }
+        }
+        let (wanted, ready) = replicas(hub).await?;
+        Ok(Some(spec.clusters).filter(|shares| shares != earlier && ready == wanted))
     }
 }
 
 /// The Deployment's wanted and ready replicas on one server.
-async fn replicas(server: &Connection) -> Result<(i64, i64)> {
+async fn replicas(server: &Connection) -> Result<(i64, i64), Failure> {
     let kind = Kind::new("apps/v1", "Deployment", "deployments", true);
     let found = server
         .find(&Target::new(server.site().clone(), &kind, NAMESPACE, NAME))

@@ -1,21 +1,12 @@
-//! `flotilla diff`: what was changed in a template's copies, as their Works report it.
-//!
-//! No member is asked, so a Pull member is shown like any other.
+//! `flotilla diff`: shows what was changed in a template's copies.
 
-mod findings;
+use anyhow::Result;
+use flotilla_admin::diff::{Report, State, diff};
+use flotilla_api::ObjectId;
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, bail};
-use flotilla_api::{ObjectId, ResourceBinding, Work, keys, names};
-use flotilla_runtime::{Cause, Connection, Failure, Query, Target, Typed};
-
-use crate::hub::Access;
-use crate::kinds::Subject;
-use crate::namespaces::Namespace;
-use crate::output::{self, Format};
-use crate::{exit, members};
-use findings::Findings;
+use crate::exit;
+use crate::flags::{HubFlags, Namespace, Subject};
+use crate::output::{self, Format, one_line};
 
 /// As with `kubectl diff`, 1 means a difference, so an error cannot.
 const COULD_NOT_TELL: u8 = 2;
@@ -31,62 +22,138 @@ pub(crate) struct Args {
     subject: Subject,
     #[command(flatten)]
     namespace: Namespace,
-    /// Print for programs
+    /// Print the report for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-pub(crate) async fn run(hub: &Access, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let code = show(hub, args).await;
     exit::with(code.map_err(exit::failing_with(COULD_NOT_TELL))?)
 }
 
-async fn show(hub: &Access, args: Args) -> Result<u8> {
-    let named = args.subject.named()?;
-    let hub = hub.connect().await?;
-    let namespace = args.namespace.or_default(&hub);
-    let template = named.target(&hub, &namespace).await?.id();
-    let binding = binding_of(&hub, &template).await?;
-    let findings = match works_of(&hub, &binding).await {
-        Ok(works) => Findings::of(&binding, &works, &members::chosen(&hub, &[]).await?),
-        Err(failure) if failure.cause == Cause::Forbidden => Findings::without_works(&binding),
-        Err(failure) => return Err(failure).context("cannot list the Works"),
-    };
+async fn show(hub: &HubFlags, args: Args) -> Result<u8> {
+    let (hub, template) = hub.locate(&args.subject, &args.namespace).await?;
+    let report = diff(&hub, &template.id()).await?;
     match args.output {
-        Some(format) => format.print(&findings)?,
-        None => findings
-            .lines(&template)
-            .into_iter()
-            .try_for_each(output::result)?,
+        Some(format) => format.print(&report)?,
+        None => (lines(&report, &template.id()).iter()).try_for_each(output::result)?,
     }
-    findings.doubts().into_iter().for_each(output::progress);
-    Ok(findings.exit_code())
+    doubts(&report).into_iter().for_each(output::progress);
+    Ok(exit_code(&report))
 }
 
-async fn binding_of(hub: &Connection, template: &ObjectId) -> Result<ResourceBinding> {
-    for name in [names::binding(template), names::binding_fallback(template)] {
-        let at = Target::hub::<ResourceBinding>(&template.namespace, &name);
-        let found = hub.find(&at).await.context("cannot read the binding")?;
-        let found = found.map(|it| it.decode::<ResourceBinding>()).transpose()?;
-        if let Some(binding) = found.filter(|it| it.spec.resource.id() == *template) {
-            return Ok(binding);
+fn exit_code(report: &Report) -> u8 {
+    match report.state {
+        State::InSync => 0,
+        State::Drifted => 1,
+        State::Unknown => COULD_NOT_TELL,
+    }
+}
+
+/// In the manner of a unified diff, with a hunk for each field.
+fn lines(report: &Report, template: &ObjectId) -> Vec<String> {
+    let mut lines = Vec::new();
+    lines.extend(
+        report
+            .message
+            .clone()
+            .filter(|_| report.state == State::Drifted),
+    );
+    for copy in report
+        .clusters
+        .iter()
+        .filter(|it| it.state == State::Drifted)
+    {
+        lines.push(format!("--- hub: {template}"));
+        lines.push(format!("+++ {}: {template}", copy.cluster));
+        for field in &copy.drift.fields {
+            let by = field.manager.as_ref().map(|name| format!(" by {name}"));
+            lines.push(format!("@@ {} @@{}", field.path, by.unwrap_or_default()));
+            lines.push(format!("-{}", field.hub));
+            lines.extend(field.member.iter().map(|value| format!("+{value}")));
         }
+        let omitted = copy.drift.omitted;
+        lines.extend((omitted > 0).then(|| format!("@@ {omitted} more fields @@")));
     }
-    bail!("{template} has no binding: check its name and namespace, and that a policy selects it")
+    lines.iter().map(|line| one_line(line)).collect()
 }
 
-async fn works_of(hub: &Connection, binding: &ResourceBinding) -> Result<Vec<Arc<Work>>, Failure> {
-    let key = match binding.metadata.namespace {
-        Some(_) => keys::BINDING_ID,
-        None => keys::CLUSTER_BINDING_ID,
-    };
-    let id = binding
-        .metadata
-        .labels
-        .as_ref()
-        .and_then(|all| all.get(key));
-    let selector = id.map_or(key.to_owned(), |id| format!("{key}={id}"));
-    let query = Query::new(Work::kind_in(""), "").labelled(&selector);
-    let found = hub.select(&query).await?;
-    found.iter().map(|work| work.typed()).collect()
+/// What the result leaves out.
+fn doubts(report: &Report) -> Vec<String> {
+    let overall = report.message.as_ref().map(|message| match report.state {
+        State::Drifted => "the values are in the Works, which you may not read".to_owned(),
+        _ => format!("cannot tell: {message}"),
+    });
+    let each = report.clusters.iter().filter_map(|it| {
+        let why = it.message.as_ref()?;
+        Some(format!(
+            "cannot compare the copy in {} now: {why}",
+            it.cluster
+        ))
+    });
+    let doubts = overall.into_iter().chain(each);
+    doubts.map(|doubt| one_line(&doubt)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use flotilla_api::Cluster;
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    /// A ConfigMap for `a` and `b`, where only `a` has reported, and only these are Ready.
+    fn report_of(report: Value, ready: &[&str]) -> Report {
+        let template = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "web", "uid": "t", "revision": {"content": "c"}});
+        let binding = json!({"metadata": {}, "spec": {"resource": template, "clusters": [{"name": "a"}, {"name": "b"}]}});
+        let work = json!({
+            "metadata": {"namespace": "karmada-es-a", "generation": 1},
+            "spec": {"flotilla": {"template": template, "apiServerUid": "s", "role": "Placed"}},
+            "status": {"flotilla": report},
+        });
+        let cluster = |name: &&str| {
+            let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+            from_value(json!({"metadata": {"name": name}, "spec": {"syncMode": "Pull"}, "status": {"conditions": [ready]}})).unwrap()
+        };
+        let clusters: Vec<Cluster> = ready.iter().map(cluster).collect();
+        let works = [Arc::new(from_value(work).unwrap())];
+        Report::of(&from_value(binding).unwrap(), &works, &clusters)
+    }
+
+    #[test]
+    fn drift_outranks_a_doubt_and_a_doubt_is_never_taken_for_agreement() {
+        let unsure = report_of(json!({"observedGeneration": 1}), &["b"]);
+        assert_eq!(exit_code(&unsure), 2);
+        assert_eq!(
+            doubts(&unsure),
+            [
+                "cannot compare the copy in a now: the cluster is not Ready",
+                "cannot compare the copy in b now: its Work is not built yet"
+            ]
+        );
+
+        let fields = json!([
+            {"path": "/data/a", "hub": "1", "member": "2", "manager": "one\n+two"},
+            {"path": "/data/b", "hub": "3"},
+        ]);
+        let report = json!({"observedGeneration": 1, "drift": {"fields": fields, "omitted": 5}});
+        let drifted = report_of(report, &["a", "b"]);
+        assert_eq!(exit_code(&drifted), 1);
+        assert_eq!(
+            lines(&drifted, &ObjectId::new("", "ConfigMap", "", "web")),
+            [
+                "--- hub: ConfigMap web",
+                "+++ a: ConfigMap web",
+                "@@ /data/a @@ by one +two",
+                "-1",
+                "+2",
+                "@@ /data/b @@",
+                "-3",
+                "@@ 5 more fields @@"
+            ]
+        );
+    }
 }

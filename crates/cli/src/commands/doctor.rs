@@ -1,16 +1,10 @@
 //! `flotilla doctor`: checks the hub, the controllers and every member. It changes nothing.
 
-mod credentials;
-mod installation;
-mod leadership;
-mod member;
-
 use anyhow::Result;
-use serde::Serialize;
+use flotilla_admin::doctor::{Check, Outcome, doctor};
 
 use crate::exit;
-use crate::hub::Access;
-use crate::members::{self, Patience};
+use crate::flags::{Clusters, HubFlags, MemberTimeout};
 use crate::output::{self, Format};
 
 /// With more clusters than this, those that pass every check are only counted.
@@ -20,69 +14,27 @@ const INDENT: &str = "           ";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   flotilla doctor
-  flotilla doctor -C cluster1 --timeout 20s -o json")]
+  flotilla doctor -C cluster1 --timeout 20s -o json
+
+Exits with 1 if a check has failed or is unknown.")]
 pub(crate) struct Args {
     #[command(flatten)]
-    clusters: members::Clusters,
+    clusters: Clusters,
     /// Print every check for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]
-    patience: Patience,
+    members: MemberTimeout,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-enum Verdict {
-    Ok,
-    Warning,
-    Unknown,
-    Failed,
-}
-
-#[derive(Debug, Serialize)]
-struct Check {
-    /// Absent for a check of the hub.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cluster: Option<String>,
-    check: &'static str,
-    result: Verdict,
-    message: String,
-}
-
-/// A verdict and its reason, which includes the fix if one is needed.
-type Finding = (Verdict, String);
-
-impl Check {
-    /// What could not be found out is unknown.
-    fn new(cluster: Option<&str>, check: &'static str, found: Result<Finding>) -> Self {
-        let (result, message) =
-            found.unwrap_or_else(|error| (Verdict::Unknown, format!("{error:#}")));
-        Self {
-            cluster: cluster.map(String::from),
-            check,
-            result,
-            message,
-        }
-    }
-}
-
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
-    let hub = access.connect().await?;
-    let (mut checks, leader, clusters) = tokio::join!(
-        installation::check(&hub),
-        leadership::check(&hub),
-        members::chosen(&hub, &args.clusters.names)
-    );
-    checks.push(Check::new(None, "leader", leader));
-    match clusters {
-        Ok(clusters) => checks.extend(member::check_all(&hub, &clusters, args.patience).await),
-        Err(error) => checks.push(Check::new(None, "clusters", Err(error))),
-    }
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+    let hub = hub.connect().await?;
+    let checks = doctor(&hub, &args.clusters.names, args.members.timeout).await;
     match args.output {
         Some(format) => format.print(&checks)?,
         None => output::result(render(&checks))?,
     }
-    let is_bad = |check: &Check| matches!(check.result, Verdict::Unknown | Verdict::Failed);
+    let is_bad = |check: &Check| matches!(check.result, Outcome::Unknown | Outcome::Failed);
     exit::with(u8::from(checks.iter().any(is_bad)))
 }
 
@@ -92,17 +44,17 @@ fn render(checks: &[Check]) -> String {
     let (mut lines, mut unlisted) = (Vec::new(), 0);
     for group in groups {
         let cluster = group.first().and_then(|check| check.cluster.as_deref());
-        if is_crowded && cluster.is_some() && group.iter().all(|it| it.result == Verdict::Ok) {
+        if is_crowded && cluster.is_some() && group.iter().all(|it| it.result == Outcome::Ok) {
             unlisted += 1;
             continue;
         }
         lines.push(cluster.map_or("Hub".to_owned(), |name| format!("Cluster {name}")));
         for check in group {
             let word = match check.result {
-                Verdict::Ok => "ok",
-                Verdict::Warning => "warning",
-                Verdict::Unknown => "unknown",
-                Verdict::Failed => "FAILED",
+                Outcome::Ok => "ok",
+                Outcome::Warning => "warning",
+                Outcome::Unknown => "unknown",
+                Outcome::Failed => "FAILED",
             };
             let text = format!("{}: {}", check.check, check.message);
             lines.push(output::wrap(&format!("  {word:<9}"), INDENT, &text));
@@ -111,42 +63,43 @@ fn render(checks: &[Check]) -> String {
     if unlisted > 0 {
         lines.push(format!("Clusters that pass every check: {unlisted}"));
     }
-    let count = |verdict| checks.iter().filter(|it| it.result == verdict).count();
+    let count = |outcome| checks.iter().filter(|it| it.result == outcome).count();
     lines.push(format!(
         "\n{} ok, {} with a warning, {} unknown, {} failed",
-        count(Verdict::Ok),
-        count(Verdict::Warning),
-        count(Verdict::Unknown),
-        count(Verdict::Failed)
+        count(Outcome::Ok),
+        count(Outcome::Warning),
+        count(Outcome::Unknown),
+        count(Outcome::Failed)
     ));
     lines.join("\n")
 }
 
 #[cfg(test)]
 mod tests {
-    use anyhow::anyhow;
-
     use super::*;
 
     #[test]
     fn in_a_large_fleet_only_the_clusters_that_need_attention_are_listed() {
-        let well = || Ok((Verdict::Ok, "answers".to_owned()));
+        let check = |cluster: Option<&str>, check, result, message: &str| Check {
+            cluster: cluster.map(String::from),
+            check,
+            result,
+            message: message.to_owned(),
+        };
         let long = "This takes more than one line to say. ".repeat(4);
         let mut checks = vec![
-            Check::new(None, "server", well()),
-            Check::new(None, "crds", Ok((Verdict::Failed, long))),
-            Check::new(
+            check(None, "server", Outcome::Ok, "answers"),
+            check(None, "crds", Outcome::Failed, &long),
+            check(
                 Some("slow"),
                 "connection",
-                Err(anyhow!("no answer within 5s")),
+                Outcome::Unknown,
+                "no answer within 5s",
             ),
         ];
         for number in 1..1000 {
-            checks.push(Check::new(
-                Some(&format!("c{number}")),
-                "connection",
-                well(),
-            ));
+            let name = format!("c{number}");
+            checks.push(check(Some(&name), "connection", Outcome::Ok, "answers"));
         }
         insta::assert_snapshot!(render(&checks));
         assert!(render(&checks[..5]).contains("Cluster c2\n"));

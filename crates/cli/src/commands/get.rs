@@ -1,23 +1,17 @@
 //! `flotilla get`: the objects of one type in every member.
 
-mod item;
-mod source;
 mod table;
-mod watch;
 
-use anyhow::{Context, Result, bail};
-use flotilla_api::{Cluster, SyncMode, selector};
-use flotilla_runtime::{Catalog, Form};
+use anyhow::{Result, bail};
+use flotilla_admin::TypeName;
+use flotilla_admin::get::{self, Item, Listing, Options};
+use flotilla_client::Form;
 use serde_json::json;
 
-use self::item::Item;
-use self::source::{Request, Snapshot};
 use self::table::Table;
-use crate::hub::Access;
-use crate::members::{self, Clusters, Patience};
-use crate::namespaces::Namespaces;
+use crate::exit;
+use crate::flags::{Clusters, HubFlags, MemberTimeout, Namespace};
 use crate::output::{self, Format, Layout};
-use crate::{exit, kinds};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -33,7 +27,10 @@ pub(crate) struct Args {
     #[command(flatten)]
     clusters: Clusters,
     #[command(flatten)]
-    namespaces: Namespaces,
+    namespace: Namespace,
+    /// Every namespace, whatever -n says
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     /// Only the objects with these labels, such as app=web,tier!=cache
     #[arg(short = 'l', long)]
     selector: Option<String>,
@@ -44,98 +41,64 @@ pub(crate) struct Args {
     #[arg(short, long)]
     watch: bool,
     #[command(flatten)]
-    patience: Patience,
+    members: MemberTimeout,
 }
 
-/// A member's first answer. `None` if it lacks the type.
-type Answer = Result<Option<Snapshot>>;
-
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
-    let (type_, name) = kinds::split(&args.type_, args.name.as_deref())?;
-    let labels = args.selector.unwrap_or_default();
-    let selector = selector::parse(&labels).context("cannot read --selector")?;
-    let hub = access.connect().await?;
-    let clusters = args.clusters.find(&hub).await?;
-    let pulling: Vec<&str> = (clusters.iter())
-        .filter(|cluster| cluster.spec.sync_mode == SyncMode::Pull)
-        .map(Cluster::name)
-        .collect();
-    let format = args.output.and_then(Layout::format);
-    let request = Request {
-        type_,
-        name,
-        namespace: args.namespaces.or_default(&hub),
-        labels,
-        selector,
-        form: format.map_or(Form::Table, |_| Form::Objects),
-        catalog: match pulling.is_empty() {
-            true => Catalog::default(),
-            false => kinds::served(&hub).await?,
-        },
-        hub,
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+    let (type_, name) = TypeName::with_name(&args.type_, args.name.as_deref())?;
+    let (hub, format) = (hub.connect().await?, args.output.and_then(Layout::format));
+    let (namespace, place) = match args.namespace.or_default(&hub) {
+        _ if args.all_namespaces => (String::new(), String::new()),
+        namespace => (namespace.clone(), format!(" in namespace {namespace}")),
     };
-    let mut asked = Vec::new();
-    for cluster in &clusters {
-        asked.push(request.list(cluster));
-    }
-    let answers = args.patience.each(asked).await;
-
-    if !pulling.is_empty() {
-        output::progress(format_args!(
-            "Only what Works report is shown for the Pull members: {}",
-            members::some_of(&pulling)
-        ));
-    }
-    let items = gather(&request, &clusters, &answers)?;
-    let is_wide = args.output == Some(Layout::Wide);
-    let mut table = Table::new(request.namespace.is_empty(), is_wide);
+    let options = Options {
+        type_: type_.clone(),
+        name: name.clone(),
+        namespace,
+        labels: args.selector.unwrap_or_default(),
+        clusters: args.clusters.names,
+        form: format.map_or(Form::Table, |_| Form::Objects),
+        timeout: args.members.timeout,
+    };
+    let listing = get::list(&hub, options, &output::notice).await?;
+    let mut table = Table::new(args.all_namespaces, args.output == Some(Layout::Wide));
     if args.watch {
-        let printer = watch::Printer::start(format, table, &items)?;
-        return watch::run(&request, &clusters, answers, args.patience, printer).await;
+        return watch(listing, format, table).await;
     }
-    let is_complete = answers.iter().all(Result::is_ok);
-    if let (Some(name), true) = (&request.name, items.is_empty()) {
-        bail!("no member has {}/{name}{}", request.type_, request.place());
-    }
-    match format {
-        Some(format) => print_list(format, &items)?,
-        None if items.is_empty() => output::progress(format_args!(
-            "No member has any {}{}.",
-            request.type_,
-            request.place()
-        )),
-        None => output::result(table.render(&items))?,
-    }
-    exit::with(u8::from(!is_complete))
-}
-
-/// Every item, and one for each member that is unknown, whose cause goes to stderr.
-fn gather(request: &Request, clusters: &[Cluster], answers: &[Answer]) -> Result<Vec<Item>> {
-    let (mut items, mut lacking) = (Vec::new(), Vec::new());
-    for (cluster, answer) in clusters.iter().zip(answers) {
-        match answer {
-            Ok(Some(snapshot)) => items.extend(snapshot.items.iter().cloned()),
-            Ok(None) => lacking.push(cluster.name()),
-            Err(error) => {
-                members::report_unknown(cluster.name(), error);
-                items.push(Item::unknown(cluster.name()));
-            }
+    let items = &listing.items;
+    match (format, name) {
+        (_, Some(name)) if items.is_empty() => bail!("no member has {type_}/{name}{place}"),
+        (Some(format), _) => {
+            let objects: Vec<_> = items.iter().filter_map(|it| it.object.as_ref()).collect();
+            format.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
         }
+        _ if items.is_empty() => {
+            output::progress(format_args!("No member has any {type_}{place}."))
+        }
+        _ => output::result(table.render(items))?,
     }
-    let type_ = &request.type_;
-    if lacking.len() == clusters.len() {
-        bail!(
-            "no member has the type \"{type_}\": `kubectl api-resources` lists a cluster's types"
-        );
-    }
-    if !lacking.is_empty() {
-        let lacking = members::some_of(&lacking);
-        output::progress(format_args!("These have no type \"{type_}\": {lacking}"));
-    }
-    Ok(items)
+    exit::with(u8::from(!listing.is_complete()))
 }
 
-fn print_list(format: Format, items: &[Item]) -> Result<()> {
-    let objects: Vec<_> = items.iter().filter_map(Item::object).collect();
-    format.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+/// Ends only when no one reads stdout any more.
+async fn watch(listing: Listing, format: Option<Format>, mut table: Table) -> Result<()> {
+    let mut render = move |items: &[Item]| -> Result<String> {
+        let Some(format) = format else {
+            return Ok(table.render(items));
+        };
+        let mut parts = Vec::new();
+        for object in items.iter().filter_map(|it| it.object.as_ref()) {
+            parts.extend((format == Format::Yaml).then(|| "---".to_owned()));
+            parts.push(format.render(object)?);
+        }
+        Ok(parts.join("\n"))
+    };
+    let first = render(&listing.items)?;
+    if !first.is_empty() {
+        output::result(first)?;
+    }
+    let changes = |sender| listing.watch(sender, &output::notice);
+    output::stream(changes, move |item| render(&[item]))
+        .await
+        .map(drop)
 }

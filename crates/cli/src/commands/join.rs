@@ -1,15 +1,16 @@
 //! `flotilla join`: adds a member.
 
-mod pull;
-
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
+use flotilla_admin::Notice;
+use flotilla_admin::join::{self, AgentOptions, Change, Location, Options, Plan, RouteOptions};
+use flotilla_api::SyncMode;
 use flotilla_api::names::validate_cluster_name;
-use flotilla_cluster::{JoinOptions, Joined, Location, Outcome, Route, join, remove_agent};
-use flotilla_runtime::{Connection, Site, load_kubeconfig_and_proxy};
+use flotilla_client::load_kubeconfig_and_proxy;
 
-use crate::hub::Access;
+use crate::flags::HubFlags;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -48,7 +49,35 @@ pub(crate) struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pull: pull::Flags,
+    pull: PullFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pull mode")]
+struct PullFlags {
+    /// Who connects to whom [default: the mode that the cluster has, or push]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    mode: Option<Mode>,
+    /// The address at which the agent reaches the hub [default: the one that it has, or the kubeconfig's server]
+    #[arg(long, value_name = "URL")]
+    hub_server: Option<String>,
+    /// The agent's image [default: the one that it has, or flotilla:VERSION]
+    #[arg(long, value_name = "IMAGE", value_parser = NonEmptyStringValueParser::new())]
+    agent_image: Option<String>,
+    /// Install nothing, and write the agent's kubeconfig for the hub to this file
+    #[arg(long, value_name = "FILE")]
+    agent_kubeconfig: Option<PathBuf>,
+    /// Print the manifests that run the agent, which hold no token
+    #[arg(long, requires = "agent_kubeconfig", conflicts_with = "dry_run")]
+    print_manifests: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mode {
+    /// The hub connects to the member
+    Push,
+    /// An agent in the member connects to the hub
+    Pull,
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -56,81 +85,104 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
-    let name = &args.name;
-    validate_cluster_name(name)?;
-    let (member, kubeconfig_proxy) = match (
-        args.cluster_kubeconfig.as_deref(),
-        args.cluster_context.as_deref(),
-    ) {
-        (None, None) => (None, None),
-        (file, context) => {
-            let member = load_kubeconfig_and_proxy(file, context);
-            let (member, proxy) = member.await.context("--cluster-kubeconfig")?;
-            (Some(member), proxy)
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+    let (dry_run, prints_manifests) = (args.dry_run, args.pull.print_manifests);
+    let options = args.options().await?;
+    let (fleet, config) = (hub.fleet().await?, hub.config().await?);
+    let (name, plan) = (&options.name, join::plan(&fleet, &config, &options).await?);
+    let address = &plan.address;
+    if plan.strands_the_agent() {
+        output::notice(Notice::Warning(format!(
+            "a pod cannot reach the hub at {address}: name another address with --hub-server"
+        )));
+    }
+    if dry_run {
+        return print_changes(&plan, name).await;
+    }
+    let joined = match (plan.mode, plan.is_new) {
+        (SyncMode::Push, true) => "has joined.".to_owned(),
+        (SyncMode::Push, false) => "had joined before, and has new credentials.".to_owned(),
+        (SyncMode::Pull, true) => {
+            format!("has joined in Pull mode, and is Ready once its agent reaches {address}.")
+        }
+        (SyncMode::Pull, false) => {
+            format!("had joined before, and its agent has new credentials for {address}.")
         }
     };
-    let (hub, id) = access.connect_installed().await?;
-    let zones = args
-        .cluster_zones
-        .map(|zones| zones.into_iter().filter(|zone| !zone.is_empty()).collect());
-    let location = Location {
-        provider: args.cluster_provider,
-        region: args.cluster_region,
-        zones,
-        labels: args.cluster_labels.into_iter().collect(),
-    };
-    let route = Route {
-        endpoint: args.cluster_api_endpoint,
-        proxy: args.cluster_proxy_url,
-        kubeconfig_proxy,
-    };
-    let options = JoinOptions {
-        location,
-        route,
-        dry_run: args.dry_run,
-    };
-    let had_an_agent = pull::has_an_agent(&hub, name).await?;
-    if args.pull.choose_pull(had_an_agent)? {
-        return args
-            .pull
-            .join(access, (&hub, &id), name, member, &options)
-            .await;
-    }
-    let member = member.context("Push mode needs --cluster-kubeconfig")?;
-    let outcome = join(&hub, &id, name, member.clone(), &options).await?;
-    if args.dry_run {
-        return rehearsed(name, &outcome);
-    }
-    // Whatever its mode was, since a change of mode may have broken off here.
-    if outcome.joined == Joined::Renewed {
-        let member = Connection::new(Site::member(name), member)?;
-        let removed = remove_agent(&hub, &id, name, Some(&member)).await;
-        removed.context(
-            "the cluster has new credentials, but an agent that it had may be left: run this again",
-        )?;
-    }
-    if let Some(failure) = &outcome.untried {
+    plan.apply(&output::notice).await?;
+    if let Some(file) = &options.agent.kubeconfig {
         output::progress(format_args!(
-            "warning: {} does not work from here ({failure}); `kubectl get cluster {name}` shows whether it does from the hub",
-            outcome.route
+            "Store {file:?} in the member as the key kubeconfig of Secret flotilla-system/flotilla-agent-hub."
         ));
     }
-    match outcome.joined {
-        Joined::New => output::result(format_args!("Cluster {name} has joined.")),
-        Joined::Renewed => output::result(format_args!(
-            "Cluster {name} had joined before, and has new credentials."
-        )),
+    if !prints_manifests {
+        return output::result(format_args!("Cluster {name} {joined}"));
     }
+    output::progress(format_args!("Cluster {name} {joined}"));
+    for manifest in join::agent_manifests(&fleet.hub_id, name, options.agent.image.as_deref()) {
+        let text = serde_saphyr::to_string(&manifest)?;
+        output::result(format_args!("---\n{}", text.trim_end()))?;
+    }
+    Ok(())
 }
 
-fn rehearsed(name: &str, outcome: &Outcome) -> Result<()> {
-    for (target, exists) in &outcome.writes {
-        let verb = if *exists { "update" } else { "create" };
-        output::result(format_args!("Would {verb} {target}."))?;
+async fn print_changes(plan: &Plan<'_>, name: &str) -> Result<()> {
+    for change in plan.changes().await? {
+        match change {
+            Change::Create(target) => output::result(format_args!("Would create {target}."))?,
+            Change::Update(target) => output::result(format_args!("Would update {target}."))?,
+        }
     }
+    let who = match plan.mode {
+        SyncMode::Push => format!("The hub would reach cluster {name}"),
+        SyncMode::Pull => "The agent would reach the hub".to_owned(),
+    };
+    let address = &plan.address;
     output::result(format_args!(
-        "The hub would reach cluster {name} at {}, with a new token. Nothing was written.",
-        outcome.route
+        "{who} at {address}, with a new token. Nothing was written."
     ))
+}
+
+impl Args {
+    async fn options(self) -> Result<Options> {
+        validate_cluster_name(&self.name)?;
+        let (file, context) = (
+            self.cluster_kubeconfig.as_deref(),
+            self.cluster_context.as_deref(),
+        );
+        let mut loaded = None;
+        if file.is_some() || context.is_some() {
+            let member = load_kubeconfig_and_proxy(file, context).await;
+            loaded = Some(member.context("--cluster-kubeconfig")?);
+        }
+        let (member, kubeconfig_proxy) = loaded.unzip();
+        let mut zones = self.cluster_zones;
+        zones
+            .iter_mut()
+            .for_each(|all| all.retain(|zone| !zone.is_empty()));
+        Ok(Options {
+            name: self.name,
+            member,
+            mode: self.pull.mode.map(|mode| match mode {
+                Mode::Push => SyncMode::Push,
+                Mode::Pull => SyncMode::Pull,
+            }),
+            location: Location {
+                provider: self.cluster_provider,
+                region: self.cluster_region,
+                zones,
+                labels: self.cluster_labels.into_iter().collect(),
+            },
+            route: RouteOptions {
+                endpoint: self.cluster_api_endpoint,
+                proxy: self.cluster_proxy_url,
+                kubeconfig_proxy: kubeconfig_proxy.flatten(),
+            },
+            agent: AgentOptions {
+                image: self.pull.agent_image,
+                hub_server: self.pull.hub_server,
+                kubeconfig: self.pull.agent_kubeconfig,
+            },
+        })
+    }
 }

@@ -1,25 +1,14 @@
 //! `flotilla logs`: the logs of a workload's pods in every member.
 
-mod pods;
-
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use flotilla_api::{Cluster, SyncMode, selector};
-use futures::{StreamExt, stream};
-use tokio::sync::mpsc::{Sender, channel};
+use anyhow::Result;
+use flotilla_admin::logs::{self, Block, Containers, Options, Pods};
 
-use self::pods::{Container, Containers, Pods};
-use crate::hub::Access;
-use crate::members::{self, Clusters, Patience};
-use crate::namespaces::Namespace;
-use crate::output::{self, Reader};
-use crate::{exit, kinds};
+use crate::flags::{Clusters, HubFlags, MemberTimeout, Namespace, duration};
+use crate::{exit, output};
 
-/// A log that has ended is printed in blocks of this size, so that short ones do not mix.
-const BLOCK_BYTES: usize = 64 << 10;
-const BACKLOG: usize = 64;
 /// kubectl's default for `--tail` with a selector.
 const SELECTOR_TAIL: i64 = 10;
 
@@ -55,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LINES", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
     tail: Option<i64>,
     /// Only the lines that are newer than this, such as 10m
-    #[arg(long, value_name = "DURATION", value_parser = members::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
     since: Option<Duration>,
     /// The log of each container's run before this one
     #[arg(short, long)]
@@ -67,157 +56,45 @@ pub(crate) struct Args {
     #[arg(long, value_name = "COUNT", default_value = "50")]
     max_log_requests: NonZeroUsize,
     #[command(flatten)]
-    patience: Patience,
+    members: MemberTimeout,
 }
 
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
-    let (wanted, containers) = (args.pods()?, args.containers());
-    let hub = access.connect().await?;
-    let namespace = args.namespace.or_default(&hub);
-    let (pushed, pulling): (Vec<Cluster>, Vec<Cluster>) = (args.clusters.find(&hub).await?)
-        .into_iter()
-        .partition(|cluster| cluster.spec.sync_mode == SyncMode::Push);
-    if !pulling.is_empty() {
-        let names: Vec<&str> = pulling.iter().map(Cluster::name).collect();
-        let names = members::some_of(&names);
-        output::progress(format_args!(
-            "The hub cannot read the logs of Pull members: {names}"
-        ));
-    }
-    let mut asked = Vec::new();
-    for cluster in &pushed {
-        asked.push(wanted.find(&hub, cluster, &namespace, &containers));
-    }
-    let (mut found, mut is_complete) = (Vec::new(), true);
-    for (cluster, answer) in pushed.iter().zip(args.patience.each(asked).await) {
-        match answer {
-            Ok(containers) => found.extend(containers),
-            Err(error) => {
-                members::report_unknown(cluster.name(), &error);
-                is_complete = false;
-            }
-        }
-    }
-    if found.is_empty() && is_complete {
-        bail!("found no pod of {wanted} in namespace {namespace}: `flotilla get pods` lists them");
-    }
-    let (count, limit) = (found.len(), args.max_log_requests.get());
-    ensure!(
-        !args.follow || count <= limit,
-        "cannot follow {count} logs at once: narrow it with --cluster, or raise --max-log-requests from {limit}"
-    );
-    is_complete &= print(&args, found).await?;
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+    let tail = args.tail.or(args.selector.as_ref().map(|_| SELECTOR_TAIL));
+    let pods = match args.object {
+        Some(object) if object.contains('/') => Pods::Of(object.parse()?),
+        Some(pod) => Pods::Of(format!("pod/{pod}").parse()?),
+        None => Pods::Labelled(args.selector.unwrap_or_default()),
+    };
+    let hub = hub.connect().await?;
+    let options = Options {
+        pods,
+        containers: match args.container {
+            Some(name) => Containers::Named(name),
+            None if args.all_containers => Containers::All,
+            None => Containers::Default,
+        },
+        namespace: args.namespace.or_default(&hub),
+        clusters: args.clusters.names,
+        follow: args.follow,
+        previous: args.previous,
+        timestamps: args.timestamps,
+        tail: tail.and_then(|lines| lines.try_into().ok()),
+        since: args.since,
+        max_requests: args.max_log_requests,
+        timeout: args.members.timeout,
+    };
+    let render = |Block { origin, lines }| {
+        let lines = lines.iter().map(|line| format!("{origin} {}", plain(line)));
+        Ok(lines.collect::<Vec<_>>().join("\n"))
+    };
+    let read = |blocks| logs::read(&hub, &options, blocks, &output::notice);
+    let is_complete = output::stream(read, render).await?.unwrap_or(Ok(true))?;
     exit::with(u8::from(!is_complete))
 }
 
-/// Whether every log could be read, for as long as someone listened.
-async fn print(args: &Args, containers: Vec<Container>) -> Result<bool> {
-    let (blocks, mut inbox) = channel::<String>(BACKLOG);
-    // On a thread of its own, so that a slow reader makes no member seem slow.
-    let mut printing = tokio::task::spawn_blocking(move || {
-        while let Some(block) = inbox.blocking_recv() {
-            if output::stream(block)? == Reader::Gone {
-                break;
-            }
-        }
-        anyhow::Ok(())
-    });
-    let mut copies = Vec::new();
-    for container in containers {
-        let blocks = blocks.clone();
-        copies.push(async move {
-            let copied = args.copy(&container, &blocks).await;
-            if let Err(error) = &copied {
-                output::progress(format_args!("warning: {container} {error:#}"));
-            }
-            copied.is_ok()
-        });
-    }
-    let copying = stream::iter(copies).buffer_unordered(args.max_log_requests.get());
-    let copied: Vec<bool> = tokio::select! {
-        copied = copying.collect::<Vec<bool>>() => copied,
-        printed = &mut printing => return printed?.map(|()| true),
-    };
-    drop(blocks);
-    printing.await??;
-    Ok(!copied.contains(&false))
-}
-
-impl Args {
-    fn pods(&self) -> Result<Pods> {
-        let Some(object) = &self.object else {
-            let labels = self.selector.clone().unwrap_or_default();
-            selector::parse(&labels).context("cannot read --selector")?;
-            return Ok(Pods::Labelled(labels));
-        };
-        let named: kinds::Named = match object.contains('/') {
-            true => object.parse()?,
-            false => format!("pod/{object}").parse()?,
-        };
-        Ok(Pods::Of(named))
-    }
-
-    fn containers(&self) -> Containers {
-        match &self.container {
-            Some(name) => Containers::Named(name.clone()),
-            None if self.all_containers => Containers::All,
-            None => Containers::Default,
-        }
-    }
-
-    fn options(&self, container: &str) -> Vec<(&'static str, String)> {
-        let tail = self.tail.or(self.selector.as_ref().map(|_| SELECTOR_TAIL));
-        let is_set = |flag: bool| flag.then(|| "true".to_owned());
-        let options = [
-            ("container", Some(container.to_owned())),
-            ("follow", is_set(self.follow)),
-            ("previous", is_set(self.previous)),
-            ("timestamps", is_set(self.timestamps)),
-            (
-                "tailLines",
-                tail.filter(|lines| *lines >= 0)
-                    .map(|lines| lines.to_string()),
-            ),
-            (
-                "sinceSeconds",
-                self.since.map(|since| since.as_secs().max(1).to_string()),
-            ),
-        ];
-        let given = options
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)));
-        given.collect()
-    }
-
-    async fn copy(&self, container: &Container, blocks: &Sender<String>) -> Result<()> {
-        let options = self.options(&container.name);
-        let opened = async { Ok(container.member.log(&container.pod, &options).await?) };
-        let mut lines = self.patience.within(opened).await?;
-        let mut block = String::new();
-        loop {
-            let next = async { anyhow::Ok(lines.next_line().await?) };
-            let line = match self.follow {
-                true => next.await,
-                false => self.patience.within(next).await,
-            };
-            if let Ok(Some(line)) = &line {
-                block.push_str(&format!("{container} {}\n", plain(line)));
-            }
-            let has_ended = !matches!(line, Ok(Some(_)));
-            if (has_ended || self.follow || block.len() > BLOCK_BYTES) && block.pop().is_some() {
-                // Whoever stopped reading ends the command.
-                let _ = blocks.send(std::mem::take(&mut block)).await;
-            }
-            if has_ended {
-                return line.map(drop);
-            }
-        }
-    }
-}
-
 /// A line without the sequences that colour it or move the cursor.
-fn plain(line: &[u8]) -> String {
-    let text = String::from_utf8_lossy(line);
+fn plain(text: &str) -> String {
     let mut pieces = text.trim_end_matches('\r').split("\x1b[");
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -237,7 +114,7 @@ mod tests {
     #[test]
     fn a_line_loses_its_colours_and_keeps_its_words() {
         assert_eq!(
-            plain(b"\x1b[1;31mERROR\x1b[0m 42\t\xff\x1b[\r"),
+            plain("\x1b[1;31mERROR\x1b[0m 42\t\u{fffd}\x1b[\r"),
             "ERROR 42    \u{fffd}"
         );
     }

@@ -1,26 +1,17 @@
-//! `flotilla plan`.
+//! `flotilla plan`: reads manifests, and shows what applying or deleting them would do.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use flotilla_api::{DataReport, Work};
-use flotilla_preview::{
-    MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Source, Verb, preview,
-    preview_offline,
-};
-use flotilla_runtime::{Catalog, Connection, Failure, Kind, Write, discover};
+use flotilla_preview::{MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Verb};
 use jiff::Timestamp;
-use serde_json::Value;
-use tokio::runtime::Handle;
-use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
-use crate::hub::Access;
+use crate::exit;
+use crate::flags::{self, HubFlags};
 use crate::output::{self, Format};
-use crate::{data, exit, namespaces};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -45,15 +36,15 @@ pub(crate) struct Args {
     #[arg(long)]
     offline: bool,
     #[command(flatten)]
-    namespace: namespaces::Namespace,
+    namespace: flags::Namespace,
     /// Print the plan for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let format = args.output;
-    let shown = plan(access, args).await.and_then(|preview| {
+    let shown = plan(hub, args).await.and_then(|preview| {
         match format {
             Some(format) => format.print(&preview)?,
             None => output::result(preview.to_string().trim_end())?,
@@ -63,16 +54,16 @@ pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
     exit::with(shown.map_err(exit::failing_with(2))?.into())
 }
 
-async fn plan(access: &Access, args: Args) -> Result<Preview> {
+async fn plan(hub: &HubFlags, args: Args) -> Result<Preview> {
     let manifests = read(&args)?;
-    let hub = if args.offline {
+    let fleet = if args.offline {
         None
     } else {
-        Some(access.connect_installed().await?)
+        Some(hub.fleet().await?)
     };
-    let namespace = match (args.namespace.given(), &hub) {
+    let namespace = match (args.namespace.given(), &fleet) {
         (Some(given), _) => Namespace::Required(given.to_owned()),
-        (None, Some((hub, _))) => Namespace::Default(args.namespace.or_default(hub)),
+        (None, Some(fleet)) => Namespace::Default(args.namespace.or_default(&fleet.hub)),
         (None, None) => Namespace::Default("default".to_owned()),
     };
     let request = Request {
@@ -85,22 +76,7 @@ async fn plan(access: &Access, args: Args) -> Result<Preview> {
         namespace,
         now: Timestamp::now(),
     };
-    let runtime = Handle::current();
-    let planned = spawn_blocking(move || match hub {
-        Some((hub, id)) => {
-            let members = data::Members::new(&hub, &id).into();
-            preview(
-                &LiveHub {
-                    hub,
-                    members,
-                    runtime,
-                },
-                &request,
-            )
-        }
-        None => preview_offline(&request),
-    });
-    Ok(planned.await??)
+    Ok(flotilla_admin::plan::plan(fleet, request).await?)
 }
 
 /// As for kubectl, an empty file is an error unless another gives something to act on. Offline,
@@ -152,33 +128,4 @@ fn files(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(found)
-}
-
-/// Answers the planners, which are synchronous, from a thread that may wait.
-struct LiveHub {
-    hub: Connection,
-    members: RefCell<data::Members>,
-    runtime: Handle,
-}
-
-impl Source for LiveHub {
-    fn catalog(&self) -> Result<Catalog, Failure> {
-        self.runtime
-            .block_on(discover(&self.hub, &Catalog::default()))
-    }
-
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
-        let objects = self.runtime.block_on(self.hub.contents(kind, namespace))?;
-        // One that cannot be decoded is beyond the controllers too.
-        Ok(objects.iter().filter_map(|it| it.value().ok()).collect())
-    }
-
-    fn rehearse(&self, write: &Write, manager: &str) -> Result<Option<Value>, Failure> {
-        let stored = self.runtime.block_on(self.hub.rehearse(write, manager))?;
-        stored.map(|object| object.value()).transpose()
-    }
-
-    fn data_of(&self, work: &Work, replicas: Option<i32>) -> Option<DataReport> {
-        (self.runtime).block_on(self.members.borrow_mut().data_of(work, replicas))
-    }
 }

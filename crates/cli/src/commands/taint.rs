@@ -1,16 +1,24 @@
-//! `flotilla taint`: changes clusters' taints, in kubectl's syntax.
+//! `flotilla cordon`, `uncordon` and `taint`: change clusters' taints.
 
-use anyhow::{Context, Result, bail, ensure};
-use flotilla_api::Cluster;
-use flotilla_cluster::upkeep::{self, TaintChange};
-use flotilla_runtime::{Cause, Connection, Write};
+use anyhow::{Result, ensure};
+use flotilla_admin::Notice;
+use flotilla_admin::taints::{self, Edit, Planned, TaintChange};
 
-use crate::hub::Access;
-use crate::{members, output};
+use crate::flags::{CLUSTER_TYPES, HubFlags, cluster_name};
+use crate::output;
 
-/// The controllers write a Cluster's status at any moment, which fails an edit's precondition.
-const ATTEMPTS: usize = 20;
-const TYPES: [&str; 2] = ["cluster", "clusters"];
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla cordon eu-1
+  flotilla uncordon eu-1 eu-2")]
+pub(crate) struct CordonArgs {
+    /// The clusters
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// Only say what would change
+    #[arg(long)]
+    dry_run: bool,
+}
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -28,21 +36,30 @@ pub(crate) struct Args {
     dry_run: bool,
 }
 
-pub(super) async fn run(access: &Access, args: Args) -> Result<()> {
-    let (names, changes) = read(&args.words)?;
-    let (hub, _) = access.connect_installed().await?;
-    let overwrite = args.overwrite;
-    let change = move |cluster: &mut Cluster| -> Result<()> {
-        Ok(upkeep::taint(cluster, &changes, overwrite)?)
-    };
-    edit_all(&hub, &names, args.dry_run, "modified", &change).await
+pub(super) async fn cordon(hub: &HubFlags, args: CordonArgs) -> Result<()> {
+    edit(hub, &args.names, Edit::Cordon, args.dry_run).await
+}
+
+pub(super) async fn uncordon(hub: &HubFlags, args: CordonArgs) -> Result<()> {
+    edit(hub, &args.names, Edit::Uncordon, args.dry_run).await
+}
+
+pub(super) async fn taint(hub: &HubFlags, args: Args) -> Result<()> {
+    let ((names, changes), overwrite) = (read(&args.words)?, args.overwrite);
+    edit(
+        hub,
+        &names,
+        Edit::Taints { changes, overwrite },
+        args.dry_run,
+    )
+    .await
 }
 
 fn read(words: &[String]) -> Result<(Vec<String>, Vec<TaintChange>)> {
     let is_taint = |word: &String| word.contains(['=', ':']) || word.ends_with('-');
     let (names, taints) = words.split_at(words.iter().position(is_taint).unwrap_or(words.len()));
     let names = match names {
-        [first, rest @ ..] if TYPES.contains(&first.as_str()) && !rest.is_empty() => rest,
+        [first, rest @ ..] if CLUSTER_TYPES.contains(&first.as_str()) && !rest.is_empty() => rest,
         names => names,
     };
     ensure!(
@@ -53,63 +70,25 @@ fn read(words: &[String]) -> Result<(Vec<String>, Vec<TaintChange>)> {
     Ok((names.to_vec(), changes?))
 }
 
-type Change<'a> = &'a (dyn Fn(&mut Cluster) -> Result<()> + Sync);
-
-/// Tries the change on every cluster before it writes any.
-pub(super) async fn edit_all(
-    hub: &Connection,
-    names: &[String],
-    dry_run: bool,
-    done: &str,
-    change: Change<'_>,
-) -> Result<()> {
-    let names: Vec<String> = names.iter().map(|name| bare(name).to_owned()).collect();
-    let mut edits = Vec::new();
-    for cluster in members::chosen(hub, &names).await? {
-        edits.push((
-            cluster.name().to_owned(),
-            changed(&cluster, change)?.is_some(),
-        ));
-    }
-    for (name, changes) in edits {
-        if changes && !dry_run {
-            edit(hub, &name, change).await?;
-        }
-        let done = if changes { done } else { "unchanged" };
+async fn edit(hub: &HubFlags, names: &[String], edit: Edit, dry_run: bool) -> Result<()> {
+    let done = match edit {
+        Edit::Cordon => "cordoned",
+        Edit::Uncordon => "uncordoned",
+        _ => "modified",
+    };
+    let report = |Planned { name, changes }: &Planned| {
+        let done = if *changes { done } else { "unchanged" };
         let suffix = if dry_run { " (dry run)" } else { "" };
-        output::result(format_args!("cluster/{name} {done}{suffix}"))?;
+        output::notice(Notice::Done(format!("cluster/{name} {done}{suffix}")));
+    };
+    let names: Vec<String> = names.iter().map(|it| cluster_name(it)).collect();
+    let hub = hub.fleet().await?.hub;
+    let plan = taints::plan(&hub, &names, edit).await?;
+    match dry_run {
+        true => plan.clusters.iter().for_each(report),
+        false => plan.apply(&hub, report).await?,
     }
     Ok(())
-}
-
-pub(super) async fn edit(hub: &Connection, name: &str, change: Change<'_>) -> Result<()> {
-    for _ in 0..ATTEMPTS {
-        let Some(write) = changed(&members::named(hub, name).await?, change)? else {
-            return Ok(());
-        };
-        match hub.perform(&write).await {
-            Err(failure) if failure.cause == Cause::Conflict => {}
-            written => {
-                return written
-                    .map(drop)
-                    .with_context(|| format!("cannot write {}", write.target));
-            }
-        }
-    }
-    bail!("Cluster {name} keeps changing: try again")
-}
-
-fn changed(cluster: &Cluster, change: Change<'_>) -> Result<Option<Write>> {
-    let mut after = cluster.clone();
-    change(&mut after).with_context(|| format!("cannot change cluster {}", cluster.name()))?;
-    Ok(Write::update(cluster, &after))
-}
-
-/// Without the type that `kubectl get clusters -o name` puts before it.
-pub(super) fn bare(name: &str) -> &str {
-    let is_type = |word: &str| TYPES.contains(&word.trim_end_matches(".cluster.karmada.io"));
-    let parts = name.split_once('/').filter(|(first, _)| is_type(first));
-    parts.map_or(name, |(_, name)| name)
 }
 
 #[cfg(test)]
@@ -121,7 +100,7 @@ mod tests {
         let check = |line: &str| {
             let (names, changes) =
                 read(&line.split(' ').map(String::from).collect::<Vec<_>>()).ok()?;
-            let names: Vec<&str> = names.iter().map(|name| bare(name)).collect();
+            let names: Vec<String> = names.iter().map(|name| cluster_name(name)).collect();
             Some((names.join(" "), changes.len()))
         };
         assert_eq!(

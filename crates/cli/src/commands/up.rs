@@ -1,12 +1,13 @@
 //! `flotilla up`: runs a local fleet until it is told to stop.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use flotilla_sandbox::{MAX_MEMBERS, Programs, Sandbox, default_dir};
 
-use crate::local_fleet::LocalFleet;
-use crate::{output, signals};
+use super::local_fleet::LocalFleet;
+use crate::output::{self, quoted};
+use crate::signals;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -65,28 +66,4 @@ fn instructions(sandbox: &Sandbox) -> String {
         quoted(&sandbox.log_path("flotilla"))
     ));
     lines.join("\n")
-}
-
-/// As one word of a POSIX shell.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_is_safe_to_paste_into_a_shell() {
-        assert_eq!(quoted(Path::new("/a/hub.yaml")), "/a/hub.yaml");
-        assert_eq!(quoted(Path::new("/it's $x")), r"'/it'\''s $x'");
-    }
 }

@@ -1,6 +1,7 @@
 //! The members' tables as one, which later rows can be added to.
 
-use super::item::Item;
+use flotilla_admin::get::Item;
+
 use crate::output;
 
 const GAP: usize = 3;
@@ -86,34 +87,43 @@ impl Table {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_api::Work;
-    use serde_json::{from_value, json};
+    use flotilla_admin::get::Column;
 
-    use super::super::item::ServerTable;
     use super::*;
 
+    fn item(cluster: &str, cells: &[(&str, &str)]) -> Vec<Item> {
+        let cell = |(name, text): &(&str, &str)| {
+            let (priority, name) = (i32::from(*name == "Images"), name.to_string());
+            (Column { name, priority }, text.to_string())
+        };
+        vec![Item {
+            namespace: "shop".into(),
+            cells: cells.iter().map(cell).collect(),
+            ..Item::unknown(cluster)
+        }]
+    }
+
     fn served(cluster: &str, name: &str) -> Vec<Item> {
-        let table = json!({
-            "columnDefinitions": [{"name": "Name"}, {"name": "Ready"}, {"name": "Age"}, {"name": "Images", "priority": 1}],
-            "rows": [{"cells": [name, "2/2", null, "nginx"], "object": {"metadata": {"namespace": "shop", "name": name}}}],
-        });
-        let table: ServerTable = from_value(table).unwrap();
-        table.items(cluster, &mut Vec::new())
+        item(
+            cluster,
+            &[
+                ("Name", name),
+                ("Ready", "2/2"),
+                ("Age", "<none>"),
+                ("Images", "nginx"),
+            ],
+        )
     }
 
     fn reported(cluster: &str) -> Vec<Item> {
-        let manifest = json!({"kind": "Deployment", "metadata": {"namespace": "shop", "name": "web"}, "spec": {"replicas": 3}});
-        let identifier = json!({"ordinal": 0, "version": "v1", "kind": "Deployment", "resource": "", "name": "web"});
-        let work = json!({
-            "metadata": {"generation": 2},
-            "spec": {"workload": {"manifests": [manifest]}},
-            "status": {
-                "flotilla": {"observedGeneration": 2},
-                "conditions": [{"type": "Applied", "status": "True", "reason": "x", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"}],
-                "manifestStatuses": [{"identifier": identifier, "health": "Unhealthy", "status": {"readyReplicas": 1}}],
-            },
-        });
-        Item::of_work(cluster, &from_value::<Work>(work).unwrap(), |_| true)
+        item(
+            cluster,
+            &[
+                ("Name", "web"),
+                ("Ready", "1/3"),
+                ("Work-Reports", "Unhealthy"),
+            ],
+        )
     }
 
     #[test]
@@ -134,7 +144,9 @@ mod tests {
     fn later_rows_line_up_under_the_first_header() {
         let mut table = Table::new(false, false);
         let first = table.render(&served("west", "a-long-name"));
-        let later = table.render(&[served("east", "web").remove(0).deleted()]);
+        let mut deleted = served("east", "web");
+        deleted[0].is_deleted = true;
+        let later = table.render(&deleted);
         insta::assert_snapshot!(format!("{first}\n{later}"));
     }
 }

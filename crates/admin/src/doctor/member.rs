@@ -1,0 +1,177 @@
+//! The checks of one member: what the hub holds about it, then what it says itself.
+
+use std::time::Duration;
+
+use flotilla_api::conditions::{
+    self, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY, STRAYS, WRITES_REFUSED,
+};
+use flotilla_api::names::CLUSTER_NAMESPACE;
+use flotilla_api::{Cluster, SyncMode};
+use flotilla_client::{Cause, Connection, MemberAccess, Site};
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::check::{Check, Finding, Outcome, failed, ok, warning};
+use super::{credentials, installation};
+use crate::error::{Context, Result, local};
+use crate::members::{self, join_command};
+use crate::{leases, objects, wait};
+
+/// What the hub needs in any member, whichever kinds are placed there.
+const NEEDED: [(&str, &str); 7] = [
+    ("watch", "nodes"),
+    ("watch", "pods"),
+    ("get", "namespaces"),
+    ("watch", "namespaces"),
+    ("create", "namespaces"),
+    ("patch", "namespaces"),
+    ("patch", "configmaps"),
+];
+
+pub(super) async fn check(hub: &Connection, cluster: &Cluster, timeout: Duration) -> Vec<Check> {
+    let mut found = vec![("status", Ok(status(cluster)))];
+    for (name, type_) in [("strays", STRAYS), ("restores", NO_RESTORE_PROTECTION)] {
+        let raised = conditions::find(cluster.conditions(), type_).filter(|it| it.status == "True");
+        found.extend(raised.map(|it| (name, Ok(warning(it.message.clone())))));
+    }
+    match cluster.spec.sync_mode {
+        SyncMode::Pull => found.push(("agent", agent(hub, cluster).await)),
+        SyncMode::Push => found.extend(push(hub, cluster, timeout).await),
+    }
+    let check = |(name, found)| Check::new(Some(cluster.name()), name, found);
+    found.into_iter().map(check).collect()
+}
+
+fn status(cluster: &Cluster) -> Finding {
+    let all = cluster.conditions();
+    let Some(ready) = conditions::find(all, READY) else {
+        return failed("no controller or agent has reported on it");
+    };
+    if !cluster.is_ready() {
+        return failed(format!("not Ready: {}", ready.message));
+    }
+    let mut stops = [HUB_BEHIND, WRITES_REFUSED]
+        .into_iter()
+        .filter_map(|it| conditions::find(all, it));
+    if let Some(stop) = stops.find(|it| it.status == "True") {
+        return failed(format!("gets no writes: {}", stop.message));
+    }
+    match conditions::find(all, DELETIONS_HELD).filter(|it| it.status == "True") {
+        Some(condition) => warning(condition.message.clone()),
+        None => ok("Ready"),
+    }
+}
+
+async fn agent(hub: &Connection, cluster: &Cluster) -> Result<Finding> {
+    let asked = Timestamp::now();
+    let lease = objects::get::<Lease>(hub, CLUSTER_NAMESPACE, cluster.name()).await?;
+    Ok(
+        match lease.as_ref().and_then(|it| leases::holder(it, asked)) {
+            Some(_) => ok("it renews its Lease"),
+            None => failed(
+                "no agent renews its Lease: check that `flotilla agent` runs there and reaches the hub",
+            ),
+        },
+    )
+}
+
+async fn push(
+    hub: &Connection,
+    cluster: &Cluster,
+    timeout: Duration,
+) -> Vec<(&'static str, Result<Finding>)> {
+    let (name, join) = (cluster.name(), join_command(cluster.name()));
+    let secret = match members::secret(hub, cluster).await {
+        Ok(secret) => secret,
+        Err(error) => return vec![("connection", Err(error))],
+    };
+    let member = MemberAccess::new(&cluster.spec, secret.as_ref())
+        .and_then(|access| access.connect(&Site::member(name)));
+    let member = match member {
+        Ok(member) => member,
+        Err(failure) => {
+            let message = format!("{failure}: run `{join}`");
+            return vec![("connection", Ok(failed(message)))];
+        }
+    };
+    // A lack of permissions may be why its identity cannot be read.
+    let unchecked = member.expecting("");
+    let (connection, permissions) = tokio::join!(
+        wait::within(timeout, connection(&member, &join)),
+        wait::within(timeout, permissions(&unchecked, &join))
+    );
+    let is_reached = matches!(connection, Ok((Outcome::Ok, _)))
+        || matches!(permissions, Ok((Outcome::Failed, _)));
+    let mut found = vec![("connection", connection)];
+    found.extend(is_reached.then_some(("permissions", permissions)));
+
+    let now = Timestamp::now();
+    let token = credentials::token(name, key(secret.as_ref(), "token"), now);
+    let certificate = if cluster.spec.insecure_skip_tls_verification {
+        warning("it is not verified, as spec.insecureSkipTLSVerification is set")
+    } else {
+        credentials::authority(name, key(secret.as_ref(), "caBundle"), now)
+    };
+    found.extend([("token", Ok(token)), ("certificate", Ok(certificate))]);
+    found
+}
+
+fn key<'a>(secret: Option<&'a Secret>, key: &str) -> &'a [u8] {
+    let value = secret.and_then(|secret| secret.data.as_ref()?.get(key));
+    value.map_or(&[], |value| &value.0)
+}
+
+/// `join` is the command that renews the hub's access.
+async fn connection(member: &Connection, join: &str) -> Result<Finding> {
+    match member.identify().await {
+        // Where the Cluster has a `spec.id`, the connection compares it, and fails in other ways.
+        Ok(_) => {}
+        Err(failure) if matches!(failure.cause, Cause::Forbidden | Cause::NotFound) => {}
+        Err(failure) if failure.cause == Cause::Unauthorized => {
+            return Ok(failed(format!("it refuses the hub's token: run `{join}`")));
+        }
+        Err(failure) => return Ok(failed(failure.to_string())),
+    }
+    let version = installation::version(member).await?;
+    Ok(ok(format!("Kubernetes {version} answers")))
+}
+
+/// `join` is the command that renews the hub's access.
+async fn permissions(member: &Connection, join: &str) -> Result<Finding> {
+    if may(member, "*", "*", "*").await? {
+        return Ok(ok("the hub may manage every kind"));
+    }
+    let mut refused = Vec::new();
+    for (verb, resource) in NEEDED {
+        if !may(member, verb, "", resource).await? {
+            refused.push(format!("{verb} {resource}"));
+        }
+    }
+    Ok(if refused.is_empty() {
+        warning("the hub's role is limited, so kinds outside it cannot be placed there")
+    } else {
+        let refused = refused.join(", ");
+        let message = format!("the hub may not {refused}: run `{join}`");
+        failed(message)
+    })
+}
+
+async fn may(member: &Connection, verb: &str, group: &str, resource: &str) -> Result<bool> {
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some(verb.to_owned()),
+        group: Some(group.to_owned()),
+        resource: Some(resource.to_owned()),
+        ..ResourceAttributes::default()
+    });
+    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+    let answer = member
+        .ask(path, serde_json::to_vec(&review).map_err(local)?)
+        .await;
+    let answer: SelfSubjectAccessReview =
+        serde_json::from_slice(&answer.context("cannot ask what the hub may do")?)
+            .map_err(local)?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}

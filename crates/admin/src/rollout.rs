@@ -1,0 +1,20 @@
+//! Follows a staged rollout, and steers it.
+
+mod follow;
+mod requests;
+mod workload;
+
+use flotilla_api::RolloutRecord;
+use flotilla_client::{Connection, Target};
+
+pub use self::follow::{Follower, State, Step};
+pub use self::requests::Request;
+use self::workload::Workload;
+use crate::error::Result;
+
+/// The latest rollouts of a template.
+pub async fn history(hub: &Connection, template: &Target) -> Result<Vec<RolloutRecord>> {
+    let workload = Workload::staged(hub, template).await?;
+    let rollout = workload.binding.rollout();
+    Ok(rollout.map(|it| it.history.clone()).unwrap_or_default())
+}

@@ -1,0 +1,83 @@
+//! Waiting with a deadline: for a condition, and for members' answers.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use crate::error::{Result, bail, error};
+
+/// For what a working server or controller does in seconds, with room for one that is overloaded.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(120);
+/// The longest pause between two looks. A person hardly notices it, and nor does a server.
+pub(crate) const POLL: Duration = Duration::from_millis(400);
+/// Each takes a socket, of which a process may be allowed only 256.
+pub(crate) const MEMBERS_AT_ONCE: usize = 128;
+
+/// Asks `check` until it has a value. `what` completes "waiting for".
+pub async fn until<T, F>(what: &str, check: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<Option<T>>>,
+{
+    match up_to(DEADLINE, check).await? {
+        Some(value) => Ok(value),
+        None => bail!(TimedOut, "gave up after {DEADLINE:?} of waiting for {what}"),
+    }
+}
+
+/// Asks `check` until it has a value or the time is up, quickly at first.
+pub(crate) async fn up_to<T, F>(limit: Duration, check: impl Fn() -> F) -> Result<Option<T>>
+where
+    F: Future<Output = Result<Option<T>>>,
+{
+    let (began, mut pause) = (Instant::now(), POLL / 16);
+    loop {
+        let found = check().await?;
+        if found.is_some() || began.elapsed() > limit {
+            return Ok(found);
+        }
+        sleep(pause).await;
+        pause = POLL.min(pause * 2);
+    }
+}
+
+pub(crate) async fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let answer = tokio::time::timeout(timeout, work).await;
+    answer.unwrap_or_else(|_| Err(error!(TimedOut, "no answer within {timeout:?}")))
+}
+
+/// Asks many members side by side, so that a slow one holds up no other. The answers keep their order.
+pub(crate) async fn for_members<F: Future>(questions: Vec<F>) -> Vec<F::Output> {
+    let mut numbered = Vec::new();
+    for (number, question) in questions.into_iter().enumerate() {
+        numbered.push(async move { (number, question.await) });
+    }
+    let answers = stream::iter(numbered).buffer_unordered(MEMBERS_AT_ONCE);
+    let mut answers: Vec<_> = answers.collect().await;
+    answers.sort_by_key(|(number, _)| *number);
+    answers.into_iter().map(|(_, answer)| answer).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_member_that_never_answers_holds_up_no_other() {
+        let ask = |answers: bool| {
+            within(Duration::from_millis(1), async move {
+                if !answers {
+                    std::future::pending::<()>().await;
+                }
+                Ok(())
+            })
+        };
+        let answers = for_members(vec![ask(false), ask(true)]).await;
+        let first = answers[0].as_ref().unwrap_err().to_string();
+        assert_eq!(first, "no answer within 1ms");
+        assert!(answers[1].is_ok());
+    }
+}
