@@ -2,16 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_api::{Cluster, ObjectId, ResourceBinding, TargetCluster};
+use flotilla_api::{Cluster, ObjectId, ResourceBinding};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Controller, Event, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View, Write,
-};
+use flotilla_runtime::{Controller, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View, Write};
 
-use crate::case::Shape;
-use crate::index;
-use crate::observe::{Promises, is_ours, schedule_with};
-use crate::{Outcome, rejection};
+use crate::observe::{ReservationCache, schedule_with};
+use crate::{Outcome, events, index, is_ours};
 
 /// Each binding belongs to one of two queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +32,14 @@ impl Queue {
 /// Schedules the bindings of one queue.
 pub struct Scheduler {
     queue: Queue,
-    promises: Promises,
+    reservations: ReservationCache,
 }
 
 impl Scheduler {
     pub fn new(queue: Queue) -> Self {
         Self {
             queue,
-            promises: Promises::default(),
+            reservations: ReservationCache::default(),
         }
     }
 }
@@ -66,24 +62,12 @@ impl Controller for Scheduler {
         if !feed.is_whole() || !feed.kind.is::<ResourceBinding>() {
             return None;
         }
-        let binding = object
-            .typed::<ResourceBinding>()
-            .ok()
-            .filter(|it| Queue::of(it) == self.queue)?;
-        let priority = binding
-            .spec
-            .schedule_priority
-            .as_ref()
-            .map_or(0, |it| it.priority);
+        let binding = object.typed::<ResourceBinding>().ok()?;
+        let priority = (binding.spec.schedule_priority.as_ref()).map_or(0, |it| it.priority);
         // Priority counts only within a tenant, so those that have one queue together.
-        let tenant = if priority > 0 { "" } else { object.namespace() };
-        Some((
-            object.id(),
-            Lane {
-                priority,
-                ..Lane::tenant(tenant)
-            },
-        ))
+        let mut lane = Lane::tenant(if priority > 0 { "" } else { object.namespace() });
+        lane.priority = priority;
+        (Queue::of(&binding) == self.queue).then(|| (object.id(), lane))
     }
 
     fn workers(&self) -> usize {
@@ -98,119 +82,42 @@ impl Controller for Scheduler {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let binding = view
-            .spec()
-            .get::<ResourceBinding>(&key.namespace, &key.name)?;
+        let binding = (view.spec()).get::<ResourceBinding>(&key.namespace, &key.name)?;
         let Some(binding) = binding.filter(|binding| Queue::of(binding) == self.queue) else {
             return Ok(Plan::gone());
         };
         if !is_ours(&binding) {
             return Ok(Plan::idle());
         }
-        let outcome = schedule_with(view, binding.clone(), &self.promises)?;
+        let outcome = schedule_with(view, binding.clone(), &self.reservations)?;
+        let mut plan = Plan::idle();
         let after = outcome.applied_to(&binding);
-        let mut plan = Plan {
-            recheck: outcome.recheck,
-            ..Plan::idle()
-        };
-        if after == *binding {
-            return Ok(plan);
+        if after != *binding {
+            // Deleting the Cluster CRD deletes every Cluster, and the cache may learn of those first.
+            if drops_a_deleted_cluster(view, &binding, &outcome)?
+                && !lookup::is_installed_live(view)?
+            {
+                return Ok(plan);
+            }
+            let write = Write::update(&*binding, &after);
+            plan = Plan::of(write.map(|it| events::attach(it, &binding, &outcome)));
         }
-        if drops_a_deleted_cluster(view, &binding, &outcome)? && !lookup::is_installed_live(view)? {
-            return Ok(Plan::idle());
-        }
-        plan.writes
-            .extend(Write::update(&*binding, &after).map(|write| told(write, &binding, &outcome)));
+        plan.recheck = outcome.recheck;
         Ok(plan)
     }
 }
 
-/// Deleting the Cluster CRD deletes every Cluster, and the cache may learn of the Clusters first.
 fn drops_a_deleted_cluster(
     view: View<'_>,
     binding: &ResourceBinding,
     outcome: &Outcome,
 ) -> Result<bool, Unknown> {
-    let kept: BTreeSet<&str> = outcome
-        .clusters
-        .iter()
-        .map(|target| target.name.as_str())
-        .collect();
-    for dropped in binding
-        .spec
-        .clusters
-        .iter()
-        .filter(|target| !kept.contains(target.name.as_str()))
-    {
+    let kept: BTreeSet<&String> = outcome.clusters.iter().map(|it| &it.name).collect();
+    for dropped in (binding.spec.clusters.iter()).filter(|it| !kept.contains(&it.name)) {
         let cluster = view.spec().get::<Cluster>("", &dropped.name)?;
         if cluster.is_none_or(|cluster| cluster.metadata.deletion_timestamp.is_some()) {
             return Ok(true);
         }
     }
     Ok(false)
-}
-
-/// Gives the write its log line and its events. Bookkeeping gets neither.
-fn told(write: Write, binding: &ResourceBinding, outcome: &Outcome) -> Write {
-    let (before, decision) = (&binding.spec.clusters, &outcome.decision);
-    let last = binding.decision().unwrap_or_default();
-    if let Some(failure) = decision
-        .failure
-        .as_ref()
-        .filter(|it| last.failure.as_ref() != Some(it))
-    {
-        let [event, twin] = Event::on_both(binding, "ScheduleBindingFailed", &failure.message)
-            .map(Event::as_warning);
-        return write
-            .because(format!("cannot be scheduled: {}", failure.message))
-            .with_event(event)
-            .with_notices([twin]);
-    }
-    if *before == outcome.clusters {
-        let is_news = decision.note != last.note;
-        return write.because(if is_news { decision.note.as_str() } else { "" });
-    }
-    let now = listed(binding, &outcome.clusters);
-    if before.is_empty() {
-        let message = format!("placed in {now}");
-        let notices = Event::on_both(binding, "ScheduleBindingSucceed", &message);
-        let write = write.with_notices(notices).because(message);
-        if outcome.abandoned.is_empty() {
-            return write;
-        }
-        let warning = format!(
-            "it starts without the data that was left in {}, as its policy now places it elsewhere",
-            rejection::some_of(&outcome.abandoned)
-        );
-        return write
-            .with_event(Event::on_template_of(binding, "DataLeftBehind", warning).as_warning());
-    }
-    let change = format!(
-        "placement changed from {} to {now}",
-        listed(binding, before)
-    );
-    let (reason, message) = match outcome.evicted.as_str() {
-        "" => ("ScheduleBindingSucceed", change),
-        causes => (
-            "EvictWorkloadFromClusterSucceed",
-            format!("{change} ({causes})"),
-        ),
-    };
-    let [event, twin] = Event::on_both(binding, reason, &message);
-    write
-        .with_event(event)
-        .with_notices([twin])
-        .because(message)
-}
-
-fn listed(binding: &ResourceBinding, targets: &[TargetCluster]) -> String {
-    let shape = Shape::of(&binding.spec);
-    let entry = |target: &TargetCluster| match shape {
-        Shape::Replicas(_) => format!("{}={}", target.name, target.replicas),
-        Shape::Object | Shape::Components => target.name.clone(),
-    };
-    match targets {
-        [] => "no cluster".to_owned(),
-        targets => rejection::some_of(&targets.iter().map(entry).collect::<Vec<_>>()),
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Cluster, ResourceBinding};
 
-use crate::case::Case;
+use crate::context::Context;
 use crate::{Inputs, filter};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,13 +28,13 @@ impl Figures {
         let Some(placement) = &inputs.binding.spec.placement else {
             return Self::default();
         };
-        let case = Case::new(&inputs, placement);
-        let names = || case.clusters.iter().map(|it| it.name().to_owned());
-        let unknown = filter::unknown_names(&case);
+        let cx = Context::new(&inputs, placement);
+        let names = || cx.clusters.iter().map(|it| it.name().to_owned());
+        let unknown = cx.unknown_names();
         Self {
-            weights: names().zip(filter::survey(&case).weights).collect(),
+            weights: names().zip(filter::filter(&cx).weights).collect(),
             room: names()
-                .zip((0..case.clusters.len()).map(|it| case.free(it)))
+                .zip((0..cx.clusters.len()).map(|it| cx.free(it)))
                 .collect(),
             unknown: unknown.into_iter().map(str::to_owned).collect(),
         }

@@ -7,7 +7,8 @@ use flotilla_api::{Cluster, ResourceBinding, TargetCluster};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::Reservations;
+use crate::reservation::{Reservations, Reserved};
+use crate::spec;
 
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -29,6 +30,19 @@ pub struct Inputs {
     pub now: Timestamp,
 }
 
+impl Inputs {
+    /// The inputs of the next decision, once this one has changed the binding to `binding`.
+    pub(crate) fn with_binding(&self, binding: ResourceBinding) -> Self {
+        let mut next = self.clone();
+        let (old, new) = (Reserved::of(&self.binding), Reserved::of(&binding));
+        next.reservations =
+            (next.reservations).with([(&old, -1), (&new, 1)], &self.clusters, self.now);
+        (next.former_shares).retain(|_| spec::is_starting(&binding.spec));
+        next.binding = Arc::new(binding);
+        next
+    }
+}
+
 /// What the binding does not say about its template.
 #[derive(Clone, Debug, Default)]
 pub struct TemplateFacts {
@@ -48,7 +62,7 @@ pub struct TemplateFacts {
 /// What a Work says about the copy in its cluster.
 #[derive(Clone, Debug, Default)]
 pub struct CopyReport {
-    pub state: CopyState,
+    pub phase: CopyPhase,
     /// Its share, if a policy placed it and a rebuilt binding is to take it over.
     pub inheritable: Option<i32>,
     /// It was to leave, and still runs because it holds data.
@@ -61,7 +75,7 @@ pub struct CopyReport {
 
 /// How a copy is doing at the template's present revision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum CopyState {
+pub enum CopyPhase {
     #[default]
     Unknown,
     Healthy,

@@ -10,10 +10,10 @@ use flotilla_api::{
     ResourceBinding, Time, WorkloadRebalancer, WorkloadRef, conditions, names,
 };
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Target, Unknown, View, Write};
 
-use crate::case::after;
 use crate::is_ours;
+use crate::notes::after;
 
 pub struct Rebalancer;
 
@@ -26,11 +26,6 @@ impl Controller for Rebalancer {
         Feed::of::<WorkloadRebalancer>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<WorkloadRebalancer>())
-            .then(|| (object.id(), Lane::default()))
-    }
-
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let Some(request) = view.get::<WorkloadRebalancer>("", &key.name)? else {
             return Ok(Plan::gone());
@@ -39,12 +34,9 @@ impl Controller for Rebalancer {
             return Ok(Plan::idle());
         }
         let old = request.status.clone().unwrap_or_default();
-        let (mut triggers, mut entries) = (Vec::new(), Vec::new());
+        let (mut triggers, mut entries) = (Vec::<Write>::new(), Vec::new());
         for workload in workloads(&request, &old) {
-            let entry = old
-                .observed_workloads
-                .iter()
-                .find(|entry| entry.workload == *workload);
+            let entry = (old.observed_workloads.iter()).find(|it| it.workload == *workload);
             if let Some(finished) = entry.filter(|entry| entry.result.is_some()) {
                 entries.push(finished.clone());
                 continue;
@@ -53,11 +45,9 @@ impl Controller for Rebalancer {
             match binding.as_deref() {
                 Some(binding) if entry.is_none() && !was_triggered(view, &request, binding) => {
                     let write = trigger(view, &request, binding);
-                    triggers.extend(
-                        write.filter(|new| {
-                            triggers.iter().all(|it: &Write| it.target != new.target)
-                        }),
-                    );
+                    // Two entries may name one workload, in two versions.
+                    let is_new = |new: &Write| triggers.iter().all(|it| it.target != new.target);
+                    triggers.extend(write.filter(is_new));
                 }
                 binding => entries.push(progress(workload, binding)),
             }
@@ -82,16 +72,10 @@ fn workloads<'a>(
     request: &'a WorkloadRebalancer,
     status: &'a RebalancerStatus,
 ) -> Vec<&'a WorkloadRef> {
-    let done = status
-        .observed_workloads
-        .iter()
-        .filter(|it| it.result == Some(RebalanceResult::Successful));
-    let mut all: Vec<_> = request
-        .spec
-        .workloads
-        .iter()
-        .chain(done.map(|it| &it.workload))
-        .collect();
+    let observed = status.observed_workloads.iter();
+    let done = observed.filter(|it| it.result == Some(RebalanceResult::Successful));
+    let mut all: Vec<_> = done.map(|it| &it.workload).collect();
+    all.extend(&request.spec.workloads);
     all.sort_by_key(|it| (&it.api_version, &it.kind, &it.namespace, &it.name));
     all.dedup();
     all
@@ -101,29 +85,22 @@ fn binding_of(
     view: View<'_>,
     workload: &WorkloadRef,
 ) -> Result<Option<Arc<ResourceBinding>>, Unknown> {
-    let bindings = lookup::bindings(view.spec(), &workload.id())?;
-    Ok(bindings
-        .into_iter()
-        .find(|binding| binding.metadata.deletion_timestamp.is_none()))
+    let mut bindings = lookup::bindings(view.spec(), &workload.id())?.into_iter();
+    Ok(bindings.find(|it| it.metadata.deletion_timestamp.is_none()))
 }
 
 /// When a workload was added by an edit is not on record. Such a one is triggered twice if the
 /// process dies before the status is written, which does no harm.
 fn was_triggered(view: View<'_>, request: &WorkloadRebalancer, binding: &ResourceBinding) -> bool {
     let target = Target::of(binding);
-    let is_unedited = request
-        .metadata
-        .generation
-        .is_none_or(|generation| generation <= 1);
-    view.outcomes()
-        .iter()
-        .any(|outcome| outcome.write.target == target && outcome.result.is_ok())
-        || (is_unedited
-            && binding.spec.reschedule_triggered_at >= request.metadata.creation_timestamp)
+    let (meta, triggered_at) = (&request.metadata, &binding.spec.reschedule_triggered_at);
+    let is_unedited = meta.generation <= Some(1);
+    (view.outcomes().iter()).any(|it| it.write.target == target && it.result.is_ok())
+        || (is_unedited && *triggered_at >= meta.creation_timestamp)
 }
 
-/// The request's creation time, as in Karmada, unless the last trigger is as late, as it may be for
-/// a workload that an edit added. Then a later one.
+/// Sets `rescheduleTriggeredAt` to the request's creation time, as Karmada does. A workload that an
+/// edit added may have been triggered since then, and gets a later time than that.
 fn trigger(
     view: View<'_>,
     request: &WorkloadRebalancer,
@@ -171,10 +148,7 @@ fn status(
     old: &RebalancerStatus,
     entries: Vec<ObservedWorkload>,
 ) -> RebalancerStatus {
-    let earlier = old
-        .finish_time
-        .clone()
-        .filter(|_| entries == old.observed_workloads);
+    let earlier = (old.finish_time.clone()).filter(|_| entries == old.observed_workloads);
     let is_finished = entries.iter().all(|entry| entry.result.is_some());
     RebalancerStatus {
         finish_time: is_finished.then(|| earlier.unwrap_or(conditions::whole_seconds(view.now()))),
@@ -184,10 +158,7 @@ fn status(
 }
 
 fn expire(view: View<'_>, request: &WorkloadRebalancer, status: &RebalancerStatus) -> Plan {
-    let lifetime = status
-        .finish_time
-        .as_ref()
-        .zip(request.spec.ttl_seconds_after_finished);
+    let lifetime = (status.finish_time.as_ref()).zip(request.spec.ttl_seconds_after_finished);
     match lifetime.and_then(|(finished, seconds)| after(finished.0, seconds.into())) {
         Some(end) if end <= view.now() => {
             Plan::of([Write::delete(request).because("its ttlSecondsAfterFinished has passed")])

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use flotilla_api::{Cluster, NodeRoom, ResourceList, ResourceSummary};
 
-use super::{Pod, claim, thousandths};
+use super::node_claim;
+use super::pod::{Pod, thousandths};
 
 #[derive(Clone)]
 pub(super) struct Nodes<'a>(Vec<Group<'a>>);
@@ -24,13 +25,9 @@ enum Published<'a> {
 }
 
 fn published(cluster: &Cluster) -> Published<'_> {
-    let measured = cluster
-        .record()
-        .filter(|it| it.free_room_at.is_some() || !it.free_room.is_empty());
-    let sums = cluster
-        .status
-        .as_ref()
-        .and_then(|status| status.resource_summary.as_ref());
+    let record = cluster.record();
+    let measured = record.filter(|it| it.free_room_at.is_some() || !it.free_room.is_empty());
+    let sums = (cluster.status.as_ref()).and_then(|it| it.resource_summary.as_ref());
     match (measured, sums) {
         (Some(record), _) => Published::Nodes(&record.free_room),
         (None, Some(sums)) => Published::Sums(sums),
@@ -52,7 +49,7 @@ pub(super) fn fit_unreserved(cluster: &Cluster, pod: &Pod) -> i64 {
     match published(cluster) {
         Published::Sums(sums) => pod.fit(|name| left(sums, name)),
         Published::Nodes(groups) => (groups.iter())
-            .filter(|group| claim::admits(pod.claim, group))
+            .filter(|group| node_claim::admits(pod.claim, group))
             .map(|group| {
                 pod.fit(|name| amount(&group.free, name))
                     .saturating_mul(group.count.max(0).into())
@@ -65,9 +62,7 @@ impl<'a> Nodes<'a> {
     pub(super) fn of(cluster: &'a Cluster) -> Self {
         let group = |source: &'a NodeRoom| Group {
             count: source.count.max(0).into(),
-            free: source
-                .free
-                .iter()
+            free: (source.free.iter())
                 .map(|(name, free)| (name.as_str(), thousandths(free)))
                 .collect(),
             source: Some(source),
@@ -75,10 +70,7 @@ impl<'a> Nodes<'a> {
         Self(match published(cluster) {
             Published::Nodes(groups) => groups.iter().map(group).collect(),
             Published::Sums(sums) => {
-                let free = sums
-                    .allocatable
-                    .keys()
-                    .map(|name| (name.as_str(), left(sums, name)));
+                let free = sums.allocatable.keys().map(|it| (&**it, left(sums, it)));
                 vec![Group {
                     count: 1,
                     free: free.collect(),
@@ -89,10 +81,7 @@ impl<'a> Nodes<'a> {
     }
 
     pub(super) fn fit(&self, pod: &Pod) -> i64 {
-        let fits = self
-            .0
-            .iter()
-            .map(|group| group.fit_each(pod).saturating_mul(group.count));
+        let fits = (self.0.iter()).map(|it| it.fit_each(pod).saturating_mul(it.count));
         fits.fold(0, i64::saturating_add)
     }
 
@@ -118,10 +107,7 @@ impl<'a> Nodes<'a> {
 
 impl Group<'_> {
     fn fit_each(&self, pod: &Pod) -> i64 {
-        if self
-            .source
-            .is_some_and(|source| !claim::admits(pod.claim, source))
-        {
+        if (self.source).is_some_and(|it| !node_claim::admits(pod.claim, it)) {
             return 0;
         }
         pod.fit(|name| self.free.get(name).copied().unwrap_or(0))

@@ -5,8 +5,8 @@ use std::slice;
 
 use flotilla_api::{Cluster, Placement, SpreadConstraint, SpreadField};
 
-use crate::case::Case;
-use crate::place::{Candidate, Unplaced};
+use crate::assignment::{Candidate, Unmet};
+use crate::context::Context;
 
 pub(super) struct Grouping {
     what: String,
@@ -19,43 +19,34 @@ pub(super) struct Grouping {
 
 impl Grouping {
     pub(super) fn new(
-        case: &Case,
+        cx: &Context,
         constraint: &SpreadConstraint,
         candidates: &[Candidate],
     ) -> Self {
         let is_by_cluster = constraint.field() == Some(SpreadField::Cluster);
-        let mut groups: Vec<usize> = (0..case.clusters.len()).collect();
+        let mut groups: Vec<usize> = (0..cx.clusters.len()).collect();
         if !is_by_cluster {
             // A cluster that spans several zones stands for the one with the fewest clusters so far.
-            let mut order: Vec<_> = candidates
-                .iter()
-                .map(|it| (values(constraint, case.clusters[it.cluster]), it.cluster))
-                .collect();
+            let values = |it: &Candidate| values(constraint, cx.clusters[it.cluster]);
+            let mut order: Vec<_> =
+                (candidates.iter().map(|it| (values(it), it.cluster))).collect();
             order.sort_by_key(|(values, _)| values.len());
             let mut members: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
             for (values, cluster) in order {
-                if let Some(value) = values
-                    .iter()
-                    .min_by_key(|value| members.get(value).map(Vec::len))
-                {
+                let size = |value: &&String| members.get(value).map(Vec::len);
+                if let Some(value) = values.iter().min_by_key(size) {
                     members.entry(value).or_default().push(cluster);
                 }
             }
             for (group, clusters) in members.into_values().enumerate() {
-                clusters
-                    .into_iter()
-                    .for_each(|cluster| groups[cluster] = group);
+                clusters.into_iter().for_each(|it| groups[it] = group);
             }
         }
-        let (min, max) = (
-            constraint.min_groups(),
-            constraint.max_groups().unwrap_or(usize::MAX),
-        );
         Self {
             what: what(constraint),
             is_by_cluster,
-            min,
-            max,
+            min: constraint.min_groups(),
+            max: constraint.max_groups().unwrap_or(usize::MAX),
             groups,
         }
     }
@@ -76,10 +67,7 @@ impl Grouping {
         if self.is_by_cluster {
             return clusters.len();
         }
-        self.tally(clusters)
-            .iter()
-            .filter(|members| **members > 0)
-            .count()
+        self.tally(clusters).iter().filter(|it| **it > 0).count()
     }
 
     /// The groups that must get some of so many replicas.
@@ -87,15 +75,15 @@ impl Grouping {
         self.min.min(usize::try_from(replicas).unwrap_or(0))
     }
 
-    pub(super) fn too_few(&self, found: usize) -> Unplaced {
-        Unplaced::Spread(format!(
+    pub(super) fn too_few(&self, found: usize) -> Unmet {
+        Unmet::Spread(format!(
             "the spread constraint by {} has minGroups {}, and only {found} can be used",
             self.what, self.min
         ))
     }
 
-    pub(super) fn too_many(&self) -> Unplaced {
-        Unplaced::Spread(format!(
+    pub(super) fn too_many(&self) -> Unmet {
+        Unmet::Spread(format!(
             "the spread constraint by {} has maxGroups {}, which is too few to meet every minGroups",
             self.what, self.max
         ))
@@ -111,12 +99,9 @@ pub(crate) fn missing_group(placement: &Placement, cluster: &Cluster) -> Option<
 }
 
 fn values<'a>(constraint: &SpreadConstraint, cluster: &'a Cluster) -> &'a [String] {
-    let if_set = |value: &'a String| {
-        if value.is_empty() {
-            &[]
-        } else {
-            slice::from_ref(value)
-        }
+    let if_set = |value: &'a String| match value.is_empty() {
+        true => &[][..],
+        false => slice::from_ref(value),
     };
     match constraint.field() {
         Some(SpreadField::Cluster) => cluster.metadata.name.as_slice(),

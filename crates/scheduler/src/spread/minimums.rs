@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Spread;
-use crate::place::{Candidate, Unplaced};
+use super::grouping::Grouping;
+use crate::assignment::{Candidate, Unmet};
 
 impl Spread<'_> {
     /// Moves single replicas into empty groups, as far as there are replicas to move.
@@ -11,7 +12,7 @@ impl Spread<'_> {
         &self,
         selected: &[Candidate],
         shares: &mut [i32],
-    ) -> Result<(), Unplaced> {
+    ) -> Result<(), Unmet> {
         let placed = shares.iter().sum();
         for grouping in &self.groupings {
             loop {
@@ -23,10 +24,8 @@ impl Spread<'_> {
                 let takers = (0..selected.len()).filter(|at| {
                     tally[grouping.of(&selected[*at])] == 0 && self.can_take_one(&selected[*at])
                 });
-                let taker = takers
-                    .min_by_key(|at| self.rank(&selected[*at]))
-                    .ok_or(Unplaced::NoRoom)?;
-                if !self.move_one(selected, shares, taker, grouping.count(&running), grouping) {
+                let taker = takers.min_by_key(|at| self.rank(&selected[*at]));
+                if !self.move_one(selected, shares, taker.ok_or(Unmet::NoRoom)?, grouping) {
                     break;
                 }
             }
@@ -35,18 +34,17 @@ impl Spread<'_> {
     }
 
     fn can_take_one(&self, candidate: &Candidate) -> bool {
-        candidate.limit.max != Some(0) && (candidate.held() > 0 || candidate.ceiling(self.case) > 0)
+        candidate.limit.max != Some(0) && (candidate.held() > 0 || candidate.ceiling(self.cx) > 0)
     }
 
-    /// Takes from the largest share whose loss adds to `spanned` groups and costs no constraint one.
-    /// A share that is at its minimum gives last.
+    /// Gives `taker` a replica from the largest share that can spare one: `grouping` must then span
+    /// more groups, and no other constraint too few. A share that is at its minimum gives last.
     fn move_one(
         &self,
         selected: &[Candidate],
         shares: &mut [i32],
         taker: usize,
-        spanned: usize,
-        grouping: &super::Grouping,
+        grouping: &Grouping,
     ) -> bool {
         let before = running(selected, shares);
         let mut givers: Vec<usize> = (0..selected.len()).filter(|at| shares[*at] > 0).collect();
@@ -55,11 +53,9 @@ impl Spread<'_> {
         for giver in givers {
             shares[giver] -= 1;
             let after = running(selected, shares);
-            let keeps_others = self
-                .groupings
-                .iter()
-                .all(|it| it.count(&after) >= it.count(&before).min(it.min));
-            if keeps_others && grouping.count(&after) > spanned {
+            let is_no_worse = |it: &Grouping| it.count(&after) >= it.count(&before).min(it.min);
+            let spans_more = grouping.count(&after) > grouping.count(&before);
+            if spans_more && self.groupings.iter().all(is_no_worse) {
                 return true;
             }
             shares[giver] += 1;
@@ -70,10 +66,6 @@ impl Spread<'_> {
 }
 
 fn running(selected: &[Candidate], shares: &[i32]) -> Vec<Candidate> {
-    selected
-        .iter()
-        .zip(shares)
-        .filter(|(_, share)| **share > 0)
-        .map(|(it, _)| *it)
-        .collect()
+    let running = selected.iter().zip(shares).filter(|(_, share)| **share > 0);
+    running.map(|(it, _)| *it).collect()
 }

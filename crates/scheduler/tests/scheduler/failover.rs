@@ -1,7 +1,7 @@
 //! Eviction, its tasks, and failback.
 
 use flotilla_api::PurgeMode;
-use flotilla_scheduler::CopyState::{Failing, Healthy, RollingOut};
+use flotilla_scheduler::CopyPhase::{Failing, Healthy, RollingOut};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -342,4 +342,14 @@ fn a_workload_that_is_purged_directly_or_has_state_fails_back_only_if_asked_and_
             assert_eq!(json!(task.preserved_label_state), state);
         }
     }
+}
+
+#[test]
+fn an_edit_never_gathers_a_workload_in_a_cluster_that_it_is_due_to_leave() {
+    let mut world = guarded(4, json!({}), "A4 B4 C4");
+    world.ready("A", false).wait(300).check("A4 B4 C4");
+    let one_cluster = spread(even(), &[("cluster", 1, 1)]);
+    let outcome = world.set("placement", one_cluster).check("B4");
+    assert_eq!(outcome.evicted, "A: not Ready");
+    assert_eq!(outcome.decision.unbraked, ["A"], "the edit took C away");
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::ScheduleFailure::{NoClusterFit, SchedulerError, Unschedulable};
 use flotilla_api::Time;
-use flotilla_scheduler::{CopyState, Rejection};
+use flotilla_scheduler::{CopyPhase, Rejection};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -378,7 +378,7 @@ fn a_running_job_is_not_divided_anew() {
 fn a_finished_job_is_never_moved() {
     let mut world = job(1, "A1", "A0 B0");
     world
-        .report("A", CopyState::Finished)
+        .report("A", CopyPhase::Finished)
         .taint("A", "NoExecute")
         .set("placement", only(&["B"]))
         .check("A1");

@@ -1,7 +1,7 @@
 //! What holds for every policy, fleet and history.
 
 use flotilla_api::{Uid, apportion};
-use flotilla_scheduler::{CopyState, Outcome, decide};
+use flotilla_scheduler::{CopyPhase, Outcome, Reservations, decide};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -69,7 +69,7 @@ enum Step {
     Taint(usize, &'static str),
     Untaint(usize),
     Free(usize, i32),
-    Report(usize, CopyState),
+    Report(usize, CopyPhase),
     Edit(Value),
     Limit(Value),
     Wait(i64),
@@ -90,7 +90,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         (cluster(), 0..20).prop_map(|(at, cpus)| Step::Free(at, cpus)),
         (
             cluster(),
-            prop_oneof![Just(CopyState::Healthy), Just(CopyState::Failing)]
+            prop_oneof![Just(CopyPhase::Healthy), Just(CopyPhase::Failing)]
         )
             .prop_map(|(at, state)| Step::Report(at, state)),
         placements().prop_map(Step::Edit),
@@ -133,6 +133,9 @@ fn take(world: &mut World, step: &Step) {
         Step::Wait(seconds) => world.wait(*seconds),
         Step::Rebalance => world.wait(1).rebalance(),
     };
+    // The controller counts a binding's own reservations in every decision.
+    let inputs = &mut world.inputs;
+    inputs.reservations = Reservations::of([&*inputs.binding], &inputs.clusters, inputs.now);
 }
 
 fn worlds() -> impl Strategy<Value = (i32, Value, String)> {

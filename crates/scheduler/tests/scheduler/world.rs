@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{Cluster, ResourceBinding, ScheduleFailure, Time, conditions};
-use flotilla_scheduler::{CopyReport, CopyState, Inputs, Outcome, Reservations, decide};
+use flotilla_scheduler::{CopyPhase, CopyReport, Inputs, Outcome, Reservations, decide};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -221,8 +221,8 @@ impl World {
         self.inputs.copies.entry(name.to_owned()).or_default()
     }
 
-    pub(crate) fn report(&mut self, name: &str, state: CopyState) -> &mut Self {
-        self.copy(name).state = state;
+    pub(crate) fn report(&mut self, name: &str, state: CopyPhase) -> &mut Self {
+        self.copy(name).phase = state;
         self
     }
 

@@ -20,10 +20,8 @@ fn selects(claim: &NodeClaim, labels: &BTreeMap<String, String>) -> bool {
     let mut wanted = claim.node_selector.iter();
     wanted.all(|(key, value)| key == HOSTNAME || labels.get(key) == Some(value))
         && (claim.hard_node_affinity.as_ref()).is_none_or(|affinity| {
-            affinity
-                .node_selector_terms
-                .iter()
-                .any(|term| holds(term, labels))
+            let mut terms = affinity.node_selector_terms.iter();
+            terms.any(|term| holds(term, labels))
         })
 }
 
@@ -33,9 +31,7 @@ fn holds(term: &NodeSelectorTerm, labels: &BTreeMap<String, String>) -> bool {
     let asks_something =
         !expressions.is_empty() || term.match_fields.iter().flatten().next().is_some();
     asks_something
-        && expressions
-            .iter()
-            .all(|it| it.key == HOSTNAME || meets(it, labels.get(&it.key)))
+        && (expressions.iter()).all(|it| it.key == HOSTNAME || meets(it, labels.get(&it.key)))
 }
 
 fn meets(requirement: &NodeSelectorRequirement, label: Option<&String>) -> bool {

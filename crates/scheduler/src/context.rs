@@ -1,56 +1,25 @@
-//! The inputs of one decision, arranged for looking up. Clusters are known by their index here.
+//! The inputs of one decision, arranged for looking up.
+//!
+//! From here on a cluster is known by its index in [`Context::clusters`]. A *target* is a cluster
+//! in the binding's `spec.clusters`, and its *share* is the replicas that it has there.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use flotilla_api::{
-    BindingSpec, Cluster, Decision, Failback, Placement, ReplicaLimit, Strategy, TargetCluster,
-    keys,
+    BindingSpec, Cluster, ClusterAffinity, Decision, Failback, Placement, ReplicaLimit,
+    TargetCluster, conditions, keys,
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use crate::inputs::{CopyReport, Inputs};
 use crate::room::Room;
-use crate::{Inputs, tasks};
+use crate::spec::{self, Shape};
 
-/// What is being placed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
-    /// Something without replicas, such as a ConfigMap.
-    Object,
-    /// A workload with several pod templates, which is never divided.
-    Components,
-    Replicas(Strategy),
-}
-
-impl Shape {
-    pub(crate) fn of(spec: &BindingSpec) -> Self {
-        if !spec.components.is_empty() {
-            Self::Components
-        } else if spec.has_replicas() {
-            let strategy = spec.placement.as_ref().map(Placement::strategy);
-            Self::Replicas(strategy.unwrap_or(Strategy::Duplicated))
-        } else {
-            Self::Object
-        }
-    }
-
-    pub(crate) fn is_static(self) -> bool {
-        self == Self::Replicas(Strategy::Static)
-    }
-
-    pub(crate) fn is_divided_by_room(self) -> bool {
-        matches!(
-            self,
-            Self::Replicas(Strategy::Dynamic | Strategy::Aggregated)
-        )
-    }
-
-    pub(crate) fn is_divided(self) -> bool {
-        self.is_static() || self.is_divided_by_room()
-    }
-}
+/// Clusters and their shares, in ascending order. An object without replicas has shares of 0.
+pub(crate) type Shares = Vec<(usize, i32)>;
 
 #[derive(Clone)]
-pub(crate) struct Case<'a> {
+pub(crate) struct Context<'a> {
     pub(crate) inputs: &'a Inputs,
     pub(crate) spec: &'a BindingSpec,
     pub(crate) placement: &'a Placement,
@@ -68,7 +37,7 @@ pub(crate) struct Case<'a> {
     pub(crate) room: Room<'a>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> Context<'a> {
     pub(crate) fn new(inputs: &'a Inputs, placement: &'a Placement) -> Self {
         let binding = &*inputs.binding;
         let previous = binding.decision();
@@ -93,12 +62,9 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// The same case, once the workload has these targets.
+    /// The same inputs, once the workload has these targets.
     pub(crate) fn moved_to(&self, targets: &'a [TargetCluster]) -> Self {
-        let targets: Vec<_> = targets
-            .iter()
-            .map(|it| (it.name.as_str(), it.replicas))
-            .collect();
+        let targets: Vec<_> = targets.iter().map(|it| (&*it.name, it.replicas)).collect();
         Self {
             shares: align(&self.clusters, &targets),
             targets,
@@ -107,27 +73,59 @@ impl<'a> Case<'a> {
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
-        self.clusters
-            .binary_search_by_key(&name, |cluster| cluster.name())
-            .ok()
+        let found = self.clusters.binary_search_by_key(&name, |it| it.name());
+        found.ok()
     }
 
     pub(crate) fn name(&self, cluster: usize) -> &'a str {
         self.clusters[cluster].name()
     }
 
+    pub(crate) fn copy(&self, cluster: usize) -> Option<&'a CopyReport> {
+        self.inputs.copies.get(self.name(cluster))
+    }
+
+    /// The present, in the whole seconds in which times are stored.
+    pub(crate) fn this_second(&self) -> Timestamp {
+        conditions::whole_seconds(self.inputs.now).0
+    }
+
+    /// Visits the clusters that an affinity matches. Names are looked up, since a policy may list
+    /// every cluster of a large fleet, or have a rule for each.
+    pub(crate) fn for_each_match(&self, affinity: &ClusterAffinity, visit: impl FnMut(usize)) {
+        let selectors = ClusterAffinity {
+            label_selector: affinity.label_selector.clone(),
+            field_selector: affinity.field_selector.clone(),
+            ..ClusterAffinity::default()
+        };
+        let find = |name: &String| self.find(name);
+        let mut excluded: Vec<usize> = affinity.exclude.iter().filter_map(find).collect();
+        excluded.sort_unstable();
+        let matches = |cluster: &usize| {
+            excluded.binary_search(cluster).is_err() && selectors.matches(self.clusters[*cluster])
+        };
+        match affinity.cluster_names.as_slice() {
+            [] => (0..self.clusters.len()).filter(matches).for_each(visit),
+            names => (names.iter().filter_map(find).filter(matches)).for_each(visit),
+        }
+    }
+
+    /// The names in `clusterNames` that are no cluster's, which are likely to be typos.
+    pub(crate) fn unknown_names(&self) -> BTreeSet<&'a str> {
+        let placement = self.placement;
+        let terms = placement.cluster_affinities.iter().map(|it| &it.affinity);
+        let weights = (placement.static_weights().iter()).map(|it| &it.target_cluster);
+        let all = placement.cluster_affinity.iter().chain(terms);
+        (all.chain(weights))
+            .flat_map(|affinity| affinity.cluster_names.iter().map(String::as_str))
+            .filter(|name| self.find(name).is_none())
+            .collect()
+    }
+
     /// The current targets that still have a Cluster, with their shares.
     pub(crate) fn current(&self) -> impl Iterator<Item = (usize, i32)> {
         let shares = self.shares.iter().enumerate();
         shares.filter_map(|(cluster, share)| Some((cluster, (*share)?)))
-    }
-
-    pub(crate) fn named(&self, shares: &[(usize, i32)]) -> Vec<TargetCluster> {
-        let target = |&(cluster, replicas): &(usize, i32)| TargetCluster {
-            name: self.name(cluster).to_owned(),
-            replicas,
-        };
-        shares.iter().map(target).collect()
     }
 
     /// How many more replicas, or whole sets of components, fit in a cluster.
@@ -148,10 +146,12 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Whether the placement differs from the one behind the current targets.
     pub(crate) fn is_edited(&self) -> bool {
         self.applied.as_ref() != Some(self.placement)
     }
 
+    /// Whether a WorkloadRebalancer has asked for a fresh placement, and has yet to get it.
     pub(crate) fn is_triggered(&self) -> bool {
         let trigger = &self.spec.reschedule_triggered_at;
         trigger.is_some() && *trigger != self.previous.rescheduled_for
@@ -164,7 +164,7 @@ impl<'a> Case<'a> {
     pub(crate) fn may_fail_back(&self) -> bool {
         match self.spec.extensions().failback {
             Some(failback) => failback == Failback::Automatic,
-            None => !self.inputs.template.mounts_claim && tasks::handover(self.spec).is_none(),
+            None => !self.inputs.template.mounts_claim && spec::handover(self.spec).is_none(),
         }
     }
 
@@ -184,10 +184,8 @@ fn current_targets(inputs: &Inputs, is_decided: bool) -> Vec<(&str, i32)> {
             .filter_map(|(name, copy)| Some((name.as_str(), copy.inheritable?)))
             .collect();
     }
-    let mut targets: Vec<_> = listed
-        .iter()
-        .map(|target| (target.name.as_str(), target.replicas.max(0)))
-        .collect();
+    let targets = listed.iter().map(|it| (&*it.name, it.replicas.max(0)));
+    let mut targets: Vec<_> = targets.collect();
     targets.sort_by_key(|(name, _)| *name);
     targets.dedup_by_key(|(name, _)| *name);
     targets
@@ -197,38 +195,8 @@ fn current_targets(inputs: &Inputs, is_decided: bool) -> Vec<(&str, i32)> {
 fn align(clusters: &[&Cluster], targets: &[(&str, i32)]) -> Vec<Option<i32>> {
     let mut targets = targets.iter().peekable();
     let share = |cluster: &&Cluster| {
-        while targets
-            .next_if(|(name, _)| *name < cluster.name())
-            .is_some()
-        {}
-        targets
-            .next_if(|(name, _)| *name == cluster.name())
-            .map(|(_, share)| *share)
+        while targets.next_if(|it| it.0 < cluster.name()).is_some() {}
+        Some(targets.next_if(|it| it.0 == cluster.name())?.1)
     };
     clusters.iter().map(share).collect()
-}
-
-/// `None` when that is beyond the end of time.
-pub(crate) fn after(start: Timestamp, seconds: i64) -> Option<Timestamp> {
-    start
-        .checked_add(SignedDuration::from_secs(seconds.max(0)))
-        .ok()
-}
-
-/// What a decision waits for: in words, and when to look again.
-#[derive(Default)]
-pub(crate) struct Waits<'a> {
-    /// The clusters of which each thing is to be said.
-    pub(crate) notes: BTreeMap<String, Vec<&'a str>>,
-    pub(crate) recheck: Option<Timestamp>,
-}
-
-impl<'a> Waits<'a> {
-    pub(crate) fn note(&mut self, cluster: &'a str, what: impl Into<String>) {
-        self.notes.entry(what.into()).or_default().push(cluster);
-    }
-
-    pub(crate) fn until(&mut self, time: Timestamp) {
-        self.recheck = Some(self.recheck.map_or(time, |earlier| earlier.min(time)));
-    }
 }
