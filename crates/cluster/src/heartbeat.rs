@@ -1,116 +1,44 @@
-//! A Pull cluster's Lease on the hub: its agent renews it, and the hub notices when that stops.
-
-use std::time::Duration;
+//! Sets `Ready=Unknown` on a Pull cluster whose agent no longer renews its Lease. The agent sets it back.
 
 use flotilla_api::conditions::{self, READY};
 use flotilla_api::names::CLUSTER_NAMESPACE;
-use flotilla_api::{Cluster, ObjectId, SyncMode};
-use flotilla_client::Connection;
-use flotilla_runtime::{
-    Action, Cause, Controller, Feed, Lane, Memo, Object, Plan, Target, Unknown, View, Write,
-};
+use flotilla_api::{Cluster, Reason, SyncMode};
+use flotilla_runtime::{Feed, Memo, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::{Resource, ResourceExt};
-use serde_json::json;
+use kube::ResourceExt;
 
-const LEASE_SECONDS: i32 = 40;
+use crate::agent_lease::{LEASE_SECONDS, MEMBER_ID};
+
 /// An agent cannot keep a dead cluster Ready by naming a long Lease.
 const MOST_SECONDS: i32 = 300;
-const RENEW_EVERY: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(1);
-/// On the Lease: the ID of the member that the agent runs in. An agent may not write `spec.id`.
-const MEMBER_ID: &str = "flotilla.dev/member-id";
-
-/// Renews the cluster's Lease, and returns when the hub no longer knows the agent's token.
-pub async fn renew_lease(hub: &Connection, cluster: &Cluster) {
-    let target = Target::hub::<Lease>(CLUSTER_NAMESPACE, cluster.name());
-    let mut logged = None;
-    loop {
-        // Unlike a creation, an apply can be granted for one name.
-        let lease = json!({
-            "apiVersion": target.kind.api_version(), "kind": target.kind.name(),
-            "metadata": {
-                "name": target.name, "annotations": {MEMBER_ID: cluster.spec.id},
-                "ownerReferences": Vec::from_iter(cluster.owner_ref(&())),
-            },
-            "spec": {
-                "holderIdentity": target.name, "leaseDurationSeconds": LEASE_SECONDS,
-                "renewTime": MicroTime(Timestamp::now()),
-            },
-        });
-        let write = Write::new(target.clone(), Action::Apply(lease));
-        let pause = match hub.perform(&write).await {
-            Ok(_) => {
-                logged = None;
-                RENEW_EVERY
-            }
-            Err(failure) if failure.cause == Cause::Unauthorized => return,
-            Err(failure) => {
-                if !failure.is_routine() && logged.replace(failure.cause) != Some(failure.cause) {
-                    tracing::warn!("cannot renew {target}: {failure}");
-                }
-                RETRY
-            }
-        };
-        tokio::time::sleep(pause).await;
-    }
-}
-
-/// Sets `Ready=Unknown` on a Pull cluster whose agent is silent. The agent sets it back.
-pub(crate) struct Heartbeats;
 
 /// The Lease's version, and since when it has been that. The agent's clock plays no part.
 #[derive(Default, PartialEq)]
-struct Sighting(Option<(Option<String>, Timestamp)>);
+struct LastRenewal(Option<(Option<String>, Timestamp)>);
 
-impl Controller for Heartbeats {
-    fn name(&self) -> &'static str {
-        "heartbeat"
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        let is_pulled = cluster.spec.sync_mode == SyncMode::Pull;
-        match conditions::find(cluster.conditions(), READY) {
-            None if is_pulled => {
-                let message = "No agent has reported yet: check that `flotilla agent` runs in the cluster, and read its log.";
-                Ok(unknown(
-                    &cluster,
-                    "ClusterStatusNeverUpdated",
-                    message,
-                    view,
-                ))
-            }
-            Some(ready) if is_pulled && ready.status != "Unknown" => {
-                memo.with(|sighting| listen(&cluster, sighting, view))
-            }
-            _ => {
-                *memo = Memo::default();
-                Ok(Plan::idle())
-            }
+pub(crate) fn plan(cluster: &Cluster, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+    let is_pull = cluster.spec.sync_mode == SyncMode::Pull;
+    match conditions::find(cluster.conditions(), READY) {
+        None if is_pull => {
+            let message = "No agent has reported yet: check that `flotilla agent` runs in the cluster, and read its log.";
+            let reason = Reason::ClusterStatusNeverUpdated;
+            Ok(unknown(cluster, reason, message, view))
+        }
+        Some(ready) if is_pull && ready.status != "Unknown" => {
+            memo.with(|last| check_lease(cluster, last, view))
+        }
+        _ => {
+            *memo = Memo::default();
+            Ok(Plan::idle())
         }
     }
 }
 
-fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<Plan, Unknown> {
+fn check_lease(cluster: &Cluster, last: &mut LastRenewal, view: View<'_>) -> Result<Plan, Unknown> {
     let (name, now) = (cluster.name(), view.now());
-    let lease = view.object(
-        &Feed::within::<Lease>(CLUSTER_NAMESPACE),
-        CLUSTER_NAMESPACE,
-        name,
-    )?;
+    let leases = Feed::within::<Lease>(CLUSTER_NAMESPACE);
+    let lease = view.object(&leases, CLUSTER_NAMESPACE, name)?;
     let lease = lease.map(|lease| lease.typed::<Lease>()).transpose()?;
     if let Some(write) = record_id(cluster, lease.as_deref(), view)? {
         return Ok(Plan::of([write]));
@@ -120,8 +48,8 @@ fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<
         .and_then(|lease| lease.spec.as_ref()?.lease_duration_seconds)
         .map_or(LEASE_SECONDS, |seconds| seconds.clamp(1, MOST_SECONDS));
     let allowed = SignedDuration::from_secs(seconds.into());
-    sighting.0.take_if(|(seen, _)| *seen != version);
-    let (_, since) = sighting.0.get_or_insert_with(|| (version.clone(), now));
+    last.0.take_if(|(seen, _)| *seen != version);
+    let (_, since) = last.0.get_or_insert_with(|| (version.clone(), now));
 
     // No agent can renew while the hub is away. Asking it half way, and starting over if it does
     // not answer, leaves every agent half a Lease to be heard once the hub is back.
@@ -142,7 +70,7 @@ fn listen(cluster: &Cluster, sighting: &mut Sighting, view: View<'_>) -> Result<
             let message = format!(
                 "The agent has not renewed its Lease for {seconds} s: check that it runs, and that it can reach the hub."
             );
-            unknown(cluster, "ClusterStatusUnknown", &message, view)
+            unknown(cluster, Reason::ClusterStatusUnknown, &message, view)
         }
     })
 }
@@ -170,7 +98,7 @@ fn version_of(lease: Option<&Lease>) -> Option<String> {
     lease?.metadata.resource_version.clone()
 }
 
-fn unknown(cluster: &Cluster, reason: &str, message: &str, view: View<'_>) -> Plan {
+fn unknown(cluster: &Cluster, reason: Reason, message: &str, view: View<'_>) -> Plan {
     let mut after = cluster.clone();
     let all = &mut after.status.get_or_insert_default().conditions;
     conditions::set_unknown(all, READY, reason, message, None, view.now());
@@ -180,37 +108,26 @@ fn unknown(cluster: &Cluster, reason: &str, message: &str, view: View<'_>) -> Pl
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::Fixture;
-    use serde_json::Value;
+    use flotilla_api::ObjectId;
+    use flotilla_runtime::{Action, Controller, Fixture};
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::per_cluster::PerCluster;
 
     /// Plans as if the Lease had last been seen to change so long ago, and at that version.
-    struct Remembering(i64, &'static str);
-
-    impl Controller for Remembering {
-        fn name(&self) -> &'static str {
-            "remembering"
-        }
-
-        fn sources(&self) -> Vec<Feed> {
-            Vec::new()
-        }
-
-        fn key_for(&self, _: &Feed, _: &Object) -> Option<(ObjectId, Lane)> {
-            None
-        }
-
-        fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+    fn remembering(seconds: i64, version: &'static str) -> impl Controller {
+        let planner = move |cluster: &Cluster, view: View<'_>, memo: &mut Memo| {
             let lease = view.live_get::<Lease>(CLUSTER_NAMESPACE, "a")?;
-            let version = version_of(lease.as_deref()).filter(|_| self.1 == "same");
-            let since = view.now() - SignedDuration::from_secs(self.0);
-            memo.with(|sighting: &mut Sighting| sighting.0 = Some((version, since)));
-            Heartbeats.plan(key, view, memo)
-        }
+            let version = version_of(lease.as_deref()).filter(|_| version == "same");
+            let since = view.now() - SignedDuration::from_secs(seconds);
+            memo.with(|last: &mut LastRenewal| last.0 = Some((version, since)));
+            plan(cluster, view, memo)
+        };
+        PerCluster("remembering", planner)
     }
 
-    fn check(mode: &str, ready: Option<&str>, planner: Remembering) -> String {
+    fn check(mode: &str, ready: Option<&str>, planner: impl Controller) -> String {
         let condition = |status| json!({"type": "Ready", "status": status, "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         let conditions: Vec<Value> = ready.map(condition).into_iter().collect();
         let mut fixture = Fixture::default();
@@ -250,7 +167,7 @@ mod tests {
             ("Push", None, 90, "same", "idle"),
         ];
         for (mode, ready, seconds, version, expected) in cases {
-            let found = check(mode, ready, Remembering(seconds, version));
+            let found = check(mode, ready, remembering(seconds, version));
             assert_eq!(found, expected, "{mode} {ready:?} {seconds} {version}");
         }
     }

@@ -1,35 +1,40 @@
-//! The controllers of a Cluster: its health, capacity, taints and namespace, and what its member
-//! has that it should not.
+//! The controllers of a Cluster: its readiness, capacity, taints and namespace, and what keeps
+//! changes from reaching it.
+//!
+//! Most are pure planners. The [`Monitor`] is the part that probes and watches the members.
 
-mod delivery;
+mod agent_lease;
+mod delivering;
 mod heartbeat;
-mod keeper;
+mod hub_restore;
 mod lifecycle;
 mod monitor;
-mod refusals;
-mod relocation;
+mod per_cluster;
+mod record_backup;
 mod strays;
 mod taint_policy;
 mod taints;
+mod write_probe;
 
 use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
-pub use delivery::Delivery;
-pub use heartbeat::renew_lease;
+pub use agent_lease::renew_lease;
+pub use delivering::Process;
 pub use monitor::{Monitor, Settings};
-pub use refusals::Refusals;
+use per_cluster::PerCluster;
 pub use strays::{StraySearch, Strays};
 pub use taints::is_automatic_taint;
+pub use write_probe::WriteProbe;
 
-/// The planners. What takes probes and watches of members is the [`Monitor`]'s.
+/// Those of the role `cluster`, but for the [`Monitor`]. Their names are labels of metrics.
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
-        Arc::new(lifecycle::Lifecycle),
-        Arc::new(heartbeat::Heartbeats),
-        Arc::new(keeper::Keeper),
-        Arc::new(relocation::Relocation),
+        Arc::new(PerCluster("cluster", lifecycle::plan)),
+        Arc::new(PerCluster("heartbeat", heartbeat::plan)),
+        Arc::new(PerCluster("keeper", record_backup::plan)),
+        Arc::new(hub_restore::HubRestore),
         Arc::new(taint_policy::TaintPolicyStatus),
     ]
 }

@@ -2,140 +2,88 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::conditions;
-use flotilla_api::{Cluster, ClusterTaintPolicy, ObjectId, SyncMode, Work, keys, names};
+use flotilla_api::{Cluster, ClusterTaintPolicy, Reason, SyncMode, Work, keys, names};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Controller, Event, Feed, Lane, Memo, Object, Plan, Read, Site, Typed, Unknown, View, Write,
-};
-use jiff::Timestamp;
+use flotilla_runtime::{Event, Feed, Memo, Plan, Read, Site, Typed, Unknown, View, Write};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
+use crate::per_cluster::{State, write_condition};
 use crate::taints;
 
 /// Present, and False, only while part of a Cluster is not acted on.
 const CONFIGURED: &str = "Configured";
 
-pub(crate) struct Lifecycle;
-
-impl Controller for Lifecycle {
-    fn name(&self) -> &'static str {
-        "cluster"
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
+pub(crate) fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    let name = names::execution_namespace(cluster.name());
+    let namespace = view.spec().get::<Namespace>("", &name)?;
+    if cluster.metadata.deletion_timestamp.is_some() {
+        return match delete_agents_works(cluster, view)? {
+            Some(plan) => Ok(plan),
+            None => finalize(cluster, namespace.as_deref(), view).map(Plan::of),
         };
-        let space = view
-            .spec()
-            .get::<Namespace>("", &names::execution_namespace(&key.name))?;
-        if cluster.metadata.deletion_timestamp.is_some() {
-            if let Some(plan) = recall_works(&cluster, view)? {
-                return Ok(plan);
-            }
-            return leave(&cluster, space.as_deref(), view).map(Plan::of);
-        }
-        let mut plan = Plan::of(settle(&cluster, view)?.or_else(|| remark(&cluster, view.now())));
-        // Without the finalizer, a deletion could leave the namespace behind.
-        if space.is_none() && has_finalizer(&cluster) {
-            let write = Write::create(&execution_namespace(&key.name));
-            let message = format!("created {} for its Works", write.target);
-            let notice = Event::on(&*cluster, "CreateExecutionSpaceSucceed", message);
-            plan.writes.push(write.with_notices([notice]));
-        }
-        Ok(plan)
     }
+    let configured = || write_condition(cluster, CONFIGURED, misconfiguration(cluster), view.now());
+    let mut plan = Plan::of(update_finalizer_and_taints(cluster, view)?.or_else(configured));
+    // Without the finalizer, a deletion could leave the namespace behind.
+    if namespace.is_none() && has_finalizer(cluster) {
+        let write = Write::create(&execution_namespace(name));
+        let message = format!("created {} for its Works", write.target);
+        let notice = Event::on(cluster, Reason::CreateExecutionSpaceSucceed, message);
+        plan.writes.push(write.with_notices([notice]));
+    }
+    Ok(plan)
 }
 
 fn has_finalizer(cluster: &Cluster) -> bool {
-    cluster
-        .finalizers()
-        .iter()
-        .any(|held| held == keys::CLUSTER_FINALIZER)
+    let held = cluster.finalizers();
+    held.iter().any(|it| it == keys::CLUSTER_FINALIZER)
 }
 
-fn execution_namespace(cluster: &str) -> Namespace {
-    let mut space = Namespace::default();
-    space.metadata.name = Some(names::execution_namespace(cluster));
-    space
-        .labels_mut()
-        .insert(keys::SYSTEM.into(), "true".into());
-    space
+fn execution_namespace(name: String) -> Namespace {
+    let mut namespace = Namespace::default();
+    namespace.metadata.name = Some(name);
+    namespace.metadata.labels = Some([(keys::SYSTEM.into(), "true".into())].into());
+    namespace
 }
 
-/// Brings the finalizer and the taints up to date.
-fn settle(cluster: &Cluster, view: View<'_>) -> Result<Option<Write>, Unknown> {
+fn update_finalizer_and_taints(
+    cluster: &Cluster,
+    view: View<'_>,
+) -> Result<Option<Write>, Unknown> {
     let policies = view.spec().list::<ClusterTaintPolicy>("")?;
+    // While Flotilla is being uninstalled its policies go too, and that must not remove taints.
     if taints::names_a_deleted_policy(cluster, &policies) && !lookup::is_installed_live(view)? {
         return Ok(None);
     }
-    let mut settled = taints::settle(cluster, policies, view.now());
+    let mut after = taints::with_due_taints(cluster, policies, view.now());
     if !has_finalizer(cluster) {
-        settled
-            .finalizers_mut()
-            .push(keys::CLUSTER_FINALIZER.into());
+        after.finalizers_mut().push(keys::CLUSTER_FINALIZER.into());
     }
-    let why = taints::describe_change(&cluster.spec.taints, &settled.spec.taints);
-    let notice = (!why.is_empty()).then(|| Event::on(cluster, "TaintClusterSucceed", &why));
-    Ok(Write::update(cluster, &settled).map(|write| write.with_notices(notice).because(why)))
+    let why = taints::describe_change(&cluster.spec.taints, &after.spec.taints);
+    let notice = (!why.is_empty()).then(|| Event::on(cluster, Reason::TaintClusterSucceed, &why));
+    Ok(Write::update(cluster, &after).map(|write| write.with_notices(notice).because(why)))
 }
 
-/// Says what the Cluster asks for and does not get.
-fn remark(cluster: &Cluster, now: Timestamp) -> Option<Write> {
-    let mut remarked = cluster.clone();
-    let all = &mut remarked.status.get_or_insert_default().conditions;
-    let problems = problems(cluster);
-    match problems.first() {
-        Some((reason, _)) => {
-            let messages: Vec<&str> = problems
-                .iter()
-                .map(|(_, message)| message.as_str())
-                .collect();
-            conditions::set(
-                all,
-                CONFIGURED,
-                false,
-                reason,
-                messages.join(" "),
-                None,
-                now,
-            );
-        }
-        None if conditions::find(all, CONFIGURED).is_none() => return None,
-        None => conditions::remove(all, CONFIGURED),
-    }
-    Write::status(cluster, &remarked)
-}
-
-fn problems(cluster: &Cluster) -> Vec<(&'static str, String)> {
+/// What the Cluster asks for and does not get.
+fn misconfiguration(cluster: &Cluster) -> Option<State> {
     let mut problems = Vec::new();
     if let Err(error) = cluster.admits_namespace(&BTreeMap::new()) {
-        let message = format!(
-            "The annotation {} is not a label selector: {error}.",
-            keys::NAMESPACES
-        );
-        problems.push(("InvalidNamespaceSelector", message));
+        let key = keys::NAMESPACES;
+        let message = format!("The annotation {key} is not a label selector: {error}.");
+        problems.push((Reason::InvalidNamespaceSelector, message));
     }
     if !cluster.spec.resource_models.is_empty() {
         let message = "spec.resourceModels has no effect, since capacity is measured node by node: remove it.";
-        problems.push(("ResourceModelsIgnored", message.into()));
+        problems.push((Reason::ResourceModelsIgnored, message.into()));
     }
-    problems
+    let (reasons, messages): (Vec<_>, Vec<_>) = problems.into_iter().unzip();
+    Some((false, reasons.into_iter().next()?, messages.join(" ")))
 }
 
 /// An agent's account goes with the execution namespace, so its Works go first, while it can
 /// still release their copies. `None` once there are none.
-fn recall_works(cluster: &Cluster, view: View<'_>) -> Result<Option<Plan>, Unknown> {
+fn delete_agents_works(cluster: &Cluster, view: View<'_>) -> Result<Option<Plan>, Unknown> {
     if cluster.spec.sync_mode != SyncMode::Pull {
         return Ok(None);
     }
@@ -149,21 +97,21 @@ fn recall_works(cluster: &Cluster, view: View<'_>) -> Result<Option<Plan>, Unkno
 }
 
 /// Deleting the namespace deletes the Works, and execution releases their copies.
-fn leave(
+fn finalize(
     cluster: &Cluster,
-    space: Option<&Namespace>,
+    namespace: Option<&Namespace>,
     view: View<'_>,
 ) -> Result<Option<Write>, Unknown> {
     if !has_finalizer(cluster) {
         return Ok(None);
     }
     let name = names::execution_namespace(cluster.name());
-    match space {
-        Some(space) if space.metadata.deletion_timestamp.is_none() => {
+    match namespace {
+        Some(namespace) if namespace.metadata.deletion_timestamp.is_none() => {
             let why = format!("its cluster, {}, was deleted", cluster.name());
             let message = format!("deleting Namespace {name}, which releases its copies");
-            let notice = Event::on(cluster, "RemoveExecutionSpaceSucceed", message);
-            let write = Write::delete(space).with_notices([notice]).because(why);
+            let notice = Event::on(cluster, Reason::RemoveExecutionSpaceSucceed, message);
+            let write = Write::delete(namespace).with_notices([notice]).because(why);
             return Ok(lookup::is_installed_live(view)?.then_some(write));
         }
         // The cache may not have seen it come yet. It wakes this key when it does.
@@ -172,19 +120,19 @@ fn leave(
     }
     let works = Work::kind_in(&name);
     let is_empty = view.spec().objects_in(&Feed::hub(works), &name)?.is_empty()
-        && view
-            .answer(Read::List {
-                site: Site::Hub,
-                kind: works.clone(),
-                namespace: name,
-            })?
-            .is_empty();
+        && (view.answer(Read::List {
+            site: Site::Hub,
+            kind: works.clone(),
+            namespace: name,
+        })?)
+        .is_empty();
     let release = Write::remove_finalizer(cluster, keys::CLUSTER_FINALIZER).filter(|_| is_empty);
     Ok(release.map(|write| write.because("it has left the fleet, and its copies run on")))
 }
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::ObjectId;
     use flotilla_runtime::{Action, Fixture};
     use serde_json::{Value, json};
 
@@ -217,7 +165,7 @@ mod tests {
         }
         fixture
             .plan(
-                Lifecycle,
+                crate::per_cluster::PerCluster("cluster", plan),
                 &ObjectId::new("cluster.karmada.io", "Cluster", "", "a"),
             )
             .unwrap()

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Released, ResourceBinding, Work, keys, names};
 use flotilla_client::{Connection, Query};
-use flotilla_runtime::{
-    Answer, Catalog, Cause, Failure, Feed, Kind, Object, Read, Site, Store, Target, Typed,
-};
+use flotilla_runtime::{Answer, Catalog, Cause, Failure, Feed, Kind, Object, Store, Target, Typed};
 use kube::core::ObjectMeta;
 
 /// One look at every kind in one member.
@@ -55,12 +53,7 @@ impl StraySearch<'_> {
             return Ok(strays);
         }
         // Read after the copies, so that one made meanwhile is not taken for a stray.
-        let list = Read::List {
-            site: Site::Hub,
-            kind: works.clone(),
-            namespace: home.clone(),
-        };
-        let works = self.hub.read(&list).await?;
+        let works = self.hub.list_metadata(&Query::new(works, &home)).await?;
         let works: BTreeSet<&str> = works.iter().map(|work| work.name()).collect();
         for suspect in suspects {
             if is_stray(&suspect, self.hub_id, |name| works.contains(name))

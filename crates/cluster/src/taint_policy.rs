@@ -2,9 +2,9 @@
 
 use flotilla_api::conditions::{self, READY};
 use flotilla_api::{
-    Cluster, ClusterTaintPolicy, ClusterTaintPolicySpec, ObjectId, SetOperator, TaintEffect,
+    Cluster, ClusterTaintPolicy, ClusterTaintPolicySpec, ObjectId, Reason, SetOperator, TaintEffect,
 };
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
 
 use crate::taints;
 
@@ -19,64 +19,38 @@ impl Controller for TaintPolicyStatus {
         Feed::of::<ClusterTaintPolicy>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<ClusterTaintPolicy>())
-            .then(|| (object.id(), Lane::default()))
-    }
-
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let Some(policy) = view.get::<ClusterTaintPolicy>("", &key.name)? else {
             return Ok(Plan::gone());
         };
         let clusters = view.spec().list::<Cluster>("")?;
-        let (is_ready, reason, message) = match flaw(&policy.spec) {
-            Some(flaw) => (false, "Invalid", flaw),
-            None if clusters
-                .iter()
-                .any(|cluster| taints::applies(&policy, cluster)) =>
-            {
-                (
-                    true,
-                    "Watching",
-                    "Follows the conditions of its clusters.".into(),
-                )
-            }
+        let has_clusters = clusters.iter().any(|it| taints::applies(&policy, it));
+        let (reason, message) = match invalidity(&policy.spec) {
+            Some(message) => (Reason::Invalid, message),
+            None if has_clusters => (
+                Reason::Watching,
+                "Follows the conditions of its clusters.".into(),
+            ),
             None => (
-                false,
-                "NothingMatches",
+                Reason::NothingMatches,
                 "No cluster matches spec.targetClusters.".into(),
             ),
         };
+        let (is_ready, generation) = (reason == Reason::Watching, policy.metadata.generation);
         let mut reported = (*policy).clone();
-        let (status, generation) = (
-            reported.status.get_or_insert_default(),
-            policy.metadata.generation,
-        );
+        let status = reported.status.get_or_insert_default();
         status.observed_generation = generation.unwrap_or_default();
-        conditions::set(
-            &mut status.conditions,
-            READY,
-            is_ready,
-            reason,
-            message,
-            generation,
-            view.now(),
-        );
+        let (all, now) = (&mut status.conditions, view.now());
+        conditions::set(all, READY, is_ready, reason, message, generation, now);
         Ok(Plan::of(Write::status(&*policy, &reported)))
     }
 }
 
-fn flaw(spec: &ClusterTaintPolicySpec) -> Option<String> {
-    let requirements = || {
-        spec.add_on_conditions
-            .iter()
-            .chain(&spec.remove_on_conditions)
-    };
-    if let Some(Err(error)) = spec
-        .target_clusters
-        .as_ref()
-        .map(|target| target.validate())
-    {
+/// Why it cannot act as written, as a message.
+fn invalidity(spec: &ClusterTaintPolicySpec) -> Option<String> {
+    let (adds, removes) = (&spec.add_on_conditions, &spec.remove_on_conditions);
+    let requirements = || adds.iter().chain(removes);
+    if let Some(Err(error)) = spec.target_clusters.as_ref().map(|it| it.validate()) {
         return Some(format!("spec.targetClusters: {error}."));
     }
     if requirements().next().is_none() {

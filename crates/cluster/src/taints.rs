@@ -15,47 +15,35 @@ const POLICY_TAINTS: &str = "flotilla.dev/policy-taints";
 type Holders = BTreeMap<String, BTreeSet<String>>;
 
 /// The Cluster with the taints that it should have.
-pub(crate) fn settle(
+pub(crate) fn with_due_taints(
     cluster: &Cluster,
     mut policies: Vec<Arc<ClusterTaintPolicy>>,
     now: Timestamp,
 ) -> Cluster {
     policies.retain(|policy| applies(policy, cluster));
     policies.sort_by_key(|policy| policy.metadata.creation_timestamp.clone());
-    let mut settled = cluster.clone();
-    follow_policies(&mut settled, &policies);
-    follow_readiness(&mut settled, now);
-    for taint in settled
-        .spec
-        .taints
-        .iter_mut()
-        .filter(|taint| taint.effect == TaintEffect::NoExecute)
-    {
-        taint
-            .time_added
-            .get_or_insert_with(|| conditions::whole_seconds(now));
+    let mut after = cluster.clone();
+    follow_policies(&mut after, &policies);
+    follow_readiness(&mut after, now);
+    // A toleration's seconds count from this time.
+    for taint in &mut after.spec.taints {
+        if taint.effect == TaintEffect::NoExecute && taint.time_added.is_none() {
+            taint.time_added = Some(conditions::whole_seconds(now));
+        }
     }
-    settled
+    after
 }
 
 pub(crate) fn applies(policy: &ClusterTaintPolicy, cluster: &Cluster) -> bool {
-    policy.metadata.deletion_timestamp.is_none()
-        && policy
-            .spec
-            .target_clusters
-            .iter()
-            .all(|target| target.matches(cluster))
+    let target = policy.spec.target_clusters.as_ref();
+    policy.metadata.deletion_timestamp.is_none() && target.is_none_or(|it| it.matches(cluster))
 }
 
 pub(crate) fn names_a_deleted_policy(
     cluster: &Cluster,
     policies: &[Arc<ClusterTaintPolicy>],
 ) -> bool {
-    let exists = |name: &String| {
-        policies
-            .iter()
-            .any(|policy| policy.metadata.name.as_ref() == Some(name))
-    };
+    let exists = |name: &String| policies.iter().any(|it| it.name_any() == *name);
     !recorded(cluster).values().flatten().all(exists)
 }
 
@@ -84,8 +72,8 @@ fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) 
     for policy in policies {
         let name = policy.name_any();
         let (adds, removes) = (
-            hold(&policy.spec.add_on_conditions, cluster),
-            hold(&policy.spec.remove_on_conditions, cluster),
+            are_met(&policy.spec.add_on_conditions, cluster),
+            are_met(&policy.spec.remove_on_conditions, cluster),
         );
         for taint in taints_of(policy) {
             let id = identity(&taint);
@@ -104,11 +92,11 @@ fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) 
             }
         }
     }
-    let is_let_go = |id: String| before.contains_key(&id) && !holders.contains_key(&id);
+    let is_dropped = |id: String| before.contains_key(&id) && !holders.contains_key(&id);
     cluster
         .spec
         .taints
-        .retain(|taint| !is_let_go(identity(taint)));
+        .retain(|taint| !is_dropped(identity(taint)));
     cluster.spec.taints.extend(missing.into_values());
     record(cluster, &holders);
 }
@@ -133,7 +121,7 @@ pub fn is_automatic_taint(key: &str, effect: TaintEffect) -> bool {
 }
 
 /// An empty list never holds, and neither does a requirement on a condition that is absent.
-fn hold(requirements: &[MatchCondition], cluster: &Cluster) -> bool {
+fn are_met(requirements: &[MatchCondition], cluster: &Cluster) -> bool {
     let holds = |required: &MatchCondition| {
         let found = conditions::find(cluster.conditions(), &required.condition_type);
         found.is_some_and(|found| {
@@ -146,21 +134,16 @@ fn hold(requirements: &[MatchCondition], cluster: &Cluster) -> bool {
 }
 
 fn follow_readiness(cluster: &mut Cluster, now: Timestamp) {
-    let wanted =
-        match conditions::find(cluster.conditions(), READY).map(|ready| ready.status.as_str()) {
-            Some("True") => None,
-            Some("Unknown") => Some(keys::TAINT_UNREACHABLE),
-            _ => Some(keys::TAINT_NOT_READY),
-        };
+    let ready = conditions::find(cluster.conditions(), READY);
+    let wanted = match ready.map(|ready| ready.status.as_str()) {
+        Some("True") => None,
+        Some("Unknown") => Some(keys::TAINT_UNREACHABLE),
+        _ => Some(keys::TAINT_NOT_READY),
+    };
+    let is_automatic = |taint: &Taint| is_automatic_taint(&taint.key, taint.effect);
     let taints = &mut cluster.spec.taints;
-    taints.retain(|taint| {
-        !is_automatic_taint(&taint.key, taint.effect) || wanted == Some(&taint.key)
-    });
-    if let Some(key) = wanted.filter(|_| {
-        !taints
-            .iter()
-            .any(|taint| is_automatic_taint(&taint.key, taint.effect))
-    }) {
+    taints.retain(|taint| !is_automatic(taint) || wanted == Some(&taint.key));
+    if let Some(key) = wanted.filter(|_| !taints.iter().any(is_automatic)) {
         taints.push(Taint {
             key: key.into(),
             time_added: Some(conditions::whole_seconds(now)),
@@ -221,12 +204,12 @@ mod tests {
         conditions::set(all, READY, true, "Reason", "", None, NOW);
         all[0].status = ready.into();
         let policies: Vec<_> = policies.iter().cloned().map(Arc::new).collect();
-        *cluster = settle(cluster, policies.clone(), NOW);
+        *cluster = with_due_taints(cluster, policies.clone(), NOW);
         assert_eq!(
             cluster.spec.taints.iter().map(identity).collect::<Vec<_>>(),
             expected
         );
-        assert_eq!(settle(cluster, policies, Timestamp::MAX), *cluster);
+        assert_eq!(with_due_taints(cluster, policies, Timestamp::MAX), *cluster);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use flotilla_client::{Connection, Fence};
-use flotilla_cluster::{Delivery, Monitor};
+use flotilla_cluster::{Monitor, Process};
 use flotilla_lookup::{CONVENTIONS, Unwind};
 use flotilla_runtime::{Election, Engine, Store};
 use jiff::Timestamp;
@@ -66,10 +66,11 @@ async fn term(
             .observer()
             .filter(|_| roles.contains(&Role::Status)),
     );
-    controllers.push(Arc::new(Delivery {
+    let process = Process {
         roles: roles::names(&roles),
         is_elected: options.leader_elect,
-    }));
+    };
+    controllers.push(Arc::new(process.delivering_controller()));
     let store = Store::with(&CONVENTIONS, controllers, Timestamp::now());
     let engine = Engine::with(store, hub, endpoints.metrics.clone(), fence.clone());
     let (store, sites) = (engine.store().clone(), engine.sites().clone());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{SkippedNamespaces, names};
-use flotilla_cluster::Refusals;
+use flotilla_cluster::WriteProbe;
 use flotilla_detector::SkippedApis;
 use flotilla_runtime::Controller;
 
@@ -70,7 +70,7 @@ impl Role {
 /// What writes to members, on the hub and in an agent alike.
 pub(crate) fn execution() -> Vec<Arc<dyn Controller>> {
     let mut controllers = flotilla_execution::controllers();
-    controllers.push(Arc::new(Refusals));
+    controllers.push(Arc::new(WriteProbe));
     controllers
 }
 

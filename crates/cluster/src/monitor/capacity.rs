@@ -1,4 +1,4 @@
-//! Small records of a member's nodes and pods, and the figures that follow from them.
+//! Small records of a member's nodes and pods, and the capacity that follows from them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::room::{self, FreeNode, NodeTaint};
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Default)]
-pub(super) struct Figures {
+pub(super) struct Capacity {
     pub(super) at: Timestamp,
     pub(super) nodes: NodeSummary,
     pub(super) resources: ResourceSummary,
@@ -26,6 +26,7 @@ pub(super) trait Records: Default + Send {
     fn remove(&mut self, json: &str);
 }
 
+/// The few fields that are decoded of a node or a pod.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Wire<Spec> {
@@ -83,12 +84,12 @@ impl Records for Nodes {
             name, mut labels, ..
         } = metadata;
         labels.remove(HOSTNAME);
-        let binding = spec
+        let restricting = spec
             .taints
             .into_iter()
             .flatten()
             .filter(|taint| taint.effect != "PreferNoSchedule");
-        let taints: BTreeSet<_> = binding
+        let taints: BTreeSet<_> = restricting
             .map(|taint| (taint.key, taint.value, taint.effect))
             .collect();
         let node = Node {
@@ -114,7 +115,7 @@ impl Records for Nodes {
 /// Pods that have not finished. Those of one workload share one record of what they request.
 #[derive(Default)]
 pub(super) struct Pods {
-    by_uid: HashMap<Box<str>, Load>,
+    by_uid: HashMap<Box<str>, Pod>,
     requests: BTreeSet<Arc<Amounts>>,
     /// By the name of the node.
     used: BTreeMap<Box<str>, Amounts>,
@@ -122,7 +123,7 @@ pub(super) struct Pods {
     waiting: BTreeMap<Arc<Amounts>, i128>,
 }
 
-struct Load {
+struct Pod {
     /// Empty while it waits for one.
     node: Box<str>,
     request: Arc<Amounts>,
@@ -147,12 +148,12 @@ impl Records for Pods {
                 .cloned()
                 .unwrap_or_else(|| Arc::new(request));
             self.requests.insert(request.clone());
-            let load = Load {
+            let pod = Pod {
                 node: spec.node_name.unwrap_or_default().into(),
                 request,
             };
-            self.count(&load, 1);
-            self.by_uid.insert(metadata.uid, load);
+            self.count(&pod, 1);
+            self.by_uid.insert(metadata.uid, pod);
         }
     }
 
@@ -165,34 +166,34 @@ impl Records for Pods {
 
 impl Pods {
     fn forget(&mut self, uid: &str) {
-        let Some(load) = self.by_uid.remove(uid) else {
+        let Some(pod) = self.by_uid.remove(uid) else {
             return;
         };
-        self.count(&load, -1);
+        self.count(&pod, -1);
         // The set and this pod are the last two holders.
-        if Arc::strong_count(&load.request) == 2 {
-            self.requests.remove(&load.request);
+        if Arc::strong_count(&pod.request) == 2 {
+            self.requests.remove(&pod.request);
         }
     }
 
-    fn count(&mut self, load: &Load, change: i128) {
-        if load.node.is_empty() {
-            let waiting = self.waiting.entry(load.request.clone()).or_default();
+    fn count(&mut self, pod: &Pod, change: i128) {
+        if pod.node.is_empty() {
+            let waiting = self.waiting.entry(pod.request.clone()).or_default();
             *waiting += change;
             if *waiting == 0 {
-                self.waiting.remove(&load.request);
+                self.waiting.remove(&pod.request);
             }
         } else {
-            let used = self.used.entry(load.node.clone()).or_default();
-            used.add(&load.request, change);
+            let used = self.used.entry(pod.node.clone()).or_default();
+            used.add(&pod.request, change);
             if used.is_empty() {
-                self.used.remove(&load.node);
+                self.used.remove(&pod.node);
             }
         }
     }
 }
 
-impl Figures {
+impl Capacity {
     /// Only Ready, schedulable nodes offer anything, so only the pods on those count against it.
     pub(super) fn of(Nodes(nodes): &Nodes, pods: &Pods, at: Timestamp) -> Self {
         let [mut allocatable, mut allocated, mut allocating] = <[Amounts; 3]>::default();
@@ -222,7 +223,7 @@ impl Figures {
         free_nodes.sort_by_key(|node| node.taints.len());
         for (request, count) in &pods.waiting {
             allocating.add(request, *count);
-            seat(&mut free_nodes, request, *count);
+            place_pending(&mut free_nodes, request, *count);
         }
         let count = |counted: fn(&&Node) -> bool| {
             nodes
@@ -250,14 +251,14 @@ impl Figures {
 }
 
 /// Takes waiting pods off the first nodes that they fit on. One that fits on none takes nothing.
-fn seat(nodes: &mut [FreeNode<'_>], request: &Amounts, mut count: i128) {
+fn place_pending(nodes: &mut [FreeNode<'_>], request: &Amounts, mut count: i128) {
     for node in nodes {
         if count == 0 {
             return;
         }
-        let seated = node.free.fits(request).min(count);
-        node.free.add(request, -seated);
-        count -= seated;
+        let placed = node.free.fits(request).min(count);
+        node.free.add(request, -placed);
+        count -= placed;
     }
 }
 
@@ -280,11 +281,11 @@ mod tests {
         json!({"metadata": {"uid": uid}, "spec": {"nodeName": node, "containers": containers}, "status": {"phase": phase}}).to_string()
     }
 
-    fn figures(nodes: &[String], pods: &[String]) -> Figures {
+    fn capacity(nodes: &[String], pods: &[String]) -> Capacity {
         let (mut node_records, mut pod_records) = (Nodes::default(), Pods::default());
         nodes.iter().for_each(|json| node_records.put(json));
         pods.iter().for_each(|json| pod_records.put(json));
-        Figures::of(&node_records, &pod_records, Timestamp::UNIX_EPOCH)
+        Capacity::of(&node_records, &pod_records, Timestamp::UNIX_EPOCH)
     }
 
     #[test]
@@ -299,14 +300,14 @@ mod tests {
             pod("2", "up", "1", "Succeeded"),
             pod("3", "down", "1", "Running"),
         ];
-        let figures = figures(&nodes, &pods);
-        assert_eq!(json!(figures.nodes), json!({"totalNum": 3, "readyNum": 2}));
+        let capacity = capacity(&nodes, &pods);
+        assert_eq!(json!(capacity.nodes), json!({"totalNum": 3, "readyNum": 2}));
         assert_eq!(
-            json!(figures.resources),
+            json!(capacity.resources),
             json!({"allocatable": {"cpu": "4", "pods": "10"}, "allocated": {"cpu": "1", "pods": "1"}})
         );
         assert_eq!(
-            json!(figures.free_room),
+            json!(capacity.free_room),
             json!([{"count": 1, "free": {"cpu": "3", "pods": "9"}, "labels": {"zone": "a"}}])
         );
     }
@@ -319,13 +320,13 @@ mod tests {
             pod("2", "", "3", "Pending"),
             pod("3", "", "100", "Pending"),
         ];
-        let figures = figures(&nodes, &pods);
+        let capacity = capacity(&nodes, &pods);
         assert_eq!(
-            json!(figures.resources.allocating),
+            json!(capacity.resources.allocating),
             json!({"cpu": "106", "pods": "3"})
         );
         assert_eq!(
-            json!(figures.free_room),
+            json!(capacity.free_room),
             json!([{"count": 2, "free": {"cpu": "1", "pods": "9"}, "labels": {"zone": "a"}}])
         );
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flotilla_api::{Cluster, Uid};
 use flotilla_client::Connection;
-use flotilla_runtime::{Cause, Failure, Target, Write};
+use flotilla_runtime::{Cause, Failure};
 
 /// `None` if a member that has no `spec.id` does not show one. Where there is one, the connection
 /// fails unless it is that.
@@ -37,30 +37,6 @@ pub(super) fn other_owner<'a>(
     claimants
         .find(|other| rank(other) < rank(own))
         .map(|it| &**it)
-}
-
-/// Gives a Cluster that a person wrote the ID of its member, so that it is checked from now on.
-pub(super) async fn record(own: &Cluster, id: &Uid, hub: &Connection) -> Result<(), Failure> {
-    // A new Cluster gets its finalizer and taint at this very moment.
-    for _ in 0..4 {
-        let found = hub.find(&Target::of(own)).await?;
-        let live = found.map(|it| it.decode::<Cluster>()).transpose()?;
-        let is_due =
-            |live: &Cluster| live.metadata.uid == own.metadata.uid && live.spec.id.is_empty();
-        let Some(before) = live.filter(is_due) else {
-            break;
-        };
-        let mut after = before.clone();
-        id.as_str().clone_into(&mut after.spec.id);
-        let Some(write) = Write::update(&before, &after) else {
-            break;
-        };
-        match hub.perform(&write).await {
-            Err(failure) if failure.cause == Cause::Conflict => {}
-            written => return written.map(drop),
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

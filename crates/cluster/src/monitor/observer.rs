@@ -6,21 +6,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, SyncMode, Uid};
-use flotilla_client::Connection;
-use flotilla_runtime::{Cause, Failure, Feed, Read, Site, Sites, Store, Target, Write};
+use flotilla_client::{Connection, RETRY_PAUSE};
+use flotilla_runtime::{Cause, Failure, Feed, Site, Sites, Store, Target, Write};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::capacity::Figures;
-use super::follower::Follower;
+use super::capacity::Capacity;
+use super::capacity_watch::CapacityWatch;
 use super::readiness::{Probe, Readiness};
-use super::{Settings, identity, report};
+use super::settings::Settings;
+use super::{identity, report};
 
+/// Just under the default period, so that a member that hangs costs no probe its turn.
 const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// How long the first status waits for the APIs and the capacity, so that one write has it all.
-const GATHERING: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_secs(1);
+const FIRST_STATUS_DELAY: Duration = Duration::from_secs(2);
+/// A new Cluster gets its finalizer, its taint and its first conditions while the first status is written.
+const CONFLICTS: usize = 3;
 
 pub(super) struct Observer {
     target: Target,
@@ -30,7 +33,7 @@ pub(super) struct Observer {
     sites: Sites,
     readiness: Readiness,
     version: Option<String>,
-    figures: Option<Figures>,
+    capacity: Option<Capacity>,
     /// The last write failed. A lasting cause is logged once.
     unpublished: Option<Cause>,
 }
@@ -44,9 +47,9 @@ impl Observer {
             settings,
             store,
             sites,
-            readiness: Readiness::default(),
+            readiness: Readiness::new(name, settings),
             version: None,
-            figures: None,
+            capacity: None,
             unpublished: None,
         }
     }
@@ -67,10 +70,10 @@ impl Observer {
         match link {
             None => pending().await,
             Some(Ok(member)) => {
-                let follower = Follower::default();
+                let watch = CapacityWatch::default();
                 tokio::select! {
-                    never = follower.follow(&member) => never,
-                    never = self.keep_probing(&member, &follower) => never,
+                    never = watch.run(&member) => never,
+                    never = self.keep_probing(&member, &watch) => never,
                 }
             }
             Some(Err(failure)) => {
@@ -78,13 +81,13 @@ impl Observer {
                     .observe(Probe::NoClient(failure), Instant::now().into_std());
                 loop {
                     self.publish().await;
-                    sleep(RETRY).await;
+                    sleep(RETRY_PAUSE).await;
                 }
             }
         }
     }
 
-    async fn keep_probing(&mut self, member: &Connection, follower: &Follower) -> Infallible {
+    async fn keep_probing(&mut self, member: &Connection, watch: &CapacityWatch) -> Infallible {
         let mut kinds = self.sites.kinds_changed(&self.site);
         let mut ticks = interval(self.settings.update_frequency);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -92,20 +95,20 @@ impl Observer {
             while !matches!(self.store.discovered(&self.site), Some(Ok(_)))
                 && kinds.changed().await.is_ok()
             {}
-            follower.loaded().await;
+            watch.loaded().await;
         };
-        let _ = timeout(GATHERING, gathered).await;
+        let _ = timeout(FIRST_STATUS_DELAY, gathered).await;
         loop {
             tokio::select! {
                 biased;
                 due = ticks.tick() => {
                     self.probe(member, due).await;
-                    self.figures = follower.figures();
+                    self.capacity = watch.capacity();
                 }
                 () = member.recovered() => ticks.reset_immediately(),
-                () = follower.loaded(), if self.figures.is_none() => self.figures = follower.figures(),
+                () = watch.loaded(), if self.capacity.is_none() => self.capacity = watch.capacity(),
                 _ = kinds.changed() => {}
-                () = sleep(RETRY), if self.unpublished.is_some() => {}
+                () = sleep(RETRY_PAUSE), if self.unpublished.is_some() => {}
             }
             self.publish().await;
         }
@@ -113,22 +116,15 @@ impl Observer {
 
     /// Counts from when the probe was due, so that three periods are never just short of three.
     async fn probe(&mut self, member: &Connection, due: Instant) {
-        let late = || {
-            Err(Failure::new(
-                Cause::Unreachable,
-                format!("no answer within {PROBE_DEADLINE:?}"),
-            ))
-        };
         let ask = async {
-            Ok((
-                identity::ask(member).await?,
-                version_if_ready(member).await?,
-            ))
+            let id = identity::ask(member).await?;
+            Ok((id, version_if_ready(member).await?))
         };
-        let probe = match timeout(PROBE_DEADLINE, ask)
-            .await
-            .unwrap_or_else(|_| late())
-        {
+        let answer = timeout(PROBE_DEADLINE, ask).await.unwrap_or_else(|_| {
+            let message = format!("no answer within {PROBE_DEADLINE:?}");
+            Err(Failure::new(Cause::Unreachable, message))
+        });
+        let probe = match answer {
             Ok((id, version)) => {
                 self.version = version;
                 self.claim(id).await
@@ -148,72 +144,65 @@ impl Observer {
             return Probe::Ready;
         };
         if let Some(owner) = identity::other_owner(own, &id, &clusters) {
-            return Probe::Duplicate {
-                name: own.name().to_owned(),
-                owner: owner.name().to_owned(),
-            };
+            return Probe::Duplicate(owner.name().to_owned());
         }
-        if own.spec.id.is_empty() && own.spec.sync_mode == SyncMode::Push {
-            let recorded =
-                async { identity::record(own, &id, &self.sites.connection(&Site::Hub)?).await };
-            if let Err(failure) = recorded.await
-                && !failure.is_routine()
-            {
-                tracing::warn!("cannot set spec.id of {}: {failure}", self.target);
+        // A Cluster that a person wrote gets its member's ID, so that it is checked from now on.
+        let record_id = |before: &Cluster| {
+            let mut after = before.clone();
+            if before.spec.id.is_empty() && before.spec.sync_mode == SyncMode::Push {
+                id.as_str().clone_into(&mut after.spec.id);
             }
+            Write::update(before, &after)
+        };
+        if own.spec.id.is_empty()
+            && let Err(failure) = self.update(record_id).await
+            && !failure.is_routine()
+        {
+            tracing::warn!("cannot set spec.id of {}: {failure}", self.target);
         }
         Probe::Ready
     }
 
     async fn publish(&mut self) {
-        let failure = self.write_changes().await.err();
-        let earlier = std::mem::replace(
-            &mut self.unpublished,
-            failure.as_ref().map(|failure| failure.cause),
-        );
-        let is_news = |failure: &Failure| {
-            !failure.is_routine()
-                && failure.cause != Cause::KindMissing
-                && earlier != Some(failure.cause)
+        let status = |before: &Cluster| {
+            let after = self.reported(before);
+            let write = Write::status(before, &after)?;
+            Some(write.because(report::change_of_readiness(before, &after).unwrap_or_default()))
+        };
+        let failure = self.update(status).await.err();
+        let earlier = std::mem::replace(&mut self.unpublished, failure.as_ref().map(|it| it.cause));
+        let is_news = |it: &Failure| {
+            !it.is_routine() && it.cause != Cause::KindMissing && earlier != Some(it.cause)
         };
         if let Some(failure) = failure.filter(is_news) {
             tracing::warn!("cannot write the status of {}: {failure}", self.target);
         }
     }
 
-    async fn write_changes(&self) -> Result<(), Failure> {
-        let Some(cached) = self
-            .store
-            .peek(&Feed::hub(&self.target.kind), "", &self.target.name)
-        else {
-            return Ok(());
-        };
-        let hub = self.sites.connection(&Site::Hub)?;
-        let mut result = self.write_over(&*cached.typed()?, &hub).await;
-        // A new Cluster gets its finalizer and taint at this very moment.
-        for _ in 0..3 {
-            if result
-                .as_ref()
-                .is_err_and(|failure| failure.cause == Cause::Conflict)
-            {
-                let found = hub.read(&Read::Get(self.target.clone())).await?;
-                let Some(live) = found.first().filter(|live| live.uid() == cached.uid()) else {
+    /// Makes the write that `change` works out from the Cluster, and logs its reason if it has one.
+    async fn update(&self, change: impl Fn(&Cluster) -> Option<Write>) -> Result<(), Failure> {
+        let Target { kind, name, .. } = &self.target;
+        let (mut latest, mut conflicts) = (self.store.peek(&Feed::hub(kind), "", name), 0);
+        while let Some(before) = latest
+            && let Some(write) = change(&*before.typed()?)
+        {
+            let hub = self.sites.connection(&Site::Hub)?;
+            match hub.perform(&write).await {
+                Err(failure) if failure.cause == Cause::Conflict && conflicts < CONFLICTS => {
+                    conflicts += 1;
+                    latest = hub
+                        .find(&self.target)
+                        .await?
+                        .filter(|it| it.uid() == before.uid());
+                }
+                Err(failure) => return Err(failure),
+                Ok(_) => {
+                    if !write.why.is_empty() {
+                        tracing::info!("{} {}", self.target, write.why);
+                    }
                     break;
-                };
-                result = self.write_over(&*live.typed()?, &hub).await;
+                }
             }
-        }
-        result
-    }
-
-    async fn write_over(&self, before: &Cluster, hub: &Connection) -> Result<(), Failure> {
-        let after = self.reported(before);
-        let Some(write) = Write::status(before, &after) else {
-            return Ok(());
-        };
-        hub.perform(&write).await?;
-        if let Some(change) = report::change_of_readiness(before, &after) {
-            tracing::info!("{} {change}", self.target);
         }
         Ok(())
     }
@@ -222,12 +211,7 @@ impl Observer {
     fn reported(&self, before: &Cluster) -> Cluster {
         let (mut after, now) = (before.clone(), Timestamp::now());
         let status = after.status.get_or_insert_default();
-        self.readiness.publish(
-            &mut status.conditions,
-            &self.settings,
-            Instant::now().into_std(),
-            now,
-        );
+        (self.readiness).publish(&mut status.conditions, Instant::now().into_std(), now);
         if self.readiness.is_answering() {
             if let Some(version) = &self.version {
                 status.kubernetes_version.clone_from(version);
@@ -235,8 +219,8 @@ impl Observer {
             if let Some(Ok(catalog)) = self.store.discovered(&self.site) {
                 report::apis(status, &catalog, now);
             }
-            if let Some(figures) = &self.figures {
-                report::capacity(status, figures);
+            if let Some(capacity) = &self.capacity {
+                report::capacity(status, capacity);
             }
         }
         after

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use flotilla_api::Condition;
+use flotilla_api::Reason::{
+    self, ClusterNotReachable, ClusterNotReady, ClusterReady, DuplicateCluster, IdentityMismatch,
+    StatusCollectionFailed,
+};
 use flotilla_api::conditions::{self, READY};
 use flotilla_runtime::{Cause, Failure};
 use jiff::Timestamp;
 
-use super::Settings;
-
-const NO_CLIENT: &str = "StatusCollectionFailed";
-const WRONG_CLUSTER: &str = "IdentityMismatch";
-const DUPLICATE: &str = "DuplicateCluster";
+use super::settings::Settings;
+use crate::per_cluster::State;
 
 /// What one probe found.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,20 +21,26 @@ pub(super) enum Probe {
     Failed(Failure),
     /// The Cluster or its Secret gives no way to connect.
     NoClient(Failure),
-    /// The member that answers is that of another Cluster, the owner.
-    Duplicate {
-        name: String,
-        owner: String,
-    },
+    /// The member that answers is that of this other Cluster.
+    Duplicate(String),
 }
 
-#[derive(Default)]
 pub(super) struct Readiness {
+    cluster: String,
+    settings: Settings,
     /// The latest probe, and since when probes have succeeded, or failed, without a break.
     latest: Option<(Probe, Instant)>,
 }
 
 impl Readiness {
+    pub(super) fn new(cluster: &str, settings: Settings) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            settings,
+            latest: None,
+        }
+    }
+
     pub(super) fn observe(&mut self, probe: Probe, now: Instant) {
         let unbroken = self
             .latest
@@ -47,35 +54,29 @@ impl Readiness {
     }
 
     /// Sets `Ready` from the latest probe, unless that would change its status too soon.
-    pub(super) fn publish(
-        &self,
-        all: &mut Vec<Condition>,
-        settings: &Settings,
-        now: Instant,
-        clock: Timestamp,
-    ) {
+    pub(super) fn publish(&self, all: &mut Vec<Condition>, now: Instant, clock: Timestamp) {
         let Some((probe, since)) = &self.latest else {
             return;
         };
+        let (is_ready, reason, message) = probe.state(&self.cluster);
+        let is_wrong_member = |it: &Reason| matches!(it, IdentityMismatch | DuplicateCluster);
         let published = conditions::find(all, READY);
-        let (is_ready, reason, message) = probe.verdict();
-        let threshold =
-            match published.map(|ready| (ready.status.as_str(), ready.reason.as_str(), is_ready)) {
-                // One answer from the wrong cluster is proof, where one failure is not.
-                Some(("True", _, false)) if [WRONG_CLUSTER, DUPLICATE].contains(&reason) => {
-                    Duration::ZERO
-                }
-                Some(("True", _, false)) => settings.failure_threshold,
-                // Settings that were wrong and now work are no sign of a cluster that flaps.
-                Some(("False", earlier, true))
-                    if ![NO_CLIENT, WRONG_CLUSTER, DUPLICATE].contains(&earlier) =>
-                {
-                    settings.success_threshold
-                }
-                // One outage has many wordings, and a write for each would tell nothing new.
-                Some(("False", earlier, false)) if earlier == reason && probe.is_outage() => return,
-                _ => Duration::ZERO,
-            };
+        let threshold = match published.map(|it| (it.status.as_str(), Reason::from(&it.reason))) {
+            // One answer from the wrong cluster is proof, where one failure is not.
+            Some(("True", _)) if !is_ready && !is_wrong_member(&reason) => {
+                self.settings.failure_threshold
+            }
+            // Settings that were wrong and now work are no sign of a cluster that flaps.
+            Some(("False", earlier))
+                if earlier == StatusCollectionFailed || is_wrong_member(&earlier) =>
+            {
+                Duration::ZERO
+            }
+            Some(("False", _)) if is_ready => self.settings.success_threshold,
+            // One outage has many wordings, and a write for each would tell nothing new.
+            Some(("False", ClusterNotReachable)) if reason == ClusterNotReachable => return,
+            _ => Duration::ZERO,
+        };
         if now.duration_since(*since) >= threshold {
             conditions::set(all, READY, is_ready, reason, message, None, clock);
         }
@@ -83,40 +84,40 @@ impl Readiness {
 }
 
 impl Probe {
-    fn verdict(&self) -> (bool, &'static str, String) {
-        match self {
-            Self::Ready => (true, "ClusterReady", "The API server is ready.".into()),
-            Self::NoClient(failure) => (false, NO_CLIENT, format!("Cannot connect: {failure}")),
-            Self::Duplicate { name, owner } => {
-                let message = format!(
+    fn state(&self, name: &str) -> State {
+        let (reason, message) = match self {
+            Self::Ready => (ClusterReady, "The API server is ready.".into()),
+            Self::NoClient(failure) => {
+                (StatusCollectionFailed, format!("Cannot connect: {failure}"))
+            }
+            Self::Duplicate(owner) => (
+                DuplicateCluster,
+                format!(
                     "It reaches the same member as Cluster {owner}, so nothing is written through it. Correct its endpoint and credentials, or run `kubectl delete cluster {name}`."
-                );
-                (false, DUPLICATE, message)
-            }
-            Self::Failed(failure) if failure.cause == Cause::WrongCluster => (
-                false,
-                WRONG_CLUSTER,
-                format!("Nothing is written, as {failure}."),
+                ),
             ),
-            Self::Failed(failure) if failure.cause == Cause::Unauthorized => {
-                let message = "The API server refuses the token in the Cluster's Secret (401 Unauthorized): run `flotilla join` again to renew it.";
-                (false, NO_CLIENT, message.into())
-            }
-            Self::Failed(failure) if self.is_outage() => (
-                false,
-                "ClusterNotReachable",
-                format!("The API server does not answer: {failure}"),
-            ),
-            Self::Failed(failure) => (
-                false,
-                "ClusterNotReady",
-                format!("The API server is not ready: {failure}"),
-            ),
-        }
-    }
-
-    fn is_outage(&self) -> bool {
-        matches!(self, Self::Failed(failure) if failure.cause == Cause::Unreachable)
+            Self::Failed(failure) => match failure.cause {
+                Cause::WrongCluster => (
+                    IdentityMismatch,
+                    format!("Nothing is written, as {failure}."),
+                ),
+                Cause::Unauthorized => (
+                    StatusCollectionFailed,
+                    format!(
+                        "The API server refuses the token in the Cluster's Secret (401 Unauthorized): renew it with `flotilla join {name} --cluster-kubeconfig FILE`."
+                    ),
+                ),
+                Cause::Unreachable => (
+                    ClusterNotReachable,
+                    format!("The API server does not answer: {failure}"),
+                ),
+                _ => (
+                    ClusterNotReady,
+                    format!("The API server is not ready: {failure}"),
+                ),
+            },
+        };
+        (reason == ClusterReady, reason, message)
     }
 }
 
@@ -128,9 +129,13 @@ mod tests {
     /// cluster. Gives Ready after each.
     fn check(published: Option<bool>, probes: &str, expected: &str) {
         let (start, clock) = (Instant::now(), Timestamp::UNIX_EPOCH);
-        let (mut readiness, mut all, mut seen) = (Readiness::default(), Vec::new(), String::new());
+        let (mut readiness, mut all, mut seen) = (
+            Readiness::new("a", Settings::default()),
+            Vec::new(),
+            String::new(),
+        );
         if let Some(status) = published {
-            conditions::set(&mut all, READY, status, "Earlier", "", None, clock);
+            conditions::set(&mut all, READY, status, ClusterNotReady, "", None, clock);
         }
         for (tick, probe) in (0..).zip(probes.chars()) {
             let now = start + Duration::from_secs(10 * tick);
@@ -141,7 +146,7 @@ mod tests {
                 _ => Probe::Failed(Failure::new(Cause::Unreachable, "")),
             };
             readiness.observe(probe, now);
-            readiness.publish(&mut all, &Settings::default(), now, clock);
+            readiness.publish(&mut all, now, clock);
             seen.push(if conditions::is_true(&all, READY) {
                 'T'
             } else {

@@ -3,34 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::conditions::{self, COMPLETE_API_ENABLEMENTS, READY};
-use flotilla_api::{ApiEnablement, ApiResource, Cluster, ClusterStatus};
+use flotilla_api::{ApiEnablement, ApiResource, Cluster, ClusterStatus, Reason};
 use flotilla_runtime::Catalog;
 use jiff::Timestamp;
 
-use super::capacity::Figures;
+use super::capacity::Capacity;
 
 pub(super) fn apis(status: &mut ClusterStatus, catalog: &Catalog, now: Timestamp) {
     let gaps: Vec<&str> = catalog.gaps().collect();
     status.api_enablements = enablements(catalog, &gaps, &status.api_enablements);
-    let (reason, message) = match gaps.as_slice() {
-        [] => ("Complete", "Every API was discovered.".to_owned()),
+    let (reason, message) = match gaps.join(", ") {
+        _ if gaps.is_empty() => (Reason::Complete, "Every API was discovered.".to_owned()),
         gaps => (
-            "Partial",
-            format!(
-                "These cannot be discovered, and are listed as last seen: {}.",
-                gaps.join(", ")
-            ),
+            Reason::Partial,
+            format!("These cannot be discovered, and are listed as last seen: {gaps}."),
         ),
     };
-    conditions::set(
-        &mut status.conditions,
-        COMPLETE_API_ENABLEMENTS,
-        gaps.is_empty(),
-        reason,
-        message,
-        None,
-        now,
-    );
+    let (all, type_) = (&mut status.conditions, COMPLETE_API_ENABLEMENTS);
+    conditions::set(all, type_, gaps.is_empty(), reason, message, None, now);
 }
 
 /// After a restart, only the published list still knows what is in a gap.
@@ -41,47 +31,37 @@ fn enablements(
 ) -> Vec<ApiEnablement> {
     let mut served: BTreeMap<&str, BTreeSet<(&str, &str)>> = BTreeMap::new();
     for kind in catalog.all() {
-        served
-            .entry(kind.api_version())
-            .or_default()
-            .insert((kind.plural(), kind.name()));
+        let kinds = served.entry(kind.api_version()).or_default();
+        kinds.insert((kind.plural(), kind.name()));
     }
-    for api in published
-        .iter()
-        .filter(|api| gaps.contains(&api.group_version.as_str()))
-    {
-        let known = api
-            .resources
-            .iter()
-            .map(|resource| (resource.name.as_str(), resource.kind.as_str()));
-        served.entry(&api.group_version).or_default().extend(known);
+    for api in published {
+        if gaps.contains(&api.group_version.as_str()) {
+            let known = api.resources.iter().map(|it| (&*it.name, &*it.kind));
+            served.entry(&api.group_version).or_default().extend(known);
+        }
     }
-    let enablements = served
-        .into_iter()
-        .map(|(group_version, kinds)| ApiEnablement {
-            group_version: group_version.into(),
-            resources: kinds
-                .into_iter()
-                .map(|(name, kind)| ApiResource {
-                    name: name.into(),
-                    kind: kind.into(),
-                })
-                .collect(),
-        });
-    enablements.collect()
+    let resource = |(name, kind): (&str, &str)| ApiResource {
+        name: name.into(),
+        kind: kind.into(),
+    };
+    let enablement = |(version, kinds): (&str, BTreeSet<_>)| ApiEnablement {
+        group_version: version.into(),
+        resources: kinds.into_iter().map(resource).collect(),
+    };
+    served.into_iter().map(enablement).collect()
 }
 
-pub(super) fn capacity(status: &mut ClusterStatus, figures: &Figures) {
+pub(super) fn capacity(status: &mut ClusterStatus, capacity: &Capacity) {
     let record = status.flotilla.get_or_insert_default();
     let is_published = record.free_room_at.is_some()
-        && record.free_room == figures.free_room
-        && status.resource_summary.as_ref() == Some(&figures.resources);
+        && record.free_room == capacity.free_room
+        && status.resource_summary.as_ref() == Some(&capacity.resources);
     if !is_published {
-        record.free_room.clone_from(&figures.free_room);
-        record.free_room_at = Some(conditions::whole_seconds(figures.at));
-        status.resource_summary = Some(figures.resources.clone());
+        record.free_room.clone_from(&capacity.free_room);
+        record.free_room_at = Some(conditions::whole_seconds(capacity.at));
+        status.resource_summary = Some(capacity.resources.clone());
     }
-    status.node_summary = Some(figures.nodes.clone());
+    status.node_summary = Some(capacity.nodes.clone());
 }
 
 /// For the log.
@@ -130,10 +110,10 @@ mod tests {
             }];
             capacity(
                 &mut status,
-                &Figures {
+                &Capacity {
                     at: Timestamp::constant(second, 0),
                     free_room,
-                    ..Figures::default()
+                    ..Capacity::default()
                 },
             );
             status

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flotilla_api::{Amounts, NodeRoom};
 use k8s_openapi::api::core::v1::Taint;
 
+/// Bounds the size of a Cluster, which every scheduling pass reads.
 const MAX_GROUPS: usize = 32;
 /// Leading bits in which the nodes of a group agree, from exactly alike to within a factor of two.
 const PRECISIONS: [u32; 4] = [i128::BITS, 4, 2, 1];

@@ -8,24 +8,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::conditions::{self, STRAYS};
-use flotilla_api::{Cluster, SyncMode, keys};
+use flotilla_api::{Cluster, Reason, SyncMode, keys, text};
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Cause, Failure, Feed, Object, Site, Sites, Store, Target, Typed, Write};
+use flotilla_runtime::{Cause, Failure, Feed, Object, Site, Sites, Store, Typed, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::Members;
+use super::members::Members;
 use crate::strays::StraySearch;
 
 /// A search takes a request for each kind, so a large fleet shares one of these among its members.
 const BETWEEN_SEARCHES: Duration = Duration::from_secs(1);
+/// Enough to recognise what they are. `flotilla deletions strays` lists all.
 const NAMES_SHOWN: usize = 10;
 /// Leaves room for the commands in a condition's message.
 const NAMES_BYTES: usize = 1200;
 
-pub(super) struct Lookout {
+pub(super) struct StrayReporter {
     pub(super) name: String,
     /// That of the probes.
     pub(super) period: Duration,
@@ -34,11 +35,12 @@ pub(super) struct Lookout {
     pub(super) sites: Sites,
 }
 
-impl Lookout {
+impl StrayReporter {
     pub(super) async fn run(self) -> Infallible {
         let mut known = None;
+        // After the first probe, and spread out, so that a restart does not search all at once.
         sleep(self.period / 2).await;
-        sleep(self.turn().mul_f64(fastrand::f64())).await;
+        sleep(self.round_time().mul_f64(fastrand::f64())).await;
         loop {
             let pause = match self.search_twice(known.as_deref()).await {
                 Ok(found) => {
@@ -51,16 +53,17 @@ impl Lookout {
                 tracing::debug!("cannot search cluster {} for strays: {failure}", self.name);
                 self.period
             });
-            sleep(pause.max(self.turn())).await;
+            sleep(pause.max(self.round_time())).await;
         }
     }
 
     /// How long it takes for every member to be searched once.
-    fn turn(&self) -> Duration {
+    fn round_time(&self) -> Duration {
         BETWEEN_SEARCHES * u32::try_from(self.fleet.borrow().len()).unwrap_or(u32::MAX)
     }
 
-    /// A copy whose Work is being built again, or has just gone with it, is missed by the second.
+    /// A copy whose Work is being built again, or has just gone with it, looks like a stray for a
+    /// moment. So a new one counts only if a second search finds it too.
     async fn search_twice(
         &self,
         known: Option<&[Arc<Object>]>,
@@ -80,19 +83,17 @@ impl Lookout {
     async fn search(&self, known: Option<&[Arc<Object>]>) -> Result<Vec<Arc<Object>>, Failure> {
         let site = Site::member(&self.name);
         let not_yet = || Failure::new(Cause::Unreachable, "it is not Ready");
-        self.cluster()?
-            .is_ready()
-            .then_some(())
-            .ok_or_else(not_yet)?;
+        if !self.cluster()?.is_ready() {
+            return Err(not_yet());
+        }
         let catalog = self.store.discovered(&site).ok_or_else(not_yet)??;
         let (hub, member) = (
             self.sites.connection(&Site::Hub)?,
             self.sites.connection(&site)?,
         );
         let settings = hub
-            .find(&Target::hub::<ConfigMap>(Hub::NAMESPACE, Hub::NAME))
+            .find_typed::<ConfigMap>(Hub::NAMESPACE, Hub::NAME)
             .await?;
-        let settings = settings.map(|it| it.decode::<ConfigMap>()).transpose()?;
         let hub_id = settings.and_then(|it| it.data?.remove(Hub::ID_KEY));
         let hub_id = hub_id.ok_or_else(|| Failure::new(Cause::Other, "the hub has no ID"))?;
         let is_released = |it: &Arc<Object>| it.labels().contains_key(keys::RELEASED);
@@ -141,16 +142,8 @@ fn report(cluster: &Cluster, strays: &[Arc<Object>], now: Timestamp) -> Option<W
         conditions::remove(&mut status.conditions, STRAYS);
         status.flotilla.iter_mut().for_each(|it| it.strays = 0);
     } else {
-        let message = message(cluster, strays);
-        conditions::set(
-            &mut status.conditions,
-            STRAYS,
-            true,
-            "NoWork",
-            message,
-            None,
-            now,
-        );
+        let (all, message) = (&mut status.conditions, message(cluster, strays));
+        conditions::set(all, STRAYS, true, Reason::NoWork, message, None, now);
         let count = i32::try_from(strays.len()).unwrap_or(i32::MAX);
         status.flotilla.get_or_insert_default().strays = count;
     }
@@ -165,10 +158,7 @@ fn message(cluster: &Cluster, strays: &[Arc<Object>]) -> String {
         Some(name)
     });
     let names: Vec<String> = names.collect();
-    let more = match strays.len() - names.len() {
-        0 => String::new(),
-        rest => format!(" and {rest} more"),
-    };
+    let names = text::and_more(names.join(", "), strays.len() - names.len());
     let access = match cluster.spec.sync_mode {
         SyncMode::Push => "",
         SyncMode::Pull => " --cluster-kubeconfig FILE",
@@ -176,8 +166,7 @@ fn message(cluster: &Cluster, strays: &[Arc<Object>]) -> String {
     let command = format!("flotilla deletions strays {name}{access}");
     format!(
         "Cluster {name} has copies from this hub that are not placed there, and that nothing \
-         updates or deletes: {}{more}. Delete them with `{command} --delete`, or leave them \
-         running as the member's own with `{command} --release`",
-        names.join(", ")
+         updates or deletes: {names}. Delete them with `{command} --delete`, or leave them \
+         running as the member's own with `{command} --release`"
     )
 }

@@ -7,43 +7,34 @@ use flotilla_runtime::{Failure, Feed, Kind, Scope};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::capacity::{Figures, Nodes, Pods, Records};
+use super::capacity::{Capacity, Nodes, Pods, Records};
 
 /// Each is `None` until it has been listed, and again from a failure until the next list.
 #[derive(Default)]
-pub(super) struct Follower {
+pub(super) struct CapacityWatch {
     nodes: watch::Sender<Option<Nodes>>,
     pods: watch::Sender<Option<Pods>>,
 }
 
-impl Follower {
-    pub(super) async fn follow(&self, member: &Connection) -> Infallible {
+impl CapacityWatch {
+    pub(super) async fn run(&self, member: &Connection) -> Infallible {
         tokio::select! {
-            never = keep(member, Kind::new("v1", "Node", "nodes", false), &self.nodes) => never,
-            never = keep(member, Kind::new("v1", "Pod", "pods", true), &self.pods) => never,
+            never = keep_records(member, Kind::new("v1", "Node", "nodes", false), &self.nodes) => never,
+            never = keep_records(member, Kind::new("v1", "Pod", "pods", true), &self.pods) => never,
         }
     }
 
     /// Completes once both kinds have been listed.
     pub(super) async fn loaded(&self) {
+        let (mut nodes, mut pods) = (self.nodes.subscribe(), self.pods.subscribe());
         while self.nodes.borrow().is_none() || self.pods.borrow().is_none() {
-            let _ = self
-                .nodes
-                .subscribe()
-                .wait_for(Option::is_some)
-                .await
-                .map(drop);
-            let _ = self
-                .pods
-                .subscribe()
-                .wait_for(Option::is_some)
-                .await
-                .map(drop);
+            let _ = nodes.wait_for(Option::is_some).await.map(drop);
+            let _ = pods.wait_for(Option::is_some).await.map(drop);
         }
     }
 
-    pub(super) fn figures(&self) -> Option<Figures> {
-        Some(Figures::of(
+    pub(super) fn capacity(&self) -> Option<Capacity> {
+        Some(Capacity::of(
             self.nodes.borrow().as_ref()?,
             self.pods.borrow().as_ref()?,
             Timestamp::now(),
@@ -51,7 +42,7 @@ impl Follower {
     }
 }
 
-async fn keep<R: Records + Sync>(
+async fn keep_records<R: Records + Sync>(
     member: &Connection,
     kind: Kind,
     current: &watch::Sender<Option<R>>,
@@ -61,23 +52,16 @@ async fn keep<R: Records + Sync>(
         kind,
         scope: Scope::All,
     };
-    follow(
-        member,
-        &feed,
-        &mut Keeper {
-            listing: R::default(),
-            current,
-        },
-    )
-    .await
+    let listing = R::default();
+    follow(member, &feed, &mut RecordSink { listing, current }).await
 }
 
-struct Keeper<'a, R> {
+struct RecordSink<'a, R> {
     listing: R,
     current: &'a watch::Sender<Option<R>>,
 }
 
-impl<R: Records + Sync> Sink for Keeper<'_, R> {
+impl<R: Records + Sync> Sink for RecordSink<'_, R> {
     fn list_started(&mut self) {
         self.listing = R::default();
         self.current.send_replace(None);

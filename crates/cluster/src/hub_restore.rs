@@ -2,15 +2,15 @@
 //!
 //! UIDs and generations start again there, so no copy can be seen to be newer than the backup.
 
-use flotilla_api::ObjectId;
+use flotilla_api::{ObjectId, Reason};
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
 use flotilla_runtime::{Controller, Event, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 
-pub(crate) struct Relocation;
+pub(crate) struct HubRestore;
 
-impl Controller for Relocation {
+impl Controller for HubRestore {
     fn name(&self) -> &'static str {
         "relocation"
     }
@@ -45,7 +45,7 @@ impl Controller for Relocation {
         data.insert(Hub::PAUSED_KEY.to_owned(), "true".to_owned());
         let why = "paused all writes to members, as the hub's objects were restored into a new API \
             server and may be older than the copies. Bring the templates up to date, then run `flotilla resume`";
-        let event = Event::on(&*before, "HubRestored", why).as_warning();
+        let event = Event::on(&*before, Reason::HubRestored, why).as_warning();
         let write = Write::update(&*before, &after);
         Ok(Plan::of(write.map(|it| it.because(why).with_event(event))))
     }

@@ -1,43 +1,36 @@
 //! Sums up, in a Cluster's condition `Delivering`, whatever keeps every change from that member.
 
 use flotilla_api::conditions::{self, DELIVERING, HUB_BEHIND, READY, WRITES_REFUSED};
-use flotilla_api::{Cluster, ObjectId, SyncMode, names};
+use flotilla_api::{Cluster, Reason, SyncMode, names};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 
+use crate::per_cluster::{PerCluster, State, write_condition};
+
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
-const LAPSE: SignedDuration = SignedDuration::from_secs(30);
+const LEASE_EXPIRY: SignedDuration = SignedDuration::from_secs(30);
 /// Leases change every 2 s, which must not wake every Cluster.
 const BETWEEN_LOOKS: SignedDuration = SignedDuration::from_secs(10);
 
-/// Runs in every controller process. That of the role `cluster` writes the condition, and any
-/// other only while that role has no leader.
-pub struct Delivery {
-    /// Those that this process runs.
+/// A controller process, as far as the condition depends on it.
+pub struct Process {
+    /// Those that it runs.
     pub roles: Vec<&'static str>,
     /// Without an election, Leases say nothing of the other roles.
     pub is_elected: bool,
 }
 
-impl Controller for Delivery {
-    fn name(&self) -> &'static str {
-        "delivery"
+impl Process {
+    /// Runs in every process. That of the role `cluster` writes the condition, and any other does
+    /// only while that role has no leader.
+    pub fn delivering_controller(self) -> impl Controller {
+        let plan = move |cluster: &Cluster, view: View<'_>, _: &mut Memo| self.plan(cluster, view);
+        PerCluster("delivery", plan)
     }
 
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
+    fn plan(&self, cluster: &Cluster, view: View<'_>) -> Result<Plan, Unknown> {
         let (mut plan, mut vacant) = (Plan::idle(), Vec::new());
         if self.is_elected && self.roles.len() < names::ROLES.len() {
             vacant = self.vacant_roles(view)?;
@@ -52,27 +45,12 @@ impl Controller for Delivery {
         if cluster.spec.sync_mode == SyncMode::Pull {
             vacant.retain(|role| *role != "execution");
         }
-        let obstacle = obstacle(&cluster, &vacant, lookup::hub(view)?.paused);
-        let delivers = obstacle.is_none();
-        let (reason, message) =
-            obstacle.unwrap_or_else(|| ("Active".into(), "Changes reach this cluster.".into()));
-        let mut after = (*cluster).clone();
-        let all = &mut after.status.get_or_insert_default().conditions;
-        conditions::set(
-            all,
-            DELIVERING,
-            delivers,
-            &reason,
-            message,
-            None,
-            view.now(),
-        );
-        plan.writes.extend(Write::status(&*cluster, &after));
+        let state = state(cluster, &vacant, lookup::hub(view)?.paused);
+        let write = write_condition(cluster, DELIVERING, Some(state), view.now());
+        plan.writes.extend(write);
         Ok(plan)
     }
-}
 
-impl Delivery {
     fn vacant_roles(&self, view: View<'_>) -> Result<Vec<&'static str>, Unknown> {
         let mut vacant = names::ROLES.to_vec();
         vacant.retain(|role| !self.roles.contains(role));
@@ -80,7 +58,7 @@ impl Delivery {
         for object in view.unwatched().objects(&feed)? {
             let lease = object.typed::<Lease>()?;
             let renewed = lease.spec.as_ref().and_then(|it| it.renew_time.as_ref());
-            if renewed.is_some_and(|at| view.now().duration_since(at.0) < LAPSE) {
+            if renewed.is_some_and(|at| view.now().duration_since(at.0) < LEASE_EXPIRY) {
                 let led = names::roles_of_lease(object.name());
                 vacant.retain(|role| !led.contains(role));
             }
@@ -89,29 +67,32 @@ impl Delivery {
     }
 }
 
-/// The reason and message of what has to be dealt with first.
-fn obstacle(cluster: &Cluster, vacant: &[&str], is_paused: bool) -> Option<(String, String)> {
+/// Of several causes, it names the one that has to be dealt with first.
+fn state(cluster: &Cluster, vacant: &[&str], is_paused: bool) -> State {
     if !vacant.is_empty() {
         let roles = vacant.join(",");
         let message =
             format!("No process runs {roles}: start `flotilla controller --controllers {roles}`.");
-        return Some(("NoLeader".into(), message));
+        return (false, Reason::NoLeader, message);
     }
     let find = |type_| conditions::find(cluster.conditions(), type_);
     if let Some(ready) = find(READY).filter(|ready| ready.status != "True") {
-        return Some((ready.reason.clone(), ready.message.clone()));
+        return (false, Reason::from(&ready.reason), ready.message.clone());
     }
     if is_paused {
         let message = "Writes to members are paused: run `flotilla resume`.";
-        return Some(("Paused".into(), message.into()));
+        return (false, Reason::Paused, message.into());
     }
     let mut raised = [HUB_BEHIND, WRITES_REFUSED].into_iter().filter_map(find);
-    let raised = raised.find(|condition| condition.status == "True")?;
-    Some((raised.type_.clone(), raised.message.clone()))
+    match raised.find(|condition| condition.status == "True") {
+        Some(raised) => (false, Reason::from(&raised.type_), raised.message.clone()),
+        None => (true, Reason::Active, "Changes reach this cluster.".into()),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::ObjectId;
     use flotilla_lookup::Hub;
     use flotilla_runtime::{Action, Fixture};
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -136,12 +117,12 @@ mod tests {
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": Hub::NAMESPACE, "name": Hub::NAME},
             "data": {Hub::ID_KEY: "hub", Hub::PAUSED_KEY: paused},
         }));
-        let delivery = Delivery {
+        let process = Process {
             roles: roles.to_vec(),
             is_elected: true,
         };
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
-        let plan = fixture.plan(delivery, &key).unwrap();
+        let plan = fixture.plan(process.delivering_controller(), &key).unwrap();
         match plan.writes.first().map(|write| &write.action) {
             Some(Action::PatchStatus(patch)) => {
                 let reason = &patch["status"]["conditions"][2]["reason"];

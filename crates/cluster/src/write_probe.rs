@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use flotilla_api::conditions::{self, APPLIED, WRITES_REFUSED};
-use flotilla_api::{Cluster, ObjectId, SyncMode, Work, keys, names};
+use flotilla_api::{Cluster, CopyState, ObjectId, Reason, SyncMode, Work, keys, names};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Action, Cause, Controller, Feed, Index, Indexer, Keys, Lane, Memo, Object, Plan, Site, Target,
@@ -16,13 +16,15 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
+use crate::per_cluster::write_condition;
+
 /// How long a Work must have failed, since many do until their namespace arrives, and how long it
 /// is until the member is asked again.
 const INTERVAL: SignedDuration = SignedDuration::from_secs(10);
 const PROBE: &str = "flotilla-probe";
 
 /// Runs beside `execution`, in the process that writes to the member.
-pub struct Refusals;
+pub struct WriteProbe;
 
 /// The Works in this cluster that its member has not taken.
 #[derive(Clone, Copy, Hash)]
@@ -32,15 +34,15 @@ impl Index for Failing<'_> {
     fn keys(object: &Object, keys: &mut Keys) {
         if let Some(work) = object.of_type::<Work>()
             && let Some(cluster) = work.cluster()
-            && conditions::find(work.conditions(), conditions::APPLIED)
-                .is_some_and(|it| it.reason == flotilla_api::Reason::AppliedFailed)
+            && conditions::find(work.conditions(), APPLIED)
+                .is_some_and(|it| it.reason == Reason::AppliedFailed)
         {
             keys.add(Failing(cluster));
         }
     }
 }
 
-impl Controller for Refusals {
+impl Controller for WriteProbe {
     fn name(&self) -> &'static str {
         "refusals"
     }
@@ -92,31 +94,21 @@ impl Controller for Refusals {
                 }
             }
         }
-        let mut after = (*cluster).clone();
-        let all = &mut after.status.get_or_insert_default().conditions;
-        match refusal {
-            // A refusal may be worded anew each time, and a write for each would tell nothing new.
-            Some(_) if conditions::is_true(all, WRITES_REFUSED) => {}
-            Some(failure) => {
+        // A refusal may be worded anew each time, and a write for each would tell nothing new.
+        if refusal.is_none() || !conditions::is_true(cluster.conditions(), WRITES_REFUSED) {
+            let state = refusal.map(|failure| {
                 let message = format!(
                     "The member answers, but takes no write, not even the dry run of an empty ConfigMap: {failure}. Check its admission policies and webhooks, Flotilla's permissions, and any gateway."
                 );
-                conditions::set(
-                    all,
-                    WRITES_REFUSED,
-                    true,
-                    "DryRunRefused",
-                    message,
-                    None,
-                    view.now(),
-                );
-            }
-            None => conditions::remove(all, WRITES_REFUSED),
+                (true, Reason::DryRunRefused, message)
+            });
+            let write = write_condition(&cluster, WRITES_REFUSED, state, view.now());
+            plan.writes.extend(write);
         }
-        plan.writes.extend(Write::status(&*cluster, &after));
         Ok(plan)
     }
 
+    /// Every failing Work of the cluster wakes it, and each look may cost the member three dry runs.
     fn pace(&self) -> Duration {
         Duration::from_secs(1)
     }
@@ -136,53 +128,38 @@ fn probes(
 ) -> Result<Vec<Write>, Unknown> {
     let site = Site::member(cluster);
     let empty = |namespace: &str| {
-        let target = Target::new(
-            site.clone(),
-            ConfigMap::kind_in(namespace),
-            namespace,
-            PROBE,
-        );
+        let kind = ConfigMap::kind_in(namespace);
         let metadata = json!({"name": PROBE, "labels": {keys::MANAGED: "true"}});
         let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        let target = Target::new(site.clone(), kind, namespace, PROBE);
         Write::new(target, Action::DryRunCreate(body))
     };
+    let in_a_namespace =
+        |it: &Value| Some(ObjectId::of_manifest(it)).filter(|id| !id.namespace.is_empty());
     let mut probes = vec![empty("default")];
-    let manifests = failing.spec.workload.manifests.iter();
-    probes.extend(manifests.filter_map(namespace_of).take(1).map(empty));
-    let all = (view.unwatched()).objects_in(works, &names::execution_namespace(cluster))?;
-    let taken = all
+    let beside = failing
+        .spec
+        .workload
+        .manifests
         .iter()
-        .filter_map(|it| it.typed::<Work>().ok())
-        .find_map(|work| {
-            let manifest = work.spec.workload.manifests.first()?;
-            let is_applied = conditions::is_true(work.conditions(), APPLIED);
-            (is_applied && namespace_of(manifest).is_some()).then(|| manifest.clone())
-        });
-    if let Some(mut manifest) = taken {
-        let text = |pointer| {
-            manifest
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-        };
-        let kind = view
-            .served(&site, text("/apiVersion"), text("/kind"))
-            .ok()
-            .flatten();
-        let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
-        let target = kind.map(|kind| Target::new(site.clone(), &kind, namespace, name));
-        if let Some(labels) = manifest
-            .pointer_mut("/metadata/labels")
-            .and_then(Value::as_object_mut)
-        {
+        .find_map(in_a_namespace);
+    probes.extend(beside.map(|id| empty(&id.namespace)));
+    let all = (view.unwatched()).objects_in(works, &names::execution_namespace(cluster))?;
+    let taken = all.iter().find_map(|work| {
+        let work = work.typed::<Work>().ok()?;
+        let manifest = work.spec.workload.manifests.first()?;
+        let id = in_a_namespace(manifest).filter(|_| CopyState::of(&work).is_applied())?;
+        Some((id, manifest.clone()))
+    });
+    if let Some((id, mut manifest)) = taken
+        && let Some(api_version) = manifest["apiVersion"].as_str()
+        && let Ok(Some(kind)) = view.served(&site, api_version, &id.kind)
+    {
+        if let Some(Value::Object(labels)) = manifest.pointer_mut("/metadata/labels") {
             labels.insert(keys::MANAGED.to_owned(), "true".into());
         }
-        probes.extend(target.map(|target| Write::new(target, Action::DryRun(manifest))));
+        let target = Target::new(site.clone(), &kind, &id.namespace, &id.name);
+        probes.push(Write::new(target, Action::DryRun(manifest)));
     }
     Ok(probes)
-}
-
-fn namespace_of(manifest: &Value) -> Option<&str> {
-    let namespace = manifest.pointer("/metadata/namespace")?.as_str();
-    namespace.filter(|namespace| !namespace.is_empty())
 }

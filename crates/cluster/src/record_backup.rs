@@ -1,50 +1,33 @@
-//! Keeps a Cluster's [`KeptRecord`] up to date, and puts back what is erased from its status.
+//! Copies a Cluster's counts to a Lease, the [`KeptRecord`], and puts them back if another writer
+//! erases them from its status.
 //!
-//! Those who count write only to the status, since that is all that an agent may write.
+//! The counts are its epoch and the brake's recent removals. Those who count write only to the
+//! status, since that is all that an agent may write.
 
 use flotilla_api::names::CLUSTER_NAMESPACE;
-use flotilla_api::{Cluster, KeptRecord, ObjectId, RecentRemovals, SyncMode, conditions};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_api::{Cluster, KeptRecord, RecentRemovals, SyncMode, conditions};
+use flotilla_runtime::{Feed, Memo, Plan, Unknown, View, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Resource;
 
-pub(crate) struct Keeper;
-
-impl Controller for Keeper {
-    fn name(&self) -> &'static str {
-        "keeper"
+pub(crate) fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    let name = KeptRecord::lease_name(cluster.name());
+    let leases = Feed::within::<Lease>(CLUSTER_NAMESPACE);
+    let lease = view.object(&leases, CLUSTER_NAMESPACE, &name)?;
+    let lease = lease.map(|it| it.typed::<Lease>()).transpose()?;
+    if next_write(cluster, lease.as_deref(), view.now()).is_none() {
+        return Ok(Plan::idle());
     }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.is_whole() && feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::default()))
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        let name = KeptRecord::lease_name(&key.name);
-        let leases = Feed::within::<Lease>(CLUSTER_NAMESPACE);
-        let lease = view.object(&leases, CLUSTER_NAMESPACE, &name)?;
-        let lease = lease.map(|it| it.typed::<Lease>()).transpose()?;
-        if next(&cluster, lease.as_deref(), view.now()).is_none() {
-            return Ok(Plan::idle());
-        }
-        // Just after a restore, a cache may still hold the later count, and would bring it back.
-        let cluster = view.live_get::<Cluster>("", &key.name);
-        let lease = view.live_get::<Lease>(CLUSTER_NAMESPACE, &name)?;
-        let write = cluster?.and_then(|cluster| next(&cluster, lease.as_deref(), view.now()));
-        Ok(Plan::of(write))
-    }
+    // Just after a restore, a cache may still hold the later count, and would bring it back.
+    let cluster = view.live_get::<Cluster>("", cluster.name());
+    let lease = view.live_get::<Lease>(CLUSTER_NAMESPACE, &name)?;
+    let write = cluster?.and_then(|it| next_write(&it, lease.as_deref(), view.now()));
+    Ok(Plan::of(write))
 }
 
 /// Counts only rise, so whichever of the two has the higher one is right.
-fn next(cluster: &Cluster, lease: Option<&Lease>, now: Timestamp) -> Option<Write> {
+fn next_write(cluster: &Cluster, lease: Option<&Lease>, now: Timestamp) -> Option<Write> {
     if cluster.metadata.deletion_timestamp.is_some() {
         return None;
     }
@@ -55,15 +38,15 @@ fn next(cluster: &Cluster, lease: Option<&Lease>, now: Timestamp) -> Option<Writ
     if let Some(epoch) = epoch.filter(|it| it.number >= kept.number()) {
         latest.epoch = Some(epoch.clone());
     }
-    latest.removals = united(shown.map_or(&[], |it| &it.removals), &kept.removals, now);
+    latest.removals = merged(shown.map_or(&[], |it| &it.removals), &kept.removals, now);
     if latest.epoch != kept.epoch || lacks(&kept.removals, &latest.removals) {
-        keep(cluster, lease, &latest)
+        write_lease(cluster, lease, &latest)
     } else {
-        show(cluster, &latest)
+        write_status(cluster, &latest)
     }
 }
 
-fn united(a: &[RecentRemovals], b: &[RecentRemovals], now: Timestamp) -> Vec<RecentRemovals> {
+fn merged(a: &[RecentRemovals], b: &[RecentRemovals], now: Timestamp) -> Vec<RecentRemovals> {
     let mut all: Vec<RecentRemovals> = Vec::new();
     for entry in a.iter().chain(b).filter(|it| it.still_counts(now)) {
         match all.iter_mut().find(|known| known.at == entry.at) {
@@ -83,7 +66,7 @@ fn lacks(stored: &[RecentRemovals], latest: &[RecentRemovals]) -> bool {
     latest.iter().any(|entry| !stored.contains(entry))
 }
 
-fn keep(cluster: &Cluster, lease: Option<&Lease>, record: &KeptRecord) -> Option<Write> {
+fn write_lease(cluster: &Cluster, lease: Option<&Lease>, record: &KeptRecord) -> Option<Write> {
     let mut after = lease.cloned().unwrap_or_default();
     after.metadata.namespace = Some(CLUSTER_NAMESPACE.to_owned());
     after.metadata.name = Some(KeptRecord::lease_name(cluster.name()));
@@ -95,7 +78,7 @@ fn keep(cluster: &Cluster, lease: Option<&Lease>, record: &KeptRecord) -> Option
     }
 }
 
-fn show(cluster: &Cluster, kept: &KeptRecord) -> Option<Write> {
+fn write_status(cluster: &Cluster, kept: &KeptRecord) -> Option<Write> {
     let before = cluster.record().cloned().unwrap_or_default();
     let mut record = before.clone();
     record.epoch.clone_from(&kept.epoch);
@@ -143,7 +126,7 @@ mod tests {
         kept.write(&mut lease.metadata);
         let cluster: Cluster = serde_json::from_value(cluster).unwrap();
         let now = "2020-01-01T01:00:00Z".parse().unwrap();
-        match next(&cluster, Some(&lease), now).map(|write| write.action) {
+        match next_write(&cluster, Some(&lease), now).map(|write| write.action) {
             Some(Action::PatchStatus(patch)) => patch["status"].clone(),
             Some(Action::Patch(patch)) => {
                 let metadata = serde_json::from_value(patch["metadata"].clone()).unwrap();

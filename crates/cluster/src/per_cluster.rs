@@ -1,0 +1,49 @@
+//! What the planners of a Cluster share: being run for each Cluster, and writing its conditions.
+
+use flotilla_api::{Cluster, ObjectId, Reason, conditions};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
+use jiff::Timestamp;
+
+/// A controller of this name, which calls the planner for each Cluster that exists.
+pub(crate) struct PerCluster<P>(pub(crate) &'static str, pub(crate) P);
+
+impl<P> Controller for PerCluster<P>
+where
+    P: Fn(&Cluster, View<'_>, &mut Memo) -> Result<Plan, Unknown> + Send + Sync + 'static,
+{
+    fn name(&self) -> &'static str {
+        self.0
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Feed::of::<Cluster>().collect()
+    }
+
+    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        match view.get::<Cluster>("", &key.name)? {
+            Some(cluster) => self.1(&cluster, view, memo),
+            None => Ok(Plan::gone()),
+        }
+    }
+}
+
+/// Whether a condition holds, its reason and its message.
+pub(crate) type State = (bool, Reason, String);
+
+/// The write that gives a condition this state or, given none, removes it. `None` if it is so already.
+pub(crate) fn write_condition(
+    cluster: &Cluster,
+    type_: &str,
+    state: Option<State>,
+    now: Timestamp,
+) -> Option<Write> {
+    let mut after = cluster.clone();
+    match state {
+        Some((holds, reason, message)) => {
+            let all = &mut after.status.get_or_insert_default().conditions;
+            conditions::set(all, type_, holds, reason, message, None, now);
+        }
+        None => conditions::remove(&mut after.status.as_mut()?.conditions, type_),
+    }
+    Write::status(cluster, &after)
+}
