@@ -15,9 +15,9 @@ use crate::{Fleet, FleetOptions, block_on, wait};
 
 const MEMBERS: usize = 3;
 
-/// How many fleets are in use at once. A test waits for most of its time, so it takes this many to
-/// keep two cores busy.
-static TURNS: Semaphore = Semaphore::const_new(5);
+/// How many fleets are in use at once. A test waits for half of its time, so it takes this many to
+/// keep two cores busy. Each one more costs 25 s of CPU to start.
+static TURNS: Semaphore = Semaphore::const_new(4);
 
 /// What shared tests leave behind slows those that follow, so a fleet serves only so many of them.
 const TESTS_PER_SHARED_FLEET: usize = 24;

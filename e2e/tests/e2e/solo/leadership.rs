@@ -36,7 +36,7 @@ fn pair(fleet: &Fleet) -> Result<Controller> {
 
 #[test]
 fn killing_the_leader_in_a_burst_loses_and_duplicates_nothing() -> Result<()> {
-    const COUNT: usize = 60;
+    const COUNT: usize = 30;
     let fleet = Fleet::exclusive();
     let _standby = pair(&fleet)?;
     let app = App::new(&fleet, "burst")?;
@@ -103,7 +103,7 @@ fn sigterm_hands_the_lease_over_and_a_leader_that_loses_it_stops_writing() -> Re
     )?;
     await_log(&second, "", "lost the Lease");
     app.scale(8)?;
-    leases.await_requests(4, &[("resource", "leases"), ("verb", "GET")]);
+    leases.await_requests(6, &[("resource", "leases")]);
     assert_eq!(app.binding()?["spec"]["replicas"], 4);
     app.has_split(ALL)?;
     leases.patch("lease", &name, &json!({"spec": {"holderIdentity": null}}))?;

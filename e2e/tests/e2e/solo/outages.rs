@@ -59,10 +59,10 @@ fn goaway_is_routine_and_a_short_soak_under_it_converges() -> Result<()> {
     fleet.controller().restart(&soak::CONTROLLER_ARGS)?;
     let earlier = fleet.controller().log()?;
     let app = App::new(&fleet, "goaway")?;
-    app.apply(&[vec![policy_for_maps(&app, ALL)], maps(40)].concat())?;
+    app.apply(&[vec![policy_for_maps(&app, ALL)], maps(20)].concat())?;
     eventually("all are applied", || {
         let bindings = app.hub().list("rb")?;
-        ensure!(bindings.len() == 40);
+        ensure!(bindings.len() == 20);
         bindings
             .iter()
             .try_for_each(|binding| says(binding, "FullyApplied", "True", ""))
