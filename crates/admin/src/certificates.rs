@@ -6,7 +6,6 @@ mod pki;
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_client::{Action, Connection, Target};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -93,18 +92,14 @@ impl Release<'_> {
             return Ok(files(&found));
         }
         let expires = self.now + AUTHORITY_DAYS * DAY;
-        let notes = json!({EXPIRES: expires.to_string()});
-        let stored = self.store("ca", None, pki::authorities(expires)?, notes);
+        let annotations = json!({EXPIRES: expires.to_string()});
+        let stored = self.store("ca", None, pki::authorities(expires)?, annotations);
         Ok(files(&stored.await?))
     }
 
     async fn certificates(&self, authorities: &Files) -> Result<Secret> {
-        let Spec {
-            wanted,
-            days,
-            generation,
-            ..
-        } = self.spec;
+        let Spec { wanted, days, .. } = self.spec;
+        let generation = self.spec.generation;
         let mut data = authorities.clone();
         data.retain(|file, _| matches!(file.as_str(), "ca.crt" | "etcd-ca.crt"));
         let inputs = pki::sha256(&json!([wanted, data, days, generation]).to_string());
@@ -119,18 +114,14 @@ impl Release<'_> {
         let subjects =
             serde_json::from_str(wanted).map_err(|cause| error!(Invalid, "--spec: {cause}"))?;
         data.extend(pki::issue(&subjects, authorities, expires)?);
-        let notes = json!({INPUTS: inputs, EXPIRES: expires.to_string()});
-        self.store("certificates", found.as_ref(), data, notes)
+        let annotations = json!({INPUTS: inputs, EXPIRES: expires.to_string()});
+        self.store("certificates", found.as_ref(), data, annotations)
             .await
     }
 
     async fn kubeconfig(&self, certificates: &Files) -> Result<()> {
         let Spec { name, servers, .. } = self.spec;
-        let file = |key| {
-            certificates
-                .get(key)
-                .map(|it| BASE64_STANDARD.encode(&it.0))
-        };
+        let file = |key| certificates.get(key);
         let (user, mut clusters, mut contexts) = (format!("{name}-admin"), Vec::new(), Vec::new());
         for (route, server) in servers {
             let name = format!("{name}-{route}");
@@ -138,10 +129,9 @@ impl Release<'_> {
             clusters.push(json!({"name": name, "cluster": cluster}));
             contexts.push(json!({"name": name, "context": {"cluster": name, "user": user}}));
         }
-        let route = if servers.contains_key("external") {
-            "external"
-        } else {
-            "port-forward"
+        let route = match servers.contains_key("external") {
+            true => "external",
+            false => "port-forward",
         };
         let login = json!({"client-certificate-data": file("admin.crt"), "client-key-data": file("admin.key")});
         let config = json!({
@@ -150,11 +140,8 @@ impl Release<'_> {
         });
         let found = self.find("admin-kubeconfig").await?;
         let stored = found.as_ref().and_then(|it| files(it).remove("kubeconfig"));
-        if stored
-            .and_then(|it| serde_saphyr::from_slice::<Value>(&it.0).ok())
-            .as_ref()
-            == Some(&config)
-        {
+        let stored = stored.and_then(|it| serde_saphyr::from_slice::<Value>(&it.0).ok());
+        if stored.as_ref() == Some(&config) {
             return Ok(());
         }
         let text = ByteString(serde_saphyr::to_string(&config).map_err(local)?.into());
@@ -168,12 +155,8 @@ impl Release<'_> {
     /// that broke off is finished by the next.
     async fn restart_pods(&self, expires: i64) -> Result<()> {
         let issued = expires - i64::from(self.spec.days) * DAY;
-        let mut targets = Vec::from_iter(
-            self.spec
-                .deployments
-                .iter()
-                .map(|it| self.target::<Deployment>(it)),
-        );
+        let names = self.spec.deployments.iter();
+        let mut targets: Vec<_> = names.map(|it| self.target::<Deployment>(it)).collect();
         targets.push(self.target::<StatefulSet>(&format!("{}-etcd", self.spec.name)));
         for target in targets {
             let Some(workload) = self.host.find(&target).await? else {
@@ -181,8 +164,9 @@ impl Release<'_> {
             };
             let created = workload.meta().creation_timestamp;
             let is_older = created.is_some_and(|it| it.0.as_second() < issued);
-            let notes = workload.value()?["spec"]["template"]["metadata"]["annotations"].take();
-            if is_older && notes[EXPIRES] != *expires.to_string() {
+            let annotations =
+                workload.value()?["spec"]["template"]["metadata"]["annotations"].take();
+            if is_older && annotations[EXPIRES] != *expires.to_string() {
                 let pod = json!({"metadata": {"annotations": {EXPIRES: expires.to_string()}}});
                 let patch = Action::Patch(json!({"spec": {"template": pod}}));
                 objects::write(self.host, &target, patch).await?;
@@ -208,7 +192,7 @@ impl Release<'_> {
         component: &str,
         found: Option<&Secret>,
         data: Files,
-        notes: Value,
+        annotations: Value,
     ) -> Result<Secret> {
         let target = self.secret(component);
         let mut labels = self.spec.labels.clone();
@@ -217,7 +201,7 @@ impl Release<'_> {
             component.to_owned(),
         );
         let metadata =
-            json!({"name": target.name, "labels": labels, "annotations": unpruned(notes)});
+            json!({"name": target.name, "labels": labels, "annotations": unpruned(annotations)});
         let mut secret =
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
         if matches!(component, "keys" | "ca") {

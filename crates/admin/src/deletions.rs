@@ -62,7 +62,7 @@ pub async fn list(
         cluster.is_none_or(|name| work.cluster() == Some(name))
             && work.mark().as_ref().is_some_and(is_held)
     };
-    let works = hub.all(is_wanted).await.context("cannot list Works")?;
+    let works = objects::all(hub, is_wanted).await?;
     let mut held: Vec<Held> = works.iter().filter_map(Held::of).collect();
     held.retain(|held| namespace.is_none_or(|namespace| held.namespace == namespace));
     held.sort_by(|a, b| (&a.cluster, &a.object).cmp(&(&b.cluster, &b.object)));

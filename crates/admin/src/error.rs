@@ -53,6 +53,11 @@ impl From<Failure> for Error {
     }
 }
 
+/// For `map_err`, where an option cannot be read.
+pub(crate) fn invalid(cause: impl Display) -> Error {
+    Error::new(ErrorKind::Invalid, cause)
+}
+
 /// For `map_err`, where a library on this machine has failed.
 pub(crate) fn local(cause: impl Display) -> Error {
     Error::new(ErrorKind::Local, cause)

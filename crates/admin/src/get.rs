@@ -12,7 +12,7 @@ use tokio::sync::mpsc::Sender;
 pub use self::item::{Column, Item};
 pub use self::source::Options;
 use self::source::{Answer, Request};
-use crate::error::{Result, ensure, error};
+use crate::error::{Context, Result, ensure, invalid};
 use crate::notice::{Notice, Notify};
 use crate::{kinds, members, wait};
 
@@ -24,8 +24,8 @@ pub struct Listing {
 }
 
 pub async fn list(hub: &Connection, options: Options, notify: Notify<'_>) -> Result<Listing> {
-    let selector = selector::parse(&options.labels);
-    let selector = selector.map_err(|cause| error!(Invalid, "cannot read --selector: {cause}"))?;
+    let selector = selector::parse(&options.labels).map_err(invalid);
+    let selector = selector.context("cannot read --selector")?;
     let clusters = members::at_least_one(hub, &options.clusters).await?;
     let is_pull = |cluster: &&Cluster| cluster.spec.sync_mode == SyncMode::Pull;
     let pull: Vec<&str> = clusters.iter().filter(is_pull).map(Cluster::name).collect();
@@ -85,16 +85,9 @@ impl Listing {
 
     /// Sends each change from now on, through members' outages. It runs until it is dropped.
     pub async fn watch(self, changes: Sender<Item>, notify: Notify<'_>) {
-        let mut followers = Vec::new();
-        for (cluster, answer) in self.answers {
-            followers.push(watch::follow(
-                &self.request,
-                cluster,
-                answer,
-                &changes,
-                notify,
-            ));
-        }
+        let request = &self.request;
+        let follow = |(cluster, first)| watch::follow(request, cluster, first, &changes, notify);
+        let followers: Vec<_> = self.answers.into_iter().map(follow).collect();
         join_all(followers).await;
     }
 }

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;
 
-use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail, invalid};
 use crate::{objects, wait};
 
 /// A hub that is there answers at once, and a wrong address should not cost a request's full minute.
@@ -27,7 +27,7 @@ pub struct Kubeconfig {
 impl Kubeconfig {
     pub async fn load(&self) -> Result<Config> {
         let config = load_kubeconfig(self.file.as_deref(), self.context.as_deref()).await;
-        config.map_err(|cause| error!(Invalid, "{cause}"))
+        config.map_err(invalid)
     }
 }
 

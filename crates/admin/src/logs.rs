@@ -12,7 +12,7 @@ use tokio::sync::mpsc::Sender;
 
 use self::pods::Log;
 pub use self::pods::{Containers, Origin, Pods};
-use crate::error::{Result, ensure, error};
+use crate::error::{Context, Result, ensure, invalid};
 use crate::notice::{Notice, Notify};
 use crate::{members, wait};
 
@@ -56,8 +56,8 @@ pub async fn read(
         pods, namespace, ..
     } = options;
     if let Pods::Labelled(labels) = pods {
-        selector::parse(labels)
-            .map_err(|cause| error!(Invalid, "cannot read --selector: {cause}"))?;
+        let selector = selector::parse(labels).map_err(invalid);
+        selector.context("cannot read --selector")?;
     }
     let clusters = members::at_least_one(hub, &options.clusters).await?;
     let is_push = |cluster: &Cluster| cluster.spec.sync_mode == SyncMode::Push;

@@ -17,10 +17,7 @@ pub(crate) async fn named(hub: &Connection, name: &str) -> Result<Cluster> {
 /// The clusters of these names, or all if none is named, in the order of their names.
 pub(crate) async fn chosen(hub: &Connection, names: &[String]) -> Result<Vec<Cluster>> {
     let is_chosen = |it: &Cluster| names.is_empty() || names.iter().any(|name| name == it.name());
-    let found = hub
-        .all(is_chosen)
-        .await
-        .context("cannot list the clusters")?;
+    let found = objects::all(hub, is_chosen).await?;
     let is_missing = |name: &&String| found.iter().all(|cluster| cluster.name() != *name);
     match names.iter().find(is_missing) {
         Some(name) => Err(no_such(name)),

@@ -37,6 +37,12 @@ pub(crate) async fn get<T: Typed>(
     Ok(found.map(|object| object.decode()).transpose()?)
 }
 
+/// The objects of a type that pass `keep`, in every namespace.
+pub(crate) async fn all<T: Typed>(hub: &Connection, keep: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+    let (found, plural) = (hub.all(keep).await, T::kind_in("").plural());
+    found.context(format_args!("cannot list {plural}"))
+}
+
 /// The metadata of a kind's objects, in one namespace or, given none, in all.
 pub(crate) async fn metadata(
     server: &Connection,

@@ -58,9 +58,9 @@ async fn set_paused(hub: &Connection, value: Option<&str>) -> Result<()> {
 /// Works come first, so that none is still unaccepted when its cluster starts to move.
 async fn find_ahead(hub: &Connection) -> Result<Vec<Ahead>> {
     let stamp = |work: &Work| work.report()?.ahead.clone();
-    let works = hub.all(|work: &Work| stamp(work).is_some()).await?;
+    let works = objects::all(hub, |work: &Work| stamp(work).is_some()).await?;
     let is_ahead = |cluster: &Cluster| conditions::is_true(cluster.conditions(), HUB_BEHIND);
-    let clusters = hub.all(is_ahead).await?;
+    let clusters = objects::all(hub, is_ahead).await?;
     let copies = works.iter().filter_map(|work| {
         let template = work.origin().map(|it| it.template.id().to_string());
         Some(Ahead {

@@ -6,19 +6,13 @@ use std::sync::Arc;
 use flotilla_api::{SyncMode, Uid, conditions, group_of, keys};
 use flotilla_client::{Catalog, Connection, Object, Target};
 use flotilla_cluster::StraySearch;
+use flotilla_interpreter::DATA_KINDS;
 
 use crate::error::{Context, Result, bail, ensure};
 use crate::hub::{Fleet, Kubeconfig};
 use crate::kinds::{self, ObjectName};
 use crate::notice::{Notice, Notify};
 use crate::{members, objects};
-
-const DATA_KINDS: [(&str, &str); 4] = [
-    ("", "PersistentVolumeClaim"),
-    ("", "PersistentVolume"),
-    ("", "Namespace"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-];
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -62,10 +56,8 @@ pub async fn plan(fleet: &Fleet, options: &Options, notify: Notify<'_>) -> Resul
         caches: None,
         finds_released: true,
     };
-    let searched = search
-        .run(&catalog)
-        .await
-        .context("cannot search for strays")?;
+    let searched = search.run(&catalog).await;
+    let searched = searched.context("cannot search for strays")?;
     for (kind, failure) in &searched.unlisted {
         notify(Notice::Warning(format!(
             "cannot list {}: {failure}",
@@ -73,12 +65,9 @@ pub async fn plan(fleet: &Fleet, options: &Options, notify: Notify<'_>) -> Resul
         )));
     }
     let mut found = searched.found;
-    found.retain(|it| {
-        options
-            .namespace
-            .as_ref()
-            .is_none_or(|only| it.namespace() == only)
-    });
+    if let Some(namespace) = &options.namespace {
+        found.retain(|it| it.namespace() == namespace);
+    }
     let mut spared = BTreeSet::new();
     if let Some(named) = &options.object {
         found.retain(|it| named.names(&it.id(), &catalog));

@@ -38,10 +38,8 @@ pub(crate) fn request(account: &Target) -> Manifest {
 /// Waits for the answer to a [`request`].
 pub(crate) async fn issued(server: &Connection, secret: &Target) -> Result<Token> {
     let look = || async {
-        Ok(objects::find(server, secret)
-            .await?
-            .as_deref()
-            .and_then(token_in))
+        let found = objects::find(server, secret).await?;
+        Ok(found.as_deref().and_then(token_in))
     };
     let site = server.site();
     wait::up_to(DEADLINE, look).await?.ok_or_else(|| {

@@ -14,7 +14,7 @@ use self::member::Member;
 pub use self::options::Options;
 use self::record::Record;
 use crate::drain::{self, End};
-use crate::error::{Context, Result, bail, ensure, error};
+use crate::error::{Context, Result, bail, ensure, invalid};
 use crate::hub::Fleet;
 use crate::notice::{Notice, Notify};
 use crate::{agent, members, objects};
@@ -52,7 +52,7 @@ pub async fn plan<'a>(
     notify: Notify<'_>,
 ) -> Result<Plan<'a>> {
     let (hub, name) = (&fleet.hub, &options.cluster);
-    validate_cluster_name(name).map_err(|cause| error!(Invalid, "{cause}"))?;
+    validate_cluster_name(name).map_err(invalid)?;
     let cluster = objects::get::<Cluster>(hub, "", name).await?;
     let record = match Record::load(hub, name, cluster.as_ref()).await? {
         Some(record) => record,
@@ -92,22 +92,13 @@ async fn plan_copies(
             "Cluster {name} is protected from deletion: run `kubectl label cluster {name} {label}-` first"
         );
     }
-    let Options {
-        keep,
+    let (keep, force) = (options.keep, options.force);
+    let drain_options = drain::Options {
+        cluster: name.to_owned(),
         force,
-        timeout,
-        ..
-    } = *options;
-    let cluster = name.to_owned();
-    let drain = drain::plan(
-        fleet,
-        drain::Options {
-            cluster,
-            force,
-            timeout,
-        },
-    )
-    .await?;
+        timeout: options.timeout,
+    };
+    let drain = drain::plan(fleet, drain_options).await?;
     let status = &drain.status;
     if !force {
         ensure!(
@@ -122,12 +113,11 @@ async fn plan_copies(
             "cluster {name} is not Ready, so nothing can be removed from it: pass --force to let go of it as it is"
         );
     }
-    Ok(
-        match keep || (force && (status.is_paused || !status.is_ready)) {
-            true => Copies::LeftRunning,
-            false => Copies::Drained(drain.into()),
-        },
-    )
+    let cannot_move = status.is_paused || !status.is_ready;
+    Ok(match keep || (force && cannot_move) {
+        true => Copies::LeftRunning,
+        false => Copies::Drained(drain.into()),
+    })
 }
 
 impl Plan<'_> {
@@ -143,15 +133,9 @@ impl Plan<'_> {
 
     /// `None` if the member cannot be reached from here.
     pub fn member_cleanup(&self) -> Option<MemberCleanup> {
-        let Member {
-            connection,
-            account,
-            ..
-        } = self.member.as_ref()?;
-        let targets = account
-            .objects
-            .iter()
-            .map(|it| it.target(connection.site()));
+        let member = self.member.as_ref()?;
+        let (account, site) = (&member.account, member.connection.site());
+        let targets = account.objects.iter().map(|it| it.target(site));
         Some(MemberCleanup {
             account: targets.collect(),
             account_is_shared: account.is_shared,

@@ -51,24 +51,19 @@ async fn traces(hub: &Connection) -> Option<String> {
             return Some(format!("it has the service account kube-system/{name}"));
         }
     }
+    // One short page of each, as a cluster that is taken for a hub may be large.
     let sets = first_page(hub, "/apis/apps/v1/replicasets?limit=20").await;
-    if sets
-        .iter()
-        .any(|set| set["metadata"]["ownerReferences"][0]["kind"] == "Deployment")
-    {
+    let is_made = |set: &Value| set["metadata"]["ownerReferences"][0]["kind"] == "Deployment";
+    if sets.iter().flatten().any(is_made) {
         return Some("its Deployments have ReplicaSets".into());
     }
-    (!first_page(hub, "/api/v1/nodes?limit=1").await.is_empty()).then(|| "it has Nodes".into())
+    let nodes = first_page(hub, "/api/v1/nodes?limit=1").await?;
+    (!nodes.is_empty()).then(|| "it has Nodes".into())
 }
 
-async fn first_page(hub: &Connection, path: &str) -> Vec<Value> {
-    let page = hub
-        .get(path)
-        .await
-        .ok()
-        .and_then(|body| serde_json::from_slice::<Value>(&body).ok());
-    page.and_then(|page| page["items"].as_array().cloned())
-        .unwrap_or_default()
+async fn first_page(hub: &Connection, path: &str) -> Option<Vec<Value>> {
+    let page: Value = serde_json::from_slice(&hub.get(path).await.ok()?).ok()?;
+    page["items"].as_array().cloned()
 }
 
 /// Creates a Deployment of no replicas, and gives `Some` if anything acts on it.

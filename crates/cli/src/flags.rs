@@ -140,11 +140,12 @@ pub(crate) struct MemberTimeout {
 
 /// Reads a flag such as `500ms`, `5s` or `1h30m`.
 pub(crate) fn duration(text: &str) -> Result<Duration> {
-    let parsed = text.parse::<SignedDuration>().ok();
-    parsed
-        .and_then(|signed| Duration::try_from(signed).ok())
-        .filter(|duration| !duration.is_zero())
-        .context("write a duration above zero with its unit, such as 5s or 2m")
+    let duration = duration_or_zero(text).filter(|it| !it.is_zero());
+    duration.context("write a duration above zero with its unit, such as 5s or 2m")
+}
+
+pub(crate) fn duration_or_zero(text: &str) -> Option<Duration> {
+    text.parse::<SignedDuration>().ok()?.try_into().ok()
 }
 
 #[cfg(test)]

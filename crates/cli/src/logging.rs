@@ -11,9 +11,10 @@ use tracing_subscriber::layer::SubscriberExt;
 
 #[derive(clap::Args)]
 pub(crate) struct Logging {
-    /// One of error, warn, info, debug and trace
+    /// How much is logged: one of error, warn, info, debug and trace
     #[arg(long, default_value = "info", value_name = "LEVEL")]
     log_level: Level,
+    /// How each line of the log is written
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     log_format: Format,
 }

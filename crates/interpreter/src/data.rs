@@ -6,12 +6,17 @@ use serde_json::Value;
 use crate::json::Json;
 use crate::kind::Kind;
 
+/// The group and name of each kind for which [`holds_data`] is true.
+pub const DATA_KINDS: [(&str, &str); 4] = [
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+];
+
 /// Whether deleting the object destroys data that its template cannot bring back.
 pub fn holds_data(id: &ObjectId) -> bool {
-    matches!(
-        Kind::new(&id.group, &id.kind),
-        Kind::VolumeClaim | Kind::Volume | Kind::Namespace | Kind::Crd
-    )
+    DATA_KINDS.iter().any(|(group, kind)| id.is(group, kind))
 }
 
 /// Whether Kubernetes runs pods for an object of this kind, or it is one.

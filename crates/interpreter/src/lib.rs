@@ -21,8 +21,8 @@ mod script;
 mod status;
 
 pub use data::{
-    ClaimOutcome, claim_outcome, claim_outcome_of_renumbering, expected_data, first_ordinal,
-    holds_data, may_hold_data, mounts_claim, runs_pods,
+    ClaimOutcome, DATA_KINDS, claim_outcome, claim_outcome_of_renumbering, expected_data,
+    first_ordinal, holds_data, may_hold_data, mounts_claim, runs_pods,
 };
 pub use error::Error;
 pub use interpreter::Interpreter;

@@ -29,24 +29,15 @@ fn assess(leases: &[RoleLease]) -> Finding {
             "no controller renews a Lease: start `flotilla controller`, or if it runs, check its log and this machine's clock",
         );
     }
-    let (mut idle, mut doubled) = (Vec::new(), Vec::new());
-    for role in ROLES {
-        match held
-            .iter()
-            .filter(|(_, roles)| roles.contains(&role))
-            .count()
-        {
-            0 => idle.push(role),
-            1 => {}
-            _ => doubled.push(role),
-        }
-    }
+    let runners = |role| held.iter().filter(|it| it.1.contains(&role)).count();
+    let idle: Vec<_> = ROLES.into_iter().filter(|it| runners(*it) == 0).collect();
+    let doubled: Vec<_> = ROLES.into_iter().filter(|it| runners(*it) > 1).collect();
     let mut parts = Vec::new();
-    if !idle.is_empty() {
-        parts.push(format!("no process runs {}", idle.join(", ")));
-    }
-    if !doubled.is_empty() {
-        parts.push(format!("several processes run {}", doubled.join(", ")));
+    for (who, roles) in [
+        ("no process runs", idle),
+        ("several processes run", doubled),
+    ] {
+        parts.extend((!roles.is_empty()).then(|| format!("{who} {}", roles.join(", "))));
     }
     let outcome = if parts.is_empty() {
         Outcome::Ok

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Brake, Cluster, DataReport, ObjectId, Origin, ResourceBinding, Role, TargetCluster, Work,
-    conditions, confirm_command, keys,
+    Brake, Cluster, CopyState, DataReport, ObjectId, Origin, ResourceBinding, Role, TargetCluster,
+    Work, conditions, confirm_command, keys,
 };
 use flotilla_interpreter::{Interpreter, expected_data, holds_data, may_hold_data};
 use flotilla_lookup as lookup;
@@ -172,11 +172,7 @@ impl Predictor<'_> {
 
     fn has_finished(&self, work: &Work, Origin { template, .. }: &Origin) -> Result<bool, Unknown> {
         let rules = lookup::rules(self.view, &template.api_version, &template.kind)?;
-        let reported = work
-            .status
-            .as_ref()
-            .and_then(|it| it.manifest_statuses.first());
-        let copy = json!({"status": reported.and_then(|it| it.status.as_ref())});
+        let copy = json!({"status": CopyState::of(work).status});
         Ok(Interpreter::new(rules).is_finished(&copy))
     }
 }

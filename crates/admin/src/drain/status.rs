@@ -80,14 +80,11 @@ impl Status {
 
     /// The copies that have yet to leave, each with what it is known to wait for.
     pub fn leaving(&self) -> BTreeMap<ObjectId, Option<String>> {
-        let leaving = self
-            .copies
-            .iter()
-            .filter_map(|(id, outcome)| match outcome {
-                Outcome::Leaves { awaited, .. } => Some((id.clone(), awaited.clone())),
-                _ => None,
-            });
-        leaving.collect()
+        let awaited = |(id, outcome): (&ObjectId, &Outcome)| match outcome {
+            Outcome::Leaves { awaited, .. } => Some((id.clone(), awaited.clone())),
+            _ => None,
+        };
+        self.copies.iter().filter_map(awaited).collect()
     }
 
     /// An indented line for each copy of which `why` has something to say.

@@ -113,17 +113,12 @@ impl Request {
     }
 
     fn selects(&self, manifest: &Value) -> bool {
-        let (
-            Options {
-                type_,
-                name,
-                namespace,
-                ..
-            },
-            id,
-        ) = (&self.options, ObjectId::of_manifest(manifest));
+        let (options, id) = (&self.options, ObjectId::of_manifest(manifest));
+        let Options {
+            name, namespace, ..
+        } = options;
         let labels = BTreeMap::deserialize(&manifest["metadata"]["labels"]).unwrap_or_default();
-        type_.names(&id.group, &id.kind, &self.catalog)
+        options.type_.names(&id.group, &id.kind, &self.catalog)
             && (namespace.is_empty() || id.namespace.is_empty() || id.namespace == *namespace)
             && name.as_ref().is_none_or(|name| id.name == *name)
             && selector::matches(&self.selector, &labels).unwrap_or(false)

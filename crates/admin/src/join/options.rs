@@ -9,7 +9,7 @@ use http::Uri;
 use kube::Config;
 use serde_json::{Value, json};
 
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure, invalid};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -57,7 +57,7 @@ pub struct AgentOptions {
 
 impl Options {
     pub(super) fn check(&self, mode: SyncMode) -> Result<()> {
-        names::validate_cluster_name(&self.name).map_err(|cause| error!(Invalid, "{cause}"))?;
+        names::validate_cluster_name(&self.name).map_err(invalid)?;
         match mode {
             SyncMode::Push if self.agent != AgentOptions::default() => {
                 bail!(

@@ -51,19 +51,15 @@ impl<'a> Join<'a> {
             Some(member) => Some(Installation::inspect(member, &fleet.hub_id, name).await?),
             None => None,
         };
-        let in_file = file.as_ref().and_then(|it| it.hub_address.as_deref());
-        let in_member = installation
-            .as_ref()
-            .and_then(|it| it.hub_address.as_deref());
-        let given = agent.hub_server.as_deref().or(in_file).or(in_member);
+        let earlier = match (&file, &installation) {
+            (Some(file), _) => file.hub_address.as_deref(),
+            (None, installed) => installed.as_ref().and_then(|it| it.hub_address.as_deref()),
+        };
+        let given = agent.hub_server.as_deref().or(earlier);
         let hub_address = kubeconfig::hub_address(hub_config, given)?;
         if existing.is_none() {
-            objects::dry_run(
-                hub,
-                &Target::hub::<Cluster>("", name),
-                cluster_patch.clone(),
-            )
-            .await?;
+            let target = Target::hub::<Cluster>("", name);
+            objects::dry_run(hub, &target, cluster_patch.clone()).await?;
         }
         Ok(Self {
             fleet,
@@ -80,13 +76,14 @@ impl<'a> Join<'a> {
 
     pub(super) fn targets(&self) -> Vec<Target> {
         let name = &self.options.name;
-        let in_member = self
-            .installation
-            .iter()
-            .flat_map(|it| it.manifests(None, None));
-        let manifests = grants::manifests(name).into_iter().chain(in_member);
+        let mut manifests = grants::manifests(name);
+        manifests.extend(
+            self.installation
+                .iter()
+                .flat_map(|it| it.manifests(None, None)),
+        );
         let mut targets = vec![Target::hub::<Cluster>("", name)];
-        targets.extend(manifests.map(|(target, _)| target));
+        targets.extend(manifests.into_iter().map(|(target, _)| target));
         targets
     }
 
@@ -142,10 +139,8 @@ impl<'a> Join<'a> {
         };
         let secret = objects::find(hub, &Target::hub::<Secret>(CLUSTER_NAMESPACE, name)).await?;
         let owners = secret.as_ref().and_then(|it| it.meta().owner_references);
-        let is_left_over = owners
-            .iter()
-            .flatten()
-            .any(|it| it.uid == cluster.uid().as_str());
+        let mut owners = owners.into_iter().flatten();
+        let is_left_over = owners.any(|it| it.uid == cluster.uid().as_str());
         let was_push =
             (self.existing.as_ref()).is_some_and(|it| it.spec.sync_mode == SyncMode::Push);
         if was_push || is_left_over {

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::source::{Item, content};
 use crate::error::{Context, Result, bail, ensure, error};
+use crate::objects;
 
 /// Whether the scheduler will place anything of this namespace in the cluster.
 pub(super) fn check_cluster(
@@ -50,10 +51,7 @@ pub(super) async fn check(
     items: &[Item],
     hub_has_namespace: bool,
 ) -> Result<()> {
-    let overrides = hub
-        .all(|_: &OverridePolicy| true)
-        .await
-        .context("cannot list the overrides")?;
+    let overrides = objects::all(hub, |_: &OverridePolicy| true).await?;
     let overrides: Vec<_> = overrides.into_iter().map(Arc::new).collect();
     for item in items {
         if item.is_on_hub && item.is_managed {
@@ -75,7 +73,7 @@ pub(super) async fn check(
             .map_err(|cause| error!(Refused, "{cause}"))?;
         let causes: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
         let after = dry_run(member, &at, manifest).await?;
-        if let Some(path) = first_difference(&content(&item.live.value()?), &content(&after)) {
+        if let Some(path) = first_difference(&content(item.live.value()?), &content(after)) {
             let remedy = match causes.as_slice() {
                 [] => "the hub or the member fills it in, so set it in the member first".to_owned(),
                 causes => format!("exempt it from {} first", causes.join(", ")),

@@ -8,7 +8,7 @@ use flotilla_client::{Connection, Target};
 
 use super::options::Options;
 use super::source::Item;
-use crate::error::{Context, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::{objects, wait};
 
 pub(super) struct Policy {
@@ -28,19 +28,14 @@ impl Policy {
         let id = object.target.id();
         let api_version = object.target.kind.api_version();
         let version = api_version.rsplit('/').next().unwrap_or_default();
-        let name = options
-            .policy_name
-            .clone()
-            .unwrap_or_else(|| names::promoted_policy(&id, version));
+        let default = || names::promoted_policy(&id, version);
+        let name = options.policy_name.clone().unwrap_or_else(default);
         ensure!(
             names::is_subdomain(&name),
             Invalid,
             "{name:?} cannot be a policy's name: use lower-case letters, digits, '-' and '.'"
         );
-        let mut others = hub
-            .all(|_: &PropagationPolicy| true)
-            .await
-            .context("cannot list the policies")?;
+        let mut others = objects::all(hub, |_: &PropagationPolicy| true).await?;
         let is_named = |it: &PropagationPolicy| {
             let it = it.policy_ref();
             it.namespace == id.namespace && it.name == name
@@ -122,10 +117,7 @@ fn priority_over(policies: &[PropagationPolicy], item: &Item) -> Option<i32> {
         let mut selectors = policy.spec.resource_selectors.iter();
         selectors.any(|it| it.rank(&namespace, &id, &labels).is_some())
     };
-    let highest = policies
-        .iter()
-        .filter(matches)
-        .map(|it| it.spec.priority)
-        .max()?;
+    let matching = policies.iter().filter(matches);
+    let highest = matching.map(|it| it.spec.priority).max()?;
     Some(highest.saturating_add(1).max(0))
 }

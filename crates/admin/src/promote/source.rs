@@ -77,12 +77,7 @@ impl<'a> Source<'a> {
             script.spec.target.api_version == kind.api_version()
                 && script.spec.target.kind == kind.name()
         };
-        let scripts = self
-            .fleet
-            .hub
-            .all(is_for_it)
-            .await
-            .context("cannot list the hub's scripts")?;
+        let scripts = objects::all(&self.fleet.hub, is_for_it).await?;
         let rules = KindRules {
             api_version: kind.api_version().to_owned(),
             kind: kind.name().to_owned(),
@@ -100,7 +95,7 @@ impl<'a> Source<'a> {
                 let (item, on_hub) = self.item(live).await?;
                 let (id, site) = (item.target.id(), self.member.site());
                 let differs =
-                    on_hub.is_some_and(|theirs| content(&theirs) != content(&item.template));
+                    on_hub.is_some_and(|theirs| content(theirs) != content(item.template.clone()));
                 ensure!(
                     item.is_managed || !differs,
                     Refused,
@@ -149,10 +144,7 @@ impl<'a> Source<'a> {
         }
         let target = live.target(&Site::Hub);
         let on_hub = objects::find(&self.fleet.hub, &target).await?;
-        let on_hub = on_hub
-            .map(|theirs| theirs.value())
-            .transpose()?
-            .map(template_of);
+        let on_hub = on_hub.map(|it| it.value().map(template_of)).transpose()?;
         let item = Item {
             template: template_of(live.value()?),
             live,
@@ -170,12 +162,8 @@ impl<'a> Source<'a> {
             found.retain(|object| need.selects(&object.id(), &object.labels()));
             return Ok(found);
         }
-        let at = Target::new(
-            self.member.site().clone(),
-            &kind,
-            &need.namespace,
-            &need.name,
-        );
+        let site = self.member.site().clone();
+        let at = Target::new(site, &kind, &need.namespace, &need.name);
         let found = objects::find(self.member, &at).await?;
         if found.is_none() {
             (self.notify)(Notice::Warning(format!(
@@ -203,11 +191,8 @@ impl<'a> Source<'a> {
 
     async fn all(&self, kind: &Kind, namespace: &str) -> Result<Vec<Arc<Object>>> {
         let found = self.member.list(&Query::new(kind, namespace)).await;
-        found.context(format!(
-            "cannot list {} in {}",
-            kind.plural(),
-            self.member.site()
-        ))
+        let (plural, site) = (kind.plural(), self.member.site());
+        found.context(format_args!("cannot list {plural} in {site}"))
     }
 }
 
@@ -218,14 +203,11 @@ fn controller_of(object: &Object) -> Option<String> {
 }
 
 /// An object without its metadata and status.
-pub(super) fn content(object: &Value) -> Value {
-    let fields = object.as_object().into_iter().flatten();
-    let fields = fields.filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
-    Value::Object(
-        fields
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect(),
-    )
+pub(super) fn content(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| !matches!(key.as_str(), "metadata" | "status"));
+    }
+    object
 }
 
 fn template_of(mut object: Value) -> Value {

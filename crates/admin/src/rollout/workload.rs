@@ -41,11 +41,8 @@ impl Workload {
         let workload = Self::read(hub, at).await?;
         let workload = workload.ok_or_else(|| bindings::missing(&at.id()))?;
         let spec = &workload.binding.spec;
-        match spec
-            .required_by
-            .first()
-            .filter(|_| spec.placement.is_none())
-        {
+        let parent = spec.required_by.first();
+        match parent.filter(|_| spec.placement.is_none()) {
             _ if workload.binding.is_staged() => Ok(workload),
             Some(parent) => bail!(
                 Refused,

@@ -32,10 +32,9 @@ impl Record {
         if let Some(cluster) = cluster {
             let spec = &cluster.spec;
             let has_secret = spec.sync_mode == SyncMode::Push && spec.secret_ref.is_some();
-            let credentials = if has_secret {
-                members::secret(hub, cluster).await?
-            } else {
-                None
+            let credentials = match has_secret {
+                true => members::secret(hub, cluster).await?,
+                false => None,
             };
             let mut bare = Cluster::new(name, spec.clone());
             bare.metadata.uid.clone_from(&cluster.metadata.uid);
@@ -66,11 +65,8 @@ impl Record {
 
     pub(super) async fn save(&self, hub: &Connection) -> Result<()> {
         let at = place(self.cluster.name());
-        let mut data = self
-            .credentials
-            .clone()
-            .and_then(|it| it.data)
-            .unwrap_or_default();
+        let stored = self.credentials.as_ref().and_then(|it| it.data.clone());
+        let mut data = stored.unwrap_or_default();
         data.insert(
             CLUSTER_KEY.to_owned(),
             ByteString(serde_json::to_vec(&self.cluster).map_err(local)?),

@@ -11,10 +11,9 @@ use flotilla_client::Connection;
 use flotilla_detector::SkippedApis;
 use flotilla_server::controller::{self, Options};
 use flotilla_server::{Role, Settings};
-use jiff::SignedDuration;
 use tokio::net::TcpListener;
 
-use crate::flags::HubFlags;
+use crate::flags::{HubFlags, duration_or_zero};
 use crate::logging::Logging;
 use crate::signals;
 
@@ -41,7 +40,7 @@ pub(crate) struct Args {
     /// Namespaces never to propagate, as regular expressions separated by commas
     #[arg(long, value_name = "PATTERNS", default_value = SkippedNamespaces::DEFAULT_PATTERN)]
     skipped_propagating_namespaces: SkippedNamespaces,
-    /// Hold deletions for confirmation when a change of placement would remove more than this many copies from a cluster, and more than --brake-percent
+    /// Hold deletions for `flotilla deletions confirm` when edits would remove more than this many copies from one cluster, and more than --brake-percent
     #[arg(long, value_name = "COUNT", default_value_t = 25)]
     brake_count: usize,
     /// The share of a cluster's copies that must be exceeded as well as --brake-count
@@ -128,9 +127,7 @@ impl Args {
 }
 
 fn threshold(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok();
-    parsed
-        .and_then(|signed| Duration::try_from(signed).ok())
+    duration_or_zero(text)
         .filter(|duration| *duration <= Duration::from_hours(24))
         .ok_or("write a duration of at most 24h, such as 500ms, 10s or 1m30s")
 }

@@ -150,10 +150,7 @@ async fn replicas(server: &Connection) -> Result<(i64, i64), Failure> {
     let found = server
         .find(&Target::new(server.site().clone(), &kind, NAMESPACE, NAME))
         .await?;
-    let deployment = found
-        .map(|found| found.value())
-        .transpose()?
-        .unwrap_or_default();
+    let deployment = found.map_or(Ok(json!({})), |found| found.value())?;
     let count = |part: &str, field: &str| deployment[part][field].as_i64().unwrap_or(0);
     Ok((count("spec", "replicas"), count("status", "readyReplicas")))
 }

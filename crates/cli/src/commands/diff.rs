@@ -53,18 +53,10 @@ fn exit_code(report: &Report) -> u8 {
 
 /// In the manner of a unified diff, with a hunk for each field.
 fn lines(report: &Report, template: &ObjectId) -> Vec<String> {
-    let mut lines = Vec::new();
-    lines.extend(
-        report
-            .message
-            .clone()
-            .filter(|_| report.state == State::Drifted),
-    );
-    for copy in report
-        .clusters
-        .iter()
-        .filter(|it| it.state == State::Drifted)
-    {
+    let overall = report.message.clone();
+    let mut lines = Vec::from_iter(overall.filter(|_| report.state == State::Drifted));
+    let copies = report.clusters.iter();
+    for copy in copies.filter(|it| it.state == State::Drifted) {
         lines.push(format!("--- hub: {template}"));
         lines.push(format!("+++ {}: {template}", copy.cluster));
         for field in &copy.drift.fields {

@@ -7,6 +7,7 @@ use flotilla_api::{Amounts, NodeRoom, NodeSummary, PodResources, ResourceList, R
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::NodeSpec;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::room::{self, FreeNode, NodeTaint};
 
@@ -22,14 +23,28 @@ pub(super) struct Capacity {
 
 /// What is kept of the objects of one kind. An object that does not decode is left out.
 pub(super) trait Records: Default + Send {
-    fn put(&mut self, json: &str);
-    fn remove(&mut self, json: &str);
+    type Spec: Default + DeserializeOwned;
+
+    fn insert(&mut self, object: Wire<Self::Spec>);
+    fn forget(&mut self, object: &Metadata);
+
+    fn put(&mut self, json: &str) {
+        if let Ok(object) = serde_json::from_str(json) {
+            self.insert(object);
+        }
+    }
+
+    fn remove(&mut self, json: &str) {
+        if let Ok(object) = serde_json::from_str::<Wire<Self::Spec>>(json) {
+            self.forget(&object.metadata);
+        }
+    }
 }
 
 /// The few fields that are decoded of a node or a pod.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wire<Spec> {
+pub(super) struct Wire<Spec> {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -37,7 +52,7 @@ struct Wire<Spec> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Metadata {
+pub(super) struct Metadata {
     name: String,
     uid: Box<str>,
     labels: BTreeMap<String, String>,
@@ -71,44 +86,28 @@ struct Node {
 }
 
 impl Records for Nodes {
-    fn put(&mut self, json: &str) {
-        let Ok(Wire::<NodeSpec> {
-            metadata,
-            spec,
-            status,
-        }) = serde_json::from_str(json)
-        else {
-            return;
-        };
-        let Metadata {
-            name, mut labels, ..
-        } = metadata;
-        labels.remove(HOSTNAME);
-        let restricting = spec
-            .taints
-            .into_iter()
-            .flatten()
-            .filter(|taint| taint.effect != "PreferNoSchedule");
-        let taints: BTreeSet<_> = restricting
+    type Spec = NodeSpec;
+
+    fn insert(&mut self, mut node: Wire<NodeSpec>) {
+        node.metadata.labels.remove(HOSTNAME);
+        let taints = node.spec.taints.into_iter().flatten();
+        let taints: BTreeSet<_> = taints
+            .filter(|taint| taint.effect != "PreferNoSchedule")
             .map(|taint| (taint.key, taint.value, taint.effect))
             .collect();
-        let node = Node {
-            is_ready: status
-                .conditions
-                .iter()
-                .any(|found| found.r#type == "Ready" && found.status == "True"),
-            is_cordoned: spec.unschedulable == Some(true),
-            allocatable: Amounts::of(&status.allocatable),
-            labels,
+        let is_ready = |it: &Condition| it.r#type == "Ready" && it.status == "True";
+        let record = Node {
+            is_ready: node.status.conditions.iter().any(is_ready),
+            is_cordoned: node.spec.unschedulable == Some(true),
+            allocatable: Amounts::of(&node.status.allocatable),
+            labels: node.metadata.labels,
             taints: taints.into_iter().collect(),
         };
-        self.0.insert(name, node);
+        self.0.insert(node.metadata.name, record);
     }
 
-    fn remove(&mut self, json: &str) {
-        if let Ok(node) = serde_json::from_str::<Wire<NodeSpec>>(json) {
-            self.0.remove(&node.metadata.name);
-        }
+    fn forget(&mut self, node: &Metadata) {
+        self.0.remove(&node.name);
     }
 }
 
@@ -130,43 +129,25 @@ struct Pod {
 }
 
 impl Records for Pods {
-    fn put(&mut self, json: &str) {
-        let Ok(Wire::<PodResources> {
-            metadata,
-            spec,
-            status,
-        }) = serde_json::from_str(json)
-        else {
+    type Spec = PodResources;
+
+    fn insert(&mut self, pod: Wire<PodResources>) {
+        self.forget(&pod.metadata);
+        if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
             return;
-        };
-        self.forget(&metadata.uid);
-        if !matches!(status.phase.as_str(), "Succeeded" | "Failed") {
-            let request = spec.requests().unwrap_or_default().with_pod_slot();
-            let request = self
-                .requests
-                .get(&request)
-                .cloned()
-                .unwrap_or_else(|| Arc::new(request));
-            self.requests.insert(request.clone());
-            let pod = Pod {
-                node: spec.node_name.unwrap_or_default().into(),
-                request,
-            };
-            self.count(&pod, 1);
-            self.by_uid.insert(metadata.uid, pod);
         }
+        let request = pod.spec.requests().unwrap_or_default().with_pod_slot();
+        let shared = self.requests.get(&request).cloned();
+        let request = shared.unwrap_or_else(|| Arc::new(request));
+        self.requests.insert(request.clone());
+        let node = pod.spec.node_name.unwrap_or_default().into();
+        let record = Pod { node, request };
+        self.count(&record, 1);
+        self.by_uid.insert(pod.metadata.uid, record);
     }
 
-    fn remove(&mut self, json: &str) {
-        if let Ok(pod) = serde_json::from_str::<Wire<PodResources>>(json) {
-            self.forget(&pod.metadata.uid);
-        }
-    }
-}
-
-impl Pods {
-    fn forget(&mut self, uid: &str) {
-        let Some(pod) = self.by_uid.remove(uid) else {
+    fn forget(&mut self, pod: &Metadata) {
+        let Some(pod) = self.by_uid.remove(&pod.uid) else {
             return;
         };
         self.count(&pod, -1);
@@ -175,7 +156,9 @@ impl Pods {
             self.requests.remove(&pod.request);
         }
     }
+}
 
+impl Pods {
     fn count(&mut self, pod: &Pod, change: i128) {
         if pod.node.is_empty() {
             let waiting = self.waiting.entry(pod.request.clone()).or_default();
@@ -211,7 +194,7 @@ impl Capacity {
             let labels = node
                 .labels
                 .iter()
-                .map(|(key, value)| (key.as_str(), value.as_str()))
+                .map(|(key, it)| (&**key, &**it))
                 .collect();
             free_nodes.push(FreeNode {
                 free,
@@ -225,19 +208,14 @@ impl Capacity {
             allocating.add(request, *count);
             place_pending(&mut free_nodes, request, *count);
         }
-        let count = |counted: fn(&&Node) -> bool| {
-            nodes
-                .values()
-                .filter(counted)
-                .count()
-                .try_into()
-                .unwrap_or(i32::MAX)
-        };
+        let ready = nodes.values().filter(|node| node.is_ready).count();
+        let [total_num, ready_num] =
+            [nodes.len(), ready].map(|it| it.try_into().unwrap_or(i32::MAX));
         Self {
             at,
             nodes: NodeSummary {
-                total_num: count(|_| true),
-                ready_num: count(|node| node.is_ready),
+                total_num,
+                ready_num,
             },
             resources: ResourceSummary {
                 allocatable: allocatable.to_list(),

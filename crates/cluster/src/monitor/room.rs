@@ -24,16 +24,9 @@ pub(super) struct FreeNode<'a> {
 /// No group promises more than each of its nodes has. To stay within the bound it gives up the
 /// labels that divide the nodes most, then precision, then the smallest groups.
 pub(super) fn summarise(mut nodes: Vec<FreeNode<'_>>) -> Vec<NodeRoom> {
-    while nodes
-        .iter()
-        .map(|node| &node.labels)
-        .collect::<BTreeSet<_>>()
-        .len()
-        > MAX_GROUPS
+    while count_distinct(nodes.iter().map(|node| &node.labels)) > MAX_GROUPS
+        && let Some(label) = most_varied_label(&nodes)
     {
-        let Some(label) = most_varied_label(&nodes) else {
-            break;
-        };
         for node in &mut nodes {
             node.labels.remove(label);
         }
@@ -60,42 +53,33 @@ fn group(nodes: &[FreeNode<'_>], bits: u32) -> Vec<NodeRoom> {
         *count = count.saturating_add(1);
         least.lower_to(&node.free);
     }
-    let rooms = groups
-        .into_iter()
-        .map(|((labels, taints, _), (count, least))| NodeRoom {
+    let label = |(key, value): (&&str, &&str)| (key.to_string(), value.to_string());
+    let taint = |(key, value, effect): NodeTaint| Taint {
+        key,
+        value,
+        effect,
+        time_added: None,
+    };
+    let mut rooms = Vec::new();
+    for ((labels, taints, _), (count, least)) in groups {
+        rooms.push(NodeRoom {
             count,
             free: least.to_list(),
-            labels: labels
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.to_string()))
-                .collect(),
-            taints: taints
-                .iter()
-                .cloned()
-                .map(|(key, value, effect)| Taint {
-                    key,
-                    value,
-                    effect,
-                    time_added: None,
-                })
-                .collect(),
+            labels: labels.iter().map(label).collect(),
+            taints: taints.iter().cloned().map(taint).collect(),
         });
-    rooms.collect()
+    }
+    rooms
 }
 
 fn most_varied_label<'a>(nodes: &[FreeNode<'a>]) -> Option<&'a str> {
-    let keys: BTreeSet<&str> = nodes
-        .iter()
-        .flat_map(|node| node.labels.keys().copied())
-        .collect();
-    let variety = |key: &&str| {
-        nodes
-            .iter()
-            .map(|node| node.labels.get(key))
-            .collect::<BTreeSet<_>>()
-            .len()
-    };
-    keys.into_iter().max_by_key(variety)
+    let keys = nodes.iter().flat_map(|node| node.labels.keys().copied());
+    let variety = |key: &&str| count_distinct(nodes.iter().map(|node| node.labels.get(key)));
+    BTreeSet::from_iter(keys).into_iter().max_by_key(variety)
+}
+
+fn count_distinct(items: impl Iterator<Item = impl Ord>) -> usize {
+    BTreeSet::from_iter(items).len()
 }
 
 #[cfg(test)]
