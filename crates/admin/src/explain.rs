@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result};
 use crate::members;
 
 /// Requests to one server that are on their way at once.
@@ -34,6 +34,15 @@ pub async fn explain(hub: &Connection, subject: &Target, timeout: Duration) -> R
         return servers.explain(subject).await;
     }
     Ok(explanation)
+}
+
+fn kind_of(error: &Error) -> ErrorKind {
+    match error {
+        Error::NotFound(_) => ErrorKind::NotFound,
+        Error::NotExplained(_) | Error::Needs(_) => ErrorKind::Invalid,
+        Error::NotInstalled => ErrorKind::Request(Cause::KindMissing),
+        Error::Unreadable(failure) => ErrorKind::Request(failure.cause),
+    }
 }
 
 struct Servers {
@@ -58,7 +67,7 @@ impl Servers {
         loop {
             let reads = match flotilla_explain::explain(subject, &observed) {
                 Err(Error::Needs(reads)) => reads,
-                Err(error) => bail!(NotFound, "{error}"),
+                Err(error) => return Err(crate::error::Error::new(kind_of(&error), error)),
                 Ok(explanation) => return Ok(explanation),
             };
             observed.answers.extend(self.read(reads).await);

@@ -7,7 +7,7 @@ use flotilla_client::{Connection, Query};
 use flotilla_runtime::{Cause, Failure, Typed};
 use jiff::Timestamp;
 
-pub use self::report::{Member, Part, PartState, Report, State, Workload};
+pub use self::report::{Member, Part, PartState, Report, Workload};
 use crate::error::{Context, Result};
 use crate::{hub, leases, members};
 

@@ -1,25 +1,23 @@
 //! ResourceBinding and ClusterResourceBinding: one template, its clusters and their reports.
 
-mod progress;
 mod requirements;
 mod rollout;
 mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use progress::*;
 pub use requirements::*;
 pub use rollout::*;
 pub use status::*;
 
 use crate::policy::scheduler_or_default;
 use crate::{
-    Cluster, ConflictResolution, Extensions, Failback, Failover, ObjectId, Placement, PurgeMode,
-    Strategy, Suspension, Time, Uid, group_of,
+    Cluster, ConflictResolution, Extensions, Failover, ObjectId, Placement, PurgeMode, Reason,
+    Strategy, Suspension, Time, Uid, conditions, group_of,
 };
 
 /// A template, what its policy asks for, and the clusters chosen.
@@ -97,9 +95,46 @@ impl ResourceBinding {
     pub fn conditions(&self) -> &[crate::Condition] {
         self.status.as_ref().map_or(&[], |it| &it.conditions)
     }
+
+    /// What its clusters report of their copies.
+    pub fn reports(&self) -> &[AggregatedStatus] {
+        self.status.as_ref().map_or(&[], |it| &it.aggregated_status)
+    }
+
+    /// Whether every cluster that is to have a copy reports it applied and healthy.
+    pub fn is_healthy_everywhere(&self) -> bool {
+        let is_healthy_in = |cluster: &str| {
+            let mut reports = self.reports().iter();
+            reports.any(|it| it.cluster_name == cluster && it.health == Health::Healthy)
+        };
+        conditions::is_true(self.conditions(), conditions::FULLY_APPLIED)
+            && self.spec.targets().into_iter().all(is_healthy_in)
+    }
+
+    /// Whether a copy is serving although it is not up to date.
+    pub fn serves_previous_version(&self, report: &AggregatedStatus) -> bool {
+        let count = |field: &str| report.status.as_ref()?[field].as_i64();
+        let wanted = ["desiredReplicas", "desiredNumberScheduled", "replicas"];
+        let is_serving = match wanted.into_iter().find_map(count) {
+            Some(_) => count("readyReplicas").or(count("numberReady")) > Some(0),
+            // An object without pods serves by being there, as it is if a rollout keeps it back.
+            None => {
+                let wait = conditions::find(self.conditions(), conditions::UNDERWAY);
+                wait.is_some_and(|it| it.reason == Reason::Waiting)
+            }
+        };
+        !report.applied && is_serving
+    }
 }
 
 impl BindingSpec {
+    /// The clusters that are to have a copy: by its placement, or for a workload that needs it.
+    pub fn targets(&self) -> BTreeSet<&str> {
+        let required = self.required_by.iter().flat_map(|it| &it.clusters);
+        let all = self.clusters.iter().chain(required);
+        all.map(|target| target.name.as_str()).collect()
+    }
+
     pub fn extensions(&self) -> &Extensions {
         self.flotilla.as_ref().unwrap_or(Extensions::DEFAULT)
     }
@@ -124,33 +159,6 @@ impl BindingSpec {
         (placement.cluster_affinity.iter()).all(|it| it.matches(cluster))
             && (terms.is_empty() || terms.iter().any(|term| term.matches(cluster)))
             && (!needs_weight || weights.iter().any(|it| it.target_cluster.matches(cluster)))
-    }
-}
-
-impl ResourceBinding {
-    /// Whether its policy asks for the move that takes it from a cluster, though its data stays
-    /// there: by `flotilla.move`, or by the `failover` or `failback` that set the move off.
-    pub fn may_leave_data_in(&self, cluster: &Cluster) -> bool {
-        let (spec, name) = (&self.spec, cluster.name());
-        let failover = spec.failover.as_ref();
-        let mut tasks = spec.graceful_eviction_tasks.iter();
-        let task = tasks.find(|task| task.from_cluster == name);
-        let is_asked_for = match task.map(|task| task.reason.as_str()) {
-            Some(EvictionTask::APPLICATION_FAILURE) => {
-                failover.is_some_and(|it| it.application.is_some())
-            }
-            reason
-                if cluster.is_draining()
-                    || reason.is_some_and(|it| it != EvictionTask::FAILBACK) =>
-            {
-                failover.is_some_and(|it| it.cluster.is_some())
-            }
-            _ => {
-                spec.extensions().failback == Some(Failback::Automatic)
-                    && (self.decision()).is_some_and(|it| it.unbraked.iter().any(|it| it == name))
-            }
-        };
-        is_asked_for || spec.extensions().move_kind.is_some()
     }
 }
 

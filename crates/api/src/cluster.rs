@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use kept::KeptRecord;
 pub use status::*;
 
-use crate::{Condition, Quantity, SelectorError, Taint, conditions, keys, selector};
+use crate::{Condition, Quantity, Reason, SelectorError, Taint, conditions, keys, selector};
 
 /// How to reach a member, and where it is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,6 +87,18 @@ impl Cluster {
 
     pub fn record(&self) -> Option<&ClusterRecord> {
         self.status.as_ref()?.flotilla.as_ref()
+    }
+
+    /// Such as `east is unreachable`, for a cluster that is not Ready.
+    pub fn outage(&self) -> String {
+        let ready = conditions::find(self.conditions(), conditions::READY);
+        let state = match ready.map(Reason::of) {
+            Some(Reason::ClusterNotReachable) => "is unreachable",
+            Some(Reason::ClusterStatusUnknown) => "has stopped reporting",
+            Some(Reason::ClusterStatusNeverUpdated) | None => "has never reported",
+            Some(_) => "is not Ready",
+        };
+        format!("{} {state}", self.name())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -14,12 +14,20 @@ pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 /// On a binding. On a Work, while the cause of its copy's ill health is known.
 pub const HEALTHY: &str = "Healthy";
+/// On a binding, while a copy goes no further until a cause is removed.
+pub const STALLED: &str = "Stalled";
+/// On a binding, while it runs, but not in every cluster as it was asked to.
+pub const DEGRADED: &str = "Degraded";
+/// On a binding, while a copy is on its way. Its transition time is when the present wait began.
+pub const UNDERWAY: &str = "Underway";
+/// On a binding, while its template's status cannot be made, or the hub refuses it.
+pub const STATUS_AGGREGATED: &str = "StatusAggregated";
 /// On a binding, while the detector waits for something.
 pub const WAITING: &str = "Waiting";
 /// On a Work.
 pub const APPLIED: &str = "Applied";
-/// On a Work or a binding, while a manifest is not applied. Its reason is the exact cause, where
-/// `Applied` and `FullyApplied` have only Karmada's one word for all causes.
+/// On a Work that its member refuses. Its reason is the exact cause, where `Applied` has only
+/// Karmada's one word for all causes.
 pub const BLOCKED: &str = "Blocked";
 /// On a Work.
 pub const DISPATCHING: &str = "Dispatching";
@@ -81,13 +89,18 @@ pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Conditio
     conditions.iter().find(|condition| condition.type_ == type_)
 }
 
+/// The condition of this type, if its status is `True`, `False` or `Unknown` as given.
+pub fn with_status<'a>(all: &'a [Condition], type_: &str, status: &str) -> Option<&'a Condition> {
+    find(all, type_).filter(|condition| condition.status == status)
+}
+
 pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
-    find(conditions, type_).is_some_and(|condition| condition.status == "True")
+    with_status(conditions, type_, "True").is_some()
 }
 
 /// Not the opposite of [`is_true`]: a condition may also be absent or `Unknown`.
 pub fn is_false(conditions: &[Condition], type_: &str) -> bool {
-    find(conditions, type_).is_some_and(|condition| condition.status == "False")
+    with_status(conditions, type_, "False").is_some()
 }
 
 /// Adds or updates a condition. Its transition time moves only when its status does.

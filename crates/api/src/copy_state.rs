@@ -50,7 +50,7 @@ pub struct Cause<'a> {
 impl<'a> From<&'a Condition> for Cause<'a> {
     fn from(condition: &'a Condition) -> Self {
         Self {
-            reason: Reason::from(&condition.reason),
+            reason: Reason::of(condition),
             message: &condition.message,
         }
     }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BindingSpec, ReplicaRequirements, ResourceBinding, Strategy, Time, digest, json_annotation,
-    keys,
+    BindingSpec, Cluster, EvictionTask, Failback, ReplicaRequirements, ResourceBinding, Strategy,
+    Time, digest, json_annotation, keys,
 };
 
 /// Stored as JSON in the annotation [`keys::DECISION`].
@@ -28,6 +28,9 @@ pub struct Decision {
     /// What a placement that stands is waiting for: the message of `Scheduled=True`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// The clusters that the placement allows, and that do not serve the template's kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unserved: Vec<String>,
     /// The `rescheduleTriggeredAt` that has had its fresh pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescheduled_for: Option<Time>,
@@ -167,5 +170,30 @@ impl ResourceBinding {
     pub fn is_decided(&self) -> bool {
         self.decision()
             .is_some_and(|decision| decision.inputs == self.spec.scheduling_inputs())
+    }
+
+    /// Whether its policy asks for the move that takes it from a cluster, though its data stays
+    /// there: by `flotilla.move`, or by the `failover` or `failback` that set the move off.
+    pub fn may_leave_data_in(&self, cluster: &Cluster) -> bool {
+        let (spec, name) = (&self.spec, cluster.name());
+        let failover = spec.failover.as_ref();
+        let mut tasks = spec.graceful_eviction_tasks.iter();
+        let task = tasks.find(|task| task.from_cluster == name);
+        let is_asked_for = match task.map(|task| task.reason.as_str()) {
+            Some(EvictionTask::APPLICATION_FAILURE) => {
+                failover.is_some_and(|it| it.application.is_some())
+            }
+            reason
+                if cluster.is_draining()
+                    || reason.is_some_and(|it| it != EvictionTask::FAILBACK) =>
+            {
+                failover.is_some_and(|it| it.cluster.is_some())
+            }
+            _ => {
+                spec.extensions().failback == Some(Failback::Automatic)
+                    && (self.decision()).is_some_and(|it| it.unbraked.iter().any(|it| it == name))
+            }
+        };
+        is_asked_for || spec.extensions().move_kind.is_some()
     }
 }

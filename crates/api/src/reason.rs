@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::SignedDuration;
 use serde::{Serialize, Serializer};
 
-use crate::ObjectId;
+use crate::{Condition, ObjectId};
 
 /// How bad a reason is, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -74,15 +74,16 @@ macro_rules! reasons {
 
 const REMOVE_THE_CAUSE: &str = "Remove that cause. Flotilla then goes on by itself.";
 
-// In a remedy, {it} stands for `TYPE/NAME -n NAMESPACE`, {cluster} for the cluster's name, and
-// {in} for the flag that picks that cluster.
+// In a remedy, {it} stands for `TYPE/NAME -n NAMESPACE`, {cluster} for the cluster's name, {in} for
+// the flag that picks that cluster, and {ask} for the command that says how it is doing.
 reasons! {
     Healthy {
         // Conditions that are met.
         Active | AppliedSuccessful | Assumed | ClusterReady | Complete | Dispatching
         | FullyAppliedSuccess | Healthy | Matched | Success | Valid | Watching => "",
         // Remarks on something that runs as its author expects.
-        ChangedInMember | LazyActivation | NotActedOn | NothingMatches | OverridesIgnored
+        ChangedInMember | LazyActivation | NotActedOn | NoRestoreProtection | NothingMatches
+        | OptionalDependencyMissing | OverridesIgnored | Strays
         | OverwriteIgnored | Partial | ReplicasOverridden | ResourceModelsIgnored => "",
         DependencyNotPropagated => "Give those objects a policy of their own.",
         // Events that tell of a step taken.
@@ -98,14 +99,18 @@ reasons! {
         | TemplateReplaced => "",
     }
     Underway {
-        Queued | Pending | FullyAppliedFailed | NotPlaced | ExecutionSpaceMissing | NeverProbed =>
+        Queued | Pending | FullyAppliedFailed | NotPlaced =>
             "Check that `flotilla controller` runs with every role. `flotilla doctor` tells.",
-        AgentNotAnswering => "Check the cluster's agent. `flotilla explain cluster/{cluster}` shows when it last reported.",
+        AgentNotAnswering => "Check that the cluster's agent runs, and read its log. `{ask}` shows whether it reports.",
+        NeverProbed => "Check that `flotilla controller` runs, or the cluster's agent in Pull mode. `flotilla doctor` tells.",
+        NotSent => "Check that `flotilla controller` runs, and that its --skipped-propagating-namespaces does not cover it.",
+        TemplateNotHealthy => "Explain its templates one by one, or get the right to list bindings.",
         NotApplied | AppliedFailed => REMOVE_THE_CAUSE,
         Progressing | Soaking | RollingOut | AwaitsRollout => "Follow it with `flotilla rollout status {it}`.",
-        AwaitsDependency => "Remove what holds up the dependency. This then follows by itself.",
-        Waiting | AwaitingSuccessor | DryRunAccepted | CopyTerminating | CopiesWaiting | Moving => REMOVE_THE_CAUSE,
-        WouldShrink => "See `flotilla deletions list {cluster}`.",
+        AwaitsDependency | DependencyNotApplied => "Remove what holds up the dependency. This then follows by itself.",
+        Waiting | AwaitingSuccessor => "Nothing to do. It goes on by itself.",
+        DryRunAccepted | CopyTerminating | CopiesWaiting | Moving => REMOVE_THE_CAUSE,
+        WouldShrink => "See `flotilla deletions list`.",
         Terminating => "Have the owner of each finalizer finish. Remove a finalizer whose owner is gone, with `kubectl edit {it}`.",
         NoStatus | StatusBehind => "Check that its operator is installed in the member, runs, and watches this namespace.",
         NotReady | NotReported | Unhealthy | WarningEvent => "Read its status in the member, with `flotilla get {it}{in} -o yaml`.",
@@ -115,19 +120,19 @@ reasons! {
         Flapping | DeletedAndRecreated => "Make that writer update the object, where it now deletes and creates it.",
         PolicyDeleted => "Create the deleted policy again, or wait.",
         PriorityClassMissing => "Create what is missing on the hub, or correct the reference to it.",
-        PartlyMatched | SelectorTypo => "Correct the selector, or create what it names.",
+        PartlyMatched => "Correct the selector, or create what it names.",
         ClaimLost => "Narrow or delete the policy that holds it. Or give the one that lost a higher priority, `preemption: Always` and a selector with the template's name.",
         AggregateStatusFailed => "Correct the script or the field that it fails on. `kubectl get ric` lists the scripts.",
-        NoWork => "See `flotilla deletions strays {cluster}`.",
+        NoWork => "See `flotilla doctor`.",
         DataLeftBehind | DependencyPolicyConflict | FieldsIgnored | HubRestored | RecordRefused
-        | TemplateNotHealthy | VersionNotPreferred => REMOVE_THE_CAUSE,
+        | VersionNotPreferred => REMOVE_THE_CAUSE,
     }
     Waiting {
         AwaitingApproval | RolloutAwaitsApproval => "Run `flotilla rollout approve {it}`, or `flotilla rollout undo {it}`.",
         RevisionNotTried => "Give the first stage a pod to run, by its weight or by `replicaLimits`. Or run `flotilla rollout approve {it}`.",
         RolloutPaused => "Run `flotilla rollout resume {it}`.",
         DeletionsHeld | AwaitsConfirmation | RemovalHeld | TooManyRemovals =>
-            "See `flotilla deletions list {cluster}`. Then undo the change, or run `flotilla deletions confirm {cluster}`.",
+            "Undo the change, or run `flotilla deletions confirm {cluster} {it}`.",
     }
     Stalled {
         // The controller.
@@ -137,13 +142,12 @@ reasons! {
         HubBehind | CopyIsNewer | MemberIsNewer => "Compare with the member, then run `flotilla resume --accept-hub-version`.",
         // Policies, and the templates that they claim.
         NoPolicy => "Apply a PropagationPolicy whose resourceSelectors match it.",
-        NoMatch | InvalidSelector | UnknownKind | WrongScope => "Correct the selector, or create what it names.",
+        NoMatch | InvalidSelector | SelectorTypo | UnknownKind | WrongScope => "Correct the selector, or create what it names.",
         NotClaimable | SkippedKind | SkippedNamespace => "Remove what excludes it, or create it in the members directly.",
-        NotSent => "Check that `flotilla controller` runs, and that its --skipped-propagating-namespaces does not cover it.",
         ReservedForAdministrators => "Select it in a ClusterPropagationPolicy.",
         BindingTerminating => "Have the owner of each finalizer finish. Remove a finalizer whose owner is gone, with `kubectl edit`.",
         DependencyMissing | DependentOverrideMissing => "Create what is missing on the hub, or correct the reference to it.",
-        DependencyRefused | DependencyNotApplied => "Remove what holds up the dependency. This then follows by itself.",
+        DependencyRefused => "Remove what holds up the dependency. This then follows by itself.",
         ApplyPolicyFailed | CopiesRemain | DuplicateBinding | DuplicateOperation | Invalid | KindMissing
         | ListFailed | TemplateMissing | UpdateRefused => REMOVE_THE_CAUSE,
         // Scripts.
@@ -159,7 +163,7 @@ reasons! {
         // Rendering, and rollouts.
         ApplyOverridePolicyFailed => "Correct that rule of the override policy.",
         Halted | RolledBack | RolloutFailed | RolloutHalted => "Correct the change, or revert it. `flotilla rollout history {it}` lists what changed.",
-        CopyRenamed | NotRendered | RevisionMissing | RevisionNotKept | SyncWorkFailed | VersionNotServed => REMOVE_THE_CAUSE,
+        CopyRenamed | ExecutionSpaceMissing | NotRendered | RevisionMissing | RevisionNotKept | SyncWorkFailed | VersionNotServed => REMOVE_THE_CAUSE,
         // Applying a manifest in a member.
         Suspended | SuspendDispatching => "Remove `suspension` from the policy when writes may go on.",
         Conflict => "Adopt the member's object as described, or remove it there.",
@@ -174,7 +178,7 @@ reasons! {
         PodsRefused => "Change the pod template so that the member admits its pods.",
         RunFailed => "Read its pods' logs, with `flotilla logs {it}{in}`. To run it again, create it anew.",
         // Clusters.
-        ClusterNotReady => "Bring the cluster back; `flotilla explain cluster/{cluster}` says what is wrong with it.",
+        ClusterNotReady => "Bring the cluster back; `{ask}` says what is wrong with it.",
         ClusterDown | ClusterNotReachable | ClusterStatusNeverUpdated | ClusterStatusUnknown | StatusCollectionFailed =>
             "Check the member's API server and the way to it, or its agent in Pull mode. `flotilla join` renews credentials.",
         ClusterNotFound | DryRunRefused | DuplicateCluster | IdentityMismatch | InvalidNamespaceSelector
@@ -183,6 +187,10 @@ reasons! {
 }
 
 impl Reason {
+    pub fn of(condition: &Condition) -> Self {
+        Self::from(&condition.reason)
+    }
+
     /// For how long something that is merely starting may look like this.
     pub fn grace(&self) -> SignedDuration {
         match self {
@@ -191,12 +199,17 @@ impl Reason {
                 SignedDuration::MAX
             }
             // What these wait for has a deadline of its own, or is reported where it stalls.
-            Self::Waiting | Self::AwaitingSuccessor => SignedDuration::MAX,
+            Self::Waiting
+            | Self::AwaitingSuccessor
+            | Self::DependencyNotApplied
+            | Self::TemplateNotHealthy => SignedDuration::MAX,
             // A program that runs at all answers within seconds, and a namespace reaches a member
             // a moment after its contents may.
-            Self::AgentNotAnswering | Self::NoStatus | Self::NotApplied | Self::AppliedFailed => {
-                SignedDuration::from_secs(10)
-            }
+            Self::NeverProbed
+            | Self::NotSent
+            | Self::NoStatus
+            | Self::NotApplied
+            | Self::AppliedFailed => SignedDuration::from_secs(10),
             // The member hints at a fault, which a start can show too.
             Self::NotReady | Self::StatusBehind | Self::WarningEvent => {
                 SignedDuration::from_mins(1)
@@ -207,21 +220,15 @@ impl Reason {
         }
     }
 
-    /// Its severity once it has lasted for `age`.
-    pub fn severity_after(&self, age: SignedDuration) -> Severity {
-        match self.severity() {
-            Severity::Underway if age >= self.grace() => Severity::Stalled,
-            severity => severity,
-        }
-    }
-
     /// What a person can do about it, with each command ready to paste. `object` is the template
     /// or the Cluster, and `cluster` is where the trouble is, if that is known.
     pub fn remedy(&self, object: &ObjectId, cluster: Option<&str>) -> String {
         let remedy = self.remedy_with_blanks();
         let flag = cluster.map(|name| format!(" --cluster {name}"));
+        let ask = cluster.map(|name| format!("flotilla explain cluster/{name}"));
         // The object's name goes in last, as it may hold anything.
         (remedy.replace("{in}", &flag.unwrap_or_default()))
+            .replace("{ask}", ask.as_deref().unwrap_or("flotilla doctor"))
             .replace("{cluster}", cluster.unwrap_or("CLUSTER"))
             .replace("{it}", &object.as_arguments())
     }

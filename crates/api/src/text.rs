@@ -1,6 +1,8 @@
-//! How lists and counts are written in messages.
+//! How lists, counts and durations are written in messages.
 
 use std::fmt::Display;
+
+use jiff::SignedDuration;
 
 /// `a, b, c`, or `a, b and 5 more` if there are more than `most`.
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
@@ -26,6 +28,14 @@ pub fn and_more(shown: String, hidden: usize) -> String {
     }
 }
 
+/// `a, b: message`, or the message alone if it is about no cluster in particular.
+pub fn in_clusters(clusters: &[String], message: &str) -> String {
+    match clusters {
+        [] => message.to_owned(),
+        clusters => format!("{}: {message}", list(clusters, 6)),
+    }
+}
+
 /// `1 cluster`, `3 clusters`, `2 copies`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
@@ -36,4 +46,13 @@ pub fn count(number: impl Display, noun: &str) -> String {
         _ if noun.ends_with('s') => format!("{number} {noun}es"),
         _ => format!("{number} {noun}s"),
     }
+}
+
+/// In one unit and never negative, as kubectl shows an age.
+pub fn duration(duration: SignedDuration) -> String {
+    let seconds = duration.as_secs().max(0);
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let fitting = units.into_iter().find(|(size, _)| seconds >= 2 * size);
+    let (size, unit) = fitting.unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
 }

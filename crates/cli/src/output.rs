@@ -141,15 +141,6 @@ pub(crate) fn aligned<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>)
     lines.join("\n")
 }
 
-/// At most `width` characters, of which the last are dots if any were left out.
-pub(crate) fn cut(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        return text.to_owned();
-    }
-    let kept = text.chars().take(width.saturating_sub(3));
-    kept.chain("...".chars()).collect()
-}
-
 /// A paragraph whose first line starts with `first` and whose others with `indent`. A command
 /// between backticks is never broken, so that it can be pasted.
 pub(crate) fn wrap(first: &str, indent: &str, text: &str) -> String {
@@ -191,13 +182,7 @@ fn is_obeyed(c: char) -> bool {
 
 /// The time from `since` to `now`, in one unit and never negative.
 pub(crate) fn age(since: Timestamp, now: Timestamp) -> String {
-    let seconds = now.duration_since(since).as_secs();
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let (size, unit) = units
-        .into_iter()
-        .find(|(size, _)| seconds >= 2 * size)
-        .unwrap_or((1, 's'));
-    format!("{}{unit}", seconds.max(0) / size)
+    flotilla_api::text::duration(now.duration_since(since))
 }
 
 #[cfg(test)]

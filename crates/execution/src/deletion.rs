@@ -5,7 +5,7 @@
 mod definition;
 mod namespace;
 
-use flotilla_api::{Disposal, Removal, Work, group_of, keys};
+use flotilla_api::{Disposal, Reason, Removal, Work, group_of, keys};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Action, Cause, Event, Failure, Feed, Kind, Live, Object, Plan, Propagation, Target, Unknown,
@@ -219,7 +219,7 @@ impl Deletion<'_> {
         let for_now = || markers::release_for_now(site, copy, &self.member.hub.id);
         let release = |write: Option<Write>, why: &str| {
             let message = format!("released {target}, running: {why}");
-            let event = Event::on(self.work, "CopyReleased", &message);
+            let event = Event::on(self.work, Reason::CopyReleased, &message);
             write.map(|write| write.because(message).with_event(event))
         };
         let propagation = match self.disposal {

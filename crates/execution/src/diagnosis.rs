@@ -8,7 +8,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub use cause::{Ailment, Diagnosis};
+pub use cause::Diagnosis;
 pub(crate) use schedule::DiagnosisSchedule;
 pub use search::{Ask, Depth, diagnose};
 pub(crate) use status::is_an_idle_job;

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use flotilla_runtime::Controller;
 
 pub use data::{Inventory, MemberReader};
-pub use diagnosis::{Ailment, Ask, Depth, Diagnosis, diagnose};
+pub use diagnosis::{Ask, Depth, Diagnosis, diagnose};
 pub use markers::{release, release_for_now};
 
 pub fn controllers() -> Vec<Arc<dyn Controller>> {

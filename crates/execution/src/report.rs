@@ -4,7 +4,7 @@ mod events;
 mod news;
 
 use flotilla_api::{
-    Condition, Health, ManifestIdentifier, ManifestStatus, Report, Uid, Work, WorkStatus,
+    Condition, Health, ManifestIdentifier, ManifestStatus, Reason, Report, Uid, Work, WorkStatus,
     conditions, keys,
 };
 use flotilla_interpreter::Interpreter;
@@ -82,7 +82,7 @@ pub(crate) fn plan(
                 &mut status.conditions,
                 conditions::CONTESTED,
                 true,
-                "FieldFight",
+                Reason::FieldFight,
                 message,
                 None,
                 now,
@@ -96,7 +96,7 @@ pub(crate) fn plan(
             &mut status.conditions,
             conditions::INTERPRETED,
             false,
-            reason,
+            reason.clone(),
             error,
             None,
             now,
@@ -226,7 +226,7 @@ fn observe(
     copy: &Object,
     ordinal: i64,
     view: View<'_>,
-    unread: &mut Option<(&'static str, String)>,
+    unread: &mut Option<(Reason, String)>,
 ) -> Result<ManifestStatus, Unknown> {
     let kind = copy.kind();
     let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
@@ -235,10 +235,10 @@ fn observe(
         |reason, error: flotilla_interpreter::Error| *unread = Some((reason, error.to_string()));
     let status = interpreter
         .reflect_status(&object)
-        .map_err(|error| warn("ReflectStatusFailed", error));
+        .map_err(|error| warn(Reason::ReflectStatusFailed, error));
     let health = interpreter
         .health(&object)
-        .map_err(|error| warn("InterpretHealthFailed", error));
+        .map_err(|error| warn(Reason::InterpretHealthFailed, error));
     let identifier = ManifestIdentifier {
         ordinal,
         group: kind.group().to_owned(),
@@ -326,7 +326,7 @@ fn report(work: &Work, states: &[State], status: &WorkStatus, wait: Option<&Wait
 }
 
 fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now: Timestamp) {
-    let set = |list: &mut Vec<Condition>, type_, holds, reason, message: &str| {
+    let set = |list: &mut Vec<Condition>, type_, holds, reason: Reason, message: &str| {
         conditions::set(
             list,
             type_,
@@ -343,7 +343,7 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             list,
             conditions::APPLIED,
             true,
-            "AppliedSuccessful",
+            Reason::AppliedSuccessful,
             "applied",
         ),
         Some(wait) => set(
@@ -353,6 +353,10 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             wait.reason(),
             &wait.message(),
         ),
+    }
+    match wait.and_then(|wait| Some((wait.exact_reason()?, wait.message()))) {
+        Some((reason, message)) => set(list, conditions::BLOCKED, true, reason, &message),
+        None => conditions::remove(list, conditions::BLOCKED),
     }
     if work.spec.suspend_dispatching {
         set(
@@ -367,13 +371,19 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             list,
             conditions::DISPATCHING,
             true,
-            "Dispatching",
+            Reason::Dispatching,
             "not suspended",
         );
     }
     let drifted = status.flotilla.as_ref().and_then(|it| it.drift.as_ref());
     match drifted.map(drift::summary) {
-        Some(summary) => set(list, conditions::DRIFTED, true, "ChangedInMember", &summary),
+        Some(summary) => set(
+            list,
+            conditions::DRIFTED,
+            true,
+            Reason::ChangedInMember,
+            &summary,
+        ),
         None => conditions::remove(list, conditions::DRIFTED),
     }
     match wait {
@@ -381,7 +391,7 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
             list,
             conditions::HUB_BEHIND,
             true,
-            "CopyIsNewer",
+            Reason::CopyIsNewer,
             &wait.message(),
         ),
         _ => conditions::remove(list, conditions::HUB_BEHIND),

@@ -15,7 +15,7 @@ mod writing;
 
 use std::sync::Arc;
 
-use flotilla_api::conditions;
+use flotilla_api::{Reason, conditions};
 use flotilla_runtime::{Action, Attempt, Live, Object, Target, Unknown};
 use serde_json::json;
 
@@ -143,7 +143,7 @@ fn has_finished(delivery: Delivery<'_>) -> Result<bool, Unknown> {
 fn has_passed_its_dry_run(delivery: Delivery<'_>, target: &Target) -> bool {
     let applied = conditions::find(delivery.work.conditions(), conditions::APPLIED);
     let is_reported = delivery.work.current_report().is_some()
-        && applied.is_some_and(|applied| applied.reason == conditions::DRY_RUN_ACCEPTED);
+        && applied.is_some_and(|applied| applied.reason == Reason::DryRunAccepted);
     let has_passed = delivery.view.outcomes().iter().any(|outcome| {
         let write = &outcome.write;
         write.target == *target

@@ -1,6 +1,6 @@
 //! What keeps a manifest from its member, in words that a person can act on.
 
-use flotilla_api::conditions;
+use flotilla_api::Reason;
 use flotilla_runtime::{Cause, Failure, Target};
 use jiff::SignedDuration;
 
@@ -34,20 +34,30 @@ pub(crate) enum Wait {
 }
 
 impl Wait {
-    pub(crate) fn reason(&self) -> &'static str {
+    pub(crate) fn reason(&self) -> Reason {
         match self {
-            Self::NoCluster => "ClusterNotFound",
-            Self::ClusterNotReady(_) => "ClusterNotReady",
-            Self::Suspended => "SuspendDispatching",
-            Self::Paused => "Paused",
-            Self::HubBehind(_) => conditions::HUB_BEHIND,
-            Self::Terminating(_) => "CopyTerminating",
-            Self::WouldShrink(_) => "WouldShrink",
-            Self::DryRunAccepted => conditions::DRY_RUN_ACCEPTED,
-            Self::Failed(failure) if failure.cause == Cause::Immutable => {
-                conditions::IMMUTABLE_FIELD
+            Self::NoCluster => Reason::ClusterNotFound,
+            Self::ClusterNotReady(_) => Reason::ClusterNotReady,
+            Self::Suspended => Reason::SuspendDispatching,
+            Self::Paused => Reason::Paused,
+            Self::HubBehind(_) => Reason::HubBehind,
+            Self::Terminating(_) => Reason::CopyTerminating,
+            Self::WouldShrink(_) => Reason::WouldShrink,
+            Self::DryRunAccepted => Reason::DryRunAccepted,
+            Self::Failed(failure) if failure.cause == Cause::Immutable => Reason::ImmutableField,
+            _ => Reason::AppliedFailed,
+        }
+    }
+
+    /// The cause behind `AppliedFailed`, where it has a remedy of its own.
+    pub(crate) fn exact_reason(&self) -> Option<Reason> {
+        match self {
+            Self::KindMissing { .. } => Some(Reason::KindNotServed),
+            // Kubernetes gives a quota's refusal no cause but its words. They only choose the advice.
+            Self::Failed(failure) if failure.message.contains("quota: ") => {
+                Some(Reason::QuotaExceeded)
             }
-            _ => "AppliedFailed",
+            _ => None,
         }
     }
 

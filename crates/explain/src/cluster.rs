@@ -1,20 +1,17 @@
 //! Whether a member can take work, and what it has to offer.
 
-use flotilla_api::conditions::{
-    self, COMPLETE_API_ENABLEMENTS, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY,
-    STRAYS, WRITES_REFUSED,
-};
-use flotilla_api::{Cluster, SyncMode, quantity};
+use flotilla_api::conditions::{self, COMPLETE_API_ENABLEMENTS, READY};
+use flotilla_api::{Cluster, Reason, Severity, State, SyncMode, quantity, text};
 use flotilla_runtime::{Read, Site, Target, Typed};
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::Verdict::{Degraded, Stalled};
-use crate::draft::{Draft, UNDER_WAY};
+use crate::builder::Builder;
+use crate::error::Error;
+use crate::explanation::Fact;
+use crate::liveness;
 use crate::observed::Reader;
-use crate::text::span;
-use crate::{Error, Fact, liveness};
 
-pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Draft, Error> {
+pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Builder, Error> {
     liveness::leases(reader);
     let cluster = reader.subject(subject)?.typed::<Cluster>()?;
     let probe = (cluster.spec.sync_mode == SyncMode::Push).then(|| {
@@ -28,67 +25,47 @@ pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Draft, Er
     });
     reader.wait()?;
 
-    let mut draft = Draft::new(subject, reader.now());
-    draft.date(&cluster.metadata);
-    findings(&cluster, &mut draft);
+    let mut builder = Builder::new(subject, reader.now());
+    builder.record_times(&cluster.metadata);
+    problems(&cluster, &mut builder);
     let reach = match probe {
         None => "Pull; only its agent reaches it".to_owned(),
         Some(Ok(_)) => "Push; it answers from here, with the hub's credentials".to_owned(),
         Some(Err(why)) => format!("Push; its state from here is unknown: {why}"),
     };
-    draft.told.facts.push(Fact::new("Mode", reach));
-    draft.told.facts.extend(facts(&cluster));
-    Ok(draft)
+    builder.fact("Mode", reach);
+    builder.explanation.facts.extend(facts(&cluster));
+    Ok(builder)
 }
 
-fn findings(cluster: &Cluster, draft: &mut Draft) {
-    let (name, all) = (cluster.name(), cluster.conditions());
-    match conditions::find(all, READY) {
-        None if cluster.spec.sync_mode == SyncMode::Pull => {
-            let verdict = draft.after(liveness::OVERDUE, None);
-            draft.find(verdict, "ClusterDown", "its agent has never reported");
-        }
-        None => draft.owe("it has yet to be probed"),
-        Some(ready) => {
-            let age = draft
-                .told
-                .observed_at
-                .duration_since(ready.last_transition_time.0);
-            let state = format!("{}, for {}", ready.status, span(age));
-            draft.told.facts.push(Fact::new(READY, state));
-            if !cluster.is_ready() {
-                let message = format!("it is not Ready: {}", ready.message);
-                draft.find(Stalled, "ClusterDown", &message);
-            }
-        }
+fn problems(cluster: &Cluster, builder: &mut Builder) {
+    let (all, now) = (cluster.conditions(), builder.now());
+    let ready = conditions::find(all, READY);
+    if let Some(ready) = ready {
+        let age = text::duration(now.duration_since(ready.last_transition_time.0));
+        builder.fact(READY, format!("{}, for {age}", ready.status));
     }
-    if cluster.metadata.deletion_timestamp.is_some() {
-        let finalizers = cluster
-            .metadata
-            .finalizers
-            .clone()
-            .unwrap_or_default()
-            .join(", ");
-        let message = format!("it is being deleted, and is held by the finalizers {finalizers}");
-        draft.find(draft.after(UNDER_WAY, None), "Terminating", &message);
+    let mut problems = State::of_cluster(cluster, now).problems.into_iter();
+    // That it is not Ready comes first, and has one reason here whatever the cause.
+    if let Some(mut outage) = (!cluster.is_ready()).then(|| problems.next()).flatten() {
+        if ready.is_some() {
+            builder.explanation.headline = Some(format!("{}.", cluster.outage()));
+            outage.message = format!("it is not Ready: {}", outage.message);
+        }
+        outage.reason = match outage.severity {
+            Severity::Stalled => Reason::ClusterDown,
+            _ => outage.reason,
+        };
+        builder.add(outage);
     }
-    for (type_, verdict) in [
-        (HUB_BEHIND, Stalled),
-        (WRITES_REFUSED, Stalled),
-        (DELETIONS_HELD, Degraded),
-    ] {
-        if let Some(found) = conditions::find(all, type_).filter(|it| it.status == "True") {
-            draft.find_in(name, verdict, type_, &found.message);
+    for problem in problems {
+        match problem.severity {
+            Severity::Healthy => builder.fact(problem.reason, problem.message),
+            _ => builder.add(problem),
         }
     }
-    for type_ in [STRAYS, NO_RESTORE_PROTECTION] {
-        if let Some(found) = conditions::find(all, type_).filter(|it| it.status == "True") {
-            draft.told.facts.push(Fact::new(type_, &found.message));
-        }
-    }
-    let gaps = conditions::find(all, COMPLETE_API_ENABLEMENTS).filter(|it| it.status == "False");
-    if let Some(gaps) = gaps {
-        draft.told.facts.push(Fact::new("APIs", &gaps.message));
+    if let Some(gaps) = conditions::with_status(all, COMPLETE_API_ENABLEMENTS, "False") {
+        builder.fact("APIs", &gaps.message);
     }
 }
 

@@ -1,8 +1,8 @@
 //! What is said about one object. Its JSON form is a stable interface.
 
-use flotilla_api::Health;
+use flotilla_api::{Health, Reason, Severity};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// `Display` gives the text for a terminal of 80 columns.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -10,14 +10,18 @@ use serde::Serialize;
 pub struct Explanation {
     pub subject: Subject,
     /// That of the worst finding.
-    pub verdict: Verdict,
+    #[serde(serialize_with = "as_verdict")]
+    pub verdict: Severity,
+    /// The first line of the text, where there is a plainer one than the verdict.
+    #[serde(skip)]
+    pub headline: Option<String>,
     /// The worst first, and among equals the one that is earliest on the way to a member.
     pub findings: Vec<Finding>,
     /// The policy that claims a template, and those that lost it or came close.
     pub policies: Vec<PolicyMatch>,
     pub placement: Option<Placement>,
     pub dependencies: Vec<Fact>,
-    pub copies: Vec<CopyState>,
+    pub copies: Vec<CopySummary>,
     /// The templates of a policy that are not healthy.
     pub templates: Vec<Fact>,
     pub facts: Vec<Fact>,
@@ -28,8 +32,7 @@ pub struct Explanation {
 impl Explanation {
     /// Whether it rests on a change that no controller has answered, which one may do any moment.
     pub fn awaits_a_controller(&self) -> bool {
-        let mut reasons = self.findings.iter().map(|it| it.reason.as_str());
-        reasons.any(|reason| reason == crate::liveness::UNANSWERED)
+        (self.findings.iter()).any(|it| it.reason == Reason::ControllerNotAnswering)
     }
 }
 
@@ -42,23 +45,22 @@ pub struct Subject {
     pub name: String,
 }
 
-/// From the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Verdict {
-    Healthy,
-    /// Nothing is known to be wrong, and it is too early to tell.
-    Progressing,
-    /// It works, but not as it was asked to.
-    Degraded,
-    Stalled,
+/// JSON has four verdicts, in which what waits for a person counts as degraded.
+fn as_verdict<S: Serializer>(severity: &Severity, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(match severity {
+        Severity::Healthy => "Healthy",
+        Severity::Underway => "Progressing",
+        Severity::Degraded | Severity::Waiting => "Degraded",
+        Severity::Stalled => "Stalled",
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
-    pub verdict: Verdict,
-    /// One CamelCase word, for programs.
-    pub reason: String,
+    #[serde(serialize_with = "as_verdict")]
+    pub verdict: Severity,
+    pub reason: Reason,
     /// The clusters that it is about, where they are known one by one.
     pub clusters: Vec<String>,
     pub message: String,
@@ -101,12 +103,15 @@ pub struct Choice {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct CopyState {
+pub struct CopySummary {
     pub cluster: String,
     pub applied: bool,
     pub health: Health,
     /// Why it is not applied or not healthy, or how many of its replicas are ready.
     pub message: String,
+    /// What it runs, if it is serving although it is not up to date.
+    #[serde(skip)]
+    pub previous_version: Option<String>,
     /// The override policies that change it, in the order in which they do.
     pub overrides: Vec<String>,
     pub source: Source,

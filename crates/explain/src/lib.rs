@@ -1,49 +1,33 @@
 //! Says why a template, a policy or a cluster is as it is, and what to do about it.
 //!
 //! Nothing here does I/O. [`explain`] names the reads that it lacks, and its caller makes them
-//! side by side and asks again. Every judgement is that of the planner that makes it.
+//! side by side and asks again. How bad something is comes from `flotilla_api::State` and
+//! the status controller's own code, so it agrees with `flotilla status` and the metrics.
 
 mod binding;
+mod builder;
 mod cluster;
-mod draft;
+mod error;
 mod explanation;
 mod liveness;
 mod observed;
 mod policy;
-mod remedy;
-mod rollout;
 mod template;
 mod text;
 
-use flotilla_api::{
-    Cluster, ObjectId, OverridePolicy, PropagationPolicy, ResourceInterpreterCustomization,
-};
-use flotilla_runtime::{Failure, Read, Target};
+use flotilla_api::{Cluster, OverridePolicy, PropagationPolicy, ResourceInterpreterCustomization};
+use flotilla_runtime::Target;
 
+pub use error::Error;
 pub use explanation::*;
 pub use observed::Observed;
 
 use observed::Reader;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Add the answers to these to [`Observed`], and ask again.
-    #[error("waiting for {} reads", .0.len())]
-    Needs(Vec<Read>),
-    #[error("the hub has no {0}: check the name, and the namespace that -n gives")]
-    NotFound(ObjectId),
-    #[error("{0} is one of Flotilla's own objects: explain a template, a policy or a cluster")]
-    NotExplained(ObjectId),
-    #[error("the hub lacks Flotilla's CRDs: run `flotilla init`")]
-    NotInstalled,
-    #[error("cannot read the hub: {0}")]
-    Unreadable(#[from] Failure),
-}
-
 /// Explains an object on the hub.
 pub fn explain(subject: &Target, observed: &Observed) -> Result<Explanation, Error> {
     let (reader, kind) = (&Reader::new(observed), &subject.kind);
-    let draft = if kind.is::<PropagationPolicy>() {
+    let builder = if kind.is::<PropagationPolicy>() {
         policy::of_propagation(subject, reader)?
     } else if kind.is::<OverridePolicy>() || kind.is::<ResourceInterpreterCustomization>() {
         policy::of_rules(subject, reader)?
@@ -54,5 +38,5 @@ pub fn explain(subject: &Target, observed: &Observed) -> Result<Explanation, Err
     } else {
         template::explain(subject, reader)?
     };
-    Ok(draft.finish(reader))
+    Ok(builder.finish(reader))
 }

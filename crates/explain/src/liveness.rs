@@ -3,36 +3,26 @@
 use std::sync::Arc;
 
 use flotilla_api::names::{ROLES, SYSTEM_NAMESPACE, roles_of_lease};
+use flotilla_api::{Problem, Reason, Severity, text};
 use flotilla_runtime::Object;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 
-use crate::draft::Draft;
 use crate::observed::{Reader, Visible, typed};
-use crate::text::span;
-use crate::{Finding, Verdict};
-
-pub(crate) const LAPSED: &str = "ControllerNotRunning";
-pub(crate) const UNANSWERED: &str = "ControllerNotAnswering";
 
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
 const LAPSE: SignedDuration = SignedDuration::from_secs(30);
 /// How long after a renewal its holder may still write.
 const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(10);
 /// Twice the longest that a controller with nothing else to do holds a write back.
-pub(crate) const OVERDUE: SignedDuration = SignedDuration::from_secs(10);
-/// One that is known to run may have a queue.
-const OVERDUE_UNDER_A_LEADER: SignedDuration = SignedDuration::from_mins(2);
+const OVERDUE: SignedDuration = SignedDuration::from_secs(10);
 
 /// To be asked for with an explanation's first reads.
 pub(crate) fn leases(reader: &Reader<'_>) -> Visible<Vec<Arc<Object>>> {
     reader.list::<Lease>(SYSTEM_NAMESPACE)
 }
 
-pub(crate) fn is_about_controllers(finding: &Finding) -> bool {
-    [LAPSED, UNANSWERED].contains(&finding.reason.as_str())
-}
-
+/// When a Lease was last renewed, and for which roles.
 struct Term {
     lease: String,
     roles: Vec<&'static str>,
@@ -52,9 +42,15 @@ impl Term {
     }
 }
 
-pub(crate) fn judge(draft: &mut Draft, reader: &Reader<'_>) {
-    let now = reader.now();
-    let leases = typed::<Lease>(&leases(reader).unwrap_or_default());
+/// A controller that has stopped, or else what becomes of the step that one has yet to take.
+pub(crate) fn problem(
+    reader: &Reader<'_>,
+    queued: Option<Problem>,
+    changed_at: Option<Timestamp>,
+    answered_at: Option<Timestamp>,
+) -> Option<Problem> {
+    let (now, visible) = (reader.now(), leases(reader));
+    let leases = typed::<Lease>(visible.as_deref().unwrap_or_default());
     let terms = leases.iter().filter_map(|lease| Term::of(lease));
     let (held, lapsed): (Vec<_>, Vec<_>) =
         terms.partition(|term| now.duration_since(term.renewed_at) < LAPSE);
@@ -62,7 +58,7 @@ pub(crate) fn judge(draft: &mut Draft, reader: &Reader<'_>) {
     // A write since then shows a controller that runs without an election.
     let is_outlived = |term: &Term| {
         let is_later = |at: Timestamp| at.duration_since(term.renewed_at) > WRITE_WINDOW;
-        held.is_empty() && draft.answered_at.is_some_and(is_later)
+        held.is_empty() && answered_at.is_some_and(is_later)
     };
     let vacant = lapsed
         .iter()
@@ -72,26 +68,25 @@ pub(crate) fn judge(draft: &mut Draft, reader: &Reader<'_>) {
         let message = format!(
             "no controller is running: the Lease {SYSTEM_NAMESPACE}/{} was last renewed {} ago",
             term.lease,
-            span(now.duration_since(term.renewed_at))
+            text::duration(now.duration_since(term.renewed_at))
         );
-        draft.find(Verdict::Stalled, LAPSED, &message);
-        return;
+        return Some(Problem::new(Reason::ControllerNotRunning, message));
     }
-    let Some(step) = draft.owed.take() else {
-        return;
-    };
-    let (patience, suspicion) = match ROLES.iter().all(is_led) {
-        true => (
-            OVERDUE_UNDER_A_LEADER,
-            "the controller runs, but does not keep up",
+    let step = queued?;
+    let since_the_change = now.duration_since(changed_at.unwrap_or(now));
+    let is_leaderless = visible.is_some() && !ROLES.iter().all(is_led);
+    let (suspicion, age) = match step.severity {
+        _ if is_leaderless && since_the_change >= OVERDUE => (
+            "no controller is running, or it is far behind",
+            since_the_change,
         ),
-        false => (OVERDUE, "no controller is running, or it is far behind"),
+        Severity::Stalled => (
+            "the controller does not keep up",
+            now.duration_since(step.since),
+        ),
+        _ => return Some(step),
     };
-    match draft.after(patience, None) {
-        Verdict::Stalled => {
-            let message = format!("{suspicion}: after {}, {step}", span(draft.age(None)));
-            draft.find(Verdict::Stalled, UNANSWERED, &message)
-        }
-        verdict => draft.find(verdict, "Queued", &step),
-    };
+    let age = text::duration(age);
+    let message = format!("{suspicion}: after {age}, {}", step.message);
+    Some(Problem::new(Reason::ControllerNotAnswering, message))
 }

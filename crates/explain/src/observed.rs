@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use flotilla_api::ResourceBinding;
 use flotilla_runtime::{
     Answer, Cause, Failure, Kind, Object, Read, Selection, Site, Target, Typed, Unknown,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
-use crate::Error;
+use crate::error::Error;
 
 pub struct Observed {
     pub now: Timestamp,
@@ -82,6 +83,12 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn get(&self, target: &Target) -> Visible<Option<Arc<Object>>> {
         Some(self.hub(Read::Get(target.clone()), &target.kind)?.pop())
+    }
+
+    /// A binding that bears on another, if there is one to be seen.
+    pub(crate) fn binding(&self, namespace: &str, name: &str) -> Option<Arc<ResourceBinding>> {
+        let found = self.get(&Target::hub::<ResourceBinding>(namespace, name));
+        found??.typed().ok()
     }
 
     /// The objects of one namespace or, given none, the cluster-scoped ones.

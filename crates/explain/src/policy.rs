@@ -1,20 +1,23 @@
 //! Whether a policy or a script does its job, and how a policy's templates fare.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use flotilla_api::conditions::{self, READY};
-use flotilla_api::{Condition, PropagationPolicy, ReadyStatus, ResourceBinding, keys};
+use flotilla_api::{
+    Condition, Problem, PropagationPolicy, ReadyStatus, Reason, ResourceBinding, Severity, State,
+    keys, text,
+};
 use flotilla_runtime::{Selection, Site, Target, Typed};
 use serde::Deserialize;
 
-use crate::Verdict::{Degraded, Healthy, Progressing, Stalled};
-use crate::draft::Draft;
+use crate::builder::Builder;
+use crate::error::Error;
+use crate::explanation::Fact;
+use crate::liveness;
 use crate::observed::{Reader, typed};
-use crate::remedy::CLAIM_LOST;
-use crate::text::count;
-use crate::{Error, Fact, Verdict, binding, liveness};
 
-pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Draft, Error> {
+pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Builder, Error> {
     liveness::leases(reader);
     let object = reader.subject(subject)?;
     let policy = object.typed::<PropagationPolicy>()?;
@@ -33,38 +36,36 @@ pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Dr
     let claimed: Vec<_> = lists.into_iter().flatten().flatten().collect();
     reader.wait()?;
 
-    let mut draft = Draft::new(subject, reader.now());
-    draft.date(&policy.metadata);
+    let mut builder = Builder::new(subject, reader.now());
+    builder.record_times(&policy.metadata);
     let status = policy.status.clone().unwrap_or_default();
-    if let Some(ready) = readiness(&status.conditions, object.generation(), &mut draft) {
+    if let Some(ready) = readiness(&status.conditions, object.generation(), &mut builder) {
         let counts = format!(
             "{} matched, {} claimed, {} lost to another policy",
             status.matched, status.claimed, status.lost
         );
-        draft.told.facts.push(Fact::new("Templates", counts));
+        builder.fact("Templates", counts);
         if status.lost > 0 && status.claimed == 0 {
             let message = format!("it has lost all that it matches: {}", ready.message);
-            draft.find(Stalled, CLAIM_LOST, &message);
-        } else if ready.reason == "PartlyMatched" {
-            draft.find(Degraded, &ready.reason, &ready.message);
+            builder.add(Problem::new(Reason::ClaimLost, message).with_severity(Severity::Stalled));
+        } else if ready.reason == Reason::PartlyMatched {
+            builder.add(Problem::of(ready));
         } else if status.lost > 0 {
-            draft.note(format!("{}.", ready.message));
+            builder.note(format!("{}.", ready.message));
         }
         if !are_all_seen && status.healthy < status.claimed {
-            let all = count(status.claimed.into(), "template");
+            let all = text::count(status.claimed, "template");
             let message = format!("it counts {} of its {all} as healthy", status.healthy);
-            draft
-                .find(Progressing, "TemplateNotHealthy", &message)
-                .next_step =
-                "Explain its templates one by one, or get the right to list bindings.".to_owned();
+            builder.add(Problem::new(Reason::TemplateNotHealthy, message));
         }
     }
-    templates(subject, &typed(&claimed), &mut draft);
-    Ok(draft)
+    templates(&typed(&claimed), reader, &mut builder);
+    reader.wait()?;
+    Ok(builder)
 }
 
 /// An override policy or an interpreter script.
-pub(crate) fn of_rules(subject: &Target, reader: &Reader<'_>) -> Result<Draft, Error> {
+pub(crate) fn of_rules(subject: &Target, reader: &Reader<'_>) -> Result<Builder, Error> {
     #[derive(Deserialize)]
     struct Rules {
         status: Option<ReadyStatus>,
@@ -72,83 +73,56 @@ pub(crate) fn of_rules(subject: &Target, reader: &Reader<'_>) -> Result<Draft, E
     liveness::leases(reader);
     let object = reader.subject(subject)?;
     let status = object.decode::<Rules>()?.status.unwrap_or_default();
-    let mut draft = Draft::new(subject, reader.now());
-    draft.date(&object.meta());
-    if let Some(ready) = readiness(&status.conditions, object.generation(), &mut draft) {
-        draft.told.facts.push(Fact::new(READY, &ready.message));
+    let mut builder = Builder::new(subject, reader.now());
+    builder.record_times(&object.meta());
+    if let Some(ready) = readiness(&status.conditions, object.generation(), &mut builder) {
+        builder.fact(READY, &ready.message);
     }
-    Ok(draft)
+    Ok(builder)
 }
 
 /// The `Ready` condition, if it is about the object as it is now.
 fn readiness<'a>(
     all: &'a [Condition],
     generation: i64,
-    draft: &mut Draft,
+    builder: &mut Builder,
 ) -> Option<&'a Condition> {
     let ready =
         conditions::find(all, READY).filter(|it| it.observed_generation == Some(generation));
     let Some(ready) = ready else {
-        draft.owe("its status has yet to be written");
+        builder.queued("its status has yet to be written");
         return None;
     };
     if ready.status != "True" {
-        draft.find(Stalled, &ready.reason, &ready.message);
+        builder.add(Problem::of(ready).with_severity(Severity::Stalled));
     }
     if let Some(ignored) = conditions::find(all, "FieldsIgnored") {
-        draft
-            .told
-            .facts
-            .push(Fact::new("Ignored", &ignored.message));
+        builder.fact("Ignored", &ignored.message);
     }
     Some(ready)
 }
 
-/// Judges each template by its binding alone, and tells of the worst.
-fn templates(subject: &Target, bindings: &[std::sync::Arc<ResourceBinding>], draft: &mut Draft) {
-    let mut ailing: Vec<(Verdict, &ResourceBinding, String)> = Vec::new();
-    for binding in bindings
-        .iter()
-        .filter(|it| it.metadata.deletion_timestamp.is_none())
-    {
-        let mut own = Draft::new(subject, draft.told.observed_at);
-        own.date(&binding.metadata);
-        binding::waiting(binding, &mut own);
-        binding::before_the_works(binding, &mut own);
-        binding::summed_up(binding, &mut own);
-        if let Some(step) = own.owed.take() {
-            own.find(own.after(liveness::OVERDUE, None), "Queued", &step);
-        }
-        own.conclude();
-        draft.answered_at = draft.answered_at.max(own.answered_at);
-        if own.told.verdict != Healthy {
-            let first = own.told.findings.first().map(crate::text::located);
-            ailing.push((own.told.verdict, binding, first.unwrap_or_default()));
+/// Judges each template by its binding alone, as `flotilla status` does, and tells of the worst.
+fn templates(bindings: &[Arc<ResourceBinding>], reader: &Reader<'_>, builder: &mut Builder) {
+    let mut unhealthy = Vec::new();
+    for binding in (bindings.iter()).filter(|it| it.metadata.deletion_timestamp.is_none()) {
+        builder.record_answer(&binding.metadata);
+        let other = |namespace: &str, name: &str| reader.binding(namespace, name);
+        if let Some(worst) = State::of_binding(binding, reader.now(), other).worst() {
+            let why = worst.located();
+            unhealthy.push((worst.severity, binding.spec.resource.id(), why));
         }
     }
-    ailing.sort_by_key(|(verdict, ..)| Reverse(*verdict));
-    if let Some((verdict, binding, why)) = ailing.first() {
-        let id = binding.spec.resource.id();
-        let message = match ailing.len() {
+    unhealthy.sort_by_key(|(severity, ..)| Reverse(*severity));
+    if let Some((severity, id, why)) = unhealthy.first() {
+        let all = text::count(bindings.len(), "template");
+        let message = match unhealthy.len() {
             1 => format!("{id} is not healthy: {why}"),
-            _ => {
-                let all = count(bindings.len() as i64, "template");
-                format!("{} of its {all} are not healthy. {id}: {why}", ailing.len())
-            }
+            some => format!("{some} of its {all} are not healthy. {id}: {why}"),
         };
-        let kind = [id.kind.to_lowercase(), id.group.clone()].join(".");
-        let scope = Some(&id.namespace).filter(|it| !it.is_empty());
-        draft
-            .find(*verdict, "TemplateNotHealthy", &message)
-            .next_step = format!(
-            "Run `flotilla explain {}/{}{}`.",
-            kind.trim_end_matches('.'),
-            id.name,
-            scope.map(|it| format!(" -n {it}")).unwrap_or_default()
-        );
+        let problem = Problem::new(Reason::TemplateNotHealthy, message).with_severity(*severity);
+        builder.add(problem.with_remedy(format!("Run `flotilla explain {}`.", id.as_arguments())));
     }
-    let listed = ailing.into_iter();
-    draft.told.templates = listed
-        .map(|(_, binding, why)| Fact::new(binding.spec.resource.id(), why))
-        .collect();
+    let listed = unhealthy.into_iter().map(|(_, id, why)| Fact::new(id, why));
+    builder.explanation.templates = listed.collect();
 }

@@ -3,90 +3,111 @@
 mod claim;
 mod copies;
 mod dependencies;
+mod inputs;
 mod member;
 mod placement;
-mod scene;
 
-use flotilla_api::conditions::WAITING;
-use flotilla_api::{ResourceBinding, Revision};
-use flotilla_runtime::{Object, Target};
+use flotilla_api::conditions::{self, FULLY_APPLIED, WAITING};
+use flotilla_api::{Reason, ResourceBinding, Revision, state};
+use flotilla_runtime::Target;
+use flotilla_status::{Survey, survey};
 
-use crate::draft::{Draft, UNDER_WAY};
+use crate::binding;
+use crate::builder::Builder;
+use crate::error::Error;
 use crate::observed::Reader;
-use crate::remedy::{DEPENDENCY_MISSING, NOT_PROPAGATED};
-use crate::{Error, binding};
-use scene::Scene;
+use inputs::Inputs;
 
-pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Draft, Error> {
-    let scene = &Scene::gather(subject, reader)?;
-    let mut draft = Draft::new(subject, reader.now());
-    scene.date(&mut draft);
-    if scene.is_paused {
-        draft.note("Writes to all members are paused until `flotilla resume`.");
+pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Builder, Error> {
+    let inputs = &Inputs::read(subject, reader)?;
+    let mut builder = Builder::new(subject, reader.now());
+    inputs.record_times(&mut builder);
+    if inputs.is_paused {
+        builder.note("Writes to all members are paused until `flotilla resume`.");
     }
-    let template = scene.template.as_deref();
-    if let Some(template) = template {
-        terminating(template, &mut draft);
-        claim::explain(scene, template, &mut draft);
-    }
-    match (scene.own_binding(), &scene.binding) {
-        (Some(own), _) => bound(scene, own, &mut draft),
-        (None, Some(old)) => {
-            binding::waiting(old, &mut draft);
-            copies::without_a_binding(scene, &mut draft);
-            if draft.told.findings.is_empty() {
-                draft.owe("the binding of a deleted template has yet to go");
-            }
+    if let Some(template) = inputs.template.as_deref() {
+        if let Some(deletion) = state::deletion(&template.meta(), reader.now()) {
+            builder.add(deletion);
         }
-        (None, None) => copies::without_a_binding(scene, &mut draft),
+        claim::explain(inputs, template, &mut builder);
     }
-    if scene.is_deleted {
-        draft.note("The template itself has been deleted.");
-        if draft.told.findings.is_empty() {
-            draft.owe("its copies have yet to be removed");
-        }
+    match inputs.own_binding() {
+        Some(own) => bound(inputs, own, &mut builder),
+        None => unbound(inputs, &mut builder),
     }
     reader.wait()?;
-    Ok(draft)
+    Ok(builder)
 }
 
-fn terminating(template: &Object, draft: &mut Draft) {
-    if template.is_terminating() {
-        let finalizers = template.meta().finalizers.unwrap_or_default().join(", ");
-        let message = format!("it is being deleted, and is held by the finalizers {finalizers}");
-        draft.find(draft.after(UNDER_WAY, None), "Terminating", &message);
+fn unbound(inputs: &Inputs<'_>, builder: &mut Builder) {
+    if let Some(wait) = inputs.binding.as_deref().and_then(state::waiting) {
+        builder.add(wait);
     }
-}
-
-fn bound(scene: &Scene<'_>, own: &ResourceBinding, draft: &mut Draft) {
-    match binding::condition(own, WAITING) {
-        // The claim has been explained, with its near misses.
-        Some(wait) if wait.reason == claim::NO_POLICY && draft.is_stalled() => {
-            draft.note("What already runs is kept as it is.");
+    copies::without_a_binding(inputs, builder);
+    if inputs.binding.is_some() && !builder.has_problems() {
+        builder.queued("the binding of a deleted template has yet to go");
+    }
+    if inputs.is_deleted {
+        builder.note("The template itself has been deleted.");
+        if !builder.has_problems() {
+            builder.queued("its copies have yet to be removed");
         }
-        // The dependencies are told one by one.
-        Some(wait) if ![DEPENDENCY_MISSING, NOT_PROPAGATED].contains(&wait.reason.as_str()) => {
-            binding::waiting(own, draft);
-        }
-        _ if is_behind(scene, own) => draft.owe("its latest edit has yet to reach its binding"),
-        _ => {}
-    }
-    binding::before_the_works(own, draft);
-    placement::explain(scene, own, draft);
-    dependencies::explain(scene, own, draft);
-    if scene.works.is_some() && scene.clusters.is_some() {
-        copies::of_binding(scene, own, draft);
-    } else {
-        binding::summed_up(own, draft);
     }
 }
 
-/// Another version of the kind has another digest, and tells nothing.
-fn is_behind(scene: &Scene<'_>, own: &ResourceBinding) -> bool {
-    let template = (scene.template.as_ref())
-        .filter(|it| it.kind().api_version() == own.spec.resource.api_version);
+/// Whoever may read the Works and Clusters gets the binding's status made afresh from them, and
+/// each copy's problems one by one. A tenant gets the status as it is stored.
+fn bound(inputs: &Inputs<'_>, stored: &ResourceBinding, builder: &mut Builder) {
+    let sees_copies = inputs.works.is_some() && inputs.clusters.is_some();
+    let survey = sees_copies.then(|| inputs.hub.look(|view| survey(view, stored)).ok());
+    let survey: Option<Survey> = survey.flatten();
+    let binding = survey.as_ref().map_or(stored, |it| &it.binding);
+    let state = inputs.state_of(binding);
+
+    if is_behind(inputs, stored) {
+        builder.queued("its latest edit has yet to reach its binding");
+    }
+    let mut of_copies = survey.iter().flat_map(|it| &it.problems);
+    let has_held_copies = of_copies.any(|it| it.reason == Reason::DeletionsHeld);
+    let is_stored = binding.conditions() == stored.conditions();
+    for problem in state.problems {
+        match problem.reason {
+            // The claim has been explained, with its near misses.
+            Reason::NoPolicy if builder.is_stalled() => {
+                builder.note("What already runs is kept as it is.");
+            }
+            Reason::DeletionsHeld if has_held_copies => {}
+            Reason::Queued if !is_stored => builder.add_since_the_change(problem),
+            _ => builder.add(problem),
+        }
+    }
+    binding::describe(binding, builder);
+    placement::explain(inputs, binding, builder);
+    dependencies::explain(inputs, binding, builder);
+    match survey {
+        Some(survey) => copies::of_survey(inputs, survey, is_stored, builder),
+        None if is_status_behind(stored) && !builder.is_stalled() => {
+            copies::of_binding(stored, Vec::new(), builder);
+            builder.queued("its binding's status has yet to be written");
+        }
+        None => copies::of_binding(stored, state.of_copies, builder),
+    }
+}
+
+/// Whether the detector has yet to bring the template's latest edit to the binding, for no known cause.
+fn is_behind(inputs: &Inputs<'_>, binding: &ResourceBinding) -> bool {
+    let wait = conditions::find(binding.conditions(), WAITING);
+    if wait.is_some_and(|it| !dependencies::is_the_cause_of(it)) {
+        return false;
+    }
+    // Another version of the kind has another digest, and tells nothing.
+    let template = (inputs.template.as_ref())
+        .filter(|it| it.kind().api_version() == binding.spec.resource.api_version);
     let present = template.and_then(|it| Some(Revision::of(&it.value().ok()?)));
-    present
-        .zip(own.revision())
-        .is_some_and(|(present, bound)| present != bound)
+    (present.zip(binding.revision())).is_some_and(|(present, bound)| present != bound)
+}
+
+fn is_status_behind(binding: &ResourceBinding) -> bool {
+    let applied = conditions::find(binding.conditions(), FULLY_APPLIED);
+    applied.is_some_and(|it| it.observed_generation != binding.metadata.generation)
 }

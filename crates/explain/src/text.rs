@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use flotilla_api::words;
-use flotilla_api::{Health, ObjectId, PolicyRef};
-use jiff::{SignedDuration, Timestamp};
+use flotilla_api::{Health, ObjectId, PolicyRef, Severity, text, words};
+use jiff::Timestamp;
 use textwrap::core::Word;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use crate::{Choice, CopyState, Explanation, Fact, Finding, Outcome, PolicyMatch, Source, Verdict};
+use crate::explanation::{
+    Choice, CopySummary, Explanation, Fact, Finding, Outcome, PolicyMatch, Source,
+};
 
 const WIDTH: usize = 80;
 /// The most findings, names in a list, and branches of a node. The JSON form has all.
@@ -21,15 +22,21 @@ impl fmt::Display for Explanation {
         let subject = &self.subject;
         let id = ObjectId::new("", &subject.kind, &subject.namespace, &subject.name);
         let verdict = match self.verdict {
-            Verdict::Healthy => "is healthy",
-            Verdict::Progressing => "is on its way",
-            Verdict::Degraded => "needs attention",
-            Verdict::Stalled => "is stalled",
+            Severity::Healthy => "is healthy",
+            Severity::Underway => "is on its way",
+            Severity::Degraded => "needs attention",
+            Severity::Waiting => "waits for a decision",
+            Severity::Stalled => "is stalled",
         };
-        let mut lines = wrapped("", "", &format!("{id} {verdict}."));
+        let headline = (self.headline.clone()).unwrap_or_else(|| format!("{id} {verdict}."));
+        let mut lines = wrapped("", "", &headline);
         for (index, finding) in self.findings.iter().take(FINDINGS).enumerate() {
             let label = if index == 0 { "Why:  " } else { "Also: " };
-            lines.extend(wrapped(label, "      ", &located(finding)));
+            lines.extend(wrapped(
+                label,
+                "      ",
+                &text::in_clusters(&finding.clusters, &finding.message),
+            ));
             let is_repeated = |it: &Finding| it.next_step == finding.next_step;
             if !self.findings[..index].iter().any(is_repeated) {
                 lines.extend(wrapped("Next: ", "      ", &finding.next_step));
@@ -117,7 +124,7 @@ fn policy(found: &PolicyMatch) -> Node {
 fn choice(choice: &Choice) -> Node {
     let share = match choice.replicas {
         _ if !choice.chosen => "left out".to_owned(),
-        Some(replicas) => count(replicas.into(), "replica"),
+        Some(replicas) => text::count(replicas, "replica"),
         None => "chosen".to_owned(),
     };
     match choice.why.as_str() {
@@ -127,14 +134,14 @@ fn choice(choice: &Choice) -> Node {
     }
 }
 
-fn copy(copy: &CopyState, now: Timestamp) -> Node {
+fn copy(copy: &CopySummary, now: Timestamp) -> Node {
     let state = match copy.health {
-        _ if !copy.applied => "not applied",
+        _ if !copy.applied => copy.previous_version.as_deref().unwrap_or("not applied"),
         Health::Healthy => "applied, healthy",
         Health::Unhealthy => "applied, not healthy",
         Health::Unknown => "applied, health unknown",
     };
-    let text = match copy.message.as_str() {
+    let line = match copy.message.as_str() {
         "" => state.to_owned(),
         message => format!("{state}: {message}"),
     };
@@ -154,11 +161,11 @@ fn copy(copy: &CopyState, now: Timestamp) -> Node {
     let age = copy.reported_at.map(|at| {
         format!(
             "from its {holder}'s report, last changed {} ago",
-            span(now.duration_since(at))
+            text::duration(now.duration_since(at))
         )
     });
     node(
-        text,
+        line,
         overrides.chain(unread).chain(age).map(|it| node(it, [])),
     )
 }
@@ -174,7 +181,7 @@ fn by_cluster<'a>(entries: impl Iterator<Item = (&'a str, Node)>) -> Vec<Node> {
     }
     let titled = |(clusters, said): (Vec<&str>, Node)| {
         node(
-            format!("{}: {}", some_of(&clusters), said.text),
+            format!("{}: {}", text::list(clusters, NAMES), said.text),
             said.branches,
         )
     };
@@ -212,33 +219,4 @@ fn wrapped(first: &str, rest: &str, text: &str) -> Vec<String> {
         .into_iter()
         .map(String::from)
         .collect()
-}
-
-/// A finding's message, after the clusters that it is about.
-pub(crate) fn located(finding: &Finding) -> String {
-    let clusters: Vec<&str> = finding.clusters.iter().map(String::as_str).collect();
-    match clusters.as_slice() {
-        [] => finding.message.clone(),
-        clusters => format!("{}: {}", some_of(clusters), finding.message),
-    }
-}
-
-fn some_of(names: &[&str]) -> String {
-    match names.split_at_checked(NAMES) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
-pub(crate) fn count(number: i64, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
-
-/// In one unit, as kubectl shows an age.
-pub(crate) fn span(duration: SignedDuration) -> String {
-    let seconds = duration.as_secs().max(0);
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let fitting = units.into_iter().find(|(size, _)| seconds >= 2 * size);
-    let (size, unit) = fitting.unwrap_or((1, 's'));
-    format!("{}{unit}", seconds / size)
 }

@@ -16,6 +16,7 @@ use crate::failover::eviction::Eviction;
 use crate::failover::failback::Avoided;
 use crate::failover::{self, application, tasks};
 use crate::notes::Notes;
+use crate::rejection::Rejection;
 use crate::{Inputs, Outcome, companion, filter, reservation, restart};
 
 /// Two or three are enough. The bound only keeps a fault in the rules from becoming an endless loop.
@@ -94,6 +95,7 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
     let is_a_change = is_moved || digest != cx.previous.inputs;
     let changed_at = is_a_change.then(|| cx.this_second());
     let failing = application::failing(after).map(|(it, since)| (cx.name(it).into(), since));
+    let unserved = (rejected.iter()).filter(|(_, why)| *why == Rejection::ApiMissing);
     let decision = Decision {
         inputs: digest,
         at: changed_at.unwrap_or(cx.previous.at),
@@ -106,7 +108,7 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
         avoided: avoided.by_name,
         failing_since: failing.collect(),
         following,
-        ..Decision::default()
+        unserved: unserved.map(|(name, _)| name.clone()).collect(),
     };
     let outcome = Outcome {
         tasks: tasks::for_targets(cx, &evictions, failed_back, &clusters),

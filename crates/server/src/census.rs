@@ -1,11 +1,12 @@
 //! The gauges of the fleet's state. They are counted from the caches at each scrape, so no series
 //! outlives its cluster, and no request is made for them.
 
-use flotilla_lookup as lookup;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use flotilla_api::conditions::{self, DELIVERING, FLAPPING};
-use flotilla_api::{Cluster, Progress, ResourceBinding, StallReason, Work};
+use flotilla_api::{Cluster, ResourceBinding, State, Work};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Object, Store, Typed};
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
@@ -14,15 +15,15 @@ use prometheus_client::registry::Registry;
 
 /// What a process counts. Each gauge belongs to one role, so that split processes count it once.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Census {
-    pub(crate) readiness: bool,
-    pub(crate) bindings: bool,
-    pub(crate) deletions: bool,
+pub struct Census {
+    pub readiness: bool,
+    pub bindings: bool,
+    pub deletions: bool,
 }
 
 impl Census {
     /// A gauge is left out until its cache has loaded: unknown is not zero.
-    pub(crate) fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
+    pub fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
         if self.readiness {
             readiness(store, registry);
         }
@@ -56,19 +57,27 @@ fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
 }
 
 fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()> {
+    let feeds: Option<Vec<_>> =
+        (Feed::of::<ResourceBinding>().map(|it| store.peek_all(&it))).collect();
+    let all = feeds?.concat();
+    let by_name: HashMap<_, _> = (all.iter().map(|it| ((it.namespace(), it.name()), it))).collect();
+    let other = |namespace: &str, name: &str| {
+        let found = by_name.get(&(namespace, name))?;
+        found.decode::<ResourceBinding>().ok().map(Box::new)
+    };
     let flapping: Gauge = Gauge::default();
-    let mut stalled = StallReason::ALL.map(|reason| (reason, 0)).to_vec();
-    for binding in cached::<ResourceBinding>(store)? {
-        if let Progress::Stalled(obstacle) = binding.progress(now) {
-            stalled.push((obstacle.reason, 1));
-        }
-        let status = binding.status.as_ref();
-        if status.is_some_and(|status| conditions::is_true(&status.conditions, FLAPPING)) {
-            flapping.inc();
-        }
+    let mut stalled = State::STALL_CATEGORIES
+        .map(|it| (it.to_string(), 0))
+        .to_vec();
+    for binding in all
+        .iter()
+        .filter_map(|it| it.decode::<ResourceBinding>().ok())
+    {
+        let state = State::of_binding(&binding, now, other);
+        stalled.extend(state.stall().map(|it| (it.to_string(), 1)));
+        flapping.inc_by(conditions::is_true(binding.conditions(), FLAPPING).into());
     }
-    let stalled = (stalled.into_iter()).map(|(reason, count)| (reason.name().to_owned(), count));
-    let help = "Bindings that have failed, or have waited for over a minute";
+    let help = "Bindings that have failed, or have waited for longer than their cause may last";
     registry.register("stalled_bindings", help, gauges("reason", stalled));
     let help = "Bindings whose template keeps being deleted and created again";
     registry.register("flapping_bindings", help, flapping);

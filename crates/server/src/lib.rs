@@ -10,5 +10,6 @@ mod listen;
 mod propagation_time;
 mod roles;
 
+pub use census::Census;
 pub use listen::{ListenError, listen};
 pub use roles::{Role, Settings};

@@ -2,22 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_api::conditions::{self, FULLY_APPLIED, HEALTHY};
-use flotilla_api::{Condition, Health, ResourceBinding};
+use flotilla_api::conditions::{
+    self, DEGRADED, DRIFTED, FULLY_APPLIED, HEALTHY, STALLED, STATUS_AGGREGATED, UNDERWAY,
+};
+use flotilla_api::{Health, Problem, Reason, ResourceBinding, Severity, text};
 use jiff::Timestamp;
 
-use crate::copies::{Copies, Copy, Delivery, Wanted};
+use crate::aggregate::Aggregate;
+use crate::copies::Copies;
+use crate::copy::{Copy, Progress, Wanted};
+use crate::problems::NOT_READY;
 use crate::scheduled::Scheduling;
-use crate::template::Aggregate;
+use crate::writer::{Met, Writer};
 
-/// Present, and False, only while the template's status cannot be made, or the hub refuses it.
-const AGGREGATED: &str = "StatusAggregated";
-const NOT_APPLIED: &str = "FullyAppliedFailed";
-const NOT_READY: &str = "the cluster is not Ready";
 const NO_TARGETS: &str = "No cluster is to have a copy.";
-/// Clusters that one list names. The rest are counted.
+/// Clusters that one list names, so that a message's length does not grow with the fleet.
 const CLUSTERS_SHOWN: usize = 8;
 
+/// Without an `aggregate`, what the status says of the template's own stays as it is.
 pub(crate) fn with_status(
     binding: &ResourceBinding,
     copies: &Copies<'_>,
@@ -26,33 +28,32 @@ pub(crate) fn with_status(
 ) -> ResourceBinding {
     let mut reported = binding.clone();
     let status = reported.status.get_or_insert_default();
-    let generation = binding.metadata.generation;
-    copies.scheduling.publish(binding, status, now);
-    status.aggregated_status = copies.with_works().map(|copy| copy.item.clone()).collect();
+    let with_works = copies
+        .all
+        .iter()
+        .filter(|it| it.progress != Progress::NoWork);
+    status.aggregated_status = with_works.map(|copy| copy.report.clone()).collect();
     status.summary = summary(copies);
-    fully_applied(copies).set(&mut status.conditions, FULLY_APPLIED, generation, now);
-    healthy(copies).set(&mut status.conditions, HEALTHY, generation, now);
-    match by_cause(copies, |copy| copy.drift.as_deref()) {
-        Some(changes) => Verdict::Yes("ChangedInMember", changes).set(
-            &mut status.conditions,
-            conditions::DRIFTED,
-            generation,
-            now,
-        ),
-        None => conditions::remove(&mut status.conditions, conditions::DRIFTED),
-    }
+    copies.scheduling.publish(binding, status, now);
+
+    let mut writer = Writer::new(&mut status.conditions, binding, now);
+    let (met, reason, message) = fully_applied(copies);
+    writer.set(FULLY_APPLIED, met, reason, &message);
+    let (met, reason, message) = healthy(copies);
+    writer.set(HEALTHY, met, reason, &message);
+    let drift = by_cause(copies, |copy| copy.drift().map(String::from));
+    writer.keep_while(
+        DRIFTED,
+        Met::Yes,
+        drift.map(|it| (Reason::ChangedInMember, it)),
+    );
     if let Some(aggregate) = aggregate {
         status.totals.clone_from(&aggregate.totals);
+        let error = aggregate.error.clone();
+        let error = error.map(|it| (Reason::AggregateStatusFailed, it));
+        writer.keep_while(STATUS_AGGREGATED, Met::No, error);
     }
-    match aggregate.and_then(|it| it.error.as_deref()) {
-        Some(error) => Verdict::No("AggregateStatusFailed", error.to_owned()).set(
-            &mut status.conditions,
-            AGGREGATED,
-            generation,
-            now,
-        ),
-        None => conditions::remove(&mut status.conditions, AGGREGATED),
-    }
+    sum_up(&copies.problems(), binding, &mut writer);
     reported
 }
 
@@ -68,136 +69,134 @@ pub(crate) fn as_ignored(
     );
     let mut reported = binding.clone();
     let all = &mut reported.status.get_or_insert_default().conditions;
-    Verdict::No("DuplicateBinding", message).set(
-        all,
-        FULLY_APPLIED,
-        binding.metadata.generation,
-        now,
-    );
+    Writer::new(all, binding, now).set(FULLY_APPLIED, Met::No, Reason::DuplicateBinding, &message);
     reported
 }
 
-/// A condition's status, with its reason and message.
-enum Verdict<'a> {
-    Yes(&'a str, String),
-    No(&'a str, String),
-    Unknown(&'a str, String),
-}
-
-impl Verdict<'_> {
-    fn set(self, all: &mut Vec<Condition>, type_: &str, generation: Option<i64>, now: Timestamp) {
-        match self {
-            Self::Yes(reason, message) => {
-                conditions::set(all, type_, true, reason, message, generation, now)
-            }
-            Self::No(reason, message) => {
-                conditions::set(all, type_, false, reason, message, generation, now)
-            }
-            Self::Unknown(reason, message) => {
-                conditions::set_unknown(all, type_, reason, message, generation, now)
-            }
+/// Writes one condition for each severity, from which `flotilla_api::State` reads the copies' state.
+/// What waits for a person has conditions of its own.
+fn sum_up(problems: &[Problem], binding: &ResourceBinding, writer: &mut Writer<'_>) {
+    for (type_, severity) in [
+        (STALLED, Severity::Stalled),
+        (DEGRADED, Severity::Degraded),
+        (UNDERWAY, Severity::Underway),
+    ] {
+        let alike = || problems.iter().filter(|it| it.severity == severity);
+        let earlier = conditions::find(binding.conditions(), type_);
+        let is_new = |problem: &Problem| earlier.is_none_or(|it| it.reason != problem.reason);
+        // The wait that will count as a stall first. A tie keeps the clock running.
+        let first = match severity {
+            Severity::Underway => alike().min_by_key(|it| (it.reason.grace(), is_new(it))),
+            _ => alike().next(),
+        };
+        let causes = alike().filter(|it| first.is_some_and(|first| first.reason == it.reason));
+        let causes =
+            causes.flat_map(|it| it.clusters.iter().map(|name| (&**name, it.message.clone())));
+        let told = first.map(|it| it.reason.clone()).zip(grouped(causes));
+        writer.keep_while(type_, Met::Yes, told);
+        if let Some(first) = first.filter(|it| is_new(it)) {
+            writer.begin(type_, began(first, binding));
         }
     }
 }
 
-fn fully_applied<'a>(copies: &'a Copies<'_>) -> Verdict<'a> {
+/// A new binding's first status is put off while nothing happens, but its wait began with it.
+fn began(problem: &Problem, binding: &ResourceBinding) -> Option<Timestamp> {
+    let is_first_status = conditions::find(binding.conditions(), FULLY_APPLIED).is_none();
+    let created = binding.metadata.creation_timestamp.as_ref()?.0;
+    (is_first_status && problem.reason == Reason::Queued).then_some(created)
+}
+
+fn fully_applied(copies: &Copies<'_>) -> (Met, Reason, String) {
     if let Some(failure) = copies.render_failure() {
-        return Verdict::No(&failure.reason, failure.message.clone());
+        return (Met::No, Reason::of(failure), failure.message.clone());
     }
-    if copies.scheduling == Scheduling::Queued {
-        return Verdict::No(NOT_APPLIED, "Waits for the scheduler.".into());
-    }
-    if copies.targets().next().is_none() {
-        return Verdict::No(NOT_APPLIED, NO_TARGETS.into());
-    }
-    match by_cause(copies, obstacle) {
-        Some(causes) => Verdict::No(NOT_APPLIED, causes),
-        None => Verdict::Yes("FullyAppliedSuccess", "Applied in every cluster.".into()),
-    }
-}
-
-fn obstacle(copy: &Copy) -> Option<&str> {
-    match copy.delivery {
-        Delivery::NoWork | Delivery::Unanswered if !copy.cluster_is_ready => Some(NOT_READY),
-        _ => copy.delivery.obstacle(),
-    }
-}
-
-fn healthy<'a>(copies: &'a Copies<'_>) -> Verdict<'a> {
-    if copies.targets().next().is_none() {
-        return Verdict::Unknown("NotPlaced", NO_TARGETS.into());
-    }
-    let Some(causes) = by_cause(copies, ailment) else {
-        return Verdict::Yes("Healthy", "Healthy in every cluster.".into());
+    let obstacle = |copy: &Copy| match copy.progress {
+        Progress::NoWork | Progress::Unanswered if !copy.is_cluster_ready() => {
+            Some(NOT_READY.to_owned())
+        }
+        _ => copy.progress.obstacle().map(String::from),
     };
-    let diagnosed = copies.targets().find_map(|copy| copy.diagnosis.as_ref());
-    let is_unread = |copy: &Copy| copy.is_current && copy.script_failure.is_some();
-    let unread = copies.targets().any(is_unread).then_some("ScriptFailed");
-    let known = diagnosed.map(|found| found.reason.as_str()).or(unread);
-    let reason_or = |general: &'a str| known.unwrap_or(general);
-    let is_ill = |copy: &Copy| match copy.item.health {
-        Health::Unhealthy => true,
-        // A Job whose pods never start.
-        Health::Healthy => copy.diagnosis.is_some(),
-        Health::Unknown => false,
-    };
-    if copies.targets().any(is_ill) {
-        Verdict::No(reason_or("Unhealthy"), causes)
-    } else if copies.targets().any(|copy| !copy.cluster_is_ready) {
-        Verdict::No("ClusterNotReady", causes)
+    let causes = if copies.scheduling == Scheduling::Queued {
+        Some("Waits for the scheduler.".to_owned())
+    } else if copies.targets().next().is_none() {
+        Some(NO_TARGETS.to_owned())
     } else {
-        Verdict::Unknown(reason_or("NotReported"), causes)
+        by_cause(copies, obstacle)
+    };
+    match causes {
+        Some(causes) => (Met::No, Reason::FullyAppliedFailed, causes),
+        None => {
+            let message = "Applied in every cluster.".to_owned();
+            (Met::Yes, Reason::FullyAppliedSuccess, message)
+        }
     }
 }
 
-fn ailment(copy: &Copy) -> Option<&str> {
-    match copy.item.health {
-        _ if copy.is_current && copy.script_failure.is_some() => copy.script_failure.as_deref(),
-        _ if copy.diagnosis.is_some() => copy.diagnosis.as_ref().map(|it| it.message.as_str()),
+fn healthy(copies: &Copies<'_>) -> (Met, Reason, String) {
+    if copies.targets().next().is_none() {
+        return (Met::Unknown, Reason::NotPlaced, NO_TARGETS.into());
+    }
+    let Some(causes) = by_cause(copies, why_not_healthy) else {
+        return (
+            Met::Yes,
+            Reason::Healthy,
+            "Healthy in every cluster.".into(),
+        );
+    };
+    let diagnosed = copies.targets().find_map(Copy::diagnosis);
+    let is_unread = copies.targets().any(|it| script_failure(it).is_some());
+    let known = (diagnosed.map(|it| it.reason)).or(is_unread.then_some(Reason::ScriptFailed));
+    if copies.targets().any(Copy::is_unhealthy) {
+        (Met::No, known.unwrap_or(Reason::Unhealthy), causes)
+    } else if !copies.targets().all(Copy::is_cluster_ready) {
+        (Met::No, Reason::ClusterNotReady, causes)
+    } else {
+        (Met::Unknown, known.unwrap_or(Reason::NotReported), causes)
+    }
+}
+
+fn script_failure(copy: &Copy) -> Option<String> {
+    Some(copy.current_state()?.script_failure?.message.to_owned())
+}
+
+fn why_not_healthy(copy: &Copy) -> Option<String> {
+    let general = match copy.report.health {
         Health::Healthy => None,
         Health::Unhealthy => Some("the copy is not healthy"),
-        Health::Unknown if !copy.cluster_is_ready => Some(NOT_READY),
+        Health::Unknown if !copy.is_cluster_ready() => Some(NOT_READY),
         Health::Unknown if copy.is_current => Some(
             "the copy's health is unknown; if nothing writes a status for its kind, a healthInterpretation script settles it",
         ),
         Health::Unknown => Some("no report on this revision"),
-    }
+    };
+    let known = script_failure(copy).or_else(|| Some(copy.diagnosis()?.message));
+    known.or(general.map(String::from))
 }
 
-/// Such as `a, b: one cause; c: another`. `None` if no target has a cause.
-fn by_cause(copies: &Copies<'_>, cause_of: fn(&Copy) -> Option<&str>) -> Option<String> {
-    let mut clusters: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for copy in copies.targets() {
-        if let Some(cause) = cause_of(copy) {
-            clusters
-                .entry(cause)
-                .or_default()
-                .push(copy.cluster().to_owned());
-        }
+/// `None` if no target has a cause.
+fn by_cause(copies: &Copies<'_>, cause_of: impl Fn(&Copy) -> Option<String>) -> Option<String> {
+    grouped((copies.targets()).filter_map(|copy| Some((copy.name(), cause_of(copy)?))))
+}
+
+/// Such as `a, b: one cause; c: another`.
+fn grouped<'a>(causes: impl Iterator<Item = (&'a str, String)>) -> Option<String> {
+    let mut clusters: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (cluster, cause) in causes {
+        clusters.entry(cause).or_default().push(cluster);
     }
-    let mut parts: Vec<_> = clusters
-        .into_iter()
-        .map(|(cause, names)| format!("{}: {cause}", list(names, ", ")))
-        .collect();
+    let part = |(cause, names)| format!("{}: {cause}", text::list(names, CLUSTERS_SHOWN));
+    let mut parts: Vec<String> = clusters.into_iter().map(part).collect();
     parts.sort();
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
 fn summary(copies: &Copies<'_>) -> String {
     let entry = |copy: &Copy| match copy.wanted {
-        Some(Wanted::Placed { replicas }) if replicas > 0 || copy.share.is_some() => {
-            format!("{}={replicas}", copy.cluster())
+        Some(Wanted::Placed { replicas }) if replicas > 0 || copy.share().is_some() => {
+            format!("{}={replicas}", copy.name())
         }
-        _ => copy.cluster().to_owned(),
+        _ => copy.name().to_owned(),
     };
-    list(copies.targets().map(entry).collect(), " ")
-}
-
-fn list(mut entries: Vec<String>, separator: &str) -> String {
-    let hidden = entries.len().saturating_sub(CLUSTERS_SHOWN);
-    entries.truncate(CLUSTERS_SHOWN);
-    match hidden {
-        0 => entries.join(separator),
-        _ => format!("{} and {hidden} more", entries.join(separator)),
-    }
+    text::list_with(" ", copies.targets().map(entry), CLUSTERS_SHOWN)
 }

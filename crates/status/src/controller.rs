@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{ObjectId, ResourceBinding, conditions};
+use flotilla_runtime::lookup;
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
 
-use crate::binding;
 use crate::copies::Copies;
 use crate::pacing::Pacing;
 use crate::refusal::Refusal;
 use crate::scheduled::Scheduling;
 use crate::template::Template;
+use crate::{aggregate, binding};
 
 pub(crate) struct Status;
 
@@ -44,7 +45,7 @@ impl Controller for Status {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let bindings = view.bindings(key)?;
+        let bindings = lookup::bindings(view, key)?;
         let Some((first, others)) = bindings.split_first() else {
             return Ok(Plan::gone());
         };
@@ -88,7 +89,7 @@ fn report(
     let template = Template::of(binding, view)?;
     let copies = Copies::of(binding, template.as_ref(), view)?;
     let aggregate = (template.as_ref())
-        .map(|template| template.plan(binding, &copies, view, &mut remembered.refusal))
+        .map(|template| aggregate::plan(template, binding, &copies, view, &mut remembered.refusal))
         .transpose()?;
     let reported = binding::with_status(binding, &copies, aggregate.as_ref(), view.now());
     let (mut plan, is_urgent) =

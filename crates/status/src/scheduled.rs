@@ -2,12 +2,12 @@
 
 use flotilla_api::conditions::{self, SCHEDULED};
 use flotilla_api::names::DEFAULT_SCHEDULER;
-use flotilla_api::{BindingSpec, BindingStatus, Decision, ResourceBinding};
+use flotilla_api::{BindingSpec, BindingStatus, Decision, Reason, ResourceBinding};
 use jiff::Timestamp;
 
-/// Marks the condition as Flotilla's on a binding that another scheduler places.
-const OTHER_SCHEDULER: &str = "OtherScheduler";
+use crate::writer::{Met, Writer};
 
+/// Where a binding stands with the scheduler.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Scheduling {
     /// It has no placement, and goes where other bindings need it.
@@ -68,94 +68,63 @@ impl Scheduling {
         status: &mut BindingStatus,
         now: Timestamp,
     ) {
-        let generation = binding.metadata.generation;
-        let all = &mut status.conditions;
-        match self {
-            Self::Unneeded => conditions::remove(all, SCHEDULED),
-            Self::Elsewhere => defer(binding, status, now),
+        let told = match self {
+            Self::Unneeded => return conditions::remove(&mut status.conditions, SCHEDULED),
+            Self::Elsewhere => for_another_scheduler(binding),
             Self::Suspended => {
                 let message = "Waits until spec.suspension.scheduling is cleared.";
-                conditions::set(
-                    all,
-                    SCHEDULED,
-                    false,
-                    "SchedulingSuspended",
-                    message,
-                    generation,
-                    now,
-                );
+                Some((Met::No, Reason::SchedulingSuspended, message.into()))
             }
-            Self::Queued => {
-                conditions::set_unknown(
-                    all,
-                    SCHEDULED,
-                    "Pending",
-                    "Waits for the scheduler.",
-                    generation,
-                    now,
-                );
+            Self::Queued => Some((
+                Met::Unknown,
+                Reason::Pending,
+                "Waits for the scheduler.".into(),
+            )),
+            Self::Decided(decision) => {
+                status.scheduler_observed_generation =
+                    binding.metadata.generation.unwrap_or_default();
+                (status.scheduler_observing_affinity_name).clone_from(&decision.affinity_name);
+                if decision.failure.is_none() {
+                    // Karmada's clients take a later trigger to be unanswered, and it is by another clock.
+                    let at = Some(conditions::whole_seconds(decision.at));
+                    status.last_scheduled_time = at.max(decision.rescheduled_for.clone());
+                }
+                Some(outcome(decision))
             }
-            Self::Decided(decision) => publish_decision(decision, generation, status, now),
+        };
+        if let Some((met, reason, message)) = told {
+            Writer::new(&mut status.conditions, binding, now).set(SCHEDULED, met, reason, &message);
         }
     }
 }
 
-fn publish_decision(
-    decision: &Decision,
-    generation: Option<i64>,
-    status: &mut BindingStatus,
-    now: Timestamp,
-) {
-    let (reason, message) = match &decision.failure {
-        Some(failure) => (failure.reason.name(), failure.message.as_str()),
-        None if decision.note.is_empty() => ("Success", "Placed as its policy asks."),
-        None => ("Success", decision.note.as_str()),
-    };
-    let succeeded = decision.failure.is_none();
-    conditions::set(
-        &mut status.conditions,
-        SCHEDULED,
-        succeeded,
-        reason,
-        message,
-        generation,
-        now,
-    );
-    status.scheduler_observed_generation = generation.unwrap_or_default();
-    status
-        .scheduler_observing_affinity_name
-        .clone_from(&decision.affinity_name);
-    if succeeded {
-        // Karmada's clients take a later trigger to be unanswered, and it is by another clock.
-        let at = Some(conditions::whole_seconds(decision.at));
-        status.last_scheduled_time = at.max(decision.rescheduled_for.clone());
+fn outcome(decision: &Decision) -> (Met, Reason, String) {
+    match (&decision.failure, decision.note.as_str()) {
+        (Some(failure), _) => (Met::No, failure.reason.into(), failure.message.clone()),
+        (None, "") => (
+            Met::Yes,
+            Reason::Success,
+            "Placed as its policy asks.".into(),
+        ),
+        (None, note) => (Met::Yes, Reason::Success, note.into()),
     }
 }
 
 /// Speaks for another scheduler only until that one sets the condition itself.
-fn defer(binding: &ResourceBinding, status: &mut BindingStatus, now: Timestamp) {
-    if conditions::find(&status.conditions, SCHEDULED)
-        .is_some_and(|found| found.reason != OTHER_SCHEDULER)
-    {
-        return;
+fn for_another_scheduler(binding: &ResourceBinding) -> Option<(Met, Reason, String)> {
+    let told = conditions::find(binding.conditions(), SCHEDULED);
+    if told.is_some_and(|it| it.reason != Reason::OtherScheduler) {
+        return None;
     }
     let scheduler = binding.spec.scheduler();
-    let is_placed = !binding.spec.clusters.is_empty();
-    let message = if is_placed {
-        format!("Placed by scheduler {scheduler:?}.")
-    } else {
-        format!(
-            "Waits for scheduler {scheduler:?} to fill in spec.clusters; Flotilla's own is {DEFAULT_SCHEDULER:?}."
-        )
+    let (met, message) = match binding.spec.clusters.is_empty() {
+        false => (Met::Yes, format!("Placed by scheduler {scheduler:?}.")),
+        true => (
+            Met::No,
+            format!(
+                "Waits for scheduler {scheduler:?} to fill in spec.clusters; Flotilla's own is {DEFAULT_SCHEDULER:?}."
+            ),
+        ),
     };
-    let generation = binding.metadata.generation;
-    conditions::set(
-        &mut status.conditions,
-        SCHEDULED,
-        is_placed,
-        OTHER_SCHEDULER,
-        message,
-        generation,
-        now,
-    );
+    Some((met, Reason::OtherScheduler, message))
 }

@@ -1,11 +1,11 @@
 //! The state of the fleet, with whatever needs a person first. It is also what `-o json` prints.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_api::conditions::{
-    self, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY, STRAYS,
+use flotilla_api::{
+    Cluster, Health, ObjectId, Problem, Reason, ResourceBinding, Severity, State, SyncMode,
 };
-use flotilla_api::{Cluster, Health, Obstacle, Progress, ResourceBinding, SyncMode};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -29,6 +29,9 @@ pub struct Member {
     pub nodes: i32,
     /// Why it is not Ready, the conditions that need a person, and its taints.
     pub notes: Vec<String>,
+    /// Such as `east is unreachable`, unless it is Ready.
+    #[serde(skip)]
+    pub outage: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -38,17 +41,31 @@ pub struct Workload {
     pub kind: String,
     pub namespace: String,
     pub name: String,
-    pub state: State,
     #[serde(flatten)]
-    pub obstacle: Option<Obstacle>,
+    pub summary: Summary,
     pub clusters: BTreeMap<String, Part>,
+    #[serde(skip)]
+    pub id: ObjectId,
+    #[serde(skip)]
+    pub worst: Option<Problem>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum State {
-    Stalled,
-    Underway,
-    Healthy,
+/// A workload's state as programs read it, which is the one that the metrics count.
+#[derive(Serialize)]
+pub struct Summary {
+    pub state: Severity,
+    /// Present if `flotilla explain` judges it more finely.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    #[serde(flatten)]
+    pub cause: Option<Cause>,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub reason: Reason,
+    pub message: String,
+    pub since: Timestamp,
 }
 
 /// One cluster's part of a workload.
@@ -66,6 +83,8 @@ pub struct Part {
 pub enum PartState {
     Healthy,
     Unhealthy,
+    /// It is serving, but not at the template's latest version.
+    Outdated,
     Pending,
     Leaving,
     Unknown,
@@ -83,8 +102,14 @@ impl Report {
             .filter(|cluster| !cluster.is_ready())
             .map(Cluster::name)
             .collect();
+        let by_name: BTreeMap<_, _> = bindings.iter().map(|it| (key(it), it)).collect();
+        let other = |namespace: &str, name: &str| {
+            by_name
+                .get(&(namespace.to_owned(), name.to_owned()))
+                .copied()
+        };
         let mut workloads: Vec<Workload> = (bindings.iter())
-            .map(|binding| Workload::new(binding, &down, now))
+            .map(|it| Workload::new(it, &State::of_binding(it, now, other), &down))
             .collect();
         if !only.is_empty() {
             workloads.retain_mut(|workload| {
@@ -95,13 +120,13 @@ impl Report {
         workloads.sort_by_cached_key(|it| {
             let has_replicas = it.clusters.values().any(|part| part.replicas.is_some());
             (
-                it.state,
+                Reverse(it.severity()),
                 !has_replicas,
                 it.namespace.clone(),
                 it.name.clone(),
             )
         });
-        let mut clusters: Vec<Member> = clusters.iter().map(Member::new).collect();
+        let mut clusters: Vec<Member> = clusters.iter().map(|it| Member::new(it, now)).collect();
         clusters.sort_by_key(|member| (member.ready, member.notes.is_empty()));
         Self {
             warnings: Vec::new(),
@@ -111,24 +136,22 @@ impl Report {
     }
 }
 
+fn key(binding: &ResourceBinding) -> (String, String) {
+    let (namespace, name) = (&binding.metadata.namespace, &binding.metadata.name);
+    (
+        namespace.clone().unwrap_or_default(),
+        name.clone().unwrap_or_default(),
+    )
+}
+
 impl Member {
-    fn new(cluster: &Cluster) -> Self {
-        let (all, status) = (cluster.conditions(), cluster.status.as_ref());
+    fn new(cluster: &Cluster, now: Timestamp) -> Self {
+        let status = cluster.status.as_ref();
         let nodes = status
             .and_then(|it| it.node_summary.clone())
             .unwrap_or_default();
-        let mut notes = Vec::new();
-        if !cluster.is_ready() {
-            let ready = conditions::find(all, READY);
-            notes.push(
-                ready
-                    .map_or("NeverProbed", |it| it.reason.as_str())
-                    .to_owned(),
-            );
-        }
-        for type_ in [DELETIONS_HELD, HUB_BEHIND, STRAYS, NO_RESTORE_PROTECTION] {
-            notes.extend(conditions::is_true(all, type_).then(|| type_.to_owned()));
-        }
+        let problems = State::of_cluster(cluster, now).problems;
+        let mut notes: Vec<String> = problems.iter().map(|it| it.reason.to_string()).collect();
         for taint in &cluster.spec.taints {
             let key = taint.key.trim_start_matches("cluster.karmada.io/");
             notes.push(format!("taint {key}"));
@@ -143,58 +166,97 @@ impl Member {
             ready_nodes: nodes.ready_num,
             nodes: nodes.total_num,
             notes,
+            outage: (!cluster.is_ready()).then(|| cluster.outage()),
         }
     }
 }
 
 impl Workload {
-    fn new(binding: &ResourceBinding, down: &BTreeSet<&str>, now: Timestamp) -> Self {
-        let (spec, template) = (&binding.spec, &binding.spec.resource);
-        let required = spec.required_by.iter().flat_map(|parent| &parent.clusters);
-        let mut clusters = BTreeMap::new();
-        let part = |state, replicas| Part {
-            state,
-            replicas,
-            ready_replicas: None,
-        };
-        for target in required {
-            clusters.insert(target.name.clone(), part(PartState::Pending, None));
-        }
-        for target in &spec.clusters {
-            let is_counted = spec.replicas > 0 || replicas::ready(&template.kind, None).is_some();
-            let share = is_counted.then_some(i64::from(target.replicas));
-            clusters.insert(target.name.clone(), part(PartState::Pending, share));
-        }
-        for reported in binding.status.iter().flat_map(|it| &it.aggregated_status) {
-            let found = clusters.entry(reported.cluster_name.clone());
-            let found = found.or_insert(part(PartState::Leaving, None));
-            if found.state == PartState::Pending && reported.applied {
-                found.ready_replicas = replicas::ready(&template.kind, reported.status.as_ref());
-                found.state = match reported.health {
-                    Health::Healthy => PartState::Healthy,
-                    Health::Unhealthy => PartState::Unhealthy,
-                    Health::Unknown => PartState::Unknown,
-                };
-            }
-        }
-        for (name, found) in &mut clusters {
-            if down.contains(name.as_str()) {
-                *found = part(PartState::Unknown, found.replicas);
-            }
-        }
-        let (state, obstacle) = match binding.progress(now) {
-            Progress::Well => (State::Healthy, None),
-            Progress::Underway(obstacle) => (State::Underway, Some(obstacle)),
-            Progress::Stalled(obstacle) => (State::Stalled, Some(obstacle)),
-        };
+    fn new(binding: &ResourceBinding, state: &State, down: &BTreeSet<&str>) -> Self {
+        let template = &binding.spec.resource;
         Self {
             api_version: template.api_version.clone(),
             kind: template.kind.clone(),
             namespace: template.namespace.clone(),
             name: template.name.clone(),
-            state,
-            obstacle,
-            clusters,
+            summary: Summary::of(state),
+            clusters: parts(binding, down),
+            id: template.id(),
+            worst: state.worst().cloned(),
         }
     }
+
+    pub fn severity(&self) -> Severity {
+        self.summary.severity.unwrap_or(self.summary.state)
+    }
+
+    /// Whether any of its copies is known to do its job, at whichever version.
+    pub fn is_serving(&self) -> bool {
+        self.clusters.values().any(Part::is_serving)
+    }
+}
+
+impl Summary {
+    fn of(state: &State) -> Self {
+        let counted = state.counted();
+        let coarse = match state.stall() {
+            Some(_) => Severity::Stalled,
+            None => counted.map_or(Severity::Healthy, |it| it.severity),
+        };
+        Self {
+            state: coarse,
+            severity: Some(state.severity()).filter(|it| *it != coarse),
+            cause: counted.and_then(|problem| {
+                Some(Cause {
+                    reason: problem.category.clone()?,
+                    message: problem.located(),
+                    since: problem.since,
+                })
+            }),
+        }
+    }
+}
+
+impl Part {
+    pub fn is_serving(&self) -> bool {
+        matches!(self.state, PartState::Healthy | PartState::Outdated)
+            || self.ready_replicas > Some(0)
+    }
+}
+
+fn parts(binding: &ResourceBinding, down: &BTreeSet<&str>) -> BTreeMap<String, Part> {
+    let (spec, kind) = (&binding.spec, &binding.spec.resource.kind);
+    let part = |state, replicas| Part {
+        state,
+        replicas,
+        ready_replicas: None,
+    };
+    let mut parts = BTreeMap::new();
+    for target in spec.required_by.iter().flat_map(|parent| &parent.clusters) {
+        parts.insert(target.name.clone(), part(PartState::Pending, None));
+    }
+    let is_counted = spec.replicas > 0 || replicas::ready(kind, None).is_some();
+    for target in &spec.clusters {
+        let share = is_counted.then_some(i64::from(target.replicas));
+        parts.insert(target.name.clone(), part(PartState::Pending, share));
+    }
+    for report in binding.reports() {
+        let found = parts.entry(report.cluster_name.clone());
+        let found = found.or_insert(part(PartState::Leaving, None));
+        found.state = match report.health {
+            _ if found.state == PartState::Leaving => continue,
+            _ if binding.serves_previous_version(report) => PartState::Outdated,
+            _ if !report.applied => continue,
+            Health::Healthy => PartState::Healthy,
+            Health::Unhealthy => PartState::Unhealthy,
+            Health::Unknown => PartState::Unknown,
+        };
+        found.ready_replicas = replicas::ready(kind, report.status.as_ref());
+    }
+    for (name, found) in &mut parts {
+        if down.contains(name.as_str()) {
+            *found = part(PartState::Unknown, found.replicas);
+        }
+    }
+    parts
 }

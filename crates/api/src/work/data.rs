@@ -45,10 +45,10 @@ impl DataReport {
 
 impl fmt::Display for DataReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fates = [(&self.lost, "deleted"), (&self.left, "left behind")];
-        let found = fates.iter().filter(|(objects, _)| !objects.is_empty());
+        let outcomes = [(&self.lost, "deleted"), (&self.left, "left behind")];
+        let found = outcomes.iter().filter(|(objects, _)| !objects.is_empty());
         let parts: Vec<String> = found
-            .map(|(objects, fate)| format!("{objects} would be {fate}"))
+            .map(|(objects, outcome)| format!("{objects} would be {outcome}"))
             .chain(self.failure.clone())
             .collect();
         f.write_str(&parts.join(", and "))
@@ -86,10 +86,7 @@ impl FromIterator<String> for Sample {
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.names.join(", "))?;
-        match self.more {
-            0 => Ok(()),
-            more => write!(f, " and {more} more"),
-        }
+        let more = usize::try_from(self.more).unwrap_or(0);
+        f.write_str(&crate::text::and_more(self.names.join(", "), more))
     }
 }

@@ -6,6 +6,7 @@ mod names;
 mod objects;
 mod quantity;
 mod selectors;
+mod state;
 mod words;
 
 use serde::de::DeserializeOwned;

@@ -1,7 +1,7 @@
 //! Reasons, lists, and the reading of a Work's status.
 
-use flotilla_api::{CopyState, Delivery, ObjectId, Reason, Severity, Work, text};
-use jiff::SignedDuration;
+use flotilla_api::{CopyState, Delivery, ObjectId, Problem, Reason, Severity, Work, text};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 #[test]
@@ -28,7 +28,11 @@ fn every_trouble_has_a_remedy_with_no_blank_left() {
 
 #[test]
 fn only_what_is_under_way_turns_into_a_stall_with_time() {
-    let after = |reason: Reason, secs| reason.severity_after(SignedDuration::from_secs(secs));
+    let after = |reason: Reason, seconds| {
+        let now = Timestamp::from_second(seconds).unwrap();
+        let problem = Problem::new(reason, "").lasting(Timestamp::UNIX_EPOCH, now);
+        problem.severity
+    };
     assert_eq!(after(Reason::NoStatus, 9), Severity::Underway);
     assert_eq!(after(Reason::NoStatus, 10), Severity::Stalled);
     assert_eq!(after(Reason::Soaking, 1 << 30), Severity::Underway);

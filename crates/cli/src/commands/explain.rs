@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use flotilla_admin::explain::explain;
-use flotilla_explain::Verdict;
+use flotilla_api::Severity;
 
 use crate::flags::{HubFlags, MemberTimeout, Namespace, Subject};
 use crate::output::Format;
@@ -32,13 +32,13 @@ pub(crate) struct Args {
 pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let verdict = tell(hub, args).await;
     exit::with(match verdict.map_err(exit::failing_with(COULD_NOT_TELL))? {
-        Verdict::Healthy => 0,
-        Verdict::Stalled | Verdict::Degraded => 1,
-        Verdict::Progressing => COULD_NOT_TELL,
+        Severity::Healthy => 0,
+        Severity::Stalled | Severity::Waiting | Severity::Degraded => 1,
+        Severity::Underway => COULD_NOT_TELL,
     })
 }
 
-async fn tell(hub: &HubFlags, args: Args) -> Result<Verdict> {
+async fn tell(hub: &HubFlags, args: Args) -> Result<Severity> {
     let named = args.subject.named()?;
     let hub = hub.connect().await?;
     let subject = named.target(&hub, &args.namespace.or_default(&hub)).await?;

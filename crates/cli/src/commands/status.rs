@@ -1,6 +1,8 @@
 //! `flotilla status`: the fleet on one screen. It reads only the hub, so no member can slow it.
 
 mod screen;
+#[cfg(test)]
+mod tests;
 
 use anyhow::Result;
 use flotilla_admin::status::{Options, status};

@@ -154,7 +154,12 @@ impl Observed<'_> {
         {
             plan.recheck = self.view.now().checked_add(SCRIPT_RETRY).ok();
         }
-        waits.extend(dependencies::unmet(self.settings, self.view, binding)?);
+        waits.extend(dependencies::unmet(
+            self.settings,
+            self.view,
+            binding,
+            self.template,
+        )?);
         plan.writes.extend(waiting::say(self.view, binding, &waits));
         Ok(plan)
     }

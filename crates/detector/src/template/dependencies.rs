@@ -1,8 +1,9 @@
 //! Looks up what a workload needs. That starts the watches which give each dependency a key.
 
 use flotilla_api::{Dependency, ObjectId, ResourceBinding, group_of};
+use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Feed, Unknown, View};
+use flotilla_runtime::{Feed, Object, Unknown, View};
 
 use super::waiting::Wait;
 use crate::{Settings, watches};
@@ -18,6 +19,7 @@ pub(super) fn unmet(
     settings: &Settings,
     view: View<'_>,
     binding: &ResourceBinding,
+    template: &Object,
 ) -> Result<Vec<Wait>, Unknown> {
     let needs = if binding.spec.propagate_deps {
         binding.dependencies()
@@ -44,8 +46,22 @@ pub(super) fn unmet(
         }
     }
     waits.dedup();
-    waits.extend((!missing.is_empty()).then_some(Wait::Dependencies(missing)));
+    if !missing.is_empty() {
+        let optional = optional(view, template)?;
+        waits.push(match missing.iter().all(|it| optional.contains(it)) {
+            true => Wait::OptionalDependencies(missing),
+            false => Wait::Dependencies(missing),
+        });
+    }
     Ok(waits)
+}
+
+/// What the template's pods start without.
+fn optional(view: View<'_>, template: &Object) -> Result<Vec<ObjectId>, Unknown> {
+    let kind = template.kind();
+    let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
+    let optional = interpreter.optional_dependencies(&template.value()?);
+    Ok(optional.iter().flatten().map(Dependency::id).collect())
 }
 
 fn look_up(

@@ -1,8 +1,9 @@
 //! Everything that the detector waits for, and the condition on the binding that says so.
 
+use std::cmp::Reverse;
 use std::fmt;
 
-use flotilla_api::{ObjectId, PolicyRef, ResourceBinding, Vacancy, conditions};
+use flotilla_api::{ObjectId, PolicyRef, Reason, ResourceBinding, Vacancy, conditions};
 use flotilla_interpreter::{Error, Operation};
 use flotilla_runtime::{Event, View, Write};
 
@@ -36,6 +37,8 @@ pub(super) enum Wait {
     Interpreter(Error),
     PriorityClass(String),
     Dependencies(Vec<ObjectId>),
+    /// Every reference to them has `optional: true`.
+    OptionalDependencies(Vec<ObjectId>),
     Unpropagated {
         kind: String,
         because: String,
@@ -43,22 +46,23 @@ pub(super) enum Wait {
 }
 
 impl Wait {
-    pub(super) fn reason(&self) -> &'static str {
+    pub(super) fn reason(&self) -> Reason {
         match self {
-            Self::Finalizers { .. } => "BindingTerminating",
-            Self::Copies { .. } => "CopiesRemain",
-            Self::KindMissing => "KindMissing",
-            Self::Template => "TemplateMissing",
-            Self::Refused(_) => "UpdateRefused",
-            Self::Policy => "NoPolicy",
-            Self::Successor { .. } => conditions::POLICY_DELETED,
-            Self::Administrator { .. } => conditions::RESERVED,
-            Self::Edit(_) => "LazyActivation",
-            Self::Overrides(..) => conditions::DEPENDENT_OVERRIDE_MISSING,
-            Self::Interpreter(_) => "InterpretFailed",
-            Self::PriorityClass(_) => "PriorityClassMissing",
-            Self::Dependencies(_) => "DependencyMissing",
-            Self::Unpropagated { .. } => "DependencyNotPropagated",
+            Self::Finalizers { .. } => Reason::BindingTerminating,
+            Self::Copies { .. } => Reason::CopiesRemain,
+            Self::KindMissing => Reason::KindMissing,
+            Self::Template => Reason::TemplateMissing,
+            Self::Refused(_) => Reason::UpdateRefused,
+            Self::Policy => Reason::NoPolicy,
+            Self::Successor { .. } => Reason::PolicyDeleted,
+            Self::Administrator { .. } => Reason::ReservedForAdministrators,
+            Self::Edit(_) => Reason::LazyActivation,
+            Self::Overrides(..) => Reason::DependentOverrideMissing,
+            Self::Interpreter(_) => Reason::InterpretFailed,
+            Self::PriorityClass(_) => Reason::PriorityClassMissing,
+            Self::Dependencies(_) => Reason::DependencyMissing,
+            Self::OptionalDependencies(_) => Reason::OptionalDependencyMissing,
+            Self::Unpropagated { .. } => Reason::DependencyNotPropagated,
         }
     }
 }
@@ -102,7 +106,7 @@ impl fmt::Display for Wait {
             Self::PriorityClass(name) => {
                 write!(f, "PriorityClass {name} is not to be found on the hub, so the template is scheduled at priority 0")
             }
-            Self::Dependencies(missing) => {
+            Self::Dependencies(missing) | Self::OptionalDependencies(missing) => {
                 let missing: Vec<_> = missing.iter().map(ObjectId::to_string).collect();
                 write!(f, "the template is propagated without these, which follow once they exist on the hub: {}", missing.join(", "))
             }
@@ -111,7 +115,7 @@ impl fmt::Display for Wait {
     }
 }
 
-/// The write that makes `Waiting` name these, under the reason of the first, or removes it.
+/// The write that makes `Waiting` name these, under the reason of the worst, or removes it.
 pub(super) fn say(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) -> Option<Write> {
     let said = conditions::find(
         binding
@@ -130,12 +134,15 @@ pub(super) fn say(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) -> 
         .map(Wait::to_string)
         .collect::<Vec<_>>()
         .join("; ");
-    match waits.first() {
-        Some(first) => conditions::set(
+    match waits
+        .iter()
+        .min_by_key(|it| Reverse(it.reason().severity()))
+    {
+        Some(worst) => conditions::set(
             list,
             conditions::WAITING,
             true,
-            first.reason(),
+            worst.reason(),
             &message,
             None,
             view.now(),
@@ -149,12 +156,12 @@ pub(super) fn say(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) -> 
 fn warning(binding: &ResourceBinding, wait: &Wait) -> Option<Event> {
     let reason = match wait {
         Wait::Interpreter(Error::Script { operation, .. }) => match operation {
-            Operation::GetDependencies => "GetDependenciesFailed",
-            Operation::GetComponents => "GetComponentsFailed",
-            _ => "GetReplicasFailed",
+            Operation::GetDependencies => Reason::GetDependenciesFailed,
+            Operation::GetComponents => Reason::GetComponentsFailed,
+            _ => Reason::GetReplicasFailed,
         },
-        Wait::Interpreter(_) => "GetReplicasFailed",
-        Wait::Overrides(..) => "ApplyPolicyFailed",
+        Wait::Interpreter(_) => Reason::GetReplicasFailed,
+        Wait::Overrides(..) => Reason::ApplyPolicyFailed,
         _ => return None,
     };
     Some(Event::on_template_of(binding, reason, wait.to_string()).as_warning())

@@ -1,9 +1,10 @@
 //! What a pod's own status says is wrong with it.
 
+use flotilla_api::Reason;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use serde_json::Value;
 
-use super::cause::{Ailment, Diagnosis};
+use super::cause::Diagnosis;
 
 /// A fault that waiting alone will not mend.
 pub(super) fn fault(pod: &Pod) -> Option<Diagnosis> {
@@ -14,7 +15,7 @@ pub(super) fn fault(pod: &Pod) -> Option<Diagnosis> {
     let found = containers
         .filter_map(container_fault)
         .chain(unschedulable(pod))
-        .min_by_key(|found| found.ailment)?;
+        .min_by_key(Diagnosis::rank)?;
     Some(found.in_pod(pod.metadata.name.as_ref()))
 }
 
@@ -33,7 +34,7 @@ pub(super) fn outdated(pod: &Pod, workload: &Value) -> Option<Diagnosis> {
         "pod {name} fails with the previous version, and its StatefulSet will not replace it by \
          itself. In the member, run `kubectl delete pod {name} -n {namespace}`"
     );
-    Some(Diagnosis::new(fault(pod)?.ailment, summary, "").in_pod(Some(name)))
+    Some(Diagnosis::new(fault(pod)?.reason, summary, "").in_pod(Some(name)))
 }
 
 pub(super) fn is_ready(pod: &Pod) -> bool {
@@ -51,7 +52,7 @@ pub(super) fn unready(pod: &Pod) -> Option<Diagnosis> {
         .filter(is_running);
     let name = &running.find(|container| !container.ready)?.name;
     let summary = format!("container {name:?} runs, and does not turn ready");
-    Some(Diagnosis::new(Ailment::NotReady, summary, ""))
+    Some(Diagnosis::new(Reason::NotReady, summary, ""))
 }
 
 fn condition<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
@@ -66,7 +67,7 @@ fn unschedulable(pod: &Pod) -> Option<Diagnosis> {
     // What follows is the same count again, for preemption.
     let cause = message.split(" preemption:").next().unwrap_or(message);
     let summary = format!("a pod is unschedulable: {cause}");
-    Some(Diagnosis::new(Ailment::PodUnschedulable, summary, ""))
+    Some(Diagnosis::new(Reason::PodUnschedulable, summary, ""))
 }
 
 /// A termination message is the container's own text and may hold a secret, so none is quoted.
@@ -91,12 +92,12 @@ fn container_fault(container: &ContainerStatus) -> Option<Diagnosis> {
         | "RegistryUnavailable" => {
             let summary = format!("container {name:?} cannot pull image {:?}", container.image);
             let detail = if message.is_empty() { reason } else { message };
-            Some(Diagnosis::new(Ailment::ImagePullFailed, summary, detail))
+            Some(Diagnosis::new(Reason::ImagePullFailed, summary, detail))
         }
         "CreateContainerConfigError" | "CreateContainerError" => {
             let summary = format!("container {name:?} cannot be created");
             Some(Diagnosis::new(
-                Ailment::ContainerNotCreated,
+                Reason::ContainerNotCreated,
                 summary,
                 message,
             ))
@@ -110,7 +111,7 @@ fn container_fault(container: &ContainerStatus) -> Option<Diagnosis> {
                 },
             );
             let summary = format!("container {name:?} keeps crashing");
-            Some(Diagnosis::new(Ailment::CrashLoop, summary, &detail))
+            Some(Diagnosis::new(Reason::CrashLoop, summary, &detail))
         }
         _ => None,
     }

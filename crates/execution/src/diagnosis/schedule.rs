@@ -1,11 +1,11 @@
 //! When an unhealthy copy is looked into, and when what was found replaces what its Work says.
 
 use flotilla_api::conditions::{self, HEALTHY};
-use flotilla_api::{Condition, Uid, Work};
+use flotilla_api::{Condition, Reason, Uid, Work};
 use flotilla_runtime::{Object, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 
-use super::cause::{Ailment, Diagnosis};
+use super::cause::Diagnosis;
 use super::search::{Depth, diagnose};
 use super::status::is_untouched;
 
@@ -24,7 +24,7 @@ pub(crate) struct DiagnosisSchedule {
     version: String,
     pause: SignedDuration,
     /// The reason and message that the Work is to carry.
-    told: Option<(String, String)>,
+    told: Option<(Reason, String)>,
     /// The last look found another cause, or none.
     is_doubted: bool,
 }
@@ -51,7 +51,7 @@ impl DiagnosisSchedule {
             // Its member's controllers have a queue too, and that is all that a look would find.
             (this.looked_at, this.pause) = (now, LONGEST_PAUSE);
         } else if this.due(copy) <= now {
-            let is_young = now.duration_since(this.since) < Ailment::WarningEvent.patience();
+            let is_young = now.duration_since(this.since) < Reason::WarningEvent.grace();
             let depth = match this.told {
                 None if is_young => Depth::Quick,
                 _ => Depth::Thorough,
@@ -72,7 +72,15 @@ impl DiagnosisSchedule {
         }
         match &this.told {
             Some((reason, message)) => {
-                conditions::set(list, HEALTHY, false, reason, message, generation, now);
+                conditions::set(
+                    list,
+                    HEALTHY,
+                    false,
+                    reason.clone(),
+                    message,
+                    generation,
+                    now,
+                );
             }
             None => conditions::remove(list, HEALTHY),
         }
@@ -92,10 +100,10 @@ impl DiagnosisSchedule {
             version: copy.resource_version().to_owned(),
             // Until then, nothing could be found without a change to the copy.
             pause: match is_untouched(copy) {
-                true => Ailment::WarningEvent.patience(),
+                true => Reason::WarningEvent.grace(),
                 false => SHORTEST_PAUSE,
             },
-            told: told.map(|told| (told.reason.clone(), told.message.clone())),
+            told: told.map(|told| (Reason::of(told), told.message.clone())),
             is_doubted: false,
         }
     }
@@ -114,7 +122,7 @@ impl DiagnosisSchedule {
                 return;
             }
         }
-        let lasting = found.filter(|it| now.duration_since(self.since) >= it.ailment.patience());
-        self.told = lasting.map(|it| (it.ailment.reason().to_owned(), it.message()));
+        let lasting = found.filter(|it| now.duration_since(self.since) >= it.reason.grace());
+        self.told = lasting.map(|it| (it.reason.clone(), it.message()));
     }
 }

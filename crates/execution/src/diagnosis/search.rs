@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use flotilla_api::{LabelSelector, selector};
+use flotilla_api::{LabelSelector, Reason, selector};
 use flotilla_runtime::{Cause, Kind, Object, Read, Selection, Site, Target, Typed, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
 
-use super::cause::{Ailment, Diagnosis};
+use super::cause::Diagnosis;
 use super::pods;
 use super::status::{
     condition, of_built_in_status, of_custom_status, of_failed_run, of_refusal, runs_pods, text,
@@ -106,7 +106,7 @@ impl Search<'_> {
         let refusal = condition(value, "ReplicaFailure", "True")
             .map(|failure| of_refusal(text(&failure["message"])));
         let faults = unready.iter().filter_map(|(_, pod)| pods::fault(pod));
-        if let Some(found) = faults.chain(refusal).min_by_key(|found| found.ailment) {
+        if let Some(found) = faults.chain(refusal).min_by_key(Diagnosis::rank) {
             return Ok(Some(found));
         }
         let Some((object, pod)) = unready.first() else {
@@ -234,7 +234,7 @@ impl Search<'_> {
                 "FailedCreate" if runs_pods(object.kind()) => of_refusal(&message),
                 reason => {
                     let summary = format!("a {} has the warning {reason}", object.kind().name());
-                    Diagnosis::new(Ailment::WarningEvent, summary, &message)
+                    Diagnosis::new(Reason::WarningEvent, summary, &message)
                 }
             }
         }))
@@ -261,7 +261,7 @@ impl Search<'_> {
 fn most_telling(leads: impl IntoIterator<Item = Found>) -> Found {
     let leads: Vec<Found> = leads.into_iter().collect();
     let found = leads.into_iter().collect::<Result<Vec<_>, _>>()?;
-    Ok(found.into_iter().flatten().min_by_key(|it| it.ailment))
+    Ok(found.into_iter().flatten().min_by_key(Diagnosis::rank))
 }
 
 fn is_owned_by(object: &Object, owner: &Object) -> bool {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use flotilla_api::Reason;
 use flotilla_runtime::{Kind, Object};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::cause::{Ailment, Diagnosis};
+use super::cause::Diagnosis;
 
 /// A Job counts as healthy until it has failed, even one whose pods never start.
 pub(crate) fn is_an_idle_job(copy: &Object) -> bool {
@@ -47,9 +48,9 @@ pub(super) fn of_refusal(message: &str) -> Diagnosis {
     let cause = (message.split_once(" is forbidden: ")).map_or(message, |(_, cause)| cause);
     if cause.contains("quota: ") {
         let summary = format!("a quota refuses its pods: {cause}");
-        Diagnosis::new(Ailment::QuotaExceeded, summary, "")
+        Diagnosis::new(Reason::QuotaExceeded, summary, "")
     } else {
-        Diagnosis::new(Ailment::PodsRefused, "its pods are refused", cause)
+        Diagnosis::new(Reason::PodsRefused, "its pods are refused", cause)
     }
 }
 
@@ -58,23 +59,23 @@ pub(super) fn of_failed_run(object: &Value) -> Option<Diagnosis> {
         .or(condition(object, "FailureTarget", "True"))
         .or(Some(&object["status"]).filter(|status| status["phase"] == "Failed"))?;
     let summary = "it has run and failed";
-    Some(Diagnosis::new(Ailment::RunFailed, summary, said(failure)))
+    Some(Diagnosis::new(Reason::RunFailed, summary, said(failure)))
 }
 
 pub(super) fn of_custom_status(object: &Value) -> Option<Diagnosis> {
     let status = &object["status"];
     if status.as_object().is_none_or(|fields| fields.is_empty()) {
         let summary = "no operator has written a status for it";
-        return Some(Diagnosis::new(Ailment::NoStatus, summary, ""));
+        return Some(Diagnosis::new(Reason::NoStatus, summary, ""));
     }
     let generation = object["metadata"]["generation"].as_i64();
     if (status["observedGeneration"].as_i64()).is_some_and(|seen| Some(seen) < generation) {
         let summary = "its operator has not seen its latest change";
-        return Some(Diagnosis::new(Ailment::StatusBehind, summary, ""));
+        return Some(Diagnosis::new(Reason::StatusBehind, summary, ""));
     }
     let ready = condition(object, "Ready", "False").or(condition(object, "Ready", "Unknown"))?;
     let summary = "its operator says that it is not Ready";
-    Some(Diagnosis::new(Ailment::NotReady, summary, said(ready)))
+    Some(Diagnosis::new(Reason::NotReady, summary, said(ready)))
 }
 
 pub(super) fn of_built_in_status(kind: &Kind, object: &Value) -> Option<Diagnosis> {
@@ -86,7 +87,7 @@ pub(super) fn of_built_in_status(kind: &Kind, object: &Value) -> Option<Diagnosi
         "PersistentVolumeClaim" if status["phase"] != "Bound" => "no volume is bound to it",
         _ => return None,
     };
-    Some(Diagnosis::new(Ailment::NotReady, summary, ""))
+    Some(Diagnosis::new(Reason::NotReady, summary, ""))
 }
 
 pub(super) fn condition<'a>(object: &'a Value, type_: &str, status: &str) -> Option<&'a Value> {

@@ -67,7 +67,7 @@ fn check(copy: &Value, others: &[Value], expected: &str) {
         &ask,
     )
     .unwrap();
-    let said = found.map(|it| format!("{}: {}", it.ailment.reason(), it.message()));
+    let said = found.map(|it| format!("{}: {}", it.reason, it.message()));
     assert_eq!(said.unwrap_or_default(), expected);
 }
 

@@ -1,6 +1,6 @@
 //! Describes drift for a Work's status, in a size that does not grow with the object.
 
-use flotilla_api::{DriftReport, DriftedField};
+use flotilla_api::{DriftReport, DriftedField, text};
 
 use super::compare::Change;
 
@@ -47,10 +47,10 @@ pub(crate) fn summary(report: &DriftReport) -> String {
     };
     let named: Vec<String> = report.fields.iter().take(FIELDS_NAMED).map(name).collect();
     let omitted = usize::try_from(report.omitted).unwrap_or(0);
-    match report.fields.len() - named.len() + omitted {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
+    text::and_more(
+        named.join(", "),
+        report.fields.len() - named.len() + omitted,
+    )
 }
 
 /// Long values are shown from just before their first difference.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use flotilla_api::{Cluster, Epoch, ObjectId, Work, conditions, digest_of_json, keys, names};
+use flotilla_api::{
+    Cluster, Epoch, ObjectId, Reason, Work, conditions, digest_of_json, keys, names,
+};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Controller, Feed, Lane, Memo, Object, Plan, Site, Typed, Unknown, View, Write,
@@ -151,7 +153,7 @@ fn when_behind(cluster: &Cluster, lead: i64, view: View<'_>) -> Option<Write> {
         &mut status.conditions,
         conditions::HUB_BEHIND,
         true,
-        "MemberIsNewer",
+        Reason::MemberIsNewer,
         &message,
         None,
         view.now(),

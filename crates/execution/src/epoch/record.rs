@@ -1,7 +1,7 @@
 //! Records the hub's count in the member, or says on the Cluster that it cannot.
 
 use flotilla_api::conditions::{self, NO_RESTORE_PROTECTION};
-use flotilla_api::{Cluster, ObjectId, keys};
+use flotilla_api::{Cluster, ObjectId, Reason, keys};
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
 use flotilla_runtime::{
@@ -101,7 +101,7 @@ fn report(cluster: &Cluster, refusal: Option<&Failure>, now: Timestamp) -> Plan 
         all,
         NO_RESTORE_PROTECTION,
         true,
-        "RecordRefused",
+        Reason::RecordRefused,
         &message,
         None,
         now,

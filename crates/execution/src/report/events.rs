@@ -1,6 +1,6 @@
 //! What a Work's new status tells the readers of its events, and of its template's.
 
-use flotilla_api::{Condition, Role, Work, WorkStatus, conditions};
+use flotilla_api::{Condition, Delivery, Reason, Role, Work, WorkStatus, conditions};
 use flotilla_runtime::Event;
 
 pub(super) fn of(work: &Work, status: &WorkStatus) -> Vec<Event> {
@@ -17,26 +17,23 @@ pub(super) fn of(work: &Work, status: &WorkStatus) -> Vec<Event> {
         let twin = work.origin().map(|it| event.also_on(&it.template));
         events.extend([event].into_iter().chain(twin));
     }
-    events.extend(news(conditions::INTERPRETED).map(|failure| {
-        let reason = match failure.reason.as_str() {
-            "InterpretHealthFailed" => "InterpretHealthFailed",
-            _ => "ReflectStatusFailed",
-        };
-        Event::on(work, reason, &failure.message).as_warning()
-    }));
+    events.extend(
+        news(conditions::INTERPRETED)
+            .map(|failure| Event::on(work, Reason::of(failure), &failure.message).as_warning()),
+    );
     events
 }
 
 /// A wait is neither success nor failure.
 fn of_applied(work: &Work, applied: &Condition) -> Option<Event> {
     let cluster = work.cluster()?;
-    if applied.status == "True" {
+    let delivery = Delivery::of(std::slice::from_ref(applied), false);
+    if delivery == Delivery::Applied {
         let message = format!("applied in cluster {cluster}");
-        return Some(Event::on(work, "SyncSucceed", message));
+        return Some(Event::on(work, Reason::SyncSucceed, message));
     }
-    let is_refused = ["AppliedFailed", conditions::IMMUTABLE_FIELD].contains(&&*applied.reason);
-    is_refused.then(|| {
+    matches!(delivery, Delivery::Refused(_)).then(|| {
         let message = format!("not applied in cluster {cluster}: {}", applied.message);
-        Event::on(work, "SyncFailed", message).as_warning()
+        Event::on(work, Reason::SyncFailed, message).as_warning()
     })
 }

@@ -3,112 +3,117 @@
 use std::sync::Arc;
 
 use flotilla_api::conditions::{self, READY};
-use flotilla_api::{Condition, PolicyRef, Preemption, PropagationPolicy, Rank, ResourceBinding};
+use flotilla_api::{
+    Condition, PolicyRef, Preemption, Problem, PropagationPolicy, Rank, Reason, ResourceBinding,
+    names,
+};
 use flotilla_detector::{Defeat, Exclusion, Settings, Standing, standings};
 use flotilla_runtime::{Object, Selection, Site, Typed};
 use k8s_openapi::api::core::v1::Event;
 
-use super::scene::Scene;
-use crate::Verdict::{Degraded, Stalled};
-use crate::draft::Draft;
-use crate::liveness::OVERDUE;
+use super::inputs::Inputs;
+use crate::builder::Builder;
+use crate::explanation::{Outcome, PolicyMatch};
 use crate::observed::typed;
-use crate::remedy::CLAIM_LOST;
-use crate::{Fact, Outcome, PolicyMatch};
 
-pub(super) const NO_POLICY: &str = "NoPolicy";
+/// The policies that match a template or come close, each with how it fares.
+type Candidates = Vec<(Arc<PropagationPolicy>, Standing)>;
 
-type Field = Vec<(Arc<PropagationPolicy>, Standing)>;
-
-pub(super) fn explain(scene: &Scene<'_>, template: &Object, draft: &mut Draft) {
-    let (own, labels) = (scene.own_binding(), template.labels());
+pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Builder) {
+    let (own, labels) = (inputs.own_binding(), template.labels());
     // The controller's flags may differ from their defaults, which a binding then proves.
-    let exclusion = Settings::default().exclusion(template.kind(), &scene.id, &labels);
+    let exclusion = Settings::default().exclusion(template.kind(), &inputs.id, &labels);
     match exclusion.filter(|_| own.is_none()) {
         Some(Exclusion::SentAutomatically) => {
-            let fact = Fact::new("Policy", "needs none, as a namespace goes to every cluster");
-            draft.told.facts.push(fact);
-            let mut clusters = scene.clusters.iter().flatten();
+            builder.fact("Policy", "needs none, as a namespace goes to every cluster");
+            let mut clusters = inputs.clusters.iter().flatten();
             let is_wanted = clusters.any(|it| it.admits_namespace(&labels).unwrap_or(false));
-            let has_no_work = scene.works.as_ref().is_some_and(Vec::is_empty);
+            let has_no_work = inputs.works.as_ref().is_some_and(Vec::is_empty);
             if is_wanted && has_no_work && !template.is_terminating() {
-                let verdict = draft.after(OVERDUE, None);
-                draft.find(verdict, "NotSent", "it has been sent to no cluster");
+                builder.add_since_the_change(Problem::new(
+                    Reason::NotSent,
+                    "it has been sent to no cluster",
+                ));
             }
             return;
         }
         Some(Exclusion::Skipped) => {
-            let why = match Settings::default().skipped_apis.covers(template.kind()) {
-                true => "its kind belongs to the control plane, and is never propagated".to_owned(),
-                false => format!(
-                    "the namespace {} is reserved, or skipped by the controller's --skipped-propagating-namespaces",
-                    match scene.id.namespace.as_str() {
-                        "" => &scene.id.name,
-                        namespace => namespace,
-                    }
-                ),
-            };
-            draft.find(Stalled, "NotClaimable", &why);
-            return;
+            return builder.add(Problem::new(Reason::NotClaimable, why_skipped(template)));
         }
         Some(why) => {
-            draft.find(
-                Stalled,
-                "NotClaimable",
-                &format!("no policy may claim it: {why}"),
-            );
-            return;
+            let message = format!("no policy may claim it: {why}");
+            return builder.add(Problem::new(Reason::NotClaimable, message));
         }
         None => {}
     }
     let held = own.and_then(ResourceBinding::claim);
-    let mut field = standings(&scene.policies, &scene.id, &labels, held.as_ref());
-    let wait = own.and_then(|own| crate::binding::condition(own, conditions::WAITING));
-    let vacant = [conditions::POLICY_DELETED, conditions::RESERVED];
-    if wait.is_some_and(|wait| vacant.contains(&wait.reason.as_str())) {
-        field.retain(|(_, standing)| matches!(standing, Standing::Claims(_) | Standing::Lost(..)));
+    let mut candidates = standings(&inputs.policies, &inputs.id, &labels, held.as_ref());
+    let wait = own.and_then(|own| conditions::find(own.conditions(), conditions::WAITING));
+    if let Some(Reason::PolicyDeleted | Reason::ReservedForAdministrators) = wait.map(Reason::of) {
+        candidates
+            .retain(|(_, standing)| matches!(standing, Standing::Claims(_) | Standing::Lost(..)));
         let why = "the template is kept for a successor of its deleted policy";
         let waits = |policy: PolicyRef| listed(&policy, Outcome::Lost, why.to_owned());
-        draft.told.policies = field.iter().map(|(it, _)| waits(it.policy_ref())).collect();
+        builder.explanation.policies = candidates
+            .iter()
+            .map(|(it, _)| waits(it.policy_ref()))
+            .collect();
         return;
     }
-    let is_seen = |holder: &PolicyRef| field.iter().any(|(it, _)| it.policy_ref() == *holder);
+    let is_seen = |holder: &PolicyRef| candidates.iter().any(|(it, _)| it.policy_ref() == *holder);
     let unseen = (held.as_ref().map(|claim| claim.policy.clone()))
-        .filter(|holder| !scene.are_all_policies_seen && !is_seen(holder));
+        .filter(|holder| !inputs.are_all_policies_seen && !is_seen(holder));
     if let Some(holder) = unseen {
         let why = "as its binding records".to_owned();
-        return draft
-            .told
+        return builder
+            .explanation
             .policies
             .push(listed(&holder, Outcome::Claims, why));
     }
     let is_claim = |(_, standing): &&(_, Standing)| matches!(standing, Standing::Claims(_));
-    let winner = field.iter().find(is_claim).map(|(it, _)| Arc::clone(it));
+    let winner = candidates
+        .iter()
+        .find(is_claim)
+        .map(|(it, _)| Arc::clone(it));
     let is_needed = own.is_some_and(|own| !own.spec.required_by.is_empty());
     // A selector that finds what it names has no typo, however like it this name is.
-    field.retain(|(policy, standing)| match standing {
-        Standing::NearMiss { .. } => ready(policy).is_none_or(|it| it.reason != "Matched"),
+    candidates.retain(|(policy, standing)| match standing {
+        Standing::NearMiss { .. } => ready(policy).is_none_or(|it| it.reason != Reason::Matched),
         Standing::OtherLabels => winner.is_none() && !is_needed,
         Standing::Claims(_) | Standing::Lost(..) => true,
     });
-    draft.told.policies = field.iter().map(described).collect();
-    draft.told.policies.sort_by_key(|it| it.outcome);
+    builder.explanation.policies = candidates.iter().map(described).collect();
+    builder.explanation.policies.sort_by_key(|it| it.outcome);
     // A binding that a person or another tool wrote needs no policy.
     let is_foreign = own.is_some_and(|own| own.revision().is_none());
     match winner {
         Some(winner) => {
-            draft.date(&winner.metadata);
-            lost(&field, &winner, draft);
+            builder.record_times(&winner.metadata);
+            lost(&candidates, &winner, builder);
             match own {
-                None if scene.binding.is_none() => unbound(scene, template, &winner, draft),
+                None if inputs.binding.is_none() => unbound(inputs, template, &winner, builder),
                 Some(own) if !is_foreign && !follows(own, &winner) => {
-                    draft.owe(format!("{} has yet to take effect", winner.policy_ref()));
+                    builder.queued(format!("{} has yet to take effect", winner.policy_ref()));
                 }
                 _ => {}
             }
         }
         None if is_needed || is_foreign => {}
-        None => unclaimed(&field, draft),
+        None => unclaimed(&candidates, builder),
+    }
+}
+
+fn why_skipped(template: &Object) -> String {
+    // A Namespace is skipped by its own name.
+    let namespace = Some(template.namespace()).filter(|it| !it.is_empty());
+    let namespace = namespace.unwrap_or(template.name());
+    if Settings::default().skipped_apis.covers(template.kind()) {
+        let kind = template.kind().name();
+        format!("the kind {kind} belongs to the control plane, and is never propagated")
+    } else if names::is_reserved_namespace(namespace) {
+        format!("{namespace} holds Flotilla's own objects, which are never propagated")
+    } else {
+        format!("{namespace} is skipped by the controller's `--skipped-propagating-namespaces`")
     }
 }
 
@@ -130,25 +135,26 @@ fn follows(binding: &ResourceBinding, policy: &PropagationPolicy) -> bool {
         && (has_its_terms || ready(policy).is_some())
 }
 
-fn unclaimed(field: &Field, draft: &mut Draft) {
-    let typo = field.iter().find_map(|(policy, standing)| match standing {
-        Standing::NearMiss { written, meant } => Some((policy.policy_ref(), written, meant)),
-        _ => None,
-    });
+fn unclaimed(candidates: &Candidates, builder: &mut Builder) {
+    let typo = candidates
+        .iter()
+        .find_map(|(policy, standing)| match standing {
+            Standing::NearMiss { written, meant } => Some((policy.policy_ref(), written, meant)),
+            _ => None,
+        });
     let Some((policy, written, meant)) = typo else {
-        draft.find(Stalled, NO_POLICY, "no policy matches it");
-        return;
+        return builder.add(Problem::new(Reason::NoPolicy, "no policy matches it"));
     };
     let message = format!(
         "no policy matches it, but {policy} nearly does: its selector has the {written}, not {meant}"
     );
-    draft.find(Stalled, "SelectorTypo", &message).next_step =
-        format!("Correct that selector in {policy}.");
+    let remedy = format!("Correct that selector in {policy}.");
+    builder.add(Problem::new(Reason::SelectorTypo, message).with_remedy(remedy));
 }
 
 /// A broad policy is meant to lose to a narrow one, and any to one that preempts it.
-fn lost(field: &Field, winner: &PropagationPolicy, draft: &mut Draft) {
-    for (policy, standing) in field {
+fn lost(candidates: &Candidates, winner: &PropagationPolicy, builder: &mut Builder) {
+    for (policy, standing) in candidates {
         let Standing::Lost(rank, defeat) = standing else {
             continue;
         };
@@ -160,45 +166,45 @@ fn lost(field: &Field, winner: &PropagationPolicy, draft: &mut Draft) {
                 winner.policy_ref(),
                 because(*defeat)
             );
-            let finding = draft.find(Degraded, CLAIM_LOST, &message);
-            if *defeat == Defeat::Reserved {
-                finding.next_step = format!("Remove that selector from {}.", policy.policy_ref());
-            }
+            let mut problem = Problem::new(Reason::ClaimLost, message);
+            problem.remedy = (*defeat == Defeat::Reserved)
+                .then(|| format!("Remove that selector from {}.", policy.policy_ref()));
+            builder.add(problem);
         }
     }
 }
 
 /// A policy matches, and there is no binding.
-fn unbound(scene: &Scene<'_>, template: &Object, winner: &PropagationPolicy, draft: &mut Draft) {
+fn unbound(
+    inputs: &Inputs<'_>,
+    template: &Object,
+    winner: &PropagationPolicy,
+    builder: &mut Builder,
+) {
     let bars = [
-        "SkippedKind",
-        "SkippedNamespace",
-        "NotClaimable",
-        "ListFailed",
+        Reason::SkippedKind,
+        Reason::SkippedNamespace,
+        Reason::NotClaimable,
+        Reason::ListFailed,
     ];
-    if let Some(bar) = ready(winner).filter(|it| bars.contains(&it.reason.as_str())) {
-        draft.find(
-            Stalled,
-            &bar.reason,
-            &format!("{}: {}", winner.policy_ref(), bar.message),
-        );
-        return;
+    if let Some(bar) = ready(winner).filter(|it| bars.contains(&Reason::of(it))) {
+        let message = format!("{}: {}", winner.policy_ref(), bar.message);
+        return builder.add(Problem::new(Reason::of(bar), message));
     }
     let namespace = Some(template.namespace()).filter(|it| !it.is_empty());
     let namespace = namespace.unwrap_or("default");
-    let refusals = scene.reader.select(Selection {
+    let refusals = inputs.reader.select(Selection {
         fields: format!(
-            "reason=ApplyPolicyFailed,involvedObject.uid={}",
+            "reason={},involvedObject.uid={}",
+            Reason::ApplyPolicyFailed,
             template.uid()
         ),
         ..Selection::all(&Site::Hub, Event::kind_in(namespace), namespace)
     });
     let refusals = typed::<Event>(&refusals.unwrap_or_default());
     match refusals.last().and_then(|event| event.message.as_deref()) {
-        Some(refusal) => {
-            draft.find(Stalled, "ApplyPolicyFailed", refusal);
-        }
-        None => draft.owe(format!("{} has yet to claim it", winner.policy_ref())),
+        Some(refusal) => builder.add(Problem::new(Reason::ApplyPolicyFailed, refusal)),
+        None => builder.queued(format!("{} has yet to claim it", winner.policy_ref())),
     }
 }
 

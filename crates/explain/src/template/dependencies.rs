@@ -1,137 +1,113 @@
 //! Whether what a template needs has followed it.
 
-use std::sync::Arc;
+use flotilla_api::conditions::{self, WAITING};
+use flotilla_api::{Condition, ObjectId, Problem, Reason, ResourceBinding, Severity};
 
-use flotilla_api::conditions::{FULLY_APPLIED, RENDERED, WAITING};
-use flotilla_api::{Dependency, KindRules, ObjectId, ResourceBinding, group_of};
-use flotilla_interpreter::Interpreter;
+use super::inputs::{Inputs, binding_of};
+use crate::binding::is_rolling_out;
+use crate::builder::Builder;
+use crate::explanation::Fact;
 
-use super::scene::{self, Scene};
-use crate::Fact;
-use crate::Verdict::Degraded;
-use crate::binding::{condition, lacking_a_dependency, targets};
-use crate::draft::Draft;
-use crate::liveness::OVERDUE;
-use crate::observed::{Reader, Visible};
-use crate::remedy::{DEPENDENCY_MISSING, NOT_PROPAGATED};
-
-fn id_of(needed: &Dependency) -> ObjectId {
-    let group = group_of(&needed.api_version);
-    ObjectId::new(group, &needed.kind, &needed.namespace, &needed.name)
+/// Whether a `Waiting` condition is only about dependencies. The template itself goes ahead then.
+pub(super) fn is_the_cause_of(wait: &Condition) -> bool {
+    matches!(
+        Reason::of(wait),
+        Reason::DependencyMissing
+            | Reason::OptionalDependencyMissing
+            | Reason::DependencyNotPropagated
+    )
 }
 
-/// The object itself is never read, since it may be a Secret.
-pub(super) fn binding_of(
-    needed: &Dependency,
-    reader: &Reader<'_>,
-) -> Visible<Option<Arc<ResourceBinding>>> {
-    if needed.name.is_empty() {
-        return None;
-    }
-    scene::binding_of(&id_of(needed), reader)
-}
-
-pub(super) fn explain(scene: &Scene<'_>, parent: &ResourceBinding, draft: &mut Draft) {
-    let wait = condition(parent, WAITING);
-    let optional = wait.and_then(|_| optional(scene)).unwrap_or_default();
-    let mut missing = Vec::new();
+/// Only their bindings are read. The objects themselves never are, since one may be a Secret.
+pub(super) fn explain(inputs: &Inputs<'_>, parent: &ResourceBinding, builder: &mut Builder) {
+    let wait = conditions::find(parent.conditions(), WAITING);
     for needed in parent.dependencies() {
-        let id = id_of(&needed);
-        let is_missing = wait.is_some_and(|it| lists(&it.message, &id));
-        let state = match binding_of(&needed, scene.reader) {
-            _ if is_missing && optional.contains(&id) => "optional, and not on the hub".to_owned(),
-            _ if is_missing => {
-                missing.push(id.to_string());
-                "missing on the hub".to_owned()
-            }
-            None if needed.name.is_empty() => "selected by label".to_owned(),
-            None => "not known".to_owned(),
-            Some(Some(binding)) => followed(scene, &id, &binding, parent, draft),
-            Some(None) => {
-                match wait {
-                    Some(wait) if wait.reason == NOT_PROPAGATED => {
-                        draft.find(Degraded, NOT_PROPAGATED, &wait.message);
-                    }
-                    None if !targets(parent).is_empty() => {
-                        draft.owe(format!("its dependency {id} has yet to be bound"));
-                    }
-                    _ => {}
-                }
-                "not propagated".to_owned()
-            }
+        let id = needed.id();
+        let found = (!id.name.is_empty()).then(|| binding_of(&id, inputs.reader));
+        let state = match found {
+            None => "selected by label".to_owned(),
+            Some(None) => "not known".to_owned(),
+            Some(Some(Some(binding))) => followed(inputs, &binding, parent, builder),
+            Some(Some(None)) => unbound(&id, parent, wait, builder).to_owned(),
         };
-        draft.told.dependencies.push(Fact::new(&id, state));
-    }
-    if !missing.is_empty() {
-        let message = format!("the hub lacks what it depends on: {}", missing.join(", "));
-        draft.find(lacking_a_dependency(parent), DEPENDENCY_MISSING, &message);
+        builder.explanation.dependencies.push(Fact::new(&id, state));
     }
 }
 
-/// Whether a message has an object as an item of a list.
-fn lists(message: &str, id: &ObjectId) -> bool {
-    let item = format!(" {id}");
-    message.split([',', ';']).any(|part| part.ends_with(&item))
-}
-
-fn optional(scene: &Scene<'_>) -> Option<Vec<ObjectId>> {
-    let template = scene.template.as_ref()?;
-    let built_in = Interpreter::new(KindRules {
-        api_version: template.kind().api_version().to_owned(),
-        kind: template.kind().name().to_owned(),
-        ..KindRules::default()
-    });
-    let interpreter = scene.interpreter.as_ref().unwrap_or(&built_in);
-    let optional = interpreter
-        .optional_dependencies(&template.value().ok()?)
-        .ok()?;
-    Some(optional.iter().map(id_of).collect())
+fn unbound(
+    id: &ObjectId,
+    parent: &ResourceBinding,
+    wait: Option<&Condition>,
+    builder: &mut Builder,
+) -> &'static str {
+    match wait.map(Problem::of) {
+        Some(wait) if wait.reason == Reason::DependencyMissing => return "missing on the hub",
+        Some(wait) if wait.reason == Reason::OptionalDependencyMissing => {
+            return "optional, and not on the hub";
+        }
+        Some(wait) if wait.reason == Reason::DependencyNotPropagated => {
+            builder.add(wait.with_severity(Severity::Degraded));
+        }
+        None if !parent.spec.targets().is_empty() => {
+            builder.queued(format!("its dependency {id} has yet to be bound"));
+        }
+        _ => {}
+    }
+    "not propagated"
 }
 
 /// Only the parent's clusters count: the dependency may have others.
 fn followed(
-    scene: &Scene<'_>,
-    id: &ObjectId,
-    binding: &ResourceBinding,
+    inputs: &Inputs<'_>,
+    dependency: &ResourceBinding,
     parent: &ResourceBinding,
-    draft: &mut Draft,
+    builder: &mut Builder,
 ) -> String {
-    let reports = || binding.status.iter().flat_map(|it| &it.aggregated_status);
-    let since = condition(binding, FULLY_APPLIED).map(|it| it.last_transition_time.0);
-    let unrendered = condition(binding, RENDERED).filter(|it| it.status == "False");
-    let is_suspended = |name: &str| parent.spec.suspension.iter().any(|it| it.covers(name));
-    let is_down = |name: &str| scene.cluster(name).is_some_and(|it| !it.is_ready());
-    let does_follow = condition(parent, WAITING).is_none_or(|it| it.reason != NOT_PROPAGATED);
-    let mut lacking = Vec::new();
-    for cluster in targets(parent) {
-        let report = reports().find(|report| report.cluster_name == cluster);
-        if report.is_some_and(|report| report.applied) {
-            continue;
-        }
-        lacking.push(cluster);
-        let why = (unrendered.map(|it| it.message.as_str()))
-            .or(report.map(|report| report.applied_message.as_str()));
+    let id = dependency.spec.resource.id();
+    let report =
+        |cluster: &str| (dependency.reports().iter()).find(|it| it.cluster_name == cluster);
+    let mut lacking = parent.spec.targets();
+    lacking.retain(|cluster| !report(cluster).is_some_and(|it| it.applied));
+    if lacking.is_empty() {
+        return "follows it".to_owned();
+    }
+    let unrendered =
+        conditions::with_status(dependency.conditions(), conditions::RENDERED, "False");
+    // The rollout tells of a dependency that fails in its stage.
+    if is_rolling_out(parent) && unrendered.is_none() {
+        return "follows its rollout".to_owned();
+    }
+    let is_stalled = inputs.state_of(dependency).severity() == Severity::Stalled;
+    let wait = conditions::find(parent.conditions(), WAITING);
+    for &cluster in &lacking {
+        let is_suspended = parent.spec.suspension.iter().any(|it| it.covers(cluster));
+        let is_down = inputs.cluster(cluster).is_some_and(|it| !it.is_ready());
+        let why =
+            (unrendered.map(|it| &it.message)).or(report(cluster).map(|it| &it.applied_message));
         match why {
-            _ if is_suspended(cluster) || is_down(cluster) => {}
-            // The rollout tells of a dependency that fails in its stage.
-            _ if unrendered.is_none() && crate::rollout::holds_back(parent) => {}
+            _ if is_suspended || is_down => {}
             Some(why) => {
                 let message = format!("its dependency {id} is not applied: {why}");
-                let verdict = draft.after(OVERDUE, since);
-                draft.find_in(cluster, verdict, "DependencyNotApplied", &message);
+                let problem = Problem::new(Reason::DependencyNotApplied, message)
+                    .with_remedy(format!("Run `flotilla explain {}`.", id.as_arguments()));
+                builder.add(match is_stalled {
+                    true => problem.in_cluster(cluster).with_severity(Severity::Stalled),
+                    false => problem.in_cluster(cluster),
+                });
             }
-            None if draft.is_stalled() => {}
-            None if !does_follow => {
+            None if builder.is_stalled() => {}
+            None if wait.is_some_and(|it| it.reason == Reason::DependencyNotPropagated) => {
                 let message =
                     format!("its dependency {id} is not placed there, and does not follow it");
-                draft.find_in(cluster, Degraded, NOT_PROPAGATED, &message);
+                let problem = Problem::new(Reason::DependencyNotPropagated, message);
+                builder.add(
+                    problem
+                        .with_severity(Severity::Degraded)
+                        .in_cluster(cluster),
+                );
             }
-            None => draft.owe(format!("its dependency {id} has yet to be applied")),
+            None => builder.queued(format!("its dependency {id} has yet to be applied")),
         }
     }
-    match lacking.as_slice() {
-        [] => "follows it".to_owned(),
-        _ if crate::rollout::holds_back(parent) => "follows its rollout".to_owned(),
-        clusters => format!("not applied in {}", clusters.join(", ")),
-    }
+    format!("not applied in {}", Vec::from_iter(lacking).join(", "))
 }

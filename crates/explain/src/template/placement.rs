@@ -3,17 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{BindingSpec, ResourceBinding, Strategy};
+use flotilla_api::{BindingSpec, ResourceBinding, Strategy, text};
 use flotilla_scheduler::{Figures, Rejection, is_ours, schedule};
 
-use super::scene::Scene;
-use crate::Verdict::Degraded;
-use crate::draft::Draft;
-use crate::remedy::KIND_NOT_SERVED;
-use crate::text::count;
-use crate::{Choice, Fact, Placement};
+use super::inputs::Inputs;
+use crate::builder::Builder;
+use crate::explanation::{Choice, Placement};
 
-pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut Draft) {
+pub(super) fn explain(inputs: &Inputs<'_>, binding: &ResourceBinding, builder: &mut Builder) {
     let spec = &binding.spec;
     let parents: Vec<_> = spec.required_by.iter().map(|it| it.name.as_str()).collect();
     if !parents.is_empty() {
@@ -21,25 +18,20 @@ pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut 
             "goes wherever these bindings need it: {}",
             parents.join(", ")
         );
-        draft.told.facts.push(Fact::new("As a dependency", state));
+        builder.fact("As a dependency", state);
     }
     let Some(placement) = &spec.placement else {
         return;
     };
     let decision = binding.decision().unwrap_or_default();
     if !decision.note.is_empty() && decision.failure.is_none() {
-        let lacks_the_kind = decision.note.contains(&Rejection::ApiMissing.to_string());
-        if lacks_the_kind && scene.clusters.is_none() {
-            draft.find(Degraded, KIND_NOT_SERVED, &decision.note);
-        } else if !lacks_the_kind || decision.note.contains("; ") {
-            draft.note(format!("The scheduler says of {}.", decision.note));
-        }
+        builder.note(format!("The scheduler says of {}.", decision.note));
     }
     let shared = Arc::new(binding.clone());
-    let clusters = scene.clusters.clone().filter(|_| is_ours(binding));
+    let clusters = inputs.clusters.clone().filter(|_| is_ours(binding));
     // The shares shown are the binding's. Only the reasons come from deciding again.
     let outcome = (clusters.as_ref())
-        .and_then(|_| scene.hub.look(|view| schedule(view, shared.clone())).ok());
+        .and_then(|_| inputs.hub.look(|view| schedule(view, shared.clone())).ok());
     let division = Division {
         spec,
         strategy: spec.has_replicas().then(|| placement.strategy()),
@@ -52,18 +44,15 @@ pub(super) fn explain(scene: &Scene<'_>, binding: &ResourceBinding, draft: &mut 
         .filter(|it| !it.unknown.is_empty())
     {
         let names = figures.unknown.join(", ");
-        draft.note(format!(
+        builder.note(format!(
             "The policy names {names}, and no such cluster has joined."
         ));
-    }
-    if decision.failure.is_none() {
-        division.passed_over(scene, draft);
     }
     let term = match decision.affinity_name.as_str() {
         "" => String::new(),
         name => format!(", under the term {name:?}"),
     };
-    draft.told.placement = Some(Placement {
+    builder.explanation.placement = Some(Placement {
         summary: format!("{}{term}", division.summary()),
         clusters: division.choices(),
     });
@@ -84,33 +73,8 @@ impl Division<'_> {
         targets.find(|it| it.name == cluster).map(|it| it.replicas)
     }
 
-    /// The clusters that the policy asks for and that cannot take a copy.
-    fn passed_over(&self, scene: &Scene<'_>, draft: &mut Draft) {
-        let resource = &self.spec.resource;
-        let placement = self.spec.placement.as_ref();
-        let wants_each =
-            !self.spec.competes() && placement.is_some_and(|it| it.cluster_affinities.is_empty());
-        for (cluster, why) in &self.rejected {
-            match why {
-                _ if self.share(cluster).is_some() => {}
-                Rejection::ApiMissing => {
-                    let message = format!(
-                        "it gets no copy, as it does not serve {} in {}: the CRD is missing there",
-                        resource.kind, resource.api_version
-                    );
-                    draft.find_in(cluster, Degraded, KIND_NOT_SERVED, &message);
-                }
-                Rejection::NotReady if wants_each => {
-                    let message = super::copies::not_ready(scene.cluster(cluster));
-                    draft.find_in(cluster, Degraded, "ClusterNotReady", &message);
-                }
-                _ => {}
-            }
-        }
-    }
-
     fn summary(&self) -> String {
-        let replicas = count(self.spec.replicas.into(), "replica");
+        let replicas = text::count(self.spec.replicas, "replica");
         let limited = match self.spec.extensions().replica_limits[..] {
             [] => "",
             _ => " within replicaLimits",

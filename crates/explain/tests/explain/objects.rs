@@ -1,6 +1,6 @@
 //! What is said of a policy and of a cluster.
 
-use flotilla_explain::Verdict;
+use flotilla_api::Severity;
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -12,13 +12,17 @@ fn a_policy_tells_of_its_worst_template_and_of_what_it_has_lost() {
     let mut fleet = Fleet::with([deployment(), web.clone()]);
     fleet.put(late.clone());
     fleet.deliver_all();
-    assert_eq!(fleet.explain(&web).verdict, Verdict::Healthy);
+    assert_eq!(fleet.explain(&web).verdict, Severity::Healthy);
     assert_snapshot!("lost", text(&fleet.explain(&late)));
 
     let refusal = condition("Applied", "False", "AppliedFailed", "conflict: it exists");
-    fleet.deliver("east", false, &json!({"conditions": [refusal]}));
+    fleet.deliver(
+        "east",
+        false,
+        &json!({"conditions": [refusal], "flotilla": {"occupied": true}}),
+    );
     let told = fleet.explain(&web);
-    assert_eq!(told.verdict, Verdict::Stalled);
+    assert_eq!(told.verdict, Severity::Stalled);
     assert_snapshot!("stalled_template", text(&told));
 }
 
@@ -27,7 +31,7 @@ fn a_cluster_tells_of_its_state_and_so_do_its_workloads() {
     let mut fleet = Fleet::with([deployment(), policy("web", json!({}))]);
     fleet.deliver_all();
     let told = fleet.explain(&cluster("east"));
-    assert_eq!(told.verdict, Verdict::Healthy);
+    assert_eq!(told.verdict, Severity::Healthy);
     assert_snapshot!("cluster", text(&told));
 
     let down = condition(
@@ -41,6 +45,8 @@ fn a_cluster_tells_of_its_state_and_so_do_its_workloads() {
         json!({"status": {"conditions": [down]}}),
     ));
     fleet.settle();
-    assert_eq!(fleet.explain(&cluster("east")).verdict, Verdict::Stalled);
+    let told = fleet.explain(&cluster("east"));
+    assert_eq!(told.verdict, Severity::Stalled);
+    assert!(text(&told).starts_with("east is unreachable.\n"), "{told}");
     assert_snapshot!("member_down", text(&fleet.explain(&deployment())));
 }

@@ -1,6 +1,7 @@
 //! What is said of a template.
 
-use flotilla_explain::{Explanation, Verdict};
+use flotilla_api::Severity;
+use flotilla_explain::Explanation;
 use flotilla_runtime::{Cause, Read, Site};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use crate::fleet::{
 };
 
 #[track_caller]
-pub(crate) fn check(told: &Explanation, verdict: Verdict, reason: &str) -> String {
+pub(crate) fn check(told: &Explanation, verdict: Severity, reason: &str) -> String {
     let first = told.findings.first().map_or("", |it| it.reason.as_str());
     assert_eq!((told.verdict, first), (verdict, reason), "{told}");
     text(told)
@@ -68,14 +69,14 @@ fn a_healthy_workload_shows_its_whole_path_and_is_read_by_name() {
     ]);
     check(
         &fleet.explain_as(&deployment(), |_| None).unwrap().0,
-        Verdict::Stalled,
+        Severity::Stalled,
         "ControllerNotAnswering",
     );
     // The Secret goes first, and then the Deployment.
     fleet.deliver_all();
     fleet.deliver_all();
     let (told, rounds) = fleet.explain_as(&deployment(), |_| None).unwrap();
-    assert_snapshot!("healthy", check(&told, Verdict::Healthy, ""));
+    assert_snapshot!("healthy", check(&told, Severity::Healthy, ""));
     assert_eq!(rounds.len(), 3);
     for read in rounds.concat() {
         match read {
@@ -102,7 +103,7 @@ fn a_template_without_a_policy_is_told_of_near_misses() {
         sibling,
         selecting("sibling", json!({"name": "storefront2"})),
     ]);
-    check(&fleet.explain(&deployment()), Verdict::Stalled, "NoPolicy");
+    check(&fleet.explain(&deployment()), Severity::Stalled, "NoPolicy");
     for (name, selector) in [
         ("by-name", json!({"name": "storefrnt"})),
         ("kind", json!({"kind": "deployment"})),
@@ -113,7 +114,7 @@ fn a_template_without_a_policy_is_told_of_near_misses() {
         fleet.put(selecting(name, selector));
     }
     let told = fleet.explain(&deployment());
-    assert_snapshot!("typo", check(&told, Verdict::Stalled, "SelectorTypo"));
+    assert_snapshot!("typo", check(&told, Severity::Stalled, "SelectorTypo"));
 }
 
 #[test]
@@ -122,7 +123,7 @@ fn a_policy_that_came_too_late_is_told_who_has_the_template() {
     fleet.put(policy("urgent", json!({"priority": 10})));
     fleet.deliver_all();
     let told = fleet.explain(&deployment());
-    assert_snapshot!("lost", check(&told, Verdict::Degraded, "ClaimLost"));
+    assert_snapshot!("lost", check(&told, Severity::Degraded, "ClaimLost"));
 }
 
 #[test]
@@ -169,8 +170,8 @@ fn each_stall_on_the_hub_comes_first_with_its_cause() {
         let told = fleet.explain(&deployment());
         let verdict = match reason {
             // Its copies run all the same.
-            "DependencyMissing" => Verdict::Degraded,
-            _ => Verdict::Stalled,
+            "DependencyMissing" => Severity::Degraded,
+            _ => Severity::Stalled,
         };
         assert_snapshot!(reason, check(&told, verdict, reason));
     }
@@ -182,9 +183,9 @@ fn a_member_without_the_crd_is_named_even_though_the_others_run_it_all() {
     let mut fleet = Fleet::with([lacking, deployment(), policy("web", json!({}))]);
     fleet.deliver_all();
     let told = fleet.explain(&deployment());
-    assert_snapshot!("no_crd", check(&told, Verdict::Degraded, "KindNotServed"));
+    assert_snapshot!("no_crd", check(&told, Severity::Degraded, "KindNotServed"));
     let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
-    check(&told, Verdict::Degraded, "KindNotServed");
+    check(&told, Severity::Degraded, "KindNotServed");
 }
 
 #[test]
@@ -192,7 +193,7 @@ fn a_pods_cause_is_read_from_the_member() {
     let told = unpullable().explain(&deployment());
     assert_snapshot!(
         "unpullable",
-        check(&told, Verdict::Stalled, "ImagePullFailed")
+        check(&told, Severity::Stalled, "ImagePullFailed")
     );
     assert_snapshot!("json", serde_json::to_string_pretty(&told).unwrap());
 }
@@ -209,7 +210,7 @@ fn a_pull_or_unreachable_member_is_judged_by_its_work_with_the_reports_age() {
         (*read.site() != Site::Hub).then_some(Cause::Unreachable)
     };
     let told = fleet.explain_as(&deployment(), silent).unwrap().0;
-    assert_snapshot!("unread", check(&told, Verdict::Stalled, "ImagePullFailed"));
+    assert_snapshot!("unread", check(&told, Severity::Stalled, "ImagePullFailed"));
 }
 
 pub(crate) fn as_tenant(read: &Read) -> Option<Cause> {
@@ -225,10 +226,10 @@ pub(crate) fn as_tenant(read: &Read) -> Option<Cause> {
 fn a_tenant_gets_the_verdict_from_the_binding() {
     let mut fleet = unpullable();
     let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
-    assert_snapshot!("tenant", check(&told, Verdict::Stalled, "ImagePullFailed"));
+    assert_snapshot!("tenant", check(&told, Severity::Stalled, "ImagePullFailed"));
     fleet.deliver_all();
     let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
-    check(&told, Verdict::Healthy, "");
+    check(&told, Severity::Healthy, "");
 }
 
 #[test]
@@ -237,9 +238,13 @@ fn a_copy_that_shows_no_fault_is_on_its_way_for_five_minutes() {
     fleet.deliver("west", true, &json!({}));
     fleet.deliver("east", false, &json!({}));
     let told = fleet.explain(&deployment());
-    assert_snapshot!("starting", check(&told, Verdict::Progressing, "Unhealthy"));
+    assert_snapshot!("starting", check(&told, Severity::Underway, "Unhealthy"));
     fleet.fixture.now = ago(-301);
-    check(&fleet.explain(&deployment()), Verdict::Stalled, "Unhealthy");
+    check(
+        &fleet.explain(&deployment()),
+        Severity::Stalled,
+        "Unhealthy",
+    );
 }
 
 #[test]
@@ -249,16 +254,12 @@ fn a_controller_that_has_stopped_shows_by_its_lease_or_by_what_it_leaves_undone(
         deployment(),
         json!({"metadata": {"creationTimestamp": ago(2)}}),
     ));
-    check(
-        &fleet.explain(&deployment()),
-        Verdict::Progressing,
-        "Queued",
-    );
+    check(&fleet.explain(&deployment()), Severity::Underway, "Queued");
     fleet.put(deployment());
     let told = fleet.explain(&deployment());
     assert_snapshot!(
         "unanswered",
-        check(&told, Verdict::Stalled, "ControllerNotAnswering")
+        check(&told, Severity::Stalled, "ControllerNotAnswering")
     );
 
     let lease = |name, age| {
@@ -268,20 +269,16 @@ fn a_controller_that_has_stopped_shows_by_its_lease_or_by_what_it_leaves_undone(
         object("coordination.k8s.io/v1", "Lease", name, rest)
     };
     fleet.put(lease("flotilla-controller", 1));
-    check(
-        &fleet.explain(&deployment()),
-        Verdict::Progressing,
-        "Queued",
-    );
+    check(&fleet.explain(&deployment()), Severity::Underway, "Queued");
     fleet.settle();
     fleet.deliver_all();
     fleet.put(lease("flotilla-detector-status", 9000));
-    check(&fleet.explain(&deployment()), Verdict::Healthy, "");
+    check(&fleet.explain(&deployment()), Severity::Healthy, "");
     fleet.put(lease("flotilla-controller", 300));
     let told = fleet.explain(&deployment());
     assert_snapshot!(
         "lapsed",
-        check(&told, Verdict::Stalled, "ControllerNotRunning")
+        check(&told, Severity::Stalled, "ControllerNotRunning")
     );
 }
 
@@ -306,8 +303,8 @@ fn a_rollout_is_told_as_its_wait_or_its_failure_and_not_as_copies_that_lag() {
     let pod = json!({"spec": {"containers": [{"name": "app", "image": "shop:2"}]}});
     let edited = merged(deployment(), json!({"spec": {"template": pod}}));
     for (is_ready, verdict, reason) in [
-        (true, Verdict::Degraded, "AwaitingApproval"),
-        (false, Verdict::Stalled, "RolloutHalted"),
+        (true, Severity::Waiting, "AwaitingApproval"),
+        (false, Severity::Stalled, "RolloutHalted"),
     ] {
         let mut fleet = Fleet::with([deployment(), staged.clone()]);
         fleet.deliver_all();

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use flotilla_api::Severity;
 use flotilla_api::names;
-use flotilla_explain::{Source, Verdict};
+use flotilla_explain::Source;
 use flotilla_runtime::{Cause, Read, Site, Target};
 use serde_json::{Value, json};
 
@@ -45,11 +46,11 @@ fn job_in_east() -> (Fleet, Value) {
 fn a_job_whose_pods_never_start_is_stalled_for_those_who_cannot_read_its_member() {
     let (mut fleet, job) = job_in_east();
     fleet.deliver("east", true, &json!({}));
-    check(&fleet.explain(&job), Verdict::Healthy, "");
+    check(&fleet.explain(&job), Severity::Healthy, "");
     fleet.deliver("east", true, &saying("Healthy", "ImagePullFailed"));
     for refusal in [without_members, as_tenant] {
         let told = fleet.explain_as(&job, refusal).unwrap().0;
-        check(&told, Verdict::Stalled, "ImagePullFailed");
+        check(&told, Severity::Stalled, "ImagePullFailed");
     }
 }
 
@@ -63,17 +64,17 @@ fn a_job_that_has_failed_and_was_cleaned_up_is_not_on_its_way() {
     let kind = fleet.target(&job).kind;
     let copy = Target::new(Site::member("east"), &kind, "shop", "report");
     assert!(fleet.fixture.remove(&copy).is_some());
-    check(&fleet.explain(&job), Verdict::Stalled, "RunFailed");
+    check(&fleet.explain(&job), Severity::Stalled, "RunFailed");
 }
 
 #[test]
 fn a_missing_dependency_is_a_finding_unless_every_reference_to_it_is_optional() {
     let secret = |optional| json!({"secretRef": {"name": "keys", "optional": optional}});
     for (references, verdict, reason) in [
-        (json!([secret(true)]), Verdict::Healthy, ""),
+        (json!([secret(true)]), Severity::Healthy, ""),
         (
             json!([secret(true), secret(false)]),
-            Verdict::Degraded,
+            Severity::Degraded,
             "DependencyMissing",
         ),
     ] {
@@ -90,7 +91,7 @@ fn a_missing_dependency_is_a_finding_unless_every_reference_to_it_is_optional() 
         );
         if !reason.is_empty() {
             fleet.deliver("east", false, &json!({}));
-            check(&fleet.explain(&web), Verdict::Stalled, reason);
+            check(&fleet.explain(&web), Severity::Stalled, reason);
         }
     }
 }
@@ -101,7 +102,7 @@ fn a_tenant_is_told_at_once_of_a_script_that_cannot_read_a_copy() {
     fleet.deliver_all();
     fleet.deliver("east", true, &saying("Interpreted", "ReflectStatusFailed"));
     let told = fleet.explain_as(&deployment(), as_tenant).unwrap().0;
-    check(&told, Verdict::Stalled, "ScriptFailed");
+    check(&told, Severity::Stalled, "ScriptFailed");
 }
 
 #[test]
@@ -112,7 +113,7 @@ fn a_copy_that_was_healthy_a_moment_ago_has_not_been_unhealthy_for_days() {
     fleet.execute("east", false, &json!({}));
     check(
         &fleet.explain(&deployment()),
-        Verdict::Progressing,
+        Severity::Underway,
         "Unhealthy",
     );
 }
@@ -123,7 +124,7 @@ fn a_policy_is_not_called_healthy_because_its_bindings_are_hidden() {
     let mut fleet = Fleet::with([deployment(), web.clone()]);
     let hidden = |read: &Read| matches!(read, Read::Select(_)).then_some(Cause::Forbidden);
     let told = fleet.explain_as(&web, hidden).unwrap().0;
-    check(&told, Verdict::Progressing, "TemplateNotHealthy");
+    check(&told, Severity::Underway, "TemplateNotHealthy");
 }
 
 #[test]
@@ -132,7 +133,7 @@ fn a_namespace_that_no_cluster_was_sent_is_not_healthy() {
     let metadata = json!({"name": "shop", "creationTimestamp": ago(60)});
     let shop = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
     fleet.put(shop.clone());
-    check(&fleet.explain(&shop), Verdict::Stalled, "NotSent");
+    check(&fleet.explain(&shop), Severity::Stalled, "NotSent");
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn a_large_fleet_costs_two_lists_of_works_and_32_members_with_the_ill_ones_first
     fleet.execute("west", false, &json!({}));
 
     let (told, rounds) = fleet.explain_as(&deployment(), |_| None).unwrap();
-    check(&told, Verdict::Progressing, "Unhealthy");
+    check(&told, Severity::Underway, "Unhealthy");
     let last = told.copies.last().unwrap();
     assert_eq!(
         (told.copies.len(), last.cluster.as_str(), last.source),

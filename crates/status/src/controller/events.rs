@@ -1,6 +1,6 @@
 //! What a binding's new status tells the readers of its events, and of its template's.
 
-use flotilla_api::{BindingStatus, ResourceBinding, conditions};
+use flotilla_api::{BindingStatus, Reason, ResourceBinding, conditions};
 use flotilla_runtime::Event;
 
 /// Counts change with every pod, so only the arrival in all clusters is told.
@@ -18,5 +18,5 @@ pub(super) fn of(binding: &ResourceBinding, status: Option<&BindingStatus>) -> V
         1 => "its cluster reports it as applied".to_owned(),
         count => format!("all {count} clusters report it as applied"),
     };
-    Event::on_both(binding, "AggregateStatusSucceed", message).into()
+    Event::on_both(binding, Reason::AggregateStatusSucceed, message).into()
 }

@@ -1,202 +1,196 @@
 //! The report as text. Clusters get a column each while they fit, and are counted once they do not.
+//! No name and no cause is ever cut short.
 
 use std::collections::BTreeSet;
 
-use flotilla_admin::status::{Member, Part, PartState, Report, State, Workload};
+use flotilla_admin::status::{Member, Part, PartState, Report, Workload};
+use flotilla_api::{Severity, text};
 use jiff::Timestamp;
 
-use crate::output::{self, aligned, cut};
+use crate::output::{self, aligned};
 
+/// How much is shown before the rest is only counted.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct Limits {
     width: usize,
     clusters: usize,
     /// For workloads and the causes under them.
-    lines: usize,
+    rows: usize,
 }
 
-pub(super) const ONE_SCREEN: Room = Room {
+pub(super) const ONE_SCREEN: Limits = Limits {
     width: output::WIDTH,
     clusters: 5,
-    lines: 20,
+    rows: 20,
 };
 
-pub(super) const WIDE: Room = Room {
+pub(super) const WIDE: Limits = Limits {
     width: usize::MAX,
     clusters: usize::MAX,
-    lines: usize::MAX,
+    rows: usize::MAX,
 };
 
-/// Names are cut to no less than this for the sake of a column for each cluster.
-const LEAST_NAME: usize = 18;
-
-pub(super) fn render(report: &Report, room: Room, now: Timestamp) -> String {
-    let mut blocks = vec![headline(report)];
+pub(super) fn render(report: &Report, limits: Limits, now: Timestamp) -> String {
+    let mut blocks = vec![headline(report, limits)];
     if !report.clusters.is_empty() {
-        blocks.push(clusters(&report.clusters, room));
+        blocks.push(clusters(&report.clusters, limits));
     }
     if !report.workloads.is_empty() {
-        blocks.push(workloads(&report.workloads, room, now));
+        blocks.push(workloads(&report.workloads, limits, now));
     }
-    let stalled = report
-        .workloads
-        .first()
-        .filter(|it| it.state == State::Stalled);
-    if let Some(workload) = stalled {
-        let namespace = match workload.namespace.as_str() {
-            "" => String::new(),
-            namespace => format!(" -n {namespace}"),
-        };
-        let advice = format!("Ask why: flotilla explain {}{namespace}", name(workload));
-        blocks.push(output::one_line(&advice));
-    }
+    blocks.extend(report.workloads.first().and_then(advice));
     blocks.join("\n\n")
 }
 
-fn headline(report: &Report) -> String {
+fn headline(report: &Report, limits: Limits) -> String {
     let mut lines: Vec<String> = report.warnings.iter().map(ToString::to_string).collect();
     if !report.clusters.is_empty() {
         let ready = report.clusters.iter().filter(|member| member.ready).count();
+        let mut line = format!("{ready} of {} Ready", report.clusters.len());
+        let outages = report.clusters.iter().filter_map(|it| it.outage.as_ref());
+        if ready < report.clusters.len() {
+            line = format!("{line}; {}", text::list(outages, limits.clusters));
+        }
+        lines.push(output::wrap("Clusters:   ", "            ", &line));
+    }
+    let workloads = || report.workloads.iter();
+    let counts = [
+        (Severity::Stalled, "stalled"),
+        (Severity::Waiting, "waiting for a decision"),
+        (Severity::Degraded, "degraded"),
+        (Severity::Underway, "underway"),
+        (Severity::Healthy, "healthy"),
+    ];
+    let counts = counts.into_iter().filter_map(|(severity, word)| {
+        let count = workloads().filter(|it| it.severity() == severity).count();
+        let is_rare = matches!(severity, Severity::Waiting | Severity::Degraded);
+        (count > 0 || !is_rare).then(|| format!("{count} {word}"))
+    });
+    lines.push(format!("Workloads:  {}", Vec::from_iter(counts).join(", ")));
+    if workloads().any(needs_a_person) {
+        let (serving, all) = (workloads().filter(|it| it.is_serving()), workloads().len());
         lines.push(format!(
-            "Clusters:   {ready} of {} Ready",
-            report.clusters.len()
+            "Serving:    {} of {all}, in at least one cluster",
+            serving.count()
         ));
     }
-    let count = |state| {
-        report
-            .workloads
-            .iter()
-            .filter(|it| it.state == state)
-            .count()
-    };
-    lines.push(format!(
-        "Workloads:  {} stalled, {} underway, {} healthy",
-        count(State::Stalled),
-        count(State::Underway),
-        count(State::Healthy)
-    ));
     lines.join("\n")
 }
 
-fn clusters(members: &[Member], room: Room) -> String {
+fn needs_a_person(workload: &Workload) -> bool {
+    workload.severity() > Severity::Underway
+}
+
+fn advice(workload: &Workload) -> Option<String> {
+    let problem = workload
+        .worst
+        .as_ref()
+        .filter(|_| needs_a_person(workload))?;
+    Some(output::one_line(&match problem.severity {
+        Severity::Waiting => format!("Next: {}", problem.next_step(&workload.id)),
+        _ => format!("Ask why: flotilla explain {}", workload.id.as_arguments()),
+    }))
+}
+
+fn clusters(members: &[Member], limits: Limits) -> String {
     let header = ["CLUSTER", "READY", "MODE", "VERSION", "NODES", "NOTES"].map(String::from);
-    let rows = members.iter().take(room.clusters).map(|member| {
+    let rows = members.iter().take(limits.clusters).map(|member| {
         [
-            cut(&member.name, room.width / 3),
+            member.name.clone(),
             if member.ready { "True" } else { "False" }.to_owned(),
             format!("{:?}", member.mode),
-            cut(&member.version, room.width / 6),
+            member.version.clone(),
             format!("{}/{}", member.ready_nodes, member.nodes),
             member.notes.join(", "),
         ]
     });
-    let table = aligned([header].into_iter().chain(rows));
-    let mut lines: Vec<String> = table.lines().map(|line| cut(line, room.width)).collect();
-    lines.extend(more(members.len(), room.clusters));
+    let mut lines = vec![aligned([header].into_iter().chain(rows))];
+    lines.extend(more(members.len(), limits.clusters));
     lines.join("\n")
 }
 
-fn workloads(all: &[Workload], room: Room, now: Timestamp) -> String {
+fn workloads(all: &[Workload], limits: Limits, now: Timestamp) -> String {
     let mut used = 0;
     let fits = |workload: &&Workload| {
-        used += 1 + usize::from(workload.state == State::Stalled);
-        used <= room.lines
+        used += 1 + usize::from(needs_a_person(workload));
+        used <= limits.rows
     };
     let shown: Vec<&Workload> = all.iter().take_while(fits).collect();
-    let table = by_cluster(&shown, room).unwrap_or_else(|| counted(&shown, room));
+    let mut table = by_cluster(&shown);
+    if table.lines().any(|it| it.chars().count() > limits.width) {
+        table = counted(&shown);
+    }
     let mut rows = table.lines().map(String::from);
     let mut lines: Vec<String> = rows.next().into_iter().collect();
     for (workload, row) in shown.iter().zip(rows) {
         lines.push(row);
-        if let (State::Stalled, Some(obstacle)) = (workload.state, &workload.obstacle) {
-            let age = output::age(obstacle.since, now);
-            let cause = output::one_line(&format!("  for {age}: {}", obstacle.message));
-            lines.push(cut(&cause, room.width));
+        if let Some(problem) = workload.worst.as_ref().filter(|_| needs_a_person(workload)) {
+            let age = output::age(problem.since, now);
+            let cause = format!("for {age}: {}", problem.located());
+            lines.push(output::wrap("  ", "    ", &cause));
         }
     }
     lines.extend(more(all.len(), shown.len()));
     lines.join("\n")
 }
 
-fn by_cluster(shown: &[&Workload], room: Room) -> Option<String> {
+fn by_cluster(shown: &[&Workload]) -> String {
     let names: BTreeSet<&String> = shown.iter().flat_map(|it| it.clusters.keys()).collect();
     let header = names.iter().map(|name| (*name).clone()).collect();
-    let cells = |workload: &Workload| {
+    table(shown, header, |workload| {
         let parts = names.iter().map(|name| workload.clusters.get(*name));
-        parts
-            .map(|part| part.map_or("-".to_owned(), cell))
-            .collect::<Vec<_>>()
-    };
-    fit(shown, header, cells, room.width, LEAST_NAME)
+        parts.map(|it| it.map_or("-".to_owned(), cell)).collect()
+    })
 }
 
-fn counted(shown: &[&Workload], room: Room) -> String {
-    let header = vec!["CLUSTERS".to_owned(), "REPLICAS".to_owned()];
-    let cells = |workload: &Workload| {
-        let parts = workload
-            .clusters
-            .values()
-            .filter(|it| it.state != PartState::Leaving);
-        let healthy = parts.clone().filter(|it| it.state == PartState::Healthy);
-        let ready: i64 = parts.clone().filter_map(|it| it.ready_replicas).sum();
-        let wanted: i64 = parts.clone().filter_map(|it| it.replicas).sum();
-        let replicas = match parts.clone().any(|it| it.ready_replicas.is_some()) {
+fn counted(shown: &[&Workload]) -> String {
+    let header = ["SERVING", "UP-TO-DATE", "REPLICAS"].map(String::from);
+    table(shown, header.into(), |workload| {
+        let parts = || (workload.clusters.values()).filter(|it| it.state != PartState::Leaving);
+        let of_all = |holds: fn(&&Part) -> bool| {
+            format!("{}/{}", parts().filter(holds).count(), parts().count())
+        };
+        let ready: i64 = parts().filter_map(|it| it.ready_replicas).sum();
+        let wanted: i64 = parts().filter_map(|it| it.replicas).sum();
+        let replicas = match parts().any(|it| it.ready_replicas.is_some()) {
             true => format!("{ready}/{wanted}"),
             false => "-".to_owned(),
         };
-        vec![format!("{}/{}", healthy.count(), parts.count()), replicas]
-    };
-    fit(shown, header, cells, room.width, 0).unwrap_or_default()
+        let updated = of_all(|it| matches!(it.state, PartState::Healthy | PartState::Unhealthy));
+        vec![of_all(|it| it.is_serving()), updated, replicas]
+    })
 }
 
-/// The table with these further columns, unless its names would have to be cut below `least`.
-fn fit(
+/// The table of workloads, with these further columns.
+fn table(
     shown: &[&Workload],
     header: Vec<String>,
     cells: impl Fn(&Workload) -> Vec<String>,
-    width: usize,
-    least: usize,
-) -> Option<String> {
-    let table = |longest: usize| {
-        let first = ["NAMESPACE", "WORKLOAD", "STATE"]
-            .map(String::from)
-            .to_vec();
-        let rows = shown.iter().map(|workload| {
-            let namespace = cut(&workload.namespace, width / 5);
-            let own = vec![namespace, cut(&name(workload), longest), state(workload)];
-            [own, cells(workload)].concat()
-        });
-        aligned([[first, header.clone()].concat()].into_iter().chain(rows))
-    };
-    let whole = table(usize::MAX);
-    let widest = whole.lines().map(|line| line.chars().count()).max()?;
-    if widest <= width {
-        return Some(whole);
-    }
-    let longest = shown.iter().map(|it| name(it).chars().count()).max()?;
-    let left = longest.saturating_sub(widest - width);
-    (left >= least).then(|| table(left))
-}
-
-fn name(workload: &Workload) -> String {
-    format!("{}/{}", workload.kind.to_lowercase(), workload.name)
+) -> String {
+    let first = ["NAMESPACE", "WORKLOAD", "STATE"].map(String::from);
+    let rows = shown.iter().map(|workload| {
+        let name = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
+        let own = vec![workload.namespace.clone(), name, state(workload)];
+        [own, cells(workload)].concat()
+    });
+    aligned([[first.into(), header].concat()].into_iter().chain(rows))
 }
 
 fn state(workload: &Workload) -> String {
-    let state = match (workload.state, &workload.obstacle) {
-        (State::Stalled, Some(obstacle)) => obstacle.reason.name(),
-        (State::Healthy, _) => "Healthy",
-        _ => "Underway",
-    };
-    state.to_owned()
+    match (workload.summary.state, &workload.summary.cause) {
+        (Severity::Stalled | Severity::Waiting, Some(cause)) => cause.reason.to_string(),
+        _ => format!("{:?}", workload.severity()),
+    }
 }
 
 fn cell(part: &Part) -> String {
     let word = match (part.state, part.ready_replicas.zip(part.replicas)) {
         (PartState::Healthy, Some((ready, share))) => return format!("{ready}/{share}"),
         (PartState::Unhealthy, Some((ready, share))) => return format!("{ready}/{share} !"),
+        (PartState::Outdated, Some((ready, share))) => return format!("{ready}/{share} old"),
         (PartState::Healthy, None) => "ok",
         (PartState::Unhealthy, None) => "unhealthy",
+        (PartState::Outdated, None) => "old",
         (PartState::Pending, _) => "pending",
         (PartState::Leaving, _) => "leaving",
         (PartState::Unknown, _) => "unknown",
@@ -205,7 +199,8 @@ fn cell(part: &Part) -> String {
 }
 
 fn more(all: usize, shown: usize) -> Option<String> {
-    (all > shown).then(|| format!("... and {} more, which -o wide shows", all - shown))
+    let rest = || text::and_more("...".to_owned(), all - shown);
+    (all > shown).then(|| format!("{}, which -o wide shows", rest()))
 }
 
 #[cfg(test)]
@@ -291,25 +286,32 @@ mod tests {
     }
 
     fn one_screen(report: &Report) -> String {
-        let text = render(report, ONE_SCREEN, NOW);
-        // The last line is a command to copy, which is never cut.
-        assert!(
-            text.lines().rev().skip(1).all(|line| line.len() <= 80),
-            "{text}"
-        );
-        text
+        render(report, ONE_SCREEN, NOW)
+    }
+
+    #[test]
+    fn on_a_narrow_terminal_no_name_and_no_cause_is_cut_off() {
+        let text = one_screen(&fleet(3, 0));
+        let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(words.contains(&"long-".repeat(12)), "{text}");
+        assert_eq!(words.matches("No cluster has room.").count(), 9, "{text}");
+        let mut causes = text.lines().filter(|line| line.starts_with(' '));
+        assert!(causes.all(|line| line.len() <= 80), "{text}");
     }
 
     #[test]
     fn three_clusters_get_a_column_each() {
-        let text = one_screen(&fleet(3, 0));
+        let mut report = fleet(3, 0);
+        report.workloads.retain(|it| !it.name.starts_with("long"));
+        let text = one_screen(&report);
         assert!(text.contains("cluster1   cluster2   cluster3\n"), "{text}");
         insta::assert_snapshot!(text);
     }
 
     #[test]
     fn a_thousand_clusters_are_counted() {
-        let report = fleet(1000, 500);
+        let mut report = fleet(1000, 500);
+        report.workloads.retain(|it| !it.name.starts_with("long"));
         insta::assert_snapshot!(one_screen(&report));
     }
 

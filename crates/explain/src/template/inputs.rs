@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::{
     Cluster, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, Work, names,
+    ResourceInterpreterCustomization, State, Work, names,
 };
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
@@ -14,16 +14,17 @@ use flotilla_runtime::{Fixture, Object, Selection, Site, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::draft::Draft;
+use crate::builder::Builder;
+use crate::error::Error;
+use crate::liveness;
 use crate::observed::{Reader, Visible, typed};
-use crate::{Error, binding, liveness};
 
 type Objects = Vec<Arc<Object>>;
 
 /// The most clusters whose Works are read one by one.
 const WORKS_BY_NAME: usize = 32;
 
-pub(super) struct Scene<'a> {
+pub(super) struct Inputs<'a> {
     pub(super) reader: &'a Reader<'a>,
     pub(super) id: ObjectId,
     /// `None` if it is deleted, or may not be read.
@@ -61,8 +62,8 @@ fn as_bound(subject: &Target, reader: &Reader<'_>) -> Result<Target, Error> {
     Ok(bound)
 }
 
-impl<'a> Scene<'a> {
-    pub(super) fn gather(subject: &Target, reader: &'a Reader<'a>) -> Result<Self, Error> {
+impl<'a> Inputs<'a> {
+    pub(super) fn read(subject: &Target, reader: &'a Reader<'a>) -> Result<Self, Error> {
         let (id, subject) = (subject.id(), &as_bound(subject, reader)?);
         let template = reader.get(subject);
         let binding = binding_of(&id, reader);
@@ -83,7 +84,7 @@ impl<'a> Scene<'a> {
         if template.is_none() && binding.is_none() {
             return Err(reader.refusal(subject));
         }
-        let mut scene = Self {
+        let mut inputs = Self {
             reader,
             is_deleted: matches!(template, Some(None)),
             template: template.flatten(),
@@ -98,32 +99,34 @@ impl<'a> Scene<'a> {
             hub: Fixture::default(),
             id,
         };
-        let works = scene.read_works();
-        let peers = scene.read_peers();
-        for needed in scene.binding.iter().flat_map(|it| it.dependencies()) {
-            super::dependencies::binding_of(&needed, reader);
+        let works = inputs.read_works();
+        let peers = inputs.read_peers();
+        for needed in inputs.binding.iter().flat_map(|it| it.dependencies()) {
+            if !needed.name.is_empty() {
+                binding_of(&needed.id(), reader);
+            }
         }
         reader.wait()?;
-        if scene.is_deleted && scene.binding.is_none() && works.iter().all(Vec::is_empty) {
-            return Err(Error::NotFound(scene.id));
+        if inputs.is_deleted && inputs.binding.is_none() && works.iter().all(Vec::is_empty) {
+            return Err(Error::NotFound(inputs.id));
         }
 
-        scene.works = works.as_deref().map(typed);
-        scene.hub.now = reader.now();
+        inputs.works = works.as_deref().map(typed);
+        inputs.hub.now = reader.now();
         let lists = [&clusters, &works, &peers, &rules];
-        let singles = [scene.template.clone(), namespace.flatten().flatten()];
+        let singles = [inputs.template.clone(), namespace.flatten().flatten()];
         let objects = lists.into_iter().flatten().flatten();
         for object in objects.chain(singles.iter().flatten()) {
             if let Ok(value) = object.value() {
-                scene.hub.put(value);
+                inputs.hub.put(value);
             }
         }
         let (api_version, kind) = (subject.kind.api_version(), subject.kind.name());
-        let read = scene
+        let read = inputs
             .hub
             .look(|view| lookup::rules(view, api_version, kind));
-        scene.interpreter = rules.and(read.ok()).map(Interpreter::new);
-        Ok(scene)
+        inputs.interpreter = rules.and(read.ok()).map(Interpreter::new);
+        Ok(inputs)
     }
 
     /// The binding, if it is alive and is for the template as it now exists.
@@ -137,28 +140,27 @@ impl<'a> Scene<'a> {
         })
     }
 
-    pub(super) fn cluster(&self, name: &str) -> Option<&Cluster> {
+    pub(super) fn cluster(&self, name: &str) -> Option<&Arc<Cluster>> {
         let mut all = self.clusters.iter().flatten();
-        all.find(|cluster| cluster.name() == name).map(Arc::as_ref)
+        all.find(|cluster| cluster.name() == name)
     }
 
-    pub(super) fn work(&self, cluster: &str) -> Option<&Work> {
-        let mut all = self.works.iter().flatten();
-        all.find(|work| work.cluster() == Some(cluster))
-            .map(Arc::as_ref)
+    pub(super) fn state_of(&self, binding: &ResourceBinding) -> State {
+        let other = |namespace: &str, name: &str| self.reader.binding(namespace, name);
+        State::of_binding(binding, self.reader.now(), other)
     }
 
-    pub(super) fn date(&self, draft: &mut Draft) {
+    pub(super) fn record_times(&self, builder: &mut Builder) {
         if let Some(template) = &self.template {
-            draft.date(&template.meta());
+            builder.record_times(&template.meta());
         }
         if let Some(binding) = &self.binding {
-            draft.date(&binding.metadata);
+            builder.record_times(&binding.metadata);
         }
         // An agent writes to a Work under the same name as the hub's controller does.
         let works = self.works.iter().flatten();
         let built_at = works.filter_map(|work| crate::observed::edited_at(&work.metadata));
-        draft.changed_at = draft.changed_at.max(built_at.max());
+        builder.changed_at = builder.changed_at.max(built_at.max());
     }
 
     /// A live binding names every cluster that has a Work. Without one, any may.
@@ -166,9 +168,12 @@ impl<'a> Scene<'a> {
         let mut clusters: BTreeSet<&str> = BTreeSet::new();
         match self.own_binding() {
             Some(own) => {
-                let reports = own.status.iter().flat_map(|it| &it.aggregated_status);
-                clusters.extend(binding::targets(own));
-                clusters.extend(reports.map(|report| report.cluster_name.as_str()));
+                clusters.extend(own.spec.targets());
+                clusters.extend(
+                    own.reports()
+                        .iter()
+                        .map(|report| report.cluster_name.as_str()),
+                );
             }
             None => clusters.extend(self.clusters.as_ref()?.iter().map(|it| it.name())),
         }
