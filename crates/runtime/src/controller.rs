@@ -44,11 +44,6 @@ pub trait Controller: Send + Sync + 'static {
         Duration::ZERO
     }
 
-    /// To be removed. Whether the key's next change is looked at without waiting for [`Controller::pace`].
-    fn is_at_rest(&self, _memo: &Memo) -> bool {
-        false
-    }
-
     /// Whether users can make one plan take long even with no script and no override.
     fn may_run_long(&self) -> bool {
         false

@@ -7,10 +7,6 @@ use std::any::Any;
 pub struct Memo(Option<Box<dyn Any + Send>>);
 
 impl Memo {
-    pub fn peek<T: Any>(&self) -> Option<&T> {
-        self.0.as_ref()?.downcast_ref()
-    }
-
     /// Runs `act` on the remembered value. One that is left at its default takes no memory.
     pub fn with<T, R>(&mut self, act: impl FnOnce(&mut T) -> R) -> R
     where

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use crate::lookup::{self, CONVENTIONS};
 use crate::{
-    Connection, Controller, Engine, Feed, Fence, Hub, Kind, Metrics, News, Object, Store, Tag,
-    Template, Typed, Unknown, View,
+    Connection, Controller, Engine, Feed, Fence, Hub, Kind, Metrics, Object, Store, Tag, Template,
+    Typed, Unknown, View,
 };
 
 impl View<'_> {
@@ -110,13 +110,6 @@ impl View<'_> {
     #[deprecated = "moved to flotilla_lookup, or renamed"]
     pub fn works_gone(self, feed: &Feed, namespace: &str) -> u64 {
         self.deletions(feed, namespace)
-    }
-
-    #[deprecated = "use may_report"]
-    pub fn give_way(self) -> Result<(), Unknown> {
-        self.may_report(News::Routine)
-            .then_some(())
-            .ok_or(Unknown::Pending)
     }
 }
 

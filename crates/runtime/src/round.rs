@@ -105,7 +105,7 @@ impl Round {
         if !reads.is_empty() {
             return Step::Read(reads);
         }
-        if !matches!(planned, Err(Unknown::Pending)) || self.hold.is_some() {
+        if !matches!(planned, Err(Unknown::Pending)) {
             store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.found_at = None));
         }
         let mut plan = match planned {
@@ -152,14 +152,17 @@ impl Round {
     pub fn pass(&mut self, store: &Store, now: Timestamp) -> (Result<Plan, Unknown>, Vec<Read>) {
         let (controller, key) = (self.controller.clone(), self.key.clone());
         let mut memo = take(&mut self.memo);
-        let planned = self.look(store, now, |view| {
+        let (mut planned, reads) = self.look(store, now, |view| {
             if controller.needs_installation() && !(store.conventions.is_installed)(view)? {
                 return Ok(Plan::idle());
             }
             controller.plan(&key, view, &mut memo)
         });
         self.memo = memo;
-        planned
+        if let (Ok(plan), Some(hold)) = (&mut planned, self.hold) {
+            plan.recheck_at(hold.until);
+        }
+        (planned, reads)
     }
 
     /// Like [`Round::pass`], with any function of a view in place of the planner.
@@ -240,7 +243,7 @@ impl Round {
 
     /// `plan` is `None` if the planner could not come to one.
     fn rest(&mut self, store: &Store, plan: Option<Plan>, failure: Option<Failure>) -> Step {
-        let (failure, hold) = (self.failure(failure), self.hold);
+        let (failure, hold) = (self.failure(failure), self.hold.filter(|_| plan.is_some()));
         // A status that could not be made or written keeps the time that it has waited.
         if hold.is_some() || (plan.is_some() && failure.is_none()) {
             self.pacing.rest(hold);
@@ -255,10 +258,9 @@ impl Round {
                 tasks.forget(self.task);
             }
         });
-        let due = hold.map(|hold| hold.until);
         Step::Rest(Rest {
             failure,
-            recheck: plan.recheck.into_iter().chain(due).min(),
+            recheck: plan.recheck,
             warnings: plan.warnings,
             holds_a_status: hold.is_some(),
             waits_behind: hold.and_then(|hold| hold.behind),

@@ -81,11 +81,6 @@ impl<'a> View<'a> {
         hold.is_none()
     }
 
-    #[deprecated = "use may_report"]
-    pub fn is_crowded(self) -> bool {
-        self.pass.load == Load::Crowded
-    }
-
     /// Whether so much is queueing for the key's tenant that slowness is no sign of a fault.
     pub fn is_in_a_burst(self) -> bool {
         self.pass.load != Load::Calm

@@ -8,7 +8,7 @@ use flotilla_api::{
     Strategy, keys,
 };
 use flotilla_runtime::lookup;
-use flotilla_runtime::{Unknown, View};
+use flotilla_runtime::{News, Unknown, View};
 
 use crate::copy::{Copy, Expected, Progress, Wanted};
 use crate::problems::{of_cluster_left_out, problems_of};
@@ -156,8 +156,21 @@ impl<'a> Copies<'a> {
             && tasks.any(|it| it.from_cluster == copy.name() && it.suppress_deletion == Some(true))
     }
 
+    /// What a new status of the binding would have to tell, which decides how soon it is written.
+    pub(crate) fn news(&self) -> News {
+        if self.contradict_fully_applied() {
+            News::Urgent
+        } else if !self.are_on_their_way() {
+            News::Routine
+        } else if self.have_nothing_to_report() {
+            News::Pending
+        } else {
+            News::Partial
+        }
+    }
+
     /// Whether news is to be expected from a controller that has not come to this template yet.
-    pub(crate) fn are_on_their_way(&self) -> bool {
+    fn are_on_their_way(&self) -> bool {
         let is_blocked = self.render_failure().is_some()
             || conditions::is_true(self.binding.conditions(), WAITING);
         !is_blocked
@@ -169,7 +182,7 @@ impl<'a> Copies<'a> {
     }
 
     /// Whether the binding has never had a status, and nothing has happened that is worth one.
-    pub(crate) fn are_unheard_of(&self) -> bool {
+    fn have_nothing_to_report(&self) -> bool {
         let has_status = [FULLY_APPLIED, SCHEDULED]
             .iter()
             .any(|type_| conditions::find(self.binding.conditions(), type_).is_some());
@@ -182,7 +195,7 @@ impl<'a> Copies<'a> {
     }
 
     /// Whether the binding says `FullyApplied=True` beside a failure.
-    pub(crate) fn belie_fully_applied(&self) -> bool {
+    fn contradict_fully_applied(&self) -> bool {
         let has_failure = self.render_failure().is_some()
             || self
                 .targets()

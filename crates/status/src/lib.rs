@@ -5,7 +5,6 @@ mod binding;
 mod controller;
 mod copies;
 mod copy;
-mod pacing;
 mod problems;
 mod refusal;
 mod scheduled;

@@ -2,8 +2,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::pacing::after;
-
 const RETRY: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(PartialEq)]
@@ -18,7 +16,7 @@ impl Refusal {
     pub(crate) fn outright(inputs: &str, message: String, now: Timestamp) -> Self {
         Self {
             inputs: inputs.to_owned(),
-            error: Some((message, after(now, RETRY))),
+            error: Some((message, now + RETRY)),
         }
     }
 
@@ -51,7 +49,7 @@ mod tests {
 
     #[test]
     fn an_error_is_told_and_retried_and_dropped_fields_are_neither() {
-        let (now, later) = (Timestamp::UNIX_EPOCH, after(Timestamp::UNIX_EPOCH, RETRY));
+        let (now, later) = (Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH + RETRY);
         let error = Refusal::outright("a", "invalid".into(), now);
         assert!(error.holds("a", now) && !error.holds("a", later) && !error.holds("b", now));
         assert_eq!(error.message().as_deref(), Some("invalid"));

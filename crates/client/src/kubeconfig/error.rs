@@ -6,7 +6,9 @@ use std::path::PathBuf;
 pub enum ConfigError {
     #[error("cannot read kubeconfig {0:?}: {1}")]
     Unreadable(PathBuf, std::io::Error),
-    #[error("{0:?} is not a valid kubeconfig: check it with `kubectl config view`")]
+    #[error(
+        "{0:?} is not a valid kubeconfig: check it with `kubectl config view --kubeconfig {0:?}`"
+    )]
     Malformed(PathBuf),
     #[error("no kubeconfig found: pass --kubeconfig or set KUBECONFIG")]
     Missing,

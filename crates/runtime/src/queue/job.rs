@@ -36,10 +36,7 @@ impl Job {
                 key: task.key.clone(),
                 lane: task.lane.clone(),
                 workers: controller.workers(),
-                pace: match controller.is_at_rest(&task.memo) {
-                    true => Duration::ZERO,
-                    false => controller.pace(),
-                },
+                pace: controller.pace(),
                 stale: task.stale,
                 found_at: task.found_at,
             })
