@@ -1,21 +1,28 @@
 //! Turns templates and policies into claims and bindings, and tells each policy how it fares.
+//!
+//! `watches` brings in the kinds that policies select. `template` keeps each template's claim and
+//! binding. `status` writes the status of policies and scripts.
 
-mod claim;
+mod contest;
 mod index;
+mod policy;
 mod settings;
+mod skipped_apis;
 mod status;
 mod template;
 #[cfg(test)]
 mod testing;
+mod typos;
 mod watches;
 
 use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
-pub use claim::{Defeat, Standing, standings};
+pub use contest::{Defeat, Standing, standings};
 pub use flotilla_api::SkippedNamespaces;
-pub use settings::{Exclusion, InvalidApi, Settings, SkippedApis};
+pub use settings::{Exclusion, Settings};
+pub use skipped_apis::{InvalidApi, SkippedApis};
 
 /// The controllers of the detector role.
 pub fn controllers(settings: Settings) -> Vec<Arc<dyn Controller>> {

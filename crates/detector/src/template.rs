@@ -4,13 +4,13 @@ mod activation;
 mod bind;
 mod dependencies;
 mod desired;
-mod draft;
+mod events;
+mod fields;
+mod holder;
 mod markers;
+mod observed;
 mod parents;
 mod predecessor;
-mod proofs;
-mod reserved;
-mod succession;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -19,18 +19,16 @@ mod workload;
 
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, ResourceBinding, ResourceRef, keys};
-use flotilla_lookup as lookup;
-use flotilla_lookup::Template;
+use flotilla_api::{ObjectId, ResourceBinding, ResourceRef};
+use flotilla_lookup::{self as lookup, Template};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 
+use self::observed::Observed;
+use self::parents::Parents;
+use self::waiting::Wait;
 use crate::Settings;
-pub(crate) use activation::missing_overrides;
-use bind::Observed;
-pub(crate) use draft::priority;
-use waiting::Wait;
 
 pub(crate) struct Templates(pub(crate) Settings);
 
@@ -54,49 +52,59 @@ impl Controller for Templates {
         Some((key?, Lane::tenant(object.namespace())))
     }
 
-    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let (settings, whole, view) = (&self.0, view, view.spec());
-        let bindings = lookup::bindings(view, key)?;
+    fn plan(&self, id: &ObjectId, whole: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
+        let (settings, view) = (&self.0, whole.spec());
+        let bindings = lookup::bindings(view, id)?;
         let binding = bindings.first().map(Arc::as_ref);
-        if binding.is_some_and(is_managed_elsewhere) {
+        if binding.is_some_and(fields::is_managed_elsewhere) {
             return Ok(Plan::idle());
         }
-        if binding
-            .is_some_and(|it| it.is_staged() && (it.spec.propagate_deps || it.spec.competes()))
-        {
-            // Its status says what earlier revisions need, and whether the latest has failed.
-            lookup::bindings(whole, key)?;
+        if binding.is_some_and(depends_on_its_rollout) {
+            lookup::bindings(whole, id)?;
         }
-        let policies = lookup::candidate_policies(view, key)?;
-        let parents = parents::candidates(view, key)?;
-        if binding.is_none()
-            && (policies.is_empty() && parents.is_empty() || !self.may_bind(view, key)?)
-        {
-            return Ok(self.unwanted(view, key, memo));
+        let policies = &lookup::candidate_policies(view, id)?;
+        let parents = parents::candidates(view, id)?;
+        let may_be_wanted = !policies.is_empty() || !parents.is_empty();
+        if binding.is_none() && !(may_be_wanted && self.may_bind(view, id)?) {
+            return Ok(self.unwanted(view, id, memo));
         }
-        match (version::read(view, key, &policies, binding)?, binding) {
-            (Template::Absent | Template::KindMissing, None) => Ok(Plan::gone()),
-            (Template::KindMissing, Some(binding)) => {
-                Ok(Plan::of(waiting::say(view, binding, &[Wait::KindMissing])))
+        let template = &*match (version::read(view, id, policies, binding)?, binding) {
+            (Template::Absent | Template::KindMissing, None) => return Ok(Plan::gone()),
+            (Template::KindMissing, Some(it)) => {
+                return Ok(Plan::of(waiting::report(view, it, &[Wait::KindMissing])));
             }
-            (Template::Absent, Some(old)) => predecessor::retire(view, old, None),
-            (Template::Present(template), Some(old)) if !is_bound_to(old, &template) => {
-                predecessor::retire(view, old, Some(&template))
+            (Template::Absent, Some(old)) => return predecessor::retire(view, old, None),
+            (Template::Present(new), Some(old)) if !is_bound_to(old, &new) => {
+                return predecessor::retire(view, old, Some(&new));
             }
-            (Template::Present(template), _) if is_leaving(view, &template)? => Ok(Plan::idle()),
-            (Template::Present(template), binding) => {
-                let seen = Observed {
-                    settings,
-                    view,
-                    id: key,
-                    template: &template,
-                    binding,
-                };
-                let mut plan = seen.bind(&policies, parents, memo)?;
-                plan.writes.extend(predecessor::duplicates(&bindings));
-                Ok(plan)
-            }
-        }
+            (Template::Present(it), _) if is_leaving(view, &it)? => return Ok(Plan::idle()),
+            (Template::Present(template), _) => template,
+        };
+
+        // A binding that was rebuilt while its policy was gone has yet to be given its clusters.
+        let has_begun = |it: &ResourceBinding| it.spec.placement.is_some() || it.claim().is_some();
+        let works = match binding.is_some_and(has_begun) {
+            true => Vec::new(),
+            false => fields::placed_works(view, id)?,
+        };
+        let labels = template.labels();
+        let parents = match settings.skips(template.kind(), id) {
+            true => Parents::default(),
+            false => Parents::among(&parents, id, &labels),
+        };
+        let seen = Observed {
+            settings,
+            view,
+            id,
+            template,
+            labels,
+            binding,
+            policies,
+            works,
+        };
+        let mut plan = bind::plan(&seen, &parents, memo)?;
+        plan.writes.extend(predecessor::duplicates(&bindings));
+        Ok(plan)
     }
 }
 
@@ -124,11 +132,9 @@ fn is_bound_to(binding: &ResourceBinding, template: &Object) -> bool {
     binding.metadata.deletion_timestamp.is_none() && (uid == template.uid() || uid.is_empty())
 }
 
-fn is_managed_elsewhere(binding: &ResourceBinding) -> bool {
-    let labels = binding.metadata.labels.as_ref();
-    labels
-        .and_then(|labels| labels.get(keys::BINDING_MANAGED_BY))
-        .is_some_and(|manager| !manager.is_empty())
+/// Its status then says what earlier revisions need, and whether the latest has failed.
+fn depends_on_its_rollout(binding: &ResourceBinding) -> bool {
+    binding.is_staged() && (binding.spec.propagate_deps || binding.spec.competes())
 }
 
 fn is_leaving(view: View<'_>, template: &Object) -> Result<bool, Unknown> {

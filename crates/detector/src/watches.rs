@@ -4,9 +4,7 @@
 
 use flotilla_api::{ObjectId, PropagationPolicy, keys};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Controller, Feed, Kind, Lane, Memo, Object, Plan, Typed, Unknown, View, Write,
-};
+use flotilla_runtime::{Controller, Feed, Kind, Memo, Plan, Unknown, View, Write};
 
 use crate::Settings;
 
@@ -21,10 +19,6 @@ impl Controller for Watches {
         Feed::of::<PropagationPolicy>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        own_key::<PropagationPolicy>(feed, object)
-    }
-
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let view = view.spec();
         let Some(policy) = view.get::<PropagationPolicy>(&key.namespace, &key.name)? else {
@@ -32,18 +26,14 @@ impl Controller for Watches {
         };
         if policy.metadata.deletion_timestamp.is_some() {
             // Flotilla never adds these, but a manifest exported from Karmada carries them.
-            let mut finalizers =
-                [keys::POLICY_FINALIZER, keys::CLUSTER_POLICY_FINALIZER].into_iter();
-            return Ok(Plan::of(
-                finalizers.find_map(|name| Write::remove_finalizer(&*policy, name)),
-            ));
+            let names = [keys::POLICY_FINALIZER, keys::CLUSTER_POLICY_FINALIZER];
+            let remove = |name| Write::remove_finalizer(&*policy, name);
+            return Ok(Plan::of(names.into_iter().find_map(remove)));
         }
         for selector in &policy.spec.resource_selectors {
             let kind = lookup::hub_kind(view, selector.group(), &selector.kind)?;
-            let in_reach = |kind: &Kind| kind.is_namespaced() || key.namespace.is_empty();
-            if let Some(kind) =
-                kind.filter(|kind| in_reach(kind) && !self.0.skipped_apis.covers(kind))
-            {
+            let kind = kind.filter(|kind| kind.is_namespaced() || key.namespace.is_empty());
+            if let Some(kind) = kind.filter(|kind| !self.0.skipped_apis.covers(kind)) {
                 // A kind that is loading or failing holds up no other. The status reports it.
                 let _ = watch(view, &kind);
             }
@@ -55,10 +45,4 @@ impl Controller for Watches {
 /// Starts the watch on a kind, without being woken by any of its objects.
 pub(crate) fn watch(view: View<'_>, kind: &Kind) -> Result<(), Unknown> {
     view.object(&Feed::hub(kind), "", "").map(drop)
-}
-
-/// The key of a controller that looks after each object of one type.
-pub(crate) fn own_key<T: Typed>(feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-    (feed.is_whole() && feed.kind.is::<T>())
-        .then(|| (object.id(), Lane::tenant(object.namespace())))
 }

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{
-    Condition, ObjectId, ResourceBinding, ResourceInterpreterCustomization as Customization, Work,
-    group_of,
+    Condition, ObjectId, Reason, ResourceBinding,
+    ResourceInterpreterCustomization as Customization, Work, group_of,
 };
-use flotilla_interpreter::{Operation, check_scripts};
+use flotilla_interpreter::{Error, Operation, check_scripts};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Typed, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Typed, Unknown, View, Write};
 
-use super::{Finding, PACE, report};
-use crate::watches::own_key;
+use super::ready::{Finding, PACE};
 
 pub(crate) struct CustomizationStatus;
 
@@ -25,10 +24,6 @@ impl Controller for CustomizationStatus {
         Feed::of::<Customization>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        own_key::<Customization>(feed, object)
-    }
-
     fn pace(&self) -> Duration {
         PACE
     }
@@ -38,27 +33,16 @@ impl Controller for CustomizationStatus {
             return Ok(Plan::gone());
         };
         let problem = match check_scripts(&scripts) {
-            Err(error) => Some(Finding::new("CompileFailed", error.to_string())),
+            Err(error) => Some(Finding::new(Reason::CompileFailed, error.to_string())),
             Ok(()) => wrong_target(view, &scripts)?
-                .or(overlap(view, &scripts)?)
-                .or(failure(view, &scripts)?),
+                .or(overlap(view, &key.name, &scripts)?)
+                .or(failure(view, &key.name, &scripts)?),
         };
-        let verdict = problem.map_or_else(
-            || {
-                Ok(Finding::new(
-                    "Valid",
-                    "the scripts compile, and none is failing",
-                ))
-            },
-            Err,
-        );
-        let mut after = (*scripts).clone();
-        report(
-            &mut after.status,
-            &verdict,
-            scripts.metadata.generation,
-            view.now(),
-        );
+        let valid = Finding::new(Reason::Valid, "the scripts compile, and none is failing");
+        let (mut after, generation) = ((*scripts).clone(), scripts.metadata.generation);
+        let status = after.status.get_or_insert_default();
+        status.observed_generation = generation.unwrap_or_default();
+        (problem.unwrap_or(valid)).write(&[], &mut status.conditions, generation, view.now());
         Ok(Plan::of(Write::status(&*scripts, &after)))
     }
 }
@@ -66,99 +50,61 @@ impl Controller for CustomizationStatus {
 /// Templates are read in the hub's preferred version, so scripts for another are never run.
 fn wrong_target(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, Unknown> {
     let (api_version, kind) = (&scripts.spec.target.api_version, &scripts.spec.target.kind);
-    Ok(match lookup::hub_kind(view, group_of(api_version), kind)? {
-        None => Some(Finding::new(
-            "UnknownKind",
-            format!("the hub does not serve {kind} in {api_version}"),
-        )),
-        Some(preferred) if preferred.api_version() != api_version => Some(Finding::new(
-            "VersionNotPreferred",
-            format!(
-                "the hub serves {kind} as {}, so scripts for {api_version} are never run: change spec.target.apiVersion",
-                preferred.api_version()
-            ),
-        )),
-        Some(_) => None,
-    })
+    let Some(served) = lookup::hub_kind(view, group_of(api_version), kind)? else {
+        let message = format!("the hub does not serve {kind} in {api_version}");
+        return Ok(Some(Finding::new(Reason::UnknownKind, message)));
+    };
+    let preferred = served.api_version();
+    let message = format!(
+        "the hub serves {kind} as {preferred}, so scripts for {api_version} are never run: change spec.target.apiVersion"
+    );
+    Ok((preferred != api_version).then(|| Finding::new(Reason::VersionNotPreferred, message)))
 }
 
-fn overlap(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, Unknown> {
-    let (target, name) = (
-        &scripts.spec.target,
-        scripts.metadata.name.as_deref().unwrap_or_default(),
-    );
+/// Another customization that defines one of the same operations.
+fn overlap(view: View<'_>, name: &str, own: &Customization) -> Result<Option<Finding>, Unknown> {
     let shared_with = |other: &Arc<Customization>| {
-        let other_name = other
-            .metadata
-            .name
-            .as_deref()
-            .filter(|other| *other != name)?;
-        let both_define = |operation: &Operation| {
-            [scripts, other]
-                .iter()
-                .all(|it| operation.source(&it.spec.customizations).is_some())
-        };
+        let other_name = other.metadata.name.as_deref().filter(|it| *it != name)?;
         // The dependencies of several scripts add up.
-        let operation = Operation::ALL
-            .into_iter()
-            .filter(|it| *it != Operation::GetDependencies)
-            .find(both_define)?;
+        let operation = Operation::ALL.into_iter().find(|operation| {
+            let defines = |it: &Customization| operation.source(&it.spec.customizations).is_some();
+            *operation != Operation::GetDependencies && defines(own) && defines(other)
+        })?;
         let message = format!(
             "{other_name} also defines {operation} for this kind, and the one in {} is used: remove one",
             name.min(other_name)
         );
-        Some(Finding::new("DuplicateOperation", message))
+        Some(Finding::new(Reason::DuplicateOperation, message))
     };
-    Ok(lookup::rules(view, &target.api_version, &target.kind)?
-        .scripts
-        .iter()
-        .find_map(shared_with))
+    let rules = lookup::rules(view, &own.spec.target.api_version, &own.spec.target.kind)?;
+    Ok(rules.scripts.iter().find_map(shared_with))
 }
 
 /// Whoever runs a script quotes its error on the binding or the Work, even from another process.
-fn failure(view: View<'_>, scripts: &Customization) -> Result<Option<Finding>, Unknown> {
-    let (target, name) = (
-        &scripts.spec.target,
-        scripts.metadata.name.as_deref().unwrap_or_default(),
-    );
-    let of_kind = lookup::OfKind {
-        group: group_of(&target.api_version),
-        kind: &target.kind,
+fn failure(view: View<'_>, name: &str, own: &Customization) -> Result<Option<Finding>, Unknown> {
+    let prefix = Error::script_prefix(name);
+    let quote = |template: ObjectId, all: &[Condition]| {
+        let (_, error) = all.iter().find_map(|it| it.message.split_once(&prefix))?;
+        let message = format!("on {template}: {error}");
+        Some(Finding::new(Reason::ScriptFailed, message))
     };
-    let blame = format!("ResourceInterpreterCustomization {name}: ");
-    let quote = |template: ObjectId, conditions: &[Condition]| {
-        let (_, error) = conditions
-            .iter()
-            .find_map(|condition| condition.message.split_once(&blame))?;
-        Some(Finding::new(
-            "ScriptFailed",
-            format!("on {template}: {error}"),
-        ))
-    };
-    let on_binding = mentioning::<ResourceBinding>(view, of_kind, &blame)?.find_map(|binding| {
-        quote(
-            binding.spec.resource.id(),
-            &binding.status.as_ref()?.conditions,
-        )
-    });
-    let on_work = mentioning::<Work>(view, of_kind, &blame)?.find_map(|work| {
-        quote(
-            work.origin()?.template.id(),
-            &work.status.as_ref()?.conditions,
-        )
-    });
+    let on_binding = mentioning::<ResourceBinding>(view, own, &prefix)?
+        .find_map(|binding| quote(binding.spec.resource.id(), binding.conditions()));
+    let on_work = mentioning::<Work>(view, own, &prefix)?
+        .find_map(|work| quote(work.origin()?.template.id(), work.conditions()));
     Ok(on_binding.or(on_work))
 }
 
-/// Decodes only the objects that hold the text.
+/// The bindings or Works of the scripts' kind that hold this text. Only those are decoded.
 fn mentioning<T: Typed>(
     view: View<'_>,
-    of_kind: lookup::OfKind<'_>,
+    scripts: &Customization,
     text: &str,
 ) -> Result<impl Iterator<Item = Arc<T>>, Unknown> {
-    let mut objects = Vec::new();
+    let (target, mut objects) = (&scripts.spec.target, Vec::new());
+    let (group, kind) = (group_of(&target.api_version), &target.kind);
     for feed in Feed::of::<T>() {
-        objects.extend(view.objects_by_index(&feed, of_kind)?);
+        objects.extend(view.objects_by_index(&feed, lookup::OfKind { group, kind })?);
     }
     objects.retain(|object| object.json().contains(text));
     Ok(objects.into_iter().filter_map(|object| object.typed().ok()))

@@ -1,10 +1,9 @@
 //! The status of OverridePolicies and ClusterOverridePolicies.
 
-use flotilla_api::{ObjectId, OverridePolicy};
-use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View, Write};
+use flotilla_api::{ObjectId, OverridePolicy, Reason};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
 
-use super::{Finding, report, set_ignored};
-use crate::watches::own_key;
+use super::ready::Finding;
 
 pub(crate) struct OverrideStatus;
 
@@ -17,34 +16,26 @@ impl Controller for OverrideStatus {
         Feed::of::<OverridePolicy>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        own_key::<OverridePolicy>(feed, object)
-    }
-
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let Some(policy) = view.get::<OverridePolicy>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
         };
-        let verdict = match flotilla_overrides::validate(&policy) {
-            Ok(()) => Ok(Finding::new(
-                "Valid",
+        let finding = match flotilla_overrides::validate(&policy) {
+            Ok(()) => Finding::new(
+                Reason::Valid,
                 "the selectors and overriders are well formed",
-            )),
-            Err(error) => Err(Finding::new("Invalid", error.to_string())),
+            ),
+            Err(error) => Finding::new(Reason::Invalid, error.to_string()),
         };
-        let mut after = (*policy).clone();
-        report(
-            &mut after.status,
-            &verdict,
-            policy.metadata.generation,
-            view.now(),
-        );
-        let unused = (policy.spec.has_unused_overriders())
+        let ignored = (policy.spec.has_unused_overriders())
             .then(|| "overriders (move them into overrideRules)".to_owned());
-        set_ignored(
-            &mut after.status.get_or_insert_default().conditions,
-            unused.as_slice(),
-            policy.metadata.generation,
+        let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
+        let status = after.status.get_or_insert_default();
+        status.observed_generation = generation.unwrap_or_default();
+        finding.write(
+            ignored.as_slice(),
+            &mut status.conditions,
+            generation,
             view.now(),
         );
         Ok(Plan::of(Write::status(&*policy, &after)))

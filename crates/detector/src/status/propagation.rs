@@ -5,24 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{
-    ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ResourceBinding, conditions, keys,
+    ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, Reason, ResourceBinding, keys,
 };
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
-    Action, Controller, Feed, Indexer, Lane, Memo, News, Object, Outcome, Plan, Typed, Unknown,
-    View, Write,
+    Action, Controller, Feed, Indexer, Memo, News, Object, Outcome, Plan, Typed, Unknown, View,
+    Write,
 };
 
-use super::selection::{Selection, select};
-use super::{Finding, PACE, Verdict, set_ignored, set_ready};
-use crate::Settings;
-use crate::claim::claim_by;
-use crate::index;
-use crate::template::{missing_overrides, priority};
-use crate::watches::own_key;
+use super::ready::{Finding, PACE};
+use super::selection::{Selection, Selector};
+use crate::policy::{Priority, claim_by, missing_overrides, priority};
+use crate::{Settings, index};
 
-/// A suggestion compares a selector with every object, and a message has room for no more.
-const SUGGESTED: usize = 32;
+/// So many selectors that match nothing get a suggestion. Each is compared with every object, and a
+/// message has room for no more.
+const MOST_SUGGESTIONS: usize = 32;
 
 pub(crate) struct PropagationStatus(pub(crate) Settings);
 
@@ -33,10 +31,6 @@ impl Controller for PropagationStatus {
 
     fn sources(&self) -> Vec<Feed> {
         Feed::of::<PropagationPolicy>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        own_key::<PropagationPolicy>(feed, object)
     }
 
     fn pace(&self) -> Duration {
@@ -70,41 +64,31 @@ impl Controller for PropagationStatus {
         if !view.may_report(News::Routine) {
             return Ok(Plan::idle());
         }
-        // It comes first, so that a policy that says Ready has it, and holds up nothing once tried.
+        // The label comes first, so that a policy that says Ready has it. A failure holds up nothing.
         if let Some(write) = label(&policy).filter(|_| view.outcomes().is_empty()) {
             return Ok(Plan::of([write]));
         }
-        let mut survey = Survey::of(&self.0, view.spec(), &policy)?;
-        survey.problems.extend(problems(view.spec(), &policy)?);
+        let mut selected = Selected::of(&self.0, view.spec(), &policy)?;
+        selected.problems.extend(problems(view.spec(), &policy)?);
         let claim = claim_by(&policy);
         let (mut claimed, mut healthy) = (Vec::new(), 0);
         for feed in Feed::of::<ResourceBinding>() {
             claimed.extend(view.spec().objects_by_index(&feed, index::Held(&claim))?);
             healthy += view.objects_by_index(&feed, index::Healthy(&claim))?.len();
         }
-        let lost = survey.lost(view.spec(), &claim.policy, &claimed)?;
-        let loss = describe(view.spec(), &claim.policy, &lost)?;
+        let lost = selected.lost(view.spec(), &claim.policy, &claimed)?;
+        let loss = describe_loss(view.spec(), &claim.policy, &lost)?;
 
         let (mut after, generation) = ((*policy).clone(), policy.metadata.generation);
         let status = after.status.get_or_insert_default();
         let count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
         status.observed_generation = generation.unwrap_or_default();
-        status.matched = count(survey.matched.len());
+        status.matched = count(selected.matched.len());
         status.claimed = count(claimed.len());
         status.lost = count(lost.len());
         status.healthy = count(healthy);
-        set_ready(
-            &mut status.conditions,
-            &survey.verdict(loss),
-            generation,
-            view.now(),
-        );
-        set_ignored(
-            &mut status.conditions,
-            &ignored_fields(&policy.spec),
-            generation,
-            view.now(),
-        );
+        let (finding, ignored) = (selected.finding(loss), ignored_fields(&policy.spec));
+        finding.write(&ignored, &mut status.conditions, generation, view.now());
         Ok(Plan::of(Write::status(&*policy, &after)))
     }
 }
@@ -127,35 +111,39 @@ fn label(policy: &PropagationPolicy) -> Option<Write> {
 
 /// What a policy's selectors come to.
 #[derive(Default)]
-struct Survey {
+struct Selected {
     matched: BTreeSet<ObjectId>,
     /// The selectors that match nothing as yet.
-    idle: Vec<Finding>,
+    unmatched: Vec<Finding>,
     problems: Vec<Finding>,
 }
 
-impl Survey {
+impl Selected {
     fn of(
         settings: &Settings,
         view: View<'_>,
         policy: &PropagationPolicy,
     ) -> Result<Self, Unknown> {
-        let (mut survey, name) = (Self::default(), policy.policy_ref());
+        let (mut selected, name) = (Self::default(), &policy.policy_ref());
         for (index, selector) in policy.spec.resource_selectors.iter().enumerate() {
-            let located = |it: Finding| {
-                Finding::new(
-                    it.reason,
-                    format!("resourceSelectors[{index}]: {}", it.message),
-                )
+            let located = |mut it: Finding| {
+                it.message = format!("resourceSelectors[{index}]: {}", it.message);
+                it
             };
-            let suggests = survey.idle.len() < SUGGESTED;
-            match select(settings, view, &name, selector, suggests)? {
-                Selection::Templates(found) => survey.matched.extend(found),
-                Selection::Nothing(finding) => survey.idle.push(located(finding)),
-                Selection::Broken(finding) => survey.problems.push(located(finding)),
+            let selector = Selector {
+                settings,
+                view,
+                policy: name,
+                selector,
+                may_suggest: selected.unmatched.len() < MOST_SUGGESTIONS,
+            };
+            match selector.select()? {
+                Selection::Templates(found) => selected.matched.extend(found),
+                Selection::Nothing(finding) => selected.unmatched.push(located(finding)),
+                Selection::Broken(finding) => selected.problems.push(located(finding)),
             }
         }
-        Ok(survey)
+        Ok(selected)
     }
 
     /// The matched templates that other policies have, and who has each.
@@ -174,47 +162,32 @@ impl Survey {
             if bound.iter().any(|binding| claimed.contains(binding.key())) {
                 continue;
             }
-            let holder = lookup::bindings(view, id)?
-                .first()
-                .and_then(|binding| binding.claim());
-            lost.extend(
-                holder
-                    .filter(|holder| holder.policy != *policy)
-                    .map(|holder| (id.clone(), holder.policy)),
-            );
+            let bindings = lookup::bindings(view, id)?;
+            let holder = bindings.first().and_then(|it| Some(it.claim()?.policy));
+            lost.extend(holder.filter(|it| it != policy).map(|it| (id.clone(), it)));
         }
         Ok(lost)
     }
 
-    fn verdict(&self, loss: Option<String>) -> Verdict {
-        let mut messages: Vec<_> = self
-            .problems
-            .iter()
-            .chain(&self.idle)
-            .map(|it| it.message.clone())
-            .collect();
-        if let Some(first) = self
-            .problems
-            .first()
-            .or(self.idle.first().filter(|_| self.matched.is_empty()))
-        {
-            return Err(Finding::new(first.reason, messages.join("; ")));
+    /// A policy is Ready if nothing is wrong with it, and any of its selectors matches.
+    fn finding(&self, loss: Option<String>) -> Finding {
+        let all = self.problems.iter().chain(&self.unmatched);
+        let mut messages: Vec<_> = all.map(|it| it.message.clone()).collect();
+        let no_match = self.unmatched.first().filter(|_| self.matched.is_empty());
+        if let Some(first) = self.problems.first().or(no_match) {
+            return Finding::new(first.reason.clone(), messages.join("; "));
         }
-        let reason = if messages.is_empty() {
-            "Matched"
-        } else {
-            "PartlyMatched"
-        };
         messages.extend(loss);
-        if messages.is_empty() {
-            messages.push("every selector matches".to_owned());
+        match (messages.is_empty(), self.unmatched.is_empty()) {
+            (true, _) => Finding::new(Reason::Matched, "every selector matches"),
+            (false, true) => Finding::new(Reason::Matched, messages.join("; ")),
+            (false, false) => Finding::new(Reason::PartlyMatched, messages.join("; ")),
         }
-        Ok(Finding::new(reason, messages.join("; ")))
     }
 }
 
-/// One of the templates that a policy has lost: for choice, one that it can never win.
-fn describe(
+/// Names one of the templates that a policy has lost: if there is one, one that it can never win.
+fn describe_loss(
     view: View<'_>,
     policy: &PolicyRef,
     lost: &[(ObjectId, PolicyRef)],
@@ -233,35 +206,28 @@ fn describe(
 /// What is wrong with the policy beyond its selectors.
 fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, Unknown> {
     let mut problems = Vec::new();
+    let mut add = |reason, message| problems.push(Finding { reason, message });
     if let Err(error) = policy.spec.placement.validate() {
-        problems.push(Finding::new(
-            "InvalidPlacement",
-            format!("placement: {error}"),
-        ));
+        add(Reason::InvalidPlacement, format!("placement: {error}"));
     }
     let limits = policy.spec.flotilla.iter();
     for (index, limit) in limits.flat_map(|it| &it.replica_limits).enumerate() {
         if let Some(Err(error)) = limit.target_cluster.as_ref().map(|it| it.validate()) {
             let message = format!("flotilla.replicaLimits[{index}].targetCluster: {error}");
-            problems.push(Finding::new("InvalidPlacement", message));
+            add(Reason::InvalidPlacement, message);
         }
     }
-    let missing = missing_overrides(view, policy)?;
+    let missing = missing_overrides(view, policy)?.join(", ");
     if !missing.is_empty() {
         let message = format!(
-            "dependentOverrides: no copy is created or changed until these exist: {}",
-            missing.join(", ")
+            "dependentOverrides: no copy is created or changed until these exist: {missing}"
         );
-        problems.push(Finding::new(
-            conditions::DEPENDENT_OVERRIDE_MISSING,
-            message,
-        ));
+        add(Reason::DependentOverrideMissing, message);
     }
-    if let Err(name) = priority(view, &policy.spec)? {
-        let message = format!(
-            "schedulePriority: PriorityClass {name} is not to be found on the hub, so priority 0 is used"
-        );
-        problems.push(Finding::new("PriorityClassMissing", message));
+    if let Priority::Missing(name) = priority(view, policy)? {
+        let message =
+            format!("schedulePriority: the hub has no PriorityClass {name}, so priority 0 is used");
+        add(Reason::PriorityClassMissing, message);
     }
     Ok(problems)
 }
@@ -285,11 +251,7 @@ fn ignored_fields(spec: &PropagationSpec) -> Vec<String> {
     if spec.association {
         fields.push("association (use propagateDeps)".to_owned());
     }
-    if spec
-        .suspension
-        .as_ref()
-        .is_some_and(|suspension| suspension.scheduling)
-    {
+    if spec.suspension.as_ref().is_some_and(|it| it.scheduling) {
         fields.push("suspension.scheduling (set it on a binding)".to_owned());
     }
     let placement = spec.placement.not_acted_on().into_iter();

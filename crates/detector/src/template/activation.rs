@@ -1,15 +1,17 @@
-//! When a policy's settings reach the binding that it has claimed: laziness, and dependentOverrides.
+//! When a policy's settings reach the binding that it has claimed. `activationPreference: Lazy`
+//! makes them wait for an edit of the template, and `dependentOverrides` for those policies.
 
-use flotilla_api::{OverridePolicy, PropagationPolicy, ResourceBinding, Revision, keys};
-use flotilla_runtime::{FIELD_MANAGER, Unknown, View};
+use flotilla_api::{PropagationPolicy, ResourceBinding, Revision, keys};
+use flotilla_runtime::FIELD_MANAGER;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::claim::claim_by;
+use super::fields;
+use crate::policy::claim_by;
 
-/// How far a claim has come. The binding keeps it, unless it is the default.
+/// How far a claim has come. It is stored in an annotation of the binding, unless it is the default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Activation {
     pub(super) stage: Stage,
@@ -43,65 +45,33 @@ impl Activation {
             Stage::Claimed
         };
         if !policy.spec.is_lazy() {
-            return (
-                Self {
-                    stage,
-                    authored: None,
-                },
-                true,
-            );
+            let authored = None;
+            return (Self { stage, authored }, true);
         }
-        let authored = authored(template);
-        let is_edited = match (holder, recorded.authored) {
+        let authored = Some(authored(template));
+        let is_edited = match (holder, &recorded.authored) {
             (None, _) => is_newer(template, policy),
-            (Some(_), Some(seen)) => seen != authored,
-            (Some(_), None) => binding
-                .revision()
-                .is_none_or(|seen| seen.content != revision.content),
+            (Some(_), Some(_)) => recorded.authored != authored,
+            (Some(_), None) => (binding.revision()).is_none_or(|it| it.content != revision.content),
         };
-        (
-            Self {
-                stage,
-                authored: Some(authored),
-            },
-            is_edited || stage == Stage::Due,
-        )
+        (Self { stage, authored }, is_edited || stage == Stage::Due)
     }
 
     fn read(binding: &ResourceBinding) -> Self {
-        let text = binding
-            .metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(keys::ACTIVATION));
-        text.and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default()
+        let annotations = binding.metadata.annotations.as_ref();
+        let read =
+            annotations.and_then(|all| serde_json::from_str(all.get(keys::ACTIVATION)?).ok());
+        read.unwrap_or_default()
     }
 
     pub(super) fn write(&self, binding: &mut ResourceBinding) {
-        let annotations = binding.metadata.annotations.get_or_insert_default();
-        match serde_json::to_string(self) {
-            Ok(text) if *self != Self::default() => {
-                annotations.insert(keys::ACTIVATION.to_owned(), text)
-            }
-            _ => annotations.remove(keys::ACTIVATION),
-        };
+        let json = serde_json::to_string(self).ok();
+        fields::annotate(
+            binding,
+            keys::ACTIVATION,
+            json.filter(|_| *self != Self::default()),
+        );
     }
-}
-
-/// The policy's dependentOverrides that do not exist.
-pub(crate) fn missing_overrides(
-    view: View<'_>,
-    policy: &PropagationPolicy,
-) -> Result<Vec<String>, Unknown> {
-    let namespace = policy.metadata.namespace.as_deref().unwrap_or_default();
-    let mut missing = Vec::new();
-    for name in &policy.spec.dependent_overrides {
-        if view.get::<OverridePolicy>(namespace, name)?.is_none() {
-            missing.push(name.clone());
-        }
-    }
-    Ok(missing)
 }
 
 /// Keys under `karmada.io` are set by tools, and changing one activates nothing.

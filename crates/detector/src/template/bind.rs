@@ -1,218 +1,110 @@
 //! Binds a live template, a step at a time: its markers, its binding, then what that waits for.
 
-mod events;
-
-use std::sync::Arc;
-
-use flotilla_api::{ObjectId, Origin, ResourceBinding, Work};
+use flotilla_api::{Reason, ResourceBinding};
 use flotilla_interpreter::Error;
-use flotilla_runtime::{
-    Action, Event, Failure, Memo, Object, Plan, Site, Target, Unknown, View, Write,
-};
+use flotilla_runtime::{Action, Event, Failure, Memo, Plan, Target, Unknown, View, Write};
 use jiff::SignedDuration;
 
 use super::desired::Desired;
+use super::holder::{Contender, Holder};
+use super::observed::Observed;
 use super::parents::Parents;
-use super::succession::Succession;
 use super::waiting::{self, Wait};
-use super::{dependencies, draft, markers};
-use crate::Settings;
-use crate::claim::{Policy, claim_by, selects};
+use super::{dependencies, events, fields, markers};
+use crate::policy::claim_by;
 
-/// A script may depend on the time of day, or only just have passed its limit.
+/// A script may depend on the time of day, or only just have passed its limit. No change tells of
+/// that, so it is tried again as often as a failed request is.
 const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
-/// A template that is not being deleted, and its own binding if it has one.
-pub(super) struct Observed<'a> {
-    pub(super) settings: &'a Settings,
-    pub(super) view: View<'a>,
-    pub(super) id: &'a ObjectId,
-    pub(super) template: &'a Object,
-    pub(super) binding: Option<&'a ResourceBinding>,
+pub(super) fn plan(
+    seen: &Observed<'_>,
+    parents: &Parents,
+    memo: &mut Memo,
+) -> Result<Plan, Unknown> {
+    let holder = Holder::of(seen)?;
+    let claim = holder.policy().map(|policy| claim_by(policy));
+    if let Some(old) = seen.claim().filter(|old| Some(old) != claim.as_ref()) {
+        seen.confirm_loss(&old)?;
+    }
+    if let Some(write) = markers::correct(seen.view, seen.template, claim.as_ref(), memo) {
+        return Ok(Plan::of([write]));
+    }
+    let takeover = match &holder {
+        Holder::Vacant(vacancy, Some(Contender::Waiting(_))) => Some(vacancy.end()),
+        _ => None,
+    };
+    if seen.binding.is_none() && claim.is_none() && takeover.is_none() && !parents.are_placed() {
+        return Ok(Plan::idle());
+    }
+
+    let mut plan = Plan::idle();
+    match seen.template.value() {
+        Ok(content) => converge(
+            seen,
+            Desired::of(seen, content, &holder, parents)?,
+            parents,
+            &mut plan,
+        )?,
+        Err(failure) => (plan.warnings).push(events::failure(seen.template, failure.message)),
+    }
+    takeover.into_iter().for_each(|end| plan.recheck_at(end));
+    // Only a binding with no placement of its own takes its settings from its parents.
+    if let Some(binding) = seen.binding.filter(|it| it.spec.placement.is_none()) {
+        let warning = |message| Event::on(binding, Reason::DependencyPolicyConflict, message);
+        (plan.warnings).extend(parents.disagreement().map(|it| warning(it).as_warning()));
+    }
+    Ok(plan)
 }
 
-impl Observed<'_> {
-    pub(super) fn bind(
-        &self,
-        policies: &[Policy],
-        parents: Vec<Arc<Object>>,
-        memo: &mut Memo,
-    ) -> Result<Plan, Unknown> {
-        let Self {
-            settings,
-            view,
-            id,
-            template,
-            binding,
-        } = *self;
-        let labels = template.labels();
-        // A binding that was rebuilt during a vacancy has yet to be given its clusters.
-        let is_rebuilt = |it: &ResourceBinding| it.spec.placement.is_none() && it.claim().is_none();
-        let works = if binding.is_none_or(is_rebuilt) {
-            draft::placed_works(view, id)?
-        } else {
-            Vec::new()
+/// Creates or updates the binding. Once that is right, or is refused, says what it waits for.
+fn converge(
+    seen: &Observed<'_>,
+    Desired {
+        binding: desired,
+        mut waits,
+        ..
+    }: Desired<'_>,
+    parents: &Parents,
+    plan: &mut Plan,
+) -> Result<(), Unknown> {
+    let refusal = refusal(seen.view, &desired);
+    if let Some(failure) = refusal {
+        let message = format!("cannot write {}: {failure}", Target::of(&desired));
+        plan.warnings.push(events::failure(seen.template, message));
+    }
+    let with_events = |write| events::attach(write, seen, &desired, parents);
+    let Some(binding) = seen.binding else {
+        if !markers::were_just_written(seen.view, seen.template) {
+            seen.confirm_alive()?;
+        }
+        plan.writes.push(with_events(Write::create(&desired)));
+        return Ok(());
+    };
+    if let Some(write) = Write::update(binding, &desired) {
+        if fields::has_owner(&desired) && !fields::has_owner(binding) {
+            seen.confirm_alive()?;
+        }
+        plan.writes.push(with_events(write));
+        let Some(failure) = refusal else {
+            return Ok(());
         };
-        let succession = match settings.exclusion(template.kind(), id, &labels) {
-            Some(_) => Succession::default(),
-            None => self.succession(policies, &labels, &works)?,
-        };
-        let policy = succession.policy.as_ref();
-        let parents = match settings.skips(template.kind(), id) {
-            true => Parents::default(),
-            false => Parents::among(&parents, id, &labels),
-        };
-        let claim = policy.map(|policy| claim_by(policy));
-        if let Some(holder) = binding
-            .and_then(ResourceBinding::claim)
-            .filter(|holder| Some(holder) != claim.as_ref())
-        {
-            self.confirm_loss(&holder)?;
-        }
-        if let Some(write) = markers::correct(view, template, claim.as_ref(), memo) {
-            return Ok(Plan::of([write]));
-        }
-        let is_wanted = policy.is_some() || succession.rival.is_some() || parents.are_placed();
-        if binding.is_none() && !is_wanted {
-            return Ok(Plan::idle());
-        }
-        let desired = match template.value() {
-            Ok(value) => self.desired(value, &succession, &parents, &works)?,
-            Err(failure) => {
-                let warnings = vec![self.failure(failure.message)];
-                return Ok(Plan {
-                    warnings,
-                    ..Plan::idle()
-                });
-            }
-        };
-        let holder = binding.and_then(ResourceBinding::claim);
-        let preempted = holder.filter(|holder| {
-            let still_selects = |it: &Policy| claim_by(it) == *holder && selects(it, id, &labels);
-            Some(holder) != claim.as_ref() && policies.iter().any(still_selects)
-        });
-        let after = &desired.binding;
-        let mut notices =
-            events::of_change(binding, after, preempted.as_ref().map(|it| &it.policy));
-        notices.extend(events::of_following(binding, after, parents.bindings()));
-        let mut plan = self.converge(desired, notices)?;
-        if let Some(vacancy) = succession.vacancy.filter(|_| succession.rival.is_some()) {
-            plan.recheck_at(vacancy.end());
-        }
-        if let Some(binding) = binding.filter(|binding| binding.spec.placement.is_none()) {
-            let warning =
-                |message| Event::on(binding, "DependencyPolicyConflict", message).as_warning();
-            plan.warnings.extend(parents.disagreement().map(warning));
-        }
-        Ok(plan)
+        waits.insert(0, Wait::Refused(failure.message.clone()));
     }
+    if (waits.iter()).any(|it| matches!(it, Wait::Interpreter(Error::Script { .. }))) {
+        plan.recheck = seen.view.now().checked_add(SCRIPT_RETRY).ok();
+    }
+    waits.extend(dependencies::unmet(seen, binding)?);
+    plan.writes
+        .extend(waiting::report(seen.view, binding, &waits));
+    Ok(())
+}
 
-    /// Of the Works that were built from this incarnation of the template.
-    pub(super) fn own_origins<'a>(
-        &self,
-        works: &'a [Arc<Work>],
-    ) -> impl Iterator<Item = &'a Origin> {
-        let origins = works.iter().filter_map(|work| work.origin());
-        origins.filter(|origin| origin.template.uid == *self.template.uid())
-    }
-
-    fn converge(
-        &self,
-        Desired {
-            binding: desired,
-            mut waits,
-        }: Desired,
-        notices: Vec<Event>,
-    ) -> Result<Plan, Unknown> {
-        let refusal = self.refusal(&desired);
-        let mut plan = Plan::idle();
-        if let Some(failure) = refusal {
-            let message = format!("cannot write {}: {failure}", Target::of(&desired));
-            plan.warnings.push(self.failure(message));
-        }
-        let Some(binding) = self.binding else {
-            if !markers::were_just_written(self.view, self.template) {
-                self.confirm_alive()?;
-            }
-            let write = Write::create(&desired).with_notices(notices);
-            plan.writes.push(self.explained(write, &desired));
-            return Ok(plan);
-        };
-        if let Some(write) = Write::update(binding, &desired) {
-            if draft::has_owner(&desired) && !draft::has_owner(binding) {
-                self.confirm_alive()?;
-            }
-            (plan.writes).push(self.explained(write.with_notices(notices), &desired));
-            let Some(failure) = refusal else {
-                return Ok(plan);
-            };
-            waits.insert(0, Wait::Refused(failure.message.clone()));
-        }
-        if waits
-            .iter()
-            .any(|wait| matches!(wait, Wait::Interpreter(Error::Script { .. })))
-        {
-            plan.recheck = self.view.now().checked_add(SCRIPT_RETRY).ok();
-        }
-        waits.extend(dependencies::unmet(
-            self.settings,
-            self.view,
-            binding,
-            self.template,
-        )?);
-        plan.writes.extend(waiting::say(self.view, binding, &waits));
-        Ok(plan)
-    }
-
-    /// Why the hub has just turned down the binding, if that will not pass by itself.
-    fn refusal(&self, desired: &ResourceBinding) -> Option<&Failure> {
-        let target = Target::of(desired);
-        let tried = self.view.outcomes().iter().rfind(|tried| {
-            tried.write.target == target
-                && matches!(tried.write.action, Action::Create(_) | Action::Patch(_))
-        });
-        tried?
-            .result
-            .as_ref()
-            .err()
-            .filter(|failure| !failure.is_routine())
-    }
-
-    /// A change of claim is logged, and a change of hands is an event on the template too.
-    fn explained(&self, write: Write, desired: &ResourceBinding) -> Write {
-        let id = self.id;
-        let vacancy = self.binding.and_then(ResourceBinding::vacancy);
-        let holder = self.binding.and_then(ResourceBinding::claim);
-        let last = holder.map(|claim| claim.policy);
-        let vacated = vacancy
-            .map(|it| it.policy)
-            .filter(|_| desired.claim().is_some());
-        match (last.or(vacated), desired.claim()) {
-            (None, Some(new)) => write.because(format!("{} claims {id}", new.policy)),
-            (Some(old), None) => write.because(format!("{old} no longer claims {id}")),
-            (Some(old), Some(new)) if old != new.policy => {
-                let why = format!("{} takes {id} over from {old}", new.policy);
-                write
-                    .with_event(self.event("ApplyPolicySucceed", why.clone()))
-                    .because(why)
-            }
-            (None, None) if self.binding.is_none() && desired.vacancy().is_none() => {
-                write.because(format!("a workload needs {id}"))
-            }
-            _ => write,
-        }
-    }
-
-    fn failure(&self, message: String) -> Event {
-        self.event("ApplyPolicyFailed", message).as_warning()
-    }
-
-    fn event(&self, reason: &'static str, message: String) -> Event {
-        Event::normal(
-            self.template.target(&Site::Hub),
-            self.template.uid().clone(),
-            reason,
-            message,
-        )
-    }
+/// Why the hub has just turned down the binding, if that will not pass by itself.
+fn refusal<'a>(view: View<'a>, desired: &ResourceBinding) -> Option<&'a Failure> {
+    let target = Target::of(desired);
+    let tried = view.outcomes().iter().rfind(|it| {
+        it.write.target == target && matches!(it.write.action, Action::Create(_) | Action::Patch(_))
+    })?;
+    tried.result.as_ref().err().filter(|it| !it.is_routine())
 }

@@ -1,187 +1,181 @@
 //! The binding as it should be, given its template, its policy and the workloads that need it.
 
-use std::sync::Arc;
-
-use flotilla_api::{Claim, PolicyRef, PropagationPolicy, ResourceBinding, Revision, Work};
+use flotilla_api::{Claim, PropagationPolicy, ResourceBinding, Revision, keys};
 use flotilla_interpreter::{Error, Interpreter};
 use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 use serde_json::Value;
 
-use super::activation::{Activation, Stage, missing_overrides};
-use super::bind::Observed;
+use super::activation::{Activation, Stage};
+use super::holder::{Contender, Holder};
+use super::observed::Observed;
 use super::parents::Parents;
-use super::succession::Succession;
 use super::waiting::Wait;
 use super::workload::{self, Workload};
-use super::{draft, reserved, version};
-use crate::claim::claim_by;
+use super::{fields, version};
+use crate::policy::{self, Priority, claim_by};
 
-pub(super) struct Desired {
+/// A binding in the making, and what it waits for.
+pub(super) struct Desired<'a> {
+    seen: &'a Observed<'a>,
+    /// The template, decoded once.
+    content: Value,
+    revision: &'a Revision,
     pub(super) binding: ResourceBinding,
     pub(super) waits: Vec<Wait>,
 }
 
-/// The template, decoded once.
-struct Content {
-    value: Value,
-    revision: Revision,
-}
-
-impl Observed<'_> {
-    pub(super) fn desired(
-        &self,
-        value: Value,
-        succession: &Succession,
+impl<'a> Desired<'a> {
+    pub(super) fn of(
+        seen: &'a Observed<'a>,
+        content: Value,
+        holder: &Holder,
         parents: &Parents,
-        works: &[Arc<Work>],
-    ) -> Result<Desired, Unknown> {
-        let policy = succession.policy.as_ref();
-        let content = Content {
-            revision: self.template.revision()?.clone(),
-            value,
-        };
-        let binding = match self.binding {
-            Some(binding) => binding.clone(),
-            None => draft::blank(self.view, self.id)?,
-        };
-        let mut desired = Desired {
-            binding,
+    ) -> Result<Self, Unknown> {
+        let mut desired = Self {
+            seen,
+            content,
+            revision: seen.template.revision()?,
+            binding: match seen.binding {
+                Some(binding) => binding.clone(),
+                None => fields::blank(seen.view, seen.id)?,
+            },
             waits: Vec::new(),
         };
+        let (binding, waits) = (&mut desired.binding, &mut desired.waits);
         let is_hand_written =
             |it: &ResourceBinding| it.revision().is_none() && it.claim().is_none();
-        if self.binding.is_some_and(is_hand_written) && policy.is_none() && parents.is_empty() {
-            let is_placed = desired.binding.spec.placement.is_some();
-            desired.waits.extend(is_placed.then_some(Wait::Policy));
+        if seen.binding.is_some_and(is_hand_written)
+            && holder.policy().is_none()
+            && parents.is_empty()
+        {
+            waits.extend(
+                binding
+                    .spec
+                    .placement
+                    .is_some()
+                    .then(|| Wait::policy(binding)),
+            );
             return Ok(desired);
         }
-        draft::attach(&mut desired.binding, self.template);
-        version::list_others(&mut desired.binding, self.template, self.view)?;
-        desired.binding.set_vacancy(succession.vacancy.as_ref());
-        desired.waits.extend(succession.wait(&desired.binding));
-        match policy {
-            Some(policy) => {
-                self.claim(&mut desired, policy, &content, works)?;
-                reserved::set_uncontested(&mut desired.binding, succession.is_uncontested);
+        fields::attach(binding, seen.template);
+        version::list_others(binding, seen.template, seen.view)?;
+        binding.set_vacancy(None);
+        match holder {
+            Holder::Policy {
+                policy,
+                is_uncontested,
+            } => {
+                let mark = is_uncontested.then(|| "true".to_owned());
+                fields::annotate(binding, keys::UNCONTESTED, mark);
+                desired.claim(policy)?;
             }
-            None => self.release(&mut desired, parents, &content),
+            Holder::Vacant(vacancy, contender) => {
+                binding.set_vacancy(Some(vacancy));
+                let (deleted, command) = (vacancy.policy.clone(), binding.command_to_end_vacancy());
+                waits.extend(contender.as_ref().map(|it| match it {
+                    Contender::Waiting(next) => Wait::Successor(deleted, next.clone(), command),
+                    Contender::Barred(next) => Wait::Administrator(deleted, next.clone(), command),
+                }));
+                desired.release(parents);
+            }
+            Holder::Nobody => desired.release(parents),
         }
         parents.write(&mut desired.binding);
         Ok(desired)
     }
 
     /// Keeps the placement and the clusters. Edits go on flowing only while a workload needs them.
-    fn release(
-        &self,
-        Desired { binding, waits }: &mut Desired,
-        parents: &Parents,
-        content: &Content,
-    ) {
+    fn release(&mut self, parents: &Parents) {
+        let binding = &mut self.binding;
         Claim::erase(&mut binding.metadata);
         Activation::default().write(binding);
-        if binding.spec.placement.is_some() && parents.is_empty() {
-            waits.extend(waits.is_empty().then_some(Wait::Policy));
-        } else {
-            draft::record_revision(binding, self.template, &content.revision);
+        if binding.spec.placement.is_none() || !parents.is_empty() {
+            fields::record_revision(binding, self.seen.template, self.revision);
+        } else if self.waits.is_empty() {
+            self.waits.push(Wait::policy(binding));
         }
     }
 
-    fn claim(
-        &self,
-        desired: &mut Desired,
-        policy: &PropagationPolicy,
-        content: &Content,
-        works: &[Arc<Work>],
-    ) -> Result<(), Unknown> {
-        let Desired { binding, waits } = desired;
+    /// Records the claim and, unless something holds them back, the policy's settings.
+    fn claim(&mut self, policy: &PropagationPolicy) -> Result<(), Unknown> {
+        let seen = self.seen;
         let (mut activation, mut is_due) =
-            Activation::of(policy, binding, &content.value, &content.revision);
+            Activation::of(policy, &self.binding, &self.content, self.revision);
         // A binding with no placement has no clusters, so one that is rebuilt is never held back.
-        if self.own_origins(works).next().is_some() {
+        if seen.own_origins().next().is_some() {
             (activation.stage, is_due) = (Stage::Applied, true);
         }
-        claim_by(policy).write(&mut binding.metadata);
-        let priority = draft::priority(self.view, &policy.spec)?;
-        let mut following = binding.clone();
-        draft::follow(
-            &mut following.spec,
-            &policy.spec,
-            priority.clone().unwrap_or_default(),
-        );
-        draft::resume(&mut following.spec, works);
-        let beside_the_policy = |name: &String| PolicyRef {
-            name: name.clone(),
-            ..policy.policy_ref()
-        };
-        let overrides = policy.spec.dependent_overrides.iter();
-        following.set_dependent_overrides(overrides.map(beside_the_policy).collect());
-
+        claim_by(policy).write(&mut self.binding.metadata);
+        let priority = policy::priority(seen.view, policy)?;
+        let mut following = self.binding.clone();
+        fields::follow(&mut following, policy, &priority);
+        fields::resume(&mut following.spec, &seen.works);
         let missing = match activation.stage {
             Stage::Applied => Vec::new(),
-            Stage::Claimed | Stage::Due => missing_overrides(self.view, policy)?,
+            Stage::Claimed | Stage::Due => policy::missing_overrides(seen.view, policy)?,
         };
-        if binding.spec.placement.is_some() {
-            draft::safeguard(&mut binding.spec, &policy.spec);
+        let mut kept = self.binding.clone();
+        if kept.spec.placement.is_some() {
+            fields::safeguard(&mut kept.spec, &policy.spec);
         }
-        if !is_due {
-            waits.extend((following.spec != binding.spec).then(|| Wait::Edit(policy.policy_ref())));
-            waits.extend(self.refresh(binding, content)?.err().map(Wait::Interpreter));
-        } else if !missing.is_empty() {
-            activation.stage = Stage::Due;
-            waits.push(Wait::Overrides(policy.policy_ref(), missing));
-            waits.extend(self.refresh(binding, content)?.err().map(Wait::Interpreter));
-        } else {
-            self.confirm_latest(policy)?;
-            let failure = self.refresh(&mut following, content)?.err();
+
+        let failure;
+        if is_due && missing.is_empty() {
+            seen.confirm_latest(policy)?;
+            failure = self.refresh(&mut following)?;
             // With its replicas unknown, a first placement would give each cluster all of them.
-            if failure.is_some()
-                && binding.spec.placement.is_none()
-                && activation.stage != Stage::Applied
-            {
+            let is_first = kept.spec.placement.is_none() && activation.stage != Stage::Applied;
+            if failure.is_some() && is_first {
                 activation.stage = Stage::Due;
-                draft::record_revision(binding, self.template, &content.revision);
+                fields::record_revision(&mut kept, seen.template, self.revision);
             } else {
-                activation.stage = Stage::Applied;
-                *binding = following;
+                (activation.stage, kept) = (Stage::Applied, following);
             }
-            waits.extend(failure.map(Wait::Interpreter));
+        } else {
+            if is_due {
+                activation.stage = Stage::Due;
+                self.waits
+                    .push(Wait::Overrides(policy.policy_ref(), missing));
+            } else if following.spec != kept.spec {
+                self.waits.push(Wait::Edit(policy.policy_ref()));
+            }
+            failure = self.refresh(&mut kept)?;
         }
-        waits.extend(priority.err().map(Wait::PriorityClass));
-        activation.write(binding);
+        self.waits.extend(failure.map(Wait::Interpreter));
+        if let Priority::Missing(name) = priority {
+            self.waits.push(Wait::PriorityClass(name));
+        }
+        activation.write(&mut kept);
+        self.binding = kept;
         Ok(())
     }
 
-    /// Brings what comes from the template up to date. If it cannot be interpreted the binding
-    /// keeps its old revision, and so nothing is rendered from the new one.
-    fn refresh(
-        &self,
-        binding: &mut ResourceBinding,
-        content: &Content,
-    ) -> Result<Result<(), Error>, Unknown> {
+    /// Brings what comes from the template up to date, or says why it cannot be interpreted. The
+    /// binding then keeps its old revision, and so nothing is rendered from the new one.
+    fn refresh(&self, binding: &mut ResourceBinding) -> Result<Option<Error>, Unknown> {
+        let Observed { view, template, .. } = *self.seen;
         if binding.spec.placement.is_some() {
-            let kind = self.template.kind();
-            let interpreter =
-                Interpreter::new(lookup::rules(self.view, kind.api_version(), kind.name())?);
-            let mut workload = match Workload::interpret(&interpreter, &content.value, binding) {
+            let rules = lookup::rules(view, template.kind().api_version(), template.kind().name())?;
+            let interpreter = Interpreter::new(rules);
+            let mut workload = match Workload::interpret(&interpreter, &self.content, binding) {
                 Ok(workload) => workload,
                 Err(error) => {
                     binding.set_revision(Some(&binding.revision().unwrap_or_default()));
-                    return Ok(Err(error));
+                    return Ok(Some(error));
                 }
             };
-            workload.allow_for_a_failed_rollout(&interpreter, binding, self.view)?;
+            workload.allow_for_a_failed_rollout(&interpreter, binding, view)?;
             // The same template may read differently because a script has changed, or is gone.
-            if binding.revision().as_ref() == Some(&content.revision)
-                && workload != Workload::of(binding)
-            {
-                self.confirm_installed()?;
+            let is_unedited = binding.revision().as_ref() == Some(self.revision);
+            if is_unedited && workload != Workload::of(binding) {
+                self.seen.confirm_installed()?;
             }
             workload.write(binding);
             binding.spec.workload_affinity_groups =
-                workload::affinity_groups(&content.value, binding);
+                workload::affinity_groups(&self.content, binding);
         }
-        draft::record_revision(binding, self.template, &content.revision);
-        Ok(Ok(()))
+        fields::record_revision(binding, template, self.revision);
+        Ok(None)
     }
 }

@@ -3,7 +3,7 @@
 use flotilla_api::{Claim, Uid, keys};
 use flotilla_runtime::{Action, Cause, Memo, Object, Outcome, Site, View, Write};
 
-/// The template on which the hub would not keep these markers.
+/// The template and the claim whose markers the hub has refused. They are not tried again.
 #[derive(Default, PartialEq)]
 struct Refused(Option<(Uid, Option<Claim>)>);
 
@@ -15,18 +15,14 @@ pub(super) fn correct(
     claim: Option<&Claim>,
     memo: &mut Memo,
 ) -> Option<Write> {
-    // Any change to these takes the rights that they grant, which the controller must not have.
+    // To change a role or a role binding takes the rights that it grants, which the controller lacks.
     if template.kind().group() == "rbac.authorization.k8s.io" {
         return None;
     }
     let before = template.meta();
     // The markers of a copy are the business of the hub that made it.
-    if claim.is_none()
-        && before
-            .labels
-            .as_ref()
-            .is_some_and(|labels| labels.contains_key(keys::MANAGED))
-    {
+    let is_a_copy = (before.labels.as_ref()).is_some_and(|all| all.contains_key(keys::MANAGED));
+    if claim.is_none() && is_a_copy {
         return None;
     }
     let mut after = before.clone();
@@ -57,9 +53,7 @@ pub(super) fn were_just_written(view: View<'_>, template: &Object) -> bool {
 
 fn attempt<'a>(view: View<'a>, template: &Object) -> Option<&'a Outcome> {
     let target = template.target(&Site::Hub);
-    view.outcomes()
-        .iter()
-        .rfind(|tried| tried.write.target == target)
+    view.outcomes().iter().rfind(|it| it.write.target == target)
 }
 
 /// The claim or the template may have changed since an attempt, which then says nothing of this one.

@@ -1,6 +1,6 @@
-//! The workloads that need a template, and what its binding takes from them.
+//! The *parents* of a dependency, the workloads that need it, and what its binding takes from them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
@@ -10,7 +10,7 @@ use flotilla_api::{
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Object, Typed, Unknown, View};
 
-use super::draft;
+use super::fields;
 
 /// The bindings whose dependencies name the template, or select its kind by label.
 pub(super) fn candidates(view: View<'_>, id: &ObjectId) -> Result<Vec<Arc<Object>>, Unknown> {
@@ -27,7 +27,7 @@ pub(super) fn candidates(view: View<'_>, id: &ObjectId) -> Result<Vec<Arc<Object
     Ok(found)
 }
 
-/// By name.
+/// The bindings of the workloads that need a template, by name.
 #[derive(Default)]
 pub(super) struct Parents(BTreeMap<String, Arc<ResourceBinding>>);
 
@@ -42,10 +42,7 @@ impl Parents {
             let needs_it = parent.spec.propagate_deps
                 && !object.is_terminating()
                 && parent.spec.resource.id() != *id
-                && parent
-                    .dependencies()
-                    .iter()
-                    .any(|needed| needed.selects(id, labels));
+                && (parent.dependencies().iter()).any(|it| it.selects(id, labels));
             needs_it.then(|| (object.name().to_owned(), parent))
         };
         Self(candidates.iter().filter_map(parent).collect())
@@ -60,9 +57,7 @@ impl Parents {
     }
 
     pub(super) fn are_placed(&self) -> bool {
-        self.0
-            .values()
-            .any(|parent| !parent.spec.clusters.is_empty())
+        self.bindings().any(|it| !it.spec.clusters.is_empty())
     }
 
     /// Lists them on the dependency's binding. One with no placement takes their settings too.
@@ -72,15 +67,9 @@ impl Parents {
         labels.retain(|key, _| !key.starts_with(keys::DEPENDED_BY_PREFIX));
         binding.spec.required_by.clear();
         for (name, parent) in &self.0 {
-            let id = parent
-                .metadata
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(keys::BINDING_ID));
-            labels.insert(
-                names::depended_by_label(&namespace, name),
-                id.cloned().unwrap_or_default(),
-            );
+            let id = (parent.metadata.labels.as_ref()).and_then(|all| all.get(keys::BINDING_ID));
+            let label = names::depended_by_label(&namespace, name);
+            labels.insert(label, id.cloned().unwrap_or_default());
             let clusters = parent.spec.clusters.clone();
             binding.spec.required_by.push(RequiredBy {
                 namespace: namespace.clone(),
@@ -91,99 +80,60 @@ impl Parents {
         if binding.spec.placement.is_some() {
             return;
         }
-        draft::suspend(&mut binding.spec, self.suspension());
-        let mut overrides: Vec<_> = (self.0.values())
-            .flat_map(|parent| parent.dependent_overrides())
-            .collect();
+        fields::suspend(&mut binding.spec, Some(self.suspension()));
+        let overrides = self.bindings().flat_map(|it| it.dependent_overrides());
+        let mut overrides: Vec<_> = overrides.collect();
         overrides.sort_by_cached_key(ToString::to_string);
         overrides.dedup();
         binding.set_dependent_overrides(overrides);
         // What the last parent asked for still governs the removal of the copies that it leaves.
         if !self.is_empty() {
-            let overwrite = self.0.values().any(|parent| overwrites(parent));
-            binding.spec.conflict_resolution = if overwrite {
-                ConflictResolution::Overwrite
-            } else {
-                ConflictResolution::Abort
+            binding.spec.conflict_resolution = match self.bindings().any(overwrites) {
+                true => ConflictResolution::Overwrite,
+                false => ConflictResolution::Abort,
             };
-            binding.spec.preserve_resources_on_deletion =
-                self.0.values().any(|parent| preserves(parent));
+            binding.spec.preserve_resources_on_deletion = self.bindings().any(preserves);
         }
     }
 
-    /// A dependency stands still in a cluster only if every workload that needs it there does.
-    fn suspension(&self) -> Option<Suspension> {
-        let everywhere = |parent: &Arc<ResourceBinding>| {
-            parent
-                .spec
-                .suspension
-                .as_ref()
-                .is_some_and(|it| it.dispatching)
-        };
-        if !self.is_empty() && self.0.values().all(everywhere) {
-            return Some(Suspension {
-                dispatching: true,
-                ..Suspension::default()
-            });
+    /// A dependency is suspended in a cluster only if every workload that needs it there is.
+    fn suspension(&self) -> Suspension {
+        let mut suspension = Suspension::default();
+        let everywhere =
+            |it: &ResourceBinding| it.spec.suspension.as_ref().is_some_and(|it| it.dispatching);
+        if !self.is_empty() && self.bindings().all(everywhere) {
+            suspension.dispatching = true;
+            return suspension;
         }
-        let (mut suspended, mut active) = (BTreeSet::new(), BTreeSet::new());
-        for parent in self.0.values() {
-            for target in &parent.spec.clusters {
-                let is_suspended = parent
-                    .spec
-                    .suspension
-                    .as_ref()
-                    .is_some_and(|it| it.covers(&target.name));
-                if is_suspended {
-                    &mut suspended
-                } else {
-                    &mut active
-                }
-                .insert(&target.name);
+        let mut is_suspended = BTreeMap::new();
+        for spec in self.bindings().map(|parent| &parent.spec) {
+            for name in spec.clusters.iter().map(|target| &target.name) {
+                let covers = spec.suspension.as_ref().is_some_and(|it| it.covers(name));
+                *is_suspended.entry(name.clone()).or_insert(true) &= covers;
             }
         }
-        let cluster_names: Vec<_> = suspended
-            .difference(&active)
-            .map(|name| (*name).clone())
-            .collect();
-        (!cluster_names.is_empty()).then(|| Suspension {
-            dispatching_on_clusters: Some(SuspendedClusters { cluster_names }),
-            ..Suspension::default()
-        })
+        is_suspended.retain(|_, is_suspended| *is_suspended);
+        let cluster_names: Vec<_> = is_suspended.into_keys().collect();
+        suspension.dispatching_on_clusters =
+            (!cluster_names.is_empty()).then_some(SuspendedClusters { cluster_names });
+        suspension
     }
 
     /// How they disagree about the settings that a dependency inherits. Scripts written for
     /// Karmada look for the words before each colon.
     pub(super) fn disagreement(&self) -> Option<String> {
         let on = |conflict: &str, setting: &str, asks: fn(&ResourceBinding) -> bool| {
-            let side = |wanted| {
-                self.0
-                    .iter()
-                    .find(|(_, parent)| asks(parent) == wanted)
-                    .map(|(name, _)| name)
-            };
+            let (has, _) = self.0.iter().find(|(_, parent)| asks(parent))?;
+            let (lacks, _) = self.0.iter().find(|(_, parent)| !asks(parent))?;
             Some(format!(
-                "{conflict}: {setting} applies because {} has it, though {} does not",
-                side(true)?,
-                side(false)?
+                "{conflict}: {setting} applies because {has} has it, though {lacks} does not"
             ))
         };
-        let found = [
-            on(
-                "ConflictResolution conflicted (Overwrite vs Abort)",
-                "Overwrite",
-                overwrites,
-            ),
-            on(
-                "PreserveResourcesOnDeletion conflicted (true vs false)",
-                "true",
-                preserves,
-            ),
-        ];
-        found
-            .into_iter()
-            .flatten()
-            .reduce(|first, second| format!("{first}; {second}"))
+        let resolution = "ConflictResolution conflicted (Overwrite vs Abort)";
+        let preservation = "PreserveResourcesOnDeletion conflicted (true vs false)";
+        let mut found = Vec::from_iter(on(resolution, "Overwrite", overwrites));
+        found.extend(on(preservation, "true", preserves));
+        (!found.is_empty()).then(|| found.join("; "))
     }
 }
 

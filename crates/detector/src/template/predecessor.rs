@@ -1,20 +1,18 @@
-//! Sees off a binding that is terminating, or whose template is gone or replaced.
+//! Deletes the binding of a template that is gone or replaced, and waits for it to go.
 
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Work, keys};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Event, Live, Object, Plan, Site, Target, Unknown, View, Write};
+use flotilla_runtime::{Live, Object, Plan, Site, Target, Unknown, View, Write};
 use jiff::SignedDuration;
 
-use super::draft::{finalizer_of, has_owner};
-use super::is_managed_elsewhere;
+use super::events;
+use super::fields::{finalizer_of, has_owner, is_managed_elsewhere};
 use super::waiting::{self, Wait};
 
-/// Flotilla's own finalizer goes within moments, and is worth a word only after this long.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
-/// A message names the first of the clusters that a deletion waits for, so that its command is not cut off.
-const CLUSTERS_NAMED: usize = 8;
+/// Flotilla's own finalizer goes within moments. Telling of it sooner would cost every deletion a write.
+const FINALIZER_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
 /// `successor` is the template that now has the name, and waits for the binding to go.
 pub(super) fn retire(
@@ -23,29 +21,28 @@ pub(super) fn retire(
     successor: Option<&Object>,
 ) -> Result<Plan, Unknown> {
     if old.metadata.deletion_timestamp.is_some() {
-        return linger(view, old, successor);
+        return report_finalizers(view, old, successor);
     }
     let (id, uid) = (old.spec.resource.id(), &old.spec.resource.uid);
     // One that a person wrote without a UID may be ahead of its template.
     if uid.is_empty() {
-        return Ok(Plan::of(waiting::say(view, old, &[Wait::Template])));
+        return Ok(Plan::of(waiting::report(view, old, &[Wait::Template])));
     }
     let Some(kind) = lookup::hub_kind(view, &id.group, &id.kind)? else {
         return Ok(Plan::idle());
     };
-    let fate = match view.live(&Target::new(Site::Hub, &kind, &id.namespace, &id.name))? {
+    let why = match view.live(&Target::new(Site::Hub, &kind, &id.namespace, &id.name))? {
         Live::Absent => "was deleted",
         Live::Found(template) if template.uid() != uid => "was deleted and created again",
         // The template's cache is behind, and wakes this key when it catches up.
         Live::Found(_) => return Ok(Plan::idle()),
-        Live::KindMissing => return Ok(Plan::of(waiting::say(view, old, &[Wait::KindMissing]))),
+        Live::KindMissing => return Ok(Plan::of(waiting::report(view, old, &[Wait::KindMissing]))),
     };
     if is_only_proof_of_orphaning(view, old)? {
         return Ok(Plan::idle());
     }
-    Ok(Plan::of([
-        Write::delete(old).because(format!("{id} {fate}"))
-    ]))
+    let delete = Write::delete(old).because(format!("{id} {why}"));
+    Ok(Plan::of([delete]))
 }
 
 /// A lost owner reference is all that tells `--cascade=orphan` from a deletion, so the binding
@@ -66,67 +63,54 @@ fn is_only_proof_of_orphaning(view: View<'_>, old: &ResourceBinding) -> Result<b
                 && origin.template.definition_uid == definition
                 && origin.api_server_uid == here
         });
-        let is_marked = work
-            .removal()
-            .is_some_and(|removal| !removal.reason.is_indirect());
-        is_its_own && !is_marked && work.metadata.deletion_timestamp.is_none()
+        let is_marked = work.removal().is_some_and(|it| !it.reason.is_indirect());
+        is_its_own && !is_marked && !work.is_terminating()
     };
-    Ok(lookup::works(view, &resource.id())?
-        .iter()
-        .any(awaits_the_gate))
+    let works = lookup::works(view, &resource.id())?;
+    Ok(works.iter().any(awaits_the_gate))
 }
 
-fn linger(
+/// Says what holds a binding that is terminating.
+fn report_finalizers(
     view: View<'_>,
     old: &ResourceBinding,
-    successor: Option<&Object>,
+    template: Option<&Object>,
 ) -> Result<Plan, Unknown> {
     // Flotilla never adds this one, but a binding that Karmada made carries it.
     if let Some(write) = Write::remove_finalizer(old, keys::DEPENDENCIES_FINALIZER) {
         return Ok(Plan::of([write]));
     }
-    let finalizers = old.metadata.finalizers.clone().unwrap_or_default();
+    let (mut plan, finalizers) = (
+        Plan::idle(),
+        old.metadata.finalizers.clone().unwrap_or_default(),
+    );
     let since = old.metadata.deletion_timestamp.as_ref();
-    let overdue = since.and_then(|since| since.0.checked_add(PATIENCE).ok());
-    if finalizers.is_empty() {
-        return Ok(Plan::idle());
+    let overdue = since.and_then(|since| since.0.checked_add(FINALIZER_GRACE).ok());
+    plan.recheck = overdue.filter(|it| finalizers == [finalizer_of(old)] && view.now() < *it);
+    if finalizers.is_empty() || plan.recheck.is_some() {
+        return Ok(plan);
     }
-    if finalizers == [finalizer_of(old)] && overdue.is_some_and(|overdue| view.now() < overdue) {
-        return Ok(Plan {
-            recheck: overdue,
-            ..Plan::idle()
-        });
-    }
-    let is_its_own = |it: &Object| it.is_terminating() && *it.uid() == old.spec.resource.uid;
-    if successor.is_some_and(is_its_own) && finalizers.iter().any(|it| it == finalizer_of(old)) {
-        let template = old.spec.resource.id();
-        let works = lookup::works(view, &template)?;
-        let clusters = works.iter().filter_map(|work| work.cluster());
-        let clusters: Vec<_> = clusters.take(CLUSTERS_NAMED).map(str::to_owned).collect();
+    let is_going_too = |it: &Object| it.is_terminating() && *it.uid() == old.spec.resource.uid;
+    if template.is_some_and(is_going_too) && finalizers.iter().any(|it| it == finalizer_of(old)) {
+        let id = old.spec.resource.id();
+        let works = lookup::works(view, &id)?;
+        let clusters: Vec<_> =
+            (works.iter().filter_map(|it| Some(it.cluster()?.to_owned()))).collect();
         if !clusters.is_empty() {
-            let wait = Wait::Copies { template, clusters };
-            return Ok(Plan::of(waiting::say(view, old, &[wait])));
+            return Ok(Plan::of(waiting::report(
+                view,
+                old,
+                &[Wait::Copies(id, clusters)],
+            )));
         }
     }
-    let wait = Wait::Finalizers {
-        binding: old.metadata.name.clone().unwrap_or_default(),
-        finalizers,
-    };
-    let warning = |template: &Object| {
-        Event::normal(
-            template.target(&Site::Hub),
-            template.uid().clone(),
-            wait.reason(),
-            wait.to_string(),
-        )
-        .as_warning()
-    };
-    let successor = successor.filter(|it| !is_its_own(it));
-    let warnings = successor.map(warning).into_iter().collect();
-    Ok(Plan {
-        warnings,
-        ..Plan::of(waiting::say(view, old, &[wait]))
-    })
+    let wait = Wait::Finalizers(old.metadata.name.clone().unwrap_or_default(), finalizers);
+    if let Some(successor) = template.filter(|it| !is_going_too(it)) {
+        let event = events::on_template(successor, wait.reason(), wait.to_string());
+        plan.warnings.push(event.as_warning());
+    }
+    plan.writes.extend(waiting::report(view, old, &[wait]));
+    Ok(plan)
 }
 
 /// A lost response can leave one template bound under both its usual and its fallback name.
@@ -135,9 +119,7 @@ pub(super) fn duplicates(bindings: &[Arc<ResourceBinding>]) -> impl Iterator<Ite
         extra.revision().is_some()
             && !is_managed_elsewhere(extra)
             && extra.metadata.deletion_timestamp.is_none()
-            && bindings
-                .first()
-                .is_some_and(|first| first.spec.resource.uid == extra.spec.resource.uid)
+            && bindings[0].spec.resource.uid == extra.spec.resource.uid
     };
     let extras = bindings.iter().skip(1).filter(is_surplus);
     extras.map(|extra| Write::delete(&**extra).because("its template has an older binding"))

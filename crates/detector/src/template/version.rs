@@ -5,7 +5,8 @@ use flotilla_lookup as lookup;
 use flotilla_lookup::Template;
 use flotilla_runtime::{Object, Unknown, View};
 
-use crate::claim::{Policy, claim_by};
+use super::fields;
+use crate::policy::{Policy, claim_by};
 
 /// A template that no policy selects stays in the version of its binding.
 pub(super) fn read(
@@ -48,9 +49,7 @@ pub(super) fn list_others(
     let versions = lookup::hub_versions(view, own.group(), own.name())?;
     let others = versions.iter().filter(|kind| *kind != own);
     let others: Vec<&str> = others.map(|kind| kind.api_version()).collect();
-    let annotations = binding.metadata.annotations.get_or_insert_default();
-    annotations.remove(keys::VERSIONS);
-    annotations.extend((!others.is_empty()).then(|| (keys::VERSIONS.to_owned(), others.join(","))));
-    binding.metadata.annotations.take_if(|all| all.is_empty());
+    let others = Some(others.join(",")).filter(|it| !it.is_empty());
+    fields::annotate(binding, keys::VERSIONS, others);
     Ok(())
 }

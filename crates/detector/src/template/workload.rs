@@ -33,7 +33,7 @@ impl Workload {
             && let Some(replicas) = interpreter.replicas(template)?
         {
             workload.replicas = replicas.count;
-            workload.requirements = Some(located(replicas.requirements, binding));
+            workload.requirements = Some(with_namespace(replicas.requirements, binding));
         }
         // Without a count, every cluster would get all of the replicas that they now share.
         if workload.requirements.is_none() && workload.components.is_empty() && is_divided(binding)
@@ -74,7 +74,7 @@ impl Workload {
         if let Some((_, manifest)) = good.min_by_key(|(is_overridden, _)| *is_overridden)
             && let Ok(Some(replicas)) = interpreter.replicas(manifest)
         {
-            self.requirements = Some(located(replicas.requirements, binding));
+            self.requirements = Some(with_namespace(replicas.requirements, binding));
         }
         Ok(())
     }
@@ -96,8 +96,11 @@ impl Workload {
     }
 }
 
-/// In the template's namespace, unless a script has named another.
-fn located(found: Option<ReplicaRequirements>, binding: &ResourceBinding) -> ReplicaRequirements {
+/// Fills in the template's namespace, unless a script has named another.
+fn with_namespace(
+    found: Option<ReplicaRequirements>,
+    binding: &ResourceBinding,
+) -> ReplicaRequirements {
     let mut requirements = found.unwrap_or_default();
     if requirements.namespace.is_empty() {
         (requirements.namespace).clone_from(&binding.spec.resource.namespace);
@@ -117,18 +120,11 @@ pub(super) fn affinity_groups(
     template: &Value,
     binding: &ResourceBinding,
 ) -> Option<WorkloadAffinityGroups> {
-    let terms = binding
-        .spec
-        .placement
-        .as_ref()?
-        .workload_affinity
-        .as_ref()?;
+    let terms = (binding.spec.placement.as_ref()?.workload_affinity).as_ref()?;
     let group = |term: &Option<WorkloadAffinityTerm>| {
         let key = &term.as_ref()?.group_by_label_key;
-        Some(format!(
-            "{key}={}",
-            template["metadata"]["labels"][key].as_str()?
-        ))
+        let value = template["metadata"]["labels"][key].as_str()?;
+        Some(format!("{key}={value}"))
     };
     let groups = WorkloadAffinityGroups {
         affinity_group: group(&terms.affinity).unwrap_or_default(),

@@ -1,15 +1,16 @@
-//! The parts of a binding that identify it, and those that it starts from or copies from a policy.
+//! The fields of a binding that identify it, and those that it copies from a policy or from Works.
 
 use std::sync::Arc;
 
 use flotilla_api::{
-    BindingPriority, BindingSpec, ObjectId, PropagationSpec, ReplicaRequirements, ResourceBinding,
-    ResourceRef, Revision, Role, Suspension, TargetCluster, Work, keys, names,
+    BindingSpec, ObjectId, PolicyRef, PropagationPolicy, PropagationSpec, ReplicaRequirements,
+    ResourceBinding, ResourceRef, Revision, Role, Suspension, TargetCluster, Work, keys, names,
 };
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Object, Typed, Unknown, View};
-use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::policy::Priority;
 
 /// An empty binding under the template's usual name or, if that is taken, its fallback.
 pub(super) fn blank(view: View<'_>, id: &ObjectId) -> Result<ResourceBinding, Unknown> {
@@ -32,11 +33,17 @@ pub(super) fn finalizer_of(binding: &ResourceBinding) -> &'static str {
     }
 }
 
-pub(super) fn id_label_of(binding: &ResourceBinding) -> &'static str {
-    match binding.metadata.namespace {
-        Some(_) => keys::BINDING_ID,
-        None => keys::CLUSTER_BINDING_ID,
-    }
+pub(super) fn is_managed_elsewhere(binding: &ResourceBinding) -> bool {
+    let labels = binding.metadata.labels.as_ref();
+    (labels.and_then(|all| all.get(keys::BINDING_MANAGED_BY))).is_some_and(|it| !it.is_empty())
+}
+
+/// Sets an annotation or, given `None`, removes it. No empty map is left, as the API server keeps none.
+pub(super) fn annotate(binding: &mut ResourceBinding, key: &str, value: Option<String>) {
+    let annotations = binding.metadata.annotations.get_or_insert_default();
+    annotations.remove(key);
+    annotations.extend(value.map(|value| (key.to_owned(), value)));
+    binding.metadata.annotations.take_if(|all| all.is_empty());
 }
 
 pub(super) fn has_owner(binding: &ResourceBinding) -> bool {
@@ -73,12 +80,13 @@ pub(super) fn attach(binding: &mut ResourceBinding, template: &Object) {
     for owner in owners.filter(|owner| owner.uid == uid.as_str()) {
         owner.block_owner_deletion = Some(true);
     }
-    let (finalizer, label) = (finalizer_of(binding), id_label_of(binding));
-    binding
-        .metadata
-        .labels
-        .get_or_insert_default()
-        .insert(label.to_owned(), uid.to_string());
+    let label = match binding.metadata.namespace {
+        Some(_) => keys::BINDING_ID,
+        None => keys::CLUSTER_BINDING_ID,
+    };
+    let labels = binding.metadata.labels.get_or_insert_default();
+    labels.insert(label.to_owned(), uid.to_string());
+    let finalizer = finalizer_of(binding);
     let finalizers = binding.metadata.finalizers.get_or_insert_default();
     if !finalizers.iter().any(|held| held == finalizer) {
         finalizers.push(finalizer.to_owned());
@@ -101,12 +109,9 @@ pub(super) fn record_revision(
 pub(super) fn placed_works(view: View<'_>, id: &ObjectId) -> Result<Vec<Arc<Work>>, Unknown> {
     let mut works = lookup::works(view, id)?;
     works.retain(|work| {
-        work.origin()
-            .is_some_and(|origin| origin.role == Role::Placed)
-            && work.metadata.deletion_timestamp.is_none()
-            && !work
-                .removal()
-                .is_some_and(|removal| removal.reason.is_indirect())
+        work.origin().is_some_and(|it| it.role == Role::Placed)
+            && !work.is_terminating()
+            && !work.removal().is_some_and(|it| it.reason.is_indirect())
     });
     Ok(works)
 }
@@ -133,17 +138,27 @@ pub(super) fn resume(spec: &mut BindingSpec, works: &[Arc<Work>]) {
 
 /// Copies all of a policy's settings.
 pub(super) fn follow(
-    spec: &mut BindingSpec,
-    policy: &PropagationSpec,
-    priority: Option<BindingPriority>,
+    binding: &mut ResourceBinding,
+    policy: &PropagationPolicy,
+    priority: &Priority,
 ) {
+    let beside_the_policy = |name: &String| PolicyRef {
+        name: name.clone(),
+        ..policy.policy_ref()
+    };
+    let overrides = policy.spec.dependent_overrides.iter();
+    binding.set_dependent_overrides(overrides.map(beside_the_policy).collect());
+    let (spec, policy) = (&mut binding.spec, &policy.spec);
     spec.placement = Some(policy.placement.clone());
     spec.propagate_deps = policy.propagates_dependencies();
     spec.scheduler_name = policy.scheduler().to_owned();
     spec.failover = policy.failover.clone();
     spec.conflict_resolution = policy.conflict_resolution;
     spec.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
-    spec.schedule_priority = priority;
+    spec.schedule_priority = match priority {
+        Priority::Found(priority) => Some(priority.clone()),
+        Priority::Unset | Priority::Missing(_) => None,
+    };
     spec.flotilla = policy.flotilla.clone();
     suspend(spec, policy.suspension.clone());
 }
@@ -159,30 +174,10 @@ pub(super) fn safeguard(spec: &mut BindingSpec, policy: &PropagationSpec) {
 
 /// `scheduling` belongs to outside tools, and is kept.
 pub(super) fn suspend(spec: &mut BindingSpec, dispatch: Option<Suspension>) {
-    let scheduling = spec
-        .suspension
-        .as_ref()
-        .is_some_and(|suspension| suspension.scheduling);
+    let scheduling = spec.suspension.as_ref().is_some_and(|it| it.scheduling);
     let suspension = Suspension {
         scheduling,
         ..dispatch.unwrap_or_default()
     };
     spec.suspension = (suspension != Suspension::default()).then_some(suspension);
-}
-
-/// The value of the policy's priority class, or the name of one that is not to be found.
-pub(crate) fn priority(
-    view: View<'_>,
-    policy: &PropagationSpec,
-) -> Result<Result<Option<BindingPriority>, String>, Unknown> {
-    let Some(wanted) = &policy.schedule_priority else {
-        return Ok(Ok(None));
-    };
-    match view.get::<PriorityClass>("", &wanted.priority_class_name) {
-        Ok(Some(class)) => Ok(Ok(Some(BindingPriority {
-            priority: class.value,
-        }))),
-        Ok(None) | Err(Unknown::Failed(_)) => Ok(Err(wanted.priority_class_name.clone())),
-        Err(Unknown::Pending) => Err(Unknown::Pending),
-    }
 }
