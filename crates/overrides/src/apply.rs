@@ -15,7 +15,7 @@ use crate::limits;
 use crate::overrider::{self, rule_place};
 use crate::overruns;
 use crate::protected_fields::ProtectedFields;
-use crate::selecting::{self, identity};
+use crate::selecting;
 use crate::variables::{self, Variables};
 use crate::{Applied, Bounds, Error, PolicyName};
 
@@ -57,7 +57,7 @@ impl Overrides {
         if policies.is_empty() {
             return Ok(Applied::default());
         }
-        let id = identity(manifest);
+        let id = ObjectId::of_manifest(manifest);
         overruns::check(&id, || self.digest(policies))?;
         let time = self.time_left.get() + limits::TIME_PER_COPY;
         let mut budget = Budget::start(time);
@@ -112,7 +112,7 @@ impl Run<'_> {
             // The tenant is that of the template, wherever a cluster-wide policy has sent the copy.
             let id = ObjectId {
                 namespace: namespace.to_owned(),
-                ..identity(self.editor.manifest)
+                ..ObjectId::of_manifest(self.editor.manifest)
             };
             for policy in selecting::in_order(policies, scope, &id, self.editor.manifest) {
                 let name = PolicyName::of(policy);

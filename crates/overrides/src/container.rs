@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use flotilla_api::{CommandArgsOperator, CommandArgsOverrider};
+use flotilla_api::{CommandArgsOperator, CommandArgsOverrider, ObjectId};
 use serde_json::Value;
 
 use crate::budget::Budget;
 use crate::error::Problem;
-use crate::selecting::identity;
 
 /// The pointer to the pod of a built-in workload, which has its `metadata` and its `spec`.
 pub(crate) fn pod(manifest: &Value) -> Option<&'static str> {
-    let id = identity(manifest);
+    let id = ObjectId::of_manifest(manifest);
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "Pod") => Some(""),
         ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("batch", "Job") => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{ObjectId, OverridePolicy, Rank, ResourceSelector, group_of};
+use flotilla_api::{ObjectId, OverridePolicy, Rank, ResourceSelector};
 use serde_json::Value;
 
 /// The policies that could select the manifest. In every cluster, applying only these gives what
@@ -12,7 +12,7 @@ pub fn selecting<'a>(
     manifest: &Value,
     policies: &'a [Arc<OverridePolicy>],
 ) -> Vec<&'a OverridePolicy> {
-    let (id, labels) = (identity(manifest), labels(manifest));
+    let (id, labels) = (ObjectId::of_manifest(manifest), labels(manifest));
     let in_scope = |scope: &str, loosen: &dyn Fn(&mut ResourceSelector)| -> Vec<_> {
         let rank = |selector: &ResourceSelector| {
             let mut selector = selector.clone();
@@ -72,12 +72,6 @@ fn ranked<'a>(
             [] => Some((Rank::Kind, policy)),
             selectors => Some((selectors.iter().filter_map(&rank).max()?, policy)),
         })
-}
-
-pub(crate) fn identity(manifest: &Value) -> ObjectId {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|key| text(&manifest[key]));
-    let [namespace, name] = ["namespace", "name"].map(|key| text(&manifest["metadata"][key]));
-    ObjectId::new(group_of(api_version), kind, namespace, name)
 }
 
 fn text(value: &Value) -> &str {
