@@ -1,52 +1,16 @@
-//! What a simulated run is made of.
+//! What users and bad luck do in a history.
 
-use std::fmt;
-
+use flotilla_model::Cascade;
 use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::strategy::Union;
 
-use crate::data::Claims;
-use crate::rollouts::{Deed, Staging};
-use crate::server::Cascade;
-
-pub(crate) const CLUSTERS: [&str; 3] = ["a", "b", "c"];
-
-/// One weight for each cluster. 0 leaves the cluster out, and all 0 is a typo that nothing fits.
-pub(crate) type Weights = [u8; 3];
-
-#[derive(Clone, Debug)]
-pub struct History {
-    pub(crate) setup: Setup,
-    pub(crate) scenes: Vec<Scene>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Setup {
-    pub(crate) weights: Weights,
-    pub(crate) has_dependency: bool,
-    pub(crate) adopts: bool,
-    pub(crate) breaks_first: bool,
-    /// Each role runs in a process of its own, with its own caches.
-    pub(crate) is_split: bool,
-    /// Also runs the controllers that no copy depends on, such as those of policy status.
-    pub(crate) is_complete: bool,
-    pub(crate) staging: Option<Staging>,
-    pub(crate) hazards: Hazards,
-}
-
-/// What there is to harm.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Hazards {
-    pub(crate) claims: Claims,
-    /// It has one replica at most, which must not run twice.
-    pub(crate) is_single: bool,
-    /// The policy has `flotilla.move`. Otherwise the order follows from the template.
-    pub(crate) asks_for_moves: bool,
-    pub(crate) has_a_broad_policy: bool,
-}
+use crate::objects::NEIGHBOURS;
+use crate::setup::{CLUSTERS, Setup, Weights, weights};
 
 /// An action, and then some steps of everything else, in an order drawn from `seed`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Scene {
+pub(crate) struct Episode {
     pub(crate) action: Action,
     pub(crate) steps: u16,
     pub(crate) seed: u16,
@@ -54,13 +18,18 @@ pub(crate) struct Scene {
     pub(crate) is_lossy: bool,
 }
 
+/// A number is a cluster, unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Action {
     Wait {
         seconds: u8,
     },
-    Scale(u8),
+    Scale {
+        replicas: u8,
+    },
     NewImage,
+    /// Gives the template a label, or drops it.
+    ToggleField,
     Place(Weights),
     Delete(Cascade),
     /// Deletes the template if it exists, and creates it.
@@ -71,145 +40,179 @@ pub(crate) enum Action {
     DeleteWork(usize),
     /// Someone else's finalizer holds the binding until the faults stop.
     HoldBinding,
+    /// Someone in the member changes one of Flotilla's fields.
     EditCopy(usize),
+    /// Someone in the member adds a field of their own.
+    AnnotateCopy(usize),
     DeleteCopy(usize),
     /// New pods in this cluster do not become ready, or do again.
     ToggleFull(usize),
     ToggleDown(usize),
+    /// A gateway before the member answers every request with a page of its own, or stops that.
     ToggleGateway(usize),
     /// A `NoExecute` taint.
     ToggleTaint(usize),
+    /// `flotilla deletions confirm`.
     Confirm(usize),
     Crash,
-    Relist,
-    Rollout(Deed),
+    ExpireWatches,
+    BackUp,
+    Rollout(RolloutAction),
+    /// Takes off the label by which the neighbours' policy selects cluster `a`, or puts it back.
+    ToggleClusterLabel,
+    EditNeighbour {
+        index: usize,
+    },
+    /// Deletes it, or creates it.
+    ToggleNeighbour {
+        index: usize,
+    },
+    /// The member deletes the Job's copy if that has finished.
+    CleanUpJob,
+    RecreateJob,
 }
 
-fn weights() -> impl Strategy<Value = Weights> {
-    [0..3u8, 0..3u8, 0..3u8]
+/// What only a user with stages does. Each change is a value that was never used before, so a
+/// member's objects show which changes they have had.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum RolloutAction {
+    /// Its pods never start.
+    BadImage,
+    /// Deletes the template, and creates it with a bad image.
+    BadSuccessor,
+    NewSetting,
+    NewOverride,
+    Approve,
+    Pause,
+    Resume,
+    Undo,
+    /// Takes `rollout` out of the policy, or puts it back.
+    ToggleStages,
+    /// What a writer of the binding's status does that does not know the field.
+    EraseProgress,
 }
 
-pub(crate) fn action() -> impl Strategy<Value = Action> {
+pub(crate) fn histories(setup: Setup) -> BoxedStrategy<Vec<Episode>> {
+    if setup.stages.is_none() {
+        return episodes(actions(setup), 250, 1..9).boxed();
+    }
+    let rest = episodes(rollout_actions(setup), 600, 2..9);
+    let both = (rollout_openings(), rest);
+    both.prop_map(|(first, rest)| [first, rest].concat())
+        .boxed()
+}
+
+fn episodes(
+    actions: impl Strategy<Value = Action>,
+    most_steps: u16,
+    count: std::ops::Range<usize>,
+) -> impl Strategy<Value = Vec<Episode>> {
+    let steps = prop_oneof![0..most_steps / 10, 0..most_steps];
+    let is_lossy = proptest::bool::weighted(0.15);
+    let episode = (actions, steps, any::<u16>().no_shrink(), is_lossy);
+    let episode = episode.prop_map(|(action, steps, seed, is_lossy)| Episode {
+        action,
+        steps,
+        seed,
+        is_lossy,
+    });
+    proptest::collection::vec(episode, count)
+}
+
+fn actions(setup: Setup) -> impl Strategy<Value = Action> {
+    use Action::*;
     let cascade = || prop_oneof![3 => Just(Cascade::Background), 1 => Just(Cascade::Foreground), 1 => Just(Cascade::Orphan)];
-    let cluster = || 0..CLUSTERS.len();
+    let in_a_cluster = |action: fn(usize) -> Action| (0..CLUSTERS.len()).prop_map(action).boxed();
+    let most_replicas = if setup.is_single { 1u8 } else { 6 };
+    let when = |applies: bool, weight: u32| u32::from(applies) * weight;
+    let is_unstaged = setup.stages.is_none();
+    let neighbour = || 0..NEIGHBOURS;
+    let mut choices = vec![
+        (3, (1..40u8).prop_map(|seconds| Wait { seconds }).boxed()),
+        (
+            2,
+            (0..=most_replicas)
+                .prop_map(|replicas| Scale { replicas })
+                .boxed(),
+        ),
+        (2, select(&[NewImage, ToggleField]).boxed()),
+        (6, weights().prop_map(Place).boxed()),
+        (1, cascade().prop_map(Delete).boxed()),
+        (4, cascade().prop_map(Recreate).boxed()),
+        (2, Just(DeletePolicy).boxed()),
+        (1, any::<bool>().prop_map(Suspend).boxed()),
+        (2, select(&[DeleteBinding, HoldBinding]).boxed()),
+        (3, select(&[Crash, Crash, ExpireWatches]).boxed()),
+        (1, in_a_cluster(DeleteWork)),
+        (1, in_a_cluster(EditCopy)),
+        (1, in_a_cluster(AnnotateCopy)),
+        (1, in_a_cluster(DeleteCopy)),
+        (1, in_a_cluster(ToggleFull)),
+        (1 + when(setup.fails_over, 6), in_a_cluster(ToggleDown)),
+        (when(is_unstaged, 2), in_a_cluster(ToggleGateway)),
+        (when(is_unstaged, 3), in_a_cluster(ToggleTaint)),
+        (when(is_unstaged, 2), in_a_cluster(Confirm)),
+        (when(setup.is_restored, 8), Just(BackUp).boxed()),
+        (
+            when(setup.has_a_job, 12),
+            select(&[CleanUpJob, CleanUpJob, RecreateJob]).boxed(),
+        ),
+        (
+            when(setup.has_neighbours, 10),
+            Just(ToggleClusterLabel).boxed(),
+        ),
+        (
+            when(setup.has_neighbours, 3),
+            neighbour()
+                .prop_map(|index| EditNeighbour { index })
+                .boxed(),
+        ),
+        (
+            when(setup.has_neighbours, 3),
+            neighbour()
+                .prop_map(|index| ToggleNeighbour { index })
+                .boxed(),
+        ),
+    ];
+    choices.retain(|(weight, _)| *weight > 0);
+    Union::new_weighted(choices)
+}
+
+fn rollout_actions(setup: Setup) -> impl Strategy<Value = Action> {
+    use RolloutAction::*;
+    let one_of = |actions: &'static [RolloutAction]| select(actions).prop_map(Action::Rollout);
     prop_oneof![
-        3 => (1..40u8).prop_map(|seconds| Action::Wait { seconds }),
-        2 => (0..7u8).prop_map(Action::Scale),
-        1 => Just(Action::NewImage),
-        6 => weights().prop_map(Action::Place),
-        1 => cascade().prop_map(Action::Delete),
-        4 => cascade().prop_map(Action::Recreate),
-        1 => Just(Action::DeletePolicy),
-        1 => any::<bool>().prop_map(Action::Suspend),
-        1 => Just(Action::DeleteBinding),
-        1 => cluster().prop_map(Action::DeleteWork),
-        1 => Just(Action::HoldBinding),
-        1 => prop_oneof![cluster().prop_map(Action::EditCopy), cluster().prop_map(Action::DeleteCopy)],
-        1 => cluster().prop_map(Action::ToggleFull),
-        1 => cluster().prop_map(Action::ToggleDown),
+        5 => Just(Action::NewImage),
+        6 => one_of(&[BadImage, BadImage, NewSetting, NewOverride]),
+        5 => one_of(&[Approve]),
+        5 => (10..70u8).prop_map(|seconds| Action::Wait { seconds }),
+        5 => one_of(&[Pause, Resume, Undo, ToggleStages, BadSuccessor, EraseProgress]),
         2 => Just(Action::Crash),
-        1 => Just(Action::Relist),
+        8 => actions(setup),
     ]
 }
 
-fn hazards() -> impl Strategy<Value = Hazards> {
-    use Claims::{DeletedWhenScaled, DeletedWithThePod, Owned, Retained};
-    let some = proptest::sample::select(&[Retained, DeletedWhenScaled, DeletedWithThePod, Owned]);
-    let at_times = || proptest::bool::weighted(0.25);
-    (
-        prop_oneof![Just(Claims::None), some],
-        at_times(),
-        at_times(),
-        at_times(),
-    )
-        .prop_map(
-            |(claims, is_single, asks_for_moves, has_a_broad_policy)| Hazards {
-                claims,
-                is_single,
-                asks_for_moves,
-                has_a_broad_policy,
-            },
-        )
-}
-
-impl History {
-    pub(crate) fn with_hazards() -> impl Strategy<Value = Self> {
-        let cluster = || 0..CLUSTERS.len();
-        let actions = prop_oneof![
-            29 => action(),
-            2 => cluster().prop_map(Action::ToggleGateway),
-            3 => cluster().prop_map(Action::ToggleTaint),
-            2 => cluster().prop_map(Action::Confirm),
-            1 => Just(Action::DeletePolicy),
-        ];
-        (Self::among(actions), hazards()).prop_map(|(mut history, hazards)| {
-            history.setup.hazards = hazards;
-            history.setup.breaks_first |= hazards.is_single;
-            history.setup.has_dependency |= hazards.has_a_broad_policy;
-            for scene in &mut history.scenes {
-                if let (Action::Scale(replicas), true) = (&mut scene.action, hazards.is_single) {
-                    *replicas %= 2;
-                }
-            }
-            history
-        })
-    }
-
-    pub(crate) fn any() -> impl Strategy<Value = Self> {
-        Self::among(action())
-    }
-
-    fn among(actions: impl Strategy<Value = Action>) -> impl Strategy<Value = Self> {
-        let rarely = || proptest::bool::weighted(0.15);
-        let weights = weights().prop_map(|weights| {
-            if weights == [0; 3] {
-                [1, 1, 0]
-            } else {
-                weights
-            }
-        });
-        let setup = (
-            weights,
-            rarely(),
-            rarely(),
-            rarely(),
-            rarely(),
-            proptest::bool::weighted(0.05),
-        )
-            .prop_map(
-                |(weights, has_dependency, adopts, breaks_first, is_split, is_complete)| Setup {
-                    weights,
-                    has_dependency,
-                    adopts,
-                    breaks_first,
-                    is_split,
-                    is_complete,
-                    staging: None,
-                    hazards: Hazards::default(),
-                },
-            );
-        let scene = (
-            actions,
-            prop_oneof![0..25u16, 0..250u16],
-            any::<u16>().no_shrink(),
-            rarely(),
-        )
-            .prop_map(|(action, steps, seed, is_lossy)| Scene {
-                action,
-                steps,
-                seed,
-                is_lossy,
-            });
-        (setup, proptest::collection::vec(scene, 1..9))
-            .prop_map(|(setup, scenes)| Self { setup, scenes })
-    }
-}
-
-impl fmt::Display for History {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:?}", self.setup)?;
-        self.scenes
-            .iter()
-            .try_for_each(|scene| writeln!(f, "  {scene:?}"))
-    }
+/// Beginnings that chance would seldom come upon, each played to its end.
+fn rollout_openings() -> impl Strategy<Value = Vec<Episode>> {
+    use RolloutAction::*;
+    let [bad, successor, approve, lift, erase] =
+        [BadImage, BadSuccessor, Approve, ToggleStages, EraseProgress].map(Action::Rollout);
+    let deadline = Action::Wait { seconds: 60 };
+    let actions = prop_oneof![
+        6 => Just(vec![]),
+        1 => Just(vec![successor, approve]),
+        1 => Just(vec![Action::Scale { replicas: 0 }, bad, deadline]),
+        1 => Just(vec![Action::Place([0, 1, 1]), bad]),
+        1 => Just(vec![bad, deadline, lift]),
+        1 => Just(vec![bad, deadline, deadline, erase, lift]),
+    ];
+    (actions, any::<u16>().no_shrink()).prop_map(|(actions, seed)| {
+        let episode = |action| Episode {
+            action,
+            steps: 600,
+            seed,
+            is_lossy: false,
+        };
+        actions.into_iter().map(episode).collect()
+    })
 }

@@ -1,58 +1,45 @@
 //! Runs many simulated histories, on every core.
 
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::Parser;
-use flotilla_simulation::{Sabotage, search, search_rollouts};
 
 /// A quarter of the time goes to the system allocator otherwise.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Each batch has its own seed, so the result does not depend on the number of cores.
-const BATCH: u32 = 500;
+/// So many histories share a seed and a fleet, which costs as much to prepare as one of them.
+const PER_SEED: u32 = 20;
 
-/// Searches for an interleaving that deletes wrongly, leaks or sticks.
+/// Searches for an order of events in which Flotilla does harm, leaks or sticks.
 #[derive(Parser)]
 struct Args {
     #[arg(long, default_value_t = 100_000)]
-    histories: u32,
+    histories: u64,
+    /// The first seed. Each one stands for 20 histories.
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Draw histories under a policy with stages
-    #[arg(long)]
-    rollouts: bool,
+    /// Stop after so many seeds have failed
+    #[arg(long, default_value_t = 1)]
+    failures: u64,
 }
 
 fn main() -> ExitCode {
-    let Args {
-        histories,
-        seed,
-        rollouts,
-    } = Args::parse();
-    let search = if rollouts { search_rollouts } else { search };
-    let (batches, passed, has_failed) =
-        (AtomicU32::new(0), AtomicU32::new(0), AtomicBool::new(false));
+    let args = Args::parse();
+    let seeds = args.histories.div_ceil(PER_SEED.into());
+    let [taken, passed, failed] = [0; 3].map(AtomicU64::new);
     let work = || {
-        while !has_failed.load(Ordering::Relaxed) {
-            let batch = batches.fetch_add(1, Ordering::Relaxed);
-            let count = histories
-                .saturating_sub(batch.saturating_mul(BATCH))
-                .min(BATCH);
-            let seed = seed.wrapping_add(batch.into());
-            if count == 0 {
-                return;
-            }
-            match search(seed, count, Sabotage::None) {
-                Ok(()) => eprintln!(
-                    "{} of {histories}",
-                    passed.fetch_add(count, Ordering::Relaxed) + count
-                ),
-                Err(found) if !has_failed.swap(true, Ordering::Relaxed) => {
-                    println!("{found}\nto see it again: --seed {seed}")
-                }
-                Err(_) => {}
+        while let index = taken.fetch_add(1, Relaxed)
+            && index < seeds
+            && failed.load(Relaxed) < args.failures
+        {
+            let seed = args.seed.wrapping_add(index);
+            if let Err(found) = flotilla_simulation::search(seed, PER_SEED) {
+                failed.fetch_add(1, Relaxed);
+                println!("{found}\nto see it again: --seed {seed} --histories {PER_SEED}\n");
+            } else if passed.fetch_add(1, Relaxed) % 100 == 99 {
+                eprintln!("at seed {seed}");
             }
         }
     };
@@ -61,12 +48,14 @@ fn main() -> ExitCode {
             scope.spawn(work);
         }
     });
-    if has_failed.into_inner() {
-        return ExitCode::FAILURE;
-    }
-    println!(
-        "{} histories: no wrong deletion, no data lost, nothing run twice, no leak, nothing stuck",
-        passed.into_inner()
+    let (passed, failed) = (
+        passed.into_inner() * u64::from(PER_SEED),
+        failed.into_inner(),
     );
-    ExitCode::SUCCESS
+    println!("{passed} histories passed, and {failed} seeds failed");
+    if failed == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

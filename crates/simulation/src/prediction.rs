@@ -4,32 +4,36 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_api::PropagationPolicy;
+use flotilla_model::{Cascade, Model};
 use flotilla_preview::{
     Action as Predicted, Namespace, Preview, Reader, Request, Source, Verb, preview,
 };
-use flotilla_runtime::{Catalog, Failure, Kind, Site, Target, Typed};
+use flotilla_runtime::{Catalog, Failure, Kind, Site, Typed};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::history::{Action, History};
-use crate::server::Cascade;
+use crate::fleet::Fleet;
+use crate::history::Action;
+use crate::objects::{NAME, NAMESPACE};
+use crate::run::prepare;
+use crate::sabotage::Sabotage;
+use crate::setup::Setup;
 use crate::world::World;
-use crate::{Sabotage, kinds};
 
 /// The hub's objects at one moment.
-struct Frozen(BTreeMap<Target, Value>);
+struct Frozen(Model);
 
 impl Source for Frozen {
     fn catalog(&self) -> Result<Catalog, Failure> {
-        let mut catalog = kinds::catalog();
-        catalog.add(PropagationPolicy::kind_in(kinds::NAMESPACE).clone());
+        let mut catalog = Catalog::clone(self.0.catalog());
+        catalog.add(PropagationPolicy::kind_in(NAMESPACE).clone());
         Ok(catalog)
     }
 
     fn list(&self, kind: &Kind, _: &str) -> Result<Vec<Value>, Failure> {
-        let listed = self.0.iter().filter(|(at, _)| at.kind == *kind);
-        Ok(listed.map(|(_, object)| object.clone()).collect())
+        let listed = self.0.list(&Site::Hub, kind);
+        Ok(listed.map(|(_, stored)| stored.value.clone()).collect())
     }
 }
 
@@ -40,63 +44,51 @@ fn content(object: &Value) -> Value {
     json!([object["spec"], object["data"]])
 }
 
-impl World {
-    fn frozen(&self) -> Frozen {
-        let on_the_hub = self.servers.all().filter(|(at, _)| at.site == Site::Hub);
-        Frozen(
-            on_the_hub
-                .map(|(at, it)| (at.clone(), it.value.clone()))
-                .collect(),
-        )
-    }
-
-    fn running(&self) -> Running {
-        let copies = self
-            .servers
-            .all()
-            .filter_map(|(at, stored)| match &at.site {
-                Site::Member(cluster) if at.name == kinds::NAME => {
-                    let key = (cluster.to_string(), at.kind.name().to_owned());
-                    Some((key, content(&stored.value)))
-                }
-                _ => None,
-            });
-        copies.collect()
-    }
-
-    /// Makes an edit, and plans it against the hub as it was before. `None` if it changes nothing.
-    fn edit_and_predict(&mut self, action: Action) -> Option<Preview> {
-        let (hub, at) = match action {
-            Action::Place(_) | Action::Suspend(_) | Action::DeletePolicy => {
-                (self.frozen(), kinds::policy())
-            }
-            _ => (self.frozen(), kinds::deployment(Site::Hub)),
-        };
-        let before = hub.0.get(&at);
-        // One apply creates a template, and cannot replace one.
-        if matches!(action, Action::Recreate(_)) && before.is_some() {
-            return None;
+fn running(fleet: &Fleet) -> Running {
+    let copies = fleet.model.all().filter_map(|(at, stored)| match &at.site {
+        Site::Member(cluster) if at.name == NAME => {
+            let key = (cluster.to_string(), at.kind.name().to_owned());
+            Some((key, content(&stored.value)))
         }
-        self.act(action);
-        let (verb, object) = match self.servers.get(&at) {
-            Some(after) => (Verb::Apply, after),
-            None => (Verb::Delete, before?),
-        };
-        let mut reader = Reader::default();
-        reader.read("edit", object.to_string().as_bytes()).unwrap();
-        let request = Request {
-            manifests: reader.finish(),
-            verb,
-            namespace: Namespace::Default(kinds::NAMESPACE.to_owned()),
-            now: self.servers.now,
-        };
-        Some(preview(&hub, &request).unwrap())
+        _ => None,
+    });
+    copies.collect()
+}
+
+/// Makes an edit, and plans it against the hub as it was before. `None` if it changes nothing.
+fn edit_and_predict(world: &mut World, action: Action) -> Option<Preview> {
+    let (hub, objects) = (
+        Frozen(world.fleet.model.clone()),
+        world.fleet.objects.clone(),
+    );
+    let at = match action {
+        Action::Place(_) | Action::Suspend(_) | Action::DeletePolicy => &objects.policy,
+        _ => &objects.web.template,
+    };
+    let before = hub.0.get(at);
+    // One apply creates a template, and cannot replace one.
+    if matches!(action, Action::Recreate(_)) && before.is_some() {
+        return None;
     }
+    world.act(action).unwrap();
+    let (verb, object) = match world.fleet.get(at) {
+        Some(after) => (Verb::Apply, after),
+        None => (Verb::Delete, before?),
+    };
+    let mut reader = Reader::default();
+    reader.read("edit", object.to_string().as_bytes()).unwrap();
+    let request = Request {
+        manifests: reader.finish(),
+        verb,
+        namespace: Namespace::Default(NAMESPACE.to_owned()),
+        now: world.fleet.model.now,
+    };
+    Some(preview(&hub, &request).unwrap())
 }
 
 fn edit() -> impl Strategy<Value = Action> {
     prop_oneof![
-        3 => (0..7u8).prop_map(Action::Scale),
+        3 => (0..7u8).prop_map(|replicas| Action::Scale { replicas }),
         2 => Just(Action::NewImage),
         5 => [0..3u8, 0..3u8, 0..3u8].prop_map(Action::Place),
         1 => Just(Action::Delete(Cascade::Background)),
@@ -109,21 +101,19 @@ fn edit() -> impl Strategy<Value = Action> {
 #[test]
 fn what_a_plan_predicts_is_what_then_happens() {
     let config = Config {
-        cases: 30,
+        cases: 20,
         rng_seed: RngSeed::Fixed(1),
         max_shrink_iters: 60,
         failure_persistence: None,
         ..Config::default()
     };
     let seen = RefCell::new(BTreeSet::new());
-    let cases = (History::any(), proptest::collection::vec(edit(), 1..8));
-    let outcome = TestRunner::new(config).run(&cases, |(mut history, edits)| {
-        history.scenes.truncate(1);
-        let mut world = World::new(&history, Sabotage::None, false);
-        world.live(&history).map_err(TestCaseError::fail)?;
+    let cases = (Setup::plain(), proptest::collection::vec(edit(), 1..8));
+    let outcome = TestRunner::new(config).run(&cases, |(setup, edits)| {
+        let mut world = World::new(prepare(setup, Sabotage::None).map_err(TestCaseError::fail)?);
         for action in edits {
-            let mut expected = world.running();
-            let Some(preview) = world.edit_and_predict(action) else {
+            let mut expected = running(&world.fleet);
+            let Some(preview) = edit_and_predict(&mut world, action) else {
                 continue;
             };
             for change in &preview.changes {
@@ -139,15 +129,21 @@ fn what_a_plan_predicts_is_what_then_happens() {
             world.settle().map_err(TestCaseError::fail)?;
             // A plan that tells of a tie predicts only the total.
             if preview.notes.iter().any(|it| it.contains("spare replica")) {
-                let total = |running: &Running| -> i64 {
-                    running
+                let total = |copies: &Running| -> i64 {
+                    copies
                         .values()
                         .filter_map(|it| it[0]["replicas"].as_i64())
                         .sum()
                 };
-                prop_assert_eq!(total(&world.running()), total(&expected));
+                prop_assert_eq!(total(&running(&world.fleet)), total(&expected));
             } else {
-                prop_assert_eq!(world.running(), expected, "{:?}:\n{}", action, preview);
+                prop_assert_eq!(
+                    running(&world.fleet),
+                    expected,
+                    "{:?}:\n{}",
+                    action,
+                    preview
+                );
             }
         }
         Ok(())

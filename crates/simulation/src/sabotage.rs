@@ -1,32 +1,33 @@
-//! The sabotages that undo what a controller has just written.
+//! Faults that no controller can survive, which show that the search finds what there is to find.
 
-use flotilla_api::{Work, keys};
-use flotilla_runtime::{Action, Write};
-
-use crate::world::World;
-use crate::{Sabotage, kinds};
-
-impl World {
-    pub(crate) fn sabotage_after(&mut self, write: &Write) {
-        let is_evicting = || {
-            let binding = self.servers.get(&kinds::binding());
-            binding.is_some_and(|it| it["spec"]["gracefulEvictionTasks"].is_array())
-        };
-        let is_a_new_work =
-            write.target.kind.is::<Work>() && matches!(write.action, Action::Create(_));
-        let (parent, field) = match self.sabotage {
-            Sabotage::NoVacancy if write.target == kinds::binding() => {
-                ("/metadata/annotations", keys::VACANCY)
-            }
-            Sabotage::UnorderedEvictions if is_a_new_work && is_evicting() => {
-                ("/spec/flotilla", "standby")
-            }
-            _ => return,
-        };
-        self.servers.edit(&write.target, |object| {
-            if let Some(fields) = object.pointer_mut(parent).and_then(|it| it.as_object_mut()) {
-                fields.remove(field);
-            }
-        });
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "only tests sabotage"))]
+pub(crate) enum Sabotage {
+    None,
+    /// No watch tells of a binding's removal.
+    DeafToBindings,
+    /// Members report a copy as ready though its new pods never start.
+    FalseHealth,
+    /// The policy leaves out the soak that the user meant it to have.
+    NoSoak,
+    /// The policy lets more clusters update at once than the user meant it to.
+    NoLimit,
+    /// The policy leaves out the failover that the user meant it to have.
+    NoFailover,
+    /// Members list no claims, so that asking them is no better than a list of kinds.
+    HiddenClaims,
+    /// A gateway's 404 is taken to mean that the object is gone.
+    BelievedGateway,
+    /// Nothing keeps the templates of a deleted policy for its successor.
+    NoVacancy,
+    /// The copy that an eviction makes does not wait for the evicted one.
+    UnorderedEvictions,
+    /// The brake's thresholds are out of reach.
+    NoBrake,
+    /// Members keep no record of the hub's changes.
+    NoRecord,
+    /// A Work loses its status when its Job is cleaned up.
+    ForgottenJob,
+    /// An apply takes the fields of other writers away.
+    GreedyApply,
 }

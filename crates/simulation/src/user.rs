@@ -1,219 +1,256 @@
-//! What the user, and bad luck, do to the world.
+//! Carries out an action on the servers.
 
 use flotilla_api::conditions::whole_seconds;
-use flotilla_api::{install, names};
-use flotilla_lookup::Hub;
+use flotilla_api::{Brake, Cluster, Removal, keys};
+use flotilla_model::{Cascade, FOREGROUND, add_finalizer, is_terminating};
 use flotilla_runtime::{Site, Target};
 use jiff::SignedDuration;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::history::{Action, CLUSTERS, Weights};
-use crate::kinds::{self, CONFIG_MAP, DEFINITION, NAME, NAMESPACE, NAMESPACES};
-use crate::server::{Cascade, FOREGROUND, add_finalizer, is_terminating};
-use crate::surroundings::readiness;
-use crate::world::World;
+use crate::fleet::Fleet;
+use crate::history::{Action, RolloutAction};
+use crate::kubernetes::{Chore, chores, do_chore};
+use crate::manifests::{
+    self, BAD, CLUSTER_LABEL, HOLD, IMAGE, OPTIONAL_LABEL, TAINT, THEIR_ANNOTATION, is_complete,
+};
+use crate::objects::{JOB_CLUSTER, NEIGHBOURS_CLUSTERS};
+use crate::sabotage::Sabotage;
+use crate::setup::Weights;
 
-pub(crate) const HOLD: &str = "example.com/hold";
-
-impl World {
-    /// A hub after `init` and `join`.
-    pub(crate) fn install(&mut self) {
-        for name in install::CRD_NAMES {
-            let spec = json!({"group": "flotilla", "names": {"kind": name, "plural": name}, "scope": "Cluster", "versions": []});
-            self.put(
-                &Target::new(Site::Hub, &DEFINITION, "", name),
-                json!({"spec": spec}),
-            );
+pub(crate) fn act(fleet: &mut Fleet, action: Action) {
+    let objects = fleet.objects.clone();
+    let (web, model) = (&objects.web, &mut fleet.model);
+    let fresh = model.version();
+    match action {
+        Action::Wait { seconds } => model.now += SignedDuration::from_secs(seconds.into()),
+        Action::Scale { replicas } => {
+            model.edit(&web.template, |it| it["spec"]["replicas"] = replicas.into());
         }
-        let homes = CLUSTERS.map(names::execution_namespace);
-        for name in homes
-            .iter()
-            .map(String::as_str)
-            .chain(["kube-system", NAMESPACE])
-        {
-            self.put(&Target::new(Site::Hub, &NAMESPACES, "", name), json!({}));
-        }
-        self.put(
-            &Target::new(Site::Hub, &CONFIG_MAP, Hub::NAMESPACE, Hub::NAME),
-            json!({"data": {Hub::ID_KEY: "hub"}}),
-        );
-        let api = |version, name, kind| json!({"groupVersion": version, "resources": [{"name": name, "kind": kind}]});
-        let apis = [
-            api("apps/v1", "deployments", "Deployment"),
-            api("v1", "configmaps", "ConfigMap"),
-        ];
-        let status = json!({"conditions": [readiness(true, self.servers.now - SignedDuration::from_hours(1))], "apiEnablements": apis});
-        for cluster in 0..CLUSTERS.len() {
-            self.put(
-                &kinds::cluster(cluster),
-                json!({"spec": {"syncMode": "Push"}, "status": status}),
-            );
-            self.put(
-                &Target::new(kinds::member(cluster), &NAMESPACES, "", NAMESPACE),
-                json!({}),
-            );
-        }
-        if self.setup.hazards.has_a_broad_policy {
-            let mut spec = self.policy([1; 3]);
-            spec["resourceSelectors"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
-            spec["propagateDeps"] = false.into();
-            self.put(&kinds::broad_policy(), json!({"spec": spec}));
-        }
-        if self.setup.has_dependency {
-            self.put(
-                &kinds::config_map(Site::Hub),
-                json!({"data": {"key": "value"}}),
-            );
-        }
-    }
-
-    fn put(&mut self, target: &Target, object: Value) {
-        self.servers
-            .create(target, object)
-            .expect("its name is free");
-    }
-
-    pub(crate) fn act(&mut self, action: Action) {
-        self.note(|| format!("USER: {action:?}"));
-        self.permits.grant(action, &self.servers);
-        self.note_in_ledger(action);
-        self.forfeit(action);
-        let template = kinds::deployment(Site::Hub);
-        let copy = |cluster| kinds::deployment(kinds::member(cluster));
-        match action {
-            Action::Wait { seconds } => {
-                self.servers.now += SignedDuration::from_secs(seconds.into())
+        Action::NewImage => model.edit(&web.template, |it| set_image(it, "app:", fresh)),
+        Action::ToggleField => model.edit(&web.template, |it| toggle_label(it, OPTIONAL_LABEL)),
+        Action::Place(weights) => place(fleet, weights),
+        Action::Delete(cascade) => model.delete(&web.template, cascade),
+        Action::Recreate(cascade) => recreate(fleet, cascade),
+        Action::DeletePolicy => model.delete(&objects.policy, Cascade::Background),
+        Action::Suspend(is_on) => model.edit(&objects.policy, |it| {
+            it["spec"]["suspension"] = json!({"dispatching": is_on});
+        }),
+        Action::DeleteBinding => model.delete(&web.binding, Cascade::Background),
+        Action::DeleteWork(cluster) => model.delete(&web.works[cluster], Cascade::Background),
+        Action::HoldBinding => model.edit(&web.binding, |binding| {
+            if !is_terminating(binding) {
+                add_finalizer(binding, HOLD);
             }
-            Action::Scale(replicas) => self
-                .servers
-                .edit(&template, |it| it["spec"]["replicas"] = replicas.into()),
-            Action::NewImage => self.new_image(),
-            Action::Rollout(deed) => self.do_deed(deed),
-            Action::Place(weights) => self.place(weights),
-            Action::Delete(cascade) => drop(self.servers.delete(&template, cascade)),
-            Action::Recreate(cascade) => self.recreate(cascade),
-            Action::DeletePolicy => {
-                drop(self.servers.delete(&kinds::policy(), Cascade::Background))
+        }),
+        Action::EditCopy(cluster) => {
+            model.edit_as("intruder", &web.copies[cluster], |it| {
+                set_image(it, "own:", fresh)
+            });
+        }
+        Action::AnnotateCopy(cluster) => model.edit_as("mesh", &web.copies[cluster], |it| {
+            it["metadata"]["annotations"][THEIR_ANNOTATION] = "true".into();
+        }),
+        Action::DeleteCopy(cluster) => model.delete(&web.copies[cluster], Cascade::Background),
+        Action::ToggleFull(cluster) => fleet.members[cluster].is_full ^= true,
+        Action::ToggleDown(cluster) => fleet.members[cluster].is_down ^= true,
+        Action::ToggleGateway(cluster) => fleet.members[cluster].is_behind_a_gateway ^= true,
+        Action::ToggleTaint(cluster) => {
+            let taint =
+                json!({"key": TAINT, "effect": "NoExecute", "timeAdded": whole_seconds(model.now)});
+            model.edit(&objects.clusters[cluster], |it| {
+                let taints = &mut it["spec"]["taints"];
+                *taints = Value::from_iter(taints[0].is_null().then_some(taint));
+            });
+        }
+        Action::Confirm(cluster) => confirm(fleet, cluster),
+        Action::Rollout(action) => act_on_rollout(fleet, action),
+        Action::ToggleClusterLabel => {
+            let cluster = &objects.clusters[NEIGHBOURS_CLUSTERS[0]];
+            model.edit(cluster, |it| toggle_label(it, CLUSTER_LABEL));
+        }
+        Action::EditNeighbour { index } => {
+            let template = &objects.neighbours[index].template;
+            model.edit(template, |it| set_image(it, "app:", fresh));
+        }
+        Action::ToggleNeighbour { index } => {
+            let template = &objects.neighbours[index].template;
+            if model
+                .create(template, manifests::small_workload(fresh))
+                .is_err()
+            {
+                model.delete(template, Cascade::Background);
             }
-            Action::Suspend(on) => self.servers.edit(&kinds::policy(), |it| {
-                it["spec"]["suspension"] = json!({"dispatching": on})
-            }),
-            Action::DeleteBinding => {
-                drop(self.servers.delete(&kinds::binding(), Cascade::Background))
-            }
-            Action::DeleteWork(cluster) => drop(
-                self.servers
-                    .delete(&kinds::work(&copy(cluster)), Cascade::Background),
-            ),
-            Action::HoldBinding => self.servers.edit(&kinds::binding(), |binding| {
-                if !is_terminating(binding) {
-                    add_finalizer(binding, HOLD);
+        }
+        Action::CleanUpJob => {
+            if let Some(job) = &objects.job
+                && let copy = &job.copies[JOB_CLUSTER]
+                && model.get(copy).is_some_and(|it| is_complete(&it["status"]))
+            {
+                model.delete(copy, Cascade::Background);
+                if fleet.sabotage == Sabotage::ForgottenJob {
+                    model.edit(&job.works[JOB_CLUSTER], |it| it["status"] = json!({}));
                 }
-            }),
-            Action::EditCopy(cluster) => self.servers.edit(&copy(cluster), |copy| {
-                copy["spec"]["template"]["spec"]["containers"][0]["image"] = "edited".into();
-                copy["metadata"]["managedFields"][0]["fieldsV1"] = json!({"f:metadata": {}});
-            }),
-            Action::DeleteCopy(cluster) => {
-                self.servers.delete(&copy(cluster), Cascade::Background);
-                self.tend_claims(cluster).expect("its data is forfeit");
             }
-            Action::ToggleFull(cluster) => self.is_full[cluster] ^= true,
-            Action::ToggleDown(cluster) => self.is_down[cluster] ^= true,
-            Action::ToggleGateway(cluster) => self.is_garbled[cluster] ^= true,
-            Action::ToggleTaint(cluster) => {
-                let taint = json!({"key": "evict", "effect": "NoExecute", "timeAdded": whole_seconds(self.servers.now)});
-                self.servers.edit(&kinds::cluster(cluster), |it| {
-                    let taints = &mut it["spec"]["taints"];
-                    *taints = json!(Vec::from_iter(taints[0].is_null().then_some(taint)));
-                });
+        }
+        Action::RecreateJob => {
+            if let Some(job) = &objects.job {
+                model.delete(&job.template, Cascade::Background);
+                fleet.create(&job.template, manifests::job(fresh));
             }
-            Action::Confirm(cluster) => drop(self.confirm(cluster)),
-            Action::Crash => self.restart_one(),
-            Action::Relist => self
-                .processes
-                .iter_mut()
-                .for_each(crate::process::Process::relist),
         }
-        self.stop_pods();
+        // These change no server.
+        Action::Crash | Action::ExpireWatches | Action::BackUp => {}
     }
+}
 
-    /// `kubectl delete` waits for the object to be gone, and so for the garbage collector.
-    fn recreate(&mut self, cascade: Cascade) {
-        let template = kinds::deployment(Site::Hub);
-        self.servers.delete(&template, cascade);
-        while self.servers.get(&template).is_some() {
-            use crate::surroundings::Chore::{Finish, Orphan};
-            let is_in_the_way = |chore: &_| {
-                matches!(
-                    chore,
-                    Orphan(_)
-                        | Finish(
-                            Target {
-                                site: Site::Hub,
-                                ..
-                            },
-                            _
-                        )
-                )
-            };
-            let chore = self.chores().into_iter().find(is_in_the_way);
-            // This user does not wait for the copies, and deletes it again in the background.
-            self.do_chore(chore.unwrap_or_else(|| Finish(template.clone(), FOREGROUND)));
-        }
-        let mut container =
-            json!({"name": "app", "image": format!("app:{}", self.servers.version)});
-        if self.setup.has_dependency {
-            container["envFrom"] = json!([{"configMapRef": {"name": NAME}}]);
-        }
-        let hazards = self.setup.hazards;
-        let replicas = if hazards.is_single { 1 } else { 4 };
-        let mut spec =
-            json!({"replicas": replicas, "template": {"spec": {"containers": [container]}}});
-        if self.setup.breaks_first {
-            spec["strategy"] = json!({"type": "Recreate"});
-        }
-        hazards.claims.add_to(&mut spec);
-        self.put(&template, json!({"spec": spec}));
+fn set_image(workload: &mut Value, prefix: &str, version: u64) {
+    if let Some(image) = workload.pointer_mut(IMAGE) {
+        *image = format!("{prefix}{version}").into();
     }
+}
 
-    fn place(&mut self, weights: Weights) {
-        let mut spec = self.policy(weights);
-        self.weights = weights;
-        if self.servers.get(&kinds::policy()).is_none() {
-            return self.put(&kinds::policy(), json!({"spec": spec}));
+fn toggle_label(object: &mut Value, key: &str) {
+    let labels = &mut object["metadata"]["labels"];
+    if labels
+        .as_object_mut()
+        .and_then(|it| it.remove(key))
+        .is_none()
+    {
+        labels[key] = "true".into();
+    }
+}
+
+/// `kubectl delete` waits for the object to be gone, and so for the garbage collector.
+fn recreate(fleet: &mut Fleet, cascade: Cascade) {
+    let template = fleet.objects.web.template.clone();
+    fleet.model.delete(&template, cascade);
+    while fleet.template().is_some() {
+        let is_in_the_way = |chore: &Chore| match chore {
+            Chore::RemoveFinalizer(at, _) => at.site == Site::Hub,
+            other => matches!(other, Chore::Orphan(_)),
+        };
+        let chore = chores(fleet).into_iter().find(is_in_the_way);
+        // This user does not wait for the copies, and deletes it again in the background.
+        let give_up = || Chore::RemoveFinalizer(template.clone(), FOREGROUND);
+        do_chore(fleet, chore.unwrap_or_else(give_up));
+    }
+    fleet.create(
+        &template,
+        manifests::web(&fleet.setup, fleet.model.version()),
+    );
+}
+
+fn place(fleet: &mut Fleet, weights: Weights) {
+    let objects = fleet.objects.clone();
+    let kind = &objects.web.template.kind;
+    let mut spec = manifests::policy(&fleet.setup, kind, weights, fleet.sabotage);
+    fleet.weights = weights;
+    if fleet.get(&objects.policy).is_some() {
+        let placement = spec["placement"].take();
+        (fleet.model).edit(&objects.policy, |it| it["spec"]["placement"] = placement);
+    } else {
+        spec["flotilla"]["rollout"] = rollout(fleet);
+        fleet.create(&objects.policy, json!({"spec": spec}));
+    }
+}
+
+fn rollout(fleet: &Fleet) -> Value {
+    let stages = fleet.setup.stages.filter(|_| fleet.has_stages);
+    stages.map_or(Value::Null, |it| manifests::rollout(it, fleet.sabotage))
+}
+
+fn confirm(fleet: &mut Fleet, cluster: usize) {
+    for mut work in Vec::from_iter(fleet.works(cluster)) {
+        if let Some(mark) = work.mark().filter(Removal::awaits_confirmation) {
+            let brake = Brake::Confirmed;
+            work.set_removal(Some(&Removal { brake, ..mark }));
+            let annotations = json!(work.metadata.annotations);
+            (fleet.model).edit(&Target::of(&work), |it| {
+                it["metadata"]["annotations"] = annotations
+            });
         }
-        self.servers.edit(&kinds::policy(), |policy| {
-            policy["spec"]["placement"] = spec["placement"].take()
+    }
+}
+
+/// `flotilla resume --accept-hub-version`. False if nothing is ahead of the hub.
+pub(crate) fn accept_the_hubs_version(fleet: &mut Fleet) -> bool {
+    let mut ahead = Vec::new();
+    for (index, at) in fleet.objects.clusters.iter().enumerate() {
+        let stamp =
+            |work: flotilla_api::Work| Some((Target::of(&work), work.report()?.ahead.clone()?));
+        ahead.extend(fleet.works(index).filter_map(stamp));
+        let cluster = fleet.get(at).and_then(|it| Cluster::deserialize(it).ok());
+        let epoch = cluster.and_then(|it| it.record()?.member_epoch);
+        ahead.extend(epoch.map(|epoch| (at.clone(), epoch.to_string())));
+    }
+    for (at, seen) in &ahead {
+        (fleet.model).edit(at, |it| {
+            it["metadata"]["annotations"][keys::ACCEPTED] = json!(seen)
         });
     }
+    !ahead.is_empty()
+}
 
-    /// The spec of a new policy.
-    fn policy(&self, weights: Weights) -> Value {
-        let chosen = || {
-            CLUSTERS
-                .iter()
-                .zip(weights)
-                .filter(|(_, weight)| *weight > 0)
-        };
-        let names: Vec<&str> = chosen().map(|(name, _)| *name).chain(["typo"]).collect();
-        let rules: Vec<_> = chosen().map(|(name, weight)| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight})).collect();
-        let division = json!({"replicaSchedulingType": "Divided", "weightPreference": {"staticWeightList": rules}});
-        let placement =
-            json!({"clusterAffinity": {"clusterNames": names}, "replicaScheduling": division});
-        let order = if self.setup.breaks_first {
-            "BreakBeforeMake"
-        } else {
-            "MakeBeforeBreak"
-        };
-        let extensions = json!({
-            "onRecreate": if self.setup.adopts { "Adopt" } else { "Replace" },
-            "move": self.setup.hazards.asks_for_moves.then_some(order),
-            "rollout": self.stages(),
-        });
-        json!({
-            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": NAME}],
-            "placement": placement, "propagateDeps": true, "conflictResolution": "Overwrite", "flotilla": extensions,
-        })
+fn act_on_rollout(fleet: &mut Fleet, action: RolloutAction) {
+    let (objects, fresh) = (fleet.objects.clone(), fleet.model.version());
+    let (web, model) = (&objects.web, &mut fleet.model);
+    match action {
+        RolloutAction::BadImage => model.edit(&web.template, |it| set_image(it, BAD, fresh)),
+        RolloutAction::BadSuccessor => unreachable!("it is carried out as two actions"),
+        RolloutAction::NewSetting => model.edit(&objects.dependency.template, |it| {
+            it["data"]["key"] = format!("v{fresh}").into();
+        }),
+        RolloutAction::NewOverride => {
+            let spec = manifests::label_override(&web.template.kind, &format!("v{fresh}"));
+            if model
+                .create(&objects.override_policy, json!({"spec": spec}))
+                .is_err()
+            {
+                model.edit(&objects.override_policy, |it| it["spec"] = spec);
+            }
+        }
+        RolloutAction::EraseProgress => model.edit(&web.binding, |it| {
+            if let Some(status) = it.get_mut("status").and_then(Value::as_object_mut) {
+                status.remove("rollout");
+            }
+        }),
+        RolloutAction::ToggleStages => {
+            fleet.has_stages ^= true;
+            let rollout = rollout(fleet);
+            (fleet.model).edit(&objects.policy, |it| {
+                it["spec"]["flotilla"]["rollout"] = rollout
+            });
+        }
+        RolloutAction::Approve
+        | RolloutAction::Pause
+        | RolloutAction::Resume
+        | RolloutAction::Undo => {
+            request(fleet, action);
+        }
     }
+}
+
+/// What `flotilla rollout` writes.
+fn request(fleet: &mut Fleet, action: RolloutAction) {
+    let binding = fleet.binding().unwrap_or_default();
+    let Some(rollout) = binding.rollout() else {
+        return;
+    };
+    let mut requests = binding.rollout_requests().about(rollout);
+    match action {
+        RolloutAction::Approve => {
+            requests.approved = vec!["main".to_owned()];
+            requests.untried |= rollout.is_held_untried();
+        }
+        RolloutAction::Pause => requests.paused = true,
+        RolloutAction::Undo => requests.undo = rollout.good_revisions().next().map(str::to_owned),
+        _ => {
+            (requests.paused, requests.undo) = (false, None);
+            requests.retry = rollout.phase.has_failed();
+        }
+    }
+    fleet.model.edit(&fleet.objects.web.binding, |it| {
+        it["metadata"]["annotations"][keys::ROLLOUT] = json!(requests).to_string().into();
+    });
 }
