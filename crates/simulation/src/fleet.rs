@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::manifests::{self, CLUSTER_LABEL};
-use crate::objects::{JOB_CLUSTER, NEIGHBOURS_CLUSTERS, Objects};
+use crate::objects::{JOB_CLUSTER, NAMESPACE, NEIGHBOURS_CLUSTERS, Objects};
 use crate::sabotage::Sabotage;
 use crate::setup::{CLUSTERS, Setup, Weights, Workload};
 
@@ -85,6 +85,8 @@ impl Fleet {
                 }
             });
             self.create_namespace(&names::execution_namespace(name));
+            let default = Target::new(Site::member(name), &namespaces(), "", NAMESPACE);
+            self.create(&default, json!({}));
         }
         self.create_namespace(names::CLUSTER_NAMESPACE);
     }

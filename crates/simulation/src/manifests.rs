@@ -29,7 +29,8 @@ pub(crate) fn has_a_bad_image(workload: &Value) -> bool {
 }
 
 pub(crate) fn is_complete(job_status: &Value) -> bool {
-    job_status["conditions"][0]["type"] == "Complete"
+    let mut conditions = job_status["conditions"].as_array().into_iter().flatten();
+    conditions.any(|it| it["type"] == "Complete" && it["status"] == "True")
 }
 
 /// A workload of two replicas with nothing special.

@@ -60,7 +60,7 @@ pub(crate) fn describe(write: &Write, response: &Response) -> String {
         "/metadata/annotations/flotilla.dev~1removal",
         "/spec/replicas",
         "/spec/clusters",
-        "/spec/gracefulEvictionTasks",
+        "/spec/gracefulEvictionTasks/0/fromCluster",
         "/spec/flotilla/template/uid",
         "/spec/flotilla/share",
         "/spec/flotilla/standby",

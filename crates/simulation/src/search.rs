@@ -44,7 +44,7 @@ pub(crate) fn search_among<H: Strategy<Value = Vec<Episode>>>(
     let mut runner = TestRunner::new(Config {
         cases: count,
         rng_seed: RngSeed::Fixed(seed),
-        max_shrink_iters: if sabotage == Sabotage::None { 200 } else { 0 },
+        max_shrink_iters: if sabotage == Sabotage::None { 60 } else { 0 },
         failure_persistence: None,
         ..Config::default()
     });

@@ -2,7 +2,7 @@
 
 use flotilla_api::ResourceBinding;
 use flotilla_model::{Cascade, Request, Response, Step};
-use flotilla_runtime::{Load, Site, Subject, TaskId, Write};
+use flotilla_runtime::{Action as Verb, Load, Site, Subject, TaskId, Write};
 use jiff::SignedDuration;
 
 use crate::checks::data::Data;
@@ -209,7 +209,9 @@ impl World {
             if agent != fleet.setup.pull.filter(|it| *it == cluster) {
                 return Err(format!("the wrong process wrote {target}"));
             }
-            if self.is_ahead[cluster] && fleet.objects.all().any(|it| it.copies[cluster] == *target)
+            if self.is_ahead[cluster]
+                && !matches!(write.action, Verb::DryRun(_) | Verb::DryRunCreate(_))
+                && fleet.objects.all().any(|it| it.copies[cluster] == *target)
             {
                 return Err(format!("the restored hub wrote {target}"));
             }
