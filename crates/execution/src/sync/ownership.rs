@@ -15,7 +15,12 @@ pub(crate) fn is_ahead(markers: &Markers, work: &Work) -> Option<Stamp> {
     let noted = work.report().and_then(|report| report.ahead.as_deref());
     let was_ahead =
         noted.is_some_and(|it| it == lost_report::SOME_STAMP || it == stamp.to_string());
-    (was_ahead || stamp.is_ahead_of(&Stamp::of(work))).then_some(stamp)
+    let is_unaccepted = was_ahead && !is_accepted(&stamp, work);
+    (is_unaccepted || stamp.is_ahead_of(&Stamp::of(work))).then_some(stamp)
+}
+
+fn is_accepted(stamp: &Stamp, work: &Work) -> bool {
+    annotation_of(&work.metadata, keys::ACCEPTED) == Some(&stamp.to_string())
 }
 
 /// Holds back a write to a copy that is ahead, until a person has accepted the hub's version.
@@ -24,12 +29,9 @@ pub(crate) fn hub_behind(
     work: &Work,
     view: View<'_>,
 ) -> Result<Option<Wait>, Unknown> {
-    let Some(stamp) = is_ahead(markers, work) else {
+    let Some(stamp) = is_ahead(markers, work).filter(|it| !is_accepted(it, work)) else {
         return Ok(None);
     };
-    if annotation_of(&work.metadata, keys::ACCEPTED) == Some(&stamp.to_string()) {
-        return Ok(None);
-    }
     let at = Target::of(work);
     match view.live_get::<Work>(&at.namespace, &at.name)? {
         Some(live) if Stamp::of(&live) == Stamp::of(work) => Ok(Some(Wait::HubBehind(Some(stamp)))),
