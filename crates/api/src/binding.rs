@@ -120,7 +120,7 @@ impl ResourceBinding {
             // An object without pods serves by being there, as it is if a rollout keeps it back.
             None => {
                 let wait = conditions::find(self.conditions(), conditions::UNDERWAY);
-                wait.is_some_and(|it| it.reason == Reason::Waiting)
+                !self.spec.has_replicas() && wait.is_some_and(|it| it.reason == Reason::Waiting)
             }
         };
         !report.applied && is_serving

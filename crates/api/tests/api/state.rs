@@ -1,7 +1,8 @@
 //! How a binding's and a Cluster's conditions are judged.
 
 use flotilla_api::{
-    Cluster, Placement, Reason, ResourceBinding, Severity, State, TargetCluster, Time, conditions,
+    Cluster, Dependency, Placement, Reason, RequiredBy, ResourceBinding, RolloutPhase,
+    RolloutStatus, Severity, State, TargetCluster, Time, conditions, names,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -101,4 +102,48 @@ fn a_ready_cluster_that_no_change_reaches_is_not_healthy() {
         let severity = State::of_cluster(&cluster, START).severity();
         assert_eq!(severity, expected, "{said}");
     }
+}
+
+#[test]
+fn a_workload_that_awaits_a_dependency_is_told_of_the_rollout_that_holds_it() {
+    let binding = |kind: &str, name: &str, said: &[&str]| {
+        let mut binding = ResourceBinding::default();
+        (binding.spec.resource.kind, binding.spec.resource.name) = (kind.into(), name.into());
+        binding.metadata.name = Some(names::binding(&binding.spec.resource.id()));
+        say(&mut binding.status.get_or_insert_default().conditions, said);
+        binding
+    };
+    let mut checkout = binding("Deployment", "checkout", &[]);
+    checkout.status.get_or_insert_default().rollout = Some(RolloutStatus {
+        phase: RolloutPhase::Halted,
+        ..RolloutStatus::default()
+    });
+    let mut settings = binding("ConfigMap", "settings", &[UNAPPLIED]);
+    settings.spec.required_by = vec![RequiredBy {
+        name: "checkout-deployment".into(),
+        ..RequiredBy::default()
+    }];
+    let mut cart = binding("Deployment", "cart", &["Rendered True AwaitsDependency"]);
+    cart.set_dependencies(&[Dependency {
+        kind: "ConfigMap".into(),
+        name: "settings".into(),
+        ..Dependency::default()
+    }]);
+
+    assert_eq!(state(&cart, 0).severity(), Severity::Underway);
+    let others = [checkout, settings];
+    let other =
+        |_: &str, name: &str| (others.iter()).find(|it| it.metadata.name.as_deref() == Some(name));
+    let state = State::of_binding(&cart, START, other);
+    let held = state.worst().unwrap();
+    assert_eq!(state.stall(), Some(&Reason::RolloutFailed));
+    assert_eq!(
+        held.message,
+        "held because the rollout of Deployment checkout failed"
+    );
+    let next_step = held.next_step(&cart.spec.resource.id());
+    assert!(
+        next_step.contains("`flotilla rollout history deployment/checkout`"),
+        "{next_step}"
+    );
 }

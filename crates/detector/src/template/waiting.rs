@@ -61,9 +61,7 @@ pub(super) enum Wait {
 
 fn without(missing: &[ObjectId]) -> String {
     let missing = text::list(missing, usize::MAX);
-    format!(
-        "the template is propagated without these, which follow once they exist on the hub: {missing}"
-    )
+    format!("the hub lacks what it depends on: {missing}")
 }
 
 impl Wait {

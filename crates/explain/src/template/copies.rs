@@ -26,7 +26,13 @@ pub(super) fn of_binding(binding: &ResourceBinding, problems: Vec<Problem>, buil
             ..summary(report, Some(binding))
         });
     }
-    problems.into_iter().for_each(|it| builder.add(it));
+    for mut problem in problems {
+        // To a tenant, as in the condition `Healthy`, every script that cannot read a copy is one.
+        if let Reason::InterpretHealthFailed | Reason::ReflectStatusFailed = problem.reason {
+            problem.reason = Reason::ScriptFailed;
+        }
+        builder.add(problem);
+    }
 }
 
 /// `is_stored` says that the survey's status is the one on the hub, and so has the right times.
@@ -105,11 +111,11 @@ fn each(
     for copy in copies {
         let is_here = |problem: &mut Problem| problem.clusters == [copy.name()];
         let mut own: Vec<Problem> = problems.extract_if(.., is_here).collect();
-        let work = copy.work.as_deref();
+        let work = inputs.work(copy.name());
         let mut summary = CopySummary {
             overrides: (copy.cluster.as_ref()).map_or(Vec::new(), |it| overrides(inputs, it)),
             reported_at: work.and_then(|work| reported_at(&work.metadata)),
-            ..summary(&copy.report, binding)
+            ..summary(&copy.report, binding.filter(|_| work.is_some()))
         };
         if copy.wanted.is_none() {
             summary.message = own

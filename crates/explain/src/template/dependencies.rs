@@ -77,6 +77,15 @@ fn followed(
     if is_rolling_out(parent) && unrendered.is_none() {
         return "follows its rollout".to_owned();
     }
+    // The parent runs with what is there. If it waits for the new version, its own state says so.
+    let is_outdated =
+        |cluster: &&str| report(cluster).is_some_and(|it| dependency.serves_previous_version(it));
+    if unrendered.is_none() && lacking.iter().all(is_outdated) {
+        return format!(
+            "at its previous version in {}",
+            Vec::from_iter(lacking).join(", ")
+        );
+    }
     let is_stalled = inputs.state_of(dependency).severity() == Severity::Stalled;
     let wait = conditions::find(parent.conditions(), WAITING);
     for &cluster in &lacking {

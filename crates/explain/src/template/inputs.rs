@@ -145,6 +145,12 @@ impl<'a> Inputs<'a> {
         all.find(|cluster| cluster.name() == name)
     }
 
+    /// As it was read. The one that a planner sees lacks the times of its writes.
+    pub(super) fn work(&self, cluster: &str) -> Option<&Arc<Work>> {
+        let mut all = self.works.iter().flatten();
+        all.find(|work| work.cluster() == Some(cluster))
+    }
+
     pub(super) fn state_of(&self, binding: &ResourceBinding) -> State {
         let other = |namespace: &str, name: &str| self.reader.binding(namespace, name);
         State::of_binding(binding, self.reader.now(), other)

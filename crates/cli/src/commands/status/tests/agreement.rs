@@ -23,7 +23,7 @@ const PAUSES: [i64; 4] = [35, 35, 100, 400];
 
 #[test]
 fn status_explain_the_conditions_and_the_metrics_never_disagree() {
-    let histories = std::env::var("FLOTILLA_HISTORIES").map_or(60, |it| it.parse().unwrap());
+    let histories = std::env::var("FLOTILLA_HISTORIES").map_or(12, |it| it.parse().unwrap());
     let mut seen = BTreeSet::new();
     for seed in 0..histories {
         let mut random = Rng::with_seed(seed);

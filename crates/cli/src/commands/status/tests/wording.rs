@@ -4,7 +4,7 @@ use flotilla_api::{Reason, Severity};
 use serde_json::json;
 
 use super::super::screen::{ONE_SCREEN, render};
-use super::fleet::{Asker, Fleet, SLOW, UNPULLABLE, deployment, settings, stages};
+use super::fleet::{Asker, Fleet, SLOW, UNPULLABLE, deployment, policy, settings, stages};
 
 fn screen(fleet: &Fleet) -> String {
     render(&fleet.status(), ONE_SCREEN, fleet.servers.model.now)
@@ -89,25 +89,26 @@ fn what_waits_behind_a_rollout_is_told_of_that_rollout() {
     fleet.set_image("web", UNPULLABLE);
     fleet.set_image("cart", "app:1");
     fleet.pass(200);
-    for held in [settings(), deployment("cart")] {
-        let text = fleet.explain(&held, Asker::Administrator).to_string();
-        assert_says(
-            &text,
-            "Why: held because the rollout of Deployment shop/web failed Next: Fix or revert that.",
-        );
-    }
+    let text = fleet.explain(&settings(), Asker::Administrator).to_string();
+    let held =
+        "Why: held because the rollout of Deployment shop/web failed Next: Fix or revert that.";
+    assert_says(&text, held);
+    // What only shares the ConfigMap runs on with the version that is there.
+    let cart = fleet.explain(&deployment("cart"), Asker::Administrator);
+    assert_eq!(cart.verdict, Severity::Healthy, "{cart}");
+    assert_says(&cart.to_string(), "at its previous version in north, west");
 }
 
 #[test]
-fn a_healthy_burst_is_under_way_for_status_as_long_as_it_is_for_explain() {
-    let mut queued = Fleet::running(None);
-    queued.create(&super::fleet::policy("late", None));
-    queued.create(&deployment("late"));
-    queued.set_image("late", SLOW);
+fn a_slow_start_is_under_way_for_status_as_long_as_it_is_for_explain() {
+    let mut fleet = Fleet::running(None);
+    fleet.create(&policy("late", None));
+    fleet.create(&deployment("late"));
+    fleet.set_image("late", SLOW);
     for (seconds, severity) in [(90, Severity::Underway), (240, Severity::Stalled)] {
-        queued.pass(seconds);
-        let explanation = queued.explain(&deployment("late"), Asker::Administrator);
-        let said = [queued.workload("late").severity(), explanation.verdict];
+        fleet.pass(seconds);
+        let explanation = fleet.explain(&deployment("late"), Asker::Administrator);
+        let said = [fleet.workload("late").severity(), explanation.verdict];
         assert_eq!(said, [severity; 2], "{explanation}");
     }
 }
