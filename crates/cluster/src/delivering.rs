@@ -94,7 +94,8 @@ fn state(cluster: &Cluster, vacant: &[&str], is_paused: bool) -> State {
 mod tests {
     use flotilla_api::ObjectId;
     use flotilla_lookup::Hub;
-    use flotilla_runtime::{Action, Fixture};
+    use flotilla_model::Model;
+    use flotilla_runtime::Action;
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
     use serde_json::json;
 
@@ -102,18 +103,18 @@ mod tests {
 
     /// The reason that a process with these roles writes, beside a Lease of this name and age.
     fn check(roles: &[&'static str], lease: (&str, i64), raised: &str, paused: &str) -> String {
-        let mut fixture = Fixture::default();
+        let mut model = Model::default();
         let condition = |type_| json!({"type": type_, "status": "True", "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-        fixture.put(json!({
+        model.put(json!({
             "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"},
             "spec": {"syncMode": "Push"}, "status": {"conditions": [condition(READY), condition(raised)]},
         }));
-        let renewed = MicroTime(fixture.now - SignedDuration::from_secs(lease.1));
-        fixture.put(json!({
+        let renewed = MicroTime(model.now - SignedDuration::from_secs(lease.1));
+        model.put(json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"namespace": Hub::NAMESPACE, "name": lease.0}, "spec": {"renewTime": renewed},
         }));
-        fixture.put(json!({
+        model.put(json!({
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": Hub::NAMESPACE, "name": Hub::NAME},
             "data": {Hub::ID_KEY: "hub", Hub::PAUSED_KEY: paused},
         }));
@@ -122,7 +123,7 @@ mod tests {
             is_elected: true,
         };
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
-        let plan = fixture.plan(process.delivering_controller(), &key).unwrap();
+        let plan = model.plan(process.delivering_controller(), &key).unwrap();
         match plan.writes.first().map(|write| &write.action) {
             Some(Action::PatchStatus(patch)) => {
                 let reason = &patch["status"]["conditions"][2]["reason"];

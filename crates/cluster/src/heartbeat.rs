@@ -109,7 +109,8 @@ fn unknown(cluster: &Cluster, reason: Reason, message: &str, view: View<'_>) -> 
 #[cfg(test)]
 mod tests {
     use flotilla_api::ObjectId;
-    use flotilla_runtime::{Action, Controller, Fixture};
+    use flotilla_model::Model;
+    use flotilla_runtime::{Action, Controller};
     use serde_json::{Value, json};
 
     use super::*;
@@ -130,25 +131,25 @@ mod tests {
     fn check(mode: &str, ready: Option<&str>, planner: impl Controller) -> String {
         let condition = |status| json!({"type": "Ready", "status": status, "reason": "R", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         let conditions: Vec<Value> = ready.map(condition).into_iter().collect();
-        let mut fixture = Fixture::default();
-        fixture.put(json!({
+        let mut model = Model::default();
+        model.put(json!({
             "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"},
             "spec": {"syncMode": mode}, "status": {"conditions": conditions},
         }));
         // Its time is far in the past, as that of an agent with a wrong clock would be.
-        fixture.put(json!({
+        model.put(json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"namespace": CLUSTER_NAMESPACE, "name": "a"},
             "spec": {"leaseDurationSeconds": 40, "renewTime": "2001-01-01T00:00:00.000000Z"},
         }));
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
-        let plan = fixture.plan(planner, &key).unwrap();
+        let plan = model.plan(planner, &key).unwrap();
         match (plan.writes.first().map(|write| &write.action), plan.recheck) {
             (Some(Action::PatchStatus(patch)), _) => {
                 let reason = &patch["status"]["conditions"][0]["reason"];
                 reason.as_str().unwrap().to_owned()
             }
-            (_, Some(at)) => format!("again in {}", at.duration_since(fixture.now).as_secs()),
+            (_, Some(at)) => format!("again in {}", at.duration_since(model.now).as_secs()),
             _ => "idle".to_owned(),
         }
     }

@@ -133,7 +133,8 @@ fn finalize(
 #[cfg(test)]
 mod tests {
     use flotilla_api::ObjectId;
-    use flotilla_runtime::{Action, Fixture};
+    use flotilla_model::Model;
+    use flotilla_runtime::Action;
     use serde_json::{Value, json};
 
     use super::*;
@@ -159,11 +160,11 @@ mod tests {
     }
 
     fn writes(objects: &[Value]) -> Vec<Write> {
-        let mut fixture = Fixture::default();
+        let mut model = Model::default();
         for object in objects {
-            fixture.put(object.clone());
+            model.put(object.clone());
         }
-        fixture
+        model
             .plan(
                 crate::per_cluster::PerCluster("cluster", plan),
                 &ObjectId::new("cluster.karmada.io", "Cluster", "", "a"),

@@ -75,7 +75,8 @@ fn invalidity(spec: &ClusterTaintPolicySpec) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::{Action, Fixture};
+    use flotilla_model::Model;
+    use flotilla_runtime::Action;
     use serde_json::{Value, json};
 
     use super::*;
@@ -85,10 +86,10 @@ mod tests {
         let mut spec =
             json!({"addOnConditions": when, "taints": [{"key": "down", "effect": "NoExecute"}]});
         change(&mut spec);
-        let mut fixture = Fixture::default();
-        fixture.put(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterTaintPolicy", "metadata": {"name": "p"}, "spec": spec}));
-        fixture.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}}));
-        let mut plan = fixture
+        let mut model = Model::default();
+        model.put(json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterTaintPolicy", "metadata": {"name": "p"}, "spec": spec}));
+        model.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}}));
+        let mut plan = model
             .plan(
                 TaintPolicyStatus,
                 &ObjectId::new("policy.karmada.io", "ClusterTaintPolicy", "", "p"),

@@ -1,7 +1,8 @@
 //! A hub for tests, which carries out what a planner asks for until it asks for nothing.
 
 use flotilla_api::{ObjectId, ResourceBinding, conditions, group_of, names};
-use flotilla_runtime::{Action, Controller, Fixture, Kind, Plan, Site, Target, Write};
+use flotilla_model::Model;
+use flotilla_runtime::{Controller, Kind, Plan, Site, Target, Write};
 use serde_json::{Value, json};
 
 use crate::Settings;
@@ -9,7 +10,7 @@ use crate::template::Templates;
 
 #[derive(Default)]
 pub(crate) struct Hub {
-    pub(crate) fixture: Fixture,
+    pub(crate) model: Model,
     pub(crate) settings: Settings,
 }
 
@@ -21,22 +22,22 @@ impl Hub {
     }
 
     pub(crate) fn put(&mut self, object: Value) {
-        self.fixture.put(object);
+        self.model.put(object);
     }
 
     /// Where an object like this one lives.
     pub(crate) fn target(&self, like: &Value) -> Target {
         let id = id(like);
         let api_version = like["apiVersion"].as_str().expect("an apiVersion");
-        let kind: Kind =
-            self.fixture
-                .clone()
-                .serve(api_version, &id.kind, !id.namespace.is_empty());
+        let kind: Kind = self
+            .model
+            .clone()
+            .serve(api_version, &id.kind, !id.namespace.is_empty());
         Target::new(Site::Hub, &kind, &id.namespace, &id.name)
     }
 
     pub(crate) fn get(&self, like: &Value) -> Value {
-        self.fixture
+        self.model
             .get(&self.target(like))
             .cloned()
             .unwrap_or_default()
@@ -47,14 +48,14 @@ impl Hub {
     }
 
     pub(crate) fn remove(&mut self, like: &Value) {
-        self.fixture.remove(&self.target(like));
+        self.model.remove(&self.target(like));
     }
 
     /// The template's binding under its usual name, or null.
     pub(crate) fn binding(&self, template: &Value) -> Value {
         let id = id(template);
         let target = Target::hub::<ResourceBinding>(&id.namespace, &names::binding(&id));
-        self.fixture.get(&target).cloned().unwrap_or_default()
+        self.model.get(&target).cloned().unwrap_or_default()
     }
 
     pub(crate) fn edit_binding(&mut self, template: &Value, patch: Value) {
@@ -67,52 +68,23 @@ impl Hub {
     }
 
     pub(crate) fn plan(&self, template: &Value) -> Plan {
-        self.fixture
+        self.model
             .plan(Templates(self.settings.clone()), &id(template))
             .expect("all is known")
     }
 
     /// Returns the writes that it took, such as `create ResourceBinding`.
     pub(crate) fn settle(&mut self, template: &Value) -> Vec<String> {
-        let settings = self.settings.clone();
-        self.run(|| Templates(settings.clone()), template)
+        self.run(Templates(self.settings.clone()), template)
     }
 
-    pub(crate) fn run<C: Controller>(
-        &mut self,
-        controller: impl Fn() -> C,
-        key: &Value,
-    ) -> Vec<String> {
-        let mut done = Vec::new();
-        loop {
-            let plan = self
-                .fixture
-                .plan(controller(), &id(key))
-                .expect("all is known");
-            if plan.writes.is_empty() {
-                return done;
-            }
-            for write in plan.writes {
-                done.push(format!(
-                    "{} {}",
-                    write.action.verb(),
-                    write.target.kind.name()
-                ));
-                self.perform(write);
-            }
-            assert!(done.len() < 10, "it does not settle: {done:?}");
-        }
-    }
-
-    fn perform(&mut self, Write { target, action, .. }: Write) {
-        match (action, self.fixture.remove(&target)) {
-            (Action::Create(object), None) => self.put(object),
-            (Action::Patch(patch) | Action::PatchStatus(patch), Some(object)) => {
-                self.put(merged(object, patch))
-            }
-            (Action::Delete { .. }, Some(_)) => {}
-            (action, _) => panic!("cannot {action:?} {target}"),
-        }
+    pub(crate) fn run(&mut self, controller: impl Controller, key: &Value) -> Vec<String> {
+        let settled = self.model.settle(controller, &id(key));
+        let writes = settled
+            .expect("all is known, and no write is refused")
+            .writes;
+        let describe = |it: &Write| format!("{} {}", it.action.verb(), it.target.kind.name());
+        writes.iter().map(describe).collect()
     }
 }
 

@@ -196,7 +196,7 @@ fn carried(work: &Work) -> Option<i32> {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::Fixture;
+    use flotilla_model::Model;
     use serde_json::json;
 
     use super::*;
@@ -216,17 +216,17 @@ mod tests {
         mut work: Value,
         is_current: bool,
     ) -> i32 {
-        let mut fixture = Fixture::default();
+        let mut model = Model::default();
         if let Some(mut autoscaler) = autoscaler {
             autoscaler["metadata"] = json!({"namespace": "shop", "name": "any"});
-            fixture.put_in(&Site::member("a"), autoscaler);
+            model.put_in(&Site::member("a"), autoscaler);
         }
-        let kind = fixture.serve("apps/v1", "Deployment", true);
+        let kind = model.serve("apps/v1", "Deployment", true);
         let [manifest, current] = counts.map(|count| json!({"metadata": {"namespace": "shop", "name": "web"}, "spec": {"replicas": count}}));
         let copy = Object::whole(&kind, &current.to_string()).unwrap();
         work["metadata"] = json!({"namespace": "karmada-es-a"});
         let work: Work = serde_json::from_value(work).unwrap();
-        let found = fixture.look(|view| {
+        let found = model.look(|view| {
             let interpreter = Interpreter::new(lookup::rules(view, "apps/v1", "Deployment")?);
             let count = Count::of(&work, &copy, [&manifest, &current], &interpreter, view);
             count.unwrap().to_write(is_current)
@@ -273,7 +273,7 @@ mod tests {
     #[test]
     fn a_count_outlives_its_autoscaler_by_fifteen_seconds() {
         for (seconds, expected) in [(None, 9), (Some(14), 9), (Some(15), 1)] {
-            let at = seconds.map(|ago| Fixture::default().now - SignedDuration::from_secs(ago));
+            let at = seconds.map(|ago| Model::default().now - SignedDuration::from_secs(ago));
             let report = json!({"autoscaled": {"replicas": 9, "abandonedAt": at}});
             let work = json!({"spec": {}, "status": {"flotilla": report}});
             assert_eq!(written(None, [1, 9], work.clone(), true), expected);

@@ -400,14 +400,14 @@ fn set_conditions(status: &mut WorkStatus, work: &Work, wait: Option<&Wait>, now
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::Fixture;
+    use flotilla_model::Model;
 
     use super::*;
 
     #[test]
     fn that_a_job_has_finished_is_urgent_once() {
-        let mut fixture = Fixture::default();
-        let kind = fixture.serve("batch/v1", "Job", true);
+        let mut model = Model::default();
+        let kind = model.serve("batch/v1", "Job", true);
         let complete = json!([{"type": "Complete", "status": "True"}]);
         let mut before = WorkStatus::default();
         for (status, expected) in [
@@ -425,13 +425,13 @@ mod tests {
             let job = json!({"metadata": {"name": "report"}, "status": status}).to_string();
             let job = Object::whole(&kind, &job).unwrap();
             let mut after = before.clone();
-            let observed = fixture.look(|view| observe(&job, 0, view, &mut None));
+            let observed = model.look(|view| observe(&job, 0, view, &mut None));
             after.manifest_statuses = vec![observed.unwrap()];
             if before.manifest_statuses.is_empty() {
                 before = after.clone();
             }
             let states = [State::InSync(job.into())];
-            let found = fixture.look(|view| news(&states, &before, &after, view));
+            let found = model.look(|view| news(&states, &before, &after, view));
             assert_eq!(found, Ok(expected), "{status}");
             before = after;
         }

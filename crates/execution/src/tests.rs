@@ -1,13 +1,14 @@
 //! What execution does with a Work, given what is in the member.
 
 use flotilla_api::{Cluster, ObjectId, digest, keys};
-use flotilla_runtime::{Action, Fixture, Load, Plan, Site, Target, Unknown};
+use flotilla_model::Model;
+use flotilla_runtime::{Action, Load, Plan, Site, Target, Unknown};
 use serde_json::{Value, json};
 
 use crate::works::Works;
 
 /// A Work and its copy that are in sync, with the changes merged into them.
-fn in_sync(manifest: &Value, work_change: &Value, copy_change: &Value) -> Fixture {
+fn in_sync(manifest: &Value, work_change: &Value, copy_change: &Value) -> Model {
     let template = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": "web", "uid": "t1", "revision": {"content": "c"}});
     let mut work = json!({
         "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
@@ -25,24 +26,24 @@ fn in_sync(manifest: &Value, work_change: &Value, copy_change: &Value) -> Fixtur
     json_patch::merge(&mut work, work_change);
     json_patch::merge(&mut copy, copy_change);
 
-    let mut fixture = Fixture::default();
+    let mut model = Model::default();
     let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-    fixture.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
-    fixture.put(work).put_in(&Site::member("a"), copy);
-    fixture
+    model.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
+    model.put(work).put_in(&Site::member("a"), copy);
+    model
 }
 
-fn plan(fixture: &Fixture) -> Result<Plan, Unknown> {
+fn plan(model: &Model) -> Result<Plan, Unknown> {
     let key = ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web");
-    fixture.plan(Works, &key)
+    model.plan(Works, &key)
 }
 
 /// Names the next write for a ConfigMap that was in sync before the changes.
-fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Fixture)) -> String {
+fn check(work_change: Value, copy_change: Value, hub_change: impl FnOnce(&mut Model)) -> String {
     let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}, "data": {"k": "v"}});
-    let mut fixture = in_sync(&manifest, &work_change, &copy_change);
-    hub_change(&mut fixture);
-    let plan = plan(&fixture).expect("everything is known");
+    let mut model = in_sync(&manifest, &work_change, &copy_change);
+    hub_change(&mut model);
+    let plan = plan(&model).expect("everything is known");
     let [write] = &plan.writes[..] else {
         panic!("one write was expected: {plan:?}")
     };
@@ -112,6 +113,14 @@ fn a_living_work_writes_only_what_is_its_own_and_out_of_sync() {
             json!({"metadata": {"generation": 4}, "status": {"flotilla": {"ahead": "w1/3/0"}}}),
             ahead.clone(),
             "HubBehind",
+        ),
+        (
+            json!({
+                "metadata": {"generation": 3, "annotations": {keys::ACCEPTED: "w1/3/0"}},
+                "status": {"flotilla": {"ahead": "w1/3/0"}},
+            }),
+            ahead.clone(),
+            "AppliedSuccessful",
         ),
         (annotated(json!({keys::ACCEPTED: "w1/3/0"})), ahead, "apply"),
         (
@@ -211,7 +220,7 @@ fn a_work_that_is_deleted_by_hand_goes_without_its_copy_unless_the_gate_holds_it
 #[test]
 fn a_deletion_waits_for_a_member_that_is_down_and_not_for_one_that_has_left() {
     let at = Target::hub::<Cluster>("", "a");
-    let down = |hub: &mut Fixture| {
+    let down = |hub: &mut Model| {
         let mut cluster = hub.remove(&at).expect("it was put there");
         cluster["status"].take();
         hub.put(cluster);
@@ -249,11 +258,11 @@ fn in_a_burst_a_report_waits_unless_health_has_changed_or_a_job_has_finished() {
             json!({"ordinal": 0, "version": "v1", "kind": kind, "resource": "", "name": "web"});
         let earlier = reported.map(|health| json!({"identifier": identifier, "health": health}));
         let work = json!({"status": {"manifestStatuses": Vec::from_iter(earlier)}});
-        let mut fixture = in_sync(&manifest, &work, &json!({"status": status}));
-        assert_eq!(plan(&fixture).map(|plan| plan.writes.len()), Ok(1));
-        fixture.load = Load::Crowded;
+        let mut model = in_sync(&manifest, &work, &json!({"status": status}));
+        assert_eq!(plan(&model).map(|plan| plan.writes.len()), Ok(1));
+        model.load = Load::Crowded;
         assert_eq!(
-            plan(&fixture).map(|plan| plan.writes.len()),
+            plan(&model).map(|plan| plan.writes.len()),
             Ok(usize::from(!waits)),
             "a {kind} that was {reported:?} and has {status}"
         );
@@ -268,8 +277,8 @@ fn in_a_burst_a_staged_rollout_hears_of_a_new_revision_at_once() {
     let earlier = json!({"manifestStatuses": [{"identifier": identifier, "health": "Healthy"}]});
     for (staged, expected) in [(json!({"revision": "r2"}), Ok(1)), (Value::Null, Ok(0))] {
         let work = json!({"spec": {"flotilla": {"staged": staged}}, "status": earlier});
-        let mut fixture = in_sync(&manifest, &work, &json!({}));
-        fixture.load = Load::Crowded;
-        assert_eq!(plan(&fixture).map(|plan| plan.writes.len()), expected);
+        let mut model = in_sync(&manifest, &work, &json!({}));
+        model.load = Load::Crowded;
+        assert_eq!(plan(&model).map(|plan| plan.writes.len()), expected);
     }
 }

@@ -154,7 +154,8 @@ fn deliver(work: &Work, view: View<'_>, memory: &mut Memory) -> Result<Plan, Unk
 
 #[cfg(test)]
 mod tests {
-    use flotilla_runtime::{Action, Fixture, Site};
+    use flotilla_model::Model;
+    use flotilla_runtime::{Action, Site};
     use serde_json::json;
 
     use super::*;
@@ -164,20 +165,20 @@ mod tests {
         let deleted = is_deleted.then_some("2020-01-01T00:00:00Z");
         let ready = json!({"type": "Ready", "status": ready, "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "web"}});
-        let mut fixture = Fixture::default();
-        fixture.agent = is_agent.then(|| "a".to_owned());
-        fixture.put(json!({
+        let mut model = Model::default();
+        model.agent = is_agent.then(|| "a".to_owned());
+        model.put(json!({
             "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster",
             "metadata": {"name": "a", "deletionTimestamp": deleted},
             "spec": {"syncMode": mode}, "status": {"conditions": [ready]},
         }));
-        fixture.put(json!({
+        model.put(json!({
             "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
             "metadata": {"namespace": "karmada-es-a", "name": "web", "finalizers": [keys::WORK_FINALIZER], "deletionTimestamp": deleted},
             "spec": {"workload": {"manifests": [manifest]}},
         }));
         let key = ObjectId::new("work.karmada.io", "Work", "karmada-es-a", "web");
-        let plan = fixture.plan(Works, &key).unwrap();
+        let plan = model.plan(Works, &key).unwrap();
         match plan
             .writes
             .first()

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use flotilla_api::text;
+use flotilla_model::Restless;
 use flotilla_runtime::Failure;
 
 /// The problems that one error names. The rest are counted.
@@ -9,7 +11,7 @@ const SHOWN: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}", listed(.0))]
+    #[error("{}", text::list_with("\n", .0, SHOWN))]
     Manifests(Vec<Problem>),
     #[error("cannot read {what} on the hub: {failure}")]
     Unreadable { what: String, failure: Failure },
@@ -36,15 +38,10 @@ impl From<Problem> for Error {
     }
 }
 
-fn listed(problems: &[Problem]) -> String {
-    let mut lines: Vec<_> = problems
-        .iter()
-        .take(SHOWN)
-        .map(Problem::to_string)
-        .collect();
-    let hidden = problems.len() - lines.len();
-    lines.extend((hidden > 0).then(|| format!("and {hidden} more")));
-    lines.join("\n")
+impl From<Restless> for Error {
+    fn from(_: Restless) -> Self {
+        Self::Restless
+    }
 }
 
 /// A user's word, in quotes and cut to a length that fits a message.

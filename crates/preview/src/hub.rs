@@ -1,25 +1,21 @@
-//! One run's copy of the hub: the model server, filled from the snapshot as it is read.
+//! One run's copy of the hub: a model, filled from the snapshot as it is read.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use flotilla_runtime::{
-    Answer, Catalog, Cause, Failure, Feed, Kind, Object, Read, Site, Target, Write,
-};
+use flotilla_model::{Cascade, Model, Response};
+use flotilla_runtime::{Action, Catalog, Feed, Kind, Site, Target, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
-use serde_json::json;
 
-use crate::edit::Edit;
-use crate::server::{Cascade, Servers};
+use crate::edits::Edit;
 use crate::snapshot::Snapshot;
 use crate::{Error, kinds};
 
 pub(crate) struct HubCopy<'a> {
-    pub(crate) servers: Servers,
+    pub(crate) model: Model,
     snapshot: &'a Snapshot<'a>,
     loaded: BTreeSet<(Kind, String)>,
-    /// A wider list must not undo what became of these.
+    /// The objects that are in the model already, or were. A later, wider list must not put them back.
     taken_in: BTreeSet<Target>,
     deleted_namespaces: BTreeSet<String>,
 }
@@ -27,7 +23,7 @@ pub(crate) struct HubCopy<'a> {
 impl<'a> HubCopy<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>, now: Timestamp) -> Self {
         Self {
-            servers: Servers::new(now),
+            model: Model::empty(now),
             snapshot,
             loaded: BTreeSet::new(),
             taken_in: BTreeSet::new(),
@@ -43,9 +39,9 @@ impl<'a> HubCopy<'a> {
         }
         for (target, stored) in self.snapshot.list(kind, namespace)?.iter() {
             if self.taken_in.insert(target.clone()) {
-                self.servers.restore(target.clone(), stored.clone());
+                self.model.preload(target.clone(), stored.clone());
                 if self.deleted_namespaces.contains(&target.namespace) {
-                    self.servers.delete(target, Cascade::Background);
+                    self.model.delete(target, Cascade::Background);
                 }
             }
         }
@@ -62,64 +58,36 @@ impl<'a> HubCopy<'a> {
         let versions = catalog.versions(target.kind.group(), target.kind.name());
         for kind in versions.iter().filter(|kind| **kind != target.kind) {
             let other = Target::new(Site::Hub, kind, &target.namespace, &target.name);
-            if let Some(mut object) = after.clone().or(self.servers.get(target).cloned()) {
+            if let Some(mut object) = after.clone().or(self.model.get(target).cloned()) {
                 object["apiVersion"] = kind.api_version().into();
-                self.servers.put(&other, object);
+                self.model.put_at(&other, object);
             }
             if after.is_none() {
-                self.servers.delete(&other, Cascade::Background);
+                self.model.delete(&other, Cascade::Background);
             }
             self.taken_in.insert(other);
         }
         self.taken_in.insert(target.clone());
         match after {
-            Some(object) => self.servers.put(target, object.clone()),
+            Some(object) => self.model.put_at(target, object.clone()),
             None => {
                 self.delete_contents(target)?;
-                self.servers.delete(target, Cascade::Background);
+                self.model.delete(target, Cascade::Background);
             }
         }
         Ok(())
     }
 
-    pub(crate) fn read(&mut self, read: &Read) -> Result<Answer, Error> {
-        let parse = |kind: &Kind, json: &str| Object::whole(kind, json).map(Arc::new);
-        Ok(match read {
-            Read::Get(target) => {
-                self.load(&target.kind, &target.namespace)?;
-                let stored = self.servers.stored(target);
-                stored.and_then(|stored| Ok(vec![parse(&target.kind, &stored.json)?]))
-            }
-            Read::List {
-                site,
-                kind,
-                namespace,
-            } => {
-                self.load(kind, namespace)?;
-                let listed = self.servers.list(site, kind);
-                listed
-                    .filter(|(target, _)| namespace.is_empty() || target.namespace == *namespace)
-                    .map(|(_, stored)| json!({"metadata": stored.value["metadata"]}))
-                    .map(|metadata| parse(kind, &metadata.to_string()))
-                    .collect()
-            }
-            Read::Select(_) => Err(Failure::new(Cause::Other, "a plan reads no member")),
-        })
-    }
-
     pub(crate) fn perform(
         &mut self,
         Write { target, action, .. }: &Write,
-    ) -> Result<Result<Option<Arc<Object>>, Failure>, Error> {
+    ) -> Result<Response, Error> {
         self.load(&target.kind, &target.namespace)?;
-        let response = self.servers.perform(target, action);
-        if response.is_ok() && matches!(action, flotilla_runtime::Action::Delete { .. }) {
+        let response = self.model.perform(target, action);
+        if response.is_ok() && matches!(action, Action::Delete { .. }) {
             self.delete_contents(target)?;
         }
-        Ok(response.and_then(|stored| {
-            let object = stored.map(|stored| Object::whole(&target.kind, &stored.json));
-            Ok(object.transpose()?.map(Arc::new))
-        }))
+        Ok(response)
     }
 
     /// Kubernetes deletes what a Namespace holds, and the objects of a CustomResourceDefinition.
@@ -127,18 +95,18 @@ impl<'a> HubCopy<'a> {
         let mut contents: Vec<Target> = Vec::new();
         if owner.kind.is::<Namespace>() {
             self.deleted_namespaces.insert(owner.name.clone());
-            let all = self.servers.all().map(|(target, _)| target);
+            let all = self.model.all().map(|(target, _)| target);
             contents.extend(all.filter(|it| it.namespace == owner.name).cloned());
         } else if owner.kind == Feed::definitions().kind {
-            let defined = self.servers.get(owner).map(kinds::defined_by);
+            let defined = self.model.get(owner).map(kinds::defined_by);
             for kind in defined.unwrap_or_default() {
                 self.load(&kind, "")?;
-                let listed = self.servers.list(&Site::Hub, &kind);
+                let listed = self.model.list(&Site::Hub, &kind);
                 contents.extend(listed.map(|(target, _)| target.clone()));
             }
         }
         for target in contents {
-            self.servers.delete(&target, Cascade::Background);
+            self.model.delete(&target, Cascade::Background);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::sync::LazyLock;
 
-use flotilla_api::group_of;
+use flotilla_api::{ApiEnablement, ApiResource, group_of};
 use flotilla_runtime::{Catalog, Kind};
 use k8s_openapi::api::{
     admissionregistration::v1 as admission, apps::v1 as apps, autoscaling, batch::v1 as batch,
@@ -129,4 +129,15 @@ pub(crate) fn unknown(catalog: &Catalog, manifest: &Manifest) -> Problem {
     };
     let message = format!("there is no kind {} in {api_version}{hint}", Quoted(name));
     manifest.problem(&[Step::Field("kind")], message)
+}
+
+/// How a Cluster lists a kind that it serves.
+pub(crate) fn enablement(kind: &Kind) -> ApiEnablement {
+    ApiEnablement {
+        group_version: kind.api_version().to_owned(),
+        resources: vec![ApiResource {
+            name: kind.plural().to_owned(),
+            kind: kind.name().to_owned(),
+        }],
+    }
 }

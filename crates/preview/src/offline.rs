@@ -8,7 +8,7 @@ use flotilla_runtime::{Catalog, Failure, Feed, Kind, Target};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace as NamespaceObject};
 use serde_json::{Value, json};
 
-use crate::edit::{ASSUMED_STATUS, Edits};
+use crate::edit::{self, ASSUMED_STATUS};
 use crate::input::text_at;
 use crate::snapshot::{Snapshot, target_of};
 use crate::{Error, Manifest, Namespace, Preview, Request, Source, Verb, kinds, preview, run};
@@ -70,7 +70,7 @@ impl Offline {
             hub.put(at, json!({"metadata": {"labels": labels}}));
         }
 
-        let edits = Edits::of(&Snapshot::of(&hub)?, &applying(request))?;
+        let edits = edit::edits(&Snapshot::of(&hub)?, &applying(request))?;
         let clusters = edits
             .all
             .into_iter()
@@ -95,7 +95,7 @@ impl Offline {
     /// The hub once the manifests are applied and everything has come to rest.
     pub(crate) fn after(&self, request: &Request) -> Result<Self, Error> {
         let snapshot = Snapshot::of(self)?;
-        let edits = Edits::of(&snapshot, &applying(request))?;
+        let edits = edit::edits(&snapshot, &applying(request))?;
         let outcome = run::settle(&snapshot, &edits, request.now)?;
         let mut objects = self.objects.clone();
         let loaded = outcome.hub.all();

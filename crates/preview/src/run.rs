@@ -1,37 +1,33 @@
 //! Runs the planners on a copy of the hub until they rest, with a clock that skips every wait.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, ResourceBinding};
-use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Catalog, Change, Controller, Demand, Feed, Object, Round, Scope, Site, Step, Store, Target,
-    TaskId,
-};
+use flotilla_model::{Host, Model, Process, Response};
+use flotilla_runtime::{Controller, Kind, Rest, Target, Write};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::Error;
-use crate::edit::Edits;
+use crate::copies::{Copies, works};
+use crate::edits::Edits;
 use crate::hub::HubCopy;
-use crate::members::{Copies, Journal, Members};
-use crate::server::{Servers, Stored};
-use crate::snapshot::{Snapshot, Source};
+use crate::journal::Journal;
+use crate::members::Members;
+use crate::snapshot::Snapshot;
 use crate::stages::{self, Approval};
 
-/// Far more than a rollout over hundreds of clusters takes.
-const WAVES: u32 = 50_000;
-/// A key that asks to be looked at again, and then writes nothing, is looked at this many times,
-/// each twice as late as the last.
-const IDLE_LOOKS: u32 = 20;
-const RETRY: SignedDuration = SignedDuration::from_secs(3);
+/// Far more steps than a rollout over hundreds of clusters takes.
+const MOST_STEPS: u32 = 50_000;
+/// Some keys ask to be planned again for ever. Each time that this changes nothing, the key waits
+/// twice as long, and after this many times, which is three days, it is left alone.
+const IDLE_ROUNDS: u32 = 20;
 
 /// The hub and the members once nothing is left to do.
 pub(crate) struct Outcome {
     pub(crate) started: Timestamp,
-    pub(crate) hub: Servers,
+    pub(crate) hub: Model,
     /// What the members ran at the start.
     pub(crate) before: Copies,
     pub(crate) copies: Copies,
@@ -39,42 +35,45 @@ pub(crate) struct Outcome {
     pub(crate) approvals: Vec<Approval>,
 }
 
+/// Whenever the planners rest, the members answer; failing that, people approve; failing that,
+/// time passes.
 pub(crate) fn settle(
     snapshot: &Snapshot<'_>,
     edits: &Edits,
     now: Timestamp,
 ) -> Result<Outcome, Error> {
     let mut hub = HubCopy::new(snapshot, now);
-    let members = Members::observe(&mut hub)?;
-    let before = members.copies.clone();
-    edits
-        .all
-        .iter()
-        .try_for_each(|edit| hub.edit(edit, &edits.catalog))?;
+    hub.model.set_catalog(edits.catalog.clone());
+    hub.load(works(), "")?;
+    let (mut members, mut approvals) = (Members::observe(&hub.model), Vec::new());
+    for edit in &edits.all {
+        hub.edit(edit, &edits.catalog)?;
+    }
+    let mut process = Process::start(controllers(), &hub.model);
     let mut run = Run {
-        store: Store::with(&lookup::CONVENTIONS, controllers(), now),
-        catalog: &edits.catalog,
-        source: snapshot.source,
-        started: now,
         hub,
-        members,
-        approvals: Vec::new(),
-        feeds: Vec::new(),
-        queued: BTreeSet::new(),
-        timers: BTreeMap::new(),
-        idle_looks: BTreeMap::new(),
+        started: now,
+        version: 0,
+        idle: BTreeMap::new(),
     };
-    for _ in 0..WAVES {
-        if !run.advance()? {
+    for _ in 0..MOST_STEPS {
+        process.run(&mut run)?;
+        let hub = &mut run.hub.model;
+        if members.answer(hub, snapshot.source) || stages::approve(hub, &mut approvals) {
+            continue;
+        }
+        let Some(due) = process.next_timer() else {
+            members.finish(hub);
             return Ok(Outcome {
                 started: now,
-                hub: run.hub.servers,
-                before,
-                copies: run.members.copies,
-                journal: run.members.journal,
-                approvals: run.approvals,
+                hub: run.hub.model,
+                before: members.before,
+                copies: members.copies,
+                journal: members.journal,
+                approvals,
             });
-        }
+        };
+        hub.now = hub.now.max(due);
     }
     Err(Error::Restless)
 }
@@ -95,162 +94,66 @@ fn controllers() -> Vec<Arc<dyn Controller>> {
 }
 
 struct Run<'a> {
-    store: Store,
-    catalog: &'a Catalog,
-    source: &'a dyn Source,
-    started: Timestamp,
     hub: HubCopy<'a>,
-    members: Members,
-    approvals: Vec<Approval>,
-    /// Each with the number of its kind's events that it has had.
-    feeds: Vec<(Feed, usize)>,
-    queued: BTreeSet<TaskId>,
-    timers: BTreeMap<TaskId, Timestamp>,
-    idle_looks: BTreeMap<TaskId, u32>,
+    started: Timestamp,
+    /// The hub's resource version when the present round began.
+    version: u64,
+    /// For each key with a timer: when that is due, and how often it has fired for nothing.
+    idle: BTreeMap<(&'static str, ObjectId), (Timestamp, u32)>,
 }
 
 impl Run<'_> {
-    /// Plans every key that is awake. If none is, the members answer; then people approve; then
-    /// time passes.
-    fn advance(&mut self) -> Result<bool, Error> {
-        self.deliver()?;
-        self.queued.extend(self.store.take_woken());
-        let mut wave: Vec<_> = std::mem::take(&mut self.queued).into_iter().collect();
-        wave.retain(|task| self.store.is_stale(*task));
-        if wave.is_empty() {
-            if self.members.answer(&mut self.hub.servers, self.source) {
-                return Ok(true);
-            }
-            let given = stages::approve(&mut self.hub.servers);
-            if !given.is_empty() {
-                self.approvals.extend(given);
-                return Ok(true);
-            }
-            let Some(next) = self.timers.values().min().copied() else {
-                return Ok(false);
-            };
-            self.hub.servers.now = self.hub.servers.now.max(next);
-            let due = self.timers.iter().filter(|(_, due)| **due == next);
-            wave.extend(due.map(|(task, _)| *task));
-            for task in &wave {
-                *self.idle_looks.entry(*task).or_default() += 1;
-            }
-        }
-        let priority = |task| self.store.describe(task).map(|(.., lane)| lane.priority);
-        wave.sort_by_cached_key(|task| Reverse(priority(*task)));
-        for task in wave {
-            self.look_at(task)?;
-            self.deliver()?;
-        }
-        Ok(true)
-    }
-
-    fn look_at(&mut self, task: TaskId) -> Result<(), Error> {
-        self.timers.remove(&task);
-        let (Some((_, key, _)), Some(mut round)) =
-            (self.store.describe(task), Round::start(&self.store, task))
-        else {
-            return Ok(());
-        };
-        let controller = round.controller();
-        let now = if self.is_timeless(controller, &key) {
-            self.started
-        } else {
-            self.hub.servers.now
-        };
-        let rest = loop {
-            match round.step(&self.store, now) {
-                Step::Read(reads) => {
-                    for read in reads {
-                        let answer = self.hub.read(&read)?;
-                        round.answer(read, answer);
-                    }
-                }
-                Step::Write(writes) => {
-                    let version = self.hub.servers.version;
-                    for write in writes {
-                        let result = self.hub.perform(&write)?;
-                        round.record(&self.store, flotilla_runtime::Outcome { write, result });
-                    }
-                    if self.hub.servers.version != version {
-                        self.idle_looks.remove(&task);
-                    }
-                }
-                Step::Rest(rest) => break rest,
-            }
-        };
-        self.queued
-            .extend(self.store.is_stale(task).then_some(task));
-        let idle = self.idle_looks.get(&task).copied().unwrap_or_default();
-        if idle < IDLE_LOOKS && !self.is_timeless(controller, &key) {
-            let soonest = now + SignedDuration::from_millis(250 << idle);
-            let asked = rest.recheck.into_iter();
-            let due = asked.chain(rest.failure.map(|_| now + RETRY)).min();
-            self.timers.extend(due.map(|due| (task, due.max(soonest))));
-        }
-        Ok(())
-    }
-
-    /// Members publish nothing here. With time, the room that is reserved in them would seem
-    /// free to a binding that has found none.
-    fn is_timeless(&self, controller: &str, key: &ObjectId) -> bool {
-        let has_no_room = || {
+    /// Whether this is the scheduler, with a binding that has found no room. Its clock stands
+    /// still: members report no usage here, so in time the room reserved in them would seem free.
+    fn waits_for_room(&self, controller: &str, key: &ObjectId) -> bool {
+        let failure = || {
             let at = Target::hub::<ResourceBinding>(&key.namespace, &key.name);
-            let binding = ResourceBinding::deserialize(self.hub.servers.get(&at)?).ok()?;
-            binding
-                .decision()?
-                .failure
-                .filter(|_| binding.spec.competes())
+            let binding = ResourceBinding::deserialize(self.hub.model.get(&at)?).ok()?;
+            (binding.decision()?.failure).filter(|_| binding.spec.competes())
         };
-        controller.starts_with("scheduler") && has_no_room().is_some()
-    }
-
-    /// Starts the feeds that planners have asked for, and brings every cache up to date.
-    fn deliver(&mut self) -> Result<(), Error> {
-        for demand in self.store.take_demands() {
-            match demand {
-                Demand::Catalog(site) => self.store.set_catalog(&site, Ok(self.catalog.clone())),
-                Demand::Feed(feed) => self.start(feed)?,
-            }
-        }
-        for (feed, had) in &mut self.feeds {
-            let log = self.hub.servers.log(&Site::Hub, &feed.kind);
-            for event in &log[*had..] {
-                let change = if event.is_deletion {
-                    Change::Deleted
-                } else {
-                    Change::Watched
-                };
-                if let Some(object) = admitted(feed, &event.after) {
-                    self.store.apply(feed, change(object));
-                }
-            }
-            *had = log.len();
-        }
-        Ok(())
-    }
-
-    fn start(&mut self, feed: Feed) -> Result<(), Error> {
-        let namespace: &str = match &feed.scope {
-            Scope::Namespace(name) => name,
-            _ => "",
-        };
-        self.hub.load(&feed.kind, namespace)?;
-        let servers = &self.hub.servers;
-        self.store.apply(&feed, Change::ListStarted);
-        let listed = servers.list(&feed.site, &feed.kind);
-        for object in listed.filter_map(|(_, stored)| admitted(&feed, stored)) {
-            self.store.apply(&feed, Change::Listed(object));
-        }
-        let version = servers.version;
-        self.store.apply(&feed, Change::ListEnded { version });
-        let had = servers.log(&Site::Hub, &feed.kind).len();
-        self.feeds.push((feed, had));
-        Ok(())
+        controller.starts_with("scheduler") && failure().is_some()
     }
 }
 
-fn admitted(feed: &Feed, stored: &Stored) -> Option<std::sync::Arc<Object>> {
-    let object = feed.decode(&stored.json).ok();
-    object.filter(|object| feed.admits(object))
+impl Host for Run<'_> {
+    type Error = Error;
+
+    fn model(&mut self) -> &mut Model {
+        &mut self.hub.model
+    }
+
+    fn load(&mut self, kind: &Kind, namespace: &str) -> Result<(), Error> {
+        self.hub.load(kind, namespace)
+    }
+
+    fn write(&mut self, write: &Write) -> Result<Response, Error> {
+        self.hub.perform(write)
+    }
+
+    fn start_round(&mut self, controller: &str, key: &ObjectId) -> Timestamp {
+        self.version = self.hub.model.version();
+        match self.waits_for_room(controller, key) {
+            true => self.started,
+            false => self.hub.model.now,
+        }
+    }
+
+    fn end_round(&mut self, controller: &'static str, key: &ObjectId, rest: &mut Rest) {
+        let (now, task) = (self.hub.model.now, (controller, key.clone()));
+        let idle = match self.idle.remove(&task) {
+            Some((due, idle)) if self.version == self.hub.model.version() => {
+                idle + u32::from(due <= now)
+            }
+            _ => 0,
+        };
+        let retry = rest.failure.take().map(|_| now);
+        let Some(asked) = retry.or(rest.recheck.take()) else {
+            return;
+        };
+        let due = asked.max(now + SignedDuration::from_millis(250 << idle.min(IDLE_ROUNDS)));
+        self.idle.insert(task, (due, idle));
+        if idle < IDLE_ROUNDS && !self.waits_for_room(controller, key) {
+            rest.recheck = Some(due);
+        }
+    }
 }

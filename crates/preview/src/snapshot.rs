@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use flotilla_api::{DataReport, Work};
+use flotilla_model::Stored;
 use flotilla_runtime::{Catalog, Cause, Failure, Kind, Site, Target, Write};
 use serde_json::Value;
 
 use crate::Error;
 use crate::input::text_at;
-use crate::server::Stored;
 
 /// A hub that can be read, and that nothing here can change.
 pub trait Source {
@@ -32,7 +33,7 @@ pub trait Source {
     }
 }
 
-pub(crate) type Listing = Rc<BTreeMap<Target, Rc<Stored>>>;
+pub(crate) type Listing = Rc<BTreeMap<Target, Arc<Stored>>>;
 
 pub(crate) struct Snapshot<'a> {
     pub(crate) source: &'a dyn Source,
@@ -74,7 +75,7 @@ impl<'a> Snapshot<'a> {
         Ok(listing)
     }
 
-    pub(crate) fn get(&self, target: &Target) -> Result<Option<Rc<Stored>>, Error> {
+    pub(crate) fn get(&self, target: &Target) -> Result<Option<Arc<Stored>>, Error> {
         let listing = self.list(&target.kind, &target.namespace)?;
         Ok(listing.get(target).cloned())
     }

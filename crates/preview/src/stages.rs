@@ -1,25 +1,25 @@
 //! Staged rollouts in a plan: every approval is given, and noted, so that all stages are seen.
 
 use flotilla_api::{ObjectId, ResourceBinding, RolloutPhase};
+use flotilla_model::Model;
 use flotilla_runtime::{Site, Target, Typed};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::server::Servers;
 
 /// A template, and a stage of its rollout that waited for a person.
 pub(crate) type Approval = (ObjectId, String);
 
 /// Does what `flotilla rollout approve` would, for every Manual stage that waits for it. A revision
-/// that no stage would try is left waiting, which the plan then tells with its cause.
-pub(crate) fn approve(hub: &mut Servers) -> Vec<Approval> {
+/// that no stage would try is left waiting, which the plan then tells with its cause. False if
+/// there was nothing to approve.
+pub(crate) fn approve(hub: &mut Model, given: &mut Vec<Approval>) -> bool {
     let awaiting = json!(RolloutPhase::AwaitingApproval);
     let waiting: Vec<_> = (ResourceBinding::kinds().iter())
         .flat_map(|kind| hub.list(&Site::Hub, kind))
         .filter(|(_, stored)| stored.value["status"]["rollout"]["phase"] == awaiting)
         .filter_map(|(_, stored)| ResourceBinding::deserialize(&stored.value).ok())
         .collect();
-    let mut given = Vec::new();
+    let earlier = given.len();
     for mut binding in waiting {
         let Some(rollout) = binding
             .rollout()
@@ -38,14 +38,14 @@ pub(crate) fn approve(hub: &mut Servers) -> Vec<Approval> {
             given.push((binding.spec.resource.id(), rollout.stage));
         }
     }
-    given
+    given.len() > earlier
 }
 
 /// The workload whose rollout takes a template to a cluster, and the cluster's stage in it.
 pub(crate) fn stage_of(
     binding: &ResourceBinding,
     cluster: &str,
-    hub: &Servers,
+    hub: &Model,
 ) -> Option<(ObjectId, String)> {
     let own = |binding: &ResourceBinding| {
         let stage = binding.rollout()?.cluster(cluster)?.stage.clone();

@@ -1,6 +1,7 @@
 //! Whole plans, against a hub in memory.
 
 use insta::assert_snapshot;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
@@ -314,6 +315,53 @@ fn a_field_that_is_left_to_the_member_does_not_change_there() {
             after: 2
         })
     );
+}
+
+fn autoscaler() -> [Value; 2] {
+    const KIND: &str = "HorizontalPodAutoscaler";
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let autoscaler = json!({
+        "apiVersion": "autoscaling/v2", "kind": KIND, "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": target, "maxReplicas": 9},
+    });
+    let mut policy = policy(KIND, &["west"]);
+    policy["spec"]["resourceSelectors"][0]["apiVersion"] = "autoscaling/v2".into();
+    [autoscaler, policy]
+}
+
+/// Plans while west's copy reports that it runs 7 replicas, and gives each workload's counts.
+fn plan_autoscaled(running: &[Value], verb: Verb, edit: Value) -> (Vec<String>, Preview) {
+    let (empty, _) = Offline::of(&request(Verb::Apply, &with_clusters(running))).unwrap();
+    let mut hub = empty.after(&request(Verb::Apply, &text(running))).unwrap();
+    for (at, work) in &mut hub.objects {
+        if at.namespace == "karmada-es-west" && work["spec"]["flotilla"]["share"].is_object() {
+            work["status"]["flotilla"]["autoscaled"] = json!({"replicas": 7});
+        }
+    }
+    let preview = preview(&hub, &request(verb, &text(&[edit]))).unwrap();
+    let counts = preview.changes.iter().filter_map(|change| {
+        let Replicas { before, after } = change.replicas?;
+        let in_manifest = change.manifest.as_ref().map(|it| &it["spec"]["replicas"]);
+        assert!(in_manifest.is_none_or(|count| *count == after), "{preview}");
+        Some(format!("{} {before} {after}", change.cluster))
+    });
+    (counts.collect(), preview)
+}
+
+#[test]
+fn a_count_that_an_autoscaler_owns_is_shown_as_it_runs() {
+    let with_ours = [&shop()[..], &autoscaler()].concat();
+    for running in [&shop(), &with_ours] {
+        let (counts, scaled) = plan_autoscaled(running, Verb::Apply, deployment(6, "web:1"));
+        assert_eq!(counts, ["east 2 3"]);
+        assert!(scaled.notes[0].contains("not change in west"), "{scaled}");
+        let counts = |edit| plan_autoscaled(running, Verb::Apply, edit).0;
+        assert_eq!(counts(deployment(6, "web:2")), ["east 2 3", "west 7 7"]);
+        assert_eq!(counts(deployment(0, "web:1")), ["east 2 0", "west 7 0"]);
+    }
+    let [autoscaler, _] = autoscaler();
+    let (counts, _) = plan_autoscaled(&with_ours, Verb::Delete, autoscaler);
+    assert_eq!(counts, ["west 7 2"]);
 }
 
 #[test]

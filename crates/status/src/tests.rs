@@ -3,7 +3,8 @@
 use flotilla_api::{
     Decision, DecisionFailure, ObjectId, ResourceBinding, Revision, ScheduleFailure,
 };
-use flotilla_runtime::{Action, Fixture, Plan};
+use flotilla_model::Model;
+use flotilla_runtime::{Action, Plan};
 use serde_json::{Value, json};
 
 use crate::controller::Status;
@@ -51,8 +52,8 @@ impl Scene {
         }
     }
 
-    fn fixture(&self) -> Fixture {
-        let mut fixture = Fixture::default();
+    fn model(&self) -> Model {
+        let mut model = Model::default();
         let mut binding: ResourceBinding = serde_json::from_value(self.binding.clone()).unwrap();
         binding.set_revision(Some(&Revision::of(&Self::new().template)));
         let inputs = binding.spec.scheduling_inputs();
@@ -61,22 +62,22 @@ impl Scene {
             failure: self.failure.clone(),
             ..Decision::default()
         }));
-        fixture.put(self.template.clone()).put(json!(binding));
+        model.put(self.template.clone()).put(json!(binding));
         for work in &self.works {
-            fixture.put(work.clone());
+            model.put(work.clone());
         }
         for (name, ready) in CLUSTERS.into_iter().zip(self.ready) {
-            fixture.put(json!({
+            model.put(json!({
                 "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": name},
                 "spec": {"syncMode": "Push"},
                 "status": {"conditions": [condition("Ready", if ready { "True" } else { "False" }, "")]},
             }));
         }
-        fixture
+        model
     }
 
     fn plan(&self) -> Plan {
-        plan(&self.fixture())
+        plan(&self.model())
     }
 }
 
@@ -97,8 +98,8 @@ fn work(cluster: &str, mut template: Value, revision: &Revision) -> Value {
     })
 }
 
-fn plan(fixture: &Fixture) -> Plan {
-    fixture
+fn plan(model: &Model) -> Plan {
+    model
         .plan(Status, &ObjectId::new("apps", "Deployment", "shop", "web"))
         .unwrap()
 }
@@ -185,7 +186,7 @@ fn nothing_is_written_while_reports_are_on_their_way() {
         let plan = after(change);
         assert_eq!(plan.writes, []);
         assert_eq!(
-            plan.recheck.unwrap().as_second() - Fixture::default().now.as_second(),
+            plan.recheck.unwrap().as_second() - Model::default().now.as_second(),
             seconds
         );
     };
@@ -322,7 +323,7 @@ fn a_second_binding_is_told_that_it_is_ignored() {
     let mut second = scene.binding.clone();
     second["metadata"]["name"] = "second".into();
     second["metadata"]["creationTimestamp"] = "2021-01-01T00:00:00Z".into();
-    let plan = plan(scene.fixture().put(second));
+    let plan = plan(scene.model().put(second));
     assert_eq!(
         written(&plan, "second")["conditions"][0]["reason"],
         "DuplicateBinding"
@@ -331,14 +332,14 @@ fn a_second_binding_is_told_that_it_is_ignored() {
 
 #[test]
 fn a_template_without_a_binding_is_forgotten() {
-    assert!(plan(&Fixture::default()).gone);
+    assert!(plan(&Model::default()).gone);
 }
 
 #[test]
 fn a_script_that_cannot_aggregate_is_named_on_the_binding() {
     let script =
         json!({"statusAggregation": {"luaScript": "function AggregateStatus() error('no') end"}});
-    let plan = plan(Scene::new().fixture().put(json!({
+    let plan = plan(Scene::new().model().put(json!({
         "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization", "metadata": {"name": "mine"},
         "spec": {"target": {"apiVersion": "apps/v1", "kind": "Deployment"}, "customizations": script},
     })));

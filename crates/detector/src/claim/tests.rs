@@ -149,13 +149,13 @@ fn of_many_policies_a_template_reads_only_those_that_may_select_it() {
     }
     let template = id(&deployment("web"));
     let read = hub
-        .fixture
+        .model
         .look(|view| lookup::candidate_policies(view, &template));
     let mut names: Vec<_> = (read.unwrap().iter().map(|it| it.policy_ref().name)).collect();
     names.sort();
     assert_eq!(names, ["any", "by-label", "by-name"]);
 
-    let is_woken = |policy| (hub.fixture).wakes(Templates(hub.settings.clone()), &template, policy);
+    let is_woken = |policy| (hub.model).wakes(Templates(hub.settings.clone()), &template, policy);
     assert_eq!(is_woken(selecting("new", labelled("api"))), Ok(false));
     assert_eq!(is_woken(selecting("new", labelled("web"))), Ok(true));
 }

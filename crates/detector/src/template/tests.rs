@@ -153,7 +153,7 @@ fn a_released_binding_keeps_what_runs_until_another_policy_takes_it() {
     );
 
     hub.put(policy("next", json!({})));
-    hub.fixture.now += Vacancy::DURATION;
+    hub.model.now += Vacancy::DURATION;
     hub.settle(&web);
     assert_eq!(hub.binding(&web)["spec"]["replicas"], 9);
     assert_eq!(hub.binding(&web)["spec"]["clusters"], before["clusters"]);
@@ -175,16 +175,16 @@ fn nothing_is_released_or_bound_in_a_terminating_namespace() {
 fn the_binding_of_an_earlier_template_is_deleted_and_never_updated() {
     let (mut hub, web, _) = bound(json!({}));
     hub.put(merged(web.clone(), json!({"metadata": {"uid": "second"}})));
+    assert_eq!(hub.settle(&web), ["delete ResourceBinding"]);
+    // The binding controller takes its finalizer off.
+    hub.remove(&hub.binding(&web));
     assert_eq!(
         hub.settle(&web),
-        [
-            "delete ResourceBinding",
-            "patch Deployment",
-            "create ResourceBinding"
-        ]
+        ["patch Deployment", "create ResourceBinding"]
     );
     hub.remove(&web);
     assert_eq!(hub.settle(&web), ["delete ResourceBinding"]);
+    hub.remove(&hub.binding(&web));
     assert!(hub.plan(&web).gone);
 }
 
@@ -262,7 +262,7 @@ fn a_taken_name_falls_back() {
     hub.settle(&twin);
     let target = Target::hub::<ResourceBinding>("shop", &names::binding_fallback(&id(&twin)));
     assert_eq!(
-        hub.fixture.get(&target).unwrap()["spec"]["resource"]["apiVersion"],
+        hub.model.get(&target).unwrap()["spec"]["resource"]["apiVersion"],
         "example.com/v1"
     );
 }
@@ -331,9 +331,7 @@ fn nothing_is_planned_from_a_template_too_deep_to_decode() -> Result<(), Unknown
     let (mut hub, web, _) = bound(json!({}));
     let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
     hub.edit(&web, json!({"spec": {"deep": deep}}));
-    let plan = hub
-        .fixture
-        .plan(Templates(Settings::default()), &id(&web))?;
+    let plan = hub.model.plan(Templates(Settings::default()), &id(&web))?;
     assert!(plan.writes.is_empty());
     assert_has(&plan.warnings[0].message, &["cannot be decoded"]);
     Ok(())

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use flotilla_api::Work;
-use flotilla_runtime::{Fixture, Load, Object, Read, Site};
+use flotilla_model::Model;
+use flotilla_runtime::{Load, Object, Read, Site};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -40,33 +41,26 @@ fn waiting(reason: &str, message: &str) -> Value {
 }
 
 fn warning(about: &str, reason: &str, message: &str, age: i64) -> Value {
-    let at = Fixture::default().now - SignedDuration::from_secs(age);
+    let at = Model::default().now - SignedDuration::from_secs(age);
     let rest = json!({"type": "Warning", "involvedObject": {"uid": format!("uid-{about}")}, "reason": reason, "message": message, "lastTimestamp": at});
     object("v1", "Event", reason, rest)
 }
 
-fn member(copy: &Value, others: &[Value]) -> (Fixture, Object) {
-    let mut fixture = Fixture::default();
+fn member(copy: &Value, others: &[Value]) -> (Model, Object) {
+    let mut model = Model::default();
     for other in others {
-        fixture.put_in(&Site::member("a"), other.clone());
+        model.put_in(&Site::member("a"), other.clone());
     }
     let [api_version, kind] = ["apiVersion", "kind"].map(|key| copy[key].as_str().unwrap());
-    let kind = fixture.serve(api_version, kind, true);
-    (fixture, Object::whole(&kind, &copy.to_string()).unwrap())
+    let kind = model.serve(api_version, kind, true);
+    (model, Object::whole(&kind, &copy.to_string()).unwrap())
 }
 
 #[track_caller]
 fn check(copy: &Value, others: &[Value], expected: &str) {
-    let (fixture, copy) = member(copy, others);
-    let ask = |read| Ok(fixture.read(&read)?);
-    let found = diagnose(
-        &copy,
-        &Site::member("a"),
-        Depth::Thorough,
-        fixture.now,
-        &ask,
-    )
-    .unwrap();
+    let (model, copy) = member(copy, others);
+    let ask = |read| Ok(model.read(&read)?);
+    let found = diagnose(&copy, &Site::member("a"), Depth::Thorough, model.now, &ask).unwrap();
     let said = found.map(|it| format!("{}: {}", it.reason, it.message()));
     assert_eq!(said.unwrap_or_default(), expected);
 }
@@ -232,13 +226,13 @@ fn a_custom_resource_is_followed_to_the_pods_of_what_it_owns() {
 #[test]
 fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
     let reads_for = |copy: &Value| {
-        let (fixture, copy) = member(copy, &[waiting("ContainerCreating", "")]);
+        let (model, copy) = member(copy, &[waiting("ContainerCreating", "")]);
         let reads = RefCell::new(Vec::new());
         let ask = |read: Read| {
             reads.borrow_mut().push(read.clone());
-            Ok(fixture.read(&read)?)
+            Ok(model.read(&read)?)
         };
-        let found = diagnose(&copy, &Site::member("a"), Depth::Quick, fixture.now, &ask);
+        let found = diagnose(&copy, &Site::member("a"), Depth::Quick, model.now, &ask);
         assert_eq!(found, Ok(None));
         reads.take()
     };
@@ -274,11 +268,11 @@ impl UnhealthyCopy {
 
     /// What the Work says after a plan at this second, and the second of the next look.
     fn at(&mut self, second: i64, pod: &Value) -> (String, i64) {
-        let (mut fixture, copy) = member(&self.copy, std::slice::from_ref(pod));
-        let start = fixture.now;
-        fixture.load = self.load;
-        fixture.now += SignedDuration::from_secs(second);
-        let looked = fixture.look(|view| {
+        let (mut model, copy) = member(&self.copy, std::slice::from_ref(pod));
+        let start = model.now;
+        model.load = self.load;
+        model.now += SignedDuration::from_secs(second);
+        let looked = model.look(|view| {
             let (mut list, work) = (self.work.conditions().to_vec(), &self.work);
             let mut ongoing = self.ongoing.borrow_mut();
             let due = DiagnosisSchedule::report(&mut ongoing, work, Some(&copy), view, &mut list)?;

@@ -1,7 +1,8 @@
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Epoch, KeptRecord, ObjectId, digest, keys};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Action, Fixture, Site, Unknown};
+use flotilla_model::Model;
+use flotilla_runtime::{Action, Site, Unknown};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
@@ -9,11 +10,7 @@ use super::Recorder;
 use super::compare::*;
 
 /// The counts in the status, in the hub's keeping and in the member. 0 stands for none.
-fn fleet(
-    is_agent: bool,
-    [shown, kept, in_member]: [i64; 3],
-    namespace: &str,
-) -> (Fixture, Cluster) {
+fn fleet(is_agent: bool, [shown, kept, in_member]: [i64; 3], namespace: &str) -> (Model, Cluster) {
     let epoch = |number| {
         let works = String::new();
         (number > 0).then_some(Epoch { number, works })
@@ -25,9 +22,9 @@ fn fleet(
         "spec": {"syncMode": if is_agent { "Pull" } else { "Push" }},
         "status": {"conditions": [ready], "flotilla": {"epoch": epoch(shown), "keptEpoch": told}},
     });
-    let mut fixture = Fixture::default();
-    fixture.agent = is_agent.then(|| "a".to_owned());
-    fixture.put(cluster.clone());
+    let mut model = Model::default();
+    model.agent = is_agent.then(|| "a".to_owned());
+    model.put(cluster.clone());
     let cluster: Cluster = serde_json::from_value(cluster).unwrap();
 
     let mut lease = Lease::default();
@@ -36,15 +33,15 @@ fn fleet(
     let mut record = KeptRecord::read(None, &cluster);
     record.epoch = epoch(kept);
     record.write(&mut lease.metadata);
-    fixture.put(json!(lease));
+    model.put(json!(lease));
     let metadata = json!({
         "namespace": namespace, "name": format!("flotilla-{}", digest("hub")),
         "labels": {keys::MANAGED: "true"}, "annotations": {EPOCH: format!("u/{in_member}")},
     });
     let lease =
         json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-    fixture.put_in(&Site::member("a"), lease);
-    (fixture, cluster)
+    model.put_in(&Site::member("a"), lease);
+    (model, cluster)
 }
 
 #[test]
@@ -63,8 +60,8 @@ fn a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
         (agent, [0, 5, 5], Err(Unknown::Pending)),
     ] {
         for namespace in NAMESPACES {
-            let (fixture, cluster) = fleet(is_agent, counts, namespace);
-            let lead = fixture.look(|view| lead_of_member(&cluster, &lookup::hub(view)?, view));
+            let (model, cluster) = fleet(is_agent, counts, namespace);
+            let lead = model.look(|view| lead_of_member(&cluster, &lookup::hub(view)?, view));
             assert_eq!(lead, expected, "{counts:?} in {namespace}");
         }
     }
@@ -79,8 +76,8 @@ fn a_member_records_only_what_the_hub_has_kept_and_where_it_did_before() {
             ([4, 4, 5], Value::Null),
             ([7, 6, 5], json!(["karmada-cluster", "u/6"])),
         ] {
-            let (fixture, _) = fleet(is_agent, counts, "karmada-cluster");
-            let plan = fixture.plan(Recorder, &key).unwrap();
+            let (model, _) = fleet(is_agent, counts, "karmada-cluster");
+            let plan = model.plan(Recorder, &key).unwrap();
             let written = plan.writes.first().map(|write| match &write.action {
                 Action::Apply(it) => {
                     json!([write.target.namespace, it["metadata"]["annotations"][EPOCH]])

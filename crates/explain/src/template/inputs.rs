@@ -10,7 +10,8 @@ use flotilla_api::{
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Fixture, Object, Selection, Site, Target, Typed};
+use flotilla_model::Model;
+use flotilla_runtime::{Object, Selection, Site, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -39,7 +40,7 @@ pub(super) struct Inputs<'a> {
     pub(super) interpreter: Visible<Interpreter>,
     pub(super) is_paused: bool,
     /// What was read, for the planners to look at.
-    pub(super) hub: Fixture,
+    pub(super) hub: Model,
 }
 
 /// A custom resource in the version that its binding names. Another may take a conversion that
@@ -96,7 +97,7 @@ impl<'a> Inputs<'a> {
             works: None,
             interpreter: None,
             is_paused: is_paused(settings.flatten()),
-            hub: Fixture::default(),
+            hub: Model::default(),
             id,
         };
         let works = inputs.read_works();

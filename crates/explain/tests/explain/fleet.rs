@@ -1,42 +1,19 @@
 //! A hub with three members, on which the hub's planners run until they have nothing to write.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use flotilla_api::{ObjectId, Work, names};
+use flotilla_api::{Work, names};
 use flotilla_explain::{Error, Explanation, Observed, explain};
-use flotilla_runtime::{
-    Action, Cause, Controller, Failure, Feed, Fixture, Lane, Memo, Object, Plan, Read, Site,
-    Target, Unknown, View,
-};
+use flotilla_model::{Model, Process};
+use flotilla_runtime::{Cause, Failure, Read, Site, Target, Typed};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 pub(crate) const POLICY: &str = "policy.karmada.io/v1alpha1";
 
+/// Longer than any status waits to be written.
+const SETTLING: SignedDuration = SignedDuration::from_mins(1);
+
 pub(crate) struct Fleet {
-    pub(crate) fixture: Fixture,
-    on_hub: BTreeSet<Target>,
-}
-
-struct Shared(Arc<dyn Controller>);
-
-impl Controller for Shared {
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        self.0.sources()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        self.0.key_for(feed, object)
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        self.0.plan(key, view, memo)
-    }
+    pub(crate) model: Model,
 }
 
 pub(crate) fn merged(mut object: Value, patch: Value) -> Value {
@@ -45,7 +22,7 @@ pub(crate) fn merged(mut object: Value, patch: Value) -> Value {
 }
 
 pub(crate) fn ago(seconds: i64) -> Timestamp {
-    Fixture::default().now - SignedDuration::from_secs(seconds)
+    Model::default().now - SignedDuration::from_secs(seconds)
 }
 
 pub(crate) fn condition(type_: &str, status: &str, reason: &str, message: &str) -> Value {
@@ -105,20 +82,19 @@ impl Fleet {
     /// With these objects, as the hub's controllers leave them.
     pub(crate) fn with(objects: impl IntoIterator<Item = Value>) -> Self {
         let mut fleet = Self {
-            fixture: Fixture::default(),
-            on_hub: BTreeSet::new(),
+            model: Model::default(),
         };
         let namespace = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         for name in ["east", "north", "west"] {
             fleet.put(cluster(name));
             fleet
-                .fixture
+                .model
                 .put_in(&Site::member(name), namespace("kube-system"));
             fleet
-                .fixture
+                .model
                 .put(namespace(&names::execution_namespace(name)));
         }
-        fleet.fixture.serve("v1", "Secret", true);
+        fleet.model.serve("v1", "Secret", true);
         for object in objects {
             fleet.put(object);
         }
@@ -130,22 +106,16 @@ impl Fleet {
         let text = |pointer| like.pointer(pointer).and_then(Value::as_str).unwrap_or("");
         let namespace = text("/metadata/namespace");
         let kind = self
-            .fixture
+            .model
             .serve(text("/apiVersion"), text("/kind"), !namespace.is_empty());
         Target::new(Site::Hub, &kind, namespace, text("/metadata/name"))
     }
 
     pub(crate) fn put(&mut self, object: Value) {
-        let target = self.target(&object);
-        self.on_hub.insert(target);
-        self.fixture.put(object);
+        self.model.put(object);
     }
 
-    fn objects(&self) -> Vec<(Target, Value)> {
-        let present = |target: &Target| Some((target.clone(), self.fixture.get(target)?.clone()));
-        self.on_hub.iter().filter_map(present).collect()
-    }
-
+    /// Runs controllers that have long been up through the minute that has just passed.
     pub(crate) fn settle(&mut self) {
         let controllers = [
             flotilla_detector::controllers(Default::default()),
@@ -154,39 +124,10 @@ impl Fleet {
             flotilla_status::controllers(),
         ]
         .concat();
-        for _ in 0..20 {
-            let writes: usize = controllers.iter().map(|it| self.run(it)).sum();
-            if writes == 0 {
-                return;
-            }
-        }
-        panic!("it does not settle");
-    }
-
-    fn run(&mut self, controller: &Arc<dyn Controller>) -> usize {
-        let key = |(target, value): (Target, Value)| {
-            let feed = Feed::hub(&target.kind);
-            let object = feed.decode(&value.to_string()).ok()?;
-            Some(controller.key_for(&feed, &object)?.0)
-        };
-        let keys: BTreeSet<_> = self.objects().into_iter().filter_map(key).collect();
-        let mut count = 0;
-        for key in keys {
-            let plan = self.fixture.plan(Shared(controller.clone()), &key);
-            for write in plan.expect("all is known").writes {
-                count += 1;
-                match (write.action, self.fixture.remove(&write.target)) {
-                    (Action::Create(new), _) => {
-                        self.put(merged(new, json!({"metadata": {"generation": 1}})));
-                    }
-                    (Action::Patch(patch) | Action::PatchStatus(patch), Some(old)) => {
-                        self.put(merged(old, patch));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        count
+        let now = std::mem::replace(&mut self.model.now, Timestamp::UNIX_EPOCH);
+        let mut process = Process::start(controllers, &self.model);
+        self.model.now = now - SETTLING;
+        (process.run_for(&mut self.model, SETTLING)).expect("it comes to rest");
     }
 
     pub(crate) fn deliver(&mut self, cluster: &str, is_ready: bool, change: &Value) {
@@ -196,10 +137,9 @@ impl Fleet {
 
     /// Plays execution and a member: applies its Works, and reports them with `change` merged in.
     pub(crate) fn execute(&mut self, cluster: &str, is_ready: bool, change: &Value) {
-        for (target, work) in self.objects() {
-            if !target.kind.is::<Work>() || names::cluster_of(&target.namespace) != Some(cluster) {
-                continue;
-            }
+        let works = self.model.list(&Site::Hub, &Work::kinds()[0]);
+        let works = works.filter(|(at, _)| names::cluster_of(&at.namespace) == Some(cluster));
+        for work in works.map(|(_, it)| it.value.clone()).collect::<Vec<_>>() {
             let (copy, origin) = (
                 &work["spec"]["workload"]["manifests"][0],
                 &work["spec"]["flotilla"],
@@ -212,11 +152,11 @@ impl Fleet {
             let status = json!({
                 "conditions": [condition("Applied", "True", "AppliedSuccessful", "applied")],
                 "manifestStatuses": [{"identifier": identifier, "health": health, "status": counts}],
-                "flotilla": {"observedGeneration": 1, "templateUid": origin["template"]["uid"], "revision": origin["template"]["revision"]},
+                "flotilla": {"observedGeneration": work["metadata"]["generation"], "templateUid": origin["template"]["uid"], "revision": origin["template"]["revision"]},
             });
             let writer = json!({"manager": "flotilla", "subresource": "status", "time": ago(45)});
             let running = merged(copy.clone(), json!({"status": counts}));
-            self.fixture.put_in(&Site::member(cluster), running);
+            self.model.put_in(&Site::member(cluster), running);
             let reported = json!({"metadata": {"managedFields": [writer]}, "status": merged(status, change.clone())});
             self.put(merged(work, reported));
         }
@@ -242,7 +182,7 @@ impl Fleet {
     ) -> Result<(Explanation, Vec<Vec<Read>>), Error> {
         let (subject, mut rounds) = (self.target(like), Vec::new());
         let mut observed = Observed {
-            now: self.fixture.now,
+            now: self.model.now,
             answers: Default::default(),
         };
         loop {
@@ -253,7 +193,7 @@ impl Fleet {
             for read in &reads {
                 let answer = match refusal(read) {
                     Some(cause) => Err(Failure::new(cause, "no answer")),
-                    None => self.fixture.read(read),
+                    None => self.model.read(read),
                 };
                 observed.answers.insert(read.clone(), answer);
             }

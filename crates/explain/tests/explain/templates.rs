@@ -48,7 +48,7 @@ fn unpullable() -> Fleet {
     let container = json!({"name": "app", "image": "shop:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
     let rest = json!({"metadata": {"labels": {"app": "storefront"}}, "status": {"phase": "Pending", "containerStatuses": [container]}});
     let pod = object("v1", "Pod", "storefront-x7k2p", rest);
-    fleet.fixture.put_in(&Site::member("east"), pod);
+    fleet.model.put_in(&Site::member("east"), pod);
     fleet
 }
 
@@ -239,7 +239,7 @@ fn a_copy_that_shows_no_fault_is_on_its_way_for_five_minutes() {
     fleet.deliver("east", false, &json!({}));
     let told = fleet.explain(&deployment());
     assert_snapshot!("starting", check(&told, Severity::Underway, "Unhealthy"));
-    fleet.fixture.now = ago(-301);
+    fleet.model.now = ago(-301);
     check(
         &fleet.explain(&deployment()),
         Severity::Stalled,
@@ -308,12 +308,13 @@ fn a_rollout_is_told_as_its_wait_or_its_failure_and_not_as_copies_that_lag() {
     ] {
         let mut fleet = Fleet::with([deployment(), staged.clone()]);
         fleet.deliver_all();
-        // This hub has no generations, so the last report would pass for one on the edit.
-        fleet.deliver("east", false, &json!({}));
-        fleet.put(edited.clone());
+        let at = fleet.target(&edited);
+        fleet
+            .model
+            .edit(&at, |it| it["spec"] = edited["spec"].clone());
         fleet.settle();
         fleet.deliver("east", is_ready, &json!({}));
-        fleet.fixture.now = ago(-600);
+        fleet.model.now = ago(-600);
         fleet.settle();
         let told = fleet.explain(&edited);
         assert!(

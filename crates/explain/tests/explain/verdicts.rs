@@ -63,7 +63,7 @@ fn a_job_that_has_failed_and_was_cleaned_up_is_not_on_its_way() {
     fleet.deliver("east", false, &json!({"manifestStatuses": [failed]}));
     let kind = fleet.target(&job).kind;
     let copy = Target::new(Site::member("east"), &kind, "shop", "report");
-    assert!(fleet.fixture.remove(&copy).is_some());
+    assert!(fleet.model.remove(&copy).is_some());
     check(&fleet.explain(&job), Severity::Stalled, "RunFailed");
 }
 
@@ -109,7 +109,7 @@ fn a_tenant_is_told_at_once_of_a_script_that_cannot_read_a_copy() {
 fn a_copy_that_was_healthy_a_moment_ago_has_not_been_unhealthy_for_days() {
     let mut fleet = Fleet::with([deployment(), policy("web", json!({}))]);
     fleet.deliver_all();
-    fleet.fixture.now = ago(-200_000);
+    fleet.model.now = ago(-200_000);
     fleet.execute("east", false, &json!({}));
     check(
         &fleet.explain(&deployment()),
@@ -141,10 +141,10 @@ fn a_large_fleet_costs_two_lists_of_works_and_32_members_with_the_ill_ones_first
     let more: Vec<String> = (0..33).map(|number| format!("edge{number}")).collect();
     let mut fleet = Fleet::with([]);
     for name in &more {
-        fleet.fixture.put(cluster(name));
+        fleet.model.put(cluster(name));
         let home = json!({"name": names::execution_namespace(name)});
         fleet
-            .fixture
+            .model
             .put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": home}));
     }
     fleet.put(deployment());

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::input::Step;
-use crate::members::enablement;
+use crate::kinds::enablement;
 use crate::{Manifest, Problem, Request};
 
 pub(crate) const ASSUMED_STATUS: &str = "Where its status does not say otherwise, a Cluster in the files is taken to be Ready, to serve every kind and to have room.";

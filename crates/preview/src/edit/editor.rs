@@ -8,13 +8,16 @@ use flotilla_runtime::{Action, Cause, Failure, Feed, Kind, Propagation, Site, Ta
 use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use serde_json::Value;
 
-use super::{Edit, Edits, KUBECTL, cluster, local, merge};
+use super::{cluster, local, merge};
+use crate::edits::{Edit, Edits};
 use crate::error::Quoted;
 use crate::input::{Step, remove, text_at};
 use crate::schema::{Extent, Schema, check_names};
 use crate::snapshot::Snapshot;
 use crate::{Error, Manifest, Namespace, Request, kinds};
 
+/// The field manager of `kubectl apply`.
+const KUBECTL: &str = "kubectl-client-side-apply";
 /// Stands in for a namespace that the same files create.
 const STAND_IN: &str = "default";
 
@@ -98,7 +101,7 @@ impl<'a> Editor<'a> {
         };
         let mut after = match self.rehearse(target, manifest, &action, manager)? {
             Ok(Some(stored)) => stored,
-            // The hub's word is final, but its schema tells the line and the nearest name.
+            // The hub refused it, or could not be asked. The schema names the line at fault.
             answer => {
                 let schema = self.schema(&target.kind)?;
                 let extent = live.map_or(Extent::Whole, |_| Extent::Part);
@@ -109,8 +112,10 @@ impl<'a> Editor<'a> {
                 if !problems.is_empty() && answer.as_ref().err().is_none_or(is_about_the_body) {
                     return Err(Error::Manifests(problems));
                 }
-                answer.map_err(|failure| refusal(target, manifest, &failure))?;
-                local::store(live, &action, schema.as_deref(), self.request.now)
+                let (write, now) = (Write::new(target.clone(), action), self.request.now);
+                let stored = answer
+                    .and_then(|_| local::store(live, &write, manager, schema.as_deref(), now));
+                stored.map_err(|failure| refusal(target, manifest, &failure))?
             }
         };
         if live.is_some_and(|live| Revision::of(live).content == Revision::of(&after).content) {

@@ -2,27 +2,30 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use flotilla_api::conditions::whole_seconds;
 use flotilla_api::drop_nulls;
-use flotilla_runtime::Action;
+use flotilla_model::Model;
+use flotilla_runtime::{Failure, Target, Write};
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::{Value, json};
 
-use super::KUBECTL;
 use crate::schema::Schema;
 
+/// The model's answer to a write, with the defaults that a real server would add.
 pub(super) fn store(
     live: Option<&Value>,
-    action: &Action,
+    Write { target, action, .. }: &Write,
+    manager: &str,
     schema: Option<&Schema>,
     now: Timestamp,
-) -> Value {
-    let mut object = live.cloned().unwrap_or_default();
-    if let Action::Create(body) | Action::Patch(body) | Action::Apply(body) = action {
-        json_patch::merge(&mut object, body);
+) -> Result<Value, Failure> {
+    let mut hub = Model::empty(now);
+    match live {
+        Some(live) => hub.put_at(target, live.clone()),
+        None => hub.put_at(&Target::hub::<Namespace>("", &target.namespace), json!({})),
     }
+    let mut object = hub.rehearse(manager, target, action)?;
     drop_nulls(&mut object);
-    let fields = json!({"f:spec": written_fields(&object["spec"])});
     schema.inspect(|schema| schema.complete(&mut object));
     let is_core = object["apiVersion"] == "v1";
     if is_core && object["kind"] == "Secret" {
@@ -32,37 +35,7 @@ pub(super) fn store(
         let label = json!({"kubernetes.io/metadata.name": object["metadata"]["name"]});
         json_patch::merge(&mut object, &json!({"metadata": {"labels": label}}));
     }
-
-    let is_new_spec = live.is_none_or(|live| live["spec"] != object["spec"]);
-    let (meta, now) = (&mut object["metadata"], json!(whole_seconds(now)));
-    if is_new_spec && !is_core {
-        meta["generation"] = (meta["generation"].as_i64().unwrap_or_default() + 1).into();
-    }
-    meta["managedFields"] =
-        json!([{"manager": KUBECTL, "operation": "Update", "time": now, "fieldsV1": fields}]);
-    if live.is_none() {
-        meta["creationTimestamp"] = now;
-    }
-    object
-}
-
-/// As much of `fieldsV1` as tells a node port or a storage class that a person chose.
-fn written_fields(spec: &Value) -> Value {
-    let names = |object: &Value| -> Map<String, Value> {
-        let fields = object.as_object().into_iter().flatten();
-        fields
-            .map(|(name, _)| (format!("f:{name}"), json!({})))
-            .collect()
-    };
-    let mut fields = names(spec);
-    if let Some(ports) = spec["ports"].as_array() {
-        let entry = |port: &Value| {
-            let key = json!({"port": port["port"], "protocol": port["protocol"]});
-            (format!("k:{key}"), Value::from(names(port)))
-        };
-        fields.insert("f:ports".into(), ports.iter().map(entry).collect());
-    }
-    fields.into()
+    Ok(object)
 }
 
 fn encode_string_data(secret: &mut Value) {

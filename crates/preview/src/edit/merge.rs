@@ -1,11 +1,11 @@
 //! The three-way merge of `kubectl apply`, as a JSON merge patch.
 
 use flotilla_api::{drop_nulls, keys};
+use flotilla_model::Position;
 use flotilla_runtime::Kind;
 use serde_json::{Map, Value, json};
 
 use crate::input::unexport;
-use crate::kinds;
 
 /// Sets what is `written`, and drops what was last applied and no longer is.
 pub(super) fn patch(kind: &Kind, live: &Value, written: &Value) -> Value {
@@ -17,112 +17,67 @@ pub(super) fn patch(kind: &Kind, live: &Value, written: &Value) -> Value {
     if record.is_some() && written["metadata"]["annotations"].is_null() {
         written["metadata"]["annotations"] = json!({});
     }
-    let merge = Merge {
-        is_strategic: kinds::built_in().any(|built_in| built_in == *kind),
+    value(
+        Position::root(kind),
+        live,
+        &last.unwrap_or_default(),
+        &written,
+    )
+}
+
+fn value(at: Position<'_>, live: &Value, last: &Value, written: &Value) -> Value {
+    match (live, written, at.item_key()) {
+        (Value::Object(_), Value::Object(fields), _) => map(at, live, last, fields),
+        (Value::Array(live), Value::Array(written), Some([key, ..])) => {
+            let last = last.as_array().map_or(&[][..], Vec::as_slice);
+            list(at, key, live, last, written)
+        }
+        _ => written.clone(),
+    }
+}
+
+fn map(at: Position<'_>, live: &Value, last: &Value, written: &Map<String, Value>) -> Value {
+    let dropped = |from: &Value| -> Map<String, Value> {
+        let fields = from.as_object().into_iter().flatten();
+        let gone = fields.filter(|(name, _)| !written.contains_key(*name));
+        gone.map(|(name, _)| (name.clone(), Value::Null)).collect()
     };
-    merge.value(["", ""], live, &last.unwrap_or_default(), &written)
+    let mut patch = dropped(last);
+    for (name, field) in written {
+        let merged = value(at.field(name), &live[name], &last[name], field);
+        patch.insert(name.clone(), merged);
+    }
+    // Of a strategy or a volume, only the fields that are written may stay.
+    let is_one_of_many = at.is_built_in && matches!(at.names, ["spec", "strategy" | "volumes"]);
+    if is_one_of_many && patched(live, &patch.clone().into()) != *live {
+        patch.extend(dropped(live));
+    }
+    patch.into()
 }
 
-#[derive(Clone, Copy)]
-struct Merge {
-    /// Only built-in kinds have lists that are merged item by item.
-    is_strategic: bool,
-}
-
-/// The names of a value's grandparent field and of its own.
-type Position<'a> = [&'a str; 2];
-
-impl Merge {
-    fn value(self, at: Position<'_>, live: &Value, last: &Value, written: &Value) -> Value {
-        match (live, written, self.item_key(at)) {
-            (Value::Object(_), Value::Object(fields), _) => self.map(at, live, last, fields),
-            (Value::Array(live), Value::Array(written), Some(key)) => {
-                let last = last.as_array().map_or(&[][..], Vec::as_slice);
-                self.list(at, key, live, last, written)
-            }
-            _ => written.clone(),
+/// A merge patch replaces a list, so this is all of it. Items that others added stay.
+fn list(at: Position<'_>, key: &str, live: &[Value], last: &[Value], written: &[Value]) -> Value {
+    let find = |list: &[Value], item: &Value| {
+        let protocol = |it: &Value| it["protocol"].as_str().unwrap_or("TCP").to_owned();
+        let is_it = |it: &&Value| it[key] == item[key] && protocol(it) == protocol(item);
+        list.iter().find(is_it).cloned()
+    };
+    let merged = |item: &Value| match find(live, item) {
+        Some(live) => {
+            let last = find(last, item).unwrap_or_default();
+            patched(&live, &value(at, &live, &last, item))
+        }
+        None => item.clone(),
+    };
+    let mut items: Vec<Value> = written.iter().map(merged).collect();
+    for (index, item) in live.iter().enumerate() {
+        if find(written, item).is_none() && find(last, item).is_none() {
+            items.insert(index.min(items.len()), item.clone());
         }
     }
-
-    fn map(
-        self,
-        at: Position<'_>,
-        live: &Value,
-        last: &Value,
-        written: &Map<String, Value>,
-    ) -> Value {
-        let dropped = |from: &Value| -> Map<String, Value> {
-            let fields = from.as_object().into_iter().flatten();
-            let gone = fields.filter(|(name, _)| !written.contains_key(*name));
-            gone.map(|(name, _)| (name.clone(), Value::Null)).collect()
-        };
-        let mut patch = dropped(last);
-        for (name, field) in written {
-            let merged = self.value([at[1], name], &live[name], &last[name], field);
-            patch.insert(name.clone(), merged);
-        }
-        let is_one_of_many = self.is_strategic && matches!(at, ["spec", "strategy" | "volumes"]);
-        if is_one_of_many && patched(live, &patch.clone().into()) != *live {
-            patch.extend(dropped(live));
-        }
-        patch.into()
-    }
-
-    /// A merge patch replaces a list, so this is all of it. Items that others added stay.
-    fn list(
-        self,
-        at: Position<'_>,
-        key: &str,
-        live: &[Value],
-        last: &[Value],
-        written: &[Value],
-    ) -> Value {
-        let find = |list: &[Value], item: &Value| {
-            let protocol = |it: &Value| it["protocol"].as_str().unwrap_or("TCP").to_owned();
-            let is_it = |it: &&Value| it[key] == item[key] && protocol(it) == protocol(item);
-            list.iter().find(is_it).cloned()
-        };
-        let merged = |item: &Value| match find(live, item) {
-            Some(live) => {
-                let last = find(last, item).unwrap_or_default();
-                patched(&live, &self.value(at, &live, &last, item))
-            }
-            None => item.clone(),
-        };
-        let mut items: Vec<Value> = written.iter().map(merged).collect();
-        for (index, item) in live.iter().enumerate() {
-            if find(written, item).is_none() && find(last, item).is_none() {
-                items.insert(index.min(items.len()), item.clone());
-            }
-        }
-        let mut items = Value::from(items);
-        drop_nulls(&mut items);
-        items
-    }
-
-    /// The `patchMergeKey` of a list, which the generated schemas leave out.
-    fn item_key(self, at: Position<'_>) -> Option<&'static str> {
-        let key = match at {
-            ["containers" | "initContainers", "ports"] => "containerPort",
-            ["spec", "ports"] => "port",
-            [_, "volumeMounts"] => "mountPath",
-            [_, "volumeDevices"] => "devicePath",
-            [_, "hostAliases"] => "ip",
-            [_, "topologySpreadConstraints"] => "topologyKey",
-            [_, "ownerReferences"] => "uid",
-            ["", "secrets" | "webhooks"]
-            | [
-                "spec",
-                "imagePullSecrets" | "resourceClaims" | "schedulingGates" | "variables",
-            ]
-            | [
-                _,
-                "containers" | "initContainers" | "env" | "volumes" | "matchConditions",
-            ] => "name",
-            _ => return None,
-        };
-        self.is_strategic.then_some(key)
-    }
+    let mut items = Value::from(items);
+    drop_nulls(&mut items);
+    items
 }
 
 fn patched(live: &Value, patch: &Value) -> Value {

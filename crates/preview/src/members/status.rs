@@ -1,22 +1,26 @@
 //! The status of a Work whose member does all that is asked of it.
 
 use flotilla_api::{
-    Health, ManifestIdentifier, ManifestStatus, Trial, Work, WorkStatus, conditions, digest_of_json,
+    Health, ManifestIdentifier, ManifestStatus, Reason, Trial, Work, WorkStatus, conditions,
+    digest_of_json,
 };
 use jiff::Timestamp;
 
-use super::{Obstacle, Place, places_of};
+use crate::copies::{Place, places_of};
+use crate::journal::Blocked;
 
 pub(super) fn assumed(
     work: &Work,
-    obstacle: Option<Obstacle>,
+    blocked: Option<Blocked>,
     is_in_sync: bool,
     now: Timestamp,
 ) -> WorkStatus {
     let mut status = work.status.clone().unwrap_or_default();
-    let (reason, message) = obstacle.unwrap_or(("AppliedSuccessful", "applied"));
+    let (reason, message) = blocked.map_or((Reason::AppliedSuccessful, "applied"), |it| {
+        (it.reason(), it.message())
+    });
     let (list, generation) = (&mut status.conditions, work.metadata.generation);
-    let is_applied = obstacle.is_none();
+    let is_applied = blocked.is_none();
     conditions::set(
         list,
         conditions::APPLIED,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use flotilla_api::words;
+use flotilla_api::{text, words};
 use jiff::SignedDuration;
 use textwrap::core::Word;
 use textwrap::{Options, WordSeparator, WordSplitter};
@@ -94,10 +94,10 @@ impl Display for Change {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "  {:<10} {}", label(self.action), self.object)?;
         if let Some(Replicas { before, after }) = self.replicas {
-            let plural = |count| if count == 1 { "replica" } else { "replicas" };
+            let count = |number: i64| text::count(number, "replica");
             match self.action {
-                Action::Remove | Action::Release => write!(f, ", {before} {}", plural(before))?,
-                Action::Create => write!(f, ", {after} {}", plural(after))?,
+                Action::Remove | Action::Release => write!(f, ", {}", count(before))?,
+                Action::Create => write!(f, ", {}", count(after))?,
                 _ if before != after => write!(f, ", {before} -> {after} replicas")?,
                 _ => {}
             }

@@ -1,15 +1,17 @@
 //! What the controllers read and write around the decision.
 
 use flotilla_api::{ObjectId, ResourceBinding, WorkloadRebalancer, names};
-use flotilla_runtime::{Action, Fixture, Plan, Target};
+use flotilla_model::Model;
+use flotilla_runtime::{Plan, Target};
 use flotilla_scheduler::{Queue, Rebalancer, Scheduler};
 use jiff::SignedDuration;
+use json_patch::merge;
 use serde_json::{Value, json};
 
 use crate::world::*;
 
-fn fleet(clusters: &str) -> Fixture {
-    let mut hub = Fixture::default();
+fn fleet(clusters: &str) -> Model {
+    let mut hub = Model::default();
     hub.serve("apps/v1", "Deployment", true);
     for (name, cpus) in pairs(clusters) {
         hub.put(cluster_json(name, cpus));
@@ -17,32 +19,14 @@ fn fleet(clusters: &str) -> Fixture {
     hub
 }
 
-fn merge(object: &mut Value, patch: &Value) {
-    match (object.as_object_mut(), patch.as_object()) {
-        (Some(fields), Some(changes)) => {
-            changes
-                .iter()
-                .for_each(|(key, change)| merge(fields.entry(key).or_insert(Value::Null), change));
-            fields.retain(|_, value| !value.is_null());
-        }
-        _ => *object = patch.clone(),
-    }
-}
-
-fn perform(hub: &mut Fixture, plan: Plan) -> Plan {
+fn perform(hub: &mut Model, plan: Plan) -> Plan {
     for write in &plan.writes {
-        let mut object = hub
-            .remove(&write.target)
-            .expect("the write is to an object that exists");
-        if let Action::Patch(patch) | Action::PatchStatus(patch) = &write.action {
-            merge(&mut object, patch);
-            hub.put(object);
-        }
+        (hub.perform(&write.target, &write.action)).expect("the server takes it");
     }
     plan
 }
 
-fn schedule(hub: &mut Fixture, queue: Queue, name: &str) -> Plan {
+fn schedule(hub: &mut Model, queue: Queue, name: &str) -> Plan {
     let key = ObjectId::new("work.karmada.io", "ResourceBinding", "shop", name);
     let plan = hub
         .plan(Scheduler::new(queue), &key)
@@ -50,13 +34,13 @@ fn schedule(hub: &mut Fixture, queue: Queue, name: &str) -> Plan {
     perform(hub, plan)
 }
 
-fn stored(hub: &Fixture, name: &str) -> Value {
+fn stored(hub: &Model, name: &str) -> Value {
     hub.get(&Target::hub::<ResourceBinding>("shop", name))
         .expect("the binding exists")
         .clone()
 }
 
-fn edit(hub: &mut Fixture, name: &str, patch: &Value) {
+fn edit(hub: &mut Model, name: &str, patch: &Value) {
     let mut binding = stored(hub, name);
     merge(&mut binding, patch);
     hub.put(binding);
@@ -148,7 +132,7 @@ fn a_rebalancer_triggers_waits_for_the_scheduler_reports_and_expires() {
         "metadata": {"name": "even-out", "generation": 1, "creationTimestamp": START - SignedDuration::from_secs(1)},
         "spec": {"workloads": [workload("web"), workload("typo"), workload("web")], "ttlSecondsAfterFinished": 30},
     }));
-    let step = |hub: &mut Fixture| {
+    let step = |hub: &mut Model| {
         let plan = hub.plan(
             Rebalancer,
             &ObjectId::new("apps.karmada.io", "WorkloadRebalancer", "", "even-out"),

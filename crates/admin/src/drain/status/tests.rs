@@ -1,14 +1,14 @@
 //! The outcome of each kind of copy.
 
 use flotilla_api::keys;
-use flotilla_runtime::Fixture;
+use flotilla_model::Model;
 use serde_json::{Value, json};
 
 use super::*;
 
 /// Puts a template, and its Work in cluster `a`. With a placement it also gets a binding.
 fn place(
-    hub: &mut Fixture,
+    hub: &mut Model,
     (api_version, kind, name): (&str, &str, &str),
     placement: Value,
     work: Value,
@@ -42,7 +42,7 @@ fn place(
 
 #[test]
 fn a_copy_moves_stays_or_is_stuck_before_any_taint_is_set() {
-    let hub = &mut Fixture::default();
+    let hub = &mut Model::default();
     for name in ["a", "b"] {
         let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         let apis = json!([

@@ -51,7 +51,10 @@ fn only_a_template_last_written_before_its_lazy_policy_waits() {
         ("kubectl", "status", 2022, true),
         ("flotilla", "", 2022, true),
     ] {
-        let edit = json!({"manager": manager, "subresource": subresource, "time": at(written)});
+        let edit = json!({
+            "manager": manager, "subresource": subresource, "time": at(written),
+            "fieldsV1": {"f:spec": {"f:replicas": {}}},
+        });
         let web = merged(
             deployment("web"),
             json!({"metadata": {"creationTimestamp": at(2019), "managedFields": [edit]}}),
@@ -118,7 +121,7 @@ fn a_takeover_that_waits_for_an_override_lets_edits_flow_under_the_old_placement
     ));
     hub.remove(&main);
     hub.settle(&web);
-    hub.fixture.now += Vacancy::DURATION;
+    hub.model.now += Vacancy::DURATION;
     hub.edit(&web, json!({"spec": {"replicas": 3}}));
     hub.settle(&web);
     assert_eq!(wanted(&hub, &web), "one");

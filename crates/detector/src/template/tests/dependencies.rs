@@ -17,7 +17,7 @@ fn with_dependency(spec: Value) -> (Hub, Value, Value) {
 #[test]
 fn a_missing_dependency_is_named_and_attached_once_it_exists() {
     let (mut hub, web, _) = bound(json!({"propagateDeps": true}));
-    hub.fixture.serve("v1", "ConfigMap", true);
+    hub.model.serve("v1", "ConfigMap", true);
     hub.settle(&web);
     assert_has(
         &hub.waiting(&web),
@@ -121,7 +121,7 @@ fn scripts_select_by_label_and_hear_of_kinds_that_cannot_follow() {
         {apiVersion = 'v1', kind = 'Event', name = 'noise'},
     } end";
     hub.put(scripts("needs", "dependencyInterpretation", source));
-    hub.fixture.serve("v1", "Event", true);
+    hub.model.serve("v1", "Event", true);
     let secret = |name, app| {
         merged(
             object("v1", "Secret", name),

@@ -104,7 +104,7 @@ fn a_limit_whose_cluster_wide_policy_is_deleted_waits_for_an_administrator() {
     hub.settle(&limit);
     hub.remove(&admins);
     hub.settle(&limit);
-    hub.fixture.now += Vacancy::DURATION * 2;
+    hub.model.now += Vacancy::DURATION * 2;
     assert_eq!(hub.settle(&limit), NOTHING);
     assert_has(
         &hub.waiting(&limit),

@@ -19,8 +19,8 @@ fn vacated() -> (Hub, Value, Value) {
 #[test]
 fn no_other_policy_takes_a_deleted_ones_templates_for_thirty_seconds() {
     let (mut hub, web, _) = vacated();
-    let end = hub.fixture.now + SignedDuration::from_secs(30);
-    hub.fixture.now = end - MOMENT;
+    let end = hub.model.now + SignedDuration::from_secs(30);
+    hub.model.now = end - MOMENT;
     assert_eq!(hub.settle(&web), NOTHING);
     assert_eq!(hub.plan(&web).recheck, Some(end));
     assert_eq!(
@@ -33,7 +33,7 @@ fn no_other_policy_takes_a_deleted_ones_templates_for_thirty_seconds() {
         &["True PolicyDeleted", "shop/main", "shop/broad", release],
     );
 
-    hub.fixture.now = end;
+    hub.model.now = end;
     hub.settle(&web);
     assert_eq!(claimant(&hub.binding(&web)), "broad");
     assert_eq!(hub.waiting(&web), "");
@@ -44,7 +44,7 @@ fn a_successor_of_its_name_keeps_the_templates_however_late_it_is_seen() {
     for delay in [MOMENT, Vacancy::DURATION * 10] {
         let (mut hub, web, main) = vacated();
         hub.put(merged(main, json!({"metadata": {"uid": "second"}})));
-        hub.fixture.now += delay;
+        hub.model.now += delay;
         hub.settle(&web);
         let binding = hub.binding(&web);
         assert_eq!(binding["metadata"]["labels"][keys::POLICY_ID], "second");

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Condition, KindRules, ORDERED, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, Work, conditions, names, unorder_command,
+    Condition, KindRules, ORDERED, ObjectId, OverridePolicy, PropagationPolicy, Reason,
+    ResourceBinding, ResourceInterpreterCustomization, Work, conditions, names, unorder_command,
 };
 use flotilla_interpreter::Interpreter;
+use flotilla_model::Event;
 use flotilla_runtime::{Kind, Site, Typed};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Subject, Wait};
-use crate::edit::Edits;
-use crate::members::{places_of, works};
+use crate::copies::{places_of, works};
+use crate::edits::Edits;
 use crate::run::Outcome;
+use crate::{Subject, Wait};
 
 /// The conditions that tell of a wait, each with the status at which it does.
 const ON_BINDINGS: [(&str, &str); 5] = [
@@ -42,7 +43,7 @@ pub(super) fn caused_by(edits: &Edits, without: &Outcome, with: &Outcome) -> Vec
     for id in applied.map(|edit| edit.target.id()) {
         if is_template(&id) && !bound.contains(&id) {
             let message = "no policy claims it, so it reaches no cluster";
-            waits.insert(wait(None, id, "NoPolicy", message));
+            waits.insert(wait(None, id, Reason::NoPolicy, message));
         }
     }
     waits.into_iter().collect()
@@ -52,9 +53,14 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
     let mut waits = BTreeSet::new();
     // A binding's `Moving` only repeats what is said of its copies.
     let mut explained = BTreeSet::new();
-    for (place, (reason, message)) in &outcome.journal.blocked {
+    for (place, blocked) in &outcome.journal.blocked {
         let cluster = Some(place.cluster.clone());
-        waits.insert(wait(cluster, place.object.clone(), reason, message));
+        waits.insert(wait(
+            cluster,
+            place.object.clone(),
+            blocked.reason(),
+            blocked.message(),
+        ));
     }
     for (_, stored) in outcome.hub.list(&Site::Hub, works()) {
         let Ok(work) = Work::deserialize(&stored.value) else {
@@ -67,16 +73,21 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
                 waits.insert(wait(
                     Some(place.cluster),
                     place.object,
-                    "RemovalHeld",
+                    Reason::RemovalHeld,
                     &message,
                 ));
             }
         }
     }
     for (template, binding) in bindings(outcome) {
-        for found in telling(binding, &ON_BINDINGS) {
+        for found in conditions_among(binding, &ON_BINDINGS) {
             if found.type_ != conditions::MOVING || !explained.contains(&template) {
-                waits.insert(wait(None, template.clone(), &found.reason, &found.message));
+                waits.insert(wait(
+                    None,
+                    template.clone(),
+                    Reason::from(&found.reason),
+                    &found.message,
+                ));
             }
         }
     }
@@ -85,8 +96,13 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         .chain(OverridePolicy::kinds())
         .chain(ResourceInterpreterCustomization::kinds());
     for (at, policy) in policies.flat_map(|kind| outcome.hub.list(&Site::Hub, kind)) {
-        for found in telling(&policy.value, &ON_POLICIES) {
-            waits.insert(wait(None, at.id(), &found.reason, &found.message));
+        for found in conditions_among(&policy.value, &ON_POLICIES) {
+            waits.insert(wait(
+                None,
+                at.id(),
+                Reason::from(&found.reason),
+                &found.message,
+            ));
         }
     }
     waits
@@ -119,7 +135,7 @@ fn for_refused_dependencies(work: &Work, outcome: &Outcome) -> Option<Wait> {
         needed.object,
         unorder_command(&origin.template.id())
     );
-    let reason = conditions::DEPENDENCY_REFUSED;
+    let reason = Reason::DependencyRefused;
     Some(wait(Some(place.cluster), place.object, reason, &message))
 }
 
@@ -128,16 +144,25 @@ fn held(work: &Work) -> Option<String> {
     Some(format!("{}, but {}", mark.reason, mark.why_held(work)?))
 }
 
-/// These waits end before the plan does, but what follows them can still be called off.
+/// The templates that waited for a deleted policy's successor. The wait is over when the run ends,
+/// but it is told, since a person can still use it to undo the deletion.
 fn for_successors(outcome: &Outcome) -> impl Iterator<Item = Wait> {
-    let kinds = ResourceBinding::kinds().iter();
-    let history = kinds.flat_map(|kind| outcome.hub.log(&Site::Hub, kind));
-    history.filter_map(|event| {
-        let binding = &event.after.value;
-        let found = telling(binding, &[(conditions::WAITING, "True")]).pop();
-        let found = found.filter(|it| it.reason == conditions::POLICY_DELETED)?;
+    outcome.hub.events().iter().filter_map(|event| {
+        let binding = match event {
+            Event::Changed(change) if change.target.kind.is::<ResourceBinding>() => {
+                &change.after.value
+            }
+            _ => return None,
+        };
+        let found = conditions_among(binding, &[(conditions::WAITING, "True")]).pop();
+        let found = found.filter(|it| it.reason == Reason::PolicyDeleted)?;
         let resource = flotilla_api::ResourceRef::deserialize(&binding["spec"]["resource"]).ok()?;
-        Some(wait(None, resource.id(), &found.reason, &found.message))
+        Some(wait(
+            None,
+            resource.id(),
+            Reason::from(&found.reason),
+            &found.message,
+        ))
     })
 }
 
@@ -151,17 +176,17 @@ pub(super) fn bindings(outcome: &Outcome) -> impl Iterator<Item = (ObjectId, &Va
     })
 }
 
-fn telling(object: &Value, telling: &[(&str, &str)]) -> Vec<Condition> {
+fn conditions_among(object: &Value, wanted: &[(&str, &str)]) -> Vec<Condition> {
     let listed = Vec::<Condition>::deserialize(&object["status"]["conditions"]);
     let mut found = listed.unwrap_or_default();
-    found.retain(|it| telling.contains(&(it.type_.as_str(), it.status.as_str())));
+    found.retain(|it| wanted.contains(&(it.type_.as_str(), it.status.as_str())));
     found
 }
 
-fn wait(cluster: Option<String>, object: ObjectId, reason: &str, message: &str) -> Wait {
+fn wait(cluster: Option<String>, object: ObjectId, reason: Reason, message: &str) -> Wait {
     Wait {
         cluster,
-        reason: reason.to_owned(),
+        reason: reason.to_string(),
         message: message.to_owned(),
         object: object.into(),
     }
