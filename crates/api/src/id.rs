@@ -64,6 +64,19 @@ impl ObjectId {
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.group == group && self.kind == kind
     }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    pub fn is_definition(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether deleting it deletes other objects: a Namespace's contents, or those of a CRD's kind.
+    pub fn is_container(&self) -> bool {
+        self.is_namespace() || self.is_definition()
+    }
 }
 
 impl fmt::Display for ObjectId {

@@ -3,6 +3,7 @@
 mod amounts;
 mod apportion;
 mod binding;
+mod binding_owner;
 mod claim;
 mod cluster;
 mod companion;

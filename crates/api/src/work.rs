@@ -20,7 +20,7 @@ pub use origin::*;
 pub use removal::*;
 pub use report::*;
 
-use crate::{Condition, Health, ObjectId, group_of, json_annotation, keys, names};
+use crate::{Condition, Health, ObjectId, json_annotation, keys, names};
 
 /// What to apply, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,19 +96,35 @@ impl Work {
 
     /// The object that the first manifest makes in the member, which an override may have renamed.
     pub fn copy_id(&self) -> Option<ObjectId> {
-        let manifest = self.spec.workload.manifests.first()?;
-        Some(ObjectId::new(
-            group_of(manifest["apiVersion"].as_str()?),
-            manifest["kind"].as_str()?,
-            manifest["metadata"]["namespace"]
-                .as_str()
-                .unwrap_or_default(),
-            manifest["metadata"]["name"].as_str()?,
-        ))
+        let id = ObjectId::of_manifest(self.manifest()?);
+        (!id.kind.is_empty() && !id.name.is_empty()).then_some(id)
     }
 
     pub fn set_removal(&mut self, removal: Option<&Removal>) {
         json_annotation::write(&mut self.metadata, keys::REMOVAL, removal);
+    }
+
+    /// Makes an empty one if there is none.
+    pub fn origin_mut(&mut self) -> &mut Origin {
+        self.spec.flotilla.get_or_insert_default()
+    }
+
+    pub fn staged(&self) -> Option<&Staged> {
+        self.origin()?.staged.as_ref()
+    }
+
+    /// The first manifest. A Work that Flotilla built has no other.
+    pub fn manifest(&self) -> Option<&Value> {
+        self.spec.workload.manifests.first()
+    }
+
+    /// Takes off the gate's mark, and all that goes with it.
+    pub fn cancel_removal(&mut self) {
+        self.set_removal(None);
+        json_annotation::remove(&mut self.metadata.annotations, keys::HELD_UNTIL);
+        if let Some(origin) = &mut self.spec.flotilla {
+            origin.successor = None;
+        }
     }
 
     /// `None` for a Work outside any execution namespace.

@@ -1,31 +1,8 @@
 //! The indexes that only this crate reads.
 
-use flotilla_api::{Origin, PolicyRef, Role, Work};
+use flotilla_api::{PolicyRef, Role, Work};
 use flotilla_lookup::as_binding;
-use flotilla_runtime::{Index, Indexer, Keys, Object};
-
-pub(crate) fn all() -> Vec<Indexer> {
-    vec![
-        Indexer::of::<Companion>(),
-        Indexer::of::<Departing>(),
-        Indexer::of::<Tenant>(),
-        Indexer::of::<Workload>(),
-    ]
-}
-
-/// Calls `act` with the origin and the cluster of an object that is a Work of Flotilla's.
-fn with_work(object: &Object, act: impl FnOnce(&Work, &Origin, &str)) {
-    if let Some(work) = object.of_type::<Work>()
-        && let Some((origin, cluster)) = work.origin().zip(work.cluster())
-    {
-        act(&work, origin, cluster);
-    }
-}
-
-/// The policy that placed a Work, unless it is only there as a dependency.
-fn placed_by(origin: &Origin) -> Option<&PolicyRef> {
-    (origin.policy.as_ref()).filter(|_| origin.role == Role::Placed)
-}
+use flotilla_runtime::{Index, Keys, Object};
 
 /// The Works in this cluster whose templates are in this namespace.
 #[derive(Clone, Copy, Hash)]
@@ -36,98 +13,76 @@ pub(crate) struct Tenant<'a> {
 
 impl Index for Tenant<'_> {
     fn keys(object: &Object, keys: &mut Keys) {
-        with_work(object, |_, origin, cluster| {
+        if let Some(work) = object.of_type::<Work>()
+            && let Some((origin, cluster)) = work.origin().zip(work.cluster())
+        {
             let namespace = &origin.template.namespace;
             keys.add(Tenant { cluster, namespace });
-        });
+        }
     }
 }
 
-/// The Works of the workloads that this policy places in this cluster. No namespace finds a
-/// cluster-wide policy's in all.
+/// Some of what one policy has placed from one namespace.
 #[derive(Clone, Copy, Hash)]
-pub(crate) struct Workload<'a> {
-    pub(crate) policy: &'a PolicyRef,
-    pub(crate) namespace: &'a str,
-    pub(crate) cluster: &'a str,
-}
+pub(crate) struct OfPolicy<'a>(
+    pub(crate) &'a PolicyRef,
+    pub(crate) &'a str,
+    pub(crate) Part<'a>,
+);
 
-impl Index for Workload<'_> {
-    fn keys(object: &Object, keys: &mut Keys) {
-        with_work(object, |_, origin, cluster| {
-            if let Some(policy) = placed_by(origin).filter(|_| origin.share.is_some()) {
-                for namespace in [&origin.template.namespace, &policy.namespace] {
-                    keys.add(Workload {
-                        policy,
-                        namespace,
-                        cluster,
-                    });
-                }
-            }
-        });
-    }
-}
-
-/// The Works in this cluster with replicas that this policy placed, and that are moving away.
+/// A *companion* is an object without replicas. The strings name a cluster.
 #[derive(Clone, Copy, Hash)]
-pub(crate) struct Departing<'a> {
-    pub(crate) policy: &'a PolicyRef,
-    pub(crate) namespace: &'a str,
-    pub(crate) cluster: &'a str,
+pub(crate) enum Part<'a> {
+    /// The Works of workloads. No namespace finds a cluster-wide policy's in all.
+    WorkloadsIn(&'a str),
+    /// The Works of workloads that are moving away.
+    WorkloadsLeaving(&'a str),
+    /// The bindings of companions.
+    Companions,
+    /// The Works of companions on which the member has reported.
+    CompanionsTriedIn(&'a str),
 }
 
-impl Index for Departing<'_> {
+impl Index for OfPolicy<'_> {
     fn keys(object: &Object, keys: &mut Keys) {
-        with_work(object, |work, origin, cluster| {
-            if let Some(mark) = work.mark()
-                && let Some(policy) = &origin.policy
-                && mark.reason.is_indirect()
-                && origin.share.is_some()
-                && mark.replicas.is_none_or(|left| left == 0)
-            {
-                let namespace = &origin.template.namespace;
-                keys.add(Departing {
-                    policy,
-                    namespace,
-                    cluster,
-                });
-            }
-        });
-    }
-}
-
-/// Of this policy's objects without replicas: the Works that this cluster has answered or, with
-/// no cluster, the bindings.
-#[derive(Clone, Copy, Hash)]
-pub(crate) struct Companion<'a> {
-    pub(crate) policy: &'a PolicyRef,
-    pub(crate) namespace: &'a str,
-    pub(crate) cluster: &'a str,
-}
-
-impl Index for Companion<'_> {
-    fn keys(object: &Object, keys: &mut Keys) {
-        let mut add = |policy: &PolicyRef, namespace: &str, cluster: &str| {
-            keys.add(Companion {
-                policy,
-                namespace,
-                cluster,
-            });
-        };
         if let Some(binding) = as_binding(object)
             && !object.is_terminating()
             && binding.spec.is_companion()
             && let Some(claim) = binding.claim()
         {
-            add(&claim.policy, object.namespace(), "");
+            keys.add(OfPolicy(
+                &claim.policy,
+                object.namespace(),
+                Part::Companions,
+            ));
         }
-        with_work(object, |work, origin, cluster| {
-            if let Some(policy) = placed_by(origin).filter(|_| origin.share.is_none())
-                && work.report().is_some()
-                && work.removal().is_none()
-            {
-                add(policy, &origin.template.namespace, cluster);
+        if let Some(work) = object.of_type::<Work>()
+            && let Some((origin, cluster)) = work.origin().zip(work.cluster())
+            && let Some(policy) = &origin.policy
+        {
+            let (namespace, is_placed) = (&origin.template.namespace, origin.role == Role::Placed);
+            if origin.share.is_none() {
+                if is_placed && work.report().is_some() && work.removal().is_none() {
+                    keys.add(OfPolicy(
+                        policy,
+                        namespace,
+                        Part::CompanionsTriedIn(cluster),
+                    ));
+                }
+                return;
             }
-        });
+            if is_placed {
+                keys.add(OfPolicy(policy, namespace, Part::WorkloadsIn(cluster)));
+                keys.add(OfPolicy(
+                    policy,
+                    &policy.namespace,
+                    Part::WorkloadsIn(cluster),
+                ));
+            }
+            let mark = work.mark().filter(|it| it.reason.is_indirect());
+            if mark.is_some_and(|it| it.replicas.is_none_or(|left| left == 0)) {
+                keys.add(OfPolicy(policy, namespace, Part::WorkloadsLeaving(cluster)));
+            }
+        }
     }
 }

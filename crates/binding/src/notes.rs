@@ -1,183 +1,139 @@
 //! What this controller has to say about a template, as conditions on its binding.
 
-use flotilla_api::{Condition, Work, conditions, names};
-use flotilla_runtime::{Cause, Event, Plan, Site, View, Write};
-use jiff::Timestamp;
+use std::fmt::Display;
 
-use crate::scene::Scene;
+use flotilla_api::conditions::{self, DELETIONS_HELD, FLAPPING, FULLY_APPLIED, MOVING, RENDERED};
+use flotilla_api::{Condition, Reason, Work, names, text};
+use flotilla_copies::Observed;
+use flotilla_runtime::{Cause, Event, Plan, Site, View, Write};
+use jiff::{SignedDuration, Timestamp};
 
 /// Messages name this many clusters, and count the rest.
 const NAMED: usize = 5;
+/// Rendering that failed is tried again after this time, as a script may only have run out of it.
+const RETRY: SignedDuration = SignedDuration::from_secs(30);
+/// The reasons of `Rendered=True`. The first that has a note is given.
+const REMARKS: [Reason; 5] = [
+    Reason::AwaitsDependency,
+    Reason::AwaitsRollout,
+    Reason::OverridesIgnored,
+    Reason::OverwriteIgnored,
+    Reason::ReplicasOverridden,
+];
+
+type Note = (Reason, String);
 
 #[derive(Default)]
 pub(crate) struct Notes {
-    failures: Remarks,
-    failure_reason: Option<&'static str>,
-    awaited: Remarks,
-    overridden: Remarks,
-    staged: Remarks,
-    ordered: Remarks,
-    moves: Remarks,
-    held: Remarks,
-    pub(crate) flapping: Option<String>,
-    /// The reason and the message, when a namespaced policy asks for more than it may.
-    pub(crate) refused: Option<(&'static str, String)>,
-}
-
-#[derive(Default)]
-struct Remarks(Vec<String>);
-
-impl Remarks {
-    fn add(&mut self, cluster: &str, remark: String) {
-        self.0.push(format!("{cluster}: {remark}"));
-    }
-
-    fn text(&self) -> Option<String> {
-        let named = self.0.get(..NAMED).unwrap_or(&self.0).join("; ");
-        match self.0.len() {
-            0 => None,
-            1..=NAMED => Some(named),
-            count => Some(format!("{named}; and {} more", count - NAMED)),
-        }
-    }
+    /// Why Works cannot be built as the policy says.
+    failures: Vec<Note>,
+    others: Vec<Note>,
 }
 
 impl Notes {
-    pub(crate) fn failed(&mut self, cluster: &str, reason: &'static str, error: String) {
-        self.failure_reason.get_or_insert(reason);
-        self.failures.add(cluster, error);
+    pub(crate) fn fail(&mut self, reason: Reason, cluster: &str, why: impl Display) {
+        self.failures.push((reason, format!("{cluster}: {why}")));
     }
 
-    pub(crate) fn awaiting(&mut self, cluster: &str, what: String) {
-        self.awaited.add(cluster, what);
+    /// The reason decides which condition tells it.
+    pub(crate) fn add(&mut self, reason: Reason, cluster: &str, what: impl Display) {
+        self.others.push((reason, format!("{cluster}: {what}")));
     }
 
-    pub(crate) fn overridden(&mut self, cluster: &str, how: String) {
-        self.overridden.add(cluster, how);
-    }
-
-    pub(crate) fn staged(&mut self, cluster: &str, wait: String) {
-        self.staged.add(cluster, wait);
-    }
-
-    pub(crate) fn ordered(&mut self, cluster: &str, wait: String) {
-        self.ordered.add(cluster, wait);
-    }
-
-    pub(crate) fn moving(&mut self, cluster: &str, wait: String) {
-        self.moves.add(cluster, wait);
-    }
-
-    /// For a move that waits for a person.
-    pub(crate) fn held(&mut self, cluster: &str, why: String) {
-        self.held.add(cluster, why.clone());
-        self.moving(cluster, why);
+    /// For what is the same in every cluster.
+    pub(crate) fn set(&mut self, reason: Reason, message: String) {
+        self.others.retain(|(other, _)| *other != reason);
+        self.others.push((reason, message));
     }
 
     /// Turns the writes to Works that the hub has just refused into failures to report.
     pub(crate) fn take_refusals(&mut self, writes: &mut Vec<Write>, view: View<'_>) {
-        for outcome in view
-            .outcomes()
-            .iter()
-            .filter(|outcome| outcome.write.target.kind.is::<Work>())
-        {
+        for outcome in view.outcomes() {
             let target = &outcome.write.target;
             if let Err(failure) = &outcome.result
+                && target.kind.is::<Work>()
                 && !failure.is_routine()
                 && failure.cause != Cause::NamespaceMissing
             {
                 writes.retain(|write| write.target != *target);
                 let cluster = names::cluster_of(&target.namespace).unwrap_or_default();
-                self.failed(
-                    cluster,
-                    "SyncWorkFailed",
-                    format!("the hub refuses its Work: {failure}"),
-                );
+                let why = format!("the hub refuses its Work: {failure}");
+                self.fail(Reason::SyncWorkFailed, cluster, why);
             }
         }
     }
 
-    /// `is_rendered` is false while the placement is not known. What was last said of it stands.
-    pub(crate) fn publish(self, scene: &Scene<'_>, is_rendered: bool, plan: &mut Plan) {
-        let failure = self.failure_reason.zip(self.failures.text());
-        if let Some(((reason, message), template)) = failure.clone().zip(scene.template.as_ref()) {
-            plan.warnings.push(
-                Event::normal(
-                    template.target(&Site::Hub),
-                    template.uid().clone(),
-                    reason,
-                    message,
-                )
-                .as_warning(),
-            );
-            // A script that failed is tried again, as its failure may have been for lack of time.
-            plan.recheck_at(scene.view.now() + jiff::SignedDuration::from_secs(30));
+    /// While the placement is not known, what was last said about it stands.
+    pub(crate) fn publish(
+        &self,
+        seen: &Observed,
+        is_placed: bool,
+        now: Timestamp,
+        plan: &mut Plan,
+    ) {
+        let failure = summary(self.failures.iter());
+        if let Some(((reason, message), template)) = failure.clone().zip(seen.template.as_ref()) {
+            let (about, uid) = (template.target(&Site::Hub), template.uid().clone());
+            (plan.warnings).push(Event::normal(about, uid, reason, message).as_warning());
+            plan.recheck_at(now + RETRY);
         }
-        let Some(binding) = scene.binding() else {
+        let Some(binding) = seen.binding() else {
             return;
         };
-        let mut after = binding.clone();
-        let (list, now) = (
-            &mut after.status.get_or_insert_default().conditions,
-            scene.view.now(),
-        );
-        let before = list.clone();
+        let noted = |reason: Reason| summary(self.others.iter().filter(|it| it.0 == reason));
+        let mut all = binding.conditions().to_vec();
+        let list = &mut all;
         say(
             list,
-            conditions::FLAPPING,
-            self.flapping
-                .map(|message| (true, "DeletedAndRecreated", message)),
+            FLAPPING,
+            true,
+            noted(Reason::DeletedAndRecreated),
             now,
         );
-        if is_rendered {
-            let failure = failure.or(self
-                .awaited
-                .text()
-                .map(|message| ("ExecutionSpaceMissing", message)));
-            let failure = failure.map(|(reason, message)| (false, reason, message));
-            if failure.is_some() && !conditions::is_false(list, conditions::FULLY_APPLIED) {
-                say(list, conditions::FULLY_APPLIED, failure.clone(), now);
+        if is_placed {
+            let failure = failure.or_else(|| noted(Reason::ExecutionSpaceMissing));
+            if failure.is_some() && !conditions::is_false(list, FULLY_APPLIED) {
+                say(list, FULLY_APPLIED, false, failure.clone(), now);
             }
-            let overridden = self
-                .overridden
-                .text()
-                .map(|message| (true, "ReplicasOverridden", message));
-            let refused = (self.refused).map(|(reason, message)| (true, reason, message));
-            let staged = self
-                .staged
-                .text()
-                .map(|message| (true, conditions::AWAITS_ROLLOUT, message));
-            let ordered =
-                (self.ordered.text()).map(|message| (true, conditions::AWAITS_DEPENDENCY, message));
+            // Only the rollout controller hears of that refusal, so it alone says and retracts it.
+            let is_the_rollouts = |it: &Condition| it.reason == Reason::RevisionNotKept;
+            if !(binding.is_staged() && list.iter().any(is_the_rollouts)) {
+                let remark = || REMARKS.into_iter().find_map(noted);
+                say(
+                    list,
+                    RENDERED,
+                    failure.is_none(),
+                    failure.or_else(remark),
+                    now,
+                );
+            }
+            say(list, MOVING, true, noted(Reason::CopiesWaiting), now);
             say(
                 list,
-                conditions::RENDERED,
-                failure.or(ordered).or(staged).or(refused).or(overridden),
+                DELETIONS_HELD,
+                true,
+                noted(Reason::AwaitsConfirmation),
                 now,
             );
-            say(
-                list,
-                conditions::MOVING,
-                self.moves
-                    .text()
-                    .map(|message| (true, "CopiesWaiting", message)),
-                now,
-            );
-            let held = self.held.text();
-            let held = held.map(|message| (true, conditions::AWAITS_CONFIRMATION, message));
-            say(list, conditions::DELETIONS_HELD, held, now);
         }
-        if *list != before {
+        if all != binding.conditions() {
+            let mut after = binding.clone();
+            after.status.get_or_insert_default().conditions = all;
             plan.writes.extend(Write::status(binding, &after));
         }
     }
 }
 
-fn say(list: &mut Vec<Condition>, type_: &str, what: Option<(bool, &str, String)>, now: Timestamp) {
-    match what {
-        Some((status, reason, message)) => {
-            conditions::set(list, type_, status, reason, message, None, now)
-        }
+/// Several notes as one, under the reason of the first.
+fn summary<'a>(notes: impl Iterator<Item = &'a Note> + Clone) -> Option<Note> {
+    let (reason, _) = notes.clone().next()?;
+    let message = text::list_with("; ", notes.map(|(_, text)| text), NAMED);
+    Some((reason.clone(), message))
+}
+
+fn say(list: &mut Vec<Condition>, type_: &str, status: bool, note: Option<Note>, now: Timestamp) {
+    match note {
+        Some((reason, text)) => conditions::set(list, type_, status, reason, text, None, now),
         None => conditions::remove(list, type_),
     }
 }

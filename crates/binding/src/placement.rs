@@ -1,562 +1,292 @@
-//! Makes the Works of a living template match its placement.
+//! Makes the Works of a living template match its placement: renders each one as `decide` wants it,
+//! and takes whatever would cost a copy or its data to the gate.
 
-mod events;
-
-use flotilla_api::{
-    Brake, Disposal, Hold, Move, ObjectId, RemovalReason, ResourceBinding, Role, Work, conditions,
-    confirm_command, names,
-};
+use flotilla_api::conditions::{self, APPLIED};
+use flotilla_api::{Flaps, Hold, Reason, RemovalReason, Share, Work, confirm_command, names};
+use flotilla_copies::{Copy, Desired, Manifests, Target};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Feed, Typed, Unknown, Write};
+use flotilla_runtime::{Unknown, View, Write};
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::carry::Carry;
-use crate::flaps::History;
-use crate::gate::{self, Case, Cause};
-use crate::grants;
-use crate::index;
-use crate::moves::{Exit, Progress};
-use crate::order::{self, Order, WaitingSince};
-use crate::render::{self, Renderer};
-use crate::rollout::{Sources, Subject};
-use crate::scene::{Copy, Scene, is_for};
-use crate::shrink::Shrink;
-use crate::wanted::{Skipped, Target, Wanted, holds_without_a_fit};
-use crate::works::Draft;
+use crate::decide::carry::Carry;
+use crate::decide::moves::Moves;
+use crate::decide::removal::{self, RemovalRequest};
+use crate::decide::revision::Sources;
+use crate::decide::shares;
+use crate::decide::wait::Wait;
+use crate::gate::approve::Gate;
+use crate::gate::mark;
+use crate::gate::shrink::Shrink;
+use crate::observe::users;
+use crate::output::Output;
+use crate::render::order::Order;
+use crate::render::same_apply::Clock;
+use crate::render::work::Renderer;
+use crate::render::{events, same_apply};
+use crate::settings::Settings;
 
-/// `living` are the copies whose template is the one that exists now.
+/// `living` are the copies of the template that exists now. A new Work is given `flaps`.
 pub(crate) fn plan(
-    scene: &Scene<'_>,
-    wanted: Option<&Wanted<'_>>,
+    desired: &Desired<'_>,
     living: &[&Copy],
-    (history, since): (&History, &WaitingSince),
-    skipped: &Skipped,
-    draft: &mut Draft,
+    flaps: Option<Flaps>,
+    settings: &Settings,
+    clock: &mut Clock,
+    view: View<'_>,
+    out: &mut Output,
 ) -> Result<(), Unknown> {
-    let Some(wanted) = wanted else {
-        return without_a_placement(scene, living, draft);
-    };
     let (leaving, kept): (Vec<&Copy>, Vec<&Copy>) = (living.iter())
-        .filter(|copy| !wanted.targets.contains_key(&copy.cluster_name))
-        .partition(|copy| is_dismissed(copy, wanted));
-    let has_outsiders = !leaving.is_empty() || !kept.is_empty();
-    let progress = Progress::of(wanted, scene, &leaving);
-    let renderer = Renderer::new(wanted, scene)?;
-    let subject = Subject {
-        scene,
-        wanted,
-        renderer: &renderer,
-        living,
-    };
-    let sources = subject.plan(draft)?;
-    let order = Order::new((scene, wanted), &renderer.interpreter, skipped, since);
-    let carry = Carry::of(wanted, living, &leaving);
-    let goes_at_once = |copy: &&Copy| {
-        matches!(
-            progress.exit(copy),
-            Exit::Purged | Exit::By(Move::Immediate)
-        )
-    };
-    let step = Step {
-        leaving: &leaving,
-        order: &order,
-        carry: &carry,
-        is_abrupt: leaving.iter().any(goes_at_once),
-        sources: &sources,
-        scene,
-        wanted,
-        progress: &progress,
-        renderer: &renderer,
-        history,
-    };
+        .filter(|copy| !desired.targets.contains_key(&copy.cluster_name))
+        .partition(|copy| removal::is_left_out(copy, desired));
+    let (seen, manifests) = (desired.seen, Manifests::read(desired, view)?);
+    let placement = Placement {
+        desired,
+        moves: Moves::of(desired, &leaving, view.now()),
+        carry: Carry::of(desired, living, &leaving),
+        sources: Sources::read(&manifests, view, &mut out.notes)?,
+        renderer: Renderer::new(&manifests, view)?,
+        order: Order {
+            desired,
+            interpreter: &manifests.interpreter,
+            settings,
+            view,
+        },
+        gate: Gate::new(seen, view),
 
-    for (name, target) in &wanted.targets {
-        match (
-            scene.copy_in(name),
-            living.iter().find(|copy| copy.cluster_name == *name),
-        ) {
-            (None, _) => step.create(target, draft)?,
-            (Some(_), Some(copy)) if wanted.is_released => {
-                draft.plan.writes.extend(keep(copy, has_outsiders))
+        flaps,
+        view,
+    };
+    for (name, target) in &desired.targets {
+        match living.iter().find(|copy| copy.cluster_name == *name) {
+            Some(copy) if desired.is_released() => {
+                out.write(keep(copy, leaving.is_empty() && kept.is_empty()));
             }
-            (Some(_), Some(copy)) => step.update(target, copy, draft)?,
+            Some(copy) => placement.update(target, copy, clock, out)?,
+            None if seen.copy_in(name).is_none() => placement.create(target, out)?,
             // An earlier template's Work must go first. The status controller says so.
-            _ => {}
+            None => {}
         }
     }
-    order.conclude();
-    draft
-        .plan
-        .writes
-        .extend(kept.iter().filter_map(|copy| keep(copy, true)));
-    leaving.iter().try_for_each(|copy| step.leave(copy, draft))
+    out.write(kept.iter().filter_map(|copy| keep(copy, false)));
+    (leaving.iter()).try_for_each(|copy| placement.leave(copy, out))
 }
 
-/// Leaves a copy as it is, and calls off its removal. One on standby starts once it is alone.
-fn keep(copy: &Copy, has_outsiders: bool) -> Option<Write> {
+/// Leaves a copy as it is, and calls off its removal. One on standby starts only if it `may_start`.
+fn keep(copy: &Copy, may_start: bool) -> Option<Write> {
     let mut work = (*copy.work).clone();
-    gate::clear(&mut work);
-    work.spec.flotilla.as_mut()?.standby &= has_outsiders;
+    work.cancel_removal();
+    work.origin_mut().standby &= !may_start;
     Write::update(&*copy.work, &work)
 }
 
-/// Whether a copy's absence from the targets is a decision, and not a mere lack of one.
-fn is_dismissed(copy: &Copy, wanted: &Wanted<'_>) -> bool {
-    let Some(binding) = wanted.binding else {
-        return true;
-    };
-    let spec = &binding.spec;
-    if copy.origin.role == Role::Required || (copy.is_approved() && copy.work.is_terminating()) {
-        return true;
-    }
-    let lost_its_policy = spec.placement.is_none() && binding.revision().is_some();
-    let awaits_a_scheduler =
-        spec.placement.is_some() && spec.clusters.is_empty() && !binding.is_decided();
-    !(wanted.is_released || lost_its_policy || awaits_a_scheduler || holds_without_a_fit(binding))
+struct Placement<'a> {
+    desired: &'a Desired<'a>,
+    moves: Moves<'a>,
+    carry: Carry,
+    sources: Sources,
+
+    renderer: Renderer<'a>,
+    order: Order<'a>,
+    gate: Gate<'a>,
+    flaps: Option<Flaps>,
+    view: View<'a>,
 }
 
-/// A missing binding proves nothing. One that is seen terminating, and that nothing wants, does.
-fn without_a_placement(
-    scene: &Scene<'_>,
-    living: &[&Copy],
-    draft: &mut Draft,
-) -> Result<(), Unknown> {
-    if scene.binding().is_some()
-        || scene
-            .template
-            .as_ref()
-            .is_none_or(|template| template.is_terminating())
-    {
-        return Ok(());
-    }
-    for copy in living {
-        let is_marked = copy
-            .mark
-            .as_ref()
-            .is_some_and(|mark| mark.reason == RemovalReason::BindingDeleted);
-        if is_marked || copy.is_approved() || is_abandoned(copy, scene)? {
-            let awaited = needed_by(copy, scene)?
-                .first()
-                .map(|parent| still_needed(parent));
-            let reason = copy
-                .mark
-                .as_ref()
-                .filter(|_| copy.is_approved())
-                .map_or(RemovalReason::BindingDeleted, |mark| mark.reason);
-            gate::gate(
-                &Case {
-                    awaited,
-                    ..Case::new(copy, reason, scene)?
-                },
-                scene,
-                draft,
-            )?;
-        }
-    }
-    Ok(())
-}
-
-fn is_abandoned(copy: &Copy, scene: &Scene<'_>) -> Result<bool, Unknown> {
-    let is_unwanted = |binding: &ResourceBinding| {
-        binding.metadata.deletion_timestamp.is_some()
-            && is_for(binding, &copy.origin.template.uid)
-            && binding.claim().is_none()
-            && binding.spec.required_by.is_empty()
-    };
-    let Some(cached) = scene
-        .bindings
-        .first()
-        .filter(|binding| is_unwanted(binding))
-    else {
-        return Ok(false);
-    };
-    let at = flotilla_runtime::Target::of(&**cached);
-    let live = scene
-        .view
-        .live_get::<ResourceBinding>(&at.namespace, &at.name)?;
-    Ok(live.is_some_and(|live| is_unwanted(&live)) && lookup::is_installed_live(scene.view)?)
-}
-
-/// The Works in a copy's cluster that depend on it.
-pub(crate) fn needed_by(
-    copy: &Copy,
-    scene: &Scene<'_>,
-) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
-    needed_in(&copy.cluster_name, scene)
-}
-
-/// A claim that is in use where it leaves is made elsewhere only once a workload starts there. If
-/// the move is held and then undone, it would be left over, empty and held as data.
-fn awaits_a_user(cluster: &str, leaving: &[&Copy], scene: &Scene<'_>) -> Result<bool, Unknown> {
-    if leaving.is_empty() || !scene.id.is("", "PersistentVolumeClaim") {
-        return Ok(false);
-    }
-    let mut is_in_use = false;
-    for copy in leaving {
-        is_in_use |= !needed_by(copy, scene)?.is_empty();
-    }
-    let has_started = |work: &Work| work.origin().is_some_and(|it| !it.standby);
-    Ok(is_in_use && !needed_in(cluster, scene)?.iter().any(|it| has_started(it)))
-}
-
-fn needed_in(cluster: &str, scene: &Scene<'_>) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
-    let by_label = ObjectId {
-        name: String::new(),
-        ..scene.id.clone()
-    };
-    let mut parents = scene
-        .view
-        .spec()
-        .by_index::<Work>(lookup::Needs(scene.id))?;
-    parents.extend(
-        scene
-            .view
-            .spec()
-            .by_index::<Work>(lookup::Needs(&by_label))?,
-    );
-    let labels = scene
-        .template
-        .as_ref()
-        .map(|template| template.labels())
-        .unwrap_or_default();
-    let needs_it = |work: &Work| {
-        work.origin()
-            .is_some_and(|origin| origin.references().any(|it| it.selects(scene.id, &labels)))
-    };
-    parents.retain(|work| work.cluster() == Some(cluster) && needs_it(work));
-    Ok(parents)
-}
-
-/// A policy's Service or ServiceAccount stays for as long as that policy's workload does.
-fn workloads_beside(
-    copy: &Copy,
-    wanted: &Wanted<'_>,
-    scene: &Scene<'_>,
-) -> Result<Vec<std::sync::Arc<Work>>, Unknown> {
-    let Some(policy) = (copy.origin.policy.as_ref()).filter(|_| copy.origin.share.is_none()) else {
-        return Ok(Vec::new());
-    };
-    let (view, cluster, namespace) = (scene.view.spec(), &copy.cluster_name, &scene.id.namespace);
-    let departing = view.by_index(index::Departing {
-        cluster,
-        namespace,
-        policy,
-    })?;
-    let is_the_policys =
-        |binding: &ResourceBinding| binding.claim().is_some_and(|it| it.policy == *policy);
-    if !departing.is_empty()
-        || !wanted
-            .binding
-            .is_some_and(|it| is_the_policys(it) && it.spec.is_companion())
-        || order::calls_a_service(&wanted.content)
-    {
-        return Ok(departing);
-    }
-    // The workload's own move may not have reached its Work yet, or may have nowhere to go.
-    let known = wanted.binding.zip(copy.cluster.as_deref());
-    let is_shut_out = known.is_some_and(|(binding, cluster)| !binding.spec.allows(cluster));
-    let tag = index::Workload {
-        policy,
-        namespace,
-        cluster,
-    };
-    for object in view.objects_by_index(&Feed::hub(&Work::kinds()[0]), tag)? {
-        let work = object.typed::<Work>()?;
-        let template = work.origin().map(|it| it.template.id()).unwrap_or_default();
-        let is_to_leave = |it: &ResourceBinding| {
-            is_shut_out || it.spec.clusters.iter().all(|it| it.name != *cluster)
-        };
-        if (lookup::bindings(view, &template)?.first())
-            .is_some_and(|it| is_the_policys(it) && is_to_leave(it))
-        {
-            return Ok(vec![work]);
-        }
-    }
-    Ok(Vec::new())
-}
-
-fn still_needed(parent: &Work) -> String {
-    format!(
-        "{} still needs it there",
-        parent
-            .origin()
-            .map(|origin| origin.template.id())
-            .unwrap_or_default()
-    )
-}
-
-#[derive(Clone, Copy)]
-struct Step<'a> {
-    scene: &'a Scene<'a>,
-    wanted: &'a Wanted<'a>,
-    progress: &'a Progress<'a>,
-    renderer: &'a Renderer<'a>,
-    sources: &'a Sources,
-    history: &'a History,
-    leaving: &'a [&'a Copy],
-    order: &'a Order<'a>,
-    carry: &'a Carry,
-    /// An old copy goes without waiting for the new ones.
-    is_abrupt: bool,
-}
-
-impl<'a> Step<'a> {
-    fn shrink(self, copy: &'a Copy) -> Shrink<'a> {
-        let interpreter = &self.renderer.interpreter;
-        Shrink {
-            copy,
-            interpreter,
-            wanted: self.wanted,
-        }
-    }
-
-    fn create(self, target: &Target, draft: &mut Draft) -> Result<(), Unknown> {
-        let Self {
-            scene, progress, ..
-        } = self;
-        let cluster = target.cluster.name();
+impl Placement<'_> {
+    fn create(&self, target: &Target, out: &mut Output) -> Result<(), Unknown> {
+        let (view, id, cluster) = (
+            self.view.spec(),
+            &self.desired.seen.id,
+            target.cluster.name(),
+        );
         let namespace = names::execution_namespace(cluster);
-        let home = scene.view.spec().get::<Namespace>("", &namespace)?;
+        let home = view.get::<Namespace>("", &namespace)?;
         if home.is_none_or(|home| home.metadata.deletion_timestamp.is_some()) {
-            draft.notes.awaiting(
-                cluster,
-                format!("waiting for the namespace {namespace} on the hub"),
-            );
+            let wait = format!("waiting for the namespace {namespace} on the hub");
+            out.notes.add(Reason::ExecutionSpaceMissing, cluster, wait);
             return Ok(());
         }
         let Some(source) = self.sources.of(cluster) else {
             return Ok(());
         };
-        let usual = names::work(scene.id);
-        let is_taken = scene.view.spec().get::<Work>(&namespace, &usual)?.is_some();
         let mut work = Work::default();
-        work.metadata.name = Some(if is_taken {
-            names::work_fallback(scene.id)
-        } else {
-            usual
+        work.metadata.name = Some(match view.get::<Work>(&namespace, &names::work(id))? {
+            Some(_) => names::work_fallback(id),
+            None => names::work(id),
         });
         work.metadata.namespace = Some(namespace);
 
-        let (share, _) = progress.share(target, None);
-        if !self
-            .renderer
-            .render(&mut work, target, share, source, &mut draft.notes)
+        let (share, _) = shares::of_target(target, None, &self.moves);
+        if let Err(error) = (self.renderer).render(&mut work, target, share, source, &mut out.notes)
         {
+            out.notes.fail(error.reason(), cluster, error);
             return Ok(());
         }
-        let waits = (self.order).holds(&work, None, (&target.cluster, source), draft)?;
-        self.carry.write(&mut work, target, None);
-        let origin = work.spec.flotilla.get_or_insert_default();
+        let waits = (self.order).holds(&work, None, target, source, &mut out.notes)?;
+        self.carry.hand_on(&mut work, target, None);
+        let origin = work.origin_mut();
         // A Work on standby keeps the count of a copy that will be gone before the wait is over.
-        if waits && !(self.is_abrupt && origin.carried_replicas.is_some()) {
+        if waits && !(self.moves.is_abrupt() && origin.carried_replicas.is_some()) {
             return Ok(());
         }
-        origin.standby =
-            waits || progress.holds_back(target) || awaits_a_user(cluster, self.leaving, scene)?;
-        origin.flaps = self.history.flaps(scene);
-        let notices = events::of(self.wanted.binding, None, &work);
-        (draft.plan.writes).push(Write::create(&work).with_notices(notices));
+        origin.standby = waits || self.moves.holds_back(target) || self.awaits_a_user(cluster)?;
+        origin.flaps.clone_from(&self.flaps);
+        let notices = events::of(self.desired.binding, None, &work);
+        out.write([Write::create(&work).with_notices(notices)]);
         Ok(())
     }
 
-    fn update(self, target: &Target, copy: &Copy, draft: &mut Draft) -> Result<(), Unknown> {
-        let Self {
-            scene, progress, ..
-        } = self;
-        let (share, mut awaited) = progress.share(target, Some(copy));
-        let mut work = (*copy.work).clone();
-        match self.sources.of(&copy.cluster_name) {
-            Some(source) => {
-                if !(self.renderer).render(&mut work, target, share, source, &mut draft.notes) {
-                    // The old manifest goes on running, under the new settings.
-                    self.renderer.settle(&mut work, target.cluster.name());
-                    if source.staged.is_some() {
-                        work = self.renderer.hold(copy, target, share);
-                    }
-                }
-            }
-            None => work = self.renderer.hold(copy, target, share),
-        }
-        let scaled = || self.renderer.hold(copy, target, share);
-        if (self.history.arrival).holds((scene, self.wanted), copy, &work, scaled, draft)? {
-            work = scaled();
-        }
-        let waits = match self.sources.of(&copy.cluster_name) {
-            Some(source) => {
-                (self.order).holds(&work, Some(copy), (&target.cluster, source), draft)?
-            }
-            None => false,
-        };
-        if waits {
-            work = scaled();
-        }
-        self.carry.write(&mut work, target, Some(copy));
-        if render::identity(&work) != render::identity(&copy.work) {
+    fn update(
+        &self,
+        target: &Target,
+        copy: &Copy,
+        clock: &mut Clock,
+        out: &mut Output,
+    ) -> Result<(), Unknown> {
+        let (moves, cluster) = (&self.moves, &copy.cluster_name);
+        let request = |reason| RemovalRequest::new(copy, reason, self.desired.seen, self.view);
+        let (share, mut wait) = shares::of_target(target, Some(copy), moves);
+        let (mut work, awaits_dependencies) = self.next_work(target, copy, share, clock, out)?;
+        self.carry.hand_on(&mut work, target, Some(copy));
+
+        if name_in(&work) != name_in(&copy.work) {
             // One Work writes one object, so the new one could only follow the old one's deletion.
-            let held = format!(
-                "its overrides change its name or namespace: undo that, or run `{}`",
-                confirm_command(&copy.cluster_name, scene.id)
+            let confirm = confirm_command(cluster, &self.desired.seen.id);
+            let why = format!(
+                "its overrides change its name or namespace: undo that, or run `{confirm}`"
             );
-            draft.notes.failed(&copy.cluster_name, "CopyRenamed", held);
-            let case = Case::new(copy, RemovalReason::NoLongerPlaced, scene)?;
-            return gate::gate(
-                &Case {
-                    hold: Some(Hold::Renamed),
-                    ..case
-                },
-                scene,
-                draft,
-            );
+            out.notes.fail(Reason::CopyRenamed, cluster, why);
+            let mut request = request(RemovalReason::NoLongerPlaced)?;
+            request.hold = Some(Hold::Renamed);
+            return self.gate.remove(&request, out);
         }
-        gate::clear(&mut work);
-        if !copy.work.is_terminating() {
-            let shrink = self.shrink(copy);
-            shrink.check(&mut work, (target, progress), &mut awaited, scene, draft)?;
+        work.cancel_removal();
+        let is_terminating = copy.work.is_terminating();
+        if !is_terminating {
+            (self.shrink(copy)).check(&mut work, target, &mut wait, &self.gate, out)?;
         }
         let is_unchanged = work.spec.workload == copy.work.spec.workload;
-        let was_condemned = copy
-            .mark
-            .as_ref()
-            .is_some_and(|mark| mark.reason == RemovalReason::ImmutableAfterAdoption);
-        if (is_unchanged && refuses_its_successor(copy))
-            || (was_condemned && copy.work.is_terminating())
-        {
-            return gate::gate(
-                &Case::new(copy, RemovalReason::ImmutableAfterAdoption, scene)?,
-                scene,
-                draft,
-            );
+        let immutable = RemovalReason::ImmutableAfterAdoption;
+        let is_going =
+            is_terminating && copy.mark.as_ref().is_some_and(|it| it.reason == immutable);
+        if is_going || (is_unchanged && refuses_its_successor(copy)) {
+            return self.gate.remove(&request(immutable)?, out);
         }
-        if copy.work.is_terminating() {
+
+        if is_terminating {
             work = (*copy.work).clone();
-            gate::clear(&mut work);
-        } else if let Some(origin) = &mut work.spec.flotilla {
-            let is_unused =
-                origin.standby && awaits_a_user(&copy.cluster_name, self.leaving, scene)?;
-            origin.standby &= waits || is_unused || progress.holds_back(target);
-            // Pods of the revision before may still use what it referred to.
-            if !(is_unchanged && copy.is_healthy()) {
-                let lists = [
-                    (&mut origin.needs, &copy.origin.needs),
-                    (&mut origin.refers_to, &copy.origin.refers_to),
-                ];
-                for (now, before) in lists {
-                    let retiring: Vec<_> = before
-                        .iter()
-                        .filter(|it| !now.contains(it))
-                        .cloned()
-                        .collect();
-                    draft.awaits_reports |= !retiring.is_empty();
-                    now.extend(retiring);
-                }
+            work.cancel_removal();
+        } else {
+            let origin = work.origin_mut();
+            let is_unused = origin.standby && self.awaits_a_user(cluster)?;
+            origin.standby &= awaits_dependencies || is_unused || moves.holds_back(target);
+            if origin.standby {
+                wait = moves
+                    .wait_to_grow()
+                    .or(is_unused.then_some(Wait::FirstUser));
             }
-            let awaited = if origin.standby {
-                let unused = || is_unused.then(|| "waiting for a workload to use it".to_owned());
-                progress.awaited_by_newcomers().or_else(unused)
-            } else {
-                awaited
-            };
-            awaited
-                .into_iter()
-                .for_each(|awaited| draft.notes.moving(&copy.cluster_name, awaited));
+            if let Some(wait) = wait {
+                out.notes.add(Reason::CopiesWaiting, cluster, wait);
+            }
+            if !(is_unchanged && copy.is_healthy()) {
+                out.awaits_reports |= keep_earlier_references(&mut work, copy);
+            }
         }
-        if work == *copy.work {
-            return Ok(());
-        }
+        // To delete Flotilla's CRDs deletes the overrides, which must change no copy.
         let rules_changed = work
             .origin()
-            .is_some_and(|origin| origin.rules != copy.origin.rules);
-        if !rules_changed || lookup::is_installed_live(scene.view)? {
-            let notices = events::of(self.wanted.binding, Some(&copy.work), &work);
-            let write = gate::update(copy, &work);
-            (draft.plan.writes).extend(write.map(|write| write.with_notices(notices)));
+            .is_some_and(|it| it.rules != copy.origin.rules);
+        if work != *copy.work && (!rules_changed || lookup::is_installed_live(self.view)?) {
+            let notices = events::of(self.desired.binding, Some(&copy.work), &work);
+            out.write(mark::update(copy, &work).map(|write| write.with_notices(notices)));
         }
         Ok(())
     }
 
-    fn leave(self, copy: &Copy, draft: &mut Draft) -> Result<(), Unknown> {
-        let Self {
-            scene,
-            wanted,
-            progress,
-            ..
-        } = self;
-        if let Some(mut work) = self
-            .renderer
-            .rescale(copy, progress.leaving_share(copy, scene))
+    /// The Work at the revision that may go out now, and whether a later one waits for what it needs.
+    fn next_work(
+        &self,
+        target: &Target,
+        copy: &Copy,
+        share: Option<Share>,
+        clock: &mut Clock,
+        out: &mut Output,
+    ) -> Result<(Work, bool), Unknown> {
+        let only_scaled = || self.renderer.only_scaled(copy, target, share);
+        let Some(source) = self.sources.of(&copy.cluster_name) else {
+            return Ok((only_scaled(), false));
+        };
+        let mut work = (*copy.work).clone();
+        if let Err(error) = (self.renderer).render(&mut work, target, share, source, &mut out.notes)
         {
-            self.shrink(copy).approve(&mut work);
-            draft.plan.writes.extend(Write::update(&*copy.work, &work));
+            // The old manifest goes on running, under the new settings.
+            out.notes.fail(error.reason(), &copy.cluster_name, error);
+            self.renderer.copy_settings(&mut work, &copy.cluster_name);
+            if source.staged.is_some() {
+                work = only_scaled();
+            }
+        }
+        if same_apply::is_an_unstaged_change(&work, copy, only_scaled, self.view.now())
+            && same_apply::holds(copy, self.desired, clock, self.view, out)?
+        {
+            work = only_scaled();
+        }
+        let waits = (self.order).holds(&work, Some(copy), target, source, &mut out.notes)?;
+        Ok((if waits { only_scaled() } else { work }, waits))
+    }
+
+    fn leave(&self, copy: &Copy, out: &mut Output) -> Result<(), Unknown> {
+        let share = shares::of_leaving(copy, &self.moves);
+        if let Some(mut work) = self.renderer.rescaled(copy, share) {
+            self.shrink(copy).allow_scaling(&mut work);
+            out.write(Write::update(&*copy.work, &work));
             return Ok(());
         }
-        let (parents, exit) = (needed_by(copy, scene)?, progress.exit(copy));
-        let is_required = copy.origin.role == Role::Required;
-        let reason = if is_required {
-            RemovalReason::NoLongerNeeded
-        } else {
-            RemovalReason::NoLongerPlaced
-        };
-        let unbraked = wanted
-            .binding
-            .and_then(ResourceBinding::decision)
-            .is_some_and(|it| it.unbraked.contains(&copy.cluster_name));
-        let companions = workloads_beside(copy, wanted, scene)?;
-        let follows_failover = (parents.iter().chain(&companions))
-            .filter_map(|parent| parent.removal())
-            .any(|mark| mark.reason.is_indirect() && mark.brake == Brake::Exempt);
-        let is_failover = unbraked
-            || follows_failover
-            || copy.cluster.as_ref().is_some_and(|it| it.is_draining())
-            || progress.eviction(&copy.cluster_name).is_some();
-        let cause = if is_failover {
-            Cause::Failover
-        } else {
-            Cause::Edit
-        };
-        let goes_first = matches!(exit, Exit::Purged | Exit::By(Move::BreakBeforeMake));
-        let disposal = if goes_first {
-            Disposal::DeleteAndWait
-        } else {
-            Disposal::Delete
-        };
-        let moved = || progress.awaited_by(copy).filter(|_| !is_required);
-        let user = is_failover.then(|| grants::user_of(copy, scene));
-        let user = user.transpose()?.flatten();
-        let awaited = parents
-            .first()
-            .or(companions.first())
-            .map(|work| still_needed(work))
-            .or(user.map(|user| format!("{user} still needs it there")))
-            .or_else(moved);
-        progress
-            .end_of_grace(copy)
-            .into_iter()
-            .for_each(|end| draft.plan.recheck_at(end));
-        let mut case = Case::new(copy, reason, scene)?;
-        let extensions = wanted.binding.map(|it| it.spec.extensions());
-        case.settings.preserved &= extensions.and_then(|it| it.preserve_on_move) != Some(false);
-        gate::gate(
-            &Case {
-                awaited,
-                cause,
-                disposal,
-                may_leave_data: progress.may_leave_data(copy),
-                ..case
-            },
-            scene,
-            draft,
-        )
+        if let Some(end) = self.moves.end_of_grace(copy) {
+            out.plan.recheck_at(end);
+        }
+        let request = RemovalRequest::for_move(copy, &self.moves, self.view)?;
+        self.gate.remove(&request, out)
     }
+
+    fn shrink<'s>(&'s self, copy: &'s Copy) -> Shrink<'s> {
+        Shrink {
+            copy,
+            interpreter: self.order.interpreter,
+            moves: &self.moves,
+        }
+    }
+
+    fn awaits_a_user(&self, cluster: &str) -> Result<bool, Unknown> {
+        users::claim_awaits_one(cluster, self.moves.leaving, self.desired.seen, self.view)
+    }
+}
+
+/// Pods of the revision before may still use what it referred to. True if that adds anything.
+fn keep_earlier_references(work: &mut Work, copy: &Copy) -> bool {
+    let (origin, mut has_added) = (work.origin_mut(), false);
+    for (now, before) in [
+        (&mut origin.needs, &copy.origin.needs),
+        (&mut origin.refers_to, &copy.origin.refers_to),
+    ] {
+        let dropped = Vec::from_iter(before.iter().filter(|it| !now.contains(it)).cloned());
+        has_added |= !dropped.is_empty();
+        now.extend(dropped);
+    }
+    has_added
+}
+
+/// The namespace and the name of the object that a Work writes.
+fn name_in(work: &Work) -> Option<[&serde_json::Value; 2]> {
+    let metadata = &work.manifest()?["metadata"];
+    Some([&metadata["namespace"], &metadata["name"]])
 }
 
 /// The copy still belongs to the template before this one, and cannot be changed into this one.
 fn refuses_its_successor(copy: &Copy) -> bool {
-    let written_from = copy
-        .work
-        .report()
-        .map(|report| &report.template_uid)
-        .filter(|uid| !uid.is_empty());
+    let applied = conditions::find(copy.work.conditions(), APPLIED);
+    let written_from = copy.work.current_report().map(|it| &it.template_uid);
     copy.origin.adopted
-        && copy.applied_reason() == Some(conditions::IMMUTABLE_FIELD)
-        && written_from.is_some_and(|uid| *uid != copy.origin.template.uid)
+        && applied.is_some_and(|it| it.reason == Reason::ImmutableField)
+        && written_from.is_some_and(|uid| !uid.is_empty() && *uid != copy.origin.template.uid)
 }

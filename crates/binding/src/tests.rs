@@ -3,18 +3,20 @@
 
 mod data;
 mod foreground;
+mod order;
 
 use flotilla_api::{
     Brake, Cluster, Disposal, Hold, ObjectId, PropagationPolicy, Removal, RemovalReason,
     ResourceBinding, Work, keys,
 };
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Action, Controller, Fixture, Kind, Plan, Site, Target};
+use flotilla_model::Model;
+use flotilla_runtime::{Action, Controller, Kind, Plan, Site, Target};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::brake::Brakes;
-use crate::works::Works;
+use crate::controller::Works;
 
 pub(crate) const HOME: &str = "karmada-es-a";
 
@@ -32,8 +34,8 @@ pub(crate) fn work() -> Target {
 }
 
 /// A hub on which the Deployment `shop/web` has been rendered for cluster `a`.
-pub(crate) fn placed() -> Fixture {
-    let mut hub = Fixture::default();
+pub(crate) fn placed() -> Model {
+    let mut hub = Model::default();
     let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
     hub.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}, "status": {"conditions": [ready]}}));
     hub.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}}));
@@ -47,20 +49,18 @@ pub(crate) fn placed() -> Fixture {
     hub
 }
 
-fn put_template(hub: &mut Fixture, uid: &str) {
+fn put_template(hub: &mut Model, uid: &str) {
     let metadata = json!({"namespace": "shop", "name": "web", "uid": uid});
     hub.put(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": 2}}));
 }
 
 pub(crate) fn works() -> Works {
-    Works {
-        skipped: Default::default(),
-    }
+    Works(Default::default())
 }
 
 /// Makes a controller's creates and patches until it asks for none, and returns its last plan.
 pub(crate) fn settle<C: Controller>(
-    hub: &mut Fixture,
+    hub: &mut Model,
     controller: fn() -> C,
     key: &ObjectId,
 ) -> Plan {
@@ -84,7 +84,7 @@ pub(crate) fn settle<C: Controller>(
 }
 
 /// Has the members give this answer to each open question about data. False if there was none.
-pub(crate) fn answer_questions(hub: &mut Fixture, key: &ObjectId, answer: &Value) -> bool {
+pub(crate) fn answer_questions(hub: &mut Model, key: &ObjectId, answer: &Value) -> bool {
     let mut has_answered = false;
     for work in hub
         .look(|view| lookup::works(view, key))
@@ -106,23 +106,23 @@ pub(crate) fn answer_questions(hub: &mut Fixture, key: &ObjectId, answer: &Value
     has_answered
 }
 
-pub(crate) fn edit(hub: &mut Fixture, target: &Target, change: Value) {
+pub(crate) fn edit(hub: &mut Model, target: &Target, change: Value) {
     let mut object = hub.get(target).cloned().expect("it exists");
     json_patch::merge(&mut object, &change);
     hub.put(object);
 }
 
-pub(crate) fn stored(hub: &Fixture, target: &Target) -> Work {
+pub(crate) fn stored(hub: &Model, target: &Target) -> Work {
     serde_json::from_value(hub.get(target).cloned().expect("it exists")).expect("it is a Work")
 }
 
 /// The mark that the gate settles on, which deletes the Work exactly if it approves.
-fn verdict(hub: &mut Fixture) -> Option<Removal> {
-    verdict_given(hub, json!({}))
+fn decision(hub: &mut Model) -> Option<Removal> {
+    decision_given(hub, json!({}))
 }
 
 /// The same when the member gives this answer to each question about data.
-fn verdict_given(hub: &mut Fixture, answer: Value) -> Option<Removal> {
+fn decision_given(hub: &mut Model, answer: Value) -> Option<Removal> {
     let mut plan = settle(hub, works, &template().id());
     while answer_questions(hub, &template().id(), &answer) {
         plan = settle(hub, works, &template().id());
@@ -175,10 +175,10 @@ fn a_deleted_template_is_a_reason_unless_something_casts_doubt_on_it() {
     ];
     for (change, hold, approved) in cases {
         let mut hub = placed();
-        assert_eq!(verdict(&mut hub), None);
+        assert_eq!(decision(&mut hub), None);
         edit(&mut hub, &work(), change.clone());
         hub.remove(&template());
-        let mark = verdict(&mut hub).unwrap();
+        let mark = decision(&mut hub).unwrap();
         assert_eq!(
             (mark.reason, mark.hold, mark.approved),
             (RemovalReason::TemplateDeleted, hold, approved),
@@ -193,7 +193,7 @@ fn a_new_uid_means_replace_but_after_a_restore_into_another_server_it_means_adop
     put_template(&mut hub, "second");
     let mut restored = hub.clone();
     assert_eq!(
-        verdict(&mut hub).unwrap().reason,
+        decision(&mut hub).unwrap().reason,
         RemovalReason::TemplateReplaced
     );
 
@@ -202,7 +202,7 @@ fn a_new_uid_means_replace_but_after_a_restore_into_another_server_it_means_adop
         &work(),
         origin(json!({"apiServerUid": "another"})),
     );
-    assert_eq!(verdict(&mut restored), None);
+    assert_eq!(decision(&mut restored), None);
     let origin = stored(&restored, &work()).spec.flotilla.unwrap();
     assert_eq!(
         (origin.template.uid.as_str(), origin.adopted),
@@ -216,15 +216,15 @@ fn a_hold_survives_a_restart_and_is_carried_out_when_it_expires() {
     let flaps = json!({"count": 3, "lastAt": hub.now});
     edit(&mut hub, &work(), origin(json!({"flaps": flaps})));
     hub.remove(&template());
-    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Successor));
+    assert_eq!(decision(&mut hub).unwrap().hold, Some(Hold::Successor));
     hub.now += SignedDuration::from_secs(29);
-    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+    assert_eq!(decision(&mut hub).unwrap().approved, None);
 
     hub.now += SignedDuration::from_secs(1);
     let mut succeeded = hub.clone();
-    assert_eq!(verdict(&mut hub).unwrap().approved, Some(Disposal::Delete));
+    assert_eq!(decision(&mut hub).unwrap().approved, Some(Disposal::Delete));
     put_template(&mut succeeded, "second");
-    assert_eq!(verdict(&mut succeeded), None);
+    assert_eq!(decision(&mut succeeded), None);
     assert_eq!(
         stored(&succeeded, &work())
             .spec
@@ -250,10 +250,10 @@ fn a_work_without_a_binding_follows_the_suspension_of_its_policy() {
         "spec": {"resourceSelectors": [], "suspension": {"dispatching": true}},
     }));
     hub.remove(&template());
-    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Suspended));
+    assert_eq!(decision(&mut hub).unwrap().hold, Some(Hold::Suspended));
     hub.remove(&Target::hub::<PropagationPolicy>("shop", "web"));
     assert_eq!(
-        verdict(&mut hub).unwrap().hold,
+        decision(&mut hub).unwrap().hold,
         Some(Hold::Suspended),
         "deleting a policy deletes nothing"
     );
@@ -274,7 +274,7 @@ fn an_indirect_removal_waits_for_the_brake_and_for_its_member() {
         &Target::hub::<ResourceBinding>("shop", "web"),
         json!({"spec": {"clusters": []}}),
     );
-    assert_eq!(verdict(&mut hub).unwrap().brake, Brake::Counting);
+    assert_eq!(decision(&mut hub).unwrap().brake, Brake::Counting);
     assert_eq!(
         settle(&mut hub, brakes, &cluster.id()).recheck,
         Some(hub.now + SignedDuration::from_secs(5))
@@ -285,10 +285,10 @@ fn an_indirect_removal_waits_for_the_brake_and_for_its_member() {
     let mut down = hub.clone();
     edit(&mut down, &cluster, json!({"status": {"conditions": []}}));
     assert_eq!(
-        verdict(&mut down).map(|mark| (mark.brake, mark.approved)),
+        decision(&mut down).map(|mark| (mark.brake, mark.approved)),
         Some((Brake::Cleared, None))
     );
-    let mark = verdict(&mut hub).unwrap();
+    let mark = decision(&mut hub).unwrap();
     assert_eq!(
         (mark.reason, mark.approved),
         (RemovalReason::NoLongerPlaced, Some(Disposal::Delete))
@@ -303,13 +303,13 @@ fn whatever_leaves_a_draining_cluster_is_exempt_from_the_brake() {
     let binding = Target::hub::<ResourceBinding>("shop", "web");
     edit(&mut hub, &binding, json!({"spec": {"clusters": []}}));
     assert_eq!(
-        verdict(&mut hub).map(|mark| (mark.brake, mark.approved)),
+        decision(&mut hub).map(|mark| (mark.brake, mark.approved)),
         Some((Brake::Exempt, Some(Disposal::Delete)))
     );
 }
 
 /// A hub on which the copy in `a` is marked and cleared, and the binding has then been changed.
-fn leaving(change: Value) -> Fixture {
+fn leaving(change: Value) -> Model {
     let (mut hub, binding) = (placed(), Target::hub::<ResourceBinding>("shop", "web"));
     let mark = json!({"reason": "NoLongerPlaced", "templateUid": "first", "since": hub.now, "brake": "Cleared"});
     edit(
@@ -324,13 +324,13 @@ fn leaving(change: Value) -> Fixture {
 #[test]
 fn a_move_to_a_cluster_that_has_left_the_fleet_is_never_complete() {
     let mut hub = leaving(json!({"spec": {"clusters": [{"name": "gone", "replicas": 2}]}}));
-    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+    assert_eq!(decision(&mut hub).unwrap().approved, None);
 }
 
 #[test]
 fn losing_its_policy_calls_a_move_off() {
     let mut hub = leaving(json!({"spec": {"placement": {}, "clusters": []}}));
-    assert_eq!(verdict(&mut hub), None);
+    assert_eq!(decision(&mut hub), None);
 }
 
 #[test]
@@ -341,12 +341,12 @@ fn an_override_that_renames_a_running_copy_waits_for_a_person() {
         "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "typo"},
         "spec": {"overrideRules": [{"overriders": {"plaintext": [rename]}}]},
     }));
-    assert_eq!(verdict(&mut hub).unwrap().hold, Some(Hold::Renamed));
+    assert_eq!(decision(&mut hub).unwrap().hold, Some(Hold::Renamed));
 }
 
 #[test]
 fn a_members_report_wakes_the_planner_only_while_something_is_under_way() {
-    let is_woken = |hub: &Fixture, change: Value| {
+    let is_woken = |hub: &Model, change: Value| {
         let mut changed = hub.get(&work()).cloned().unwrap();
         json_patch::merge(&mut changed, &change);
         hub.wakes(works(), &template().id(), changed).unwrap()

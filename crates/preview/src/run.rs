@@ -88,6 +88,7 @@ fn controllers() -> Vec<Arc<dyn Controller>> {
         flotilla_detector::controllers(Default::default()),
         flotilla_scheduler::controllers(),
         flotilla_binding::controllers(Default::default()),
+        flotilla_rollout::controllers(),
         flotilla_status::controllers(),
     ]
     .concat()

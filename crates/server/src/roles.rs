@@ -54,12 +54,17 @@ impl Role {
                 skipped_namespaces,
             }),
             Self::Scheduler => flotilla_scheduler::controllers(),
-            Self::Binding => flotilla_binding::controllers(flotilla_binding::Settings {
-                skipped_namespaces,
-                skipped_kinds: Arc::new(move |kind| skipped_apis.covers(kind)),
-                brake_count: settings.brake_count,
-                brake_percent: settings.brake_percent.into(),
-            }),
+            // Rollouts share this role, and so its Lease.
+            Self::Binding => [
+                flotilla_binding::controllers(flotilla_binding::Settings {
+                    skipped_namespaces,
+                    skipped_kinds: Arc::new(move |kind| skipped_apis.covers(kind)),
+                    brake_count: settings.brake_count,
+                    brake_percent: settings.brake_percent.into(),
+                }),
+                flotilla_rollout::controllers(),
+            ]
+            .concat(),
             Self::Execution => execution(),
             Self::Status => flotilla_status::controllers(),
             Self::Cluster => flotilla_cluster::controllers(),

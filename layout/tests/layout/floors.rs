@@ -9,6 +9,7 @@ const FLOORS: &[&[&str]] = &[
     &["client", "sandbox"],
     &["runtime"],
     &["interpreter", "lookup", "overrides"],
+    &["copies"],
     &[
         "binding",
         "cluster",

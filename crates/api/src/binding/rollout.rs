@@ -5,7 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dependency, ObjectId, ResourceBinding, Revision, Time, json_annotation, keys};
+use crate::{
+    Dependency, ObjectId, ResourceBinding, Revision, Time, conditions, json_annotation, keys,
+};
 
 /// The name of the last stage, which the clusters in no other form.
 pub const LAST_STAGE: &str = "(rest)";
@@ -211,6 +213,14 @@ impl RolloutStatus {
         self.clusters.get(found.ok()?)
     }
 
+    /// The revision that a rollback returns a cluster to.
+    pub fn last_good<'a>(&'a self, entry: &'a ClusterRollout) -> &'a str {
+        match entry.baseline.as_str() {
+            "" => &self.stable_revision,
+            baseline => baseline,
+        }
+    }
+
     /// The revisions that `undo` may return to, newest first.
     pub fn good_revisions(&self) -> impl Iterator<Item = &str> {
         let completed = self.history.iter().rev();
@@ -284,6 +294,13 @@ impl ResourceBinding {
     /// Whether a rollout says which revision each cluster is due.
     pub fn is_staged(&self) -> bool {
         self.spec.extensions().rollout.is_some() || self.rollout().is_some()
+    }
+
+    /// Whether its policy asks for a rollout, or its status still has anything of one.
+    pub fn has_a_rollout(&self) -> bool {
+        self.spec.extensions().rollout.is_some()
+            || self.status.as_ref().is_some_and(|it| it.rollout.is_some())
+            || conditions::find(self.conditions(), conditions::ROLLED_OUT).is_some()
     }
 
     pub fn rollout_requests(&self) -> RolloutRequests {

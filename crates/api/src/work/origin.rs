@@ -115,6 +115,11 @@ pub struct TemplateRef {
 }
 
 impl TemplateRef {
+    /// Whether a CustomResourceDefinition defines its kind.
+    pub fn is_custom(&self) -> bool {
+        self.definition_uid.is_some()
+    }
+
     pub fn id(&self) -> ObjectId {
         let group = group_of(&self.api_version);
         ObjectId::new(group, &self.kind, &self.namespace, &self.name)
@@ -155,6 +160,27 @@ pub struct Share {
     pub replicas: i32,
     /// The template's replicas when this share was set.
     pub of: i32,
+}
+
+impl Share {
+    /// What is left of it if the total falls to `total` and every share gives its part, rounded up.
+    pub fn less_its_part_of_a_fall(self, total: i32) -> Self {
+        let [replicas, before, now] =
+            [self.replicas, self.of, total].map(|count| u64::try_from(count).unwrap_or_default());
+        if now >= before {
+            return self;
+        }
+        Self {
+            replicas: i32::try_from((replicas * now).div_ceil(before)).unwrap_or(self.replicas),
+            of: total,
+        }
+    }
+
+    /// The replicas that are left of it if it bears that fall alone.
+    pub fn less_the_whole_fall(self, total: i32) -> i32 {
+        let fall = self.of.saturating_sub(total).max(0);
+        self.replicas.saturating_sub(fall).max(0)
+    }
 }
 
 /// Deletions of one template name, each within five minutes of the last.

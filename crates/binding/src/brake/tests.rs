@@ -5,7 +5,8 @@ use flotilla_api::{
     Claim, Decision, DecisionFailure, PolicyRef, PropagationPolicy, ResourceBinding,
     ScheduleFailure, keys,
 };
-use flotilla_runtime::{Action, Fixture, Target};
+use flotilla_model::Model;
+use flotilla_runtime::{Action, Target};
 use serde_json::{Value, json};
 
 use super::*;
@@ -49,7 +50,7 @@ fn the_brake_holds_more_than_twenty_five_and_more_than_half_counting_recent_remo
 
 /// Cluster `a`, in which the policy `shop/all` has 40 ConfigMaps, and from which some have left.
 struct Shop {
-    hub: Fixture,
+    hub: Model,
     memo: RefCell<Memo>,
 }
 

@@ -1,89 +1,116 @@
 //! The gate's rule on data: what the member is asked, and what its answer holds back.
 
-use flotilla_api::{Brake, DataReport, Disposal, Hold, Question, Removal};
+use flotilla_api::{Brake, Disposal, Hold, Question, Removal, Work};
 use flotilla_interpreter::{holds_data, may_hold_data};
 
-use super::Case;
+use crate::decide::removal::RemovalRequest;
+use crate::decide::wait::Wait;
 
 /// How a removal stands with the data that depends on its copy.
-pub(super) struct DataCheck<'a> {
+pub(super) struct DataCheck {
     /// Going ahead costs data, or may.
     pub(super) holds_data: bool,
     pub(super) hold: Option<Hold>,
-    /// Whether the member's word is needed before the copy may go.
-    needs_an_answer: bool,
-    /// Whether other copies wait for the answer, so that it is needed before all else is ready.
-    is_awaited: bool,
-    keeps_data: bool,
-    asked: Option<&'a Question>,
-    answer: Option<&'a DataReport>,
+    ask: Ask,
 }
 
-impl<'a> DataCheck<'a> {
-    pub(super) fn of(case: &Case<'a>, earlier: Option<&'a Removal>) -> Self {
-        let (work, id) = (&case.copy.work, case.copy.origin.template.id());
-        let is_indirect = case.reason.is_indirect();
-        let destroys = case.disposal() != Disposal::Release;
-        let is_confirmed = earlier.is_some_and(|mark| mark.brake == Brake::Confirmed);
-        let was_data = earlier.is_some_and(|it| it.holds_data || it.hold == Some(Hold::Data));
-        let mut check = Self {
-            holds_data: false,
-            hold: None,
-            needs_an_answer: false,
-            is_awaited: false,
-            keeps_data: false,
-            asked: earlier.and_then(|mark| mark.question.as_ref()),
-            answer: earlier.and_then(|mark| work.answer_to(mark)),
-        };
+/// When the member is asked which data depends on the copy. Unless that is never, the copy goes only
+/// on the answer to a question that was asked when nothing else was in the way.
+#[derive(Clone, Copy, PartialEq)]
+enum Ask {
+    /// No answer could change what happens.
+    Never,
+    /// From the start, since other copies wait for the answer before they grow.
+    AtOnce,
+    /// When nothing else is in the way.
+    Last,
+    /// The same, and before it answers the member is to see to it that the data outlives the copy.
+    ToKeepIt,
+}
+
+impl DataCheck {
+    pub(super) fn of(
+        request: &RemovalRequest<'_>,
+        disposal: Disposal,
+        earlier: Option<&Removal>,
+    ) -> Self {
+        let (copy, id) = (request.copy, request.copy.origin.template.id());
+        let (is_indirect, deletes) = (request.reason.is_indirect(), disposal != Disposal::Release);
         if holds_data(&id) {
-            // Execution deletes these only when they are empty.
-            let is_a_container = id.is("", "Namespace") || super::contents::is_a_definition(&id);
-            check.holds_data = destroys && (is_indirect || !is_a_container);
-            check.hold = (destroys && is_indirect).then_some(Hold::Data);
-            return check;
+            return Self {
+                // Execution deletes a Namespace or a CRD only when it is empty.
+                holds_data: deletes && (is_indirect || !id.is_container()),
+                hold: (deletes && is_indirect).then_some(Hold::Data),
+                ask: Ask::Never,
+            };
         }
-        let is_guarded = is_indirect && !case.may_leave_data;
-        check.is_awaited = is_guarded && !is_confirmed && may_hold_data(work);
-        if !destroys && !check.is_awaited {
-            return check;
+        let is_confirmed = earlier.is_some_and(|mark| mark.brake == Brake::Confirmed);
+        // Data holds the removal, since nobody has asked for it to be lost or left.
+        let is_guarded = is_indirect && !request.may_leave_data;
+        let is_asked_to_leave_it = is_indirect && request.may_leave_data;
+        let others_wait = is_guarded && !is_confirmed && may_hold_data(&copy.work);
+        if !deletes && !others_wait {
+            return Self {
+                holds_data: false,
+                hold: None,
+                ask: Ask::Never,
+            };
         }
-        let has_failed = check.answer.is_some_and(|it| it.failure.is_some());
-        check.holds_data = match check.answer {
-            _ if is_confirmed => was_data,
+        let answer = earlier.and_then(|mark| copy.work.answer_to(mark));
+        let has_failed = answer.is_some_and(|it| it.failure.is_some());
+        let held_data = earlier.is_some_and(|it| it.holds_data || it.hold == Some(Hold::Data));
+        let holds_data = match answer {
+            // A confirmation is for what the person was shown, and for no more.
+            _ if is_confirmed => held_data,
             _ if has_failed => true,
-            _ if is_indirect && !is_guarded => false,
+            _ if is_asked_to_leave_it => false,
             Some(found) => !found.lost.is_empty() || (is_guarded && !found.left.is_empty()),
-            None => was_data,
+            None => held_data,
         };
-        let is_unheard = check.is_awaited && check.answer.is_none() && !case.copy.is_ready();
-        check.hold = if has_failed || (is_unheard && !check.holds_data) {
-            Some(Hold::DataUnknown)
+        let is_unheard = others_wait && answer.is_none() && !copy.cluster_is_ready();
+        let hold = match has_failed || (is_unheard && !holds_data) {
+            true => Some(Hold::DataUnknown),
+            false => (is_guarded && holds_data).then_some(Hold::Data),
+        };
+        // A deleted template takes its data along, so to know that there is some is enough.
+        let goes_with_its_template = !is_indirect && hold.is_none();
+        let ask = if holds_data && (is_confirmed || goes_with_its_template) {
+            Ask::Never
+        } else if is_confirmed || is_asked_to_leave_it {
+            Ask::ToKeepIt
+        } else if others_wait {
+            Ask::AtOnce
         } else {
-            (is_guarded && check.holds_data).then_some(Hold::Data)
+            Ask::Last
         };
-        check.needs_an_answer = !(is_confirmed && check.holds_data);
-        check.keeps_data = is_confirmed || (is_indirect && !is_guarded);
-        check
+        Self {
+            holds_data,
+            hold,
+            ask,
+        }
     }
 
-    /// The question that the mark is to carry. `is_last` if nothing but data is in the way.
+    /// The question that `mark` is to carry. `is_last` if nothing but data is in the way.
     pub(super) fn question(
         &self,
-        case: &Case<'_>,
+        work: &Work,
         mark: &Removal,
+        earlier: Option<&Removal>,
         is_last: bool,
     ) -> Option<Question> {
-        // A person who is asked to confirm should see what that costs.
-        let is_wanted = is_last || self.is_awaited || mark.awaits_confirmation() || self.holds_data;
-        if !self.needs_an_answer || self.is_settled(case) {
-            return self.asked.cloned();
+        let asked = earlier.and_then(|mark| mark.question.as_ref());
+        if self.ask == Ask::Never {
+            return asked.cloned();
         }
-        let keeps_data = is_last && self.keeps_data;
-        let stands =
-            |asked: &&Question| !is_last || (asked.is_last && asked.keeps_data == keeps_data);
-        let id = match self.asked.filter(stands) {
+        let keeps_data = is_last && self.ask == Ask::ToKeepIt;
+        let still_serves = |it: &&Question| !is_last || (it.is_last && it.keeps_data == keeps_data);
+        // A person who is asked to confirm should see what that costs.
+        let is_for_a_person = mark.awaits_confirmation() || self.holds_data;
+        let id = match asked.filter(still_serves) {
             Some(asked) => asked.id.clone(),
-            None if is_wanted => case.copy.work.metadata.resource_version.clone()?,
+            None if is_last || is_for_a_person || self.ask == Ask::AtOnce => {
+                work.metadata.resource_version.clone()?
+            }
             None => return None,
         };
         Some(Question {
@@ -93,24 +120,15 @@ impl<'a> DataCheck<'a> {
         })
     }
 
-    /// A deleted template takes its data along, so to know that there is some is enough.
-    fn is_settled(&self, case: &Case<'_>) -> bool {
-        !case.reason.is_indirect() && self.holds_data && self.hold.is_none()
-    }
-
     /// What is still to be heard from the member, when nothing else is in the way.
-    pub(super) fn awaited(&self, case: &Case<'_>, mark: &Removal) -> Option<String> {
-        if !self.needs_an_answer || self.is_settled(case) {
-            return None;
-        }
-        match case.copy.work.answer_to(mark) {
-            None => Some("the cluster is being asked whether it holds data".to_owned()),
-            Some(found)
-                if found.failure.is_some() || (self.keeps_data && !found.lost.is_empty()) =>
-            {
-                Some(format!("its data is being made to outlive it: {found}"))
+    pub(super) fn wait<'a>(&self, work: &'a Work, mark: &Removal) -> Option<Wait<'a>> {
+        match work.answer_to(mark) {
+            _ if self.ask == Ask::Never => None,
+            None => Some(Wait::DataAnswer),
+            Some(found) => {
+                let would_be_lost = self.ask == Ask::ToKeepIt && !found.lost.is_empty();
+                (would_be_lost || found.failure.is_some()).then_some(Wait::DataKept(found))
             }
-            Some(_) => None,
         }
     }
 }

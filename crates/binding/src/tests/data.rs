@@ -15,7 +15,7 @@ fn lost() -> Value {
 }
 
 /// `placed`, where the workload mounts a claim, and with a second cluster `b`.
-fn stateful() -> Fixture {
+fn stateful() -> Model {
     let mut hub = placed();
     let mut cluster = hub.get(&Target::hub::<Cluster>("", "a")).cloned().unwrap();
     cluster["metadata"] = json!({"name": "b"});
@@ -27,11 +27,11 @@ fn stateful() -> Fixture {
         &template(),
         json!({"spec": {"template": {"spec": {"volumes": volumes}}}}),
     );
-    assert_eq!(verdict(&mut hub), None);
+    assert_eq!(decision(&mut hub), None);
     hub
 }
 
-fn place(hub: &mut Fixture, total: i32, shares: Value) {
+fn place(hub: &mut Model, total: i32, shares: Value) {
     let shares = shares.as_object().unwrap().iter();
     let clusters: Value = shares
         .map(|(name, share)| json!({"name": name, "replicas": share}))
@@ -43,15 +43,15 @@ fn place(hub: &mut Fixture, total: i32, shares: Value) {
     );
 }
 
-fn replicas(hub: &Fixture, cluster: &str) -> Value {
+fn replicas(hub: &Model, cluster: &str) -> Value {
     stored(hub, &work_in(cluster)).spec.workload.manifests[0]["spec"]["replicas"].clone()
 }
 
-fn is_on_standby(hub: &Fixture, cluster: &str) -> bool {
+fn is_on_standby(hub: &Model, cluster: &str) -> bool {
     stored(hub, &work_in(cluster)).origin().unwrap().standby
 }
 
-fn confirm(hub: &mut Fixture) {
+fn confirm(hub: &mut Model) {
     let mut work = stored(hub, &work());
     let mark = work.mark().filter(Removal::awaits_confirmation).unwrap();
     work.set_removal(Some(&Removal {
@@ -61,7 +61,7 @@ fn confirm(hub: &mut Fixture) {
     hub.put(json!(work));
 }
 
-fn moving(hub: &Fixture) -> String {
+fn moving(hub: &Model) -> String {
     hub.get(&binding()).unwrap()["status"]["conditions"].to_string()
 }
 
@@ -71,7 +71,7 @@ fn nothing_is_deleted_before_its_member_has_answered() {
     hub.remove(&template());
     let _ = settle(&mut hub, works, &template().id());
     assert_eq!(stored(&hub, &work()).removal().unwrap().approved, None);
-    let failed = verdict_given(&mut hub, json!({"failure": "a gateway's page"})).unwrap();
+    let failed = decision_given(&mut hub, json!({"failure": "a gateway's page"})).unwrap();
     assert_eq!(
         (failed.hold, failed.approved),
         (Some(Hold::DataUnknown), None)
@@ -82,7 +82,7 @@ fn nothing_is_deleted_before_its_member_has_answered() {
 fn whatever_its_kind_a_copy_that_would_take_data_along_stays() {
     let mut hub = leaving(json!({"spec": {"clusters": []}}));
     assert_eq!(
-        verdict_given(&mut hub, lost()).unwrap().hold,
+        decision_given(&mut hub, lost()).unwrap().hold,
         Some(Hold::Data)
     );
     let said = moving(&hub);
@@ -95,7 +95,7 @@ fn whatever_its_kind_a_copy_that_would_take_data_along_stays() {
         "{said}"
     );
     confirm(&mut hub);
-    let mark = verdict_given(&mut hub, lost()).unwrap();
+    let mark = decision_given(&mut hub, lost()).unwrap();
     assert_eq!(mark.approved, Some(Disposal::Delete));
     assert!(!mark.question.unwrap().keeps_data);
 }
@@ -106,15 +106,15 @@ fn a_move_that_would_leave_data_behind_starts_nothing_until_it_is_confirmed() {
     place(&mut hub, 2, json!({"b": 2}));
     let mut free = hub.clone();
     assert_eq!(
-        verdict_given(&mut hub, left.clone()).unwrap().hold,
+        decision_given(&mut hub, left.clone()).unwrap().hold,
         Some(Hold::Data)
     );
     assert!(is_on_standby(&hub, "b"));
     confirm(&mut hub);
-    verdict_given(&mut hub, left);
+    decision_given(&mut hub, left);
     assert!(!is_on_standby(&hub, "b"));
 
-    assert_eq!(verdict(&mut free).unwrap().hold, None);
+    assert_eq!(decision(&mut free).unwrap().hold, None);
     assert!(!is_on_standby(&free, "b"));
 }
 
@@ -133,7 +133,7 @@ fn a_move_that_the_policy_asks_for_goes_ahead_once_the_data_will_stay() {
         json!({"spec": {"flotilla": {"move": "Immediate"}}}),
     );
     place(&mut hub, 2, json!({"b": 2}));
-    let mark = verdict_given(&mut hub, lost()).unwrap();
+    let mark = decision_given(&mut hub, lost()).unwrap();
     assert_eq!(mark.approved, Some(Disposal::Delete));
     assert!(mark.question.unwrap().keeps_data && !is_on_standby(&hub, "b"));
 }
@@ -151,7 +151,7 @@ fn a_confirmation_that_was_given_blind_lets_the_move_go_on_and_keeps_the_data() 
     );
     confirm(&mut hub);
     hub.put(ready);
-    let mark = verdict_given(&mut hub, lost()).unwrap();
+    let mark = decision_given(&mut hub, lost()).unwrap();
     assert!(mark.approved.is_some() && mark.question.unwrap().keeps_data);
 }
 
@@ -168,7 +168,7 @@ fn a_share_is_lowered_at_once_by_scaling_and_otherwise_only_at_no_cost_in_data()
 
     let mut hub = stateful();
     place(&mut hub, 2, json!({"a": 1}));
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     let mark = stored(&hub, &work()).mark().unwrap();
     assert_eq!(
         (mark.reason, mark.replicas),
@@ -176,7 +176,7 @@ fn a_share_is_lowered_at_once_by_scaling_and_otherwise_only_at_no_cost_in_data()
     );
     assert_eq!(replicas(&hub, "a"), 2);
     confirm(&mut hub);
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(
         (replicas(&hub, "a"), stored(&hub, &work()).mark()),
         (json!(1), None)
@@ -192,7 +192,7 @@ fn an_override_or_a_surplus_in_the_member_shrinks_a_copy_only_through_the_gate()
         "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "small"},
         "spec": {"overrideRules": [{"overriders": {"plaintext": [lower]}}]},
     }));
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(replicas(&hub, "a"), 2);
 
     edit(
@@ -202,7 +202,7 @@ fn an_override_or_a_surplus_in_the_member_shrinks_a_copy_only_through_the_gate()
     );
     let approved = |answer| {
         let mut hub = surplus.clone();
-        verdict_given(&mut hub, answer);
+        decision_given(&mut hub, answer);
         stored(&hub, &work()).origin().unwrap().may_shrink_from
     };
     assert_eq!((approved(lost()), approved(json!({}))), (None, Some(5)));
@@ -221,14 +221,14 @@ fn an_eviction_keeps_the_order_of_the_move_unless_its_cluster_is_out_of_reach() 
     );
     place(&mut hub, 2, json!({"b": 2}));
     let mut down = hub.clone();
-    verdict(&mut hub);
+    decision(&mut hub);
     assert!(is_on_standby(&hub, "b"));
     edit(
         &mut down,
         &Target::hub::<Cluster>("", "a"),
         json!({"status": {"conditions": []}}),
     );
-    verdict(&mut down);
+    decision(&mut down);
     assert!(!is_on_standby(&down, "b"));
 }
 
@@ -241,7 +241,7 @@ fn a_replaced_copy_goes_only_if_its_member_would_take_the_successor() {
         &binding(),
         json!({"spec": {"resource": {"uid": "second"}}}),
     );
-    assert_eq!(verdict(&mut hub).unwrap().approved, None);
+    assert_eq!(decision(&mut hub).unwrap().approved, None);
     let successor = stored(&hub, &work()).spec.flotilla.unwrap().successor;
     let manifest = flotilla_api::digest_of_json(&successor.unwrap());
     let mut tried = |refusal: Value| {
@@ -251,7 +251,7 @@ fn a_replaced_copy_goes_only_if_its_member_would_take_the_successor() {
             &work(),
             json!({"status": {"flotilla": {"trial": trial}}}),
         );
-        verdict(&mut hub).map(|mark| (mark.hold, mark.approved))
+        decision(&mut hub).map(|mark| (mark.hold, mark.approved))
     };
     assert_eq!(
         tried("denied".into()),
@@ -272,7 +272,7 @@ fn more_than_ten_deletions_of_data_in_ten_minutes_are_held_together() {
         edit(&mut hub, &cluster, json!({"status": {"flotilla": record}}));
         hub.remove(&template());
         assert_eq!(
-            verdict_given(&mut hub, lost()).unwrap().brake,
+            decision_given(&mut hub, lost()).unwrap().brake,
             Brake::Counting
         );
         for number in 1..now {
@@ -298,7 +298,7 @@ fn a_preserved_copy_is_removed_by_a_move_only_if_its_policy_says_so() {
         let spec =
             json!({"clusters": [], "preserveResourcesOnDeletion": true, "flotilla": extensions});
         let mut hub = leaving(json!({"spec": spec}));
-        assert_eq!(verdict(&mut hub).unwrap().approved, Some(expected));
+        assert_eq!(decision(&mut hub).unwrap().approved, Some(expected));
     }
 }
 
@@ -312,7 +312,7 @@ fn a_deletion_that_was_proven_stands_when_the_kind_goes_before_the_member_has_an
         &work(),
         origin(json!({"template": {"definitionUid": "gone"}})),
     );
-    assert_eq!(verdict(&mut hub).unwrap().approved, Some(Disposal::Delete));
+    assert_eq!(decision(&mut hub).unwrap().approved, Some(Disposal::Delete));
 }
 
 #[test]
@@ -320,7 +320,7 @@ fn taking_back_a_scale_up_that_a_hold_kept_from_starting_shrinks_nothing() {
     let mut hub = stateful();
     for (total, shares) in [(2, [0, 2]), (8, [0, 8]), (2, [0, 2])] {
         place(&mut hub, total, json!({"a": shares[0], "b": shares[1]}));
-        verdict_given(&mut hub, lost());
+        decision_given(&mut hub, lost());
         assert_eq!(replicas(&hub, "a"), 2, "at {total}");
     }
 }
@@ -329,10 +329,10 @@ fn taking_back_a_scale_up_that_a_hold_kept_from_starting_shrinks_nothing() {
 fn a_held_copy_that_is_leaving_follows_scaling_both_ways() {
     let mut hub = stateful();
     place(&mut hub, 2, json!({"b": 2}));
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     for total in [1, 3] {
         place(&mut hub, total, json!({"b": total}));
-        verdict_given(&mut hub, lost());
+        decision_given(&mut hub, lost());
         assert_eq!(replicas(&hub, "a"), total);
         assert!(is_on_standby(&hub, "b"));
     }
@@ -352,7 +352,7 @@ fn a_template_that_is_created_again_adopts_a_copy_with_claims_and_its_move_is_he
         json!({"spec": {"resource": {"uid": "second"}}}),
     );
     place(&mut hub, 2, json!({"b": 2}));
-    let mark = verdict_given(&mut hub, lost()).unwrap();
+    let mark = decision_given(&mut hub, lost()).unwrap();
     assert_eq!(
         (mark.reason, mark.hold),
         (RemovalReason::NoLongerPlaced, Some(Hold::Data))
@@ -363,18 +363,18 @@ fn a_template_that_is_created_again_adopts_a_copy_with_claims_and_its_move_is_he
 fn what_is_changed_at_0_is_held_when_the_workload_starts_again() {
     let mut hub = stateful();
     place(&mut hub, 0, json!({"a": 0}));
-    verdict(&mut hub);
+    decision(&mut hub);
     assert_eq!(replicas(&hub, "a"), 0);
     place(&mut hub, 2, json!({"a": 0, "b": 2}));
     let mut without_data = hub.clone();
     let _ = settle(&mut hub, works, &template().id());
     assert_eq!(replicas(&hub, "a"), 0, "before the member has answered");
 
-    verdict_given(&mut hub, json!({"left": {"names": ["data"]}}));
+    decision_given(&mut hub, json!({"left": {"names": ["data"]}}));
     assert_eq!(replicas(&hub, "a"), 2);
     assert!(is_on_standby(&hub, "b") && moving(&hub).contains("DeletionsHeld"));
 
-    verdict(&mut without_data);
+    decision(&mut without_data);
     let origin = stored(&without_data, &work()).spec.flotilla.unwrap();
     assert_eq!(
         (origin.share.unwrap().replicas, origin.data_share),
@@ -387,7 +387,7 @@ fn a_workload_that_starts_again_with_fewer_replicas_is_not_held() {
     let mut hub = stateful();
     for total in [0, 1, 2] {
         place(&mut hub, total, json!({"a": total}));
-        verdict_given(&mut hub, lost());
+        decision_given(&mut hub, lost());
         assert_eq!(replicas(&hub, "a"), total);
     }
     assert_eq!(stored(&hub, &work()).origin().unwrap().data_share, None);
@@ -397,10 +397,10 @@ fn a_workload_that_starts_again_with_fewer_replicas_is_not_held() {
 fn scaling_up_and_down_again_does_not_get_round_a_hold() {
     let mut hub = stateful();
     place(&mut hub, 4, json!({"a": 2, "b": 2}));
-    verdict(&mut hub);
+    decision(&mut hub);
     for (total, shares, expected) in [(4, [1, 3], 2), (16, [4, 12], 4), (4, [1, 3], 2)] {
         place(&mut hub, total, json!({"a": shares[0], "b": shares[1]}));
-        verdict_given(&mut hub, lost());
+        decision_given(&mut hub, lost());
         assert_eq!(replicas(&hub, "a"), expected, "at {total}");
     }
     let hold = stored(&hub, &work()).mark().unwrap().hold;
@@ -409,7 +409,7 @@ fn scaling_up_and_down_again_does_not_get_round_a_hold() {
 
 #[test]
 fn ordinals_are_changed_at_once_by_an_edit_and_by_an_override_only_through_the_gate() {
-    let first = |hub: &Fixture| {
+    let first = |hub: &Model| {
         flotilla_interpreter::first_ordinal(&stored(hub, &work()).spec.workload.manifests[0])
     };
     let mut hub = stateful();
@@ -418,7 +418,7 @@ fn ordinals_are_changed_at_once_by_an_edit_and_by_an_override_only_through_the_g
         &template(),
         json!({"spec": {"ordinals": {"start": 1}}}),
     );
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(first(&hub), 1);
 
     let renumber = json!({"path": "/spec/ordinals/start", "operator": "replace", "value": 5});
@@ -426,7 +426,7 @@ fn ordinals_are_changed_at_once_by_an_edit_and_by_an_override_only_through_the_g
         "apiVersion": "policy.karmada.io/v1alpha1", "kind": "ClusterOverridePolicy", "metadata": {"name": "later"},
         "spec": {"overrideRules": [{"overriders": {"plaintext": [renumber]}}]},
     }));
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(first(&hub), 1);
     assert!(
         moving(&hub).contains("numbers them from 5"),
@@ -434,7 +434,7 @@ fn ordinals_are_changed_at_once_by_an_edit_and_by_an_override_only_through_the_g
         moving(&hub)
     );
     confirm(&mut hub);
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(first(&hub), 5);
 }
 
@@ -448,7 +448,7 @@ fn a_deleted_template_leaves_a_record_only_of_data_that_stays() {
     ] {
         let mut hub = stateful();
         hub.remove(&template());
-        assert!(verdict_given(&mut hub, answer).unwrap().approved.is_some());
+        assert!(decision_given(&mut hub, answer).unwrap().approved.is_some());
         let stored = hub.get(&record).cloned().map(serde_json::from_value);
         let shares = stored.map(|it| flotilla_api::LeftData::read(&it.unwrap()).shares);
         assert_eq!(shares, is_recorded.then(|| [("a".to_owned(), 2)].into()));
@@ -459,13 +459,13 @@ fn a_deleted_template_leaves_a_record_only_of_data_that_stays() {
 fn a_held_copy_gives_back_all_of_a_scale_up_so_that_undoing_the_move_ends_the_hold() {
     let mut hub = stateful();
     place(&mut hub, 3, json!({"a": 2, "b": 1}));
-    verdict(&mut hub);
+    decision(&mut hub);
     for (total, expected) in [(3, 2), (5, 4), (3, 2)] {
         place(&mut hub, total, json!({"b": total}));
-        verdict_given(&mut hub, lost());
+        decision_given(&mut hub, lost());
         assert_eq!([replicas(&hub, "a"), replicas(&hub, "b")], [expected, 1]);
     }
     place(&mut hub, 3, json!({"a": 2, "b": 1}));
-    verdict_given(&mut hub, lost());
+    decision_given(&mut hub, lost());
     assert_eq!(stored(&hub, &work()).mark(), None);
 }

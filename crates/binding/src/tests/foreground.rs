@@ -1,10 +1,11 @@
 //! What a foreground deletion waits for.
 
 use flotilla_api::{Disposal, Hold, ResourceBinding, keys};
-use flotilla_runtime::{Fixture, Target};
+use flotilla_model::Model;
+use flotilla_runtime::Target;
 use serde_json::{Value, json};
 
-use super::{edit, origin, placed, settle, template, verdict, work, works};
+use super::{decision, edit, origin, placed, settle, template, work, works};
 
 const NOW: &str = "2020-01-01T00:00:00Z";
 
@@ -13,7 +14,7 @@ fn binding() -> Target {
 }
 
 /// As the hub is once the garbage collector has come to the binding.
-fn being_deleted(finalizer: &str, change_to_the_work: Value) -> Fixture {
+fn being_deleted(finalizer: &str, change_to_the_work: Value) -> Model {
     let mut hub = placed();
     edit(&mut hub, &work(), change_to_the_work);
     for (target, finalizer) in [
@@ -26,7 +27,7 @@ fn being_deleted(finalizer: &str, change_to_the_work: Value) -> Fixture {
     hub
 }
 
-fn is_held(hub: &mut Fixture) -> bool {
+fn is_held(hub: &mut Model) -> bool {
     let _ = settle(hub, works, &template().id());
     hub.get(&binding())
         .is_some_and(|it| it["metadata"]["finalizers"][0].is_string())
@@ -35,7 +36,7 @@ fn is_held(hub: &mut Fixture) -> bool {
 #[test]
 fn a_foreground_deletion_waits_until_the_copy_and_its_pods_are_gone() {
     let mut hub = being_deleted("foregroundDeletion", json!({}));
-    let approved = verdict(&mut hub).and_then(|mark| mark.approved);
+    let approved = decision(&mut hub).and_then(|mark| mark.approved);
     assert_eq!(approved, Some(Disposal::DeleteAndWait));
     let terminating = json!({"metadata": {"deletionTimestamp": NOW}});
     edit(&mut hub, &work(), terminating);
@@ -71,7 +72,7 @@ fn a_foreground_deletion_waits_for_no_copy_that_is_meant_to_stay() {
         (staged, None, true),
     ] {
         let mut hub = being_deleted("foregroundDeletion", change.clone());
-        assert_eq!(verdict(&mut hub).unwrap().hold, hold, "{change}");
+        assert_eq!(decision(&mut hub).unwrap().hold, hold, "{change}");
         let terminating = json!({"metadata": {"deletionTimestamp": NOW}});
         if hold.is_none() {
             edit(&mut hub, &work(), terminating);
@@ -83,6 +84,6 @@ fn a_foreground_deletion_waits_for_no_copy_that_is_meant_to_stay() {
 #[test]
 fn a_template_that_another_finalizer_holds_keeps_its_copy() {
     let mut hub = being_deleted("example.com/hold", json!({}));
-    assert_eq!(verdict(&mut hub), None);
+    assert_eq!(decision(&mut hub), None);
     assert!(!is_held(&mut hub));
 }

@@ -121,6 +121,7 @@ impl Fleet {
             flotilla_detector::controllers(Default::default()),
             flotilla_scheduler::controllers(),
             flotilla_binding::controllers(Default::default()),
+            flotilla_rollout::controllers(),
             flotilla_status::controllers(),
         ]
         .concat();

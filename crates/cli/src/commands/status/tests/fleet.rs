@@ -116,6 +116,7 @@ impl Fleet {
             flotilla_detector::controllers(Default::default()),
             flotilla_scheduler::controllers(),
             flotilla_binding::controllers(Default::default()),
+            flotilla_rollout::controllers(),
             flotilla_execution::controllers(),
             flotilla_status::controllers(),
         ];

@@ -1,0 +1,59 @@
+//! Whose a binding is: which template it stands for, and which controllers answer for it.
+
+use crate::{BindingSpec, OnNoFit, ResourceBinding, Uid, keys, names};
+
+impl BindingSpec {
+    pub fn places_in(&self, cluster: &str) -> bool {
+        self.clusters.iter().any(|it| it.name == cluster)
+    }
+}
+
+impl ResourceBinding {
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// A binding that a person wrote may leave the UID out, and is then for any template of its name.
+    pub fn is_for(&self, template: &Uid) -> bool {
+        let named = &self.spec.resource.uid;
+        named.is_empty() || named == template
+    }
+
+    pub fn is_alive_for(&self, template: &Uid) -> bool {
+        !self.is_terminating() && self.is_for(template)
+    }
+
+    /// Whether another tool than the detector keeps it.
+    pub fn is_managed_elsewhere(&self) -> bool {
+        self.manager().is_some_and(|tool| !tool.is_empty())
+    }
+
+    /// Whether a policy, or another tool, says where its template goes.
+    pub fn is_claimed(&self) -> bool {
+        self.claim().is_some() || self.manager().is_some()
+    }
+
+    /// Whether it has lost its policy, and no workload needs it. Its copies stay as they are.
+    pub fn is_released(&self) -> bool {
+        self.spec.placement.is_some() && !self.is_claimed() && self.spec.required_by.is_empty()
+    }
+
+    /// Whether Flotilla's scheduler chooses its clusters, and is not suspended from doing so.
+    pub fn is_ours_to_schedule(&self) -> bool {
+        let spec = &self.spec;
+        spec.placement.is_some()
+            && spec.scheduler() == names::DEFAULT_SCHEDULER
+            && !spec.suspension.as_ref().is_some_and(|it| it.scheduling)
+    }
+
+    /// Whether it names no cluster because none fits, and so keeps what runs.
+    pub fn holds_without_a_fit(&self) -> bool {
+        self.spec.clusters.is_empty()
+            && self.spec.extensions().on_no_fit == OnNoFit::Hold
+            && self.decision().is_some_and(|it| it.failure.is_some())
+    }
+
+    fn manager(&self) -> Option<&String> {
+        self.metadata.labels.as_ref()?.get(keys::BINDING_MANAGED_BY)
+    }
+}

@@ -1,0 +1,231 @@
+//! Whether another template is sent to a cluster, and how far it has come.
+
+use std::sync::Arc;
+
+use flotilla_api::conditions::{self, RENDERED, WAITING};
+use flotilla_api::{
+    Cluster, CopyState, Delivery, ObjectId, PropagationPolicy, Reason, ResourceBinding, Work,
+    choose_policy, keys, names,
+};
+use flotilla_lookup as lookup;
+use flotilla_runtime::{Object, Unknown, View};
+
+use super::references::{References, unless_forbidden};
+
+/// `has_a_copy` says that the member has an earlier revision of it.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) enum DependencyState {
+    #[default]
+    NotSent,
+    /// A controller has yet to come to it.
+    OnItsWay,
+    /// It is held back, for a cause that its own status gives.
+    Stopped {
+        why: String,
+        has_a_copy: bool,
+    },
+    Refused {
+        why: String,
+        has_a_copy: bool,
+    },
+    /// The member has all of it that it will get for now.
+    There {
+        is_ready: bool,
+    },
+}
+
+impl DependencyState {
+    pub(crate) fn has_an_earlier_copy(&self) -> bool {
+        matches!(self, Self::Stopped { has_a_copy, .. } | Self::Refused { has_a_copy, .. } if *has_a_copy)
+    }
+}
+
+/// A cluster, and the binding of what is to go there.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    pub(crate) references: References<'a>,
+    /// For what the status of Works and bindings says.
+    pub(crate) view: View<'a>,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) dependent: &'a ResourceBinding,
+}
+
+impl Destination<'_> {
+    pub(crate) fn unwatched(mut self) -> Self {
+        (self.view, self.references.view) = (self.view.unwatched(), self.view.unwatched());
+        self
+    }
+
+    pub(crate) fn state_of(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
+        unless_forbidden(self.look_up(id))
+    }
+
+    /// Whether the dependent's `propagateDeps` sends it to this cluster.
+    pub(crate) fn is_required(&self, id: &ObjectId) -> Result<bool, Unknown> {
+        let spec = &self.dependent.spec;
+        if !spec.propagate_deps || id.namespace.is_empty() || !spec.places_in(self.cluster.name()) {
+            return Ok(false);
+        }
+        let mut needs = self.dependent.dependencies();
+        needs.retain(|it| it.kind == id.kind && it.namespace == spec.resource.namespace);
+        if needs.is_empty() {
+            return Ok(false);
+        }
+        let labels = self.template(id)?.map(|it| it.labels()).unwrap_or_default();
+        Ok(needs.iter().any(|it| it.selects(id, &labels)))
+    }
+
+    fn template(&self, id: &ObjectId) -> Result<Option<Arc<Object>>, Unknown> {
+        let template = lookup::template(self.references.view, id)?.present();
+        Ok(template.filter(|it| !it.is_terminating()))
+    }
+
+    /// A kind is read only if something may send it, since a read starts a watch on all of it.
+    fn look_up(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
+        if self.references.kind_of(id)?.is_none() {
+            return Ok(DependencyState::NotSent);
+        }
+        let binding = lookup::bindings(self.view, id)?.into_iter().next();
+        let is_anothers = binding.as_ref().is_some_and(|it| it.is_managed_elsewhere());
+        let is_required = !is_anothers && self.is_required(id)?;
+        let policies = lookup::candidate_policies(self.references.view, id)?;
+        if binding.is_none() && !is_required && policies.is_empty() {
+            return Ok(DependencyState::NotSent);
+        }
+        let Some(template) = self.template(id)? else {
+            return Ok(DependencyState::NotSent);
+        };
+        let is_coming = match binding.filter(|it| it.is_alive_for(template.uid())) {
+            None => {
+                let labels = template.labels();
+                labels.get(keys::CLAIMED_BY).is_none_or(String::is_empty)
+                    && choose_policy(&policies, id, &labels, |_| false).is_some()
+            }
+            Some(binding) if binding.is_released() => false,
+            Some(binding) => {
+                let mut required = binding.spec.required_by.iter().flat_map(|it| &it.clusters);
+                if binding.spec.places_in(self.cluster.name())
+                    || required.any(|it| it.name == self.cluster.name())
+                {
+                    return self.progress(&template, &binding);
+                }
+                self.will_be_placed(&template, &binding, &policies)?
+            }
+        };
+        Ok(match is_coming || is_required {
+            true => DependencyState::OnItsWay,
+            false => DependencyState::NotSent,
+        })
+    }
+
+    /// Whether the detector or the scheduler has yet to say where it goes.
+    fn will_be_placed(
+        &self,
+        template: &Object,
+        binding: &ResourceBinding,
+        policies: &[Arc<PropagationPolicy>],
+    ) -> Result<bool, Unknown> {
+        let Some(claim) = binding.claim().filter(|_| binding.is_ours_to_schedule()) else {
+            return Ok(false);
+        };
+        let spec = &binding.spec;
+        let is_behind = |policy: &Arc<PropagationPolicy>| {
+            policy.policy_ref() == claim.policy
+                && !policy.spec.is_lazy()
+                && spec.placement.as_ref() != Some(&policy.spec.placement)
+        };
+        let is_waiting = conditions::find(binding.conditions(), WAITING).is_some();
+        if !binding.is_decided() || (policies.iter().any(is_behind) && !is_waiting) {
+            return Ok(true);
+        }
+        // A companion follows its policy's workload into the cluster. But the scheduler may keep a CronJob
+        // or a custom resource from doing so.
+        let kind = template.kind();
+        let rules = lookup::rules(self.references.view, kind.api_version(), kind.name())?;
+        let (workload, cluster) = (&self.dependent.spec, self.cluster.name());
+        let mut evictions = spec.graceful_eviction_tasks.iter();
+        Ok(
+            (self.dependent.claim()).is_some_and(|it| it.policy == claim.policy)
+                && workload.is_workload()
+                && workload.placement == spec.placement
+                && workload.places_in(cluster)
+                && binding.may_follow_into(self.cluster)
+                && !evictions.any(|it| it.from_cluster == cluster)
+                && binding.decision().is_some_and(|it| it.failure.is_none())
+                && rules.definition.is_none()
+                && !template.id().is("batch", "CronJob"),
+        )
+    }
+
+    fn work(&self, id: &ObjectId) -> Result<Option<Arc<Work>>, Unknown> {
+        let home = names::execution_namespace(self.cluster.name());
+        for name in [names::work(id), names::work_fallback(id)] {
+            let found = self.view.get::<Work>(&home, &name)?;
+            let origin = found.as_ref().and_then(|it| it.origin());
+            if origin.is_some_and(|it| it.template.id() == *id) {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn progress(
+        &self,
+        template: &Object,
+        binding: &ResourceBinding,
+    ) -> Result<DependencyState, Unknown> {
+        let work = self.work(&template.id())?;
+        let report = work.as_deref().and_then(Work::report);
+        let has_a_copy = report.is_some_and(|it| !it.copy_uid.is_empty());
+        let stopped = |why: &str| DependencyState::Stopped {
+            why: why.to_owned(),
+            has_a_copy,
+        };
+        let refused = |why: &str| DependencyState::Refused {
+            why: why.to_owned(),
+            has_a_copy,
+        };
+        let rendered = conditions::find(binding.conditions(), RENDERED);
+        let revision = template.revision()?;
+        // A rollout says which revision a cluster is due, and may never come to the latest.
+        let is_staged =
+            binding.is_staged() || rendered.is_some_and(|it| it.reason == Reason::AwaitsRollout);
+        let is_due = |work: &&Work| {
+            work.origin().is_some_and(|it| {
+                it.template.uid == *template.uid()
+                    && (it.template.revision == *revision || it.staged.is_some() || is_staged)
+            })
+        };
+        let mark = work.as_deref().and_then(Work::removal);
+        if mark.as_ref().is_some_and(|it| it.hold.is_some()) {
+            let list = format!("flotilla deletions list {}", self.cluster.name());
+            return Ok(stopped(&format!("its earlier copy is held: see `{list}`")));
+        }
+        let staying = work
+            .as_deref()
+            .filter(|it| mark.is_none() && !it.is_terminating());
+        let Some(work) = staying.filter(is_due) else {
+            let unread = conditions::find(binding.conditions(), WAITING)
+                .filter(|it| it.reason == Reason::InterpretFailed);
+            let told = unread.or(rendered.filter(|it| it.status == "False"));
+            return Ok(match (told, rendered.map(|it| Reason::from(&it.reason))) {
+                (Some(failure), _) => refused(&failure.message),
+                (_, Some(Reason::AwaitsDependency)) => stopped("it waits for another"),
+                (_, Some(Reason::AwaitsRollout)) => stopped("it waits for a rollout"),
+                _ => DependencyState::OnItsWay,
+            });
+        };
+        let state = CopyState::of(work);
+        Ok(match &state.delivery {
+            Delivery::Unanswered => DependencyState::OnItsWay,
+            Delivery::Applied => DependencyState::There {
+                is_ready: state.is_healthy(),
+            },
+            Delivery::Occupied(_) => DependencyState::There { is_ready: true },
+            // It waits for its old copy to go, which may in turn wait for the dependent to move.
+            Delivery::Standby(_) => DependencyState::There { is_ready: false },
+            Delivery::Refused(cause) => refused(cause.message),
+            Delivery::Withheld(cause) => stopped(cause.message),
+        })
+    }
+}
