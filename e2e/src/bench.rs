@@ -56,6 +56,6 @@ pub fn run(scenario: Scenario, size: Size, report: &mut Report) -> Result<()> {
         Scenario::Policies => growth::policies(workloads, report),
         Scenario::Bystanders => growth::bystanders(workloads, report),
         Scenario::Status => growth::status(workloads, report),
-        Scenario::Fleet => fleet_scale::run(size, report),
+        Scenario::Fleet => fleet_scale::run(workloads, size.members, report),
     }
 }

@@ -73,13 +73,13 @@ impl<'a> Etcd<'a> {
     pub fn restore(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         let present = self.list(&["--keys-only"])?;
         let survivors = checkpoint.keys_where(&present, |now, then| now.create_revision <= then);
-        if survivors.len() == checkpoint.0.len() {
-            return self.undo(checkpoint, &present);
-        }
-        // The controller manager remembers what was deleted, and may be deleting what that owned.
+        let has_lost_some = survivors.len() < checkpoint.0.len();
         self.undo(checkpoint, &present)?;
-        self.cluster.restart_controllers()?;
-        self.undo(checkpoint, &self.list(&["--keys-only"])?)
+        if has_lost_some {
+            // The garbage collector remembers what was deleted, and would take what that owns.
+            self.cluster.restart_controllers()?;
+        }
+        Ok(())
     }
 
     fn undo(&self, checkpoint: &mut Checkpoint, present: &[Entry]) -> Result<()> {

@@ -1,10 +1,10 @@
-//! Waits for `flotilla explain` to come to a verdict.
+//! Waits for `flotilla explain` to find a cause, or that all is well.
 
 use anyhow::{Result, ensure};
 
 use crate::{Fleet, Output, eventually};
 
-/// The verdict, and room for a cause or two.
+/// The summary, and room for a cause or two.
 const FIRST_LINES: usize = 8;
 
 impl Fleet {

@@ -3,6 +3,7 @@
 //! A container's command is run as the pod states it. Only what a container engine would supply
 //! is changed: mounts become directories, and every address becomes a port on loopback.
 
+mod json;
 mod network;
 mod volumes;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use flotilla_sandbox::{ChartTools, Process, Programs};
 use serde_json::Value;
 
+use self::json::{items, text};
 use self::network::Network;
 use crate::wait::{DEADLINE, poll};
 use crate::{Fleet, Kubectl, Output, binary};
@@ -176,12 +178,4 @@ fn locate(mounts: &[(&str, PathBuf)], path: &str) -> Option<PathBuf> {
     mounts
         .iter()
         .find_map(|(mount, dir)| Some(dir.join(Path::new(path).strip_prefix(mount).ok()?)))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -130,8 +130,12 @@ impl Pooled {
             self.joined = None;
         }
         let checkpoints = self.joined.as_mut().unwrap_or(&mut self.empty);
-        for (cluster, checkpoint) in fleet.clusters().iter().zip(checkpoints) {
-            cluster.etcd()?.restore(checkpoint)?;
+        // Requests that were on their way, and Kubernetes' controllers as they see one kind vanish
+        // before another, may write once more. The second pass undoes that.
+        for _pass in 0..2 {
+            for (cluster, checkpoint) in fleet.clusters().iter().zip(&mut *checkpoints) {
+                cluster.etcd()?.restore(checkpoint)?;
+            }
         }
         if self.joined.is_none() {
             // Its garbage collector still knows Flotilla's kinds, as that of a new hub would not.

@@ -8,15 +8,15 @@ use serde_json::{Value, json};
 
 use super::rig::Rig;
 use super::simulated::{GROUP_LABEL, GROUPS, Members};
-use super::{Report, Size, load, usage};
+use super::{Report, load, usage};
 use crate::block_on;
 
 const NAMESPACE: &str = "fleet";
 const IDLE: Duration = Duration::from_secs(20);
 
-pub(super) fn run(size: Size, report: &mut Report) -> Result<()> {
+pub(super) fn run(workloads: u32, members: u32, report: &mut Report) -> Result<()> {
     let rig = Rig::start(0, Workloads::Stored, report)?;
-    let per_group = size.members / GROUPS;
+    let per_group = members / GROUPS;
     let members = Members::start(&rig, per_group * GROUPS, 0)?;
     report.progress(format_args!(
         "joining {} simulated members",
@@ -41,7 +41,7 @@ pub(super) fn run(size: Size, report: &mut Report) -> Result<()> {
         }))?;
         block_on(members.await_deployments(count * per_group))
     };
-    for count in [size.workloads / 10, size.workloads / 2, size.workloads] {
+    for count in [workloads / 10, workloads / 2, workloads] {
         let works = format!("{} Works, simulated members", count * per_group);
         report.progress(format_args!("growing to {works}"));
         let (began, cpu) = (Instant::now(), rig.cpu()?);

@@ -70,14 +70,14 @@ impl fmt::Display for Report {
             target,
         } in &self.figures
         {
-            let verdict = match target {
+            let outcome = match target {
                 Some(target) if value <= target => format!("{target}, met"),
                 Some(target) => format!("{target}, MISSED"),
                 None => "-".to_owned(),
             };
             writeln!(
                 out,
-                "{scenario:10}  {name:width$}  {value:9.2} {unit:3}  {verdict}"
+                "{scenario:10}  {name:width$}  {value:9.2} {unit:3}  {outcome}"
             )?;
         }
         Ok(())

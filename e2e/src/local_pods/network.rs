@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use flotilla_sandbox::Port;
 use serde_json::Value;
 
-use super::{items, text};
+use super::json::{items, text};
 use crate::block_on;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);

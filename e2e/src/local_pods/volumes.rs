@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::json::{items, text};
 use super::network::Network;
-use super::{items, text};
 use crate::Kubectl;
 
 /// Named for the claim's UID, so that a claim that is created again is empty.
