@@ -61,12 +61,17 @@ impl Wait {
         }
     }
 
-    /// Whether its cause can end with no change to anything that is watched.
-    pub(crate) fn needs_polling(&self) -> bool {
+    /// Whether the member has an object of the copy's name that is someone else's.
+    pub(crate) fn is_a_conflict(&self) -> bool {
         matches!(
             self,
-            Self::Terminating(_) | Self::Unmanaged(_) | Self::OtherHub(..) | Self::OtherWork(..)
+            Self::Unmanaged(_) | Self::OtherHub(..) | Self::OtherWork(..)
         )
+    }
+
+    /// Whether its cause can end with no change to anything that is watched.
+    pub(crate) fn needs_polling(&self) -> bool {
+        self.is_a_conflict() || matches!(self, Self::Terminating(_))
     }
 
     pub(crate) fn message(&self) -> String {

@@ -44,6 +44,23 @@ pub(crate) enum State {
     Waiting(Wait, Option<Arc<Object>>),
 }
 
+impl State {
+    pub(crate) fn copy(&self) -> Option<&Object> {
+        match self {
+            Self::InSync(copy) | Self::Shared(copy, _) | Self::Contested(copy) => Some(copy),
+            Self::Waiting(_, copy) => copy.as_deref(),
+            Self::Finished | Self::Theirs => None,
+        }
+    }
+
+    pub(crate) fn wait(&self) -> Option<&Wait> {
+        match self {
+            Self::Waiting(wait, _) => Some(wait),
+            _ => None,
+        }
+    }
+}
+
 /// Ends the search for a next write early.
 pub(super) enum Stop {
     Wait(Wait),
