@@ -167,9 +167,8 @@ impl Plan {
             &self.options.cluster,
             self.status.list(Outcome::why_still_here),
         );
-        let leases = leases::of_controllers(&self.hub).await.unwrap_or_default();
-        let advice = match !leases.is_empty() && leases.iter().all(|it| it.holder.is_none()) {
-            true => "No controller holds its Lease, so nothing moves: run `flotilla doctor`.",
+        let advice = match leases::have_all_lapsed(&self.hub).await {
+            true => "No controller holds its Lease: `flotilla doctor` shows whether one runs.",
             false => "The drain goes on: run this again to follow it.",
         };
         error!(

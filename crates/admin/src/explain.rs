@@ -8,15 +8,12 @@ use flotilla_client::Connection;
 use flotilla_explain::{Error, Explanation, Observed};
 use flotilla_runtime::{Answer, Cause, Failure, Read, Site, Target};
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use crate::error::{ErrorKind, Result};
-use crate::members;
+use crate::{members, objects};
 
-/// Requests to one server that are on their way at once.
-const FAN_OUT: usize = 64;
 /// Long enough for a controller that runs to answer a change.
 const SECOND_LOOK: Duration = Duration::from_millis(500);
 
@@ -86,7 +83,7 @@ impl Servers {
             }
             by_site.entry(read.site().clone()).or_default().push(read);
         }
-        let of_hub = read_all(&self.hub, by_site.remove(&Site::Hub).unwrap_or_default());
+        let of_hub = objects::read_all(&self.hub, by_site.remove(&Site::Hub).unwrap_or_default());
         let mut of_members = Vec::new();
         for member in self.members.values_mut() {
             if let Some(reads) = by_site.remove(&Site::Member(member.name.clone())) {
@@ -124,20 +121,6 @@ impl Member {
             Some(connection) => connection,
             None => members::connect(hub, &members::named(hub, &self.name).await?).await?,
         };
-        Ok(read_all(self.connection.insert(connection), reads).await)
+        Ok(objects::read_all(self.connection.insert(connection), reads).await)
     }
-}
-
-async fn read_all(server: &Connection, reads: Vec<Read>) -> Vec<(Read, Answer)> {
-    let mut asked = Vec::new();
-    for read in reads {
-        asked.push(async move {
-            let answer = server.read(&read).await;
-            (read, answer)
-        });
-    }
-    stream::iter(asked)
-        .buffer_unordered(FAN_OUT)
-        .collect()
-        .await
 }

@@ -29,6 +29,12 @@ pub(crate) async fn of_controllers(hub: &Connection) -> Result<Vec<RoleLease>, F
     Ok(leases)
 }
 
+/// Whether controllers have taken Leases, and none holds one now. False if that cannot be read.
+pub(crate) async fn have_all_lapsed(hub: &Connection) -> bool {
+    let all = of_controllers(hub).await.unwrap_or_default();
+    !all.is_empty() && all.iter().all(|it| it.holder.is_none())
+}
+
 pub(crate) fn holder(lease: &Lease, now: Timestamp) -> Option<&str> {
     let spec = lease.spec.as_ref()?;
     let idle = now.duration_since(spec.renew_time.as_ref()?.0).as_secs();

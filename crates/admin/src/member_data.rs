@@ -8,12 +8,10 @@ use flotilla_api::{DataReport, Work};
 use flotilla_client::{Answer, Catalog, Connection, Read};
 use flotilla_execution::{Inventory, MemberReader};
 use flotilla_runtime::Unknown;
-use futures::{StreamExt, stream};
 
 use crate::error::Result;
 use crate::hub::Fleet;
-use crate::objects::REQUESTS_AT_ONCE;
-use crate::{kinds, members, wait};
+use crate::{kinds, members, objects, wait};
 
 /// Time to list a large namespace. A member that takes longer is not asked again.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -78,15 +76,8 @@ impl Member {
                 (Err(Unknown::Failed(failure)), _) => return Err(failure.into()),
                 (Ok(report), _) => return Ok(report),
             };
-            let connection = &self.connection;
-            let read = |read: Read| async move {
-                let answer = connection.read(&read).await;
-                (read, answer)
-            };
-            let answers = stream::iter(lacking)
-                .map(read)
-                .buffer_unordered(REQUESTS_AT_ONCE);
-            self.answers.extend(answers.collect::<Vec<_>>().await);
+            let answers = objects::read_all(&self.connection, lacking).await;
+            self.answers.extend(answers);
         }
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use flotilla_api::keys;
 use flotilla_client::{
-    Action, Cause, Connection, Failure, Kind, Object, Propagation, Query, Site, Target, Typed,
-    Write,
+    Action, Answer, Cause, Connection, Failure, Kind, Object, Propagation, Query, Read, Site,
+    Target, Typed, Write,
 };
 use flotilla_lookup::Unwind;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,8 +17,8 @@ use crate::error::{Context, Result, bail};
 /// Controllers write status at any moment, which fails an edit's precondition. So many in a row
 /// mean that the object never rests.
 const EDIT_ATTEMPTS: usize = 20;
-/// Enough to hide the round trips, and too few to crowd out the server's other clients.
-pub(crate) const REQUESTS_AT_ONCE: usize = 16;
+/// Enough to hide the round trips, and within the streams that one HTTP/2 connection carries.
+const REQUESTS_AT_ONCE: usize = 64;
 
 pub(crate) async fn find(server: &Connection, target: &Target) -> Result<Option<Arc<Object>>> {
     let found = server.find(target).await;
@@ -52,6 +52,16 @@ pub(crate) async fn metadata(
     let (site, plural) = (server.site(), kind.plural());
     let found = server.list_metadata(&Query::new(kind, namespace)).await;
     found.context(format_args!("cannot list {plural} in {site}"))
+}
+
+/// Answers the reads that a pure function has asked for, side by side.
+pub(crate) async fn read_all(server: &Connection, reads: Vec<Read>) -> Vec<(Read, Answer)> {
+    let ask = |read: Read| async move {
+        let answer = server.read(&read).await;
+        (read, answer)
+    };
+    let answers = stream::iter(reads).map(ask);
+    answers.buffer_unordered(REQUESTS_AT_ONCE).collect().await
 }
 
 /// Returns the object as it then is.

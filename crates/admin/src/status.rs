@@ -20,11 +20,11 @@ pub struct Options {
 }
 
 pub async fn status(hub: &Connection, options: &Options) -> Result<Report> {
-    let (bindings, clusters, is_paused, leases) = tokio::join!(
+    let (bindings, clusters, is_paused, has_no_leader) = tokio::join!(
         bindings(hub, &options.namespace),
         members::chosen(hub, &options.clusters),
         hub::is_paused(hub),
-        leases::of_controllers(hub),
+        leases::have_all_lapsed(hub),
     );
     let bindings = match bindings {
         Err(failure) if failure.cause == Cause::KindMissing => {
@@ -42,7 +42,7 @@ pub async fn status(hub: &Connection, options: &Options) -> Result<Report> {
         let warning = "The fleet is paused: no member is written to until `flotilla resume`.";
         report.warnings.push(warning);
     }
-    if leases.is_ok_and(|all| !all.is_empty() && all.iter().all(|it| it.holder.is_none())) {
+    if has_no_leader {
         let warning = "No controller holds its Lease, so this may be stale: see `flotilla doctor`.";
         report.warnings.push(warning);
     }

@@ -99,10 +99,7 @@ impl StraySearch<'_> {
             },
         };
         let binding = found.and_then(|it| it.typed::<ResourceBinding>().ok());
-        Ok(binding.is_some_and(|binding| {
-            let needed = binding.spec.required_by.iter().flat_map(|it| &it.clusters);
-            (binding.spec.clusters.iter().chain(needed)).any(|it| it.name == self.cluster)
-        }))
+        Ok(binding.is_some_and(|it| it.spec.targets().contains(self.cluster)))
     }
 }
 

@@ -114,10 +114,9 @@ impl PropagationTime {
                     .observe(view.now().duration_since(seen).as_secs_f64().max(0.0));
             }
         }
-        let required = spec.required_by.iter().flat_map(|parent| &parent.clusters);
-        let mut targets = spec.clusters.iter().chain(required).peekable();
+        let targets = spec.targets();
         let has_it = |name: &str| change.clusters.get(name) == Some(&Arrival::Timed);
-        if targets.peek().is_some() && targets.all(|target| has_it(&target.name)) {
+        if !targets.is_empty() && targets.into_iter().all(has_it) {
             (change.seen, change.clusters) = (None, BTreeMap::new());
         }
         Ok(())

@@ -38,10 +38,8 @@ pub struct CopyDrift {
 impl Report {
     pub fn of(binding: &ResourceBinding, works: &[Arc<Work>], clusters: &[Cluster]) -> Self {
         let spec = &binding.spec;
-        let required = spec.required_by.iter().flat_map(|parent| &parent.clusters);
-        let targets = spec.clusters.iter().chain(required);
-        let mut copies: BTreeMap<&str, Option<&Work>> =
-            targets.map(|it| (it.name.as_str(), None)).collect();
+        let targets = spec.targets().into_iter();
+        let mut copies: BTreeMap<&str, Option<&Work>> = targets.map(|it| (it, None)).collect();
         for work in works.iter().filter(|work| !work.is_terminating()) {
             let template = work.origin().map(|origin| origin.template.id());
             if let Some(cluster) = work

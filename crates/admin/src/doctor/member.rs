@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use flotilla_api::conditions::{
-    self, DELETIONS_HELD, HUB_BEHIND, NO_RESTORE_PROTECTION, READY, STRAYS, WRITES_REFUSED,
-};
 use flotilla_api::names::CLUSTER_NAMESPACE;
-use flotilla_api::{Cluster, SyncMode};
+use flotilla_api::{Cluster, Problem, Reason, State, SyncMode};
 use flotilla_client::{Cause, Connection, MemberAccess, Site};
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
@@ -31,10 +28,14 @@ const NEEDED: [(&str, &str); 7] = [
 ];
 
 pub(super) async fn check(hub: &Connection, cluster: &Cluster, timeout: Duration) -> Vec<Check> {
-    let mut found = vec![("status", Ok(status(cluster)))];
-    for (name, type_) in [("strays", STRAYS), ("restores", NO_RESTORE_PROTECTION)] {
-        let raised = conditions::find(cluster.conditions(), type_).filter(|it| it.status == "True");
-        found.extend(raised.map(|it| (name, Ok(warning(it.message.clone())))));
+    let problems = State::of_cluster(cluster, Timestamp::now()).problems;
+    let mut found = vec![("status", Ok(status(cluster, &problems)))];
+    for (name, reason) in [
+        ("strays", Reason::Strays),
+        ("restores", Reason::NoRestoreProtection),
+    ] {
+        let problem = problems.iter().find(|it| it.reason == reason);
+        found.extend(problem.map(|it| (name, Ok(warning(&it.message)))));
     }
     match cluster.spec.sync_mode {
         SyncMode::Pull => found.push(("agent", agent(hub, cluster).await)),
@@ -44,37 +45,28 @@ pub(super) async fn check(hub: &Connection, cluster: &Cluster, timeout: Duration
     found.into_iter().map(check).collect()
 }
 
-fn status(cluster: &Cluster) -> Finding {
-    let all = cluster.conditions();
-    let Some(ready) = conditions::find(all, READY) else {
-        return failed("no controller or agent has reported on it");
-    };
-    if !cluster.is_ready() {
-        return failed(format!("not Ready: {}", ready.message));
+/// A pause and a role without a leader are left to the hub's checks.
+fn status(cluster: &Cluster, problems: &[Problem]) -> Finding {
+    let message = |reason| Some(&problems.iter().find(|it| it.reason == reason)?.message);
+    if let Some(readiness) = problems.first().filter(|_| !cluster.is_ready()) {
+        return failed(format!("not Ready: {}", readiness.message));
     }
-    let mut stops = [HUB_BEHIND, WRITES_REFUSED]
-        .into_iter()
-        .filter_map(|it| conditions::find(all, it));
-    if let Some(stop) = stops.find(|it| it.status == "True") {
-        return failed(format!("gets no writes: {}", stop.message));
-    }
-    match conditions::find(all, DELETIONS_HELD).filter(|it| it.status == "True") {
-        Some(condition) => warning(condition.message.clone()),
-        None => ok("Ready"),
+    match message(Reason::HubBehind).or(message(Reason::WritesRefused)) {
+        Some(why) => failed(format!("gets no writes: {why}")),
+        None => message(Reason::DeletionsHeld).map_or_else(|| ok("Ready"), warning),
     }
 }
 
 async fn agent(hub: &Connection, cluster: &Cluster) -> Result<Finding> {
     let asked = Timestamp::now();
     let lease = objects::get::<Lease>(hub, CLUSTER_NAMESPACE, cluster.name()).await?;
-    Ok(
-        match lease.as_ref().and_then(|it| leases::holder(it, asked)) {
-            Some(_) => ok("it renews its Lease"),
-            None => failed(
-                "no agent renews its Lease: check that `flotilla agent` runs there and reaches the hub",
-            ),
-        },
-    )
+    let holder = lease.as_ref().and_then(|it| leases::holder(it, asked));
+    Ok(match holder {
+        Some(_) => ok("it renews its Lease"),
+        None => failed(
+            "no agent renews its Lease: check that `flotilla agent` runs there and reaches the hub",
+        ),
+    })
 }
 
 async fn push(
