@@ -85,11 +85,6 @@ impl Connection {
     }
 }
 
-#[deprecated = "use connection.discover(earlier)"]
-pub async fn discover(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
-    connection.discover(earlier).await
-}
-
 fn aggregated<'a>(path: &str, etag: Option<&'a HeaderValue>) -> Call<'a> {
     Call {
         accept: AGGREGATED,

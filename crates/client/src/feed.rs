@@ -148,13 +148,6 @@ impl Feed {
     }
 }
 
-impl Object {
-    #[deprecated = "use feed.decode(json)"]
-    pub fn for_cache(feed: &Feed, json: &str) -> Result<Arc<Self>, Failure> {
-        feed.decode(json)
-    }
-}
-
 /// Some CRDs are under `k8s.io` too, so only the built-in groups with many objects are told apart.
 fn may_be_custom(group: &str) -> bool {
     const BUILT_IN: [&str; 5] = [

@@ -34,7 +34,6 @@ pub use access::MemberAccess;
 pub use backoff::{FIRST_RETRY, LONGEST_RETRY, RETRY_PAUSE, backoff};
 pub use catalog::Catalog;
 pub use connection::Connection;
-pub use discovery::discover;
 pub use failure::{Cause, Failure};
 pub use feed::{Feed, Scope};
 pub use fence::Fence;

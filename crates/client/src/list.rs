@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::path::escape;
-use crate::{Answer, Connection, Failure, Feed, Form, Kind, Object, Query, Typed};
+use crate::{Answer, Connection, Failure, Form, Object, Query, Typed};
 
 /// Half of kubectl's, since two pages are held at a time.
 const PAGE_SIZE: usize = 250;
@@ -124,20 +124,5 @@ impl Connection {
             let (next, ()) = futures::join!(fetch(&metadata.r#continue), hand_over);
             body = next?;
         }
-    }
-
-    #[deprecated = "use list(query)"]
-    pub async fn select(&self, query: &Query) -> Answer {
-        self.list(query).await
-    }
-
-    #[deprecated = "use list(&Query::new(kind, namespace))"]
-    pub async fn contents(&self, kind: &Kind, namespace: &str) -> Answer {
-        self.list(&Query::new(kind, namespace)).await
-    }
-
-    #[deprecated = "use list_metadata(&feed.query())"]
-    pub async fn glance(&self, feed: &Feed) -> Answer {
-        self.list_metadata(&feed.query()).await
     }
 }

@@ -15,7 +15,7 @@ pub(crate) fn store(
     now: Timestamp,
     agent: Option<&str>,
 ) -> Store {
-    let store = Store::with(&flotilla_lookup::CONVENTIONS, controllers, now);
+    let store = Store::new(&flotilla_lookup::CONVENTIONS, controllers, now);
     match agent {
         Some(cluster) => store.for_agent(cluster),
         None => store,

@@ -3,6 +3,7 @@
 mod catalogs;
 mod table;
 mod tasks;
+mod topics;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,8 +16,9 @@ use tokio::sync::Notify;
 use self::catalogs::Catalogs;
 use self::table::{Delta, Entry, State, Table};
 pub use self::tasks::TaskId;
-pub(crate) use self::tasks::Topic;
 use self::tasks::{Origin, Tasks};
+pub(crate) use self::topics::{Edit, Interest, Query, Reader};
+use self::topics::{announce, topic};
 use crate::index::fingerprint_of;
 use crate::{
     Catalog, Cause, Failure, Feed, Index, Indexer, Keys, Kind, Object, Scope, Site, Unknown,
@@ -41,45 +43,6 @@ pub enum Change {
 pub enum Demand {
     Feed(Feed),
     Catalog(Site),
-}
-
-/// Which objects of one cache a read asks for.
-#[derive(Clone, Copy, Hash)]
-pub(crate) enum Query<'a> {
-    /// By `namespace/name`.
-    One(&'a str),
-    Namespace(&'a str),
-    Indexed(u64),
-    All,
-}
-
-/// Which changes of an object wake its reader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Interest {
-    Whole,
-    Spec,
-    Nothing,
-}
-
-/// A task that reads, and the topics that its present plan has subscribed to.
-pub(crate) struct Reader {
-    pub(crate) task: TaskId,
-    pub(crate) topics: Vec<Topic>,
-}
-
-impl Reader {
-    fn subscribe(&mut self, tasks: &mut Tasks, topic: Topic) {
-        self.topics.push(topic);
-        tasks.subscribe(self.task, topic);
-    }
-}
-
-/// An object that has appeared, or whose spec has changed.
-pub(crate) struct Edit {
-    pub(crate) object: Arc<Object>,
-    pub(crate) is_new: bool,
-    /// It was there before the cache was.
-    pub(crate) is_from_first_list: bool,
 }
 
 /// How the objects of particular kinds are cached. See [`Conventions`](crate::Conventions).
@@ -109,7 +72,7 @@ struct Inner {
     tasks: Tasks,
 }
 
-/// Filling.
+/// Taking in what the servers say.
 impl Caches {
     pub(crate) fn new(rules: Rules) -> Self {
         Self {
@@ -309,8 +272,8 @@ impl Caches {
         })
     }
 
-    /// The query for a key, once its index is there.
-    pub(crate) fn query_for<I: Index>(&self, feed: &Feed, key: I) -> Result<u64, Failure> {
+    /// What to look a key up by. Its index is built first, if it is missing.
+    pub(crate) fn index_key<I: Index>(&self, feed: &Feed, key: I) -> Result<u64, Failure> {
         if feed.site != Site::Hub {
             let message = format!("the {feed} have no indexes; please report this");
             return Err(Failure::new(Cause::Other, message));
@@ -389,7 +352,7 @@ impl Caches {
 
     /// Like [`Caches::peek_all`], for what an index key finds.
     pub fn peek_by_index(&self, feed: &Feed, key: impl Index) -> Option<Vec<Arc<Object>>> {
-        let key = self.query_for(feed, key).ok()?;
+        let key = self.index_key(feed, key).ok()?;
         self.if_synced(feed, |table| table.indexed(key).cloned().collect())
     }
 
@@ -427,7 +390,7 @@ impl Caches {
     }
 }
 
-/// For the driver.
+/// For the engine or the model, which runs the tasks.
 impl Caches {
     pub fn take_demands(&self) -> Vec<Demand> {
         std::mem::take(&mut self.inner.lock().demands)
@@ -470,33 +433,4 @@ impl Caches {
         self.signal(tasks);
         result
     }
-}
-
-fn topic(source: u64, query: Query<'_>, interest: Interest) -> Topic {
-    fingerprint((source, query, interest))
-}
-
-/// Wakes the readers of every query whose answer has changed.
-fn announce(tasks: &mut Tasks, source: u64, delta: Delta, origin: Origin) -> Option<Edit> {
-    let (before, after) = delta;
-    let is_edit = before.as_ref().map(|it| it.spec) != after.as_ref().map(|it| it.spec);
-    let object = &after.as_ref().or(before.as_ref())?.object;
-    let [old, new] = [&before, &after].map(|side| side.as_ref().map(|it| &*it.keys));
-    let keys = new.into_iter().chain(old.filter(|_| old != new)).flatten();
-    let places = [
-        Query::One(object.key()),
-        Query::Namespace(object.namespace()),
-        Query::All,
-    ];
-    for query in keys.copied().map(Query::Indexed).chain(places) {
-        tasks.publish(topic(source, query, Interest::Whole), origin);
-        if is_edit {
-            tasks.publish(topic(source, query, Interest::Spec), origin);
-        }
-    }
-    after.filter(|_| is_edit).map(|entry| Edit {
-        object: entry.object,
-        is_new: before.is_none(),
-        is_from_first_list: origin == Origin::Loaded,
-    })
 }

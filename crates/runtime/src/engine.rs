@@ -43,7 +43,7 @@ pub struct Engine {
 
 impl Engine {
     /// An agent must also [set](Sites::set) the connection to its member.
-    pub fn with(mut store: Store, hub: &Connection, metrics: Arc<Metrics>, fence: Fence) -> Self {
+    pub fn new(mut store: Store, hub: &Connection, metrics: Arc<Metrics>, fence: Fence) -> Self {
         let sites = Sites::new(hub, &fence);
         if store.agent.is_none() && store.controllers.iter().any(|it| it.reaches_members()) {
             store.add((store.conventions.connector)(sites.clone()));

@@ -13,14 +13,10 @@ mod controller;
 mod conventions;
 mod election;
 mod engine;
-mod fixture;
 mod index;
 mod lane;
-pub mod lookup;
 mod memo;
 mod metrics;
-mod old;
-mod old_tags;
 mod pacing;
 mod plan;
 mod queue;
@@ -34,24 +30,16 @@ pub use flotilla_client::{
     Action, Answer, Attempt, Catalog, Cause, Event, FIELD_MANAGER, Failure, Feed, Kind, Object,
     Propagation, Read, Scope, Selection, Site, Target, Typed, Write,
 };
-#[allow(deprecated)]
-pub use flotilla_client::{
-    ConfigError, Connection, Fence, Form, Header, Lines, Listing, MemberAccess, Query, Sink,
-    Subject, discover, follow, load_kubeconfig, load_kubeconfig_and_proxy, supervise,
-};
 
 pub use caches::{Caches, Change, Demand, TaskId};
 pub use controller::Controller;
 pub use conventions::Conventions;
 pub use election::Election;
 pub use engine::Engine;
-pub use fixture::Fixture;
 pub use index::{Index, Indexer, Keys};
 pub use lane::Lane;
-pub use lookup::{Hub, Template, Unwind};
 pub use memo::Memo;
 pub use metrics::Metrics;
-pub use old_tags::{Tag, Tags};
 pub use pacing::{Load, News};
 pub use plan::{Outcome, Plan, Unknown};
 pub use queue::{Queue, Turn};

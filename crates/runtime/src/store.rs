@@ -31,7 +31,7 @@ impl Deref for Store {
 }
 
 impl Store {
-    pub fn with(
+    pub fn new(
         conventions: &'static Conventions,
         controllers: Vec<Arc<dyn Controller>>,
         started: Timestamp,

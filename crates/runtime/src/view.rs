@@ -154,13 +154,13 @@ impl<'a> View<'a> {
         feed: &Feed,
         key: impl Index,
     ) -> Result<Vec<Arc<Object>>, Unknown> {
-        self.query(feed, Query::Indexed(self.pass.caches.query_for(feed, key)?))
+        self.query(feed, Query::Indexed(self.pass.caches.index_key(feed, key)?))
     }
 
     /// Whether there is anything under an index key. Only a no is subscribed to.
     pub fn has_by_index(self, feed: &Feed, key: impl Index) -> Result<bool, Unknown> {
         let caches = self.pass.caches;
-        Ok(caches.has_indexed(feed, caches.query_for(feed, key)?)
+        Ok(caches.has_indexed(feed, caches.index_key(feed, key)?)
             || !self.objects_by_index(feed, key)?.is_empty())
     }
 

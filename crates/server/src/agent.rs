@@ -171,8 +171,8 @@ impl Agent<'_> {
         controllers.push(monitor.controller());
         let metrics = self.endpoints.metrics.clone();
         let member = self.options.member.expecting(&cluster.spec.id);
-        let store = Store::with(&CONVENTIONS, controllers, Timestamp::now());
-        let engine = Engine::with(store.for_agent(cluster.name()), hub, metrics, fence.clone());
+        let store = Store::new(&CONVENTIONS, controllers, Timestamp::now());
+        let engine = Engine::new(store.for_agent(cluster.name()), hub, metrics, fence.clone());
         engine.sites().set(member.site(), Ok(member.clone()));
         let (store, sites) = (engine.store().clone(), engine.sites().clone());
         // Behind the fence, so that an agent that cannot lead falls silent.

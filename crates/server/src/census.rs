@@ -185,7 +185,7 @@ mod tests {
 
     #[test]
     fn nothing_is_counted_before_it_is_known_or_after_it_has_left() {
-        let store = Store::with(
+        let store = Store::new(
             &lookup::CONVENTIONS,
             vec![Arc::new(Watcher)],
             Timestamp::UNIX_EPOCH,

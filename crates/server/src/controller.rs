@@ -71,8 +71,8 @@ async fn term(
         is_elected: options.leader_elect,
     };
     controllers.push(Arc::new(process.delivering_controller()));
-    let store = Store::with(&CONVENTIONS, controllers, Timestamp::now());
-    let engine = Engine::with(store, hub, endpoints.metrics.clone(), fence.clone());
+    let store = Store::new(&CONVENTIONS, controllers, Timestamp::now());
+    let engine = Engine::new(store, hub, endpoints.metrics.clone(), fence.clone());
     let (store, sites) = (engine.store().clone(), engine.sites().clone());
     let _leading = endpoints.lead(Term {
         store: store.clone(),

@@ -1,7 +1,8 @@
 //! What lies between a process and a server, and how a write reads in a trace.
 
+use flotilla_client::Subject;
 use flotilla_model::Response;
-use flotilla_runtime::{Answer, Cause, Failure, Read, Site, Subject, Write};
+use flotilla_runtime::{Answer, Cause, Failure, Read, Site, Write};
 use serde_json::Value;
 
 use crate::fleet::{Fleet, Member};

@@ -1,8 +1,9 @@
 //! A fleet with its processes: makes one thing happen at a time, and has it checked.
 
 use flotilla_api::ResourceBinding;
+use flotilla_client::Subject;
 use flotilla_model::{Cascade, Request, Response, Step};
-use flotilla_runtime::{Action as Verb, Load, Site, Subject, TaskId, Write};
+use flotilla_runtime::{Action as Verb, Load, Site, TaskId, Write};
 use jiff::SignedDuration;
 
 use crate::checks::data::Data;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_api::{Reason, ResourceBinding, RolloutPhase, digest};
 use flotilla_interpreter::{Fleet, Interpreter, Member, Stages};
-use flotilla_runtime::lookup;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Event, Plan, Site, Unknown, View, Write};
 
 use crate::copies::Copies;

@@ -5,7 +5,7 @@ mod events;
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, ResourceBinding, conditions};
-use flotilla_runtime::lookup;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Lane, Memo, News, Object, Plan, Unknown, View, Write};
 
 use crate::copies::Copies;

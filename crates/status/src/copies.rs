@@ -7,7 +7,7 @@ use flotilla_api::{
     Avoidance, Cluster, Condition, Decision, Placement, Problem, Reason, ResourceBinding, Severity,
     Strategy, keys,
 };
-use flotilla_runtime::lookup;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{News, Unknown, View};
 
 use crate::copy::{Copy, Expected, Progress, Wanted};

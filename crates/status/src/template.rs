@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{ResourceBinding, Revision, Uid};
-use flotilla_runtime::lookup;
+use flotilla_lookup as lookup;
 use flotilla_runtime::{Object, Unknown, View};
 use serde_json::Value;
 

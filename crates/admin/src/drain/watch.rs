@@ -27,12 +27,12 @@ impl Watch {
     pub(super) fn start(hub: &Connection, cluster: &str, answers: DataAnswers) -> Self {
         let (sender, latest) = watch::channel(None);
         let reporter: Arc<dyn Controller> = Arc::new(Reporter(sender, answers));
-        let store = Store::with(
+        let store = Store::new(
             &flotilla_lookup::CONVENTIONS,
             vec![reporter],
             Timestamp::now(),
         );
-        let engine = Engine::with(store, hub, Arc::default(), Fence::open());
+        let engine = Engine::new(store, hub, Arc::default(), Fence::open());
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", cluster);
         engine.store().seed(0, key);
         let mut running = JoinSet::new();

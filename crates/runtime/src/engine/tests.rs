@@ -15,8 +15,8 @@ fn things() -> Kind {
 
 fn engine(url: &str, controllers: Vec<Arc<dyn Controller>>, metrics: &Arc<Metrics>) -> Engine {
     let hub = Connection::new(Site::Hub, kube::Config::new(url.parse().unwrap())).unwrap();
-    let store = Store::with(&PLAIN, controllers, Timestamp::now());
-    Engine::with(store, &hub, metrics.clone(), Fence::open())
+    let store = Store::new(&PLAIN, controllers, Timestamp::now());
+    Engine::new(store, &hub, metrics.clone(), Fence::open())
 }
 
 /// The address of a server that gives the same answer to every request.

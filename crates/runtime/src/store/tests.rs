@@ -38,7 +38,7 @@ impl Controller for Watcher {
 }
 
 fn store() -> Store {
-    Store::with(&PLAIN, vec![Arc::new(Watcher)], Timestamp::UNIX_EPOCH)
+    Store::new(&PLAIN, vec![Arc::new(Watcher)], Timestamp::UNIX_EPOCH)
 }
 
 fn look<T>(store: &Store, look: impl FnOnce(View<'_>) -> T) -> T {

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use flotilla_api::{Cluster, OverridePolicy, ResourceInterpreterCustomization, Work, names};
 use flotilla_client::fingerprint;
+use flotilla_runtime::{Conventions, Feed, Indexer, Kind, Object, Site, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::credentials::Credentials;
-use super::definitions::Defines;
-use super::identity::Hub;
-use super::installation::{Installed, is_installed};
-use super::leaving::Leaving;
-use super::policies::Selects;
-use super::templates::{Needs, OfKind, OfTemplate};
-use crate::{Conventions, Feed, Indexer, Kind, Object, Site, Write};
+use crate::credentials::Credentials;
+use crate::definitions::Defines;
+use crate::identity::Hub;
+use crate::installation::{Installed, is_installed};
+use crate::leaving::Leaving;
+use crate::policies::Selects;
+use crate::templates::{Needs, OfKind, OfTemplate};
 
-/// For every [`Store`](crate::Store) of Flotilla's.
+/// For every [`Store`](flotilla_runtime::Store) of Flotilla's.
 pub static CONVENTIONS: Conventions = Conventions {
     indexes,
     status_in_spec,

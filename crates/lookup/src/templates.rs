@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, ResourceBinding, ResourceRef, Work, group_of};
+use flotilla_runtime::{Cause, Feed, Index, Keys, Kind, Object, Typed, Unknown, View};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
-use super::versions::{hub_kind_as, hub_versions};
-use crate::{Cause, Feed, Index, Keys, Kind, Object, Typed, Unknown, View};
+use crate::versions::{hub_kind_as, hub_versions};
 
 /// What the cache holds under a template's name.
 #[derive(Clone, Debug)]

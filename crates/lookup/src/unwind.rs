@@ -1,9 +1,11 @@
 //! Lets go of Flotilla's objects while one of its CRDs is being removed, and touches no member.
 
 use flotilla_api::{Cluster, ObjectId, PropagationPolicy, ResourceBinding, Work, keys};
+use flotilla_runtime::{
+    Controller, Feed, Kind, Lane, Memo, Object, Plan, Site, Typed, Unknown, View, Write,
+};
 
-use super::installation::{is_installed, is_installed_live};
-use crate::{Controller, Feed, Kind, Lane, Memo, Object, Plan, Site, Typed, Unknown, View, Write};
+use crate::installation::{is_installed, is_installed_live};
 
 /// The only controller that acts while the others stand still for a missing CRD.
 pub struct Unwind;

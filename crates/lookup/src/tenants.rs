@@ -2,12 +2,12 @@
 //! there lets write policies.
 
 use flotilla_api::ObjectId;
+use flotilla_runtime::{Feed, Unknown, View};
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use serde::Deserialize;
 
-use super::templates::template;
-use super::versions::hub_kind;
-use crate::{Feed, Unknown, View};
+use crate::templates::template;
+use crate::versions::hub_kind;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use flotilla_api::{ObjectId, PropagationPolicy};
+use flotilla_runtime::{Feed, Index, Keys, Object, Typed, Unknown, View};
 
-use super::templates::template_as;
-use crate::{Feed, Index, Keys, Object, Typed, Unknown, View};
+use crate::templates::template_as;
 
 /// The policies with a selector for a kind. The namespace of each ID is the policy's own.
 #[derive(Clone, Copy, Hash)]

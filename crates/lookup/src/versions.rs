@@ -1,9 +1,9 @@
 //! Which version of a kind the hub's objects are read in.
 
+use flotilla_runtime::{Kind, Site, Unknown, View};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use super::definitions::outline;
-use crate::{Kind, Site, Unknown, View};
+use crate::definitions::outline;
 
 /// It has most of an autoscaler only as annotations, and every supported server has `v2`.
 const LOSSY: &str = "autoscaling/v1";

@@ -1,8 +1,7 @@
 //! The Works whose copies are to be deleted or shrunk.
 
 use flotilla_api::Work;
-
-use crate::{Index, Keys, Object};
+use flotilla_runtime::{Index, Keys, Object};
 
 /// The Works in this cluster that carry the delete gate's mark.
 #[derive(Clone, Copy, Hash)]

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use flotilla_api::{
     Definition, KindRules, ResourceInterpreterCustomization as Customization, ScalePaths, group_of,
 };
+use flotilla_runtime::{Failure, Feed, Index, Keys, Kind, Object, Site, Unknown, View};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::{Failure, Feed, Index, Keys, Kind, Object, Site, Unknown, View};
 
 /// The CustomResourceDefinition of this kind, and the customizations that target it.
 #[derive(Clone, Copy, Hash)]

@@ -1,9 +1,8 @@
 //! Who this hub is, and whether it is paused.
 
 use flotilla_api::{Uid, names};
+use flotilla_runtime::{Cause, Failure, Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-
-use crate::{Cause, Failure, Feed, Typed, Unknown, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hub {

@@ -2,9 +2,8 @@
 
 use flotilla_api::{Cluster, ClusterSpec, ObjectId};
 use flotilla_client::{MemberAccess, fingerprint};
+use flotilla_runtime::{Controller, Feed, Memo, Plan, Site, Sites, Unknown, View};
 use k8s_openapi::api::core::v1::Secret;
-
-use crate::{Controller, Feed, Memo, Plan, Site, Sites, Unknown, View};
 
 /// A controller only for its wake-ups: it writes to [`Sites`], and to no server.
 pub(crate) struct Credentials(pub(crate) Sites);
