@@ -1,6 +1,8 @@
-//! Whose a binding is: which template it stands for, and which controllers answer for it.
+//! What a binding stands for: which template, at whose word, and in which clusters.
 
-use crate::{BindingSpec, OnNoFit, ResourceBinding, Uid, keys, names};
+use crate::{
+    BindingSpec, OnNoFit, Placement, ResourceBinding, Strategy, Uid, json_annotation, keys, names,
+};
 
 impl BindingSpec {
     pub fn places_in(&self, cluster: &str) -> bool {
@@ -51,6 +53,14 @@ impl ResourceBinding {
         self.spec.clusters.is_empty()
             && self.spec.extensions().on_no_fit == OnNoFit::Hold
             && self.decision().is_some_and(|it| it.failure.is_some())
+    }
+
+    /// By the placement that its shares answer, which for a Job that has begun is its first.
+    pub fn is_divided(&self) -> bool {
+        let applied: Option<Placement> =
+            json_annotation::read(&self.metadata, keys::APPLIED_PLACEMENT);
+        let placement = applied.as_ref().or(self.spec.placement.as_ref());
+        placement.is_some_and(|it| it.strategy() != Strategy::Duplicated)
     }
 
     fn manager(&self) -> Option<&String> {

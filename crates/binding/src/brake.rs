@@ -15,7 +15,6 @@ use std::time::Duration;
 use flotilla_api::{Brake, Cluster, ObjectId, Removal, Role, Work, names};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
-
 use jiff::{SignedDuration, Timestamp};
 
 use self::condition::{Held, MOST_WITH_DATA};
@@ -118,10 +117,8 @@ impl Brakes {
         if !leaving.is_empty() && leaving.len() + earlier > self.count {
             let works = view.list::<Work>(&names::execution_namespace(cluster.name()))?;
             let origins = works.iter().filter_map(|work| work.origin());
-            if trips(
-                leaving.len(),
-                origins.filter(|it| it.role != Role::Namespace).count(),
-            ) {
+            let copies = origins.filter(|it| it.role != Role::Namespace).count();
+            if trips(leaving.len(), copies) {
                 return Ok(Decision::Hold);
             }
         }

@@ -8,8 +8,10 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use crate::decide::removal::RemovalRequest;
 use crate::decide::targets;
+use crate::finalizer;
 use crate::gate::approve::Gate;
 use crate::gate::{left_data, surplus};
+use crate::index::{OfPolicy, Tenant};
 use crate::observe::flaps::Deletions;
 use crate::observe::template::{self, TemplateState};
 use crate::output::Output;
@@ -17,7 +19,6 @@ use crate::placement;
 use crate::render::same_apply::Clock;
 use crate::render::successor;
 use crate::settings::Settings;
-use crate::{finalizer, index};
 
 pub(crate) struct Works(pub(crate) Settings);
 
@@ -34,10 +35,7 @@ impl Controller for Works {
     }
 
     fn indexes(&self) -> Vec<Indexer> {
-        vec![
-            Indexer::of::<index::OfPolicy>(),
-            Indexer::of::<index::Tenant>(),
-        ]
+        vec![Indexer::of::<OfPolicy>(), Indexer::of::<Tenant>()]
     }
 
     fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
@@ -67,7 +65,6 @@ impl Controller for Works {
             let living = handle_earlier_templates(&seen, desired, deletions, view, &mut out)?;
             if let Some(desired) = desired {
                 let flaps = deletions.flaps(&seen);
-
                 placement::plan(desired, &living, flaps, &self.0, clock, view, &mut out)?;
             } else {
                 for copy in living {

@@ -72,10 +72,9 @@ fn awaits_its_copies(
 /// One that only waits for a person or for its cluster is waited for.
 fn outlives_its_template(copy: &Copy, seen: &Observed, view: View<'_>) -> Result<bool, Unknown> {
     use Hold::{Contents, KindVanished, Restored, Successor};
-    Ok(matches!(
-        copy.hold(),
-        Some(Successor | KindVanished | Restored | Contents)
-    ) || copy.cluster.is_none()
+    let is_kept = |hold| matches!(hold, Successor | KindVanished | Restored | Contents);
+    Ok(copy.hold().is_some_and(is_kept)
+        || copy.cluster.is_none()
         || copy.work.spec.preserve_resources_on_deletion
         || (!copy.removal_is_approved() && users::after_deletion(copy, seen, view)?.is_some()))
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use flotilla_api::conditions::{self, DELETIONS_HELD, FLAPPING, FULLY_APPLIED, MOVING, RENDERED};
-use flotilla_api::{Condition, Reason, Work, names, text};
+use flotilla_api::{Reason, Work, names, text};
 use flotilla_copies::Observed;
 use flotilla_runtime::{Cause, Event, Plan, Site, View, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -82,39 +82,27 @@ impl Notes {
         };
         let noted = |reason: Reason| summary(self.others.iter().filter(|it| it.0 == reason));
         let mut all = binding.conditions().to_vec();
-        let list = &mut all;
-        say(
-            list,
-            FLAPPING,
-            true,
-            noted(Reason::DeletedAndRecreated),
-            now,
-        );
+        let is_unapplied = conditions::is_false(&all, FULLY_APPLIED);
+        // Only the rollout controller hears of that refusal, so it alone says and retracts it.
+        let is_not_kept = all.iter().any(|it| it.reason == Reason::RevisionNotKept);
+        let mut say = |type_, status, note: Option<Note>| match note {
+            Some((reason, text)) => {
+                conditions::set(&mut all, type_, status, reason, text, None, now)
+            }
+            None => conditions::remove(&mut all, type_),
+        };
+        say(FLAPPING, true, noted(Reason::DeletedAndRecreated));
         if is_placed {
             let failure = failure.or_else(|| noted(Reason::ExecutionSpaceMissing));
-            if failure.is_some() && !conditions::is_false(list, FULLY_APPLIED) {
-                say(list, FULLY_APPLIED, false, failure.clone(), now);
+            if failure.is_some() && !is_unapplied {
+                say(FULLY_APPLIED, false, failure.clone());
             }
-            // Only the rollout controller hears of that refusal, so it alone says and retracts it.
-            let is_the_rollouts = |it: &Condition| it.reason == Reason::RevisionNotKept;
-            if !(binding.is_staged() && list.iter().any(is_the_rollouts)) {
+            if !(is_not_kept && binding.is_staged()) {
                 let remark = || REMARKS.into_iter().find_map(noted);
-                say(
-                    list,
-                    RENDERED,
-                    failure.is_none(),
-                    failure.or_else(remark),
-                    now,
-                );
+                say(RENDERED, failure.is_none(), failure.or_else(remark));
             }
-            say(list, MOVING, true, noted(Reason::CopiesWaiting), now);
-            say(
-                list,
-                DELETIONS_HELD,
-                true,
-                noted(Reason::AwaitsConfirmation),
-                now,
-            );
+            say(MOVING, true, noted(Reason::CopiesWaiting));
+            say(DELETIONS_HELD, true, noted(Reason::AwaitsConfirmation));
         }
         if all != binding.conditions() {
             let mut after = binding.clone();
@@ -129,11 +117,4 @@ fn summary<'a>(notes: impl Iterator<Item = &'a Note> + Clone) -> Option<Note> {
     let (reason, _) = notes.clone().next()?;
     let message = text::list_with("; ", notes.map(|(_, text)| text), NAMED);
     Some((reason.clone(), message))
-}
-
-fn say(list: &mut Vec<Condition>, type_: &str, status: bool, note: Option<Note>, now: Timestamp) {
-    match note {
-        Some((reason, text)) => conditions::set(list, type_, status, reason, text, None, now),
-        None => conditions::remove(list, type_),
-    }
 }

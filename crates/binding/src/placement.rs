@@ -181,9 +181,7 @@ impl Placement<'_> {
             let is_unused = origin.standby && self.awaits_a_user(cluster)?;
             origin.standby &= awaits_dependencies || is_unused || moves.holds_back(target);
             if origin.standby {
-                wait = moves
-                    .wait_to_grow()
-                    .or(is_unused.then_some(Wait::FirstUser));
+                wait = (moves.wait_to_grow()).or(is_unused.then_some(Wait::FirstUser));
             }
             if let Some(wait) = wait {
                 out.notes.add(Reason::CopiesWaiting, cluster, wait);
@@ -193,9 +191,7 @@ impl Placement<'_> {
             }
         }
         // To delete Flotilla's CRDs deletes the overrides, which must change no copy.
-        let rules_changed = work
-            .origin()
-            .is_some_and(|it| it.rules != copy.origin.rules);
+        let rules_changed = work.origin_mut().rules != copy.origin.rules;
         if work != *copy.work && (!rules_changed || lookup::is_installed_live(self.view)?) {
             let notices = events::of(self.desired.binding, Some(&copy.work), &work);
             out.write(mark::update(copy, &work).map(|write| write.with_notices(notices)));

@@ -93,6 +93,10 @@ impl<'a> Desired<'a> {
         self.binding.is_some_and(|it| it.spec.has_replicas())
     }
 
+    pub fn is_divided(&self) -> bool {
+        self.binding.is_some_and(ResourceBinding::is_divided)
+    }
+
     /// The template's replicas.
     pub fn total(&self) -> i32 {
         self.binding.map_or(0, |binding| binding.spec.replicas)

@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use flotilla_api::{
-    CopyScripts, KindRules, OverridePolicy, Placement, PolicyRef, Reason, ResourceBinding, Share,
-    Strategy, apportion, drop_nulls, keys,
+    CopyScripts, KindRules, OverridePolicy, PolicyRef, Reason, ResourceBinding, Share, apportion,
+    drop_nulls,
 };
 use flotilla_interpreter::{Interpreter, completions, prune, set_completions};
 use flotilla_lookup as lookup;
@@ -166,18 +166,6 @@ impl<'a> Manifests<'a> {
         }
     }
 
-    /// By the placement that the shares answer, which for a Job that has begun is its first.
-    pub fn is_divided(&self) -> bool {
-        let Some(binding) = self.desired.binding else {
-            return false;
-        };
-        let annotations = binding.metadata.annotations.as_ref();
-        let applied: Option<Placement> = annotations
-            .and_then(|all| serde_json::from_str(all.get(keys::APPLIED_PLACEMENT)?).ok());
-        let placement = applied.as_ref().or(binding.spec.placement.as_ref());
-        placement.is_some_and(|placement| placement.strategy() != Strategy::Duplicated)
-    }
-
     /// Divides a Job's `completions` as its `parallelism` is divided.
     fn divide_completions(
         &self,
@@ -185,7 +173,7 @@ impl<'a> Manifests<'a> {
         cluster: &str,
         running: Option<&Value>,
     ) -> Result<(), RenderError> {
-        let Some(total) = completions(manifest).filter(|_| self.is_divided()) else {
+        let Some(total) = completions(manifest).filter(|_| self.desired.is_divided()) else {
             return Ok(());
         };
         let targets = &self.desired.targets;

@@ -1,7 +1,6 @@
 //! The controller of a template's rollout. A template without one costs it nothing.
 
 use flotilla_api::{ObjectId, Removal, RemovalReason, ResourceBinding, ResourceRef, Role, names};
-
 use flotilla_copies::revisions::Staging;
 use flotilla_copies::{Copy, Desired, Manifests, Observed};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View};
@@ -62,11 +61,10 @@ fn may_be_adopted(copy: &Copy, desired: &Desired<'_>) -> bool {
         RemovalReason::TemplateReplaced | RemovalReason::TemplateOrphaned => true,
         reason => !reason.is_indirect() && mark.approved.is_some(),
     };
-    match copy.is_of(desired.template) {
-        _ if copy.is_surplus() => false,
-        true => {
-            copy.origin.role == Role::Namespace && desired.targets.contains_key(&copy.cluster_name)
-        }
-        false => !copy.mark.as_ref().is_some_and(is_final),
-    }
+    let is_a_predecessors =
+        !copy.is_of(desired.template) && !copy.mark.as_ref().is_some_and(is_final);
+    // A Namespace may be sent without its binding.
+    let is_unbound =
+        copy.origin.role == Role::Namespace && desired.targets.contains_key(&copy.cluster_name);
+    !copy.is_surplus() && (is_a_predecessors || is_unbound)
 }

@@ -252,10 +252,8 @@ impl<'a> TemplateRollout<'a> {
     /// Copies the binding's status to the store.
     fn save_record(&self, plan: &mut Plan) -> Option<NotStored<'a>> {
         let (revisions, store) = (self.revisions, &self.revisions.store);
-        let write = store.save(&Record::of(
-            revisions.binding,
-            revisions.first_seen.clone(),
-        )?)?;
+        let record = Record::of(revisions.binding, revisions.first_seen.clone())?;
+        let write = store.save(&record)?;
         let refusal = store.refusal(std::slice::from_ref(&write));
         plan.writes.extend(refusal.is_none().then_some(write));
         refusal.map(NotStored::Progress)
@@ -277,12 +275,7 @@ impl<'a> TemplateRollout<'a> {
         let good = (status.history.iter())
             .filter(|record| record.outcome == RolloutOutcome::Complete)
             .map(|record| record.revision.as_str());
-        let running = self
-            .desired
-            .seen
-            .copies
-            .iter()
-            .filter_map(Copy::own_revision);
+        let running = (self.desired.seen.copies.iter()).filter_map(Copy::own_revision);
         in_use.extend(self.inputs_of(good.chain(running))?);
         in_use.push(Rc::clone(&self.revisions.latest));
         Ok(self.revisions.store.delete_all_but(&in_use))

@@ -8,8 +8,8 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Cluster, CopyState, Origin, Reason, ResourceBinding, Role, Work, choose_policy, conditions,
-    names,
+    Cluster, CopyState, Origin, PropagationPolicy, Reason, ResourceBinding, Role, Work,
+    choose_policy, conditions, names,
 };
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
@@ -99,13 +99,10 @@ fn agrees_with_its_policy(binding: &ResourceBinding, view: View<'_>) -> Result<b
         return Ok(true);
     };
     // By name alone, since a policy that was created again takes the same templates.
-    let (policies, holder) = (
-        lookup::candidate_policies(view, &id)?,
-        binding.last_policy(),
-    );
-    let policy = choose_policy(&policies, &id, &template.labels(), |it| {
-        Some(it.policy_ref()) == holder
-    });
+    let holder = binding.last_policy();
+    let holds = |it: &PropagationPolicy| Some(it.policy_ref()) == holder;
+    let policies = lookup::candidate_policies(view, &id)?;
+    let policy = choose_policy(&policies, &id, &template.labels(), holds);
     Ok(policy.map(|it| &it.spec).is_none_or(|policy| {
         policy.is_lazy()
             || (spec.placement.as_ref() == Some(&policy.placement)

@@ -32,33 +32,23 @@ impl Held {
 
     fn message(&self, cluster: &str) -> Option<String> {
         let minutes = RecentRemovals::MEMORY.as_mins();
+        let of_an_edit = "no longer placed there, as most of what it runs was about to go, or was behind an edit that had stalled";
         let with_data = format!(
             "of deleted templates, as over {MOST_WITH_DATA} that hold data were deleted within {minutes} minutes"
         );
-        let causes = [
-            (
-                self.too_many,
-                "no longer placed there, as most of what it runs was about to go, or was behind an edit that had stalled",
-            ),
-            (self.too_many_with_data, &with_data),
-            (
-                self.by_the_gate,
-                "that may go or shrink only after a confirmation",
-            ),
-        ];
-        let causes = causes.iter().filter(|(count, _)| *count > 0);
-        let causes = Vec::from_iter(causes.map(|(count, why)| {
-            format!(
-                "Cluster {cluster} keeps {} {why}. ",
-                text::count(count, "copy")
-            )
-        }));
-        (!causes.is_empty()).then(|| {
-            format!(
-                "{}See `flotilla deletions list {cluster}`; then undo the change, or run `flotilla deletions confirm {cluster}`",
-                causes.concat()
-            )
-        })
+        let others = "that may go or shrink only after a confirmation";
+        let counts = [self.too_many, self.too_many_with_data, self.by_the_gate];
+        let mut causes = String::new();
+        for (count, why) in counts.into_iter().zip([of_an_edit, &with_data, others]) {
+            if count > 0 {
+                let copies = text::count(count, "copy");
+                causes += &format!("Cluster {cluster} keeps {copies} {why}. ");
+            }
+        }
+        let remedy = format!(
+            "See `flotilla deletions list {cluster}`; then undo the change, or run `flotilla deletions confirm {cluster}`"
+        );
+        (!causes.is_empty()).then(|| causes + &remedy)
     }
 }
 
@@ -81,23 +71,16 @@ pub(super) fn write(
     if has_news {
         status.flotilla.get_or_insert_default().removals = removals;
     }
+    let all = &mut status.conditions;
     let Some(message) = message else {
-        conditions::remove(&mut status.conditions, DELETIONS_HELD);
+        conditions::remove(all, DELETIONS_HELD);
         return Write::status(cluster, &after);
     };
     let reason = match held.too_many + held.too_many_with_data {
         0 => Reason::AwaitsConfirmation,
         _ => Reason::TooManyRemovals,
     };
-    conditions::set(
-        &mut status.conditions,
-        DELETIONS_HELD,
-        true,
-        reason,
-        &message,
-        None,
-        now,
-    );
+    conditions::set(all, DELETIONS_HELD, true, reason, &message, None, now);
     let write = Write::status(cluster, &after)?;
     let event = Event::on(cluster, Reason::DeletionsHeld, &message).as_warning();
     Some(match was_held {

@@ -35,7 +35,7 @@ pub(crate) struct Moves<'a> {
 
 /// How one copy leaves its cluster.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Exit {
+enum Exit {
     By(Move),
     /// At once, and before anything new starts.
     Purged,
@@ -51,28 +51,20 @@ impl<'a> Moves<'a> {
             false => Move::MakeBeforeBreak,
         };
         let staying_in = |name: &str| desired.copy_in(name).filter(|it| it.mark.is_none());
-        // Each target that is to run something, with its share and its copy.
-        let serving: Vec<(&str, i32, Option<&Copy>)> = (desired.targets.iter())
-            .filter(|(_, target)| target.replicas != Some(0))
-            .map(|(name, it)| {
-                (
-                    name.as_str(),
-                    it.replicas.unwrap_or_default(),
-                    staying_in(name),
-                )
-            })
-            .collect();
+        let serving = (desired.targets.iter()).filter(|(_, target)| target.replicas != Some(0));
+        // The targets that are to run something, and have no copy of which this holds at their share.
+        let failing = |holds: fn(&Copy, i32) -> bool| {
+            let failing = serving.clone().filter(move |(name, target)| {
+                !staying_in(name).is_some_and(|it| holds(it, target.replicas.unwrap_or_default()))
+            });
+            failing.map(|(name, _)| name.as_str())
+        };
         // A share in a cluster that has left the fleet is served by nothing.
         let placed = desired.binding.iter().flat_map(|it| &it.spec.clusters);
-        let lost = placed.filter(|it| !desired.targets.contains_key(&it.name));
-        let lacking = |has: fn(&Copy, i32) -> bool| -> Vec<&'a str> {
-            let lacking =
-                (serving.iter()).filter(|(_, share, it)| !it.is_some_and(|it| has(it, *share)));
-            (lacking
-                .map(|it| it.0)
-                .chain(lost.clone().map(|it| it.name.as_str())))
-            .collect()
-        };
+        let lost =
+            (placed.map(|it| it.name.as_str())).filter(|it| !desired.targets.contains_key(*it));
+        let lacking = |holds| Vec::from_iter(failing(holds).chain(lost.clone()));
+        let is_healthy = |(name, _): (&String, _)| staying_in(name).is_some_and(Copy::is_healthy);
         let mut moves = Self {
             desired,
             leaving,
@@ -83,20 +75,14 @@ impl<'a> Moves<'a> {
             untried: lacking(|copy, _| {
                 !copy.origin.standby || matches!(copy.state().delivery, Delivery::Standby(_))
             }),
-            has_a_healthy_target: serving.is_empty()
-                || (serving.iter()).any(|(.., copy)| copy.is_some_and(Copy::is_healthy)),
-            has_a_growing_target: (serving.iter())
-                .any(|(_, share, copy)| !copy.is_some_and(|it| has_had(it, *share))),
+            has_a_healthy_target: serving.clone().count() == 0 || serving.clone().any(is_healthy),
+            has_a_growing_target: failing(has_had).next().is_some(),
             in_the_way: Vec::new(),
             with_data: Vec::new(),
         };
 
         let stopping = leaving.iter().copied().filter(|it| moves.stops_first(it));
-        let emptying = desired
-            .seen
-            .copies
-            .iter()
-            .filter(|it| moves.empties_first(it));
+        let emptying = (desired.seen.copies.iter()).filter(|it| moves.empties_first(it));
         let in_the_way = stopping.chain(emptying);
         moves.in_the_way = in_the_way.map(|it| it.cluster_name.as_str()).collect();
         let shrinking = desired.targets.iter().filter_map(|(name, target)| {
@@ -112,13 +98,9 @@ impl<'a> Moves<'a> {
 
     /// Whether a copy that is leaving must be gone before a new one starts.
     fn stops_first(&self, copy: &Copy) -> bool {
-        match self.exit(copy) {
-            _ if holds_data(&copy.origin.template.id()) => false,
-            Exit::By(Move::BreakBeforeMake) => true,
-            // Nothing can stop a copy in a cluster that is out of reach, and failover must go on.
-            Exit::Purged => copy.cluster_is_ready(),
-            Exit::By(_) | Exit::Never => false,
-        }
+        // Nothing can stop an evicted copy in a cluster that is out of reach, and failover must go on.
+        let is_out_of_reach = self.exit(copy) == Exit::Purged && !copy.cluster_is_ready();
+        self.goes_first(copy) && !is_out_of_reach && !holds_data(&self.desired.seen.id)
     }
 
     /// The same for the pods of a copy whose share falls to 0, and for the copy of a deleted
@@ -180,7 +162,7 @@ impl<'a> Moves<'a> {
         (tasks.iter().enumerate()).find(|(_, task)| task.from_cluster == cluster)
     }
 
-    pub(super) fn exit(&self, copy: &Copy) -> Exit {
+    fn exit(&self, copy: &Copy) -> Exit {
         let Some((_, task)) = self.eviction(&copy.cluster_name) else {
             return Exit::By(self.order);
         };
@@ -192,6 +174,11 @@ impl<'a> Moves<'a> {
             // Nothing can stop it first, and failover must go on.
             _ => Exit::By(Move::MakeBeforeBreak),
         }
+    }
+
+    /// Whether it is to be gone, pods and all, before its replacement starts.
+    pub(super) fn goes_first(&self, copy: &Copy) -> bool {
+        [Exit::Purged, Exit::By(Move::BreakBeforeMake)].contains(&self.exit(copy))
     }
 
     /// Whether an old copy goes without waiting for the new ones.

@@ -5,15 +5,15 @@
 //! renames and one that refuses an immutable field, and `gate/shrink.rs` a share that is lowered.
 
 use flotilla_api::{
-    Brake, Disposal, Flaps, Hold, Move, PropagationPolicy, Removal, RemovalReason, ResourceBinding,
-    Role, Suspension,
+    Brake, Disposal, Flaps, Hold, PropagationPolicy, Removal, RemovalReason, ResourceBinding, Role,
+    Suspension,
 };
 use flotilla_copies::{Copy, Desired, Observed, dependents_in};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 use serde_json::Value;
 
-use super::moves::{Exit, Moves};
+use super::moves::Moves;
 use super::wait::Wait;
 use crate::observe::template::{self, ProvenRemoval, live_binding};
 use crate::observe::users;
@@ -102,11 +102,7 @@ impl<'a> RemovalRequest<'a> {
         moves: &Moves<'a>,
         view: View<'_>,
     ) -> Result<Self, Unknown> {
-        let (seen, binding, cluster) = (
-            moves.desired.seen,
-            moves.desired.binding,
-            &copy.cluster_name,
-        );
+        let (&Desired { seen, binding, .. }, cluster) = (moves.desired, &copy.cluster_name);
         let mut users = dependents_in(cluster, seen, view)?;
         users.extend(users::of_companion(copy, moves.desired, view)?);
         let follows_a_failover = (users.iter().filter_map(|user| user.removal()))
@@ -117,10 +113,9 @@ impl<'a> RemovalRequest<'a> {
             || copy.cluster.as_ref().is_some_and(|it| it.is_draining())
             || moves.eviction(cluster).is_some();
         // An eviction takes no right from a workload that stays behind.
-        let grantee = is_failover
-            .then(|| users::of_grant(copy, view))
-            .transpose()?;
-        let user = (users.first().map(|it| users::template_of(it))).or(grantee.flatten());
+        let grantee = is_failover.then(|| users::of_grant(copy, view));
+        let user =
+            (users.first().map(|it| users::template_of(it))).or(grantee.transpose()?.flatten());
 
         let (reason, wait) = match copy.origin.role {
             Role::Required => (RemovalReason::NoLongerNeeded, None),
@@ -132,10 +127,7 @@ impl<'a> RemovalRequest<'a> {
             may_leave_data: moves.may_leave_data(copy),
             ..Self::new(copy, reason, seen, view)?
         };
-        if matches!(
-            moves.exit(copy),
-            Exit::Purged | Exit::By(Move::BreakBeforeMake)
-        ) {
+        if moves.goes_first(copy) {
             request.disposal = Disposal::DeleteAndWait;
         }
         let preserve_on_move = binding.and_then(|it| it.spec.extensions().preserve_on_move);
@@ -206,10 +198,8 @@ fn binding_is_unwanted(copy: &Copy, seen: &Observed, view: View<'_>) -> Result<b
     let Some(cached) = seen.bindings.first().filter(|it| is_unwanted(it)) else {
         return Ok(false);
     };
-    Ok(
-        live_binding(cached, view)?.is_some_and(|it| is_unwanted(&it))
-            && lookup::is_installed_live(view)?,
-    )
+    let live = live_binding(cached, view)?;
+    Ok(live.is_some_and(|it| is_unwanted(&it)) && lookup::is_installed_live(view)?)
 }
 
 impl DeleteSettings {

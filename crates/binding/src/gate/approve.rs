@@ -4,7 +4,7 @@
 //! approves once nothing is in the way. In the next plan it deletes the Work, at the resource
 //! version that the approval returned.
 
-use flotilla_api::{Brake, Cluster, Disposal, Hold, Removal, RemovalReason};
+use flotilla_api::{Brake, Cluster, Disposal, Hold, Removal, RemovalReason, ResourceBinding};
 use flotilla_copies::Observed;
 use flotilla_interpreter::holds_data;
 use flotilla_lookup as lookup;
@@ -33,11 +33,8 @@ impl<'a> Gate<'a> {
         request: &RemovalRequest<'_>,
         out: &mut Output,
     ) -> Result<(), Unknown> {
-        let copy = request.copy;
-        if request
-            .earlier_mark()
-            .is_some_and(|it| it.approved.is_some())
-        {
+        let (copy, earlier) = (request.copy, request.earlier_mark());
+        if earlier.is_some_and(|it| it.approved.is_some()) {
             out.write((!copy.work.is_terminating()).then(|| Write::delete(&*copy.work)));
             return Ok(());
         }
@@ -74,14 +71,13 @@ impl<'a> Gate<'a> {
         };
 
         // Holds are written on the Work, and a confirmation lifts most of them.
-        let doubt = match mark::held_until(request, now) {
-            Some(end) if now >= end => None,
-            Some(end) => {
-                out.plan.recheck_at(end);
-                request.hold
-            }
-            None => request.hold,
-        };
+        let held_until = mark::held_until(request, now);
+        let doubt = request
+            .hold
+            .filter(|_| held_until.is_none_or(|end| now < end));
+        if let Some(end) = doubt.and(held_until) {
+            out.plan.recheck_at(end);
+        }
         let suspension = request.settings.suspended.then_some(Hold::Suspended);
         let first_of = |holds: &[Option<Hold>]| {
             let is_lifted = |it: &Hold| brake == Brake::Confirmed && it.is_lifted_by_confirming();
@@ -128,15 +124,11 @@ impl<'a> Gate<'a> {
     fn is_confirmed_live(&self, request: &RemovalRequest<'_>) -> Result<bool, Unknown> {
         // All three are asked for before any answer is awaited.
         let cluster = (self.view).live_get::<Cluster>("", &request.copy.cluster_name);
-        let binding_is_current = self.seen.binding().map(|cached| {
-            let known = (&cached.metadata.uid, cached.metadata.generation);
-            let live = live_binding(cached, self.view)?;
-            Ok::<_, Unknown>(
-                live.is_some_and(|it| (&it.metadata.uid, it.metadata.generation) == known),
-            )
-        });
+        let version = |it: &ResourceBinding| (it.metadata.uid.clone(), it.metadata.generation);
+        let cached = self.seen.binding();
+        let live = cached.map(|it| live_binding(it, self.view)).transpose();
         Ok(lookup::is_installed_live(self.view)?
-            && binding_is_current.transpose()?.unwrap_or(true)
+            && live?.flatten().as_deref().map(version) == cached.map(version)
             && cluster?.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_none()))
     }
 }
@@ -151,10 +143,9 @@ fn disposal(request: &RemovalRequest<'_>) -> Disposal {
         || was_never_made
         || reason == RemovalReason::TemplateOrphaned
         || (reason == RemovalReason::NoLongerNeeded && orphans::is_protected(&copy.work));
-    if stays {
-        Disposal::Release
-    } else {
-        request.disposal
+    match stays {
+        true => Disposal::Release,
+        false => request.disposal,
     }
 }
 

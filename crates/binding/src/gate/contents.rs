@@ -15,25 +15,19 @@ pub(super) fn in_the_way(
     copy: &Copy,
     view: View<'_>,
 ) -> Result<(Option<Wait<'static>>, Option<Hold>), Unknown> {
-    let (view, cluster, id) = (
-        view.spec(),
-        copy.cluster_name.as_str(),
-        copy.origin.template.id(),
-    );
+    let (view, cluster, id) = (view.spec(), &*copy.cluster_name, copy.origin.template.id());
     let is_held = |work: &Arc<Work>| work.removal().is_some_and(|it| it.awaits_confirmation());
     if id.is_namespace() {
         let namespace = &id.name;
         let inside = view.by_index::<Work>(index::Tenant { cluster, namespace })?;
         // Held copies are not waited for: execution finds them there, and leaves the namespace.
-        return Ok((
-            (!inside.iter().all(is_held)).then_some(Wait::Contents),
-            None,
-        ));
+        let will_go = !inside.iter().all(is_held);
+        return Ok((will_go.then_some(Wait::Contents), None));
     }
-    let Some(spec) = (copy.work.manifest().filter(|_| id.is_definition())).map(|it| &it["spec"])
-    else {
+    let Some(manifest) = copy.work.manifest().filter(|_| id.is_definition()) else {
         return Ok((None, None));
     };
+    let spec = &manifest["spec"];
     let [group, kind] =
         [&spec["group"], &spec["names"]["kind"]].map(|it| it.as_str().unwrap_or_default());
     let mut objects = view.by_index::<Work>(lookup::OfKind { group, kind })?;

@@ -22,10 +22,8 @@ pub(super) fn write(request: &RemovalRequest<'_>, mark: &Removal, now: Timestamp
     let mut work = (*request.copy.work).clone();
     work.set_removal(Some(mark));
     let until = held_until(request, now).map(|it| (keys::HELD_UNTIL.to_owned(), it.to_string()));
-    work.metadata
-        .annotations
-        .get_or_insert_default()
-        .extend(until);
+    let annotations = work.metadata.annotations.get_or_insert_default();
+    annotations.extend(until);
     let origin = work.origin_mut();
     (origin.flaps, origin.successor) = (request.flaps.clone(), request.successor.clone());
     work.spec.suspend_dispatching = request.settings.suspended;

@@ -10,9 +10,9 @@ use flotilla_api::{
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Object, Unknown, View};
 
+use self::DependencyState::{Applied, NotSent, OnItsWay, Ready, Refused, Stopped};
 use super::references::{References, unless_forbidden};
 
-/// `has_a_copy` says that the member has an earlier revision of it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) enum DependencyState {
     #[default]
@@ -20,24 +20,18 @@ pub(crate) enum DependencyState {
     /// A controller has yet to come to it.
     OnItsWay,
     /// It is held back, for a cause that its own status gives.
-    Stopped {
-        why: String,
-        has_a_copy: bool,
-    },
-    Refused {
-        why: String,
-        has_a_copy: bool,
-    },
-    /// The member has all of it that it will get for now.
-    There {
-        is_ready: bool,
-    },
+    Stopped(Obstacle),
+    Refused(Obstacle),
+    /// The member has all of it that it will get for now, and that is not healthy.
+    Applied,
+    Ready,
 }
 
-impl DependencyState {
-    pub(crate) fn has_an_earlier_copy(&self) -> bool {
-        matches!(self, Self::Stopped { has_a_copy, .. } | Self::Refused { has_a_copy, .. } if *has_a_copy)
-    }
+#[derive(Debug, PartialEq)]
+pub(crate) struct Obstacle {
+    pub(crate) why: String,
+    /// The member has an earlier revision of it.
+    pub(crate) has_a_copy: bool,
 }
 
 /// A cluster, and the binding of what is to go there.
@@ -83,17 +77,17 @@ impl Destination<'_> {
     /// A kind is read only if something may send it, since a read starts a watch on all of it.
     fn look_up(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
         if self.references.kind_of(id)?.is_none() {
-            return Ok(DependencyState::NotSent);
+            return Ok(NotSent);
         }
         let binding = lookup::bindings(self.view, id)?.into_iter().next();
         let is_anothers = binding.as_ref().is_some_and(|it| it.is_managed_elsewhere());
         let is_required = !is_anothers && self.is_required(id)?;
         let policies = lookup::candidate_policies(self.references.view, id)?;
         if binding.is_none() && !is_required && policies.is_empty() {
-            return Ok(DependencyState::NotSent);
+            return Ok(NotSent);
         }
         let Some(template) = self.template(id)? else {
-            return Ok(DependencyState::NotSent);
+            return Ok(NotSent);
         };
         let is_coming = match binding.filter(|it| it.is_alive_for(template.uid())) {
             None => {
@@ -103,19 +97,14 @@ impl Destination<'_> {
             }
             Some(binding) if binding.is_released() => false,
             Some(binding) => {
-                let mut required = binding.spec.required_by.iter().flat_map(|it| &it.clusters);
-                if binding.spec.places_in(self.cluster.name())
-                    || required.any(|it| it.name == self.cluster.name())
-                {
+                if binding.spec.targets().contains(self.cluster.name()) {
                     return self.progress(&template, &binding);
                 }
                 self.will_be_placed(&template, &binding, &policies)?
             }
         };
-        Ok(match is_coming || is_required {
-            true => DependencyState::OnItsWay,
-            false => DependencyState::NotSent,
-        })
+        let is_sent = is_coming || is_required;
+        Ok(if is_sent { OnItsWay } else { NotSent })
     }
 
     /// Whether the detector or the scheduler has yet to say where it goes.
@@ -138,23 +127,22 @@ impl Destination<'_> {
         if !binding.is_decided() || (policies.iter().any(is_behind) && !is_waiting) {
             return Ok(true);
         }
-        // A companion follows its policy's workload into the cluster. But the scheduler may keep a CronJob
-        // or a custom resource from doing so.
+        // A companion follows its policy's workload into the cluster. But the scheduler may keep a
+        // CronJob or a custom resource from doing so.
         let kind = template.kind();
         let rules = lookup::rules(self.references.view, kind.api_version(), kind.name())?;
         let (workload, cluster) = (&self.dependent.spec, self.cluster.name());
         let mut evictions = spec.graceful_eviction_tasks.iter();
-        Ok(
-            (self.dependent.claim()).is_some_and(|it| it.policy == claim.policy)
-                && workload.is_workload()
-                && workload.placement == spec.placement
-                && workload.places_in(cluster)
-                && binding.may_follow_into(self.cluster)
-                && !evictions.any(|it| it.from_cluster == cluster)
-                && binding.decision().is_some_and(|it| it.failure.is_none())
-                && rules.definition.is_none()
-                && !template.id().is("batch", "CronJob"),
-        )
+        let is_its_policy = (self.dependent.claim()).is_some_and(|it| it.policy == claim.policy);
+        Ok(is_its_policy
+            && workload.is_workload()
+            && workload.placement == spec.placement
+            && workload.places_in(cluster)
+            && binding.may_follow_into(self.cluster)
+            && !evictions.any(|it| it.from_cluster == cluster)
+            && binding.decision().is_some_and(|it| it.failure.is_none())
+            && rules.definition.is_none()
+            && !template.id().is("batch", "CronJob"))
     }
 
     fn work(&self, id: &ObjectId) -> Result<Option<Arc<Work>>, Unknown> {
@@ -177,11 +165,7 @@ impl Destination<'_> {
         let work = self.work(&template.id())?;
         let report = work.as_deref().and_then(Work::report);
         let has_a_copy = report.is_some_and(|it| !it.copy_uid.is_empty());
-        let stopped = |why: &str| DependencyState::Stopped {
-            why: why.to_owned(),
-            has_a_copy,
-        };
-        let refused = |why: &str| DependencyState::Refused {
+        let obstacle = |why: &str| Obstacle {
             why: why.to_owned(),
             has_a_copy,
         };
@@ -199,33 +183,32 @@ impl Destination<'_> {
         let mark = work.as_deref().and_then(Work::removal);
         if mark.as_ref().is_some_and(|it| it.hold.is_some()) {
             let list = format!("flotilla deletions list {}", self.cluster.name());
-            return Ok(stopped(&format!("its earlier copy is held: see `{list}`")));
+            return Ok(Stopped(obstacle(&format!(
+                "its earlier copy is held: see `{list}`"
+            ))));
         }
-        let staying = work
-            .as_deref()
-            .filter(|it| mark.is_none() && !it.is_terminating());
-        let Some(work) = staying.filter(is_due) else {
+        let is_staying = |it: &&Work| mark.is_none() && !it.is_terminating();
+        let Some(work) = work.as_deref().filter(is_staying).filter(is_due) else {
             let unread = conditions::find(binding.conditions(), WAITING)
                 .filter(|it| it.reason == Reason::InterpretFailed);
             let told = unread.or(rendered.filter(|it| it.status == "False"));
             return Ok(match (told, rendered.map(|it| Reason::from(&it.reason))) {
-                (Some(failure), _) => refused(&failure.message),
-                (_, Some(Reason::AwaitsDependency)) => stopped("it waits for another"),
-                (_, Some(Reason::AwaitsRollout)) => stopped("it waits for a rollout"),
-                _ => DependencyState::OnItsWay,
+                (Some(failure), _) => Refused(obstacle(&failure.message)),
+                (_, Some(Reason::AwaitsDependency)) => Stopped(obstacle("it waits for another")),
+                (_, Some(Reason::AwaitsRollout)) => Stopped(obstacle("it waits for a rollout")),
+                _ => OnItsWay,
             });
         };
         let state = CopyState::of(work);
         Ok(match &state.delivery {
-            Delivery::Unanswered => DependencyState::OnItsWay,
-            Delivery::Applied => DependencyState::There {
-                is_ready: state.is_healthy(),
-            },
-            Delivery::Occupied(_) => DependencyState::There { is_ready: true },
+            Delivery::Unanswered => OnItsWay,
+            Delivery::Applied if state.is_healthy() => Ready,
+            Delivery::Applied => Applied,
+            Delivery::Occupied(_) => Ready,
             // It waits for its old copy to go, which may in turn wait for the dependent to move.
-            Delivery::Standby(_) => DependencyState::There { is_ready: false },
-            Delivery::Refused(cause) => refused(cause.message),
-            Delivery::Withheld(cause) => stopped(cause.message),
+            Delivery::Standby(_) => Applied,
+            Delivery::Refused(cause) => Refused(obstacle(cause.message)),
+            Delivery::Withheld(cause) => Stopped(obstacle(cause.message)),
         })
     }
 }

@@ -48,12 +48,8 @@ pub(crate) fn endpoints(manifest: &Value) -> BTreeSet<Endpoint> {
 
 pub(crate) fn definition_of(kind: &Kind) -> ObjectId {
     let name = format!("{}.{}", kind.plural(), kind.group());
-    ObjectId::new(
-        "apiextensions.k8s.io",
-        "CustomResourceDefinition",
-        "",
-        &name,
-    )
+    let group = "apiextensions.k8s.io";
+    ObjectId::new(group, "CustomResourceDefinition", "", &name)
 }
 
 impl References<'_> {
@@ -80,8 +76,7 @@ impl References<'_> {
             if manifest["metadata"]["namespace"] == *needed.namespace {
                 needed.namespace.clone_from(&owner.namespace);
             }
-            let group = group_of(&needed.api_version);
-            let id = ObjectId::new(group, &needed.kind, &needed.namespace, &needed.name);
+            let id = needed.id();
             match id.name.as_str() {
                 // The binding's conditions must not give away what other namespaces hold.
                 _ if id.namespace != owner.namespace => {}
@@ -123,10 +118,8 @@ impl References<'_> {
     pub(crate) fn behind(self, service: &ObjectId) -> Result<Vec<ObjectId>, Unknown> {
         let template = lookup::template(self.view, service)?.present();
         let value = template.and_then(|it| it.value().ok()).unwrap_or_default();
-        let Some(selector) = value["spec"]["selector"]
-            .as_object()
-            .filter(|it| !it.is_empty())
-        else {
+        let selector = value["spec"]["selector"].as_object();
+        let Some(selector) = selector.filter(|it| !it.is_empty()) else {
             return Ok(Vec::new());
         };
         let is_selected = |workload: &Arc<Object>| {

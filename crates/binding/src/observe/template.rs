@@ -41,6 +41,16 @@ pub(crate) struct Successor {
     pub(crate) flaps: Option<Flaps>,
 }
 
+impl TemplateState {
+    fn gone(reason: RemovalReason, hold: Option<Hold>, flaps: Option<Flaps>) -> Self {
+        Self::Gone(ProvenRemoval {
+            reason,
+            hold,
+            flaps,
+        })
+    }
+}
+
 pub(crate) fn state(
     copy: &Copy,
     seen: &Observed,
@@ -48,14 +58,7 @@ pub(crate) fn state(
     view: View<'_>,
 ) -> Result<TemplateState, Unknown> {
     let (uid, id) = (&copy.origin.template.uid, &seen.id);
-    let gone = |reason, hold| {
-        let flaps = copy.origin.flaps.clone();
-        Ok(TemplateState::Gone(ProvenRemoval {
-            reason,
-            hold,
-            flaps,
-        }))
-    };
+    let gone = |reason, hold| Ok(TemplateState::gone(reason, hold, copy.origin.flaps.clone()));
     let marked = copy.mark.as_ref().map(|mark| mark.reason);
     let was_seen_gone = matches!(marked, Some(TemplateDeleted | TemplateReplaced));
     // A live read has proven it, and a UID never comes back.
@@ -77,12 +80,16 @@ pub(crate) fn state(
     let went_first = was_seen_gone
         && (copy.mark.as_ref()).is_some_and(|mark| mark.brake != Brake::Confirmed)
         && !matches!(copy.hold(), Some(Hold::KindVanished | Hold::Restored));
-    let without_its_kind = |deletions| match went_first {
-        true => Ok(after_deletion(copy, None, seen, deletions, view)),
+    let mut deleted = |successor: Option<&Object>| {
+        let flaps = deletions.count(copy, successor, view.now());
+        Ok(after_deletion(copy, successor, flaps, seen))
+    };
+    let mut without_its_kind = || match went_first {
+        true => deleted(None),
         false => gone(TemplateDeleted, Some(Hold::KindVanished)),
     };
     let Some(kind) = lookup::hub_kind(view, &id.group, &id.kind)? else {
-        return without_its_kind(deletions);
+        return without_its_kind();
     };
     let successor = match view.live(&Target::new(Site::Hub, &kind, &id.namespace, &id.name))? {
         Live::Found(other) if other.uid() != uid => Some(other).filter(|it| !it.is_terminating()),
@@ -93,7 +100,7 @@ pub(crate) fn state(
         Live::Found(_) if cached.is_some() => return Ok(TemplateState::Alive),
         Live::Found(_) => return Ok(TemplateState::CacheIsBehind),
         Live::Absent => None,
-        Live::KindMissing => return without_its_kind(deletions),
+        Live::KindMissing => return without_its_kind(),
     };
     let doubt = if copy.origin.api_server_uid != seen.hub.api_server_uid {
         Some(Hold::Restored)
@@ -108,13 +115,7 @@ pub(crate) fn state(
         })),
         (Some(hold), None) => gone(TemplateDeleted, Some(hold)),
         (None, _) if was_orphaned(uid, seen, view)? => gone(TemplateOrphaned, None),
-        (None, successor) => Ok(after_deletion(
-            copy,
-            successor.as_deref(),
-            seen,
-            deletions,
-            view,
-        )),
+        (None, successor) => deleted(successor.as_deref()),
     }
 }
 
@@ -122,11 +123,9 @@ pub(crate) fn state(
 fn after_deletion(
     copy: &Copy,
     successor: Option<&Object>,
+    flaps: Option<Flaps>,
     seen: &Observed,
-    deletions: &mut Deletions,
-    view: View<'_>,
 ) -> TemplateState {
-    let flaps = deletions.count(copy, successor, view.now());
     let is_reusable = !runs_again_when_recreated(&seen.id);
     let adopts = copy.origin.on_recreate == OnRecreate::Adopt;
     // Under a rollout a copy is kept, so that it goes on serving until its stage comes.
@@ -137,23 +136,18 @@ fn after_deletion(
     let is_kept = is_kept && (adopts || flaps.is_some() || !is_awaited(copy, seen));
     // The successor may be divided otherwise, and only a move can be held for its data.
     let has_claims = is_reusable && copy.work.manifest().is_some_and(mounts_claim);
-    let (reason, hold) = match successor {
+    match successor {
         // To replace a Namespace or a CRD would delete what has just been put into the new one.
         Some(successor) if is_kept || has_claims || seen.id.is_container() => {
-            return TemplateState::Adopting(Successor {
+            TemplateState::Adopting(Successor {
                 uid: successor.uid().clone(),
                 replaces: true,
                 flaps,
-            });
+            })
         }
-        Some(_) => (TemplateReplaced, None),
-        None => (TemplateDeleted, is_kept.then_some(Hold::Successor)),
-    };
-    TemplateState::Gone(ProvenRemoval {
-        reason,
-        hold,
-        flaps,
-    })
+        Some(_) => TemplateState::gone(TemplateReplaced, None, flaps),
+        None => TemplateState::gone(TemplateDeleted, is_kept.then_some(Hold::Successor), flaps),
+    }
 }
 
 /// Whether a foreground deletion is waiting for this copy, and its pods, to be gone.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{CopyState, Dependency, ObjectId, ResourceBinding, Work};
+use flotilla_api::{CopyState, Dependency, ObjectId, Origin, ResourceBinding, Work};
 use flotilla_copies::revisions::{Inputs, Store};
 use flotilla_copies::{Copy, Desired, Observed, dependents_in, staged_dependents};
 use flotilla_interpreter::Interpreter;
@@ -28,11 +28,7 @@ pub(crate) fn of_companion(
     let Some(policy) = (copy.origin.policy.as_ref()).filter(|_| copy.origin.share.is_none()) else {
         return Ok(Vec::new());
     };
-    let (view, cluster, namespace) = (
-        view.spec(),
-        &copy.cluster_name,
-        desired.template.namespace(),
-    );
+    let (view, cluster, namespace) = (view.spec(), &copy.cluster_name, &desired.seen.id.namespace);
     let departing = view.by_index(OfPolicy(policy, namespace, Part::WorkloadsLeaving(cluster)))?;
     let is_the_policys = |it: &ResourceBinding| it.claim().is_some_and(|it| it.policy == *policy);
     let own = (desired.binding).filter(|it| is_the_policys(it) && it.spec.is_companion());
@@ -65,8 +61,8 @@ pub(crate) fn of_grant(copy: &Copy, view: View<'_>) -> Result<Option<ObjectId>, 
     };
     if id.is(RBAC, "ClusterRoleBinding") {
         let subjects = (copy.work.manifest()).and_then(|it| it["subjects"].as_array());
-        for subject in (subjects.into_iter().flatten()).filter(|it| it["kind"] == "ServiceAccount")
-        {
+        let subjects = subjects.into_iter().flatten();
+        for subject in subjects.filter(|it| it["kind"] == "ServiceAccount") {
             let [namespace, name] =
                 ["namespace", "name"].map(|it| subject[it].as_str().unwrap_or_default());
             let account = ObjectId::new("", "ServiceAccount", namespace, name);
@@ -158,11 +154,7 @@ fn by_a_rollout(copy: &Copy, seen: &Observed, view: View<'_>) -> Result<Option<O
 /// Whether a Work's member runs a revision that refers to `dependency`, and lacks one that is on
 /// its way and does not.
 fn is_about_to_drop(work: &Work, dependency: &ObjectId, view: View<'_>) -> Result<bool, Unknown> {
-    let Some(from) = work
-        .origin()
-        .filter(|it| !it.standby)
-        .map(|it| &it.template)
-    else {
+    let Some(Origin { template: from, .. }) = work.origin().filter(|it| !it.standby) else {
         return Ok(false);
     };
     let (spec, id) = (view.spec(), from.id());

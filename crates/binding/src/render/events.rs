@@ -20,6 +20,7 @@ pub(crate) fn of(
         return Vec::new();
     };
     let mut events = Vec::new();
+    let on_template = |reason, message: String| Event::on_template_of(binding, reason, message);
     for (key, kind) in [
         (keys::APPLIED_CLUSTER_OVERRIDES, "ClusterOverridePolicy"),
         (keys::APPLIED_OVERRIDES, "OverridePolicy"),
@@ -30,8 +31,7 @@ pub(crate) fn of(
             let mut names: Vec<_> = rules.into_iter().map(|it| it.policy_name).collect();
             names.dedup();
             let message = format!("{kind} {} applies in cluster {cluster}", names.join(", "));
-            let reason = Reason::ApplyOverridePolicySucceed;
-            events.push(Event::on_template_of(binding, reason, message));
+            events.push(on_template(Reason::ApplyOverridePolicySucceed, message));
         }
     }
     if before.is_none_or(|before| before.spec.workload != after.spec.workload) {
@@ -47,11 +47,7 @@ pub(crate) fn of(
         };
         let message = format!("dispatching to cluster {cluster} is {state}");
         events.push(Event::on(after, Reason::WorkDispatching, for_the_work));
-        events.push(Event::on_template_of(
-            binding,
-            Reason::WorkDispatching,
-            message,
-        ));
+        events.push(on_template(Reason::WorkDispatching, message));
     }
     events
 }

@@ -31,9 +31,9 @@ impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(id, state) = self;
         match state {
-            State::There { .. } => write!(f, "{id}, which serves it, to be ready"),
-            State::Refused { why, .. } => write!(f, "{id}, which is refused ({why})"),
-            State::Stopped { why, .. } => write!(f, "{id} ({why})"),
+            State::Applied | State::Ready => write!(f, "{id}, which serves it, to be ready"),
+            State::Refused(it) => write!(f, "{id}, which is refused ({})", it.why),
+            State::Stopped(it) => write!(f, "{id} ({})", it.why),
             State::NotSent | State::OnItsWay => write!(f, "{id} to be applied"),
         }
     }
@@ -126,19 +126,18 @@ impl Order<'_> {
         for (needed, state) in needed.into_iter().zip(states) {
             let state = state?;
             let is_passed_over = match &state {
-                State::NotSent | State::There { .. } => true,
+                State::NotSent | State::Applied | State::Ready => true,
                 _ if change == Change::Staged && to.is_required(&needed)? => true,
                 State::OnItsWay => false,
-                stuck => {
-                    (change == Change::Move && stuck.has_an_earlier_copy())
-                        || self.is_optional(&needed, manifest)
+                State::Stopped(it) | State::Refused(it) => {
+                    (change == Change::Move && it.has_a_copy) || self.is_optional(&needed, manifest)
                 }
             };
             if !is_passed_over && !to.references.lead_from(&needed, id)? {
                 awaited.push(Awaited(needed, state));
             }
         }
-        Ok((awaited.into_iter()).min_by_key(|it| !matches!(it.1, State::Refused { .. })))
+        Ok((awaited.into_iter()).min_by_key(|it| !matches!(it.1, State::Refused(_))))
     }
 
     fn is_optional(&self, needed: &ObjectId, manifest: &Value) -> bool {
@@ -159,15 +158,15 @@ impl Order<'_> {
         'endpoints: for endpoint in references::endpoints(manifest).difference(&called) {
             match to.state_of(&endpoint.service)? {
                 State::NotSent => continue,
-                State::There { .. } => {}
-                stuck if stuck.has_an_earlier_copy() => {}
+                State::Applied | State::Ready => {}
+                State::Stopped(it) | State::Refused(it) if it.has_a_copy => {}
                 state => return Ok(Some(Awaited(endpoint.service.clone(), state))),
             }
             let mut awaited = None;
             for workload in to.references.behind(&endpoint.service)? {
                 match to.state_of(&workload)? {
                     State::NotSent => {}
-                    State::There { is_ready: true } => continue 'endpoints,
+                    State::Ready => continue 'endpoints,
                     state => awaited = Some(Awaited(workload, state)),
                 }
             }
@@ -189,10 +188,8 @@ impl Order<'_> {
             view.objects_by_index(&Feed::hub(kind), OfPolicy(&claim.policy, namespace, part))
         };
         let all = read(ResourceBinding::kind_in(namespace), Part::Companions)?;
-        let tried = read(
-            &Work::kinds()[0],
-            Part::CompanionsTriedIn(to.cluster.name()),
-        )?;
+        let cluster = to.cluster.name();
+        let tried = read(&Work::kinds()[0], Part::CompanionsTriedIn(cluster))?;
         if tried.len() >= all.len() {
             return Ok(None);
         }
@@ -211,10 +208,12 @@ impl Order<'_> {
     }
 
     fn tell(&self, awaited: &Awaited, to: &Destination<'_>, notes: &mut Notes) {
-        let is_told = conditions::find(to.dependent.conditions(), conditions::RENDERED)
-            .is_some_and(|it| {
-                it.reason == Reason::DependencyRefused || it.reason == Reason::AwaitsDependency
-            });
+        let said =
+            conditions::find(to.dependent.conditions(), conditions::RENDERED).map(Reason::of);
+        let is_told = matches!(
+            said,
+            Some(Reason::DependencyRefused | Reason::AwaitsDependency)
+        );
         // Most waits are over at once, and to tell of one takes two writes.
         let news = match awaited.1 == State::OnItsWay && self.view.is_in_a_burst() {
             true => News::Pending,
@@ -228,7 +227,7 @@ impl Order<'_> {
         let command = unorder_command(&self.desired.seen.id);
         let message = format!("it waits for {awaited}. To send it all the same, run `{command}`");
         match awaited.1 {
-            State::Refused { .. } => notes.fail(Reason::DependencyRefused, cluster, message),
+            State::Refused(_) => notes.fail(Reason::DependencyRefused, cluster, message),
             _ => notes.add(Reason::AwaitsDependency, cluster, message),
         }
     }

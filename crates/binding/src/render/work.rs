@@ -45,13 +45,11 @@ impl<'a> Renderer<'a> {
         source: &Source,
         notes: &mut Notes,
     ) -> Result<(), RenderError> {
-        let cluster = target.cluster.name();
-        let mut manifest = self
-            .manifests
-            .build(target, share, source, work.manifest())?;
+        let (cluster, running) = (target.cluster.name(), work.manifest());
+        let mut manifest = self.manifests.build(target, share, source, running)?;
         if let Some(Share { replicas, .. }) = share
             && !manifest.applied.policies().is_empty()
-            && self.manifests.is_divided()
+            && self.desired.is_divided()
             && let Ok(Some(count)) = manifest.interpreter.read_replicas(&manifest.value)
             && count != replicas
         {
@@ -71,7 +69,6 @@ impl<'a> Renderer<'a> {
         self.enforce_tenancy(&mut manifest.value, notes);
         work.set_hub_defaults(&self.hub_defaults(&manifest));
         work.set_pinned_scripts(source.scripts.as_ref());
-
         markers::mark_work(&mut work.metadata, cluster, &manifest.applied, self.desired);
         work.spec.workload.manifests = vec![manifest.value];
         self.copy_settings(work, cluster);
@@ -152,12 +149,8 @@ impl<'a> Renderer<'a> {
                     && value.pointer(pointer).is_some_and(|it| !it.is_string())
                     && is_the_count())
         };
-        defaults::find(
-            value,
-            &self.desired.content,
-            &self.schema_defaults,
-            &may_be_ours,
-        )
+        let template = &self.desired.content;
+        defaults::find(value, template, &self.schema_defaults, &may_be_ours)
     }
 
     /// Copies the binding's settings that do not depend on the manifest.

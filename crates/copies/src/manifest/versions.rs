@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flotilla_api::Cluster;
 use flotilla_interpreter::{Interpreter, prune};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Feed, Kind, Unknown, View};
+use flotilla_runtime::{Feed, Kind, Object, Unknown, View};
 use serde_json::Value;
 
 use crate::desired::Desired;
@@ -24,6 +24,18 @@ pub(super) struct Converted {
     pub(super) interpreter: Interpreter,
 }
 
+impl Converted {
+    fn of(template: &Object, view: View<'_>) -> Result<Self, Unknown> {
+        let (kind, mut pruned) = (template.kind(), template.value()?);
+        prune(&mut pruned);
+        let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
+        Ok(Self {
+            pruned,
+            interpreter,
+        })
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "it serves {kind} only as {version}, and {why}: name {version} in the policy's selector, or upgrade the kind there"
@@ -37,11 +49,11 @@ pub struct VersionNotServed {
 impl Versions {
     pub(super) fn of(desired: &Desired<'_>, view: View<'_>) -> Result<Self, Unknown> {
         let (template, own) = (desired.template, desired.template.kind());
-        let mut versions = Self {
-            others: lookup::hub_versions(view, own.group(), own.name())?,
-            ..Self::default()
-        };
-        versions.others.retain(|kind| kind != own);
+        let is_the_same =
+            |it: &Object| it.uid() == template.uid() && it.generation() == template.generation();
+        let mut versions = Self::default();
+        let served = lookup::hub_versions(view, own.group(), own.name())?;
+        (versions.others).extend(served.into_iter().filter(|kind| kind != own));
         for target in desired.targets.values() {
             let Some(kind) = versions.for_cluster(own, &target.cluster).cloned() else {
                 continue;
@@ -49,25 +61,13 @@ impl Versions {
             if versions.converted.contains_key(&kind) || lookup::converts_by_renaming(view, own)? {
                 continue;
             }
-            let converted =
-                match view.object(&Feed::hub(&kind), template.namespace(), template.name()) {
-                    Ok(Some(it))
-                        if (it.uid(), it.generation())
-                            == (template.uid(), template.generation()) =>
-                    {
-                        let mut pruned = it.value()?;
-                        prune(&mut pruned);
-                        let interpreter =
-                            Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
-                        Ok(Converted {
-                            pruned,
-                            interpreter,
-                        })
-                    }
-                    // The other clusters do not wait for it, as a webhook may never answer.
-                    Ok(_) | Err(Unknown::Pending) => Err("the hub has not converted it".to_owned()),
-                    Err(Unknown::Failed(failure)) => Err(failure.message),
-                };
+            let feed = Feed::hub(&kind);
+            let converted = match view.object(&feed, template.namespace(), template.name()) {
+                Ok(Some(it)) if is_the_same(&it) => Ok(Converted::of(&it, view)?),
+                // The other clusters do not wait for it, as a webhook may never answer.
+                Ok(_) | Err(Unknown::Pending) => Err("the hub has not converted it".to_owned()),
+                Err(Unknown::Failed(failure)) => Err(failure.message),
+            };
             versions.converted.insert(kind, converted);
         }
         Ok(versions)

@@ -150,12 +150,8 @@ impl Inputs {
     pub fn change_from(&self, before: &Self) -> String {
         let mut parts = Vec::new();
         if !self.has_the_template_of(before) {
-            parts.push(
-                match self.manifest["metadata"]["annotations"][CHANGE_CAUSE].as_str() {
-                    Some(cause) => format!("template ({cause})"),
-                    None => "template".to_owned(),
-                },
-            );
+            let cause = self.manifest["metadata"]["annotations"][CHANGE_CAUSE].as_str();
+            parts.push(cause.map_or("template".to_owned(), |it| format!("template ({it})")));
         }
         if self.overrides != before.overrides {
             parts.push("overrides".to_owned());
@@ -207,20 +203,14 @@ pub fn unmarked(manifest: &Value) -> Value {
 }
 
 pub fn unmark(manifest: &mut Value) {
-    let markers: [(&str, &[&str], &[&str]); 2] = [
-        ("labels", &keys::COPY_LABELS, &keys::CLAIM_LABELS),
-        (
-            "annotations",
-            &keys::COPY_ANNOTATIONS,
-            &keys::CLAIM_ANNOTATIONS,
-        ),
-    ];
-    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
-        for (field, of_copy, of_claim) in markers {
-            let Some(Value::Object(entries)) = metadata.get_mut(field) else {
-                continue;
-            };
-            entries.retain(|key, _| !of_copy.iter().chain(of_claim).any(|marker| marker == key));
+    let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return;
+    };
+    let labels = [&keys::COPY_LABELS[..], &keys::CLAIM_LABELS];
+    let annotations = [&keys::COPY_ANNOTATIONS[..], &keys::CLAIM_ANNOTATIONS];
+    for (field, markers) in [("labels", labels), ("annotations", annotations)] {
+        if let Some(Value::Object(entries)) = metadata.get_mut(field) {
+            entries.retain(|key, _| !markers.iter().any(|it| it.contains(&key.as_str())));
             if entries.is_empty() {
                 metadata.remove(field);
             }

@@ -8,14 +8,16 @@
 //! each state of the record is created under the next number, and the earlier ones are then deleted.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use flotilla_api::names::SYSTEM_NAMESPACE;
 use flotilla_api::{ObjectId, ResourceRef, digest, keys, packing};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Action, Failure, Feed, Object, Propagation, Site, Unknown, View, Write};
+use flotilla_runtime::{
+    Action, Failure, Feed, Object, Outcome, Propagation, Site, Unknown, View, Write,
+};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Secret;
@@ -61,12 +63,11 @@ impl<'a> Store<'a> {
         let feed = Feed::within::<ControllerRevision>(SYSTEM_NAMESPACE);
         let prefix = digest(&[&owner.group, &owner.kind, &owner.namespace, &owner.name]) + "-";
         let found = view.objects_by_index(&feed, lookup::OfTemplate(owner))?;
-        let by_revision = |object: Arc<Object>| {
-            let revision = object.name().strip_prefix(&prefix)?.to_owned();
-            Some((revision, object))
-        };
         let (mut kept, mut records) = (BTreeMap::new(), BTreeMap::new());
-        for (name, object) in found.into_iter().filter_map(by_revision) {
+        for object in found {
+            let Some(name) = object.name().strip_prefix(&prefix).map(str::to_owned) else {
+                continue;
+            };
             match name.strip_prefix(RECORD).and_then(|it| it.parse().ok()) {
                 Some(number) => records.insert(number, object),
                 None => kept.insert(name, object),
@@ -181,15 +182,9 @@ impl<'a> Store<'a> {
 
     /// Why the hub has just turned one of these writes down, if that will not pass by itself.
     pub fn refusal(&self, writes: &[Write]) -> Option<&'a Failure> {
-        let tried = self.view.outcomes().iter();
-        tried
-            .filter(|tried| {
-                writes
-                    .iter()
-                    .any(|write| write.target == tried.write.target)
-            })
-            .filter_map(|tried| tried.result.as_ref().err())
-            .find(|failure| !failure.is_routine())
+        let is_one = |it: &&Outcome| writes.iter().any(|write| write.target == it.write.target);
+        let tried = self.view.outcomes().iter().filter(is_one);
+        (tried.filter_map(|it| it.result.as_ref().err())).find(|failure| !failure.is_routine())
     }
 
     pub fn has_record(&self) -> bool {
@@ -207,13 +202,9 @@ impl<'a> Store<'a> {
 
     /// Deletes all but the record, these revisions and those of their dependencies.
     pub fn delete_all_but(&self, wanted: &[Rc<Inputs>]) -> Vec<Write> {
-        let is_wanted = |revision: &String| {
-            wanted.iter().any(|inputs| {
-                inputs.revision == *revision
-                    || inputs.pins.iter().any(|pin| pin.revision == *revision)
-            })
-        };
-        let unwanted = (self.kept.iter()).filter(|(revision, _)| !is_wanted(revision));
+        let pinned = wanted.iter().flat_map(|it| &it.pins).map(|it| &it.revision);
+        let wanted = BTreeSet::from_iter(wanted.iter().map(|it| &it.revision).chain(pinned));
+        let unwanted = (self.kept.iter()).filter(|(revision, _)| !wanted.contains(revision));
         let outdated = self.records.values().rev().skip(1);
         let all = unwanted.map(|(_, object)| object).chain(outdated);
         all.map(delete).collect()

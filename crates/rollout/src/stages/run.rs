@@ -49,12 +49,10 @@ impl Run<'_> {
                 revision: status.stable_revision.clone(),
                 ..ClusterRollout::default()
             };
+            let (known, stage) = (status.cluster(cluster.name), &status.stages[cluster.stage]);
             ClusterRollout {
-                stage: status.stages[cluster.stage].name.clone(),
-                ..status
-                    .cluster(cluster.name)
-                    .cloned()
-                    .unwrap_or_else(joining)
+                stage: stage.name.clone(),
+                ..known.map_or_else(joining, Clone::clone)
             }
         };
         self.status.clusters = self.facts.clusters.iter().map(entry).collect();
@@ -77,15 +75,13 @@ impl Run<'_> {
             outcome: RolloutOutcome::UnderWay,
             change,
         });
-        status
-            .history
-            .drain(..status.history.len().saturating_sub(HISTORY));
+        let forgotten = status.history.len().saturating_sub(HISTORY);
+        status.history.drain(..forgotten);
         // Going back to the last good revision is a rollback, and waits for no stage.
         let is_staged = !is_first && revision != status.stable_revision;
-        status.phase = if is_staged {
-            Phase::Progressing
-        } else {
-            Phase::Complete
+        status.phase = match is_staged {
+            true => Phase::Progressing,
+            false => Phase::Complete,
         };
         status.revision = revision;
         status.trial = is_staged.then_some(TrialState::Pending);
@@ -128,10 +124,7 @@ impl Run<'_> {
             return;
         }
         if status.stable_revision != revision {
-            status
-                .clusters
-                .iter_mut()
-                .for_each(|it| it.baseline.clear());
+            (status.clusters.iter_mut()).for_each(|it| it.baseline.clear());
         }
         let failure = format!(
             "Revision {} was undone, and the clusters return to {revision}.",
@@ -274,11 +267,8 @@ impl Run<'_> {
 
     pub(super) fn send_back(&mut self) {
         for index in 0..self.status.clusters.len() {
-            let revision = self
-                .status
-                .last_good(&self.status.clusters[index])
-                .to_owned();
-            self.send(index, revision, State::Reverting);
+            let revision = self.status.last_good(&self.status.clusters[index]);
+            self.send(index, revision.to_owned(), State::Reverting);
         }
     }
 
@@ -311,10 +301,7 @@ impl Run<'_> {
                 _ => RolloutOutcome::UnderWay,
             };
         }
-        let updated = status
-            .clusters
-            .iter()
-            .filter(|it| it.state == State::Updated);
+        let updated = (status.clusters.iter()).filter(|it| it.state == State::Updated);
         let count = format!("{}/{}", updated.count(), status.clusters.len());
         status.summary = match status.stage.as_str() {
             "" => format!("{} {count}", status.phase),
