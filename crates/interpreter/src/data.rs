@@ -38,7 +38,7 @@ pub fn mounts_claim(template: &Value) -> bool {
 /// elsewhere, or shrink, before its member has been asked. An operator may do anything.
 pub fn may_hold_data(work: &Work) -> bool {
     work.origin()
-        .is_some_and(|origin| origin.template.definition_uid.is_some())
+        .is_some_and(|origin| origin.template.is_custom())
         || work.spec.workload.manifests.iter().any(mounts_claim)
 }
 

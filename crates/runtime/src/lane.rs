@@ -25,7 +25,7 @@ impl Lane {
 
     /// That of a template's tenant. A Namespace belongs to the tenant that waits for it.
     pub fn of(template: &ObjectId) -> Self {
-        match template.is("", "Namespace") {
+        match template.is_namespace() {
             true => Self::tenant(&template.name),
             false => Self::tenant(&template.namespace),
         }

@@ -46,7 +46,11 @@ pub(crate) fn start(fleet: &Fleet) -> Vec<Running> {
     let roles = [
         flotilla_detector::controllers(Default::default()),
         flotilla_scheduler::controllers(),
-        flotilla_binding::controllers(settings),
+        [
+            flotilla_binding::controllers(settings),
+            flotilla_rollout::controllers(),
+        ]
+        .concat(),
         flotilla_execution::controllers(),
         [flotilla_status::controllers(), keeper].concat(),
     ];

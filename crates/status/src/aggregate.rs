@@ -34,7 +34,7 @@ pub(crate) fn plan(
     let fleet = Fleet {
         members: &members,
         settled: copies.are_settled(),
-        divided: copies.are_divided(),
+        divided: binding.is_divided(),
         stages: stages(template, binding),
         obstacle: obstacle.as_deref(),
         now: view.now(),

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{self, FULLY_APPLIED, RENDERED, SCHEDULED, WAITING};
 use flotilla_api::{
-    Avoidance, Cluster, Condition, Decision, Placement, Problem, Reason, ResourceBinding, Severity,
-    Strategy, keys,
+    Avoidance, Cluster, Condition, Decision, Problem, Reason, ResourceBinding, Severity,
 };
 use flotilla_lookup as lookup;
 use flotilla_runtime::{News, Unknown, View};
@@ -117,15 +116,6 @@ impl<'a> Copies<'a> {
         !self.is_current
             || (self.scheduling != Scheduling::Queued
                 && !(self.are_settled() && self.targets().all(is_delivered)))
-    }
-
-    pub(crate) fn are_divided(&self) -> bool {
-        let annotations = self.binding.metadata.annotations.as_ref();
-        // A Job that has begun keeps its first placement.
-        let applied: Option<Placement> = annotations
-            .and_then(|all| serde_json::from_str(all.get(keys::APPLIED_PLACEMENT)?).ok());
-        let placement = applied.as_ref().or(self.binding.spec.placement.as_ref());
-        placement.is_some_and(|it| it.strategy() != Strategy::Duplicated)
     }
 
     /// Why the template as it is now cannot reach all its clusters.

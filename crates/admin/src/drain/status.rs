@@ -43,7 +43,7 @@ impl Status {
         for work in view.list::<Work>(&names::execution_namespace(name))? {
             let template = work.origin().map(|it| it.template.id());
             let id = template.unwrap_or_else(|| Target::of(&*work).id());
-            if !id.is("", "Namespace") {
+            if !id.is_namespace() {
                 all.push((id, predictor.outcome(&work)?, work));
             }
         }

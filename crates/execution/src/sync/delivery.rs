@@ -181,7 +181,7 @@ impl Delivery<'_> {
     }
 
     pub(super) fn is_custom(self) -> bool {
-        (self.work.origin()).is_some_and(|origin| origin.template.definition_uid.is_some())
+        (self.work.origin()).is_some_and(|origin| origin.template.is_custom())
     }
 
     /// Only under `drift: Report`.

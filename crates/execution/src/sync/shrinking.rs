@@ -18,8 +18,7 @@ pub(super) fn check_shrinking(
         return Ok(());
     };
     // A built-in count that is left out reads as 1, and is not written.
-    let is_written =
-        origin.template.definition_uid.is_some() || !body["spec"]["replicas"].is_null();
+    let is_written = origin.template.is_custom() || !body["spec"]["replicas"].is_null();
     if !is_written || delivery.is_standby() || !may_hold_data(delivery.work) {
         return Ok(());
     }
