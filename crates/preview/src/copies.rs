@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use flotilla_api::{ObjectId, Share, Work, group_of, keys};
+use flotilla_api::{ObjectId, Share, Work, keys};
 use flotilla_runtime::{Kind, Typed};
 use serde_json::Value;
-
-use crate::input::text_at;
 
 /// One object in one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,18 +71,9 @@ pub(crate) fn works() -> &'static Kind {
 
 /// One for each manifest, in their order.
 pub(crate) fn places_of(work: &Work) -> impl Iterator<Item = Place> {
-    work.spec.workload.manifests.iter().map(|manifest| {
-        let text = |pointer| text_at(manifest, pointer);
-        let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
-        Place {
-            cluster: work.cluster().unwrap_or_default().to_owned(),
-            object: ObjectId::new(
-                group_of(text("/apiVersion")),
-                text("/kind"),
-                namespace,
-                name,
-            ),
-        }
+    work.spec.workload.manifests.iter().map(|manifest| Place {
+        cluster: work.cluster().unwrap_or_default().to_owned(),
+        object: ObjectId::of_manifest(manifest),
     })
 }
 

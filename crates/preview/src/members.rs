@@ -7,7 +7,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, Disposal, Reason, Work, conditions, keys};
+use flotilla_api::{Cluster, Delivery, Disposal, Work, keys};
 use flotilla_lookup::Hub;
 use flotilla_model::{Model, Stored, add_finalizer, remove_finalizer};
 use flotilla_runtime::{Kind, Site, Target};
@@ -39,23 +39,17 @@ impl Members {
             let Ok(work) = Work::deserialize(&stored.value) else {
                 continue;
             };
-            let refusal = conditions::find(work.conditions(), conditions::APPLIED).filter(|it| {
-                matches!(
-                    Reason::from(&it.reason),
-                    Reason::AppliedFailed | Reason::ImmutableField
-                )
-            });
-            let refused = places_of(&work).filter_map(|at| Some((at, refusal?.message.clone())));
-            members.journal.refusals.extend(refused);
-            let is_occupied = work.report().is_some_and(|it| it.occupied);
-            (members.journal.occupied).extend(places_of(&work).filter(|_| is_occupied));
-            let is_applied = conditions::is_true(work.conditions(), conditions::APPLIED);
-            if is_applied || work.report().is_some_and(|it| !it.copy_uid.is_empty()) {
-                for (place, mut copy) in copies_of(&work) {
+            let report = work.report().cloned().unwrap_or_default();
+            let delivery = Delivery::of(work.conditions(), report.occupied);
+            let is_applied = delivery == Delivery::Applied;
+            for (place, mut copy) in copies_of(&work) {
+                if let Delivery::Refused(cause) | Delivery::Occupied(cause) = &delivery {
+                    (members.journal.refusals).insert(place.clone(), cause.message.to_owned());
+                }
+                (members.journal.occupied).extend(report.occupied.then(|| place.clone()));
+                if is_applied || !report.copy_uid.is_empty() {
                     copy.is_outdated = !is_applied || work.current_report().is_none();
-                    copy.autoscaled = work
-                        .report()
-                        .and_then(|it| Some(it.autoscaled.as_ref()?.replicas));
+                    copy.autoscaled = report.autoscaled.as_ref().map(|it| it.replicas);
                     members.copies.insert(place, copy);
                 }
             }

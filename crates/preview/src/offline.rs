@@ -1,121 +1,72 @@
 //! A hub that exists only in memory: freshly initialised, with the Clusters among the files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use flotilla_api::{Cluster, group_of, install};
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Catalog, Failure, Feed, Kind, Target};
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace as NamespaceObject};
+use flotilla_model::Model;
+use flotilla_runtime::{Catalog, Kind};
 use serde_json::{Value, json};
 
 use crate::edit::{self, ASSUMED_STATUS};
 use crate::input::text_at;
-use crate::snapshot::{Snapshot, target_of};
-use crate::{Error, Manifest, Namespace, Preview, Request, Source, Verb, kinds, preview, run};
+use crate::snapshot::Snapshot;
+use crate::{Error, Manifest, Namespace, Preview, Request, Verb, kinds, preview, run};
 
 /// Plans against a fleet of the Clusters among the manifests, which runs nothing yet. To plan a
 /// deletion, it first applies the rest.
 pub fn preview_offline(request: &Request) -> Result<Preview, Error> {
-    let (mut hub, mut notes) = Offline::of(request)?;
+    let (mut hub, mut notes) = new_hub(request)?;
     let mut request = request.clone();
     request.manifests.retain(|manifest| !is_cluster(manifest));
     if request.verb == Verb::Delete {
-        hub = hub.after(&request)?;
+        hub = applied(hub, &request)?;
     }
     let mut preview = preview(&hub, &request)?;
     preview.notes.append(&mut notes);
     Ok(preview)
 }
 
-pub(crate) struct Offline {
-    catalog: Catalog,
-    pub(crate) objects: BTreeMap<Target, Value>,
+/// A hub with the Clusters among the manifests, and notes on what had to be assumed.
+pub(crate) fn new_hub(request: &Request) -> Result<(Model, Vec<String>), Error> {
+    let ours: Vec<Value> = install::crds().iter().map(|crd| json!(crd)).collect();
+    let (catalog, mut notes) = catalog(&ours, &request.manifests);
+    let mut hub = Model::empty(request.now);
+    hub.set_catalog(catalog);
+    for definition in ours {
+        hub.put(definition);
+    }
+    hub.put(json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": {"namespace": Hub::NAMESPACE, "name": Hub::NAME}, "data": {Hub::ID_KEY: "offline"},
+    }));
+    for name in existing_namespaces(request) {
+        let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
+        hub.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    }
+
+    let mut edits = edit::edits(&Snapshot::of(&hub)?, &applying(request))?;
+    edits.all.retain(|edit| edit.target.kind.is::<Cluster>());
+    if edits.all.is_empty() {
+        return Err(Error::NoClusters);
+    }
+    for cluster in edits.all.into_iter().filter_map(|edit| edit.after) {
+        hub.put(cluster);
+    }
+    notes.extend(edits.notes.into_iter().find(|it| it == ASSUMED_STATUS));
+    Ok((hub, notes))
 }
 
-impl Source for Offline {
-    fn catalog(&self) -> Result<Catalog, Failure> {
-        Ok(self.catalog.clone())
+/// A hub once the manifests are applied and everything has come to rest.
+pub(crate) fn applied(mut hub: Model, request: &Request) -> Result<Model, Error> {
+    let snapshot = Snapshot::of(&hub)?;
+    let edits = edit::edits(&snapshot, &applying(request))?;
+    let outcome = run::settle(&snapshot, &edits, request.now)?;
+    for (at, stored) in outcome.hub.all() {
+        hub.preload(at.clone(), stored.clone());
     }
-
-    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
-        let is_listed =
-            |at: &Target| at.kind == *kind && (namespace.is_empty() || at.namespace == namespace);
-        let listed = self.objects.iter().filter(|(at, _)| is_listed(at));
-        Ok(listed.map(|(_, object)| object.clone()).collect())
-    }
-}
-
-impl Offline {
-    /// With notes on what had to be assumed.
-    pub(crate) fn of(request: &Request) -> Result<(Self, Vec<String>), Error> {
-        let ours: Vec<Value> = install::crds().iter().map(|crd| json!(crd)).collect();
-        let (catalog, mut notes) = catalog(&ours, &request.manifests);
-        let mut hub = Self {
-            catalog,
-            objects: BTreeMap::new(),
-        };
-        for definition in ours {
-            hub.put(
-                target_of(&Feed::definitions().kind, &definition),
-                definition,
-            );
-        }
-        hub.put(
-            Target::hub::<ConfigMap>(Hub::NAMESPACE, Hub::NAME),
-            json!({"data": {Hub::ID_KEY: "offline"}}),
-        );
-        for name in existing_namespaces(request) {
-            let labels = json!({"kubernetes.io/metadata.name": name});
-            let at = Target::hub::<NamespaceObject>("", name);
-            hub.put(at, json!({"metadata": {"labels": labels}}));
-        }
-
-        let edits = edit::edits(&Snapshot::of(&hub)?, &applying(request))?;
-        let clusters = edits
-            .all
-            .into_iter()
-            .filter(|it| it.target.kind.is::<Cluster>());
-        let clusters: Vec<_> = clusters
-            .filter_map(|it| Some((it.target, it.after?)))
-            .collect();
-        if clusters.is_empty() {
-            return Err(Error::NoClusters);
-        }
-        clusters.into_iter().for_each(|(at, it)| hub.put(at, it));
-        notes.extend(
-            edits
-                .notes
-                .into_iter()
-                .filter(|it| it == ASSUMED_STATUS)
-                .take(1),
-        );
-        Ok((hub, notes))
-    }
-
-    /// The hub once the manifests are applied and everything has come to rest.
-    pub(crate) fn after(&self, request: &Request) -> Result<Self, Error> {
-        let snapshot = Snapshot::of(self)?;
-        let edits = edit::edits(&snapshot, &applying(request))?;
-        let outcome = run::settle(&snapshot, &edits, request.now)?;
-        let mut objects = self.objects.clone();
-        let loaded = outcome.hub.all();
-        objects.extend(loaded.map(|(at, stored)| (at.clone(), stored.value.clone())));
-        Ok(Self {
-            catalog: edits.catalog,
-            objects,
-        })
-    }
-
-    fn put(&mut self, at: Target, mut object: Value) {
-        let uid = format!("{}-{}", at.kind.plural(), at.name);
-        let namespace = at.kind.is_namespaced().then_some(&at.namespace);
-        let identity = json!({
-            "apiVersion": at.kind.api_version(), "kind": at.kind.name(),
-            "metadata": {"namespace": namespace, "name": at.name, "uid": uid, "resourceVersion": "1"},
-        });
-        json_patch::merge(&mut object, &identity);
-        self.objects.insert(at, object);
-    }
+    hub.set_catalog(edits.catalog);
+    Ok(hub)
 }
 
 fn applying(request: &Request) -> Request {

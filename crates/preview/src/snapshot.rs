@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use flotilla_api::{DataReport, Work};
-use flotilla_model::Stored;
+use flotilla_api::{DataReport, ObjectId, Work};
+use flotilla_model::{Model, Stored};
 use flotilla_runtime::{Catalog, Cause, Failure, Kind, Site, Target, Write};
 use serde_json::Value;
 
 use crate::Error;
-use crate::input::text_at;
 
 /// A hub that can be read, and that nothing here can change.
 pub trait Source {
@@ -30,6 +29,18 @@ pub trait Source {
     /// if it cannot be asked.
     fn data_of(&self, _work: &Work, _replicas: Option<i32>) -> Option<DataReport> {
         None
+    }
+}
+
+impl Source for Model {
+    fn catalog(&self) -> Result<Catalog, Failure> {
+        Ok(Catalog::clone(self.catalog()))
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
+        let all = self.list(&Site::Hub, kind);
+        let listed = all.filter(|(at, _)| namespace.is_empty() || at.namespace == namespace);
+        Ok(listed.map(|(_, stored)| stored.value.clone()).collect())
     }
 }
 
@@ -69,7 +80,15 @@ impl<'a> Snapshot<'a> {
                 return Err(Error::Unreadable { what, failure });
             }
         };
-        let entry = |object: Value| (target_of(kind, &object), Stored::new(object));
+        let entry = |object: Value| {
+            let ObjectId {
+                namespace, name, ..
+            } = ObjectId::of_manifest(&object);
+            (
+                Target::new(Site::Hub, kind, &namespace, &name),
+                Stored::new(object),
+            )
+        };
         let listing: Listing = Rc::new(objects.into_iter().map(entry).collect());
         lists.insert(key(namespace), listing.clone());
         Ok(listing)
@@ -79,10 +98,4 @@ impl<'a> Snapshot<'a> {
         let listing = self.list(&target.kind, &target.namespace)?;
         Ok(listing.get(target).cloned())
     }
-}
-
-pub(crate) fn target_of(kind: &Kind, object: &Value) -> Target {
-    let text = |pointer| text_at(object, pointer);
-    let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
-    Target::new(Site::Hub, kind, namespace, name)
 }

@@ -1,11 +1,11 @@
 //! Whole plans, against a hub in memory.
 
+use flotilla_model::Model;
 use insta::assert_snapshot;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::offline::Offline;
 
 const CLUSTERS: [&str; 3] = ["east", "north", "west"];
 
@@ -87,9 +87,19 @@ fn shop() -> Vec<Value> {
     vec![deployment(4, "web:1"), secret("hunter2"), policy]
 }
 
+fn hub_with(running: &[Value]) -> Model {
+    let (empty, _) = offline::new_hub(&request(Verb::Apply, &with_clusters(running))).unwrap();
+    offline::applied(empty, &request(Verb::Apply, &text(running))).unwrap()
+}
+
+fn edit_works_in_west(hub: &mut Model, change: impl Fn(&mut Value)) {
+    let all = hub.all().map(|(at, _)| at.clone());
+    let works: Vec<_> = all.filter(|at| at.namespace == "karmada-es-west").collect();
+    works.iter().for_each(|work| hub.edit(work, &change));
+}
+
 fn plan(running: &[Value], verb: Verb, objects: &[Value]) -> Preview {
-    let (empty, _) = Offline::of(&request(Verb::Apply, &with_clusters(running))).unwrap();
-    let hub = empty.after(&request(Verb::Apply, &text(running))).unwrap();
+    let hub = hub_with(running);
     let mut request = request(verb, &text(objects));
     request.now += jiff::SignedDuration::from_hours(1);
     preview(&hub, &request).unwrap()
@@ -276,14 +286,12 @@ fn room_that_one_workload_takes_is_not_given_to_another() {
 #[test]
 fn a_copy_that_its_member_refuses_now_is_not_simply_promised() {
     let request = |objects: &[Value]| request(Verb::Apply, &with_clusters(objects));
-    let (empty, _) = Offline::of(&request(&shop())).unwrap();
-    let mut hub = empty.after(&request(&shop())).unwrap();
-    let works = hub.objects.iter_mut();
-    for (_, work) in works.filter(|(at, _)| at.namespace == "karmada-es-west") {
+    let mut hub = hub_with(&shop());
+    edit_works_in_west(&mut hub, |work| {
         let applied = &mut work["status"]["conditions"][0];
         (applied["status"], applied["reason"]) = ("False".into(), "AppliedFailed".into());
         applied["message"] = "exceeded quota".into();
-    }
+    });
     let preview = preview(&hub, &request(&[deployment(6, "web:1")])).unwrap();
     let warns = |it: &Change| {
         it.message
@@ -331,13 +339,12 @@ fn autoscaler() -> [Value; 2] {
 
 /// Plans while west's copy reports that it runs 7 replicas, and gives each workload's counts.
 fn plan_autoscaled(running: &[Value], verb: Verb, edit: Value) -> (Vec<String>, Preview) {
-    let (empty, _) = Offline::of(&request(Verb::Apply, &with_clusters(running))).unwrap();
-    let mut hub = empty.after(&request(Verb::Apply, &text(running))).unwrap();
-    for (at, work) in &mut hub.objects {
-        if at.namespace == "karmada-es-west" && work["spec"]["flotilla"]["share"].is_object() {
+    let mut hub = hub_with(running);
+    edit_works_in_west(&mut hub, |work| {
+        if work["spec"]["flotilla"]["share"].is_object() {
             work["status"]["flotilla"]["autoscaled"] = json!({"replicas": 7});
         }
-    }
+    });
     let preview = preview(&hub, &request(verb, &text(&[edit]))).unwrap();
     let counts = preview.changes.iter().filter_map(|change| {
         let Replicas { before, after } = change.replicas?;
