@@ -89,6 +89,7 @@ impl Fleet {
             self.create(&default, json!({}));
         }
         self.create_namespace(names::CLUSTER_NAMESPACE);
+        self.create_namespace(NAMESPACE);
     }
 
     fn add_other_objects(&mut self) {

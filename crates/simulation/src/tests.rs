@@ -1,5 +1,6 @@
 //! A short search of each kind of history, and the proof that each check can fail.
 
+use flotilla_model::Cascade;
 use proptest::strategy::Strategy;
 
 use crate::history::{Action, Episode, RolloutAction, histories};
@@ -69,7 +70,7 @@ fn in_two_clusters(change: impl FnOnce(&mut Setup)) -> Setup {
 
 const MOVE: Action = Action::Place([0, 0, 1]);
 const WAIT: Action = Action::Wait { seconds: 10 };
-const DELETE: Action = Action::Delete(flotilla_model::Cascade::Background);
+const DELETE: Action = Action::Delete(Cascade::Background);
 
 #[test]
 fn a_lost_wake_up_a_leak_and_a_lossy_move_are_found() {
@@ -77,7 +78,7 @@ fn a_lost_wake_up_a_leak_and_a_lossy_move_are_found() {
     is_found(
         Sabotage::DeafToBindings,
         plain,
-        &[Action::DeleteBinding],
+        &[Action::HoldBinding, Action::Recreate(Cascade::Background)],
         "stuck",
     );
     is_found(
