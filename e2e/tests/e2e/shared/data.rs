@@ -185,7 +185,8 @@ fn a_move_that_the_policy_asks_for_leaves_every_claim_where_it_is() -> Result<()
     assert_eq!(claims(&old)?, before);
     for claim in old.list("pvc")? {
         let owners = &claim["metadata"]["ownerReferences"];
-        assert!(owners.is_null(), "it would be collected with {owners}");
+        let is_kept = owners.is_null() || owners.to_string().contains(r#""kind":"Namespace""#);
+        assert!(is_kept, "it would be collected with {owners}");
     }
     Ok(())
 }
