@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
@@ -28,6 +29,8 @@ pub(super) enum Content {
     Scalar(Value),
     List(Vec<Node>),
     Map(BTreeMap<String, Node>),
+    /// A number that JSON cannot hold, by its bytes in the file. See [`Node::restore_words`].
+    NotFinite(Range<usize>),
 }
 
 impl Node {
@@ -41,11 +44,29 @@ impl Node {
     pub(super) fn to_value(&self) -> Value {
         match &self.content {
             Content::Scalar(value) => value.clone(),
+            Content::NotFinite(_) => Value::Null,
             Content::List(items) => items.iter().map(Self::to_value).collect(),
             Content::Map(fields) => fields
                 .iter()
                 .map(|(key, field)| (key.clone(), field.to_value()))
                 .collect(),
+        }
+    }
+
+    /// What is too large for a number, as a commit's hash like `12e4567` is, is a string to kubectl.
+    /// `Err` has the line of a true infinity or NaN, which it refuses.
+    pub(super) fn restore_words(&mut self, file: &str) -> Result<(), usize> {
+        match &mut self.content {
+            Content::Scalar(_) => Ok(()),
+            Content::List(items) => items.iter_mut().try_for_each(|it| it.restore_words(file)),
+            Content::Map(fields) => (fields.values_mut()).try_for_each(|it| it.restore_words(file)),
+            Content::NotFinite(bytes) => {
+                let word = file
+                    .get(bytes.clone())
+                    .filter(|it| it.ends_with(char::is_numeric));
+                self.content = Content::Scalar(word.ok_or(self.line)?.into());
+                Ok(())
+            }
         }
     }
 
@@ -61,7 +82,12 @@ impl Node {
 }
 
 impl From<Spanned<Content>> for Node {
-    fn from(spanned: Spanned<Content>) -> Self {
+    fn from(mut spanned: Spanned<Content>) -> Self {
+        if let Content::NotFinite(bytes) = &mut spanned.value {
+            let span = spanned.defined.span();
+            let [start, len] = [span.byte_offset(), span.byte_len()].map(|it| it.unwrap_or(0));
+            *bytes = start as usize..(start + len) as usize;
+        }
         Self {
             line: spanned.defined.line() as usize,
             content: spanned.value,
@@ -102,6 +128,9 @@ impl<'de> Visitor<'de> for AnyContent {
 
     /// kubectl sends a whole number with no fraction, so `3.0` and `1e3` are integers to a server.
     fn visit_f64<E: Error>(self, value: f64) -> Result<Content, E> {
+        if !value.is_finite() {
+            return Ok(Content::NotFinite(0..0));
+        }
         if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
             return self.visit_i64(value as i64);
         }
@@ -129,7 +158,7 @@ impl<'de> Visitor<'de> for AnyContent {
             };
             let value = Node {
                 line: key.line,
-                content: map.next_value()?,
+                ..map.next_value()?
             };
             let merged = match value.content {
                 Content::List(maps) if name == "<<" => maps,

@@ -46,10 +46,16 @@ pub(super) fn documents(bytes: &[u8], most_values: usize) -> Result<Vec<Node>, M
     }
     // Files that were joined into one keep their byte-order marks.
     let text = separate_json_objects(&text.replace("\n\u{feff}", "\n"));
-    serde_saphyr::from_multiple_with_options(&text, options(most_values)).map_err(|error| {
+    let parsed = serde_saphyr::from_multiple_with_options(&text, options(most_values));
+    let mut documents: Vec<Node> = parsed.map_err(|error| {
         let line = error.location().map_or(1, |at| at.line() as usize);
         explain(&error, line, &text)
-    })
+    })?;
+    let not_finite = |line| Mistake::new(line, "JSON has no infinity and no NaN: put it in quotes");
+    for document in &mut documents {
+        document.restore_words(&text).map_err(not_finite)?;
+    }
+    Ok(documents)
 }
 
 /// kubectl reads JSON objects in a row, as `jq` prints them. YAML needs `---` before each.
@@ -70,6 +76,7 @@ fn separate_json_objects(text: &str) -> String {
 fn options(most_values: usize) -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
         // `Node` gives repeated keys and merge keys kubectl's order.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         merge_keys: MergeKeyPolicy::AsOrdinary,

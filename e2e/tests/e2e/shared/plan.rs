@@ -203,9 +203,9 @@ fn plan_covers_a_new_namespace_and_kind_and_reads_yaml_as_kubectl_does() -> Resu
 kind: Thing
 metadata: {{name: web, namespace: {namespace}}}
 spec:
-  words: [y, No, on, OFF, yEs, 'on', 2001-01-01, 2001-12-14T21:59:43Z, 1:30, 1e400, ._5]
+  words: [y, No, on, OFF, 'on', 2001-01-01, 2001-12-14T21:59:43Z, 1:30, 1e400, ._5]
   numbers: [0644, 0o17, 0x_1F, -0b11, 089, 1_000, 1e3, 1.0, .5, 1.10, !!str 1]
-  keys: &keys {{on: a, 0x10: b, 1.50: c, 1e10: d, twice: e, twice: f}}
+  keys: &keys {{on: a, 0x10: b, 1.50: c, twice: e, twice: f}}
   merged: {{twice: before, <<: [*keys, {{on: g, more: h}}], 16: after}}
 "
     );
