@@ -12,6 +12,7 @@ mod record;
 mod recreation;
 mod same_apply;
 mod untried;
+mod writes;
 
 use flotilla_api::RolloutPhase::{
     AwaitingApproval, Complete, Halted, Paused, Progressing, RolledBack, Soaking,

@@ -1,0 +1,94 @@
+//! What the two controllers write, and what happens when the hub refuses a revision.
+
+use flotilla_api::RolloutPhase::{Complete, Progressing};
+use flotilla_api::{Reason, conditions};
+use flotilla_model::{Host, Model, Response, Restless};
+use flotilla_runtime::{Cause, Failure, Write};
+use serde_json::Value;
+
+use super::hub::{Hub, canary_first};
+
+/// Lists the kind of each write, and refuses those of one kind.
+struct Observer<'a> {
+    model: &'a mut Model,
+    refused: &'a str,
+    kinds: Vec<String>,
+}
+
+impl Host for Observer<'_> {
+    type Error = Restless;
+
+    fn model(&mut self) -> &mut Model {
+        self.model
+    }
+
+    fn write(&mut self, write: &Write) -> Result<Response, Restless> {
+        let kind = write.target.kind.name();
+        self.kinds.push(kind.to_owned());
+        Ok(match kind == self.refused {
+            true => Err(Failure::new(Cause::Invalid, "too large")),
+            false => self.model.perform(&write.target, &write.action),
+        })
+    }
+}
+
+fn run(hub: &mut Hub, refused: &str) -> Vec<String> {
+    let mut observer = Observer {
+        model: &mut hub.model,
+        refused,
+        kinds: Vec::new(),
+    };
+    hub.process.run(&mut observer).unwrap();
+    observer.kinds.sort();
+    observer.kinds
+}
+
+#[test]
+fn a_change_costs_only_its_works_without_stages_and_one_write_of_each_thing_with_them() {
+    let mut plain = Hub::running(Value::Null);
+    plain.edit_image("v2");
+    assert_eq!(run(&mut plain, ""), ["Work"; 3]);
+
+    let mut staged = Hub::running(canary_first("Halt"));
+    staged.edit_shares(&[("a", 2), ("b", 2), ("c", 2)]);
+    assert_eq!(
+        run(&mut staged, ""),
+        ["ResourceBinding", "Work", "Work", "Work"]
+    );
+    staged.report_all();
+    staged.edit_image("v2");
+    let writes = run(&mut staged, "");
+    let count = |kind| writes.iter().filter(|it| *it == kind).count();
+    // The revision, the next state of the record, and the deletion of the state before it.
+    assert_eq!(
+        (count("ControllerRevision"), count("Work")),
+        (3, 1),
+        "{writes:?}"
+    );
+
+    let mut restarted = staged.clone();
+    assert_eq!(run(&mut restarted, ""), [""; 0]);
+}
+
+#[test]
+fn a_revision_that_the_hub_refuses_goes_nowhere_and_the_binding_says_so_until_it_is_stored() {
+    let mut hub = Hub::running(canary_first("Halt"));
+    let rendered =
+        |hub: &Hub| conditions::find(hub.binding().conditions(), conditions::RENDERED).cloned();
+    hub.edit_image("v2");
+    run(&mut hub, "ControllerRevision");
+    let said = rendered(&hub).unwrap();
+    assert_eq!(
+        (said.status.as_str(), Reason::of(&said)),
+        ("False", Reason::RevisionNotKept)
+    );
+    assert!(said.message.ends_with("too large"), "{}", said.message);
+    assert_eq!(
+        (hub.status().phase, hub.image("a")),
+        (Complete, "v1".into())
+    );
+
+    hub.wait(30);
+    hub.expect(Progressing, ["v2", "v1", "v1"]);
+    assert_eq!(rendered(&hub), None);
+}
