@@ -113,7 +113,7 @@ impl PropagationPolicy {
 
     /// The greater one has the first claim. Any PropagationPolicy stands above any
     /// ClusterPropagationPolicy.
-    pub fn standing(&self) -> (bool, i32) {
+    pub fn scope_and_priority(&self) -> (bool, i32) {
         let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
         (!namespace.is_empty(), self.spec.priority)
     }

@@ -67,7 +67,7 @@ impl<'a> PolicyMatch<'a> {
     /// The greater one gets a template that no policy has yet.
     pub fn precedence(&self) -> impl Ord {
         (
-            self.policy.standing(),
+            self.policy.scope_and_priority(),
             self.rank,
             Reverse(self.name.name.as_str()),
         )
@@ -76,6 +76,6 @@ impl<'a> PolicyMatch<'a> {
     fn preempts(&self, holder: &Self) -> bool {
         self.policy.spec.preemption == Preemption::Always
             && self.is_exact
-            && self.policy.standing() > holder.policy.standing()
+            && self.policy.scope_and_priority() > holder.policy.scope_and_priority()
     }
 }

@@ -3,7 +3,7 @@
 //! `watches` brings in the kinds that policies select. `template` keeps each template's claim and
 //! binding. `status` writes the status of policies and scripts.
 
-mod contest;
+mod claim_result;
 mod index;
 mod policy;
 mod settings;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use flotilla_runtime::Controller;
 
-pub use contest::{Defeat, Standing, standings};
+pub use claim_result::{ClaimResult, LossReason, claim_results};
 pub use flotilla_api::SkippedNamespaces;
 pub use settings::{Exclusion, Settings};
 pub use skipped_apis::{InvalidApi, SkippedApis};

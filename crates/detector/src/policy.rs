@@ -59,5 +59,4 @@ pub(crate) fn priority(view: View<'_>, policy: &PropagationPolicy) -> Result<Pri
 }
 
 #[cfg(test)]
-#[path = "claim/tests.rs"]
 mod tests;

@@ -27,7 +27,7 @@ pub enum Exclusion {
 impl Settings {
     /// Whether the object never leaves the hub, under a policy or as a dependency.
     pub(crate) fn skips(&self, kind: &Kind, id: &ObjectId) -> bool {
-        let namespace = if id.is("", "Namespace") {
+        let namespace = if id.is_namespace() {
             &id.name
         } else {
             &id.namespace
@@ -45,7 +45,7 @@ impl Settings {
             Some(Exclusion::Skipped)
         } else if (labels.get(keys::CLAIMED_BY)).is_some_and(|tool| !tool.is_empty()) {
             Some(Exclusion::ClaimedElsewhere)
-        } else if id.is("", "Namespace") && self.skipped_namespaces.sends(&id.name, labels) {
+        } else if id.is_namespace() && self.skipped_namespaces.sends(&id.name, labels) {
             Some(Exclusion::SentAutomatically)
         } else {
             None

@@ -56,7 +56,7 @@ impl Controller for Templates {
         let (settings, view) = (&self.0, whole.spec());
         let bindings = lookup::bindings(view, id)?;
         let binding = bindings.first().map(Arc::as_ref);
-        if binding.is_some_and(fields::is_managed_elsewhere) {
+        if binding.is_some_and(ResourceBinding::is_managed_elsewhere) {
             return Ok(Plan::idle());
         }
         if binding.is_some_and(depends_on_its_rollout) {
@@ -74,7 +74,8 @@ impl Controller for Templates {
                 return Ok(Plan::of(waiting::report(view, it, &[Wait::KindMissing])));
             }
             (Template::Absent, Some(old)) => return predecessor::retire(view, old, None),
-            (Template::Present(new), Some(old)) if !is_bound_to(old, &new) => {
+            // Updating it would leave the template with none, once the garbage collector has run.
+            (Template::Present(new), Some(old)) if !old.is_alive_for(new.uid()) => {
                 return predecessor::retire(view, old, Some(&new));
             }
             (Template::Present(it), _) if is_leaving(view, &it)? => return Ok(Plan::idle()),
@@ -123,13 +124,6 @@ impl Templates {
             None => Plan::gone(),
         }
     }
-}
-
-/// Whether the binding can serve this incarnation of its template. Updating one that cannot would
-/// leave the template with no binding once the garbage collector has done its work.
-fn is_bound_to(binding: &ResourceBinding, template: &Object) -> bool {
-    let uid = &binding.spec.resource.uid;
-    binding.metadata.deletion_timestamp.is_none() && (uid == template.uid() || uid.is_empty())
 }
 
 /// Its status then says what earlier revisions need, and whether the latest has failed.

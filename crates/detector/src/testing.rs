@@ -1,6 +1,6 @@
 //! A hub for tests, which carries out what a planner asks for until it asks for nothing.
 
-use flotilla_api::{ObjectId, ResourceBinding, conditions, group_of, names};
+use flotilla_api::{ObjectId, ResourceBinding, conditions, names};
 use flotilla_model::Model;
 use flotilla_runtime::{Controller, Kind, Plan, Site, Target, Write};
 use serde_json::{Value, json};
@@ -89,18 +89,7 @@ impl Hub {
 }
 
 pub(crate) fn id(object: &Value) -> ObjectId {
-    let text = |pointer| {
-        object
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    };
-    ObjectId::new(
-        group_of(text("/apiVersion")),
-        text("/kind"),
-        text("/metadata/namespace"),
-        text("/metadata/name"),
-    )
+    ObjectId::of_manifest(object)
 }
 
 pub(crate) fn merged(mut object: Value, patch: Value) -> Value {

@@ -74,10 +74,6 @@ fn ranked<'a>(
         })
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 fn labels(manifest: &Value) -> BTreeMap<String, String> {
     let labels = manifest["metadata"]["labels"].as_object();
     (labels.into_iter().flatten())

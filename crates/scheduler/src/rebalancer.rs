@@ -86,7 +86,7 @@ fn binding_of(
     workload: &WorkloadRef,
 ) -> Result<Option<Arc<ResourceBinding>>, Unknown> {
     let mut bindings = lookup::bindings(view.spec(), &workload.id())?.into_iter();
-    Ok(bindings.find(|it| it.metadata.deletion_timestamp.is_none()))
+    Ok(bindings.find(|it| !it.is_terminating()))
 }
 
 /// When a workload was added by an edit is not on record. Such a one is triggered twice if the

@@ -99,7 +99,7 @@ pub(crate) struct Part {
 impl Reserved {
     pub(crate) fn of(binding: &ResourceBinding) -> Self {
         let growth = binding.decision().and_then(|decision| decision.growth);
-        let Some(growth) = growth.filter(|_| binding.metadata.deletion_timestamp.is_none()) else {
+        let Some(growth) = growth.filter(|_| !binding.is_terminating()) else {
             return Self::default();
         };
         let pod = |needs: &Option<ReplicaRequirements>, count: i32| {

@@ -33,11 +33,6 @@ pub(super) fn finalizer_of(binding: &ResourceBinding) -> &'static str {
     }
 }
 
-pub(super) fn is_managed_elsewhere(binding: &ResourceBinding) -> bool {
-    let labels = binding.metadata.labels.as_ref();
-    (labels.and_then(|all| all.get(keys::BINDING_MANAGED_BY))).is_some_and(|it| !it.is_empty())
-}
-
 /// Sets an annotation or, given `None`, removes it. No empty map is left, as the API server keeps none.
 pub(super) fn annotate(binding: &mut ResourceBinding, key: &str, value: Option<String>) {
     let annotations = binding.metadata.annotations.get_or_insert_default();

@@ -8,7 +8,7 @@ use flotilla_runtime::{Live, Object, Plan, Site, Target, Unknown, View, Write};
 use jiff::SignedDuration;
 
 use super::events;
-use super::fields::{finalizer_of, has_owner, is_managed_elsewhere};
+use super::fields::{finalizer_of, has_owner};
 use super::waiting::{self, Wait};
 
 /// Flotilla's own finalizer goes within moments. Telling of it sooner would cost every deletion a write.
@@ -20,7 +20,7 @@ pub(super) fn retire(
     old: &ResourceBinding,
     successor: Option<&Object>,
 ) -> Result<Plan, Unknown> {
-    if old.metadata.deletion_timestamp.is_some() {
+    if old.is_terminating() {
         return report_finalizers(view, old, successor);
     }
     let (id, uid) = (old.spec.resource.id(), &old.spec.resource.uid);
@@ -117,8 +117,8 @@ fn report_finalizers(
 pub(super) fn duplicates(bindings: &[Arc<ResourceBinding>]) -> impl Iterator<Item = Write> {
     let is_surplus = |extra: &&Arc<ResourceBinding>| {
         extra.revision().is_some()
-            && !is_managed_elsewhere(extra)
-            && extra.metadata.deletion_timestamp.is_none()
+            && !extra.is_managed_elsewhere()
+            && !extra.is_terminating()
             && bindings[0].spec.resource.uid == extra.spec.resource.uid
     };
     let extras = bindings.iter().skip(1).filter(is_surplus);

@@ -67,7 +67,7 @@ impl Workload {
         };
         let works = lookup::works(view, &binding.spec.resource.id())?;
         let good = works.iter().filter_map(|work| {
-            let (origin, manifest) = (work.origin()?, work.spec.workload.manifests.first()?);
+            let (origin, manifest) = (work.origin()?, work.manifest()?);
             let is_good = origin.staged.as_ref()?.revision == rollout.stable_revision;
             is_good.then_some((!origin.rules.is_empty(), manifest))
         });

@@ -7,7 +7,7 @@ use flotilla_api::{
     Condition, PolicyRef, Preemption, Problem, PropagationPolicy, Rank, Reason, ResourceBinding,
     names,
 };
-use flotilla_detector::{Defeat, Exclusion, Settings, Standing, standings};
+use flotilla_detector::{ClaimResult, Exclusion, LossReason, Settings, claim_results};
 use flotilla_runtime::{Object, Selection, Site, Typed};
 use k8s_openapi::api::core::v1::Event;
 
@@ -17,7 +17,7 @@ use crate::explanation::{Outcome, PolicyMatch};
 use crate::observed::typed;
 
 /// The policies that match a template or come close, each with how it fares.
-type Candidates = Vec<(Arc<PropagationPolicy>, Standing)>;
+type Candidates = Vec<(Arc<PropagationPolicy>, ClaimResult)>;
 
 pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Builder) {
     let (own, labels) = (inputs.own_binding(), template.labels());
@@ -47,11 +47,11 @@ pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Buil
         None => {}
     }
     let held = own.and_then(ResourceBinding::claim);
-    let mut candidates = standings(&inputs.policies, &inputs.id, &labels, held.as_ref());
+    let mut candidates = claim_results(&inputs.policies, &inputs.id, &labels, held.as_ref());
     let wait = own.and_then(|own| conditions::find(own.conditions(), conditions::WAITING));
     if let Some(Reason::PolicyDeleted | Reason::ReservedForAdministrators) = wait.map(Reason::of) {
         candidates
-            .retain(|(_, standing)| matches!(standing, Standing::Claims(_) | Standing::Lost(..)));
+            .retain(|(_, result)| matches!(result, ClaimResult::Claims(_) | ClaimResult::Lost(..)));
         let why = "the template is kept for a successor of its deleted policy";
         let waits = |policy: PolicyRef| listed(&policy, Outcome::Lost, why.to_owned());
         builder.explanation.policies = candidates
@@ -70,17 +70,17 @@ pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Buil
             .policies
             .push(listed(&holder, Outcome::Claims, why));
     }
-    let is_claim = |(_, standing): &&(_, Standing)| matches!(standing, Standing::Claims(_));
+    let is_claim = |(_, result): &&(_, ClaimResult)| matches!(result, ClaimResult::Claims(_));
     let winner = candidates
         .iter()
         .find(is_claim)
         .map(|(it, _)| Arc::clone(it));
     let is_needed = own.is_some_and(|own| !own.spec.required_by.is_empty());
     // A selector that finds what it names has no typo, however like it this name is.
-    candidates.retain(|(policy, standing)| match standing {
-        Standing::NearMiss { .. } => ready(policy).is_none_or(|it| it.reason != Reason::Matched),
-        Standing::OtherLabels => winner.is_none() && !is_needed,
-        Standing::Claims(_) | Standing::Lost(..) => true,
+    candidates.retain(|(policy, result)| match result {
+        ClaimResult::NearMiss { .. } => ready(policy).is_none_or(|it| it.reason != Reason::Matched),
+        ClaimResult::OtherLabels => winner.is_none() && !is_needed,
+        ClaimResult::Claims(_) | ClaimResult::Lost(..) => true,
     });
     builder.explanation.policies = candidates.iter().map(described).collect();
     builder.explanation.policies.sort_by_key(|it| it.outcome);
@@ -136,12 +136,10 @@ fn follows(binding: &ResourceBinding, policy: &PropagationPolicy) -> bool {
 }
 
 fn unclaimed(candidates: &Candidates, builder: &mut Builder) {
-    let typo = candidates
-        .iter()
-        .find_map(|(policy, standing)| match standing {
-            Standing::NearMiss { written, meant } => Some((policy.policy_ref(), written, meant)),
-            _ => None,
-        });
+    let typo = candidates.iter().find_map(|(policy, result)| match result {
+        ClaimResult::NearMiss { written, meant } => Some((policy.policy_ref(), written, meant)),
+        _ => None,
+    });
     let Some((policy, written, meant)) = typo else {
         return builder.add(Problem::new(Reason::NoPolicy, "no policy matches it"));
     };
@@ -154,20 +152,20 @@ fn unclaimed(candidates: &Candidates, builder: &mut Builder) {
 
 /// A broad policy is meant to lose to a narrow one, and any to one that preempts it.
 fn lost(candidates: &Candidates, winner: &PropagationPolicy, builder: &mut Builder) {
-    for (policy, standing) in candidates {
-        let Standing::Lost(rank, defeat) = standing else {
+    for (policy, result) in candidates {
+        let ClaimResult::Lost(rank, loss_reason) = result else {
             continue;
         };
         let is_overruled = *rank == Rank::Name && winner.spec.preemption != Preemption::Always;
-        if is_overruled || *defeat == Defeat::Incumbent {
+        if is_overruled || *loss_reason == LossReason::AlreadyClaimed {
             let message = format!(
                 "{} has lost it to {}, which claims it: {}",
                 policy.policy_ref(),
                 winner.policy_ref(),
-                because(*defeat)
+                because(*loss_reason)
             );
             let mut problem = Problem::new(Reason::ClaimLost, message);
-            problem.remedy = (*defeat == Defeat::Reserved)
+            problem.remedy = (*loss_reason == LossReason::Reserved)
                 .then(|| format!("Remove that selector from {}.", policy.policy_ref()));
             builder.add(problem);
         }
@@ -208,17 +206,17 @@ fn unbound(
     }
 }
 
-fn described((policy, standing): &(Arc<PropagationPolicy>, Standing)) -> PolicyMatch {
-    let (outcome, why) = match standing {
-        Standing::Claims(Rank::Name) => (Outcome::Claims, "by name".to_owned()),
-        Standing::Claims(Rank::Labels) => (Outcome::Claims, "by its labels".to_owned()),
-        Standing::Claims(Rank::Kind) => (Outcome::Claims, "by its kind".to_owned()),
-        Standing::Lost(_, defeat) => (Outcome::Lost, because(*defeat)),
-        Standing::NearMiss { written, meant } => (
+fn described((policy, result): &(Arc<PropagationPolicy>, ClaimResult)) -> PolicyMatch {
+    let (outcome, why) = match result {
+        ClaimResult::Claims(Rank::Name) => (Outcome::Claims, "by name".to_owned()),
+        ClaimResult::Claims(Rank::Labels) => (Outcome::Claims, "by its labels".to_owned()),
+        ClaimResult::Claims(Rank::Kind) => (Outcome::Claims, "by its kind".to_owned()),
+        ClaimResult::Lost(_, loss_reason) => (Outcome::Lost, because(*loss_reason)),
+        ClaimResult::NearMiss { written, meant } => (
             Outcome::NearMiss,
             format!("it has the {written}, not {meant}"),
         ),
-        Standing::OtherLabels => (Outcome::NoMatch, "it selects other labels".to_owned()),
+        ClaimResult::OtherLabels => (Outcome::NoMatch, "it selects other labels".to_owned()),
     };
     listed(&policy.policy_ref(), outcome, why)
 }
@@ -232,15 +230,15 @@ fn listed(policy: &PolicyRef, outcome: Outcome, why: String) -> PolicyMatch {
     }
 }
 
-fn because(defeat: Defeat) -> String {
-    match defeat {
-        Defeat::Incumbent => "the holder had it first, and only preemption ends a claim".to_owned(),
-        Defeat::Reserved => {
+fn because(loss_reason: LossReason) -> String {
+    match loss_reason {
+        LossReason::AlreadyClaimed => "the holder had it first, and only preemption ends a claim".to_owned(),
+        LossReason::Reserved => {
             "a PropagationPolicy cannot take what a ClusterPropagationPolicy placed to limit its namespace".to_owned()
         }
-        Defeat::Scope => "a PropagationPolicy outranks a ClusterPropagationPolicy".to_owned(),
-        Defeat::Priority { own, other } => format!("priority {other} beats {own}"),
-        Defeat::Specificity => "the holder's selector is more specific".to_owned(),
-        Defeat::Alphabet => "they are equal, and the holder's name sorts first".to_owned(),
+        LossReason::Scope => "a PropagationPolicy outranks a ClusterPropagationPolicy".to_owned(),
+        LossReason::Priority { own, other } => format!("priority {other} beats {own}"),
+        LossReason::Specificity => "the holder's selector is more specific".to_owned(),
+        LossReason::Alphabet => "they are equal, and the holder's name sorts first".to_owned(),
     }
 }

@@ -3,7 +3,7 @@
 use flotilla_interpreter::{Fleet, Stages};
 use serde_json::{Value, json};
 
-use crate::Standing::{self, *};
+use crate::Situation::{self, *};
 use crate::{aggregate_at, aggregate_in, fleet_at, interpreter, object, yaml};
 
 /// A template at generation 5, whose generation 4 was observed.
@@ -32,13 +32,13 @@ fn counted(kind: &str, [wanted, replicas, updated, ready]: [i32; 4]) -> Value {
 }
 
 #[track_caller]
-fn check(template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+fn check(template: &Value, copies: &[(Situation, Value)], expected: &str) -> Value {
     let (settled, fleet) = (!copies.is_empty(), fleet_at(0));
     check_in(Fleet { settled, ..fleet }, template, copies, expected)
 }
 
 #[track_caller]
-fn check_duplicated(template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+fn check_duplicated(template: &Value, copies: &[(Situation, Value)], expected: &str) -> Value {
     let (divided, fleet) = (false, fleet_at(0));
     check_in(Fleet { divided, ..fleet }, template, copies, expected)
 }
@@ -46,7 +46,12 @@ fn check_duplicated(template: &Value, copies: &[(Standing, Value)], expected: &s
 /// Aggregates, checks that doing so again later changes nothing, and compares the fields in
 /// `expected`. A capitalised key there is a condition's type, with its status.
 #[track_caller]
-fn check_in(fleet: Fleet, template: &Value, copies: &[(Standing, Value)], expected: &str) -> Value {
+fn check_in(
+    fleet: Fleet,
+    template: &Value,
+    copies: &[(Situation, Value)],
+    expected: &str,
+) -> Value {
     let interpreter = interpreter(template["kind"].as_str().expect("a kind"));
     let status = aggregate_in(fleet, &interpreter, template, copies).expect("a status");
     let mut next = template.clone();
@@ -477,7 +482,7 @@ fn other_kinds_are_merged() {
     let daemons =
         "desiredNumberScheduled: 2, updatedNumberScheduled: 2, numberReady: 2, numberAvailable: 2";
     let ready = "phase: Running, conditions: [{type: Ready, status: 'True'}]";
-    for (kind, spec, first, (standing, second), expected) in [
+    for (kind, spec, first, (situation, second), expected) in [
         (
             "DaemonSet",
             "{}",
@@ -573,7 +578,7 @@ fn other_kinds_are_merged() {
             &template(kind, spec),
             &[
                 (Good, copy(kind, spec, first)),
-                (standing, copy(kind, spec, second)),
+                (situation, copy(kind, spec, second)),
             ],
             expected,
         );

@@ -7,7 +7,7 @@ use flotilla_interpreter::prune;
 use flotilla_sandbox::{Options, Programs, Sandbox};
 use serde_json::Value;
 
-use crate::Standing::{self, *};
+use crate::Situation::{self, *};
 use crate::{aggregate_at, interpreter, object};
 
 const POD: &str = "containers: [{name: c, image: i}]";
@@ -66,14 +66,14 @@ impl Hub {
     }
 
     /// Stores the aggregate of two clusters' statuses, and checks that no second write is due.
-    fn report(&self, template: &mut Value, reports: [(Standing, &str); 2]) {
+    fn report(&self, template: &mut Value, reports: [(Situation, &str); 2]) {
         let kind = template["kind"].as_str().expect("a kind").to_owned();
         let fields = |status| {
             format!(
                 "metadata: {{generation: 1}}, spec: {{replicas: 2, type: LoadBalancer}}, status: {{{status}}}"
             )
         };
-        let copies = reports.map(|(standing, status)| (standing, object(&kind, &fields(status))));
+        let copies = reports.map(|(situation, status)| (situation, object(&kind, &fields(status))));
         let aggregate = |second, template: &Value| {
             aggregate_at(second, &interpreter(&kind), template, &copies, true)
         };
@@ -109,13 +109,13 @@ fn workload() -> String {
 fn rollouts(hub: &Hub) {
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         let mut template = hub.create(kind, &format!("replicas: 4, {}", workload()));
-        for standing in [Stale, Lost, Good] {
-            hub.report(&mut template, [(Good, ROLLED_OUT), (standing, ROLLED_OUT)]);
-            let verdict = hub.kubectl("rollout status --watch=false", &template);
+        for situation in [Stale, Lost, Good] {
+            hub.report(&mut template, [(Good, ROLLED_OUT), (situation, ROLLED_OUT)]);
+            let judged = hub.kubectl("rollout status --watch=false", &template);
             assert_eq!(
-                verdict.contains("Waiting"),
-                standing != Good,
-                "{kind} {standing:?}: {verdict}"
+                judged.contains("Waiting"),
+                situation != Good,
+                "{kind} {situation:?}: {judged}"
             );
         }
     }
@@ -194,8 +194,8 @@ fn others(hub: &Hub) {
         ),
     ] {
         let mut template = hub.create(kind, spec);
-        for standing in [Stale, Lost, Good] {
-            hub.report(&mut template, [(Good, status), (standing, status)]);
+        for situation in [Stale, Lost, Good] {
+            hub.report(&mut template, [(Good, status), (situation, status)]);
         }
     }
 }

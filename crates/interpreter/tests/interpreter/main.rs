@@ -64,7 +64,7 @@ fn interpreter(kind: &str) -> Interpreter {
 
 /// How a cluster's report stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Standing {
+enum Situation {
     Good,
     Lost,
     Stale,
@@ -88,7 +88,7 @@ fn aggregate_at(
     second: i64,
     interpreter: &Interpreter,
     template: &Value,
-    copies: &[(Standing, Value)],
+    copies: &[(Situation, Value)],
     settled: bool,
 ) -> Option<Value> {
     let fleet = fleet_at(second);
@@ -100,10 +100,10 @@ fn aggregate_in(
     fleet: Fleet,
     interpreter: &Interpreter,
     template: &Value,
-    copies: &[(Standing, Value)],
+    copies: &[(Situation, Value)],
 ) -> Option<Value> {
-    use Standing::*;
-    let report = |(index, (_, copy)): (usize, &(Standing, Value))| AggregatedStatus {
+    use Situation::*;
+    let report = |(index, (_, copy)): (usize, &(Situation, Value))| AggregatedStatus {
         cluster_name: format!("c{index}"),
         status: interpreter.reflect_status(copy).expect("it is reflected"),
         applied: true,
@@ -113,11 +113,11 @@ fn aggregate_in(
     let members: Vec<_> = items
         .iter()
         .zip(copies)
-        .map(|(item, (standing, _))| Member {
+        .map(|(item, (situation, _))| Member {
             item,
-            current: *standing != Stale,
-            ready: !matches!(standing, Lost | LostAndLeaving),
-            target: !matches!(standing, Leaving | LostAndLeaving),
+            current: *situation != Stale,
+            ready: !matches!(situation, Lost | LostAndLeaving),
+            target: !matches!(situation, Leaving | LostAndLeaving),
             share: None,
         })
         .collect();

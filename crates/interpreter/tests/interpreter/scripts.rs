@@ -4,7 +4,7 @@ use flotilla_api::ResourceInterpreterCustomization;
 use flotilla_interpreter::{Interpreter, check_scripts};
 use serde_json::{Value, json};
 
-use crate::Standing::{Good, Lost, Stale};
+use crate::Situation::{Good, Lost, Stale};
 use crate::{aggregate_at, object, rules, yaml};
 
 fn customization(kind: &str, field: &str, source: &str) -> ResourceInterpreterCustomization {
@@ -321,18 +321,18 @@ fn an_aggregation_script_cannot_count_lost_clusters_or_run_ahead() {
       end";
     let interpreter = scripted("Widget", &[("statusAggregation", source)]);
     let copy = object("Widget", "status: {ready: 2}");
-    for (standing, ready, observed) in [(Good, 4, 5), (Lost, 2, 5), (Stale, 4, 0)] {
+    for (situation, ready, observed) in [(Good, 4, 5), (Lost, 2, 5), (Stale, 4, 0)] {
         let status = aggregate_at(
             0,
             &interpreter,
             &widget(),
-            &[(Good, copy.clone()), (standing, copy.clone())],
+            &[(Good, copy.clone()), (situation, copy.clone())],
             true,
         );
         assert_eq!(
             status,
             Some(json!({"ready": ready, "observedGeneration": observed})),
-            "{standing:?}"
+            "{situation:?}"
         );
     }
 }

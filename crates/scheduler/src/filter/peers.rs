@@ -20,7 +20,7 @@ impl<'a> Peers<'a> {
             return peers;
         };
         let all = cx.inputs.peers.iter();
-        for peer in all.filter(|peer| peer.metadata.deletion_timestamp.is_none()) {
+        for peer in all.filter(|peer| !peer.is_terminating()) {
             let shares_group = |group: fn(&WorkloadAffinityGroups) -> &String| {
                 let theirs = peer.spec.workload_affinity_groups.as_ref();
                 !group(ours).is_empty() && theirs.map(group) == Some(group(ours))

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use flotilla_api::{
     CopyState, Delivery, Health, Hold, ObjectId, Reason, ResourceBinding, Role, Work, conditions,
-    group_of,
 };
 use flotilla_interpreter::{Interpreter, completions};
 use flotilla_lookup as lookup;
@@ -32,7 +31,7 @@ pub(super) fn report(
         inheritable: (is_staying && origin.role == Role::Placed)
             .then(|| origin.share.map_or(0, |it| it.replicas)),
         is_held_for_data: hold == Some(Hold::Data),
-        completions: work.spec.workload.manifests.first().and_then(completions),
+        completions: work.manifest().and_then(completions),
         status: CopyState::of(work).status.cloned(),
     };
     Some((work.cluster()?.to_owned(), report))
@@ -91,9 +90,7 @@ pub(super) fn mark_refused_dependencies(
         }
     }
     for needed in binding.dependencies() {
-        let group = group_of(&needed.api_version);
-        let needed = ObjectId::new(group, &needed.kind, &needed.namespace, &needed.name);
-        for work in lookup::works(view, &needed)? {
+        for work in lookup::works(view, &needed.id())? {
             let cluster = work.cluster().filter(|name| unknown.contains(name));
             if let Some((cluster, _)) = cluster.zip(CopyState::of(&work).refusal()) {
                 copies.entry(cluster.to_owned()).or_default().phase = CopyPhase::Failing;

@@ -3,6 +3,7 @@
 mod capacity;
 mod companions;
 mod failover;
+mod left_data;
 mod limits;
 mod placement;
 mod planners;

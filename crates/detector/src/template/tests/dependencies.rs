@@ -137,7 +137,7 @@ fn scripts_select_by_label_and_hear_of_kinds_that_cannot_follow() {
         &[
             "True DependencyNotPropagated",
             "kind Event",
-            "skip list",
+            "--skipped-propagating-apis",
             "kind Namespace",
         ],
     );

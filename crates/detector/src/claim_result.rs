@@ -8,9 +8,9 @@ use crate::policy::{Labels, Policy, selects};
 use crate::typos;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ClaimResult {
     Claims(Rank),
-    Lost(Rank, Defeat),
+    Lost(Rank, LossReason),
     /// It would match, but for what looks like a typo.
     NearMiss {
         written: String,
@@ -22,9 +22,9 @@ pub enum Standing {
 
 /// Why a policy that matches does not get the template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Defeat {
+pub enum LossReason {
     /// It would win a new template, but the other had this one first.
-    Incumbent,
+    AlreadyClaimed,
     /// A cluster-wide policy placed the template to limit the namespace.
     Reserved,
     Scope,
@@ -37,12 +37,12 @@ pub enum Defeat {
 }
 
 /// The policies that match a template or come close. `held` is the claim on its binding.
-pub fn standings(
+pub fn claim_results(
     policies: &[Policy],
     template: &ObjectId,
     labels: &Labels,
     held: Option<&Claim>,
-) -> Vec<(Policy, Standing)> {
+) -> Vec<(Policy, ClaimResult)> {
     let mut alive = policies.to_vec();
     alive.retain(|policy| policy.metadata.deletion_timestamp.is_none());
     let holds =
@@ -57,37 +57,39 @@ pub fn standings(
         winner = holder;
     }
     let winner = winner.and_then(|policy| PolicyMatch::of(policy, template, labels));
-    let standing = |policy: &Policy| {
-        let standing = match PolicyMatch::of(policy, template, labels).zip(winner.as_ref()) {
-            Some((own, winner)) if own.name == winner.name => Standing::Claims(own.rank),
+    let result = |policy: &Policy| {
+        let result = match PolicyMatch::of(policy, template, labels).zip(winner.as_ref()) {
+            Some((own, winner)) if own.name == winner.name => ClaimResult::Claims(own.rank),
             Some((own, _)) if is_reserved && !own.name.namespace.is_empty() => {
-                Standing::Lost(own.rank, Defeat::Reserved)
+                ClaimResult::Lost(own.rank, LossReason::Reserved)
             }
-            Some((own, winner)) => Standing::Lost(own.rank, defeat(&own, winner)),
+            Some((own, winner)) => ClaimResult::Lost(own.rank, loss_reason(&own, winner)),
             None => miss(policy, template, labels)?,
         };
-        Some((policy.clone(), standing))
+        Some((policy.clone(), result))
     };
-    alive.iter().filter_map(standing).collect()
+    alive.iter().filter_map(result).collect()
 }
 
-fn defeat<'a>(loser: &'a PolicyMatch<'a>, winner: &'a PolicyMatch<'a>) -> Defeat {
-    let ((own_scope, own), (other_scope, other)) =
-        (loser.policy.standing(), winner.policy.standing());
+fn loss_reason<'a>(loser: &'a PolicyMatch<'a>, winner: &'a PolicyMatch<'a>) -> LossReason {
+    let ((own_scope, own), (other_scope, other)) = (
+        loser.policy.scope_and_priority(),
+        winner.policy.scope_and_priority(),
+    );
     if loser.precedence() > winner.precedence() {
-        Defeat::Incumbent
+        LossReason::AlreadyClaimed
     } else if own_scope != other_scope {
-        Defeat::Scope
+        LossReason::Scope
     } else if own != other {
-        Defeat::Priority { own, other }
+        LossReason::Priority { own, other }
     } else if loser.rank != winner.rank {
-        Defeat::Specificity
+        LossReason::Specificity
     } else {
-        Defeat::Alphabet
+        LossReason::Alphabet
     }
 }
 
-fn miss(policy: &PropagationPolicy, template: &ObjectId, labels: &Labels) -> Option<Standing> {
+fn miss(policy: &PropagationPolicy, template: &ObjectId, labels: &Labels) -> Option<ClaimResult> {
     let scope = policy.metadata.namespace.as_deref().unwrap_or_default();
     let matches = |selector: &ResourceSelector| selector.rank(scope, template, labels).is_some();
     let mut has_other_labels = false;
@@ -96,12 +98,12 @@ fn miss(policy: &PropagationPolicy, template: &ObjectId, labels: &Labels) -> Opt
         if let Some(typos::Correction { written, meant, .. }) =
             corrections.find(|it| matches(&it.selector))
         {
-            return Some(Standing::NearMiss { written, meant });
+            return Some(ClaimResult::NearMiss { written, meant });
         }
         has_other_labels |= matches(&ResourceSelector {
             label_selector: None,
             ..selector.clone()
         });
     }
-    has_other_labels.then_some(Standing::OtherLabels)
+    has_other_labels.then_some(ClaimResult::OtherLabels)
 }
