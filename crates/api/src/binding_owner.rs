@@ -27,12 +27,13 @@ impl ResourceBinding {
 
     /// Whether another tool than the detector keeps it.
     pub fn is_managed_elsewhere(&self) -> bool {
-        self.manager().is_some_and(|tool| !tool.is_empty())
+        let labels = self.metadata.labels.as_ref();
+        (labels.and_then(|all| all.get(keys::BINDING_MANAGED_BY))).is_some_and(|it| !it.is_empty())
     }
 
     /// Whether a policy, or another tool, says where its template goes.
     pub fn is_claimed(&self) -> bool {
-        self.claim().is_some() || self.manager().is_some()
+        self.claim().is_some() || self.is_managed_elsewhere()
     }
 
     /// Whether it has lost its policy, and no workload needs it. Its copies stay as they are.
@@ -61,9 +62,5 @@ impl ResourceBinding {
             json_annotation::read(&self.metadata, keys::APPLIED_PLACEMENT);
         let placement = applied.as_ref().or(self.spec.placement.as_ref());
         placement.is_some_and(|it| it.strategy() != Strategy::Duplicated)
-    }
-
-    fn manager(&self) -> Option<&String> {
-        self.metadata.labels.as_ref()?.get(keys::BINDING_MANAGED_BY)
     }
 }

@@ -2,7 +2,7 @@
 
 use flotilla_api::{
     ApplicationFailover, BindingSpec, Placement, PurgeMode, ResourceBinding, StatePreservation,
-    Strategy, keys, names,
+    Strategy,
 };
 
 // The `producer` of each eviction task that the scheduler writes. The first three are Karmada's.
@@ -14,17 +14,11 @@ pub(crate) const FAILBACK: &str = "flotilla-failback";
 
 /// Whether this scheduler decides about a binding.
 pub fn is_ours(binding: &ResourceBinding) -> bool {
-    let (meta, spec) = (&binding.metadata, &binding.spec);
-    let managed_by = (meta.labels.as_ref()).and_then(|all| all.get(keys::BINDING_MANAGED_BY));
-    let is_released = binding.claim().is_none()
-        && managed_by.is_none_or(String::is_empty)
-        && spec.required_by.is_empty();
-    meta.deletion_timestamp.is_none()
-        && spec.placement.is_some()
-        && spec.resource.namespace == meta.namespace.as_deref().unwrap_or_default()
-        && spec.scheduler() == names::DEFAULT_SCHEDULER
-        && !spec.suspension.as_ref().is_some_and(|it| it.scheduling)
-        && !is_released
+    let namespace = binding.metadata.namespace.as_deref().unwrap_or_default();
+    binding.is_ours_to_schedule()
+        && binding.spec.resource.namespace == namespace
+        && !binding.is_terminating()
+        && !binding.is_released()
 }
 
 /// What is being placed.

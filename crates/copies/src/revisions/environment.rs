@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{Cluster, CopyScripts, OverridePolicy, digest};
-use flotilla_overrides::{AsRead, Readings, as_read};
+use flotilla_overrides::{AsRecorded, ClusterFacts, as_recorded};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ use serde_json::Value;
 #[serde(default)]
 pub struct Environment {
     /// What the overrides read of each cluster, by its name.
-    pub(super) clusters: BTreeMap<String, Readings>,
+    pub(super) clusters: BTreeMap<String, ClusterFacts>,
     /// By API version and kind, with a space between them.
     pub(super) scripts: BTreeMap<String, CopyScripts>,
 }
@@ -32,10 +32,10 @@ impl Environment {
         changed: &Self,
         overrides: &[Arc<OverridePolicy>],
         cluster: &Cluster,
-    ) -> Option<AsRead> {
+    ) -> Option<AsRecorded> {
         let both = [self, changed].map(|it| it.clusters.get(cluster.name()).cloned());
         let readings = both.into_iter().flatten().flatten().collect();
-        as_read(overrides, cluster, &readings)
+        as_recorded(overrides, cluster, &readings)
     }
 
     /// The scripts of a manifest's kind as they were for such a revision.

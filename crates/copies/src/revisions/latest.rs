@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flotilla_api::{Dependency, ObjectId, group_of};
 use flotilla_interpreter::holds_data;
 use flotilla_lookup as lookup;
-use flotilla_overrides::Questions;
+use flotilla_overrides::FactsUsed;
 use flotilla_runtime::{Cause, Failure, Feed, Object, Unknown, View};
 
 use super::environment::{Environment, kind_of};
@@ -67,9 +67,9 @@ fn compare(
     changed: &mut Environment,
     view: View<'_>,
 ) -> Result<(), Unknown> {
-    let questions = Questions::of(inputs.iter().flat_map(|it| &it.overrides));
+    let used = FactsUsed::of(inputs.iter().flat_map(|it| &it.overrides));
     for (name, target) in &desired.targets {
-        for (key, value) in questions.ask(&target.cluster) {
+        for (key, value) in used.read(&target.cluster) {
             let lacking = match first_seen.clusters.get(name).and_then(|it| it.get(&key)) {
                 Some(first) if *first == value => continue,
                 Some(_) => &mut *changed,

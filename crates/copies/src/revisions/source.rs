@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use flotilla_api::{CopyScripts, Revision, Staged};
-use flotilla_overrides::AsRead;
+use flotilla_overrides::AsRecorded;
 
 use super::inputs::Inputs;
 
@@ -14,7 +14,7 @@ pub struct Source {
     /// The template and its overrides, unless they are the present ones.
     pub earlier: Option<Rc<Inputs>>,
     /// The cluster as the overrides found it, unless they would find it so now.
-    pub as_read: Option<AsRead>,
+    pub as_read: Option<AsRecorded>,
     pub scripts: Option<CopyScripts>,
 }
 

@@ -9,10 +9,10 @@ use serde_json::json;
 use crate::variables::{self, Variable};
 
 /// Each variable's value by its name, and whether each selector matches by its digest.
-pub type Readings = BTreeMap<String, Option<String>>;
+pub type ClusterFacts = BTreeMap<String, Option<String>>;
 
-/// What some policies ask of whichever cluster they are applied for.
-pub struct Questions<'a>(Vec<Rule<'a>>);
+/// The facts that some policies use of whichever cluster they are applied for.
+pub struct FactsUsed<'a>(Vec<Rule<'a>>);
 
 struct Rule<'a> {
     target: Option<&'a ClusterAffinity>,
@@ -21,12 +21,12 @@ struct Rule<'a> {
 }
 
 /// The policies and the cluster to [`apply`](crate::apply) in place of the real ones.
-pub struct AsRead {
+pub struct AsRecorded {
     pub policies: Vec<Arc<OverridePolicy>>,
     pub cluster: Cluster,
 }
 
-impl<'a> Questions<'a> {
+impl<'a> FactsUsed<'a> {
     pub fn of(policies: impl IntoIterator<Item = &'a Arc<OverridePolicy>>) -> Self {
         let mut rules = Vec::new();
         for policy in policies {
@@ -49,23 +49,23 @@ impl<'a> Questions<'a> {
     }
 
     /// Has nothing that makes no difference, such as a variable of a rule for other clusters.
-    pub fn ask(&self, cluster: &Cluster) -> Readings {
-        let mut readings = Readings::new();
+    pub fn read(&self, cluster: &Cluster) -> ClusterFacts {
+        let mut facts = ClusterFacts::new();
         for rule in &self.0 {
             let matches = rule.target.is_none_or(|it| it.matches(cluster));
             let answer = Some(matches.to_string());
-            readings.extend(rule.selector.clone().map(|key| (key, answer)));
+            facts.extend(rule.selector.clone().map(|key| (key, answer)));
             for name in rule.variables.iter().filter(|_| matches) {
                 match Variable::parse(name) {
                     Ok(Variable::Name) | Err(_) => {}
                     Ok(variable) => {
                         let value = variable.read(cluster).ok().map(str::to_owned);
-                        readings.insert(name.clone(), value);
+                        facts.insert(name.clone(), value);
                     }
                 }
             }
         }
-        readings
+        facts
     }
 }
 
@@ -74,20 +74,20 @@ fn selector_key(target: &ClusterAffinity) -> Option<String> {
     (target.label_selector.is_some() || target.field_selector.is_some()).then(|| digest(target))
 }
 
-/// `None` if the cluster still gives these readings. What they leave out is read as it is now.
-pub fn as_read(
+/// `None` if the cluster still has these facts. What they leave out is read as it is now.
+pub fn as_recorded(
     policies: &[Arc<OverridePolicy>],
     cluster: &Cluster,
-    readings: &Readings,
-) -> Option<AsRead> {
-    if readings.is_empty() {
+    facts: &ClusterFacts,
+) -> Option<AsRecorded> {
+    if facts.is_empty() {
         return None;
     }
     let matched = |target: &ClusterAffinity| {
-        let read = selector_key(target).and_then(|key| readings.get(&key)?.as_ref()?.parse().ok());
+        let read = selector_key(target).and_then(|key| facts.get(&key)?.as_ref()?.parse().ok());
         read.unwrap_or_else(|| target.matches(cluster))
     };
-    let changed: Vec<_> = (readings.iter())
+    let changed: Vec<_> = (facts.iter())
         .filter_map(|(name, value)| Some((Variable::parse(name).ok()?, value)))
         .filter(|(variable, value)| variable.read(cluster).ok() != value.as_deref())
         .collect();
@@ -119,7 +119,7 @@ pub fn as_read(
     for (variable, value) in changed {
         variable.write(&mut earlier, value.clone());
     }
-    Some(AsRead {
+    Some(AsRecorded {
         policies: policies.iter().map(decided).collect(),
         cluster: earlier,
     })
