@@ -1,0 +1,155 @@
+//! No timeout ends a move that is waiting.
+
+use serde_json::{Value, json};
+
+use crate::fleet::{Fleet, object, policy, workload};
+
+const FROM: &[(&str, i64)] = &[("cluster1", 1)];
+const TO: &[(&str, i64)] = &[("cluster2", 1)];
+const UNMOVED: [Option<i64>; 3] = [Some(2), None, None];
+const MOVED: [Option<i64>; 3] = [None, Some(2), None];
+
+fn must_not_run_twice(replicas: i64) -> Value {
+    let mut deployment = workload("Deployment", replicas);
+    deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+    deployment
+}
+
+#[test]
+fn the_old_copy_and_its_service_stay_until_the_new_copy_is_healthy() {
+    let mut fleet = Fleet::running([
+        policy(&["Deployment", "Service"], FROM, json!({})),
+        object("Service", "web"),
+        workload("Deployment", 2),
+    ]);
+    fleet.servers.full = Some("cluster2");
+    fleet.place(TO);
+    fleet.pass_a_long_time();
+    assert_eq!(
+        (fleet.replicas("Deployment"), fleet.counts("Service")),
+        (UNMOVED, [1, 1, 0])
+    );
+
+    fleet.servers.full = None;
+    fleet.pass_a_long_time();
+    assert_eq!(
+        (fleet.replicas("Deployment"), fleet.counts("Service")),
+        (MOVED, [0, 1, 0])
+    );
+}
+
+#[test]
+fn what_must_not_run_twice_waits_for_a_dry_run_and_then_for_its_old_pods() {
+    let mut fleet = Fleet::running([
+        policy(&["Deployment"], FROM, json!({})),
+        must_not_run_twice(2),
+    ]);
+    let is_stopping =
+        |fleet: &Fleet| flotilla_model::is_terminating(fleet.copies("cluster1", "Deployment")[0]);
+    (fleet.servers.full, fleet.servers.are_pods_stuck) = (Some("cluster2"), true);
+    fleet.place(TO);
+    fleet.pass_a_long_time();
+    assert_eq!(
+        (fleet.replicas("Deployment"), is_stopping(&fleet)),
+        (UNMOVED, false)
+    );
+
+    fleet.servers.full = None;
+    fleet.pass_a_long_time();
+    assert_eq!(
+        (fleet.replicas("Deployment"), is_stopping(&fleet)),
+        (UNMOVED, true)
+    );
+
+    fleet.servers.are_pods_stuck = false;
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), MOVED);
+}
+
+#[test]
+fn an_eviction_waits_for_the_old_pods_as_a_move_does() {
+    let both = &[("cluster1", 9), ("cluster2", 1)];
+    let mut fleet = Fleet::running([
+        policy(&["Deployment"], both, json!({})),
+        must_not_run_twice(2),
+    ]);
+    fleet.servers.are_pods_stuck = true;
+    fleet.edit("Cluster", "cluster1", |it| {
+        it["spec"]["taints"] = json!([{"key": "broken", "effect": "NoExecute"}])
+    });
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), UNMOVED);
+
+    fleet.servers.are_pods_stuck = false;
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), MOVED);
+}
+
+#[test]
+fn a_share_that_cannot_fall_to_zero_keeps_its_successor_from_starting() {
+    let mostly_first = &[("cluster1", 10), ("cluster2", 1)];
+    let mut fleet = Fleet::running([
+        policy(&["Deployment"], mostly_first, json!({})),
+        must_not_run_twice(1),
+    ]);
+    let suspend = |fleet: &mut Fleet, clusters: &[&str]| {
+        let suspension = json!({"dispatchingOnClusters": {"clusterNames": clusters}});
+        fleet.edit("PropagationPolicy", "web", |it| {
+            it["spec"]["suspension"] = suspension
+        });
+    };
+    suspend(&mut fleet, &["cluster1"]);
+    fleet.place(&[("cluster1", 1), ("cluster2", 10)]);
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), [Some(1), None, None]);
+
+    suspend(&mut fleet, &[]);
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), [Some(0), Some(1), None]);
+}
+
+#[test]
+fn a_database_stays_with_its_claims_even_if_its_work_is_deleted_by_hand() {
+    let mut fleet = Fleet::running([
+        policy(&["StatefulSet"], FROM, json!({})),
+        workload("StatefulSet", 2),
+    ]);
+    fleet.place(TO);
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("StatefulSet"), UNMOVED);
+    fleet.delete("Work", "web");
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("StatefulSet"), UNMOVED);
+
+    fleet.edit("PropagationPolicy", "web", |it| {
+        it["spec"]["flotilla"] = json!({"move": "BreakBeforeMake"})
+    });
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("StatefulSet"), MOVED);
+    assert_eq!(fleet.counts("PersistentVolumeClaim"), [2, 2, 0]);
+}
+
+#[test]
+fn a_change_of_weights_that_would_cost_a_claim_neither_shrinks_nor_grows_a_database() {
+    let even = &[("cluster1", 1), ("cluster2", 1)];
+    let mut database = workload("StatefulSet", 4);
+    database["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenScaled": "Delete"});
+    let mut fleet = Fleet::running([policy(&["StatefulSet"], even, json!({})), database]);
+    fleet.place(&[("cluster1", 1), ("cluster2", 3)]);
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("StatefulSet"), [Some(2), Some(2), None]);
+}
+
+#[test]
+fn a_claim_stays_behind_when_its_workload_moves() {
+    let mut deployment = workload("Deployment", 2);
+    deployment["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let spec = json!({"propagateDeps": true, "flotilla": {"move": "MakeBeforeBreak"}});
+    let claim = object("PersistentVolumeClaim", "data");
+    let mut fleet = Fleet::running([policy(&["Deployment"], FROM, spec), claim, deployment]);
+    fleet.place(TO);
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), MOVED);
+    assert_eq!(fleet.counts("PersistentVolumeClaim"), [1, 1, 0]);
+}
