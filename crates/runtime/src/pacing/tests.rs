@@ -1,6 +1,16 @@
+use std::sync::Arc;
+
+use flotilla_api::ObjectId;
+use serde_json::json;
+
 use super::Load::{Burst, Calm, Crowded};
 use super::News::{Awaited, Partial, Pending, Routine, Urgent};
 use super::*;
+use crate::conventions::PLAIN;
+use crate::{
+    Action, Controller, Feed, Kind, Memo, Outcome, Plan, Queue, Round, Site, Step, Store, Target,
+    Unknown, View, Write,
+};
 
 const START: i64 = 1_800_000_000;
 
@@ -89,5 +99,53 @@ fn a_status_that_never_rests_is_written_the_less_often_the_larger_it_is() {
         };
         assert_eq!(written_in(0..1), 3);
         assert_eq!(written_in(1..121), in_120_seconds);
+    }
+}
+
+/// Always has another status to write.
+struct Restless(News);
+
+impl Controller for Restless {
+    fn name(&self) -> &'static str {
+        "restless"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Vec::new()
+    }
+
+    fn plan(&self, _: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let kind = Kind::new("v1", "Thing", "things", false);
+        let status = Action::PatchStatus(json!({"status": view.outcomes().len()}));
+        let write = Write::new(Target::new(Site::Hub, &kind, "", "one"), status);
+        Ok(Plan::of(view.may_report(self.0).then_some(write)))
+    }
+}
+
+#[test]
+fn a_round_and_the_queue_bring_a_held_status_back_when_it_is_due() {
+    for (news, expected) in [(Routine, [0, 0, 0, 1, 2]), (Partial, [2, 4, 6, 8, 10])] {
+        let store = Store::new(&PLAIN, vec![Arc::new(Restless(news))], at(0));
+        let (mut queue, mut now, mut written) = (Queue::default(), at(0), Vec::new());
+        store.seed(0, ObjectId::default());
+        queue.take_woken(&store, now);
+        while written.len() < expected.len() {
+            let task = queue.pop(now).unwrap().task;
+            let mut round = Round::start(&store, task).unwrap();
+            let rest = loop {
+                match round.step(&store, now) {
+                    Step::Write(mut writes) => {
+                        written.push(now.as_second() - START);
+                        let (write, result) = (writes.remove(0), Ok(None));
+                        round.record(&store, Outcome { write, result });
+                    }
+                    Step::Rest(rest) => break rest,
+                    Step::Read(reads) => panic!("{reads:?}"),
+                }
+            };
+            queue.finish(&store, task, rest, now);
+            now = queue.next_due().unwrap();
+        }
+        assert_eq!(written, expected, "{news:?}");
     }
 }
