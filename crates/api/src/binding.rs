@@ -252,11 +252,6 @@ pub struct EvictionTask {
     pub clusters_before_failover: Vec<String>,
 }
 
-impl EvictionTask {
-    pub const APPLICATION_FAILURE: &str = "ApplicationFailure";
-    pub const FAILBACK: &str = "Failback";
-}
-
 /// A resolved priority class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -57,30 +57,6 @@ pub const STRAYS: &str = "Strays";
 pub const NO_RESTORE_PROTECTION: &str = "NoRestoreProtection";
 /// On a Cluster or a binding, while a removal awaits confirmation.
 pub const DELETIONS_HELD: &str = "DeletionsHeld";
-/// Its reason, unless the brake is what holds them.
-pub const AWAITS_CONFIRMATION: &str = "AwaitsConfirmation";
-/// The reason of `Applied=False` on a Work that has no more particular one.
-pub const APPLIED_FAILED: &str = "AppliedFailed";
-/// The reason of `Applied=False` on a standby Work that its member would take.
-pub const DRY_RUN_ACCEPTED: &str = "DryRunAccepted";
-/// The reason of `Applied=False` on a Work that changes what its member never lets change.
-pub const IMMUTABLE_FIELD: &str = "ImmutableField";
-/// The reason of `Rendered=False` while a member refuses what a new revision needs.
-pub const DEPENDENCY_REFUSED: &str = "DependencyRefused";
-/// The reason of `Rendered=True` while what a new revision needs is slow to arrive, or to be ready.
-pub const AWAITS_DEPENDENCY: &str = "AwaitsDependency";
-/// The reason of `Rendered=True` while a dependency follows the stages of a workload.
-pub const AWAITS_ROLLOUT: &str = "AwaitsRollout";
-/// The reason of `Waiting` while a template's replicas or dependencies cannot be read.
-pub const INTERPRET_FAILED: &str = "InterpretFailed";
-/// A reason of `Waiting`, and of a policy's `Ready`.
-pub const DEPENDENT_OVERRIDE_MISSING: &str = "DependentOverrideMissing";
-/// The reason of `Waiting` while a template is kept for a successor of its deleted policy.
-pub const POLICY_DELETED: &str = "PolicyDeleted";
-/// The reason of `Waiting` while only namespaced policies select what an administrator placed.
-pub const RESERVED: &str = "ReservedForAdministrators";
-/// The reason of `Rendered=True` while namespaced overrides are kept off an administrator's object.
-pub const OVERRIDES_IGNORED: &str = "OverridesIgnored";
 
 /// Longer messages are cut, since they quote text from members and scripts.
 pub const MAX_MESSAGE_BYTES: usize = 2048;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BindingSpec, Cluster, EvictionTask, Failback, ReplicaRequirements, ResourceBinding, Strategy,
-    Time, digest, json_annotation, keys,
+    BindingSpec, Cluster, Failback, Reason, ReplicaRequirements, ResourceBinding, Strategy, Time,
+    digest, json_annotation, keys,
 };
 
 /// Stored as JSON in the annotation [`keys::DECISION`].
@@ -95,19 +95,7 @@ pub enum ScheduleFailure {
     QuotaExceeded,
 }
 
-impl ScheduleFailure {
-    /// The reason as it appears in the condition.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NoClusterFit => "NoClusterFit",
-            Self::Unschedulable => "Unschedulable",
-            Self::SchedulerError => "SchedulerError",
-            Self::QuotaExceeded => "QuotaExceeded",
-        }
-    }
-}
-
-impl From<ScheduleFailure> for crate::Reason {
+impl From<ScheduleFailure> for Reason {
     fn from(failure: ScheduleFailure) -> Self {
         match failure {
             ScheduleFailure::NoClusterFit => Self::NoClusterFit,
@@ -179,13 +167,11 @@ impl ResourceBinding {
         let failover = spec.failover.as_ref();
         let mut tasks = spec.graceful_eviction_tasks.iter();
         let task = tasks.find(|task| task.from_cluster == name);
-        let is_asked_for = match task.map(|task| task.reason.as_str()) {
-            Some(EvictionTask::APPLICATION_FAILURE) => {
-                failover.is_some_and(|it| it.application.is_some())
-            }
+        let is_asked_for = match task.map(|task| Reason::from(&task.reason)) {
+            Some(Reason::ApplicationFailure) => failover.is_some_and(|it| it.application.is_some()),
             reason
                 if cluster.is_draining()
-                    || reason.is_some_and(|it| it != EvictionTask::FAILBACK) =>
+                    || reason.as_ref().is_some_and(|it| *it != Reason::Failback) =>
             {
                 failover.is_some_and(|it| it.cluster.is_some())
             }

@@ -1,6 +1,6 @@
 //! Tries the manifest that is to replace a copy, by a dry run, while the copy still runs.
 
-use flotilla_api::{Trial, Work, digest_of_json, packing, remove_field};
+use flotilla_api::{DryRunResult, Work, digest_of_json, packing, remove_field};
 use flotilla_runtime::{Action, Live, Target, Unknown, View, Write};
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ pub(crate) fn next(work: &Work, member: &Member, view: View<'_>) -> Result<Optio
     let Some(manifest) = work.origin().and_then(|origin| origin.successor.as_ref()) else {
         return Ok(None);
     };
-    let mut trial = Trial {
+    let mut trial = DryRunResult {
         manifest: digest_of_json(manifest),
         refusal: None,
     };

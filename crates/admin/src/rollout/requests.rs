@@ -175,7 +175,7 @@ fn revision_to_return_to<'a>(
 
 #[cfg(test)]
 mod tests {
-    use flotilla_api::TrialState;
+    use flotilla_api::FirstPodState;
     use serde_json::json;
 
     use super::*;
@@ -223,7 +223,10 @@ mod tests {
 
     #[test]
     fn only_an_approval_that_is_given_while_it_waits_lets_an_untried_revision_go_on() {
-        for (trial, is_released) in [(TrialState::Pending, false), (TrialState::Missed, true)] {
+        for (trial, is_released) in [
+            (FirstPodState::Pending, false),
+            (FirstPodState::Missed, true),
+        ] {
             let rollout = RolloutStatus {
                 phase: RolloutPhase::AwaitingApproval,
                 stage: "main".to_owned(),

@@ -40,7 +40,7 @@ pub struct RolloutStatus {
     pub stage: String,
     /// Present until a stage has run a pod of the revision, and soaked with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trial: Option<TrialState>,
+    pub trial: Option<FirstPodState>,
     /// The last question from `flotilla rollout status` that this status answers.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub answered: i32,
@@ -107,7 +107,7 @@ impl RolloutPhase {
 
 /// Pending: a stage may yet try the revision. Missed: those so far ran no pod, so the rollout waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum TrialState {
+pub enum FirstPodState {
     Pending,
     Missed,
 }
@@ -232,7 +232,7 @@ impl RolloutStatus {
 
     /// Whether it waits for a person because no stage has run a pod of the revision.
     pub fn is_held_untried(&self) -> bool {
-        self.phase == RolloutPhase::AwaitingApproval && self.trial == Some(TrialState::Missed)
+        self.phase == RolloutPhase::AwaitingApproval && self.trial == Some(FirstPodState::Missed)
     }
 }
 

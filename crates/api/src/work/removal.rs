@@ -69,20 +69,6 @@ impl RemovalReason {
             Self::NoLongerPlaced | Self::NoLongerNeeded | Self::BindingDeleted | Self::ShareLowered
         )
     }
-
-    /// The reason as it appears in events.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::TemplateDeleted => "TemplateDeleted",
-            Self::TemplateReplaced => "TemplateReplaced",
-            Self::TemplateOrphaned => "TemplateOrphaned",
-            Self::ImmutableAfterAdoption => "ImmutableAfterAdoption",
-            Self::NoLongerPlaced => "NoLongerPlaced",
-            Self::NoLongerNeeded => "NoLongerNeeded",
-            Self::BindingDeleted => "BindingDeleted",
-            Self::ShareLowered => "ShareLowered",
-        }
-    }
 }
 
 impl From<RemovalReason> for crate::Reason {

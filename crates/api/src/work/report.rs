@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DataReport, Revision, Time, Uid, Work, conditions};
+use crate::{DataReport, Revision, Time, Uid};
 
 /// Says which template and revision the rest of a Work's status describes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,23 +41,13 @@ pub struct Report {
     pub surplus_replicas: Option<i32>,
     /// How the dry run of the copy's successor went.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub trial: Option<Trial>,
+    pub trial: Option<DryRunResult>,
     /// The copy's replica count, if that is the member's to set and is not the manifest's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaled: Option<Autoscaled>,
     /// The member has an object of that name which is not this Work's, and keeps it.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub occupied: bool,
-}
-
-impl Work {
-    /// Why the member does not take the manifest as it is now.
-    pub fn refusal(&self) -> Option<&str> {
-        self.current_report().filter(|report| !report.occupied)?;
-        let applied = conditions::find(self.conditions(), conditions::APPLIED)?;
-        let refusals = [conditions::APPLIED_FAILED, conditions::IMMUTABLE_FIELD];
-        (refusals.contains(&applied.reason.as_str())).then_some(&applied.message)
-    }
 }
 
 /// A replica count that was set in the member.
@@ -73,7 +63,7 @@ pub struct Autoscaled {
 /// A dry run of creating the manifest that is to replace a copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Trial {
+pub struct DryRunResult {
     /// The digest of that manifest.
     pub manifest: String,
     /// Why the member would not take it.

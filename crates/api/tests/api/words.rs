@@ -56,7 +56,7 @@ fn work(report: &Value, said: &[[&str; 4]]) -> Work {
     let conditions: Vec<_> = said.iter().map(condition).collect();
     let status = json!({"conditions": conditions, "flotilla": report});
     serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {}, "status": status}))
-        .unwrap()
+        .expect("it is a Work")
 }
 
 #[test]

@@ -86,14 +86,17 @@ fn followed(
             Vec::from_iter(lacking).join(", ")
         );
     }
-    let is_stalled = inputs.state_of(dependency).severity() == Severity::Stalled;
+    let state = inputs.state_of(dependency);
+    let is_stalled = state.severity() == Severity::Stalled;
+    // Then it is a controller that is late, and not the dependency that is at fault.
+    let is_queued = state.worst().is_some_and(|it| it.reason == Reason::Queued);
     let wait = conditions::find(parent.conditions(), WAITING);
     for &cluster in &lacking {
         let is_suspended = parent.spec.suspension.iter().any(|it| it.covers(cluster));
         let is_down = inputs.cluster(cluster).is_some_and(|it| !it.is_ready());
         let why =
             (unrendered.map(|it| &it.message)).or(report(cluster).map(|it| &it.applied_message));
-        match why {
+        match why.filter(|_| !is_queued) {
             _ if is_suspended || is_down => {}
             Some(why) => {
                 let message = format!("its dependency {id} is not applied: {why}");

@@ -1,7 +1,7 @@
 //! The status of a Work whose member does all that is asked of it.
 
 use flotilla_api::{
-    Health, ManifestIdentifier, ManifestStatus, Reason, Trial, Work, WorkStatus, conditions,
+    DryRunResult, Health, ManifestIdentifier, ManifestStatus, Reason, Work, WorkStatus, conditions,
     digest_of_json,
 };
 use jiff::Timestamp;
@@ -39,7 +39,7 @@ pub(super) fn assumed(
             .as_ref()
             .is_none_or(|it| it.manifest != manifest)
     {
-        report.trial = Some(Trial {
+        report.trial = Some(DryRunResult {
             manifest,
             refusal: None,
         });

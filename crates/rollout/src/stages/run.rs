@@ -2,9 +2,9 @@
 
 use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{
-    ClusterRollout, ClusterRolloutState as State, LAST_STAGE, OnFailure, RolloutOutcome,
-    RolloutPhase as Phase, RolloutRecord, RolloutRequests, RolloutStatus, StageState, StageStatus,
-    TrialState, rollout_command,
+    ClusterRollout, ClusterRolloutState as State, FirstPodState, LAST_STAGE, OnFailure,
+    RolloutOutcome, RolloutPhase as Phase, RolloutRecord, RolloutRequests, RolloutStatus,
+    StageState, StageStatus, rollout_command,
 };
 
 use super::facts::{ClusterFacts, Facts, Unhealthy};
@@ -84,7 +84,7 @@ impl Run<'_> {
             false => Phase::Complete,
         };
         status.revision = revision;
-        status.trial = is_staged.then_some(TrialState::Pending);
+        status.trial = is_staged.then_some(FirstPodState::Pending);
         status.failure.clear();
         for stage in &mut status.stages {
             stage.state = StageState::Pending;
@@ -164,7 +164,7 @@ impl Run<'_> {
             "Revision {revision} has not been tried: {why}. It goes on once it has run there, or untried with `{approve}`."
         );
         self.status.phase = Phase::AwaitingApproval;
-        self.status.trial = Some(TrialState::Missed);
+        self.status.trial = Some(FirstPodState::Missed);
     }
 
     /// A rollout that has stopped stays so, even if its clusters recover.

@@ -6,8 +6,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{
-    Approval, ClusterRolloutState as State, RolloutPhase as Phase, Stage, StageState, Time,
-    TrialState, text,
+    Approval, ClusterRolloutState as State, FirstPodState, RolloutPhase as Phase, Stage,
+    StageState, Time, text,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -30,7 +30,7 @@ pub(super) fn through_the_stages(run: &mut Run<'_>) -> Option<Timestamp> {
     let (facts, last) = (run.facts, Stage::default());
     // Whether the rollout waits for a first pod is found out anew each time.
     let needs_a_pod = run.status.trial.is_some() && !facts.follows_a_workload;
-    run.status.trial = needs_a_pod.then_some(TrialState::Pending);
+    run.status.trial = needs_a_pod.then_some(FirstPodState::Pending);
     for index in 0..run.status.stages.len() {
         let stage = facts.policy.stages.get(index).unwrap_or(&last);
         if let Break(recheck) = visit(run, index, stage) {

@@ -1,8 +1,8 @@
 //! The Deployment `shop/web` in clusters `a`, `b` and `c`, with a binding that a test writes.
 
 use flotilla_api::{
-    DataReport, ObjectId, ResourceBinding, RolloutPhase, RolloutRequests, RolloutStatus, Trial,
-    Work, names,
+    DataReport, DryRunResult, ObjectId, ResourceBinding, RolloutPhase, RolloutRequests,
+    RolloutStatus, Work, names,
 };
 use flotilla_model::{Model, Process};
 use flotilla_runtime::{Kind, Site, Target, Typed};
@@ -119,7 +119,7 @@ impl Hub {
             question: it.id,
             ..DataReport::default()
         });
-        report.trial = successor.map(|it| Trial {
+        report.trial = successor.map(|it| DryRunResult {
             manifest: flotilla_api::digest_of_json(it),
             refusal: None,
         });

@@ -56,7 +56,10 @@ fn the_table_holds() {
             .running(current)
             .decide();
         let failure = outcome.decision.failure.as_ref();
-        let result = failure.map_or_else(|| shares(&outcome), |it| it.reason.name().to_owned());
+        let result = failure.map_or_else(
+            || shares(&outcome),
+            |it| flotilla_api::Reason::from(it.reason).to_string(),
+        );
         assert_eq!(result, expected, "row {row}");
     }
 }
