@@ -39,12 +39,7 @@ impl Kubectl<'_> {
                 .context(pointer)
         };
         let (version, name) = (text("/apiVersion")?, text("/metadata/name")?);
-        let group = version.split_once('/').map_or("", |(group, _)| group);
-        let mut kind = self.resolve(&format!("{}.{group}", text("/kind")?))?;
-        kind.prefix = format!(
-            "/{}/{version}",
-            if group.is_empty() { "api" } else { "apis" }
-        );
+        let kind = self.resolve_manifest(version, text("/kind")?)?;
         let namespace = text("/metadata/namespace").unwrap_or(self.namespace());
         let collection = Request::new(kind.path(Some(namespace)));
         ensure!(

@@ -94,6 +94,7 @@ impl Fleet {
                 kubectl: sandbox.programs().kubectl.clone(),
                 kubectl_cache: scratch.path().join("kubectl-cache"),
                 discovery: Discovery::default(),
+                manifest_kinds: Discovery::default(),
             },
             members_in_use: options.members.len(),
             sandbox,

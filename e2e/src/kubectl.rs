@@ -21,6 +21,8 @@ pub(crate) struct Tools {
     pub(crate) kubectl: PathBuf,
     pub(crate) kubectl_cache: PathBuf,
     pub(crate) discovery: Discovery,
+    /// Apart from `discovery`, so that applying a manifest does not settle which version is read.
+    pub(crate) manifest_kinds: Discovery,
 }
 
 /// With no namespace set, `list` covers all of them, and the rest use `default`.
@@ -196,7 +198,19 @@ impl<'a> Kubectl<'a> {
         })
     }
 
-    pub(crate) fn resolve(&self, kind: &str) -> Result<Kind> {
+    /// The kind of a manifest, in the version that the manifest names.
+    pub(crate) fn resolve_manifest(&self, api_version: &str, kind: &str) -> Result<Kind> {
+        let (root, group) = match api_version.split_once('/') {
+            Some((group, _)) => ("apis", group),
+            None => ("api", ""),
+        };
+        let (client, name) = (self.client()?, format!("{kind}.{group}"));
+        let mut kind = within_deadline(self.tools.manifest_kinds.resolve(&client, &name))??;
+        kind.prefix = format!("/{root}/{api_version}");
+        Ok(kind)
+    }
+
+    fn resolve(&self, kind: &str) -> Result<Kind> {
         within_deadline(self.tools.discovery.resolve(&self.client()?, kind))?
     }
 
