@@ -4,11 +4,11 @@ pub(crate) mod grants;
 pub(crate) mod kubeconfig;
 pub(crate) mod manifests;
 
+use anyhow::{Context, Result};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_client::{Connection, Target};
 use k8s_openapi::api::coordination::v1::Lease;
 
-use crate::error::{Context, Result};
 use crate::hub::Fleet;
 use crate::{objects, tokens};
 

@@ -1,9 +1,9 @@
 //! Finds a template's binding on the hub.
 
+use anyhow::{Result, anyhow};
 use flotilla_api::{ObjectId, ResourceBinding, names};
 use flotilla_client::Connection;
 
-use crate::error::{Error, Result, error};
 use crate::objects;
 
 pub(crate) async fn of(hub: &Connection, template: &ObjectId) -> Result<Option<ResourceBinding>> {
@@ -16,12 +16,9 @@ pub(crate) async fn of(hub: &Connection, template: &ObjectId) -> Result<Option<R
     Ok(None)
 }
 
-pub(crate) fn missing(template: &ObjectId) -> Error {
+pub(crate) fn missing(template: &ObjectId) -> anyhow::Error {
     let explain = explain_command(template);
-    error!(
-        NotFound,
-        "{template} has no binding, so no policy has placed it: `{explain}` says why"
-    )
+    anyhow!("{template} has no binding, so no policy has placed it: `{explain}` says why")
 }
 
 pub(crate) fn explain_command(template: &ObjectId) -> String {

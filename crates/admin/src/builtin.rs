@@ -36,10 +36,8 @@ where
     T: Metadata<Ty = ObjectMeta, Scope: 'static> + Serialize,
 {
     let manifest = |object: &T| {
-        let ObjectMeta {
-            namespace, name, ..
-        } = object.metadata();
-        let [namespace, name] = [namespace, name].map(|it| it.as_deref().unwrap_or_default());
+        let meta = object.metadata();
+        let [namespace, name] = [&meta.namespace, &meta.name].map(|it| it.as_deref().unwrap_or(""));
         (target::<T>(&Site::Hub, namespace, name), json!(object))
     };
     objects.iter().map(manifest).collect()

@@ -6,6 +6,7 @@ mod pki;
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result, ensure};
 use flotilla_client::{Action, Connection, Target};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -16,7 +17,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::pki::Files;
-use crate::error::{Result, ensure, error, local};
 use crate::notice::{Notice, Notify};
 use crate::{builtin, objects};
 
@@ -79,12 +79,10 @@ impl Release<'_> {
         let volume = self.target::<PersistentVolumeClaim>(&format!("data-{name}-etcd-0"));
         ensure!(
             !self.spec.restores && self.host.find(&volume).await?.is_none(),
-            Refused,
             "Secret {name}-keys is missing, and no new key can decrypt the hub's data: apply it from your backup. To start an empty hub, delete the claims data-{name}-etcd-* and leave etcd.restore empty"
         );
-        self.store("keys", None, pki::keys()?, json!({}))
-            .await
-            .map(drop)
+        self.store("keys", None, pki::keys()?, json!({})).await?;
+        Ok(())
     }
 
     async fn authorities(&self) -> Result<Files> {
@@ -111,8 +109,7 @@ impl Release<'_> {
             found => found,
         };
         let expires = self.now + i64::from(*days) * DAY;
-        let subjects =
-            serde_json::from_str(wanted).map_err(|cause| error!(Invalid, "--spec: {cause}"))?;
+        let subjects = serde_json::from_str(wanted).context("--spec")?;
         data.extend(pki::issue(&subjects, authorities, expires)?);
         let annotations = json!({INPUTS: inputs, EXPIRES: expires.to_string()});
         self.store("certificates", found.as_ref(), data, annotations)
@@ -144,7 +141,7 @@ impl Release<'_> {
         if stored.as_ref() == Some(&config) {
             return Ok(());
         }
-        let text = ByteString(serde_saphyr::to_string(&config).map_err(local)?.into());
+        let text = ByteString(serde_saphyr::to_string(&config)?.into());
         let data = Files::from([("kubeconfig".to_owned(), text)]);
         self.store("admin-kubeconfig", found.as_ref(), data, json!({}))
             .await
@@ -168,8 +165,7 @@ impl Release<'_> {
                 workload.value()?["spec"]["template"]["metadata"]["annotations"].take();
             if is_older && annotations[EXPIRES] != *expires.to_string() {
                 let pod = json!({"metadata": {"annotations": {EXPIRES: expires.to_string()}}});
-                let patch = Action::Patch(json!({"spec": {"template": pod}}));
-                objects::write(self.host, &target, patch).await?;
+                objects::patch(self.host, &target, json!({"spec": {"template": pod}})).await?;
                 (self.notify)(Notice::Done(format!("{target} restarted")));
             }
         }
@@ -183,7 +179,8 @@ impl Release<'_> {
             return Ok(None);
         }
         let patch = json!({"metadata": {"annotations": unpruned(json!({}))}});
-        self.write(&target, Action::Patch(patch)).await.map(Some)
+        let patched = objects::patch(self.host, &target, patch).await?;
+        Ok(Some(patched.decode()?))
     }
 
     /// Fails if another run has written the Secret since `found` was read.
@@ -195,15 +192,10 @@ impl Release<'_> {
         annotations: Value,
     ) -> Result<Secret> {
         let target = self.secret(component);
-        let mut labels = self.spec.labels.clone();
-        labels.insert(
-            "app.kubernetes.io/component".to_owned(),
-            component.to_owned(),
-        );
-        let metadata =
-            json!({"name": target.name, "labels": labels, "annotations": unpruned(annotations)});
-        let mut secret =
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+        let mut labels = json!(self.spec.labels);
+        labels["app.kubernetes.io/component"] = component.into();
+        let metadata = json!({"labels": labels, "annotations": unpruned(annotations)});
+        let mut secret = builtin::whole(&target, json!({"metadata": metadata, "data": data}));
         if matches!(component, "keys" | "ca") {
             secret["immutable"] = true.into();
             secret["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
@@ -215,13 +207,9 @@ impl Release<'_> {
             }
             None => (Action::Create(secret), "created"),
         };
-        let stored = self.write(&target, action).await?;
+        let stored = objects::write(self.host, &target, action).await?;
         (self.notify)(Notice::Done(format!("{target} {done}")));
-        Ok(stored)
-    }
-
-    async fn write(&self, target: &Target, action: Action) -> Result<Secret> {
-        Ok(objects::write(self.host, target, action).await?.decode()?)
+        Ok(stored.decode()?)
     }
 
     fn secret(&self, component: &str) -> Target {

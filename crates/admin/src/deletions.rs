@@ -1,5 +1,6 @@
 //! Lists and confirms the deletions that are held for a person or for a successor.
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::{
     Brake, DataReport, Hold, ObjectId, Removal, RemovalReason, Work, confirm_command,
 };
@@ -7,7 +8,6 @@ use flotilla_client::{Connection, Object, Target, Write};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::error::{Context, Result, bail};
 use crate::kinds::{self, ObjectName};
 use crate::{members, objects};
 
@@ -85,14 +85,12 @@ pub async fn unconfirmed(
     held.retain(|held| object.names(&held.object, &catalog));
     match held.len() {
         0 => bail!(
-            NotFound,
             "no deletion of {object} awaits confirmation there: `flotilla deletions list {cluster}` shows those that do"
         ),
         1 => Ok(held),
-        count => bail!(
-            Invalid,
-            "{object} names {count} held objects: narrow it with -n, or with TYPE.GROUP"
-        ),
+        count => {
+            bail!("{object} names {count} held objects: narrow it with -n, or with TYPE.GROUP")
+        }
     }
 }
 
@@ -100,6 +98,7 @@ impl Held {
     fn of(work: &Work) -> Option<Self> {
         let (removal, template) = (work.mark()?, &work.origin()?.template);
         let (cluster, object) = (work.cluster()?, template.id());
+        let answer = work.answer_to(&removal).filter(|it| !it.is_clear());
         let holder = removal.hold.and(removal.holder(work));
         Some(Self {
             cluster: cluster.to_owned(),
@@ -113,10 +112,7 @@ impl Held {
             awaits_confirmation: removal.awaits_confirmation(),
             since: removal.since,
             holds_data: removal.holds_data || removal.hold == Some(Hold::Data),
-            data: work
-                .answer_to(&removal)
-                .filter(|it| !it.is_clear())
-                .cloned(),
+            data: answer.cloned(),
             replicas: removal.replicas,
             command: (removal.awaits_confirmation()).then(|| confirm_command(cluster, &object)),
             is_data: flotilla_interpreter::holds_data(&object),
@@ -134,12 +130,9 @@ impl Held {
             // The gate may have asked the member about it since. An answer that matters shows in
             // the other fields.
             let is_as_listed = |mark: &Removal| {
-                let question = mark.question.clone();
-                *mark
-                    == Removal {
-                        question,
-                        ..self.removal.clone()
-                    }
+                let mut listed = self.removal.clone();
+                listed.question.clone_from(&mark.question);
+                *mark == listed
             };
             let Some(mut mark) = work.mark().filter(is_as_listed) else {
                 return Ok(None);
@@ -150,10 +143,7 @@ impl Held {
             Ok(Write::update(&work, &confirmed))
         };
         let confirmed = objects::edit(hub, &self.work, confirm).await;
-        confirmed.context(format_args!(
-            "cannot confirm the deletion of {}",
-            self.object
-        ))
+        confirmed.with_context(|| format!("cannot confirm the deletion of {}", self.object))
     }
 }
 

@@ -6,23 +6,22 @@ mod report;
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use flotilla_api::{ObjectId, ResourceBinding, Work, keys};
-use flotilla_client::{Cause, Connection, Failure, Query, Typed};
+use flotilla_client::{Cause, Connection, Failure, Query};
 use kube::ResourceExt;
 
 pub use self::report::{CopyDrift, Report, State};
-use crate::error::{Context, Result};
 use crate::{bindings, members};
 
 pub async fn diff(hub: &Connection, template: &ObjectId) -> Result<Report> {
     let binding = bindings::of(hub, template).await?;
     let binding = binding.ok_or_else(|| bindings::missing(template))?;
     match works_of(hub, &binding).await {
-        Ok(works) => Ok(Report::of(
-            &binding,
-            &works,
-            &members::chosen(hub, &[]).await?,
-        )),
+        Ok(works) => {
+            let clusters = members::chosen(hub, &[]).await?;
+            Ok(Report::of(&binding, &works, &clusters))
+        }
         Err(failure) if failure.cause == Cause::Forbidden => Ok(Report::without_works(&binding)),
         Err(failure) => Err(failure).context("cannot list the Works"),
     }
@@ -35,7 +34,7 @@ async fn works_of(hub: &Connection, binding: &ResourceBinding) -> Result<Vec<Arc
     };
     let id = binding.labels().get(key);
     let selector = id.map_or(key.to_owned(), |id| format!("{key}={id}"));
-    let query = Query::new(Work::kind_in(""), "").labelled(&selector);
+    let query = Query::of::<Work>("").labelled(&selector);
     let found = hub.list(&query).await?;
     found.iter().map(|work| work.typed()).collect()
 }

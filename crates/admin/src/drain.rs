@@ -8,6 +8,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::{Result, anyhow, bail, ensure};
 use flotilla_api::ObjectId;
 use flotilla_client::Connection;
 use tokio::time::{Instant, timeout};
@@ -16,7 +17,6 @@ pub use self::outcome::Outcome;
 use self::predict::DataAnswers;
 pub use self::status::Status;
 use self::watch::Watch;
-use crate::error::{Error, Result, ensure, error};
 use crate::hub::Fleet;
 use crate::member_data::MemberData;
 use crate::notice::{Notice, Notify};
@@ -38,16 +38,6 @@ pub struct Plan {
     options: Options,
     hub: Connection,
     watch: Watch,
-}
-
-/// Why following a drain ended.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum End {
-    /// Whatever can leave has.
-    Done,
-    TimedOut,
-    /// The caller's own condition holds.
-    Abandoned,
 }
 
 /// Finds out what would become of each copy, by asking the scheduler and the member.
@@ -86,9 +76,7 @@ impl Plan {
     pub async fn apply(mut self, notify: Notify<'_>) -> Result<Status> {
         self.check()?;
         self.begin().await?;
-        if self.follow(|_| false, notify).await? != End::Done {
-            return Err(self.timed_out().await);
-        }
+        self.finish(notify).await?;
         if !self.options.force {
             self.refuse_if_stuck("pass --force to accept that. The rest has moved")?;
         }
@@ -97,56 +85,49 @@ impl Plan {
 
     /// Taints the cluster, and waits until the watch shows that.
     pub(crate) async fn begin(&mut self) -> Result<()> {
-        taints::apply_to(&self.hub, &self.options.cluster, &Edit::Drain).await?;
+        taints::apply(&self.hub, &self.options.cluster, &Edit::Drain).await?;
         while !self.status.is_draining {
             let next = timeout(wait::DEADLINE, self.watch.next()).await;
-            self.status =
-                next.map_err(|_| error!(Refused, "the drain was called off as it began"))??;
+            self.status = next.map_err(|_| anyhow!("the drain was called off as it began"))??;
         }
         Ok(())
     }
 
-    /// Says what each copy waits for, and when it has left.
+    /// Says what each copy waits for, and when it has left. Returns once all have, the time is up,
+    /// or `gives_up` holds.
     pub(crate) async fn follow(
         &mut self,
         gives_up: impl Fn(&Status) -> bool,
         notify: Notify<'_>,
-    ) -> Result<End> {
+    ) -> Result<()> {
         let began = Instant::now();
         let mut told: BTreeMap<ObjectId, Option<String>> = BTreeMap::new();
         loop {
             let (name, status) = (&self.options.cluster, &self.status);
             ensure!(
                 status.is_draining,
-                Refused,
                 "cluster {name} was uncordoned, which ends its drain"
             );
             let leaving = status.leaving();
             for (object, awaited) in &leaving {
                 if let Some(cause) = awaited
-                    .as_ref()
-                    .filter(|_| told.get(object) != Some(awaited))
+                    && told.get(object) != Some(awaited)
                 {
                     notify(Notice::Info(format!("{object}: {cause}")));
                 }
             }
             for object in told.keys().filter(|it| !status.copies.contains_key(it)) {
-                notify(Notice::Info(format!(
-                    "{object} has left; {} to go",
-                    leaving.len()
-                )));
+                let count = leaving.len();
+                notify(Notice::Info(format!("{object} has left; {count} to go")));
             }
-            if leaving.is_empty() {
-                return Ok(End::Done);
-            }
-            if gives_up(status) {
-                return Ok(End::Abandoned);
+            if leaving.is_empty() || gives_up(status) {
+                return Ok(());
             }
             told = leaving;
             let left = self.options.timeout.saturating_sub(began.elapsed());
             match timeout(left, self.watch.next()).await {
                 Ok(next) => self.status = next?,
-                Err(_) => return Ok(End::TimedOut),
+                Err(_) => return Ok(()),
             }
         }
     }
@@ -156,23 +137,24 @@ impl Plan {
         let (name, stuck) = (&self.options.cluster, self.status.list(Outcome::why_stuck));
         ensure!(
             stuck.is_empty(),
-            Refused,
             "these cannot leave cluster {name}:{stuck}\nGive them another place, delete them, or {remedy}."
         );
         Ok(())
     }
 
-    pub(crate) async fn timed_out(&self) -> Error {
-        let (name, left) = (
-            &self.options.cluster,
-            self.status.list(Outcome::why_still_here),
-        );
+    /// Follows it, and fails unless all that can leave does so in time.
+    pub(crate) async fn finish(&mut self, notify: Notify<'_>) -> Result<()> {
+        self.follow(|_| false, notify).await?;
+        let name = &self.options.cluster;
+        let left = self.status.list(Outcome::why_still_here);
+        if left.is_empty() {
+            return Ok(());
+        }
         let advice = match leases::have_all_lapsed(&self.hub).await {
             true => "No controller holds its Lease: `flotilla doctor` shows whether one runs.",
             false => "The drain goes on: run this again to follow it.",
         };
-        error!(
-            TimedOut,
+        bail!(
             "the time is up, and these have yet to leave cluster {name}:{left}\n{advice} `flotilla uncordon {name}` calls the drain off."
         )
     }

@@ -4,6 +4,7 @@ mod item;
 mod source;
 mod watch;
 
+use anyhow::{Context, Result, ensure};
 use flotilla_api::{Cluster, SyncMode, selector};
 use flotilla_client::{Catalog, Connection};
 use futures::future::join_all;
@@ -12,7 +13,6 @@ use tokio::sync::mpsc::Sender;
 pub use self::item::{Column, Item};
 pub use self::source::Options;
 use self::source::{Answer, Request};
-use crate::error::{Context, Result, ensure, invalid};
 use crate::notice::{Notice, Notify};
 use crate::{kinds, members, wait};
 
@@ -24,8 +24,7 @@ pub struct Listing {
 }
 
 pub async fn list(hub: &Connection, options: Options, notify: Notify<'_>) -> Result<Listing> {
-    let selector = selector::parse(&options.labels).map_err(invalid);
-    let selector = selector.context("cannot read --selector")?;
+    let selector = selector::parse(&options.labels).context("cannot read --selector")?;
     let clusters = members::at_least_one(hub, &options.clusters).await?;
     let is_pull = |cluster: &&Cluster| cluster.spec.sync_mode == SyncMode::Pull;
     let pull: Vec<&str> = clusters.iter().filter(is_pull).map(Cluster::name).collect();
@@ -43,7 +42,8 @@ pub async fn list(hub: &Connection, options: Options, notify: Notify<'_>) -> Res
         selector,
         options,
     };
-    let asked: Vec<_> = clusters.iter().map(|it| request.list(it)).collect();
+    let ask = |cluster| wait::within(request.options.timeout, request.list(cluster));
+    let asked: Vec<_> = clusters.iter().map(ask).collect();
     let answers = wait::for_members(asked).await;
 
     let (mut items, mut lacking) = (Vec::new(), Vec::new());
@@ -60,7 +60,6 @@ pub async fn list(hub: &Connection, options: Options, notify: Notify<'_>) -> Res
     let type_ = &request.options.type_;
     ensure!(
         lacking.len() < clusters.len(),
-        NotFound,
         "no member has the type \"{type_}\": `kubectl api-resources` lists a cluster's types"
     );
     if !lacking.is_empty() {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::install::CRD_NAMES;
 use flotilla_client::{Cause, Connection, Failure, Object, Site, Target, Typed, load_kubeconfig};
 use flotilla_lookup::Hub;
@@ -11,7 +12,6 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;
 
-use crate::error::{Error, ErrorKind, Result, bail, invalid};
 use crate::{objects, wait};
 
 /// A hub that is there answers at once, and a wrong address should not cost a request's full minute.
@@ -26,8 +26,7 @@ pub struct Kubeconfig {
 
 impl Kubeconfig {
     pub async fn load(&self) -> Result<Config> {
-        let config = load_kubeconfig(self.file.as_deref(), self.context.as_deref()).await;
-        config.map_err(invalid)
+        Ok(load_kubeconfig(self.file.as_deref(), self.context.as_deref()).await?)
     }
 }
 
@@ -40,36 +39,28 @@ pub async fn connect(config: Config) -> Result<Connection> {
     let Err(failure) = greet(&hub).await else {
         return Ok(hub);
     };
-    let message = match failure.cause {
+    match failure.cause {
         Cause::Unreachable => {
-            format!("{failure}; check that it runs at {address}, or name another with --kubeconfig")
+            bail!("{failure}; check that it runs at {address}, or name another with --kubeconfig")
         }
-        Cause::Busy(_) => format!("the hub at {address} is too busy: {failure}; try again later"),
-        Cause::Unauthorized | Cause::Forbidden => format!(
+        Cause::Busy(_) => bail!("the hub at {address} is too busy: {failure}; try again later"),
+        Cause::Unauthorized | Cause::Forbidden => bail!(
             "the hub at {address} refuses the request: {failure}; check the kubeconfig's server and credentials"
         ),
-        _ => format!("the hub at {address} refuses the request: {failure}"),
-    };
-    Err(Error::new(ErrorKind::Request(failure.cause), message))
+        _ => bail!("the hub at {address} refuses the request: {failure}"),
+    }
 }
 
 async fn greet(hub: &Connection) -> Result<(), Failure> {
-    let silent = Failure::new(
-        Cause::Unreachable,
-        "cannot reach the hub: no answer in time",
-    );
     let answer = tokio::time::timeout(FIRST_ANSWER, hub.without_waiting().get("/api")).await;
-    match answer.unwrap_or(Err(silent)) {
-        // A hub that asks for time is there, so it gets that time.
-        Err(Failure {
-            cause: Cause::Busy(asked),
-            ..
-        }) => {
-            tokio::time::sleep(asked.min(Connection::LONGEST_WAIT)).await;
-            hub.get("/api").await.map(drop)
-        }
-        answer => answer.map(drop),
+    let silence = "cannot reach the hub: no answer in time";
+    let answer = answer.map_err(|_| Failure::new(Cause::Unreachable, silence))?;
+    // A hub that asks for time is there, so it gets that time.
+    if let Err(Cause::Busy(asked)) = answer.as_ref().map_err(|it| it.cause) {
+        tokio::time::sleep(asked.min(Connection::LONGEST_WAIT)).await;
+        return hub.get("/api").await.map(drop);
     }
+    answer.map(drop)
 }
 
 /// A hub that `init` has set up.
@@ -86,18 +77,12 @@ impl Fleet {
         present.retain(|crd| !crd.is_terminating());
         let is_missing = |name: &&str| present.iter().all(|crd| crd.name() != *name);
         if let Some(missing) = CRD_NAMES.into_iter().find(is_missing) {
-            bail!(
-                Refused,
-                "the hub lacks Flotilla's CRDs, such as {missing}: run `flotilla init`"
-            );
+            bail!("the hub lacks Flotilla's CRDs, such as {missing}: run `flotilla init`");
         }
-        let Some(hub_id) = id(&hub).await? else {
-            bail!(
-                Refused,
-                "the hub has no ID in {}: run `flotilla init`, with --hub-id if it had one",
-                settings()
-            );
-        };
+        let hub_id = id(&hub).await?.with_context(|| {
+            let at = settings();
+            format!("the hub has no ID in {at}: run `flotilla init`, with --hub-id if it had one")
+        })?;
         Ok(Self { hub, hub_id })
     }
 }

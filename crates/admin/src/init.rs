@@ -2,6 +2,7 @@
 
 mod garbage_collector;
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::names::{CLUSTER_NAMESPACE, SYSTEM_NAMESPACE};
 use flotilla_api::{PropagationPolicy, install, keys};
 use flotilla_client::{Action, Cause, Connection, Site, Target, Write};
@@ -11,7 +12,6 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::json;
 
 use crate::builtin::{self, Manifest, PROBE, manifests};
-use crate::error::{Context, Result, bail};
 use crate::notice::{Notice, Notify};
 use crate::{hub, objects, wait, workload_controllers};
 
@@ -54,13 +54,8 @@ pub async fn install(hub: &Connection, id: Option<String>, notify: Notify<'_>) -
     // The ID comes first: a running controller starts to act as soon as the CRDs are there.
     let id = ensure_id(hub, id, notify).await?;
     record_api_server(hub).await?;
-    for (target, body) in [
-        cluster_wide,
-        manifests(&roles.roles),
-        manifests(&roles.bindings),
-    ]
-    .concat()
-    {
+    let namespaced = [manifests(&roles.roles), manifests(&roles.bindings)].concat();
+    for (target, body) in [cluster_wide, namespaced].concat() {
         objects::write(hub, &target, Action::Apply(body)).await?;
     }
     try_join_all(crds.iter().map(|crd| establish(hub, crd))).await?;
@@ -73,7 +68,6 @@ pub async fn install(hub: &Connection, id: Option<String>, notify: Notify<'_>) -
 async fn dry_run(hub: &Connection, manifests: Vec<Manifest>) -> Result<()> {
     if let Some(crd) = hub::crds(hub).await?.iter().find(|it| it.is_terminating()) {
         bail!(
-            Refused,
             "the CRD {} is being deleted: let `flotilla uninstall` finish that first",
             crd.name()
         );
@@ -81,11 +75,8 @@ async fn dry_run(hub: &Connection, manifests: Vec<Manifest>) -> Result<()> {
     for (target, body) in manifests {
         let plural = target.kind.plural();
         match objects::write(hub, &target, Action::DryRun(body)).await {
-            Err(error) if error.is(Cause::KindMissing) => {
-                bail!(
-                    Refused,
-                    "the hub does not serve {plural}: it needs Kubernetes 1.30 or later"
-                )
+            Err(error) if objects::cause_of(&error) == Some(Cause::KindMissing) => {
+                bail!("the hub does not serve {plural}: it needs Kubernetes 1.30 or later")
             }
             tried => tried?,
         };
@@ -135,7 +126,7 @@ async fn record_api_server(hub: &Connection) -> Result<()> {
     if hub::setting(hub, Hub::API_SERVER_KEY).await?.is_none() {
         let uid = hub.identify().await.context("cannot read kube-system")?;
         let patch = json!({"data": {Hub::API_SERVER_KEY: uid}});
-        objects::write(hub, &hub::settings(), Action::Patch(patch)).await?;
+        objects::patch(hub, &hub::settings(), patch).await?;
     }
     Ok(())
 }
@@ -143,18 +134,16 @@ async fn record_api_server(hub: &Connection) -> Result<()> {
 async fn establish(hub: &Connection, (target, body): &Manifest) -> Result<()> {
     objects::write(hub, target, Action::Apply(body.clone())).await?;
     wait::until(&format!("{target} to be established"), || async {
-        let Some(crd) = objects::get::<CustomResourceDefinition>(hub, "", &target.name).await?
-        else {
-            bail!(NotFound, "{target} was deleted meanwhile");
-        };
+        let crd = objects::get::<CustomResourceDefinition>(hub, "", &target.name).await?;
+        let crd = crd.with_context(|| format!("{target} was deleted meanwhile"))?;
         let all = crd.status.and_then(|it| it.conditions).unwrap_or_default();
-        let find = |type_, status| {
+        let find = |type_, holds| {
             all.iter()
-                .find(|it| it.type_ == type_ && it.status == status)
+                .find(|it| it.type_ == type_ && it.status == holds)
         };
         if let Some(clash) = find("NamesAccepted", "False") {
             let message = clash.message.as_deref().unwrap_or_default();
-            bail!(Refused, "{target} clashes with another CRD: {message}");
+            bail!("{target} clashes with another CRD: {message}");
         }
         Ok(find("Established", "True").map(drop))
     })
@@ -166,12 +155,10 @@ async fn are_rules_in_force(hub: &Connection) -> Result<Option<()>> {
     let target = Target::hub::<PropagationPolicy>(SYSTEM_NAMESPACE, PROBE);
     let selector = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "another"});
     let policy = builtin::whole(&target, json!({"spec": {"resourceSelectors": [selector]}}));
-    match hub
-        .perform(&Write::new(target, Action::DryRun(policy)))
-        .await
-    {
-        // Kubernetes tells such a refusal from others by nothing but these words.
-        Err(failure) if failure.message.contains("ValidatingAdmissionPolicy") => Ok(Some(())),
+    let write = Write::new(target, Action::DryRun(policy));
+    match hub.perform(&write).await {
+        // A policy's refusal names no field, as a schema's would, and is no matter of permissions.
+        Err(failure) if failure.cause == Cause::Invalid => Ok(Some(())),
         Err(failure) if !failure.is_routine() && failure.cause != Cause::KindMissing => {
             Err(failure).context("cannot try out the admission policies")
         }

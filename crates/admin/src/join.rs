@@ -7,13 +7,13 @@ mod route;
 mod undo;
 mod vacancy;
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::{Cluster, SyncMode};
 use flotilla_client::{Connection, Site, Target};
 use kube::Config;
 
 pub use self::options::{AgentOptions, Location, Options, RouteOptions};
 pub use crate::agent::manifests::for_git as agent_manifests;
-use crate::error::{Context, Result, bail};
 use crate::hub::Fleet;
 use crate::notice::Notify;
 use crate::objects;
@@ -34,12 +34,6 @@ enum Steps<'a> {
     Pull(Box<pull::Join<'a>>),
 }
 
-/// An object that a join writes.
-pub enum Change {
-    Create(Target),
-    Update(Target),
-}
-
 /// Checks all that can be checked before the first write. An agent is told to trust what
 /// `hub_config` trusts.
 pub async fn plan<'a>(
@@ -56,7 +50,7 @@ pub async fn plan<'a>(
     let member = options.member.clone().map(connect).transpose();
     let member = member.context("cannot use the member's kubeconfig")?;
     let (address, steps) = match (mode, member.clone().zip(options.member.as_ref())) {
-        (SyncMode::Push, None) => bail!(Invalid, "Push mode needs --cluster-kubeconfig"),
+        (SyncMode::Push, None) => bail!("Push mode needs --cluster-kubeconfig"),
         (SyncMode::Push, Some((member, config))) => {
             let join = push::Join::plan(fleet, options, member, config).await?;
             (join.route.to_string(), Steps::Push(join.into()))
@@ -66,10 +60,9 @@ pub async fn plan<'a>(
             (join.hub_address.clone(), Steps::Pull(join.into()))
         }
     };
-    let is_new = earlier.is_none();
     Ok(Plan {
         mode,
-        is_new,
+        is_new: earlier.is_none(),
         address,
         fleet,
         member,
@@ -78,8 +71,8 @@ pub async fn plan<'a>(
 }
 
 impl Plan<'_> {
-    /// What [`Plan::apply`] would write.
-    pub async fn changes(&self) -> Result<Vec<Change>> {
+    /// The objects that [`Plan::apply`] would write, and whether each exists.
+    pub async fn changes(&self) -> Result<Vec<(Target, bool)>> {
         let targets = match &self.steps {
             Steps::Push(join) => join.targets(),
             Steps::Pull(join) => join.targets(),
@@ -88,10 +81,7 @@ impl Plan<'_> {
         for target in targets {
             let member = self.member.as_ref().filter(|_| target.site != Site::Hub);
             let found = objects::find(member.unwrap_or(&self.fleet.hub), &target).await?;
-            changes.push(match found {
-                Some(_) => Change::Update(target),
-                None => Change::Create(target),
-            });
+            changes.push((target, found.is_some()));
         }
         Ok(changes)
     }
@@ -106,9 +96,7 @@ impl Plan<'_> {
     /// Whether the agent is told to reach the hub on loopback, which from a pod is the pod itself.
     pub fn strands_the_agent(&self) -> bool {
         let host = self.address.trim_start_matches("https://");
-        let is_loopback = ["127.", "localhost", "[::1]"]
-            .iter()
-            .any(|it| host.starts_with(it));
-        self.mode == SyncMode::Pull && is_loopback
+        let loopback = ["127.", "localhost", "[::1]"];
+        self.mode == SyncMode::Pull && loopback.iter().any(|it| host.starts_with(it))
     }
 }

@@ -3,15 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::ObjectId;
 use flotilla_client::{Catalog, Connection, Kind, Site, Target};
-
-use crate::error::{Context, Error, Result, bail, error};
 
 /// What a server serves.
 pub(crate) async fn served(server: &Connection) -> Result<Catalog> {
     let catalog = server.discover(&Catalog::default()).await;
-    catalog.context(format_args!("cannot list the kinds of {}", server.site()))
+    catalog.with_context(|| format!("cannot list the kinds of {}", server.site()))
 }
 
 /// A kind, plural or short name in lower case, then perhaps `.GROUP` or `.VERSION.GROUP`.
@@ -22,12 +21,12 @@ impl TypeName {
     /// The type and any name, from `TYPE`, `TYPE/NAME` or `TYPE NAME`.
     pub fn with_name(first: &str, second: Option<&str>) -> Result<(Self, Option<String>)> {
         let (type_, name) = match (first.split_once('/'), second) {
-            (Some(_), Some(_)) => bail!(Invalid, "write either TYPE/NAME or TYPE NAME, not both"),
+            (Some(_), Some(_)) => bail!("write either TYPE/NAME or TYPE NAME, not both"),
             (Some((type_, name)), None) => (type_, Some(name)),
             (None, name) => (first, name),
         };
         if type_.is_empty() || name.is_some_and(|name| name.is_empty() || name.contains('/')) {
-            bail!(Invalid, "write it as TYPE/NAME, such as deploy/web");
+            bail!("write it as TYPE/NAME, such as deploy/web");
         }
         Ok((Self(type_.to_lowercase()), name.map(String::from)))
     }
@@ -61,16 +60,14 @@ impl TypeName {
 
     /// The kind, in its preferred version unless this names another.
     pub(crate) fn find(&self, catalog: &Catalog) -> Option<Kind> {
-        let fits = catalog
-            .all()
-            .filter_map(|kind| Some((self.fit(kind, catalog)?, kind)));
-        fits.min_by_key(|(fit, _)| *fit)
-            .map(|(_, kind)| kind.clone())
+        let fit = |kind| Some((self.fit(kind, catalog)?, kind));
+        let best = catalog.all().filter_map(fit).min_by_key(|(fit, _)| *fit)?;
+        Some(best.1.clone())
     }
 
     /// Like [`TypeName::find`], with an error that offers the nearest type that `site` has.
     pub(crate) fn among(&self, catalog: &Catalog, site: &Site) -> Result<Kind> {
-        self.find(catalog).ok_or_else(|| {
+        self.find(catalog).with_context(|| {
             let word = self.parts().0;
             let nearest = catalog
                 .all()
@@ -78,26 +75,20 @@ impl TypeName {
                 .map(|name| (strsim::osa_distance(word, &name), name))
                 .filter(|(distance, _)| (1..=2).contains(distance) && word.len() > 3)
                 .min();
-            match nearest {
-                Some((_, name)) => {
-                    error!(NotFound, "{site} has no type {:?}: is it {name}?", self.0)
-                }
-                None => error!(
-                    NotFound,
-                    "{site} has no type {:?}: `kubectl api-resources` lists its types", self.0
-                ),
-            }
+            let advice = match nearest {
+                Some((_, name)) => format!("is it {name}?"),
+                None => "`kubectl api-resources` lists its types".to_owned(),
+            };
+            format!("{site} has no type {:?}: {advice}", self.0)
         })
     }
 
     /// Whether this can mean a kind. One that the catalog lacks is known by its own name only.
     pub fn names(&self, group: &str, kind: &str, catalog: &Catalog) -> bool {
         let (word, qualifier) = self.parts();
-        let versions = catalog.versions(group, kind);
+        let fits = |kind| self.fit(kind, catalog).is_some();
         (word.eq_ignore_ascii_case(kind) && qualifier.is_none_or(|text| text == group))
-            || versions
-                .iter()
-                .any(|kind| self.fit(kind, catalog).is_some())
+            || catalog.versions(group, kind).iter().any(fits)
     }
 }
 
@@ -129,12 +120,11 @@ impl ObjectName {
 }
 
 impl FromStr for ObjectName {
-    type Err = Error;
+    type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let (type_, name) = TypeName::with_name(text, None)?;
-        let name =
-            name.ok_or_else(|| error!(Invalid, "write it as TYPE/NAME, such as deploy/web"))?;
+        let name = name.context("write it as TYPE/NAME, such as deploy/web")?;
         Ok(Self { type_, name })
     }
 }

@@ -1,11 +1,10 @@
 //! Who holds the controllers' Leases, judged by this machine's clock.
 
 use flotilla_api::names::roles_of_lease;
-use flotilla_client::{Connection, Failure, Query, Typed};
+use flotilla_client::{Connection, Failure, Query};
 use flotilla_lookup::Hub;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::ResourceExt;
 
 /// The Lease of one set of roles.
 pub(crate) struct RoleLease {
@@ -15,12 +14,12 @@ pub(crate) struct RoleLease {
 }
 
 pub(crate) async fn of_controllers(hub: &Connection) -> Result<Vec<RoleLease>, Failure> {
-    let query = Query::new(Lease::kind_in(Hub::NAMESPACE), Hub::NAMESPACE);
+    let query = Query::of::<Lease>(Hub::NAMESPACE);
     let asked = Timestamp::now();
     let mut leases = Vec::new();
     for object in hub.list(&query).await? {
         let lease: Lease = object.decode()?;
-        let roles = roles_of_lease(&lease.name_any());
+        let roles = roles_of_lease(object.name());
         if !roles.is_empty() {
             let holder = holder(&lease, asked).map(String::from);
             leases.push(RoleLease { roles, holder });

@@ -1,9 +1,12 @@
 //! What Flotilla's commands do and report, for any front end.
 //!
 //! Each public module is one command, or a few that belong together. Its functions take typed
-//! options, and return a typed report or an [`Error`]. None prints, prompts or exits: what there is
-//! to say on the way goes to a [`Notify`] callback. A command that can first show what it will do
-//! has a function `plan`, which changes nothing, and the plan has a method `apply`.
+//! options, and return a typed report. An error gives its cause and then what helps, never holds a
+//! Secret's value, and is shown with `{:#}`. That of a request downcasts to the client's `Failure`.
+//!
+//! No function prints, prompts or exits: what there is to say on the way goes to a [`Notify`]
+//! callback. A command that can first show what it will do has a function `plan`, which changes
+//! nothing, and the plan has a method `apply`.
 
 pub mod certificates;
 pub mod deletions;
@@ -29,7 +32,6 @@ pub mod unjoin;
 mod agent;
 mod bindings;
 mod builtin;
-mod error;
 pub mod hub;
 mod kinds;
 mod leases;
@@ -43,7 +45,6 @@ mod tokens;
 pub mod wait;
 pub mod workload_controllers;
 
-pub use error::{Error, ErrorKind, Result};
 pub use hub::{Fleet, Kubeconfig};
 pub use kinds::{ObjectName, TypeName};
 pub use notice::{Notice, Notify};

@@ -5,6 +5,7 @@ mod pods;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
 use flotilla_api::{Cluster, SyncMode, selector};
 use flotilla_client::Connection;
 use futures::{StreamExt, stream};
@@ -12,7 +13,6 @@ use tokio::sync::mpsc::Sender;
 
 use self::pods::Log;
 pub use self::pods::{Containers, Origin, Pods};
-use crate::error::{Context, Result, ensure, invalid};
 use crate::notice::{Notice, Notify};
 use crate::{members, wait};
 
@@ -52,12 +52,9 @@ pub async fn read(
     blocks: Sender<Block>,
     notify: Notify<'_>,
 ) -> Result<bool> {
-    let Options {
-        pods, namespace, ..
-    } = options;
+    let (pods, namespace) = (&options.pods, &options.namespace);
     if let Pods::Labelled(labels) = pods {
-        let selector = selector::parse(labels).map_err(invalid);
-        selector.context("cannot read --selector")?;
+        selector::parse(labels).context("cannot read --selector")?;
     }
     let clusters = members::at_least_one(hub, &options.clusters).await?;
     let is_push = |cluster: &Cluster| cluster.spec.sync_mode == SyncMode::Push;
@@ -84,12 +81,10 @@ pub async fn read(
     let (count, limit) = (logs.len(), options.max_requests.get());
     ensure!(
         count > 0 || !is_complete,
-        NotFound,
         "found no pod of {pods} in namespace {namespace}: `flotilla get pods -n {namespace}` lists them"
     );
     ensure!(
         !options.follow || count <= limit,
-        Invalid,
         "cannot follow {count} logs at once: narrow it with --cluster, or pass --max-log-requests {count}"
     );
     let mut copies = Vec::new();
@@ -97,7 +92,7 @@ pub async fn read(
         let blocks = &blocks;
         copies.push(async move {
             let copied = options.copy(log, blocks).await;
-            let warn = |error| notify(Notice::Warning(format!("{} {error}", log.origin)));
+            let warn = |error| notify(Notice::Warning(format!("{} {error:#}", log.origin)));
             copied.map_err(warn).is_ok()
         });
     }
@@ -123,8 +118,8 @@ impl Options {
     }
 
     async fn copy(&self, log: &Log, blocks: &Sender<Block>) -> Result<()> {
-        let parameters = self.parameters(&log.container);
-        let opened = async { Ok(log.member.log(&log.pod, &parameters).await?) };
+        let parameters = self.parameters(&log.origin.container);
+        let opened = async { Ok(log.member.log(&log.origin.pod, &parameters).await?) };
         let mut stream = wait::within(self.timeout, opened).await?;
         let (mut lines, mut bytes) = (Vec::new(), 0);
         loop {

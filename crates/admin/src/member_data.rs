@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::Result;
 use flotilla_api::{DataReport, Work};
 use flotilla_client::{Answer, Catalog, Connection, Read};
 use flotilla_execution::{Inventory, MemberReader};
 use flotilla_runtime::Unknown;
 
-use crate::error::Result;
 use crate::hub::Fleet;
 use crate::{kinds, members, objects, wait};
 

@@ -1,17 +1,17 @@
 //! Finding Clusters on the hub, and reaching their members.
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Cluster, SyncMode, Uid, text};
 use flotilla_client::{Connection, MemberAccess, Site};
 use k8s_openapi::api::core::v1::Secret;
 
-use crate::error::{Context, Error, Result, ensure, error};
 use crate::hub::Kubeconfig;
 use crate::notice::Notice;
 use crate::objects;
 
 pub(crate) async fn named(hub: &Connection, name: &str) -> Result<Cluster> {
     let found = objects::get(hub, "", name).await?;
-    found.ok_or_else(|| no_such(name))
+    found.with_context(|| no_such(name))
 }
 
 /// The clusters of these names, or all if none is named, in the order of their names.
@@ -20,16 +20,13 @@ pub(crate) async fn chosen(hub: &Connection, names: &[String]) -> Result<Vec<Clu
     let found = objects::all(hub, is_chosen).await?;
     let is_missing = |name: &&String| found.iter().all(|cluster| cluster.name() != *name);
     match names.iter().find(is_missing) {
-        Some(name) => Err(no_such(name)),
+        Some(name) => bail!(no_such(name)),
         None => Ok(found),
     }
 }
 
-pub(crate) fn no_such(name: &str) -> Error {
-    error!(
-        NotFound,
-        "the hub has no cluster {name:?}: `kubectl get clusters` lists them"
-    )
+pub(crate) fn no_such(name: &str) -> String {
+    format!("the hub has no cluster {name:?}: `kubectl get clusters` lists them")
 }
 
 /// The Secret with a Push member's credentials, if it exists.
@@ -47,12 +44,10 @@ pub(crate) async fn connect(hub: &Connection, cluster: &Cluster) -> Result<Conne
 
 /// Like [`chosen`], for a command that has nothing to show without a cluster.
 pub(crate) async fn at_least_one(hub: &Connection, names: &[String]) -> Result<Vec<Cluster>> {
-    let found = chosen(hub, names).await?;
+    let (found, join) = (chosen(hub, names).await?, join_command("NAME"));
     ensure!(
         !found.is_empty(),
-        NotFound,
-        "the hub has no clusters: `{}` adds one",
-        join_command("NAME")
+        "the hub has no clusters: `{join}` adds one"
     );
     Ok(found)
 }
@@ -62,8 +57,8 @@ pub(crate) fn join_command(name: &str) -> String {
     format!("flotilla join {name} --cluster-kubeconfig FILE")
 }
 
-pub(crate) fn unknown(cluster: &str, error: &Error) -> Notice {
-    Notice::Warning(format!("{cluster} is unknown: {error}"))
+pub(crate) fn unknown(cluster: &str, error: &anyhow::Error) -> Notice {
+    Notice::Warning(format!("{cluster} is unknown: {error:#}"))
 }
 
 /// With a kubeconfig that the user gave for the member, or else with the hub's credentials.
@@ -74,10 +69,8 @@ pub(crate) async fn reach(
 ) -> Result<Connection> {
     let (name, spec) = (cluster.name(), &cluster.spec);
     let Some(kubeconfig) = kubeconfig else {
-        let is_push = spec.sync_mode == SyncMode::Push;
         ensure!(
-            is_push,
-            Invalid,
+            spec.sync_mode == SyncMode::Push,
             "the hub has no way into the Pull cluster {name}: pass --cluster-kubeconfig"
         );
         return connect(hub, cluster).await;
@@ -95,7 +88,6 @@ pub(crate) fn check_identity(cluster: &Cluster, found: &Uid) -> Result<()> {
     let (name, id) = (cluster.name(), &cluster.spec.id);
     ensure!(
         id.is_empty() || id == found.as_str(),
-        Invalid,
         "the kubeconfig leads to another cluster than {name}: check --cluster-kubeconfig and its context"
     );
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::keys;
 use flotilla_client::{
     Action, Answer, Cause, Connection, Failure, Kind, Object, Propagation, Query, Read, Site,
@@ -9,10 +10,10 @@ use flotilla_client::{
 };
 use flotilla_lookup::Unwind;
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use crate::builtin;
-use crate::error::{Context, Result, bail};
 
 /// Controllers write status at any moment, which fails an edit's precondition. So many in a row
 /// mean that the object never rests.
@@ -20,9 +21,14 @@ const EDIT_ATTEMPTS: usize = 20;
 /// Enough to hide the round trips, and within the streams that one HTTP/2 connection carries.
 const REQUESTS_AT_ONCE: usize = 64;
 
+/// Why a request failed, if that is what the error is.
+pub(crate) fn cause_of(error: &anyhow::Error) -> Option<Cause> {
+    Some(error.downcast_ref::<Failure>()?.cause)
+}
+
 pub(crate) async fn find(server: &Connection, target: &Target) -> Result<Option<Arc<Object>>> {
     let found = server.find(target).await;
-    found.context(format_args!("cannot read {target}"))
+    found.with_context(|| format!("cannot read {target}"))
 }
 
 /// The namespace is empty for a cluster-scoped object.
@@ -40,7 +46,7 @@ pub(crate) async fn get<T: Typed>(
 /// The objects of a type that pass `keep`, in every namespace.
 pub(crate) async fn all<T: Typed>(hub: &Connection, keep: impl Fn(&T) -> bool) -> Result<Vec<T>> {
     let (found, plural) = (hub.all(keep).await, T::kind_in("").plural());
-    found.context(format_args!("cannot list {plural}"))
+    found.with_context(|| format!("cannot list {plural}"))
 }
 
 /// The metadata of a kind's objects, in one namespace or, given none, in all.
@@ -51,7 +57,7 @@ pub(crate) async fn metadata(
 ) -> Result<Vec<Arc<Object>>> {
     let (site, plural) = (server.site(), kind.plural());
     let found = server.list_metadata(&Query::new(kind, namespace)).await;
-    found.context(format_args!("cannot list {plural} in {site}"))
+    found.with_context(|| format!("cannot list {plural} in {site}"))
 }
 
 /// Answers the reads that a pure function has asked for, side by side.
@@ -71,9 +77,17 @@ pub(crate) async fn write(
     action: Action,
 ) -> Result<Arc<Object>> {
     let written = server.perform(&Write::new(target.clone(), action)).await;
-    let gone = || Failure::new(Cause::NotFound, "it is gone");
-    let written = written.and_then(|object| object.ok_or_else(gone));
-    written.context(format_args!("cannot write {target}"))
+    let what = || format!("cannot write {target}");
+    written.with_context(what)?.with_context(what)
+}
+
+/// A merge patch, in which null takes a field out.
+pub(crate) async fn patch(
+    server: &Connection,
+    target: &Target,
+    body: Value,
+) -> Result<Arc<Object>> {
+    write(server, target, Action::Patch(body)).await
 }
 
 /// `body` needs no type and no name.
@@ -106,16 +120,16 @@ pub(crate) async fn edit(
         match server.perform(&write).await {
             Ok(_) => return Ok(true),
             Err(failure) if matches!(failure.cause, Cause::Conflict | Cause::NotFound) => {}
-            Err(failure) => return Err(failure).context(format_args!("cannot write {target}")),
+            Err(failure) => return Err(failure).with_context(|| format!("cannot write {target}")),
         }
     }
-    bail!(TimedOut, "{target} keeps changing: try again")
+    bail!("{target} keeps changing: try again")
 }
 
 pub(crate) async fn delete(server: &Connection, objects: &[Arc<Object>]) -> Result<()> {
     for object in objects {
         let (deleted, target) = (server.delete(object).await, object.target(server.site()));
-        deleted.context(format_args!("cannot delete {target}"))?;
+        deleted.with_context(|| format!("cannot delete {target}"))?;
     }
     Ok(())
 }
@@ -142,7 +156,8 @@ pub(crate) async fn remove_finalizers(hub: &Connection, objects: &[Arc<Object>])
     let remove = |write: Write| async move {
         match hub.perform(&write).await {
             Err(failure) if !failure.is_routine() && failure.cause != Cause::KindMissing => {
-                Err(failure).context(format!("cannot remove the finalizer of {}", write.target))
+                Err(failure)
+                    .with_context(|| format!("cannot remove the finalizer of {}", write.target))
             }
             _ => Ok(()),
         }
@@ -161,4 +176,9 @@ pub(crate) fn hub_id_of(object: &Object) -> Option<String> {
 
 pub(crate) fn annotation(object: &Object, key: &str) -> Option<String> {
     object.meta().annotations?.remove(key)
+}
+
+/// The value of one key of a Secret that may not exist.
+pub(crate) fn secret_value<'a>(secret: Option<&'a Secret>, key: &str) -> Option<&'a [u8]> {
+    Some(&secret?.data.as_ref()?.get(key)?.0)
 }

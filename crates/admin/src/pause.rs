@@ -1,12 +1,12 @@
 //! Stops all writes to members, and lets them go on.
 
+use anyhow::{Context, Result};
 use flotilla_api::conditions::{self, HUB_BEHIND};
 use flotilla_api::{Cluster, Work, keys};
-use flotilla_client::{Action, Cause, Connection, Target, Typed};
+use flotilla_client::{Action, Cause, Connection, Target, Typed, Write};
 use flotilla_lookup::Hub;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::error::{Context, Result};
 use crate::hub::{self, Fleet};
 use crate::objects;
 
@@ -15,8 +15,8 @@ pub struct Ahead {
     pub cluster: String,
     /// `None` for the whole cluster.
     pub copy: Option<String>,
-    /// The Work or the Cluster, and the patch of it that accepts the hub's version.
-    acceptance: (Target, Value),
+    /// The patch of the Work or the Cluster that accepts the hub's version.
+    acceptance: Write,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,16 +34,14 @@ pub async fn resume(Fleet { hub, .. }: &Fleet, if_ahead: IfAhead) -> Result<Vec<
     let ahead = find_ahead(hub).await;
     let ahead = ahead.context("cannot list what is ahead of the hub")?;
     if if_ahead == IfAhead::AcceptHubVersion {
-        for Ahead {
-            acceptance: (target, patch),
-            ..
-        } in &ahead
-        {
-            match objects::write(hub, target, Action::Patch(patch.clone())).await {
+        for Ahead { acceptance, .. } in &ahead {
+            match hub.perform(acceptance).await {
                 // It is gone, or has been replaced, so there is nothing to accept.
-                Err(error) if error.is(Cause::NotFound) || error.is(Cause::Conflict) => {}
-                written => drop(written?),
-            }
+                Err(failure) if matches!(failure.cause, Cause::NotFound | Cause::Conflict) => None,
+                written => {
+                    written.with_context(|| format!("cannot write {}", acceptance.target))?
+                }
+            };
         }
     }
     set_paused(hub, None).await?;
@@ -51,8 +49,8 @@ pub async fn resume(Fleet { hub, .. }: &Fleet, if_ahead: IfAhead) -> Result<Vec<
 }
 
 async fn set_paused(hub: &Connection, value: Option<&str>) -> Result<()> {
-    let patch = Action::Patch(json!({"data": {Hub::PAUSED_KEY: value}}));
-    objects::write(hub, &hub::settings(), patch).await.map(drop)
+    let patch = json!({"data": {Hub::PAUSED_KEY: value}});
+    objects::patch(hub, &hub::settings(), patch).await.map(drop)
 }
 
 /// Works come first, so that none is still unaccepted when its cluster starts to move.
@@ -80,7 +78,8 @@ async fn find_ahead(hub: &Connection) -> Result<Vec<Ahead>> {
 }
 
 /// The value names what was seen, so a later restore is not accepted with it.
-fn acceptance<T: Typed>(object: &T, seen: &str) -> (Target, Value) {
+fn acceptance<T: Typed>(object: &T, seen: &str) -> Write {
     let metadata = json!({"uid": object.meta().uid, "annotations": {keys::ACCEPTED: seen}});
-    (Target::of(object), json!({"metadata": metadata}))
+    let patch = Action::Patch(json!({"metadata": metadata}));
+    Write::new(Target::of(object), patch)
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use anyhow::Result;
 use flotilla_api::{DataReport, Work};
 use flotilla_client::{Catalog, Connection, Failure, Kind, Query, Write};
 use flotilla_preview::{Preview, Request, Source, preview, preview_offline};
@@ -9,29 +10,21 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use crate::error::{Result, error, local};
 use crate::hub::Fleet;
 use crate::member_data::MemberData;
 
 /// Without a fleet, the Clusters among the manifests are the fleet, and run nothing yet.
 pub async fn plan(fleet: Option<Fleet>, request: Request) -> Result<Preview> {
-    let runtime = Handle::current();
-    let planned = spawn_blocking(move || match fleet {
-        Some(fleet) => {
-            let (members, hub) = (MemberData::new(&fleet).into(), fleet.hub);
-            preview(
-                &LiveHub {
-                    hub,
-                    members,
-                    runtime,
-                },
-                &request,
-            )
-        }
+    let hub = fleet.map(|fleet| LiveHub {
+        members: MemberData::new(&fleet).into(),
+        hub: fleet.hub,
+        runtime: Handle::current(),
+    });
+    let planned = spawn_blocking(move || match hub {
+        Some(hub) => preview(&hub, &request),
         None => preview_offline(&request),
     });
-    let planned = planned.await.map_err(local)?;
-    planned.map_err(|cause| error!(Refused, "{cause}"))
+    Ok(planned.await??)
 }
 
 /// Answers the planners, which are synchronous, from a thread that may wait.

@@ -5,6 +5,7 @@ mod options;
 mod policy;
 mod source;
 
+use anyhow::{Context, Result, ensure};
 use flotilla_api::{Cluster, ObjectId, SkippedNamespaces};
 use flotilla_client::{Action, Connection, Target, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -14,7 +15,6 @@ pub use self::options::Options;
 use self::policy::Policy;
 use self::source::{Item, Source};
 use crate::bindings::explain_command;
-use crate::error::{Context, Result, ensure};
 use crate::hub::Fleet;
 use crate::notice::{Notice, Notify};
 use crate::{builtin, members, objects, wait};
@@ -53,7 +53,6 @@ pub async fn plan<'a>(
         !object.is("", "Namespace") && !SkippedNamespaces::default().covers(&object.namespace);
     ensure!(
         is_propagated,
-        Refused,
         "{object} cannot be promoted: a namespace reaches members without a policy, and what is in kube-* or in Flotilla's own namespaces is never propagated"
     );
     let mut items = match options.dependencies {
@@ -64,23 +63,21 @@ pub async fn plan<'a>(
     if item.is_on_hub && !policy.exists {
         ensure!(
             item.is_managed,
-            Refused,
             "the hub has {object} already: to manage the one in cluster {name} too, add that cluster to its policy, with conflictResolution: Overwrite"
         );
         return Ok(Planned::Nothing(object));
     }
     items.push(item);
 
-    let mut namespace =
-        Some(Target::hub::<Namespace>("", &object.namespace)).filter(|it| !it.name.is_empty());
-    let on_hub = match &namespace {
-        Some(target) => objects::find(hub, target).await?,
-        None => None,
+    let namespace = Target::hub::<Namespace>("", &object.namespace);
+    let on_hub = match object.namespace.as_str() {
+        "" => None,
+        _ => objects::find(hub, &namespace).await?,
     };
-    namespace.take_if(|_| on_hub.is_some());
+    let namespace = Some(namespace).filter(|it| !it.name.is_empty() && on_hub.is_none());
     dry_run::check_cluster(&cluster, &object.namespace, on_hub.as_deref())?;
     dry_run::check(hub, &member, &cluster, &items, namespace.is_none()).await?;
-    let plan = Plan {
+    Ok(Planned::Adoption(Box::new(Plan {
         object,
         fleet,
         cluster,
@@ -88,8 +85,7 @@ pub async fn plan<'a>(
         namespace,
         policy,
         items,
-    };
-    Ok(Planned::Adoption(plan.into()))
+    })))
 }
 
 impl Plan<'_> {
@@ -98,9 +94,8 @@ impl Plan<'_> {
         let policy = (!self.policy.exists).then(|| Target::of(&self.policy.object));
         let templates = self.items.iter().filter(|item| !item.is_on_hub);
         let first = self.namespace.clone().into_iter().chain(policy);
-        first
-            .chain(templates.map(|item| item.target.clone()))
-            .collect()
+        let templates = templates.map(|item| item.target.clone());
+        first.chain(templates).collect()
     }
 
     /// Returns once the member's objects carry the hub's ID.
@@ -110,7 +105,7 @@ impl Plan<'_> {
             let written = objects::write(hub, &target, action).await;
             written.context("run this again once the cause is gone")?;
             notify(Notice::Done(format!("Created {target}.")));
-            Result::<()>::Ok(())
+            anyhow::Ok(())
         };
         if let Some(namespace) = &self.namespace {
             let body = builtin::whole(namespace, json!({}));

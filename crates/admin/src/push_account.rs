@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, SyncMode, keys};
-use flotilla_client::{Action, Connection, Object, Site, Target};
-use k8s_openapi::ByteString;
+use flotilla_client::{Connection, Object, Site, Target};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use serde_json::json;
 
 use crate::builtin::{self, Manifest};
-use crate::error::{Context, Result};
 use crate::objects;
 use crate::tokens::{self, Token};
 
@@ -50,8 +49,8 @@ async fn tokens(
             None if secret.name() == account.name => {
                 // A list has no data.
                 let whole = objects::get(member, &account.namespace, secret.name()).await?;
-                match (whole.as_ref().and_then(value_in), stored.and_then(value_in)) {
-                    (Some(value), Some(ours)) if value == ours => Holder::ThisHub,
+                match [whole.as_ref(), stored].map(|it| objects::secret_value(it, "token")) {
+                    [Some(value), Some(ours)] if value == ours => Holder::ThisHub,
                     _ => Holder::Karmada,
                 }
             }
@@ -60,10 +59,6 @@ async fn tokens(
         all.push((secret, holder));
     }
     Ok(all)
-}
-
-fn value_in(secret: &Secret) -> Option<&ByteString> {
-    secret.data.as_ref()?.get("token")
 }
 
 /// Revokes this hub's tokens but for `kept`. Those of another hub, or of Karmada, are not its to revoke.
@@ -76,10 +71,8 @@ pub(crate) async fn revoke(
 ) -> Result<()> {
     let what = "cannot revoke the earlier token, though the cluster has joined";
     let account = account(member.site(), CLUSTER_NAMESPACE, cluster);
-    for (secret, holder) in tokens(member, &account, hub_id, stored)
-        .await
-        .context(what)?
-    {
+    let all = tokens(member, &account, hub_id, stored).await;
+    for (secret, holder) in all.context(what)? {
         if holder == Holder::ThisHub && kept.is_none_or(|kept| kept.secret != secret.name()) {
             member.delete(&secret).await.context(what)?;
         }
@@ -88,11 +81,11 @@ pub(crate) async fn revoke(
 }
 
 /// What a member holds of one hub's access to it, and loses when it leaves.
-pub(crate) struct Account {
+pub struct Account {
     /// Any ClusterRole comes last.
-    pub(crate) objects: Vec<Arc<Object>>,
+    pub objects: Vec<Arc<Object>>,
     /// Another hub, or Karmada, joined the member under the same name, so only this hub's tokens go.
-    pub(crate) is_shared: bool,
+    pub is_shared: bool,
 }
 
 impl Account {
@@ -131,7 +124,7 @@ impl Account {
         let owner = builtin::owner_reference(role);
         for object in rest {
             let patch = json!({"metadata": {"uid": object.uid(), "ownerReferences": [owner]}});
-            objects::write(member, &object.target(member.site()), Action::Patch(patch)).await?;
+            objects::patch(member, &object.target(member.site()), patch).await?;
         }
         Ok(member.delete(role).await?)
     }

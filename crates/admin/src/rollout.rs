@@ -4,13 +4,13 @@ mod follow;
 mod requests;
 mod workload;
 
+use anyhow::Result;
 use flotilla_api::RolloutRecord;
 use flotilla_client::{Connection, Target};
 
-pub use self::follow::{Follower, State, Step};
+pub use self::follow::{State, Step, follow};
 pub use self::requests::Request;
 use self::workload::Workload;
-use crate::error::Result;
 
 /// The latest rollouts of a template.
 pub async fn history(hub: &Connection, template: &Target) -> Result<Vec<RolloutRecord>> {

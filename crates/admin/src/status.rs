@@ -2,27 +2,19 @@
 
 mod report;
 
+use anyhow::{Context, Result};
 use flotilla_api::ResourceBinding;
-use flotilla_client::{Connection, Query};
-use flotilla_runtime::{Cause, Failure, Typed};
+use flotilla_client::{Cause, Connection, Failure, Query};
 use jiff::Timestamp;
 
 pub use self::report::{Member, Part, PartState, Report, Workload};
-use crate::error::{Context, Result};
-use crate::{hub, leases, members};
+use crate::{hub, leases, members, objects};
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Empty for every namespace.
-    pub namespace: String,
-    /// Empty for every cluster.
-    pub clusters: Vec<String>,
-}
-
-pub async fn status(hub: &Connection, options: &Options) -> Result<Report> {
+/// Given no namespace or no names of clusters, it covers all.
+pub async fn status(hub: &Connection, namespace: &str, names: &[String]) -> Result<Report> {
     let (bindings, clusters, is_paused, has_no_leader) = tokio::join!(
-        bindings(hub, &options.namespace),
-        members::chosen(hub, &options.clusters),
+        bindings(hub, namespace),
+        members::chosen(hub, names),
         hub::is_paused(hub),
         leases::have_all_lapsed(hub),
     );
@@ -34,11 +26,11 @@ pub async fn status(hub: &Connection, options: &Options) -> Result<Report> {
     }?;
     // A tenant may read nothing but the bindings of a namespace.
     let clusters = match clusters {
-        Err(error) if error.is(Cause::Forbidden) => Vec::new(),
+        Err(error) if objects::cause_of(&error) == Some(Cause::Forbidden) => Vec::new(),
         listed => listed?,
     };
-    let mut report = Report::new(&clusters, &bindings, &options.clusters, Timestamp::now());
-    if is_paused == Ok(true) {
+    let mut report = Report::new(&clusters, &bindings, names, Timestamp::now());
+    if is_paused.unwrap_or(false) {
         let warning = "The fleet is paused: no member is written to until `flotilla resume`.";
         report.warnings.push(warning);
     }
@@ -53,7 +45,6 @@ async fn bindings(hub: &Connection, namespace: &str) -> Result<Vec<ResourceBindi
     if namespace.is_empty() {
         return hub.all(|_: &ResourceBinding| true).await;
     }
-    let query = Query::new(ResourceBinding::kind_in(namespace), namespace);
-    let found = hub.list(&query).await?;
+    let found = hub.list(&Query::of::<ResourceBinding>(namespace)).await?;
     Ok(found.iter().filter_map(|it| it.decode().ok()).collect())
 }

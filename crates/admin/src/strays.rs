@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{SyncMode, Uid, conditions, group_of, keys};
 use flotilla_client::{Catalog, Connection, Object, Target};
 use flotilla_cluster::StraySearch;
 use flotilla_interpreter::DATA_KINDS;
 
-use crate::error::{Context, Result, bail, ensure};
 use crate::hub::{Fleet, Kubeconfig};
 use crate::kinds::{self, ObjectName};
 use crate::notice::{Notice, Notify};
@@ -38,11 +38,8 @@ pub struct Plan {
     member: Connection,
 }
 
-pub struct Stray {
-    /// Its metadata.
-    pub object: Arc<Object>,
-    pub action: Action,
-}
+/// Its metadata, and what is to be done with it.
+pub struct Stray(pub Arc<Object>, pub Action);
 
 pub async fn plan(fleet: &Fleet, options: &Options, notify: Notify<'_>) -> Result<Plan> {
     let (Fleet { hub, hub_id }, cluster) = (fleet, &options.cluster);
@@ -59,10 +56,8 @@ pub async fn plan(fleet: &Fleet, options: &Options, notify: Notify<'_>) -> Resul
     let searched = search.run(&catalog).await;
     let searched = searched.context("cannot search for strays")?;
     for (kind, failure) in &searched.unlisted {
-        notify(Notice::Warning(format!(
-            "cannot list {}: {failure}",
-            kind.plural()
-        )));
+        let plural = kind.plural();
+        notify(Notice::Warning(format!("cannot list {plural}: {failure}")));
     }
     let mut found = searched.found;
     if let Some(namespace) = &options.namespace {
@@ -72,42 +67,27 @@ pub async fn plan(fleet: &Fleet, options: &Options, notify: Notify<'_>) -> Resul
     if let Some(named) = &options.object {
         found.retain(|it| named.names(&it.id(), &catalog));
         let count = found.len();
-        ensure!(
-            count > 0,
-            NotFound,
-            "{named} is no stray in cluster {cluster}"
-        );
+        ensure!(count > 0, "{named} is no stray in cluster {cluster}");
         ensure!(
             count == 1,
-            Invalid,
             "{named} names {count} strays: narrow it with -n, or with TYPE.GROUP"
         );
     } else if options.action == Action::Delete && !found.is_empty() {
         let holders = holders_of_data(&member, &catalog).await;
         spared = holders.context("cannot find out what holds data")?;
     }
-    let strays = found
-        .into_iter()
-        .map(|object| match spared.contains(object.uid()) {
-            true => Stray {
-                object,
-                action: Action::Leave,
-            },
-            false => Stray {
-                object,
-                action: options.action,
-            },
-        });
-    Ok(Plan {
-        strays: strays.collect(),
-        member,
-    })
+    let stray = |object: Arc<Object>| match spared.contains(object.uid()) {
+        true => Stray(object, Action::Leave),
+        false => Stray(object, options.action),
+    };
+    let strays = found.into_iter().map(stray).collect();
+    Ok(Plan { strays, member })
 }
 
 impl Plan {
     /// Carries out one stray's action. False if there is none, or if a Work has written the object
     /// since it was found.
-    pub async fn apply(&self, Stray { object, action }: &Stray) -> Result<bool> {
+    pub async fn apply(&self, Stray(object, action): &Stray) -> Result<bool> {
         let site = self.member.site();
         let writer = |it: &Object| {
             let stamp = objects::annotation(it, keys::WORK_STAMP);
@@ -132,17 +112,13 @@ async fn connect(hub: &Connection, options: &Options) -> Result<Connection> {
         let reported = conditions::find(cluster.conditions(), conditions::STRAYS);
         let reported = reported.map_or("no strays", |it| &it.message);
         bail!(
-            Invalid,
             "the hub has no way into the Pull cluster {name}: pass --cluster-kubeconfig. Its agent reports: {reported}"
         );
     }
     // In another member, every copy that this one lacks would look like a stray.
     if kubeconfig.is_some() && cluster.spec.id.is_empty() && options.action != Action::Leave {
         let join = members::join_command(name);
-        bail!(
-            Refused,
-            "Cluster {name} has no spec.id to check the kubeconfig by: run `{join}` first"
-        );
+        bail!("Cluster {name} has no spec.id to check the kubeconfig by: run `{join}` first");
     }
     members::reach(hub, &cluster, kubeconfig).await
 }
@@ -152,7 +128,7 @@ async fn holders_of_data(member: &Connection, catalog: &Catalog) -> Result<BTree
     let mut unvisited = Vec::new();
     for (group, kind) in DATA_KINDS {
         let Some(kind) = catalog.versions(group, kind).first() else {
-            bail!(Refused, "the member's discovery lacks {kind}");
+            bail!("the member's discovery lacks {kind}");
         };
         unvisited.extend(objects::metadata(member, kind, "").await?);
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use flotilla_client::{Connection, Object, Target};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Config;
@@ -10,7 +11,6 @@ use secrecy::SecretString;
 use serde_json::json;
 
 use crate::builtin::{self, Manifest};
-use crate::error::{Result, error};
 use crate::{objects, wait};
 
 const TOKEN_OF: &str = "kubernetes.io/service-account.name";
@@ -29,10 +29,8 @@ pub(crate) struct Token {
 pub(crate) fn request(account: &Target) -> Manifest {
     let name = format!("{}-token-{:08x}", account.name, fastrand::u32(..));
     let body = json!({"metadata": {"annotations": {TOKEN_OF: account.name}}, "type": "kubernetes.io/service-account-token"});
-    (
-        builtin::target::<Secret>(&account.site, &account.namespace, &name),
-        body,
-    )
+    let target = builtin::target::<Secret>(&account.site, &account.namespace, &name);
+    (target, body)
 }
 
 /// Waits for the answer to a [`request`].
@@ -42,8 +40,8 @@ pub(crate) async fn issued(server: &Connection, secret: &Target) -> Result<Token
         Ok(found.as_deref().and_then(token_in))
     };
     let site = server.site();
-    wait::up_to(DEADLINE, look).await?.ok_or_else(|| {
-        error!(TimedOut, "{site} issued no token for a service account: its kube-controller-manager must run the serviceaccount-token controller")
+    wait::up_to(DEADLINE, look).await?.with_context(|| {
+        format!("{site} issued no token for a service account: its kube-controller-manager must run the serviceaccount-token controller")
     })
 }
 
@@ -71,4 +69,13 @@ pub(crate) fn trusted_authorities(config: &Config) -> String {
     let certificates = config.root_cert.iter().flatten();
     let blocks = certificates.map(|der| pem::Pem::new("CERTIFICATE", der.as_slice()));
     pem::encode_many_config(&blocks.collect::<Vec<_>>(), style)
+}
+
+/// A server's URL as it is stored beside a token. `None` unless it is HTTP or HTTPS, with no user
+/// and no query.
+pub(crate) fn server_address(text: &str) -> Option<String> {
+    let url: http::Uri = text.parse().ok()?;
+    let is_plain = url.query().is_none() && !url.authority()?.as_str().contains('@');
+    (is_plain && matches!(url.scheme_str()?, "https" | "http"))
+        .then(|| url.to_string().trim_end_matches('/').to_owned())
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use flotilla_api::{install, keys, names};
 use flotilla_client::{Cause, Connection, Kind, Object};
 use flotilla_lookup::Unwind;
@@ -12,7 +13,6 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 
 use crate::builtin::kind;
-use crate::error::Result;
 use crate::notice::{Notice, Notify};
 use crate::{hub, objects, wait};
 
@@ -28,26 +28,22 @@ pub async fn uninstall(hub: &Connection, notify: Notify<'_>) -> Result<()> {
     }
     remove_crds(hub).await?;
     // The agents' too. They go before the admission policies that narrow them.
-    for kind in [
-        kind::<RoleBinding>(),
-        kind::<Role>(),
-        kind::<ClusterRoleBinding>(),
-        kind::<ClusterRole>(),
-    ] {
-        let mut roles = existing(hub, &kind).await?;
-        roles.retain(|role| is_installed(role) && role.name().starts_with("flotilla-"));
-        objects::delete(hub, &roles).await?;
-    }
-    for kind in [
-        kind::<ValidatingAdmissionPolicyBinding>(),
-        kind::<ValidatingAdmissionPolicy>(),
-    ] {
-        let mut rules = existing(hub, &kind).await?;
-        rules.retain(|rule| is_installed(rule) && rule.name().ends_with(".flotilla.dev"));
-        objects::delete(hub, &rules).await?;
-    }
+    let is_a_role = |name: &str| name.starts_with("flotilla-");
+    remove(hub, kind::<RoleBinding>(), is_a_role).await?;
+    remove(hub, kind::<Role>(), is_a_role).await?;
+    remove(hub, kind::<ClusterRoleBinding>(), is_a_role).await?;
+    remove(hub, kind::<ClusterRole>(), is_a_role).await?;
+    let is_a_rule = |name: &str| name.ends_with(".flotilla.dev");
+    remove(hub, kind::<ValidatingAdmissionPolicyBinding>(), is_a_rule).await?;
+    remove(hub, kind::<ValidatingAdmissionPolicy>(), is_a_rule).await?;
     objects::delete_if_present(hub, &hub::settings()).await?;
     remove_namespaces(hub).await
+}
+
+async fn remove(hub: &Connection, kind: Kind, is_our_name: fn(&str) -> bool) -> Result<()> {
+    let mut ours = existing(hub, &kind).await?;
+    ours.retain(|it| is_installed(it) && is_our_name(it.name()));
+    objects::delete(hub, &ours).await
 }
 
 async fn remove_crds(hub: &Connection) -> Result<()> {
@@ -96,7 +92,7 @@ fn is_installed(object: &Object) -> bool {
 
 async fn existing(hub: &Connection, kind: &Kind) -> Result<Vec<Arc<Object>>> {
     match objects::metadata(hub, kind, "").await {
-        Err(error) if error.is(Cause::KindMissing) => Ok(Vec::new()),
+        Err(error) if objects::cause_of(&error) == Some(Cause::KindMissing) => Ok(Vec::new()),
         listed => listed,
     }
 }

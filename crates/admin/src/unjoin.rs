@@ -5,19 +5,18 @@ mod options;
 mod record;
 mod removal;
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::names::validate_cluster_name;
 use flotilla_api::{Cluster, keys};
-use flotilla_client::Target;
 use kube::ResourceExt;
 
 use self::member::Member;
 pub use self::options::Options;
 use self::record::Record;
-use crate::drain::{self, End};
-use crate::error::{Context, Result, bail, ensure, invalid};
 use crate::hub::Fleet;
 use crate::notice::{Notice, Notify};
-use crate::{agent, members, objects};
+pub use crate::push_account::Account;
+use crate::{agent, drain, members, objects};
 
 pub struct Plan<'a> {
     pub copies: Copies,
@@ -37,28 +36,18 @@ pub enum Copies {
     Released,
 }
 
-/// What goes from the member, besides Flotilla's markers and its Lease.
-pub struct MemberCleanup {
-    /// The hub's service account, with its tokens and its role.
-    pub account: Vec<Target>,
-    /// Another hub or Karmada has a token for the account, so only this hub's tokens go.
-    pub account_is_shared: bool,
-    pub may_have_an_agent: bool,
-}
-
 pub async fn plan<'a>(
     fleet: &'a Fleet,
     options: &'a Options,
     notify: Notify<'_>,
 ) -> Result<Plan<'a>> {
     let (hub, name) = (&fleet.hub, &options.cluster);
-    validate_cluster_name(name).map_err(invalid)?;
+    validate_cluster_name(name)?;
     let cluster = objects::get::<Cluster>(hub, "", name).await?;
     let record = match Record::load(hub, name, cluster.as_ref()).await? {
         Some(record) => record,
         None if options.kubeconfig.is_some() => Record::blank(name),
         None => bail!(
-            NotFound,
             "{}. To clean up a member whose Cluster was deleted, pass --cluster-kubeconfig",
             members::no_such(name)
         ),
@@ -88,28 +77,25 @@ async fn plan_copies(
     let (name, label) = (cluster.name(), keys::DELETION_PROTECTED);
     if cluster.labels().get(label).is_some_and(|it| it == "Always") {
         bail!(
-            Refused,
             "Cluster {name} is protected from deletion: run `kubectl label cluster {name} {label}-` first"
         );
     }
-    let (keep, force) = (options.keep, options.force);
-    let drain_options = drain::Options {
+    let (keep, force, timeout) = (options.keep, options.force, options.timeout);
+    let drain = drain::Options {
         cluster: name.to_owned(),
         force,
-        timeout: options.timeout,
+        timeout,
     };
-    let drain = drain::plan(fleet, drain_options).await?;
+    let drain = drain::plan(fleet, drain).await?;
     let status = &drain.status;
     if !force {
         ensure!(
             !status.is_paused,
-            Refused,
             "writes to members are paused: run `flotilla resume` first, or pass --force"
         );
         let needs_it_ready = !reaches_member || (!keep && !status.leaving().is_empty());
         ensure!(
             status.is_ready || !needs_it_ready,
-            Refused,
             "cluster {name} is not Ready, so nothing can be removed from it: pass --force to let go of it as it is"
         );
     }
@@ -131,16 +117,14 @@ impl Plan<'_> {
         }
     }
 
-    /// `None` if the member cannot be reached from here.
-    pub fn member_cleanup(&self) -> Option<MemberCleanup> {
-        let member = self.member.as_ref()?;
-        let (account, site) = (&member.account, member.connection.site());
-        let targets = account.objects.iter().map(|it| it.target(site));
-        Some(MemberCleanup {
-            account: targets.collect(),
-            account_is_shared: account.is_shared,
-            may_have_an_agent: self.record.may_have_an_agent(),
-        })
+    /// What goes from the member, besides Flotilla's markers and its Lease. `None` if the member
+    /// cannot be reached from here.
+    pub fn account(&self) -> Option<&Account> {
+        Some(&self.member.as_ref()?.account)
+    }
+
+    pub fn may_have_an_agent(&self) -> bool {
+        self.record.may_have_an_agent()
     }
 
     /// One that breaks off is finished by the next.
@@ -155,7 +139,7 @@ impl Plan<'_> {
             removal::delete_cluster(hub, options, notify).await?;
         }
         match self.clean_up(notify).await {
-            Err(error) if options.force => notify(member::leftovers(&options.cluster, error)),
+            Err(error) if options.force => notify(member::leftovers(&options.cluster, &error)),
             done => done
                 .context("the Cluster is gone, but the member is not cleaned up: run this again")?,
         }
@@ -178,12 +162,8 @@ impl Plan<'_> {
 async fn run_drain(drain: &mut drain::Plan, options: &Options, notify: Notify<'_>) -> Result<()> {
     drain.begin().await?;
     if !options.force {
-        return match drain.follow(|_| false, notify).await? {
-            End::Done => {
-                drain.refuse_if_stuck("pass --keep to leave them running. The rest has moved")
-            }
-            End::TimedOut | End::Abandoned => Err(drain.timed_out().await),
-        };
+        drain.finish(notify).await?;
+        return drain.refuse_if_stuck("pass --keep to leave them running. The rest has moved");
     }
     if !drain.status.leaving().is_empty() {
         let timeout = options.timeout;

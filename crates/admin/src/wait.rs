@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
-
-use crate::error::{Result, bail, error};
 
 /// For what a working server or controller does in seconds, with room for one that is overloaded.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(120);
@@ -19,10 +18,8 @@ pub async fn until<T, F>(what: &str, check: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<Option<T>>>,
 {
-    match up_to(DEADLINE, check).await? {
-        Some(value) => Ok(value),
-        None => bail!(TimedOut, "gave up after {DEADLINE:?} of waiting for {what}"),
-    }
+    let found = up_to(DEADLINE, check).await?;
+    found.with_context(|| format!("gave up after {DEADLINE:?} of waiting for {what}"))
 }
 
 /// Asks `check` until it has a value or the time is up, quickly at first.
@@ -46,7 +43,7 @@ pub(crate) async fn within<T>(
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let answer = tokio::time::timeout(timeout, work).await;
-    answer.unwrap_or_else(|_| Err(error!(TimedOut, "no answer within {timeout:?}")))
+    answer.unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}")))
 }
 
 /// Asks many members side by side, so that a slow one holds up no other. The answers keep their order.

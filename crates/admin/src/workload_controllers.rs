@@ -28,12 +28,11 @@ pub async fn look(hub: &Connection) -> Option<String> {
 
 /// Like [`look`], and if there is no trace it tries a Deployment out.
 pub(crate) async fn look_and_probe(hub: &Connection) -> Option<String> {
-    match look(hub).await {
-        None => probe(hub)
-            .await
-            .map(|()| warning("something acted on a Deployment there")),
-        found => found,
+    if let Some(warning) = look(hub).await {
+        return Some(warning);
     }
+    probe(hub).await?;
+    Some(warning("something acted on a Deployment there"))
 }
 
 fn warning(evidence: &str) -> String {

@@ -1,4 +1,4 @@
-//! The command line. Each command has a file with its flags and its printing.
+//! The command line. Each command, with its opposite, has a file with its flags and its printing.
 
 mod agent;
 mod certificates;
@@ -8,7 +8,6 @@ mod deletions;
 mod demo;
 mod diff;
 mod doctor;
-mod down;
 mod drain;
 mod explain;
 mod get;
@@ -22,7 +21,6 @@ mod promote;
 mod rollout;
 mod status;
 mod taint;
-mod uninstall;
 mod unjoin;
 mod up;
 
@@ -30,6 +28,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::flags::HubFlags;
+use crate::output::COULD_NOT_TELL;
 
 /// Runs one workload across many Kubernetes clusters.
 ///
@@ -58,7 +57,7 @@ enum Command {
     /// Run a local hub and members until Ctrl-C or `flotilla down`
     Up(up::Args),
     /// Stop the local fleet
-    Down(down::Args),
+    Down(up::DownArgs),
     /// Show the clusters and workloads on one screen, the stalled ones first
     Status(status::Args),
     /// Say what state a template, a policy or a cluster is in, why, and what helps
@@ -117,19 +116,28 @@ enum Command {
 }
 
 impl Cli {
-    pub(crate) async fn run(self) -> Result<()> {
+    /// Where 1 is an answer, such as that there is a difference, an error needs another code.
+    pub(crate) fn code_of_error(&self) -> u8 {
+        match self.command {
+            Command::Diff(_) | Command::Explain(_) | Command::Plan(_) => COULD_NOT_TELL,
+            _ => 1,
+        }
+    }
+
+    /// Returns the exit code. Most commands have none but 0 and that of an error.
+    pub(crate) async fn run(self) -> Result<u8> {
         let Self { hub, command } = self;
         match command {
             Command::Demo => demo::run().await,
-            Command::Up(args) => up::run(args).await,
-            Command::Down(args) => down::run(args).await,
+            Command::Up(args) => up::up(args).await,
+            Command::Down(args) => up::down(args).await,
             Command::Status(args) => status::run(&hub, args).await,
-            Command::Explain(args) => explain::run(&hub, args).await,
-            Command::Get(args) => get::run(&hub, args).await,
-            Command::Logs(args) => logs::run(&hub, args).await,
-            Command::Diff(args) => diff::run(&hub, args).await,
-            Command::Doctor(args) => doctor::run(&hub, args).await,
-            Command::Plan(args) => plan::run(&hub, args).await,
+            Command::Explain(args) => return explain::run(&hub, args).await,
+            Command::Get(args) => return get::run(&hub, args).await,
+            Command::Logs(args) => return logs::run(&hub, args).await,
+            Command::Diff(args) => return diff::run(&hub, args).await,
+            Command::Doctor(args) => return doctor::run(&hub, args).await,
+            Command::Plan(args) => return plan::run(&hub, args).await,
             Command::Rollout(command) => command.run(&hub).await,
             Command::Deletions(command) => command.run(&hub).await,
             Command::Promote(args) => promote::run(&hub, args).await,
@@ -139,14 +147,34 @@ impl Cli {
             Command::Uncordon(args) => taint::uncordon(&hub, args).await,
             Command::Taint(args) => taint::taint(&hub, args).await,
             Command::Drain(args) => drain::run(&hub, args).await,
-            Command::Init(args) => init::run(&hub, args).await,
+            Command::Init(args) => init::init(&hub, args).await,
             Command::Controller(args) => controller::run(&hub, args).await,
             Command::Agent(args) => agent::run(&hub, args).await,
             Command::Pause => pause::pause(&hub).await,
             Command::Resume(args) => pause::resume(&hub, args).await,
-            Command::Uninstall => uninstall::run(&hub).await,
+            Command::Uninstall => init::uninstall(&hub).await,
             Command::Certificates(args) => certificates::run(&hub, args).await,
             Command::Completion(args) => completion::run(&args, Cli::command()),
+        }?;
+        Ok(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_never_has_the_code_of_a_difference() {
+        for (line, code) in [
+            ("diff deploy/web", 2),
+            ("explain deploy/web", 2),
+            ("plan -f -", 2),
+            ("doctor", 1),
+            ("get pods", 1),
+        ] {
+            let cli = Cli::parse_from(["flotilla"].into_iter().chain(line.split(' ')));
+            assert_eq!(cli.code_of_error(), code, "{line}");
         }
     }
 }

@@ -23,32 +23,29 @@ pub(crate) struct HubFlags {
 impl HubFlags {
     pub(crate) async fn config(&self) -> Result<kube::Config> {
         let (file, context) = (self.kubeconfig.clone(), self.context.clone());
-        Ok(Kubeconfig { file, context }.load().await?)
+        Kubeconfig { file, context }.load().await
     }
 
     /// A connection to a hub that has answered.
     pub(crate) async fn connect(&self) -> Result<Connection> {
-        Ok(hub::connect(self.config().await?).await?)
+        hub::connect(self.config().await?).await
     }
 
     /// Fails unless `init` has set the hub up.
     pub(crate) async fn fleet(&self) -> Result<Fleet> {
-        Ok(Fleet::open(self.connect().await?).await?)
+        Fleet::open(self.connect().await?).await
     }
 
     /// A connection, and where the object that the arguments name would be on the hub.
-    pub(crate) async fn locate(
-        &self,
-        subject: &Subject,
-        namespace: &Namespace,
-    ) -> Result<(Connection, Target)> {
+    pub(crate) async fn locate(&self, subject: &Subject) -> Result<(Connection, Target)> {
         let (named, hub) = (subject.named()?, self.connect().await?);
-        let target = named.target(&hub, &namespace.or_default(&hub)).await?;
+        let namespace = subject.namespace.or_default(&hub);
+        let target = named.target(&hub, &namespace).await?;
         Ok((hub, target))
     }
 }
 
-/// The positional arguments of a command that acts on one object.
+/// The arguments of a command that acts on one object.
 #[derive(clap::Args)]
 pub(crate) struct Subject {
     /// The object, such as deploy/web
@@ -57,6 +54,8 @@ pub(crate) struct Subject {
     /// Its name, if that does not follow the type after a slash
     #[arg(id = "subject_name", value_name = "NAME")]
     name: Option<String>,
+    #[command(flatten)]
+    pub(crate) namespace: Namespace,
 }
 
 impl Subject {
@@ -120,13 +119,7 @@ pub(crate) fn cluster_name(text: &str) -> String {
 #[derive(clap::Args)]
 pub(crate) struct Clusters {
     /// Only these clusters, separated by commas
-    #[arg(
-        id = "cluster",
-        short = 'C',
-        long,
-        value_name = "NAMES",
-        value_delimiter = ','
-    )]
+    #[arg(short = 'C', long = "cluster", value_delimiter = ',')]
     pub(crate) names: Vec<String>,
 }
 

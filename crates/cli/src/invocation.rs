@@ -45,10 +45,7 @@ fn move_namespace_back(args: &mut Vec<OsString>) {
             at = end;
         }
     }
-    let end = args
-        .iter()
-        .position(|word| word == "--")
-        .unwrap_or(args.len());
+    let end = args.iter().take_while(|word| *word != "--").count();
     args.splice(end..end, moved);
 }
 

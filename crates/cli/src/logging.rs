@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use tracing::Level;
-use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, registry};
 
 #[derive(clap::Args)]
 pub(crate) struct Logging {
@@ -29,22 +29,18 @@ impl Logging {
     /// Logs to `file`, or else to stderr.
     pub(crate) fn start(&self, file: Option<std::fs::File>) -> Result<()> {
         let is_terminal = file.is_none() && std::io::stderr().is_terminal();
+        let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none();
         let writer = file.map_or_else(|| BoxMakeWriter::new(std::io::stderr), BoxMakeWriter::new);
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(writer)
             .with_target(false)
             .log_internal_errors(false);
         let lines = match self.log_format {
-            Format::Text => lines
-                .with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none())
-                .boxed(),
+            Format::Text => lines.with_ansi(has_colour).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
-        Ok(tracing::subscriber::set_global_default(
-            tracing_subscriber::registry()
-                .with(lines)
-                .with(ours(self.log_level)),
-        )?)
+        let subscriber = registry().with(lines).with(ours(self.log_level));
+        Ok(tracing::subscriber::set_global_default(subscriber)?)
     }
 }
 

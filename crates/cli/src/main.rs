@@ -2,7 +2,6 @@
 //! long-lived processes are in `flotilla_server`.
 
 mod commands;
-mod exit;
 mod flags;
 mod invocation;
 mod logging;
@@ -14,7 +13,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::commands::Cli;
+use crate::commands::{Cli, completion};
 
 /// Decoding JSON is mostly allocation, at which the allocators of glibc and musl are slow.
 #[global_allocator]
@@ -22,25 +21,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
-    let outcome = if invocation::is_for_completion(&args) {
-        let words = args
-            .iter()
-            .skip(1)
-            .map(|word| word.to_string_lossy().into());
-        output::result(commands::completion::for_kubectl(
-            Cli::command(),
-            &words.collect::<Vec<String>>(),
-        ))
+    let (outcome, code_of_error) = if invocation::is_for_completion(&args) {
+        let words = args.iter().skip(1).map(|it| it.to_string_lossy().into());
+        let answer = completion::for_kubectl(Cli::command(), &Vec::from_iter(words));
+        (output::result(answer).map(|()| 0), 1)
     } else {
-        run(invocation::parse(args).unwrap_or_else(|error| error.exit()))
+        let cli = invocation::parse(args).unwrap_or_else(|error| error.exit());
+        let code_of_error = cli.code_of_error();
+        (run(cli), code_of_error)
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => exit::report(&error),
-    }
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        output::progress(format_args!("error: {error:#}"));
+        code_of_error
+    }))
 }
 
-fn run(cli: Cli) -> anyhow::Result<()> {
+fn run(cli: Cli) -> anyhow::Result<u8> {
     allow_more_open_files();
     // One thread keeps several cores of API servers busy, and each further one has a heap of its
     // own. A script hands its thread's other work on, so it holds up nothing.

@@ -14,6 +14,9 @@ use tokio::sync::mpsc::{Sender, channel};
 /// Text for people is laid out for a terminal of this many columns.
 pub(crate) const WIDTH: usize = 80;
 
+/// The exit code of a command that answers with 0 or 1, when it has no answer.
+pub(crate) const COULD_NOT_TELL: u8 = 2;
+
 /// `-o`, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {

@@ -25,15 +25,13 @@ impl Controller for TaintPolicyStatus {
         };
         let clusters = view.spec().list::<Cluster>("")?;
         let has_clusters = clusters.iter().any(|it| taints::applies(&policy, it));
-        let (reason, message) = match invalidity(&policy.spec) {
+        let invalidity = invalidity(&policy.spec);
+        let (reason, message) = match invalidity.as_deref() {
             Some(message) => (Reason::Invalid, message),
-            None if has_clusters => (
-                Reason::Watching,
-                "Follows the conditions of its clusters.".into(),
-            ),
+            None if has_clusters => (Reason::Watching, "Follows the conditions of its clusters."),
             None => (
                 Reason::NothingMatches,
-                "No cluster matches spec.targetClusters.".into(),
+                "No cluster matches spec.targetClusters.",
             ),
         };
         let (is_ready, generation) = (reason == Reason::Watching, policy.metadata.generation);
@@ -56,12 +54,10 @@ fn invalidity(spec: &ClusterTaintPolicySpec) -> Option<String> {
     if requirements().next().is_none() {
         return Some("It never acts: give it addOnConditions or removeOnConditions.".into());
     }
-    if let Some(required) =
-        requirements().find(|required| required.operator == SetOperator::Unknown)
-    {
+    if let Some(required) = requirements().find(|it| it.operator == SetOperator::Unknown) {
+        let type_ = &required.condition_type;
         return Some(format!(
-            "The requirement on {:?} never holds: its operator must be In or NotIn.",
-            required.condition_type
+            "The requirement on {type_:?} never holds: its operator must be In or NotIn."
         ));
     }
     spec.taints.iter().find_map(|taint| match taint.effect {

@@ -51,13 +51,10 @@ pub(crate) fn names_a_deleted_policy(
 pub(crate) fn describe_change(before: &[Taint], after: &[Taint]) -> String {
     let [before, after] =
         [before, after].map(|taints| taints.iter().map(identity).collect::<BTreeSet<_>>());
-    let added = after
-        .difference(&before)
-        .map(|taint| format!("gains taint {taint}"));
-    let removed = before
-        .difference(&after)
-        .map(|taint| format!("loses taint {taint}"));
-    added.chain(removed).collect::<Vec<_>>().join(", ")
+    let added = after.difference(&before).map(|it| ("gains", it));
+    let removed = before.difference(&after).map(|it| ("loses", it));
+    let words = |(verb, taint)| format!("{verb} taint {taint}");
+    Vec::from_iter(added.chain(removed).map(words)).join(", ")
 }
 
 fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) {
@@ -71,10 +68,8 @@ fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) 
     let mut removed = BTreeSet::new();
     for policy in policies {
         let name = policy.name_any();
-        let (adds, removes) = (
-            are_met(&policy.spec.add_on_conditions, cluster),
-            are_met(&policy.spec.remove_on_conditions, cluster),
-        );
+        let adds = are_met(&policy.spec.add_on_conditions, cluster);
+        let removes = are_met(&policy.spec.remove_on_conditions, cluster);
         for taint in taints_of(policy) {
             let id = identity(&taint);
             let was_holder = before.get(&id).is_some_and(|names| names.contains(&name))
@@ -93,11 +88,9 @@ fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) 
         }
     }
     let is_dropped = |id: String| before.contains_key(&id) && !holders.contains_key(&id);
-    cluster
-        .spec
-        .taints
-        .retain(|taint| !is_dropped(identity(taint)));
-    cluster.spec.taints.extend(missing.into_values());
+    let taints = &mut cluster.spec.taints;
+    taints.retain(|taint| !is_dropped(identity(taint)));
+    taints.extend(missing.into_values());
     record(cluster, &holders);
 }
 
@@ -124,11 +117,8 @@ pub fn is_automatic_taint(key: &str, effect: TaintEffect) -> bool {
 fn are_met(requirements: &[MatchCondition], cluster: &Cluster) -> bool {
     let holds = |required: &MatchCondition| {
         let found = conditions::find(cluster.conditions(), &required.condition_type);
-        found.is_some_and(|found| {
-            required
-                .operator
-                .accepts(required.status_values.contains(&found.status))
-        })
+        let is_listed = found.map(|it| required.status_values.contains(&it.status));
+        is_listed.is_some_and(|it| required.operator.accepts(it))
     };
     !requirements.is_empty() && requirements.iter().all(holds)
 }
@@ -158,18 +148,15 @@ fn identity(taint: &Taint) -> String {
 
 /// A record that does not decode counts as none, which removes no taint.
 fn recorded(cluster: &Cluster) -> Holders {
-    cluster
-        .annotations()
-        .get(POLICY_TAINTS)
-        .and_then(|json| serde_json::from_str(json).ok())
-        .unwrap_or_default()
+    let stored = cluster.annotations().get(POLICY_TAINTS);
+    let holders = stored.and_then(|json| serde_json::from_str(json).ok());
+    holders.unwrap_or_default()
 }
 
 fn record(cluster: &mut Cluster, holders: &Holders) {
     if !holders.is_empty() {
-        cluster
-            .annotations_mut()
-            .insert(POLICY_TAINTS.into(), serde_json::json!(holders).to_string());
+        let json = serde_json::json!(holders).to_string();
+        cluster.annotations_mut().insert(POLICY_TAINTS.into(), json);
     } else if let Some(annotations) = &mut cluster.metadata.annotations {
         annotations.remove(POLICY_TAINTS);
     }

@@ -137,12 +137,8 @@ fn probes(
     let in_a_namespace =
         |it: &Value| Some(ObjectId::of_manifest(it)).filter(|id| !id.namespace.is_empty());
     let mut probes = vec![empty("default")];
-    let beside = failing
-        .spec
-        .workload
-        .manifests
-        .iter()
-        .find_map(in_a_namespace);
+    let manifests = &failing.spec.workload.manifests;
+    let beside = manifests.iter().find_map(in_a_namespace);
     probes.extend(beside.map(|id| empty(&id.namespace)));
     let all = (view.unwatched()).objects_in(works, &names::execution_namespace(cluster))?;
     let taken = all.iter().find_map(|work| {

@@ -4,19 +4,18 @@ use std::convert::Infallible;
 use std::fmt::Display;
 use std::future::pending;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::{Cluster, SyncMode};
 use flotilla_client::{Connection, Fence, load_kubeconfig};
 use flotilla_cluster::{Monitor, renew_lease};
 use flotilla_lookup::CONVENTIONS;
-use flotilla_runtime::{Cause, Election, Engine, Failure, Site, Store, Target};
+use flotilla_runtime::{Cause, Election, Engine, Failure, Site, Store};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use crate::endpoints::{Endpoints, Term};
+use crate::endpoints::Endpoints;
 use crate::leadership::lead_until;
 use crate::roles;
 
@@ -37,18 +36,12 @@ pub struct Options {
 
 /// Runs until `stop`. A server that is away, or that refuses it, is waited for.
 pub async fn run(options: &Options, listener: Option<TcpListener>, stop: impl Future<Output = ()>) {
-    let endpoints = Arc::new(Endpoints::default());
-    if let Some(listener) = listener {
-        tokio::spawn(endpoints.clone().serve(listener));
-    }
+    let endpoints = &Endpoints::default().serve(listener);
     let lease = format!("flotilla-agent-{}", options.cluster);
     let election = (options.lease_namespace.as_ref())
         .map(|namespace| Election::within(&options.member, namespace, &lease));
-    let agent = Agent {
-        options,
-        endpoints: &endpoints,
-    };
-    lead_until(stop, election, &endpoints, |fence, _| agent.term(fence)).await;
+    let agent = Agent { options, endpoints };
+    lead_until(stop, election, endpoints, |fence, _| agent.term(fence)).await;
 }
 
 struct Agent<'a> {
@@ -98,12 +91,8 @@ impl Agent<'_> {
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let Options {
-            hub_kubeconfig,
-            hub_context,
-            ..
-        } = self.options;
-        let config = load_kubeconfig(Some(hub_kubeconfig), hub_context.as_deref()).await;
+        let (file, context) = (&self.options.hub_kubeconfig, &self.options.hub_context);
+        let config = load_kubeconfig(Some(file), context.as_deref()).await;
         Connection::new(Site::Hub, config.map_err(refusal)?)
     }
 
@@ -126,28 +115,18 @@ impl Agent<'_> {
     /// The agent's Cluster, if it is a Pull cluster and this very member. It has the member's ID,
     /// even if the hub has yet to learn that.
     async fn admission(&self, hub: &Connection) -> Result<Cluster, Failure> {
-        let Options {
-            cluster: name,
-            member,
-            ..
-        } = self.options;
+        let (name, member) = (&self.options.cluster, &self.options.member);
         let join = format!("run `flotilla join {name} --mode pull --cluster-kubeconfig FILE`");
         let during = |what: &str, it: Failure| Failure::new(it.cause, format!("{what}: {it}"));
-        let mut cluster: Cluster = match hub.find(&Target::hub::<Cluster>("", name)).await {
-            Ok(Some(found)) => found.decode()?,
-            Ok(None) => return Err(refusal(format!("the hub has no Cluster {name}: {join}"))),
-            Err(failure) if failure.cause == Cause::Unauthorized => {
-                return Err(refusal(format!(
-                    "the hub refuses the agent's token: {join} for a new one"
-                )));
-            }
-            Err(failure) => {
-                return Err(during(
-                    "cannot read the Cluster that --cluster-name names",
-                    failure,
-                ));
-            }
-        };
+        let found = hub.find_typed::<Cluster>("", name).await;
+        let found = found.map_err(|failure| match failure.cause {
+            Cause::Unauthorized => refusal(format!(
+                "the hub refuses the agent's token: {join} for a new one"
+            )),
+            _ => during("cannot read the Cluster that --cluster-name names", failure),
+        })?;
+        let mut cluster =
+            found.ok_or_else(|| refusal(format!("the hub has no Cluster {name}: {join}")))?;
         if cluster.spec.sync_mode != SyncMode::Pull {
             return Err(refusal(format!(
                 "Cluster {name} is in Push mode: remove the agent, or {join}"
@@ -179,7 +158,7 @@ impl Agent<'_> {
         let Ok(fenced) = sites.connection(&Site::Hub) else {
             return;
         };
-        let _leading = self.endpoints.lead(Term::of_agent(&store, fence));
+        let _leading = self.endpoints.lead(&store, fence, &[]);
         tracing::info!("connected to the hub");
         tokio::select! {
             never = engine.run() => match never {},

@@ -13,26 +13,19 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-/// What a process counts. Each gauge belongs to one role, so that split processes count it once.
-#[derive(Clone, Copy, Default)]
-pub struct Census {
-    pub readiness: bool,
-    pub bindings: bool,
-    pub deletions: bool,
-}
+use crate::roles::Role;
 
-impl Census {
-    /// A gauge is left out until its cache has loaded: unknown is not zero.
-    pub fn take(self, store: &Store, now: Timestamp, registry: &mut Registry) {
-        if self.readiness {
-            readiness(store, registry);
-        }
-        if self.bindings {
-            bindings(store, now, registry);
-        }
-        if self.deletions {
-            deletions(store, registry);
-        }
+/// Each gauge belongs to one role, so that split processes count it once. It is left out until its
+/// cache has loaded: unknown is not zero.
+pub fn take_census(roles: &[Role], store: &Store, now: Timestamp, registry: &mut Registry) {
+    if roles.contains(&Role::Cluster) {
+        readiness(store, registry);
+    }
+    if roles.contains(&Role::Status) {
+        bindings(store, now, registry);
+    }
+    if roles.contains(&Role::Binding) {
+        deletions(store, registry);
     }
 }
 
@@ -66,13 +59,9 @@ fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()
         found.decode::<ResourceBinding>().ok().map(Box::new)
     };
     let flapping: Gauge = Gauge::default();
-    let mut stalled = State::STALL_CATEGORIES
-        .map(|it| (it.to_string(), 0))
-        .to_vec();
-    for binding in all
-        .iter()
-        .filter_map(|it| it.decode::<ResourceBinding>().ok())
-    {
+    let mut stalled = Vec::from(State::STALL_CATEGORIES.map(|it| (it.to_string(), 0)));
+    let decode = |it: &Arc<Object>| it.decode::<ResourceBinding>().ok();
+    for binding in all.iter().filter_map(decode) {
         let state = State::of_binding(&binding, now, other);
         stalled.extend(state.stall().map(|it| (it.to_string(), 1)));
         flapping.inc_by(conditions::is_true(binding.conditions(), FLAPPING).into());
@@ -105,12 +94,8 @@ fn cached<T: Typed>(store: &Store) -> Option<impl Iterator<Item = T> + use<T>> {
 
 /// Decodes one at a time, as all bindings together are large.
 fn decoded<T: Typed>(feeds: Option<Vec<Vec<Arc<Object>>>>) -> Option<impl Iterator<Item = T>> {
-    Some(
-        feeds?
-            .into_iter()
-            .flatten()
-            .filter_map(|object| object.decode().ok()),
-    )
+    let objects = feeds?.into_iter().flatten();
+    Some(objects.filter_map(|object| object.decode().ok()))
 }
 
 /// The counts, summed by their label's value.
@@ -169,13 +154,8 @@ mod tests {
     }
 
     fn scrape(store: &Store) -> String {
-        let census = Census {
-            readiness: true,
-            bindings: true,
-            deletions: true,
-        };
         let mut registry = Registry::default();
-        census.take(store, Timestamp::UNIX_EPOCH, &mut registry);
+        take_census(&Role::ALL, store, Timestamp::UNIX_EPOCH, &mut registry);
         let text = Metrics::default().render(&registry);
         let is_counted = |line: &&str| !line.starts_with('#') && !line.contains("panics");
         let mut lines: Vec<&str> = text.lines().filter(is_counted).collect();

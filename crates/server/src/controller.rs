@@ -10,7 +10,7 @@ use flotilla_runtime::{Election, Engine, Store};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 
-use crate::endpoints::{Endpoints, Term};
+use crate::endpoints::Endpoints;
 use crate::leadership::lead_until;
 use crate::roles::{self, Role, Settings};
 
@@ -29,10 +29,7 @@ pub async fn run(
     listener: Option<TcpListener>,
     stop: impl Future<Output = ()>,
 ) {
-    let endpoints = Arc::new(Endpoints::of_controller(roles::census(&options.roles)));
-    if let Some(listener) = listener {
-        tokio::spawn(endpoints.clone().serve(listener));
-    }
+    let endpoints = Endpoints::of_controller(&options.roles).serve(listener);
     let election = (options.leader_elect).then(|| Election::new(hub, roles::names(&options.roles)));
     let term = |fence, won: Vec<&'static str>| {
         let mut roles = options.roles.clone();
@@ -53,7 +50,7 @@ async fn term(
     endpoints: &Endpoints,
     fence: Fence,
 ) -> Infallible {
-    let (settings, census) = (&options.settings, roles::census(&roles));
+    let settings = &options.settings;
     let monitor = (roles.contains(&Role::Cluster)).then(|| Monitor::new(settings.cluster));
     let mut controllers = Vec::new();
     for role in &roles {
@@ -61,11 +58,9 @@ async fn term(
     }
     controllers.push(Arc::new(Unwind));
     controllers.extend(monitor.as_ref().map(Monitor::controller));
-    controllers.extend(
-        endpoints
-            .observer()
-            .filter(|_| roles.contains(&Role::Status)),
-    );
+    if roles.contains(&Role::Status) {
+        controllers.extend(endpoints.observer());
+    }
     let process = Process {
         roles: roles::names(&roles),
         is_elected: options.leader_elect,
@@ -74,12 +69,7 @@ async fn term(
     let store = Store::new(&CONVENTIONS, controllers, Timestamp::now());
     let engine = Engine::new(store, hub, endpoints.metrics.clone(), fence.clone());
     let (store, sites) = (engine.store().clone(), engine.sites().clone());
-    let _leading = endpoints.lead(Term {
-        store: store.clone(),
-        fence,
-        roles: roles::names(&roles),
-        census,
-    });
+    let _leading = endpoints.lead(&store, &fence, &roles);
     match monitor {
         None => engine.run().await,
         Some(monitor) => tokio::select! {

@@ -9,7 +9,6 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use flotilla_api::names;
 use flotilla_client::{Connection, Fence};
 use flotilla_lookup::Hub;
 use flotilla_runtime::{Controller, Metrics, Store, Target};
@@ -22,8 +21,9 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::census::Census;
+use crate::census::take_census;
 use crate::propagation_time::PropagationTime;
+use crate::roles::Role;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// As often as a leader renews its Lease, so that `/readyz` knows of an outage as soon as that does.
@@ -52,22 +52,10 @@ enum Leadership {
 
 /// What a leader runs.
 #[derive(Clone)]
-pub(crate) struct Term {
-    pub(crate) store: Arc<Store>,
-    pub(crate) fence: Fence,
-    pub(crate) roles: Vec<&'static str>,
-    pub(crate) census: Census,
-}
-
-impl Term {
-    pub(crate) fn of_agent(store: &Arc<Store>, fence: &Fence) -> Self {
-        Self {
-            store: store.clone(),
-            fence: fence.clone(),
-            roles: Vec::new(),
-            census: Census::default(),
-        }
-    }
+struct Term {
+    store: Arc<Store>,
+    fence: Fence,
+    roles: Vec<Role>,
 }
 
 /// The process stands by again when this is dropped.
@@ -89,10 +77,10 @@ impl Drop for Probing<'_> {
 }
 
 impl Endpoints {
-    pub(crate) fn of_controller(census: Census) -> Self {
+    pub(crate) fn of_controller(roles: &[Role]) -> Self {
         Self {
             is_a_controller: true,
-            propagation_time: census.bindings.then(PropagationTime::default),
+            propagation_time: roles.contains(&Role::Status).then(PropagationTime::default),
             ..Self::default()
         }
     }
@@ -131,9 +119,10 @@ impl Endpoints {
             let help = "Whether the hub answered this process's last read";
             registry.register("hub_reachable", help, gauge(is_reachable));
             let roles: Family<_, Gauge> = Family::default();
-            for role in names::ROLES {
+            for role in Role::ALL {
                 let leads = term.as_ref().is_some_and(|term| term.roles.contains(&role));
-                roles.get_or_create(&[("role", role)]).set(leads.into());
+                let labels = [("role", role.name())];
+                roles.get_or_create(&labels).set(leads.into());
             }
             registry.register("role_leader", "Whether it does so for this role", roles);
         }
@@ -142,8 +131,7 @@ impl Endpoints {
             registry.register("propagation_duration_seconds", help, seconds.clone());
         }
         if let Some(term) = term {
-            term.census
-                .take(&term.store, Timestamp::now(), &mut registry);
+            take_census(&term.roles, &term.store, Timestamp::now(), &mut registry);
         }
         self.metrics.render(&registry)
     }
@@ -156,19 +144,30 @@ impl Endpoints {
         self.leadership.send_replace(Leadership::StandingBy);
     }
 
-    pub(crate) fn lead(&self, term: Term) -> Leading<'_> {
+    pub(crate) fn lead(&self, store: &Arc<Store>, fence: &Fence, roles: &[Role]) -> Leading<'_> {
+        let (store, fence, roles) = (store.clone(), fence.clone(), roles.to_vec());
+        let term = Term {
+            store,
+            fence,
+            roles,
+        };
         self.leadership.send_replace(Leadership::Leading(term));
         Leading(self)
     }
 
-    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+    /// Answers on `listener` from now on, in a task of its own.
+    pub(crate) fn serve(self, listener: Option<TcpListener>) -> Arc<Self> {
+        let endpoints = Arc::new(self);
         let routes = Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))
-            .route("/metrics", get(metrics));
-        if let Err(error) = axum::serve(listener, routes.with_state(self)).await {
-            tracing::error!("stopped serving /healthz, /readyz and /metrics: {error}");
+            .route("/metrics", get(metrics))
+            .with_state(endpoints.clone());
+        if let Some(listener) = listener {
+            // It never ends: axum waits out an error of the socket.
+            tokio::spawn(axum::serve(listener, routes).into_future());
         }
+        endpoints
     }
 }
 

@@ -10,6 +10,6 @@ mod listen;
 mod propagation_time;
 mod roles;
 
-pub use census::Census;
+pub use census::take_census;
 pub use listen::{ListenError, listen};
 pub use roles::{Role, Settings};

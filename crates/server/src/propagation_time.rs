@@ -101,9 +101,9 @@ impl PropagationTime {
             let mut clusters = spec.clusters.iter();
             suspension.scheduling || clusters.any(|target| suspension.covers(&target.name))
         });
-        change
-            .seen
-            .take_if(|_| waits_on_purpose || spec.extensions().rollout.is_some());
+        if waits_on_purpose || spec.extensions().rollout.is_some() {
+            change.seen = None;
+        }
         let Some(seen) = change.seen else {
             return Ok(());
         };

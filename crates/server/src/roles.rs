@@ -7,8 +7,6 @@ use flotilla_cluster::WriteProbe;
 use flotilla_detector::SkippedApis;
 use flotilla_runtime::Controller;
 
-use crate::census::Census;
-
 /// What `--controllers` chooses among. Each role has one leader.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -81,12 +79,4 @@ pub(crate) fn execution() -> Vec<Arc<dyn Controller>> {
 
 pub(crate) fn names(roles: &[Role]) -> Vec<&'static str> {
     roles.iter().map(|role| role.name()).collect()
-}
-
-pub(crate) fn census(roles: &[Role]) -> Census {
-    Census {
-        readiness: roles.contains(&Role::Cluster),
-        bindings: roles.contains(&Role::Status),
-        deletions: roles.contains(&Role::Binding),
-    }
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::json;
 
-use crate::builtin::{self, Manifest, target};
+use crate::builtin::{self, Manifest, kind, target};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -24,15 +24,12 @@ pub(crate) fn manifests(cluster: &str) -> Vec<Manifest> {
     let metadata = json!({"labels": {keys::APP_MANAGED_BY: MANAGED_BY}});
     let mut all = vec![(account.clone(), json!({"metadata": metadata}))];
     for (namespace, rules) in rules(cluster) {
-        let (role, binding) = match namespace.is_empty() {
-            true => (
-                builtin::kind::<ClusterRole>(),
-                builtin::kind::<ClusterRoleBinding>(),
-            ),
-            false => (builtin::kind::<Role>(), builtin::kind::<RoleBinding>()),
+        let (role, binding) = match namespace.as_str() {
+            "" => (kind::<ClusterRole>(), kind::<ClusterRoleBinding>()),
+            _ => (kind::<Role>(), kind::<RoleBinding>()),
         };
-        let [role, binding] =
-            [role, binding].map(|it| Target::new(Site::Hub, &it, &namespace, name));
+        let at = |kind| Target::new(Site::Hub, &kind, &namespace, name);
+        let (role, binding) = (at(role), at(binding));
         let grant = builtin::role_binding(&metadata, &role, &account);
         all.push((role, json!({"metadata": metadata, "rules": rules})));
         all.push((binding, grant));
@@ -48,15 +45,12 @@ fn rules(cluster: &str) -> [(String, Vec<PolicyRule>); 4] {
     };
     let (clusters, works) = ("cluster.karmada.io", "work.karmada.io");
     let definitions = rule("apiextensions.k8s.io", &["customresourcedefinitions"], READ);
+    let scripts = ["resourceinterpretercustomizations"];
     let cluster_wide = vec![
         only(&[cluster], rule(clusters, &["clusters"], READ)),
         only(&[cluster], rule(clusters, &["clusters/status"], &["patch"])),
         only(&CRD_NAMES, definitions),
-        rule(
-            "config.karmada.io",
-            &["resourceinterpretercustomizations"],
-            READ,
-        ),
+        rule("config.karmada.io", &scripts, READ),
     ];
     let own_works = vec![
         rule(works, &["works"], READ),

@@ -1,17 +1,16 @@
 //! The kubeconfig that carries an agent's token, and the file that it may be written to.
 
-use std::io::{self, ErrorKind, Write as _};
+use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::names::AGENT_ACCOUNT;
-use http::Uri;
 use k8s_openapi::ByteString;
 use kube::Config;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::error::{Error, Result, error};
 use crate::tokens::{self, Token};
 
 pub(crate) struct Credential {
@@ -34,15 +33,11 @@ impl Credential {
 
 /// The hub's address for the agent. A token is never sent in the clear.
 pub(crate) fn hub_address(hub: &Config, given: Option<&str>) -> Result<String> {
-    let url = given.map_or(Some(hub.cluster_url.clone()), |text| text.parse().ok());
-    let is_plain_https = |url: &Uri| {
-        let has_no_user = url.authority().is_some_and(|it| !it.as_str().contains('@'));
-        url.scheme_str() == Some("https") && has_no_user && url.query().is_none()
-    };
-    let url = url.filter(is_plain_https).ok_or_else(|| {
-        error!(Invalid, "the agent needs the hub's address as a URL such as https://host:6443, with no user or query: pass --hub-server")
-    })?;
-    Ok(url.to_string().trim_end_matches('/').to_owned())
+    let own = hub.cluster_url.to_string();
+    let address = tokens::server_address(given.unwrap_or(&own));
+    address.filter(|it| it.starts_with("https://")).context(
+        "the agent needs the hub's address as a URL such as https://host:6443, with no user or query: pass --hub-server",
+    )
 }
 
 /// The server of a kubeconfig, if it is an agent's.
@@ -89,40 +84,34 @@ pub(crate) struct File {
 impl File {
     /// Replaces only an empty file or an agent's kubeconfig, never an administrator's.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let failed = |cause| cannot_write(path, cause);
-        let occupied = || {
-            error!(
-                Refused,
-                "{path:?} exists and is not an agent's kubeconfig: name another file"
-            )
-        };
+        let failed = || format!("cannot write {path:?}");
+        let occupied =
+            || format!("{path:?} exists and is not an agent's kubeconfig: name another file");
         let hub_address = match path.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(failed(error)),
-            Ok(found) if !found.is_file() => return Err(occupied()),
+            Err(error) => return Err(error).with_context(failed),
+            Ok(found) if !found.is_file() => bail!(occupied()),
             Ok(found) if found.len() == 0 => None,
-            Ok(_) => Some(address_in(&std::fs::read(path).map_err(failed)?).ok_or_else(occupied)?),
+            Ok(_) => {
+                let content = std::fs::read(path).with_context(failed)?;
+                Some(address_in(&content).with_context(occupied)?)
+            }
         };
-        let whole = std::path::absolute(path).map_err(failed)?;
-        let temporary = NamedTempFile::new_in(whole.parent().unwrap_or(&whole)).map_err(failed)?;
-        let path = path.to_owned();
+        let whole = std::path::absolute(path).with_context(failed)?;
+        let directory = whole.parent().unwrap_or(&whole);
         Ok(Self {
-            path,
-            temporary,
+            path: path.to_owned(),
+            temporary: NamedTempFile::new_in(directory).with_context(failed)?,
             hub_address,
         })
     }
 
     pub(crate) fn write(mut self, credential: &Credential) -> Result<()> {
-        let failed = |cause| cannot_write(&self.path, cause);
-        (self.temporary.write_all(credential.kubeconfig())).map_err(failed)?;
-        let persisted = self.temporary.persist(&self.path);
-        persisted.map(drop).map_err(|it| failed(it.error))
+        let failed = || format!("cannot write {:?}", self.path);
+        (self.temporary.write_all(credential.kubeconfig())).with_context(failed)?;
+        let persisted = self.temporary.persist(&self.path).map_err(|it| it.error);
+        persisted.map(drop).with_context(failed)
     }
-}
-
-fn cannot_write(path: &Path, cause: io::Error) -> Error {
-    error!(Local, "cannot write {path:?}: {cause}")
 }
 
 #[cfg(test)]
@@ -164,8 +153,8 @@ mod tests {
 
         std::fs::write(&path, "current-context: admin").unwrap();
         for taken in [path.as_path(), directory.path()] {
-            let kind = File::open(taken).err().map(|error| error.kind);
-            assert_eq!(kind, Some(crate::error::ErrorKind::Refused));
+            let error = File::open(taken).err().unwrap().to_string();
+            assert!(error.ends_with("name another file"), "{error}");
         }
     }
 }

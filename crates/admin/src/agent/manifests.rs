@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, bail};
 use flotilla_api::install::MANAGED_BY;
 use flotilla_api::keys;
 use flotilla_client::{Connection, Object, Site, Target};
@@ -12,7 +13,6 @@ use serde_json::{Value, json};
 
 use super::kubeconfig::{Credential, address_in};
 use crate::builtin::{self, Manifest};
-use crate::error::{Result, bail};
 use crate::objects::{self, hub_id_of};
 
 const NAMESPACE: &str = "flotilla-system";
@@ -63,27 +63,24 @@ impl<'a> Installation<'a> {
         let running = objects::find(&member, &deployment).await?;
         let mut owners = secret.iter().chain(&running).filter_map(|it| hub_id_of(it));
         if let Some(other) = owners.find(|id| id != hub_id) {
-            bail!(
-                Refused,
-                "the cluster runs the agent of another hub, {other:?}: unjoin it there first"
-            );
+            bail!("the cluster runs the agent of another hub, {other:?}: unjoin it there first");
         }
         // Only an administrator may create the role.
         objects::dry_run(&member, &role, rules).await?;
 
         let all = objects::metadata(&member, &deployment.kind, NAMESPACE).await?;
-        let is_an_agent = |it: &Object| {
-            it.name() == NAME || it.labels().get(APP_NAME).is_some_and(|app| app == NAME)
-        };
+        let is_from_a_chart = all.iter().any(|it| {
+            let is_an_agent =
+                it.name() == NAME || it.labels().get(APP_NAME).is_some_and(|app| app == NAME);
+            is_an_agent && hub_id_of(it).is_none()
+        });
         let running = running.and_then(|it| it.value().ok()).unwrap_or_default();
         let stored = secret.and_then(|it| it.decode::<Secret>().ok()?.data?.remove(KEY));
         Ok(Self {
             member,
             hub_id,
             cluster,
-            is_from_a_chart: all
-                .iter()
-                .any(|it| is_an_agent(it) && hub_id_of(it).is_none()),
+            is_from_a_chart,
             image: container(&running)["image"].as_str().map(String::from),
             hub_address: stored.and_then(|stored| address_in(&stored.0)),
         })
@@ -123,11 +120,10 @@ pub(super) async fn installed(
     hub_id: &str,
     cluster: &str,
 ) -> Result<Vec<Arc<Object>>> {
-    let mut targets =
-        Vec::from(workload(member.site(), hub_id, cluster, None, None).map(|it| it.0));
-    targets.insert(0, secret(member.site()));
+    let site = member.site();
+    let workload = workload(site, hub_id, cluster, None, None).map(|it| it.0);
     let mut found = Vec::new();
-    while let Some(target) = targets.pop() {
+    for target in workload.into_iter().rev().chain([secret(site)]) {
         found.extend(objects::find(member, &target).await?);
     }
     found.retain(|it| hub_id_of(it).as_deref() == Some(hub_id));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
 use rcgen::{
@@ -12,14 +13,6 @@ use rcgen::{
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::Deserialize;
 use serde_json::json;
-
-use crate::error::{Context, Error, Result, error, local};
-
-impl From<rcgen::Error> for Error {
-    fn from(cause: rcgen::Error) -> Self {
-        local(cause)
-    }
-}
 
 /// A Secret's data.
 pub(super) type Files = BTreeMap<String, ByteString>;
@@ -45,8 +38,8 @@ pub(super) struct Subject {
 /// Works hold the Secrets that they carry in clear, so they are encrypted too.
 pub(super) fn keys() -> Result<Files> {
     let mut secret = [0; 32];
-    let filled = SystemRandom::new().fill(&mut secret);
-    filled.map_err(|_| error!(Local, "the system gives no random numbers"))?;
+    let filled = SystemRandom::new().fill(&mut secret).ok();
+    filled.context("the system gives no random numbers")?;
     let key = json!({"name": "key1", "secret": BASE64_STANDARD.encode(secret)});
     let encryption = json!({
         "apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
@@ -59,10 +52,7 @@ pub(super) fn keys() -> Result<Files> {
     let tokens = KeyPair::generate()?;
     let tokens = tokens.serialize_pem() + &tokens.public_key_pem();
     Ok(Files::from([
-        file(
-            "encryption.yaml",
-            serde_saphyr::to_string(&encryption).map_err(local)?,
-        ),
+        file("encryption.yaml", serde_saphyr::to_string(&encryption)?),
         file("service-account.key", tokens),
     ]))
 }
@@ -88,7 +78,7 @@ pub(super) fn issue(
     let mut files = Files::new();
     for (name, subject) in subjects {
         let issuer = issuer(authorities, &subject.ca);
-        let issuer = issuer.context(format!("cannot sign with {}.key", subject.ca))?;
+        let issuer = issuer.with_context(|| format!("cannot sign with {}.key", subject.ca))?;
         let mut params = params(&subject.name, subject.hosts.clone(), expires)?;
         params.extended_key_usages = vec![
             ExtendedKeyUsagePurpose::ServerAuth,
@@ -103,36 +93,32 @@ pub(super) fn issue(
 
 pub(super) fn sha256(text: &str) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    hash.as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let digits = hash.as_ref().iter().map(|byte| format!("{byte:02x}"));
+    digits.collect()
 }
 
 fn issuer(authorities: &Files, name: &str) -> Result<Issuer<'static, KeyPair>> {
     let read = |suffix| {
         authorities
             .get(&format!("{name}.{suffix}"))
-            .ok_or_else(|| error!(NotFound, "it is missing"))
+            .context("it is missing")
     };
     // The parser's own error may quote the key.
-    let key = pem::parse(&read("key")?.0).map_err(|_| error!(Invalid, "it is not PEM"))?;
+    let key = pem::parse(&read("key")?.0).ok().context("it is not PEM")?;
     let key = match key.tag() {
         "EC PRIVATE KEY" => [&PKCS8_HEADER, key.contents()].concat(),
         _ => key.into_contents(),
     };
-    let certificate = str::from_utf8(&read("crt")?.0).map_err(local)?;
-    Ok(Issuer::from_ca_cert_pem(
-        certificate,
-        KeyPair::try_from(key)?,
-    )?)
+    let certificate = str::from_utf8(&read("crt")?.0)?;
+    let key = KeyPair::try_from(key)?;
+    Ok(Issuer::from_ca_cert_pem(certificate, key)?)
 }
 
 fn params(name: &str, hosts: Vec<String>, expires: i64) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, name);
     params.key_usages.push(KeyUsagePurpose::DigitalSignature);
-    let expires = Duration::from_secs(u64::try_from(expires).map_err(local)?.min(LAST_SECOND));
+    let expires = Duration::from_secs(u64::try_from(expires)?.min(LAST_SECOND));
     params.not_after = date_time_ymd(1970, 1, 1) + expires;
     Ok(params)
 }

@@ -42,9 +42,8 @@ impl Report {
         let mut copies: BTreeMap<&str, Option<&Work>> = targets.map(|it| (it, None)).collect();
         for work in works.iter().filter(|work| !work.is_terminating()) {
             let template = work.origin().map(|origin| origin.template.id());
-            if let Some(cluster) = work
-                .cluster()
-                .filter(|_| template == Some(spec.resource.id()))
+            if let Some(cluster) = work.cluster()
+                && template == Some(spec.resource.id())
             {
                 copies.insert(cluster, Some(work));
             }

@@ -1,8 +1,7 @@
 //! One check and its outcome, which is also what `-o json` prints.
 
+use anyhow::Result;
 use serde::Serialize;
-
-use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Outcome {
@@ -41,10 +40,10 @@ pub(super) fn failed(message: impl Into<String>) -> Finding {
 impl Check {
     /// What could not be found out is unknown.
     pub(super) fn new(cluster: Option<&str>, check: &'static str, found: Result<Finding>) -> Self {
-        let (result, message) = found.unwrap_or_else(|error| (Outcome::Unknown, error.message));
-        let cluster = cluster.map(String::from);
+        let (result, message) =
+            found.unwrap_or_else(|error| (Outcome::Unknown, format!("{error:#}")));
         Self {
-            cluster,
+            cluster: cluster.map(String::from),
             check,
             result,
             message,

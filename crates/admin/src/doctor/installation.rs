@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::{Context, Result};
 use flotilla_api::{install, text};
 use flotilla_client::Connection;
 use k8s_openapi::apimachinery::pkg::version::Info;
@@ -9,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::check::{Check, Finding, failed, ok, warning};
 use crate::builtin::{Manifest, manifests};
-use crate::error::{Result, error};
 use crate::{hub, objects, workload_controllers};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -37,12 +37,8 @@ pub(super) async fn check(hub: &Connection) -> Vec<Check> {
 }
 
 pub(super) async fn version(server: &Connection) -> Result<String> {
-    let info: Info = serde_json::from_slice(&server.get("/version").await?).map_err(|_| {
-        error!(
-            Refused,
-            "its /version is not that of a Kubernetes API server"
-        )
-    })?;
+    let info: Info = serde_json::from_slice(&server.get("/version").await?)
+        .context("its /version is not that of a Kubernetes API server")?;
     Ok(info.git_version)
 }
 
@@ -77,10 +73,8 @@ async fn compare(
 ) -> Result<Finding> {
     let (mut missing, mut stale) = (BTreeSet::new(), BTreeSet::new());
     for (target, body) in wanted {
-        match objects::find(hub, &target)
-            .await?
-            .filter(|it| !it.is_terminating())
-        {
+        let found = objects::find(hub, &target).await?;
+        match found.filter(|it| !it.is_terminating()) {
             None => missing.insert(target.name),
             Some(found) if is_same(&found.value()?["spec"], &body["spec"]) => continue,
             Some(_) => stale.insert(target.name),

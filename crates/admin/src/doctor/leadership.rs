@@ -1,18 +1,15 @@
 //! Whether each role is run by exactly one process, as far as the Leases tell.
 
+use anyhow::{Context, Result};
 use flotilla_api::names::ROLES;
 use flotilla_client::Connection;
 
 use super::check::{Finding, Outcome, failed, warning};
-use crate::error::{Context, Result};
 use crate::leases::{self, RoleLease};
 
 pub(super) async fn check(hub: &Connection) -> Result<Finding> {
-    Ok(assess(
-        &leases::of_controllers(hub)
-            .await
-            .context("cannot list the Leases")?,
-    ))
+    let leases = leases::of_controllers(hub).await;
+    Ok(assess(&leases.context("cannot list the Leases")?))
 }
 
 fn assess(leases: &[RoleLease]) -> Finding {
@@ -33,11 +30,11 @@ fn assess(leases: &[RoleLease]) -> Finding {
     let idle: Vec<_> = ROLES.into_iter().filter(|it| runners(*it) == 0).collect();
     let doubled: Vec<_> = ROLES.into_iter().filter(|it| runners(*it) > 1).collect();
     let mut parts = Vec::new();
-    for (who, roles) in [
-        ("no process runs", idle),
-        ("several processes run", doubled),
-    ] {
-        parts.extend((!roles.is_empty()).then(|| format!("{who} {}", roles.join(", "))));
+    if !idle.is_empty() {
+        parts.push(format!("no process runs {}", idle.join(", ")));
+    }
+    if !doubled.is_empty() {
+        parts.push(format!("several processes run {}", doubled.join(", ")));
     }
     let outcome = if parts.is_empty() {
         Outcome::Ok

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Problem, Reason, State, SyncMode};
 use flotilla_client::{Cause, Connection, MemberAccess, Site};
 use jiff::Timestamp;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Secret;
 
 use super::check::{Check, Finding, Outcome, failed, ok, warning};
 use super::{credentials, installation};
-use crate::error::{Context, Result, local};
 use crate::members::{self, join_command};
 use crate::{leases, objects, wait};
 
@@ -84,8 +83,7 @@ async fn push(
     let member = match member {
         Ok(member) => member,
         Err(failure) => {
-            let message = format!("{failure}: run `{join}`");
-            return vec![("connection", Ok(failed(message)))];
+            return vec![("connection", Ok(failed(format!("{failure}: run `{join}`"))))];
         }
     };
     // A lack of permissions may be why its identity cannot be read.
@@ -100,19 +98,15 @@ async fn push(
     found.extend(is_reached.then_some(("permissions", permissions)));
 
     let now = Timestamp::now();
-    let token = credentials::token(name, key(secret.as_ref(), "token"), now);
+    let stored = |key| objects::secret_value(secret.as_ref(), key).unwrap_or_default();
+    let token = credentials::token(name, stored("token"), now);
     let certificate = if cluster.spec.insecure_skip_tls_verification {
         warning("it is not verified, as spec.insecureSkipTLSVerification is set")
     } else {
-        credentials::authority(name, key(secret.as_ref(), "caBundle"), now)
+        credentials::authority(name, stored("caBundle"), now)
     };
     found.extend([("token", Ok(token)), ("certificate", Ok(certificate))]);
     found
-}
-
-fn key<'a>(secret: Option<&'a Secret>, key: &str) -> &'a [u8] {
-    let value = secret.and_then(|secret| secret.data.as_ref()?.get(key));
-    value.map_or(&[], |value| &value.0)
 }
 
 /// `join` is the command that renews the hub's access.
@@ -145,25 +139,19 @@ async fn permissions(member: &Connection, join: &str) -> Result<Finding> {
         warning("the hub's role is limited, so kinds outside it cannot be placed there")
     } else {
         let refused = refused.join(", ");
-        let message = format!("the hub may not {refused}: run `{join}`");
-        failed(message)
+        failed(format!("the hub may not {refused}: run `{join}`"))
     })
 }
 
 async fn may(member: &Connection, verb: &str, group: &str, resource: &str) -> Result<bool> {
     let mut review = SelfSubjectAccessReview::default();
-    review.spec.resource_attributes = Some(ResourceAttributes {
-        verb: Some(verb.to_owned()),
-        group: Some(group.to_owned()),
-        resource: Some(resource.to_owned()),
-        ..ResourceAttributes::default()
-    });
+    let asked = review.spec.resource_attributes.get_or_insert_default();
+    asked.verb = Some(verb.to_owned());
+    asked.group = Some(group.to_owned());
+    asked.resource = Some(resource.to_owned());
     let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let answer = member
-        .ask(path, serde_json::to_vec(&review).map_err(local)?)
-        .await;
-    let answer: SelfSubjectAccessReview =
-        serde_json::from_slice(&answer.context("cannot ask what the hub may do")?)
-            .map_err(local)?;
+    let answer = member.ask(path, serde_json::to_vec(&review)?).await;
+    let answer = answer.context("cannot ask what the hub may do")?;
+    let answer: SelfSubjectAccessReview = serde_json::from_slice(&answer)?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -86,9 +86,8 @@ impl Predictor<'_> {
             return Ok(self.moves(work, binding, placed));
         }
         if !is_ours(binding) {
-            return Ok(stuck(
-                "no policy claims it, or Flotilla does not schedule it",
-            ));
+            let why = "no policy claims it, or Flotilla does not schedule it";
+            return Ok(stuck(why));
         }
         let scheduled = schedule_supposing(self.view, binding.clone(), &self.drained)?;
         if !is_here(&scheduled.clusters) {
@@ -116,9 +115,7 @@ impl Predictor<'_> {
     /// The scheduler moves it. Whether the old copy may go then depends on its data.
     fn moves(&self, work: &Work, binding: &ResourceBinding, to: &[TargetCluster]) -> Outcome {
         let id = binding.spec.resource.id();
-        let is_confirmed = work
-            .removal()
-            .is_some_and(|it| it.brake == Brake::Confirmed);
+        let is_confirmed = work.removal().map(|it| it.brake) == Some(Brake::Confirmed);
         let may_leave_data = binding.may_leave_data_in(&self.drained);
         let remark = match self.data(work, &id) {
             _ if has_no_copy(work) => "; it has no copy here",
@@ -148,16 +145,13 @@ impl Predictor<'_> {
         let answered = work.removal().and_then(|mark| work.answer_to(&mark));
         answered.or(self.answers.get(id)).cloned().or_else(|| {
             let manifest = work.spec.workload.manifests.first();
-            let expected = manifest
-                .map(|it| expected_data(it, None))
-                .unwrap_or_default();
+            let expected = manifest.map_or_else(DataReport::default, |it| expected_data(it, None));
             (!expected.is_clear() || !may_hold_data(work)).then_some(expected)
         })
     }
 
     fn leaves(&self, work: &Work, binding: Option<&ResourceBinding>, how: &str) -> Outcome {
-        let status = binding.and_then(|it| it.status.as_ref());
-        let moving = status.and_then(|it| conditions::find(&it.conditions, conditions::MOVING));
+        let moving = binding.and_then(|it| conditions::find(it.conditions(), conditions::MOVING));
         let refused = conditions::find(work.conditions(), conditions::APPLIED)
             .filter(|applied| work.is_terminating() && applied.status != "True");
         let awaited = match moving.or(refused) {
@@ -179,10 +173,8 @@ impl Predictor<'_> {
 
 /// The Work of a move's new cluster makes no copy until the old one has gone.
 fn has_no_copy(work: &Work) -> bool {
-    work.origin().is_some_and(|origin| origin.standby)
-        && work
-            .report()
-            .is_none_or(|report| report.copy_uid.is_empty())
+    let is_standby = work.origin().is_some_and(|origin| origin.standby);
+    is_standby && work.report().is_none_or(|it| it.copy_uid.is_empty())
 }
 
 fn stuck(why: &str) -> Outcome {

@@ -49,10 +49,8 @@ impl Status {
         }
         let (mut needs, mut held, mut unasked) = (Vec::new(), Vec::new(), Vec::new());
         for (id, outcome, work) in &all {
-            let (leaves, is_held) = (
-                matches!(outcome, Outcome::Leaves { .. }),
-                matches!(outcome, Outcome::Held(_)),
-            );
+            let leaves = matches!(outcome, Outcome::Leaves { .. });
+            let is_held = matches!(outcome, Outcome::Held(_));
             let references = work.origin().into_iter().flat_map(Origin::references);
             needs.extend(references.filter(|_| !leaves).map(|need| (id, need)));
             held.extend(work.origin().filter(|_| is_held).map(|origin| (id, origin)));
@@ -126,7 +124,5 @@ fn needed_by<'a>(
             && it.policy == own.policy
             && it.template.namespace == own.template.namespace
     };
-    held.iter()
-        .find(|(_, it)| is_its_workload(it))
-        .map(|it| it.0)
+    Some(held.iter().find(|(_, it)| is_its_workload(it))?.0)
 }

@@ -4,8 +4,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use flotilla_api::ObjectId;
 use flotilla_client::{Connection, Failure, Feed, Fence};
+use flotilla_lookup::CONVENTIONS;
 use flotilla_runtime::{Controller, Engine, Memo, Plan, Store, Unknown, View};
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -13,7 +15,6 @@ use tokio::task::JoinSet;
 
 use super::predict::DataAnswers;
 use super::status::Status;
-use crate::error::{Result, error, local};
 use crate::wait;
 
 type Latest = Option<Result<Status, Failure>>;
@@ -27,11 +28,7 @@ impl Watch {
     pub(super) fn start(hub: &Connection, cluster: &str, answers: DataAnswers) -> Self {
         let (sender, latest) = watch::channel(None);
         let reporter: Arc<dyn Controller> = Arc::new(Reporter(sender, answers));
-        let store = Store::new(
-            &flotilla_lookup::CONVENTIONS,
-            vec![reporter],
-            Timestamp::now(),
-        );
+        let store = Store::new(&CONVENTIONS, vec![reporter], Timestamp::now());
         let engine = Engine::new(store, hub, Arc::default(), Fence::open());
         let key = ObjectId::new("cluster.karmada.io", "Cluster", "", cluster);
         engine.store().seed(0, key);
@@ -45,9 +42,9 @@ impl Watch {
 
     /// The first status, or the next that differs.
     pub(super) async fn next(&mut self) -> Result<Status> {
-        self.latest.changed().await.map_err(local)?;
+        self.latest.changed().await?;
         let latest = self.latest.borrow_and_update().clone();
-        Ok(latest.ok_or_else(|| error!(Local, "the drain has no status"))??)
+        Ok(latest.context("the drain has no status")??)
     }
 }
 

@@ -1,7 +1,6 @@
 //! One object of one member, read from a server's table, from the object, or from its Work.
 
 use flotilla_api::{CopyState, Health, Work};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -44,13 +43,8 @@ pub(super) struct ServerTable {
 #[serde(default)]
 struct Row {
     cells: Vec<Value>,
-    object: Option<RowObject>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RowObject {
-    metadata: ObjectMeta,
+    /// Only its metadata.
+    object: Value,
 }
 
 impl ServerTable {
@@ -63,16 +57,9 @@ impl ServerTable {
             Value::String(text) => text,
             other => other.to_string(),
         };
-        let item = |row: Row| {
-            let meta = row.object.unwrap_or_default().metadata;
-            Item {
-                cluster: cluster.to_owned(),
-                namespace: meta.namespace.unwrap_or_default(),
-                name: meta.name.unwrap_or_default(),
-                version: meta.resource_version.unwrap_or_default(),
-                cells: (columns.iter().cloned().zip(row.cells.into_iter().map(text))).collect(),
-                ..Item::default()
-            }
+        let item = |row: Row| Item {
+            cells: (columns.iter().cloned().zip(row.cells.into_iter().map(text))).collect(),
+            ..Item::named(cluster, &row.object)
         };
         self.rows.into_iter().flatten().map(item).collect()
     }
@@ -87,25 +74,26 @@ impl Item {
         }
     }
 
+    fn named(cluster: &str, object: &Value) -> Self {
+        let text =
+            |field: &str| String::deserialize(&object["metadata"][field]).unwrap_or_default();
+        Self {
+            namespace: text("namespace"),
+            name: text("name"),
+            version: text("resourceVersion"),
+            ..Self::unknown(cluster)
+        }
+    }
+
     pub(super) fn of_object(cluster: &str, mut object: Value) -> Self {
         mask(&mut object);
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
         }
         annotate(&mut object, CLUSTER, cluster);
-        let text = |field: &str| {
-            object["metadata"][field]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        Self {
-            namespace: text("namespace"),
-            name: text("name"),
-            version: text("resourceVersion"),
-            object: Some(object),
-            ..Self::unknown(cluster)
-        }
+        let mut item = Self::named(cluster, &object);
+        item.object = Some(object);
+        item
     }
 
     /// The manifests of a Work that pass `is_wanted`, each with the status that it reports.
@@ -167,12 +155,9 @@ fn annotate(object: &mut Value, key: &str, value: &str) {
     let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
         return;
     };
-    match metadata
-        .get_mut("annotations")
-        .and_then(Value::as_object_mut)
-    {
-        Some(annotations) => annotations.insert(key.to_owned(), value.into()),
-        None => metadata.insert("annotations".to_owned(), json!({key: value})),
+    match metadata.get_mut("annotations") {
+        Some(Value::Object(annotations)) => annotations.insert(key.to_owned(), value.into()),
+        _ => metadata.insert("annotations".to_owned(), json!({key: value})),
     };
 }
 

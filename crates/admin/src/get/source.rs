@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
 use flotilla_api::{Cluster, LabelSelector, ObjectId, SyncMode, Work, names, selector};
-use flotilla_client::{Catalog, Connection, Form, Lines, Query, Typed};
+use flotilla_client::{Catalog, Connection, Form, Lines, Query};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::item::{Column, Item, ServerTable};
-use crate::error::{Error, Result, ensure, error};
 use crate::kinds::{self, TypeName};
-use crate::{members, wait};
+use crate::members;
+
+/// Stands for the decoder's own error, which may quote a Secret's value.
+const GARBLED: &str = "its answer is garbled";
 
 pub struct Options {
     pub type_: TypeName,
@@ -57,22 +60,17 @@ pub(super) struct Source {
 
 impl Request {
     pub(super) async fn list(&self, cluster: &Cluster) -> Answer {
-        wait::within(self.options.timeout, self.list_without_timeout(cluster)).await
-    }
-
-    async fn list_without_timeout(&self, cluster: &Cluster) -> Answer {
         let options = &self.options;
         let mode = cluster.spec.sync_mode;
         let (server, query, form) = match mode {
             SyncMode::Pull => {
                 ensure!(
                     cluster.is_ready(),
-                    Refused,
                     "it is not Ready, so its Works may be out of date"
                 );
                 let namespace = names::execution_namespace(cluster.name());
-                let query = Query::new(Work::kind_in(&namespace), &namespace);
-                (self.hub.clone(), query, Form::Objects)
+                let works = Query::of::<Work>(&namespace);
+                (self.hub.clone(), works, Form::Objects)
             }
             SyncMode::Push => {
                 let member = members::connect(&self.hub, cluster).await?;
@@ -98,7 +96,7 @@ impl Request {
         };
         let mut items = Vec::new();
         for page in listing.pages {
-            let mut page: Value = serde_json::from_slice(&page).map_err(garbled)?;
+            let mut page: Value = serde_json::from_slice(&page).ok().context(GARBLED)?;
             let objects = match page.get_mut("items").map(Value::take) {
                 Some(Value::Array(objects)) => objects,
                 _ if form == Form::Table => vec![page],
@@ -114,9 +112,7 @@ impl Request {
 
     fn selects(&self, manifest: &Value) -> bool {
         let (options, id) = (&self.options, ObjectId::of_manifest(manifest));
-        let Options {
-            name, namespace, ..
-        } = options;
+        let (name, namespace) = (&options.name, &options.namespace);
         let labels = BTreeMap::deserialize(&manifest["metadata"]["labels"]).unwrap_or_default();
         options.type_.names(&id.group, &id.kind, &self.catalog)
             && (namespace.is_empty() || id.namespace.is_empty() || id.namespace == *namespace)
@@ -134,11 +130,9 @@ impl Source {
 
     /// The items in a table, an object or a Work.
     pub(super) fn read(&mut self, request: &Request, mut object: Value) -> Result<Vec<Item>> {
-        if !object.is_object() {
-            return Err(garbled(()));
-        }
+        ensure!(object.is_object(), GARBLED);
         if self.form == Form::Table {
-            let table = ServerTable::deserialize(object).map_err(garbled)?;
+            let table = ServerTable::deserialize(object).ok().context(GARBLED)?;
             return Ok(table.items(&self.cluster, &mut self.columns));
         }
         // The items of a list of a built-in kind come without these two.
@@ -147,14 +141,9 @@ impl Source {
         Ok(match self.mode {
             SyncMode::Push => vec![Item::of_object(&self.cluster, object)],
             SyncMode::Pull => {
-                let work = Work::deserialize(object).map_err(garbled)?;
+                let work = Work::deserialize(object).ok().context(GARBLED)?;
                 Item::of_work(&self.cluster, &work, |manifest| request.selects(manifest))
             }
         })
     }
-}
-
-/// Leaves out the decoder's own error, which may quote a Secret's value.
-fn garbled<E>(_: E) -> Error {
-    error!(Refused, "its answer is garbled")
 }

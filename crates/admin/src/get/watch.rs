@@ -42,12 +42,11 @@ pub(super) async fn follow(
             watch(request, source, &mut shown, changes).await;
         }
         tokio::time::sleep(BETWEEN_LISTS).await;
-        let answer = async {
-            request
-                .list(&members::named(&request.hub, name).await?)
-                .await
-        }
-        .await;
+        let listed = async {
+            let cluster = members::named(&request.hub, name).await?;
+            request.list(&cluster).await
+        };
+        let answer = wait::within(request.options.timeout, listed).await;
         let is_news = std::mem::replace(&mut was_unknown, answer.is_err()) != answer.is_err();
         let changed = match answer {
             Err(_) if !is_news => continue,

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use flotilla_api::ResourceBinding;
 use flotilla_client::{Connection, Target};
 use flotilla_lookup::Hub;
@@ -13,7 +14,6 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
 use crate::builtin::PROBE;
-use crate::error::Result;
 use crate::{objects, wait};
 
 /// For a kind that every collector knows. A hub without one should not cost the longer wait.

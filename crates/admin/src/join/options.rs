@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
 use flotilla_api::selector::{is_label_key, is_label_value};
 use flotilla_api::{SelectorError, SyncMode, names};
 use http::Uri;
 use kube::Config;
 use serde_json::{Value, json};
-
-use crate::error::{Result, bail, ensure, invalid};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -57,22 +56,16 @@ pub struct AgentOptions {
 
 impl Options {
     pub(super) fn check(&self, mode: SyncMode) -> Result<()> {
-        names::validate_cluster_name(&self.name).map_err(invalid)?;
-        match mode {
-            SyncMode::Push if self.agent != AgentOptions::default() => {
-                bail!(
-                    Invalid,
-                    "--hub-server, --agent-image and --agent-kubeconfig need --mode pull"
-                )
-            }
-            SyncMode::Pull if self.route.endpoint.is_some() || self.route.proxy.is_some() => {
-                bail!(
-                    Invalid,
-                    "the hub does not connect to a Pull cluster: drop --cluster-api-endpoint and --cluster-proxy-url"
-                )
-            }
-            _ => self.location.check(),
-        }
+        names::validate_cluster_name(&self.name)?;
+        ensure!(
+            mode == SyncMode::Pull || self.agent == AgentOptions::default(),
+            "--hub-server, --agent-image and --agent-kubeconfig need --mode pull"
+        );
+        ensure!(
+            mode == SyncMode::Push || (self.route.endpoint.is_none() && self.route.proxy.is_none()),
+            "the hub does not connect to a Pull cluster: drop --cluster-api-endpoint and --cluster-proxy-url"
+        );
+        self.location.check()
     }
 }
 
@@ -82,18 +75,12 @@ impl Location {
         for place in self.provider.iter().chain(&self.region).chain(zones) {
             ensure!(
                 is_label_value(place),
-                Invalid,
                 "{place:?} cannot be a provider, region or zone: use up to 63 letters, digits, '-', '_' or '.'"
             );
         }
         for (key, value) in self.labels.clone() {
-            ensure!(is_label_key(&key), Invalid, "{}", SelectorError::Key(key));
-            ensure!(
-                is_label_value(&value),
-                Invalid,
-                "{}",
-                SelectorError::Value(value)
-            );
+            ensure!(is_label_key(&key), SelectorError::Key(key));
+            ensure!(is_label_value(&value), SelectorError::Value(value));
         }
         Ok(())
     }

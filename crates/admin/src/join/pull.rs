@@ -1,5 +1,6 @@
 //! Joins a member in Pull mode: an account on the hub, and an agent in the member that holds its token.
 
+use anyhow::Result;
 use flotilla_api::names::{CLUSTER_NAMESPACE, execution_namespace};
 use flotilla_api::{Cluster, SyncMode};
 use flotilla_client::{Action, Connection, Object, Site, Target};
@@ -12,7 +13,6 @@ use super::vacancy::{self, Identity};
 use crate::agent::kubeconfig::{self, Credential, File};
 use crate::agent::manifests::Installation;
 use crate::agent::{self, grants};
-use crate::error::Result;
 use crate::hub::{self, Fleet};
 use crate::{builtin, members, objects, push_account, tokens};
 
@@ -77,11 +77,9 @@ impl<'a> Join<'a> {
     pub(super) fn targets(&self) -> Vec<Target> {
         let name = &self.options.name;
         let mut manifests = grants::manifests(name);
-        manifests.extend(
-            self.installation
-                .iter()
-                .flat_map(|it| it.manifests(None, None)),
-        );
+        if let Some(installation) = &self.installation {
+            manifests.extend(installation.manifests(None, None));
+        }
         let mut targets = vec![Target::hub::<Cluster>("", name)];
         targets.extend(manifests.into_iter().map(|(target, _)| target));
         targets

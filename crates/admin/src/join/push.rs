@@ -1,8 +1,9 @@
 //! Joins a member in Push mode: a service account there, and its token in a Secret on the hub.
 
+use anyhow::{Context, Result, bail};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Uid, keys};
-use flotilla_client::{Action, Cause, Connection, Object, Target};
+use flotilla_client::{Cause, Connection, Object, Target};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Config;
 use serde_json::{Value, json};
@@ -12,7 +13,6 @@ use super::route::Route;
 use super::undo::Created;
 use super::vacancy::{self, Identity};
 use crate::builtin::{self, Manifest};
-use crate::error::{Context, Result, bail};
 use crate::hub::Fleet;
 use crate::notice::{Notice, Notify};
 use crate::tokens::{self, Token};
@@ -77,14 +77,8 @@ impl<'a> Join<'a> {
             Ok(token) => token,
             Err(error) => return Err(created.undo(error).await),
         };
-        push_account::revoke(
-            member,
-            name,
-            &fleet.hub_id,
-            self.stored.as_ref(),
-            Some(&token),
-        )
-        .await?;
+        let stored = self.stored.as_ref();
+        push_account::revoke(member, name, &fleet.hub_id, stored, Some(&token)).await?;
         // Whatever its mode was, since a change of mode may have broken off here.
         if self.existing.is_some() {
             let removed = agent::remove(fleet, name, Some(member)).await;
@@ -102,7 +96,7 @@ impl<'a> Join<'a> {
         let cluster = match &self.existing {
             Some(existing) => {
                 patch["metadata"]["uid"] = json!(existing.metadata.uid);
-                objects::write(hub, &target, Action::Patch(patch)).await?
+                objects::patch(hub, &target, patch).await?
             }
             None => {
                 // The Secret comes first, so that the Cluster is never seen without it.
@@ -132,11 +126,10 @@ impl<'a> Join<'a> {
         let (route, name) = (&self.route, &self.options.name);
         let what = format!("cannot use the new token at {route}");
         let connection = route.connect(self.member.site(), token, self.existing.as_ref());
-        let connection = connection.context(&what)?;
+        let connection = connection.context(what.clone())?;
         match connection.identify().await {
             Ok(id) if id == self.member_id => {}
             Ok(_) => bail!(
-                Invalid,
                 "{route} leads to another cluster than the member's kubeconfig does: check the address"
             ),
             Err(failure) if failure.cause == Cause::Unreachable && route.is_for_the_hub_alone => {
@@ -164,9 +157,8 @@ impl<'a> Join<'a> {
             "metadata": {"labels": {keys::SYSTEM: "true"}, "ownerReferences": Vec::from_iter(owner)},
             "data": self.route.secret_data(token),
         });
-        created
-            .ensure(&self.fleet.hub, &self.secret(), secret)
-            .await
+        let (hub, target) = (&self.fleet.hub, self.secret());
+        created.ensure(hub, &target, secret).await
     }
 
     fn account(&self) -> [Manifest; 3] {

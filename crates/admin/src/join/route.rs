@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Cluster, ClusterSpec, SecretRef};
 use flotilla_client::{Connection, Failure, MemberAccess, Site};
 use http::Uri;
@@ -13,13 +14,15 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::options::RouteOptions;
-use crate::error::{Error, Result, error};
 use crate::tokens::{self, Token};
 
 /// On a Cluster: the fields that were given for the hub, which a later join keeps.
 const PINNED: &str = "flotilla.dev/pinned-fields";
 const ENDPOINT: &str = "apiEndpoint";
 const PROXY: &str = "proxyURL";
+const BAD_ENDPOINT: &str =
+    "the member's address must be a URL such as https://host:6443, with no user or query";
+const BAD_PROXY: &str = "the proxy must be a URL such as http://host:3128, https://host or socks5://user:password@host:1080";
 
 /// The address, the proxy and the trust that the hub connects with.
 pub(super) struct Route {
@@ -54,16 +57,20 @@ impl Route {
         };
         let endpoint = choose(ENDPOINT, &route.endpoint, |spec| &spec.api_endpoint);
         let proxy = choose(PROXY, &route.proxy, |spec| &spec.proxy_url);
-        let pinned = [(ENDPOINT, endpoint.is_some()), (PROXY, proxy.is_some())];
+        let pinned = [
+            endpoint.as_ref().and(Some(ENDPOINT)),
+            proxy.as_ref().and(Some(PROXY)),
+        ];
         let keeps_the_proxy = proxy.is_some() && route.proxy.is_none();
 
         let own = member.cluster_url.to_string();
-        let endpoint = address(endpoint.as_deref().unwrap_or(&own))?;
+        let endpoint = endpoint.as_deref().unwrap_or(&own);
+        let endpoint = tokens::server_address(endpoint).context(BAD_ENDPOINT)?;
         let has_another_address = endpoint != own.trim_end_matches('/');
         let through = match proxy.as_deref() {
             None => route.kubeconfig_proxy.clone(),
             Some("" | "none") => None,
-            Some(url) => Some(url.parse().map_err(|_| bad_proxy())?),
+            Some(url) => Some(url.parse().ok().context(BAD_PROXY)?),
         };
         let (proxy, mut login) = through.as_ref().map(split).transpose()?.unwrap_or_default();
         let stored = stored.and_then(|it| it.data.as_ref()?.get(MemberAccess::PROXY_LOGIN_KEY));
@@ -77,10 +84,7 @@ impl Route {
             server_name: member.tls_server_name.clone().unwrap_or_default(),
             authority: tokens::trusted_authorities(member),
             insecure: member.accept_invalid_certs,
-            pinned: pinned
-                .into_iter()
-                .filter_map(|(field, is)| is.then_some(field))
-                .collect(),
+            pinned: pinned.into_iter().flatten().collect(),
             has_another_address,
             is_for_the_hub_alone: has_another_address || through != member.proxy_url,
         })
@@ -106,18 +110,13 @@ impl Route {
         if self.has_another_address && !authority.contains(token.authority.trim()) {
             authority.push_str(&token.authority);
         }
-        let unless_empty = |text: &str| (!text.is_empty()).then(|| ByteString(text.into()));
+        let bytes = |text: &str| Some(ByteString(text.into()));
+        let optional = |text: &str| bytes(text).filter(|_| !text.is_empty());
         BTreeMap::from([
-            (
-                "token",
-                Some(ByteString(token.value.expose_secret().into())),
-            ),
-            ("caBundle", Some(ByteString(authority.into_bytes()))),
-            (
-                MemberAccess::SERVER_NAME_KEY,
-                unless_empty(&self.server_name),
-            ),
-            (MemberAccess::PROXY_LOGIN_KEY, unless_empty(&self.login)),
+            ("token", bytes(token.value.expose_secret())),
+            ("caBundle", bytes(&authority)),
+            (MemberAccess::SERVER_NAME_KEY, optional(&self.server_name)),
+            (MemberAccess::PROXY_LOGIN_KEY, optional(&self.login)),
         ])
     }
 
@@ -128,22 +127,19 @@ impl Route {
         token: &Token,
         existing: Option<&Cluster>,
     ) -> Result<Connection, Failure> {
+        let proxy_header = existing.map(|it| it.spec.proxy_header.clone());
         let spec = ClusterSpec {
             api_endpoint: self.endpoint.clone(),
             proxy_url: self.proxy.clone(),
-            proxy_header: existing
-                .map(|it| it.spec.proxy_header.clone())
-                .unwrap_or_default(),
+            proxy_header: proxy_header.unwrap_or_default(),
             insecure_skip_tls_verification: self.insecure,
             secret_ref: Some(SecretRef::default()),
             ..ClusterSpec::default()
         };
         let data = self.secret_data(token).into_iter();
+        let data = data.filter_map(|(key, value)| Some((key.to_owned(), value?)));
         let secret = Secret {
-            data: Some(
-                data.filter_map(|(key, value)| Some((key.to_owned(), value?)))
-                    .collect(),
-            ),
+            data: Some(data.collect()),
             ..Secret::default()
         };
         MemberAccess::new(&spec, Some(&secret))?.connect(site)
@@ -159,43 +155,18 @@ impl fmt::Display for Route {
     }
 }
 
-fn bad_endpoint() -> Error {
-    error!(
-        Invalid,
-        "the member's address must be a URL such as https://host:6443, with no user or query"
-    )
-}
-
-fn bad_proxy() -> Error {
-    error!(
-        Invalid,
-        "the proxy must be a URL such as http://host:3128, https://host or socks5://user:password@host:1080"
-    )
-}
-
-fn address(text: &str) -> Result<String> {
-    let url: Uri = text.parse().map_err(|_| bad_endpoint())?;
-    let is_plain =
-        url.query().is_none() && url.authority().is_some_and(|it| !it.as_str().contains('@'));
-    (is_plain && matches!(url.scheme_str(), Some("https" | "http")))
-        .then(|| url.to_string().trim_end_matches('/').to_owned())
-        .ok_or_else(bad_endpoint)
-}
-
 /// A proxy's URL as a Cluster takes it, and its login. Under socks5 too the proxy resolves names.
 fn split(proxy: &Uri) -> Result<(String, String)> {
     let scheme = match proxy.scheme_str().map(str::to_ascii_lowercase).as_deref() {
         Some("http") => "http",
         Some("https") => "https",
         Some("socks5" | "socks5h") => "socks5",
-        _ => return Err(bad_proxy()),
+        _ => bail!(BAD_PROXY),
     };
-    let whole = proxy.authority().ok_or_else(bad_proxy)?.as_str();
+    let whole = proxy.authority().context(BAD_PROXY)?.as_str();
     let (login, host) = whole.rsplit_once('@').unwrap_or(("", whole));
     // A '/' in a password ends the authority early, and would put the password in the Cluster.
-    if proxy.path() != "/" || proxy.query().is_some() {
-        return Err(bad_proxy());
-    }
+    ensure!(proxy.path() == "/" && proxy.query().is_none(), BAD_PROXY);
     Ok((format!("{scheme}://{host}"), login.to_owned()))
 }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow};
 use flotilla_client::{Action, Connection, Object, Target};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
 use crate::{builtin, objects};
 
 #[derive(Default)]
@@ -32,24 +32,25 @@ impl Created {
         body: Value,
     ) -> Result<()> {
         match objects::find(server, target).await? {
-            Some(_) => objects::write(server, target, Action::Patch(body)).await?,
+            Some(_) => objects::patch(server, target, body).await?,
             None => self.create(server, target, body).await?,
         };
         Ok(())
     }
 
     /// Deletes what was created, last first, and returns the error to report.
-    pub(super) async fn undo(self, mut error: Error) -> Error {
+    pub(super) async fn undo(self, error: anyhow::Error) -> anyhow::Error {
         let mut left = Vec::new();
         for (server, object) in self.0.iter().rev() {
             if server.delete(object).await.is_err() {
                 left.push(object.target(server.site()).to_string());
             }
         }
-        if !left.is_empty() {
-            error.message += "; these could not be removed again, so delete them or join again: ";
-            error.message += &left.join(", ");
+        match left.join(", ") {
+            left if left.is_empty() => error,
+            left => anyhow!(
+                "{error:#}; these could not be removed again, so delete them or join again: {left}"
+            ),
         }
-        error
     }
 }

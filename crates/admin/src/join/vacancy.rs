@@ -1,10 +1,9 @@
 //! Keeps to one name for each member, and one member for each name.
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, SyncMode, Uid};
 use flotilla_client::Connection;
-
-use crate::error::{Context, Result, bail, ensure};
 
 /// What tells the member that is joining from others.
 #[derive(Clone, Copy)]
@@ -20,11 +19,10 @@ pub(super) enum Identity<'a> {
 /// The UID of the member's `kube-system`, which becomes the Cluster's `spec.id`.
 pub(super) async fn member_id(hub: &Connection, member: &Connection) -> Result<Uid> {
     let id = member.identify().await;
-    let id = id.context(format_args!("cannot identify {}", member.site()))?;
+    let id = id.with_context(|| format!("cannot identify {}", member.site()))?;
     let hub_id = hub.identify().await.context("cannot identify the hub")?;
     ensure!(
         id != hub_id,
-        Invalid,
         "the member's kubeconfig leads to the hub itself, which cannot be a member: check --cluster-kubeconfig and --cluster-context"
     );
     Ok(id)
@@ -41,28 +39,22 @@ pub(super) fn existing(
         let (spec, owner) = (&other.spec, other.name());
         ensure!(
             !member.is(other),
-            Refused,
             "this cluster has already joined as {owner}: use that name, or run `flotilla unjoin {owner}` first"
         );
         let mut secrets = spec.secret_ref.iter().chain(&spec.impersonator_secret_ref);
         let is_taken = secrets.any(|it| it.namespace == CLUSTER_NAMESPACE && it.name == name);
         if is_taken && matches!(member, Identity::Push { .. }) {
             bail!(
-                Refused,
                 "Secret {CLUSTER_NAMESPACE}/{name} holds the credentials of Cluster {owner}: choose another name"
             );
         }
     }
     match named.pop() {
         Some(it) if it.metadata.deletion_timestamp.is_some() => {
-            bail!(
-                Refused,
-                "Cluster {name} is being deleted: join again once it is gone"
-            )
+            bail!("Cluster {name} is being deleted: join again once it is gone")
         }
         Some(it) if !member.is(&it) && !member.may_be(&it) => {
             bail!(
-                Refused,
                 "the name {name} is taken by another cluster: choose another, or run `flotilla unjoin {name}` first"
             )
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use anyhow::{Context, Result};
 use flotilla_api::{Cluster, LabelSelector};
 use flotilla_client::{Connection, Query, Target};
 use k8s_openapi::api::core::v1::{Container, Pod};
@@ -10,7 +11,6 @@ use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::{Result, error};
 use crate::kinds::{self, ObjectName};
 use crate::{builtin, members};
 
@@ -32,15 +32,14 @@ pub enum Containers {
 #[derive(Clone)]
 pub struct Origin {
     pub cluster: String,
-    pub pod: String,
-    /// Only where one pod may have several of the logs.
-    pub container: Option<String>,
+    pub pod: Target,
+    pub container: String,
+    /// One pod may have several of the logs.
+    shows_container: bool,
 }
 
 pub(super) struct Log {
     pub(super) member: Connection,
-    pub(super) pod: Target,
-    pub(super) container: String,
     pub(super) origin: Origin,
 }
 
@@ -61,16 +60,12 @@ impl Pods {
             for container in containers.of(&pod.decode()?) {
                 let origin = Origin {
                     cluster: cluster.name().to_owned(),
-                    pod: pod.name().to_owned(),
-                    container: matches!(containers, Containers::All).then(|| container.clone()),
-                };
-                let (pod, member) = (pod.target(member.site()), member.clone());
-                found.push(Log {
-                    member,
-                    pod,
+                    pod: pod.target(member.site()),
                     container,
-                    origin,
-                });
+                    shows_container: matches!(containers, Containers::All),
+                };
+                let member = member.clone();
+                found.push(Log { member, origin });
             }
         }
         Ok(found)
@@ -93,12 +88,8 @@ impl Pods {
         let Some(workload) = member.find(&target).await? else {
             return Ok(None);
         };
-        let labels = selector_of(&workload.value()?).ok_or_else(|| {
-            error!(
-                Invalid,
-                "{named} selects no pods: name their labels with -l"
-            )
-        })?;
+        let labels = selector_of(&workload.value()?)
+            .with_context(|| format!("{named} selects no pods: name their labels with -l"))?;
         Ok(Some(pods.labelled(&labels)))
     }
 }
@@ -109,11 +100,9 @@ fn selector_of(workload: &Value) -> Option<String> {
     let text = match spec.as_object() {
         None => workload["status"]["selector"].as_str()?.to_owned(),
         Some(fields) => {
-            let is_plain = fields.values().all(Value::is_string);
-            let full = if is_plain {
-                json!({"matchLabels": spec})
-            } else {
-                spec.clone()
+            let full = match fields.values().all(Value::is_string) {
+                true => json!({"matchLabels": spec}),
+                false => spec.clone(),
             };
             let selector = LabelSelector::deserialize(full).ok()?;
             Selector::try_from(selector).ok()?.to_string()
@@ -125,13 +114,9 @@ fn selector_of(workload: &Value) -> Option<String> {
 impl Containers {
     fn of(&self, pod: &Pod) -> Vec<String> {
         let main = pod.spec.iter().flat_map(|spec| &spec.containers);
-        let init = pod
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.init_containers)
-            .flatten();
+        let init = pod.spec.iter().flat_map(|it| &it.init_containers);
         let name = |container: &Container| container.name.clone();
-        let all: Vec<String> = init.chain(main.clone()).map(name).collect();
+        let all: Vec<String> = init.flatten().chain(main.clone()).map(name).collect();
         match self {
             Self::All => all,
             Self::Named(name) => vec![name.clone()],
@@ -155,10 +140,10 @@ impl fmt::Display for Pods {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (cluster, pod) = (&self.cluster, &self.pod);
-        match &self.container {
-            None => write!(f, "[{cluster}/{pod}]"),
-            Some(container) => write!(f, "[{cluster}/{pod}/{container}]"),
+        let (cluster, pod) = (&self.cluster, &self.pod.name);
+        match self.shows_container {
+            false => write!(f, "[{cluster}/{pod}]"),
+            true => write!(f, "[{cluster}/{pod}/{}]", self.container),
         }
     }
 }

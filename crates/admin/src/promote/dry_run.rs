@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Cluster, OverridePolicy, Taint, keys};
 use flotilla_client::{Action, Cause, Connection, FIELD_MANAGER, Object, Target, Write};
 use flotilla_cluster::is_automatic_taint;
@@ -9,7 +10,6 @@ use flotilla_interpreter::prune;
 use serde_json::Value;
 
 use super::source::{Item, content};
-use crate::error::{Context, Result, bail, ensure, error};
 use crate::objects;
 
 /// Whether the scheduler will place anything of this namespace in the cluster.
@@ -21,13 +21,11 @@ pub(super) fn check_cluster(
     let name = cluster.name();
     ensure!(
         cluster.is_ready(),
-        Refused,
         "cluster {name} is not Ready: promote once it is"
     );
     let mut taints = cluster.spec.taints.iter();
     if let Some(Taint { key, .. }) = taints.find(|it| !is_automatic_taint(&it.key, it.effect)) {
         bail!(
-            Refused,
             "cluster {name} has the taint {key}, so nothing new is placed there: run `flotilla taint {name} {key}-` first"
         );
     }
@@ -35,7 +33,6 @@ pub(super) fn check_cluster(
     let labels = on_hub.map_or_else(of_a_new_one, Object::labels);
     ensure!(
         namespace.is_empty() || cluster.admits_namespace(&labels).unwrap_or(false),
-        Refused,
         "cluster {name} does not admit the hub's namespace {namespace}: see its annotation {}",
         keys::NAMESPACES
     );
@@ -60,7 +57,6 @@ pub(super) async fn check(
         let at = item.live.target(member.site());
         ensure!(
             !item.live.labels().contains_key(keys::CLAIMED_BY),
-            Refused,
             "{at} is labelled {}, so no policy may claim it",
             keys::CLAIMED_BY
         );
@@ -69,8 +65,7 @@ pub(super) async fn check(
             manifest = dry_run(hub, &item.target, manifest).await?;
         }
         prune(&mut manifest);
-        let applied = flotilla_overrides::apply(&mut manifest, &overrides, cluster)
-            .map_err(|cause| error!(Refused, "{cause}"))?;
+        let applied = flotilla_overrides::apply(&mut manifest, &overrides, cluster)?;
         let causes: Vec<String> = applied.policies().iter().map(ToString::to_string).collect();
         let after = dry_run(member, &at, manifest).await?;
         if let Some(path) = first_difference(&content(item.live.value()?), &content(after)) {
@@ -78,10 +73,7 @@ pub(super) async fn check(
                 [] => "the hub or the member fills it in, so set it in the member first".to_owned(),
                 causes => format!("exempt it from {} first", causes.join(", ")),
             };
-            bail!(
-                Refused,
-                "adopting {at} would change {path}, which may restart pods: {remedy}"
-            );
+            bail!("adopting {at} would change {path}, which may restart pods: {remedy}");
         }
     }
     Ok(())
@@ -98,28 +90,23 @@ async fn dry_run(server: &Connection, target: &Target, body: Value) -> Result<Va
         };
         answer = server.rehearse(&write(action), FIELD_MANAGER).await;
     }
-    let refused = format!("{} would refuse {}", server.site(), target.id());
-    let stored = answer.context(&refused)?;
-    Ok(stored
-        .ok_or_else(|| error!(Refused, "{refused}"))?
-        .value()?)
+    let refused = || format!("{} would refuse {}", server.site(), target.id());
+    let stored = answer.with_context(refused)?.with_context(refused)?;
+    Ok(stored.value()?)
 }
 
 /// Its path alone, since the value may be a Secret's.
 fn first_difference(before: &Value, after: &Value) -> Option<String> {
     match (before, after) {
         (Value::Object(old), Value::Object(new)) => old.keys().chain(new.keys()).find_map(|key| {
-            Some(format!(
-                ".{key}{}",
-                first_difference(&before[key], &after[key])?
-            ))
+            let rest = first_difference(&before[key], &after[key])?;
+            Some(format!(".{key}{rest}"))
         }),
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            let mut pairs = old.iter().zip(new).enumerate();
-            pairs.find_map(|(index, (old, new))| {
-                Some(format!("[{index}]{}", first_difference(old, new)?))
-            })
-        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (0..old.len())
+            .find_map(|index| {
+                let rest = first_difference(&old[index], &new[index])?;
+                Some(format!("[{index}]{rest}"))
+            }),
         _ => (before != after).then(String::new),
     }
 }

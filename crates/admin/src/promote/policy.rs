@@ -1,5 +1,6 @@
 //! The policy that keeps a promoted object where it is, whatever other policies match it.
 
+use anyhow::{Result, ensure};
 use flotilla_api::{
     Cluster, ClusterAffinity, ConflictResolution, PropagationPolicy, PropagationSpec,
     ResourceSelector, names,
@@ -8,7 +9,6 @@ use flotilla_client::{Connection, Target};
 
 use super::options::Options;
 use super::source::Item;
-use crate::error::{Result, ensure};
 use crate::{objects, wait};
 
 pub(super) struct Policy {
@@ -32,7 +32,6 @@ impl Policy {
         let name = options.policy_name.clone().unwrap_or_else(default);
         ensure!(
             names::is_subdomain(&name),
-            Invalid,
             "{name:?} cannot be a policy's name: use lower-case letters, digits, '-' and '.'"
         );
         let mut others = objects::all(hub, |_: &PropagationPolicy| true).await?;
@@ -73,7 +72,6 @@ impl Policy {
         };
         ensure!(
             earlier.as_ref().is_none_or(|it| is_the_same(&it.spec)),
-            Refused,
             "{} exists, for another object or cluster: add cluster {} to it, or pass --policy-name",
             policy.policy_ref(),
             cluster.name()

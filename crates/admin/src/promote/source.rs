@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Dependency, KindRules, ResourceInterpreterCustomization, group_of, keys};
 use flotilla_client::{Catalog, Connection, Kind, Object, Query, Site, Target};
 use flotilla_interpreter::{Interpreter, prune};
 use serde_json::Value;
 
-use crate::error::{Context, Result, bail, ensure, error};
 use crate::hub::Fleet;
 use crate::kinds::{self, ObjectName};
 use crate::notice::{Notice, Notify};
@@ -55,11 +55,10 @@ impl<'a> Source<'a> {
         let kind = named.type_.among(&self.member_kinds, site)?;
         let kind = self.common(kind.group(), kind.name())?;
         let at = Target::new(site.clone(), &kind, namespace, &named.name);
-        let Some(live) = objects::find(self.member, &at).await? else {
-            bail!(NotFound, "there is no {at}: check the name and -n");
-        };
+        let live = objects::find(self.member, &at).await?;
+        let live = live.with_context(|| format!("there is no {at}: check the name and -n"))?;
         if let Some(owner) = controller_of(&live) {
-            bail!(Refused, "{at} belongs to {owner}: promote that instead");
+            bail!("{at} belongs to {owner}: promote that instead");
         }
         let (mut item, _) = self.item(live).await?;
         if self.is_autoscaled(&at).await? {
@@ -84,9 +83,7 @@ impl<'a> Source<'a> {
             scripts: scripts.into_iter().map(Arc::new).collect(),
             definition: None,
         };
-        let mut needs = Interpreter::new(rules)
-            .dependencies(&parent.template)
-            .map_err(|cause| error!(Refused, "{cause}"))?;
+        let mut needs = Interpreter::new(rules).dependencies(&parent.template)?;
         needs.retain(|need| need.namespace == parent.target.namespace);
 
         let mut items: Vec<Item> = Vec::new();
@@ -98,7 +95,6 @@ impl<'a> Source<'a> {
                     on_hub.is_some_and(|theirs| content(theirs) != content(item.template.clone()));
                 ensure!(
                     item.is_managed || !differs,
-                    Refused,
                     "the hub's {id} differs from the one in {site}, and would overwrite it: make them the same, or pass --dependencies=false"
                 );
                 if let Some(owner) = controller_of(&item.live) {
@@ -116,15 +112,11 @@ impl<'a> Source<'a> {
     /// The version in which the hub would write the kind to the member.
     fn common(&self, group: &str, name: &str) -> Result<Kind> {
         let kind = self.hub_kinds.versions(group, name).first();
-        let kind = kind.ok_or_else(|| {
-            error!(
-                Refused,
-                "the hub does not serve {name}: apply its CustomResourceDefinition there first"
-            )
+        let kind = kind.with_context(|| {
+            format!("the hub does not serve {name}: apply its CustomResourceDefinition there first")
         })?;
         ensure!(
             self.member_kinds.versions(group, name).contains(kind),
-            Refused,
             "{} does not serve {name} as {}, which the hub prefers",
             self.member.site(),
             kind.api_version()
@@ -135,12 +127,9 @@ impl<'a> Source<'a> {
     /// With the hub's template of that name, if there is one.
     async fn item(&self, live: Arc<Object>) -> Result<(Item, Option<Value>)> {
         let (at, owner) = (live.target(self.member.site()), objects::hub_id_of(&live));
-        ensure!(!live.is_terminating(), Refused, "{at} is being deleted");
+        ensure!(!live.is_terminating(), "{at} is being deleted");
         if let Some(other) = owner.as_ref().filter(|id| **id != self.fleet.hub_id) {
-            bail!(
-                Refused,
-                "{at} is managed by another hub, {other}: release it there first"
-            );
+            bail!("{at} is managed by another hub, {other}: release it there first");
         }
         let target = live.target(&Site::Hub);
         let on_hub = objects::find(&self.fleet.hub, &target).await?;
@@ -174,9 +163,7 @@ impl<'a> Source<'a> {
     }
 
     async fn is_autoscaled(&self, at: &Target) -> Result<bool> {
-        let kinds = self
-            .member_kinds
-            .versions("autoscaling", "HorizontalPodAutoscaler");
+        let kinds = (self.member_kinds).versions("autoscaling", "HorizontalPodAutoscaler");
         let Some(kind) = kinds.first().filter(|_| !at.namespace.is_empty()) else {
             return Ok(false);
         };
@@ -192,7 +179,7 @@ impl<'a> Source<'a> {
     async fn all(&self, kind: &Kind, namespace: &str) -> Result<Vec<Arc<Object>>> {
         let found = self.member.list(&Query::new(kind, namespace)).await;
         let (plural, site) = (kind.plural(), self.member.site());
-        found.context(format_args!("cannot list {plural} in {site}"))
+        found.with_context(|| format!("cannot list {plural} in {site}"))
     }
 }
 

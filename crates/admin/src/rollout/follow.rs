@@ -1,13 +1,14 @@
 //! Follows a rollout step by step, and tells when it has ended.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
+use anyhow::Result;
 use flotilla_api::{Reason, ResourceBinding, Revision, RolloutStatus, conditions};
-use flotilla_client::{Cause, Connection, Target, Write};
+use flotilla_client::{Cause, Connection, Failure, Target, Write};
 use tokio::time::{Instant, sleep};
 
 use super::workload::Workload;
-use crate::error::Result;
 use crate::{bindings, wait};
 
 /// How long a template that has just been applied gets to be bound. A policy that comes in the same
@@ -34,10 +35,7 @@ pub struct Step {
 impl Step {
     /// How it stands now, with no waiting and no write.
     pub async fn now(hub: &Connection, template: &Target) -> Result<Self> {
-        let workload = Workload::read(hub, template).await?;
-        Ok(Self::of(
-            &workload.ok_or_else(|| bindings::missing(&template.id()))?,
-        ))
+        Ok(Self::of(&Workload::bound(hub, template).await?))
     }
 
     fn of(workload: &Workload) -> Self {
@@ -53,53 +51,35 @@ impl Step {
     }
 }
 
-pub struct Follower<'a> {
-    hub: &'a Connection,
-    template: &'a Target,
-    /// `None` before the first step.
-    began: Option<Instant>,
-    was_bound: bool,
-    /// `None` once it is settled.
-    question: Option<Question>,
-}
-
-impl<'a> Follower<'a> {
-    pub fn new(hub: &'a Connection, template: &'a Target) -> Self {
-        Self {
-            hub,
-            template,
-            began: None,
-            was_bound: false,
-            question: Some(Question::Unasked),
-        }
-    }
-
-    /// The first comes at once, and each later one after a short pause.
-    pub async fn next_step(&mut self) -> Result<Step> {
-        if self.began.is_some() {
-            sleep(wait::POLL).await;
-        }
-        let began = *self.began.get_or_insert_with(Instant::now);
-        let workload = match Workload::read(self.hub, self.template).await {
-            Ok(Some(workload)) => workload,
-            Ok(None) if self.was_bound || began.elapsed() <= TIME_TO_BIND => {
-                return Ok(Step::default());
+/// Gives `show` one step after another, with a short pause between them, until it breaks off.
+pub async fn follow(
+    hub: &Connection,
+    template: &Target,
+    mut show: impl FnMut(Step) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let (began, mut was_bound, mut question) = (Instant::now(), false, Some(Question::Unasked));
+    loop {
+        let workload = match Workload::read(hub, template).await {
+            Ok(None) if !was_bound && began.elapsed() > TIME_TO_BIND => {
+                return Err(bindings::missing(&template.id()));
             }
-            Ok(None) => return Err(bindings::missing(&self.template.id())),
             // A rollout outlasts a restart of the hub.
-            Err(error) if error.is_routine() => return Ok(Step::default()),
-            Err(error) => return Err(error),
+            Err(error) if error.downcast_ref().is_some_and(Failure::is_routine) => None,
+            read => read?,
         };
-        self.was_bound = true;
-        let mut step = Step::of(&workload);
-        if let Some(open) = self.question.filter(|_| step.has_ended()) {
-            self.question = open.pursue(self.hub, &workload.binding).await;
-            if self.question.is_some() {
+        let mut step = workload.as_ref().map(Step::of).unwrap_or_default();
+        was_bound |= workload.is_some();
+        if let Some((open, workload)) = question.zip(workload).filter(|_| step.has_ended()) {
+            question = open.pursue(hub, &workload.binding).await;
+            if question.is_some() {
                 let message = "Waiting for the controller to confirm that nothing has changed.";
                 step.state = (open == Question::Asked).then(|| State::Waiting(message.to_owned()));
             }
         }
-        Ok(step)
+        if show(step)?.is_break() {
+            return Ok(());
+        }
+        sleep(wait::POLL).await;
     }
 }
 
@@ -135,16 +115,12 @@ impl Question {
 
 fn state_of(workload: &Workload) -> State {
     let Workload { template, binding } = workload;
-    let is_bound = binding
-        .revision()
-        .is_none_or(|it| it == Revision::of(template));
-    let is_staged = binding.is_staged();
+    let revision = binding.revision();
+    let is_bound = revision.is_none_or(|it| it == Revision::of(template));
     let all = binding.conditions();
     // Such a revision has no rollout, and the record is still that of the one before it.
-    if let Some(refusal) = all
-        .iter()
-        .find(|it| it.reason == Reason::RevisionNotKept && it.type_ == conditions::RENDERED)
-    {
+    let rendered = conditions::find(all, conditions::RENDERED);
+    if let Some(refusal) = rendered.filter(|it| it.reason == Reason::RevisionNotKept) {
         return State::Failed(refusal.message.clone());
     }
     let done = match workload.rollout() {
@@ -155,7 +131,7 @@ fn state_of(workload: &Workload) -> State {
             return State::Waiting(rollout.message.clone());
         }
         Some(rollout) => rollout.message.clone(),
-        None if is_bound && !is_staged => {
+        None if is_bound && !binding.is_staged() => {
             "Its policy has no stages, and every cluster has it.".to_owned()
         }
         None => {

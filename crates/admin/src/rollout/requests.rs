@@ -1,11 +1,11 @@
 //! `approve`, `undo`, `pause` and `resume`, which leave a request on the binding.
 
+use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Approval, RolloutPhase, RolloutRequests, RolloutStatus, Stage, StageState};
 use flotilla_client::{Cause, Connection, Target, Write};
 
 use super::workload::Workload;
 use crate::bindings::explain_command;
-use crate::error::{Context, Result, bail, ensure, error};
 use crate::wait;
 
 pub enum Request {
@@ -43,12 +43,8 @@ impl Request {
         let policy = binding.spec.extensions().rollout.as_ref();
         let stages = policy.map_or(&[][..], |policy| policy.stages.as_slice());
         let mut requests = binding.rollout_requests().about(rollout);
-        let done = self.add_to(
-            &mut requests,
-            rollout,
-            stages,
-            &template.id().as_arguments(),
-        )?;
+        let arguments = template.id().as_arguments();
+        let done = self.add_to(&mut requests, rollout, stages, &arguments)?;
         let mut after = binding.clone();
         after.set_rollout_requests(&requests);
         let Some(write) = Write::update(binding, &after) else {
@@ -57,7 +53,7 @@ impl Request {
         match hub.perform(&write).await {
             Ok(_) => Ok(Some(done)),
             Err(failure) if failure.cause == Cause::Conflict => Ok(None),
-            Err(failure) => Err(failure).context(format!("cannot patch {}", write.target)),
+            Err(failure) => Err(failure).with_context(|| format!("cannot patch {}", write.target)),
         }
     }
 
@@ -74,7 +70,6 @@ impl Request {
             Self::Approve { revision, stage } => {
                 if let Some(other) = revision.as_ref().filter(|it| *it != present) {
                     bail!(
-                        Refused,
                         "the revision being rolled out is {present}, not {other}: see `flotilla rollout history {arguments}`"
                     );
                 }
@@ -122,7 +117,6 @@ fn stage_to_approve<'a>(
 ) -> Result<&'a str> {
     ensure!(
         rollout.phase.is_under_way(),
-        Refused,
         "nothing waits for approval. {}",
         rollout.message
     );
@@ -130,20 +124,14 @@ fn stage_to_approve<'a>(
         let mut known = rollout.stages.iter().filter(|stage| stage.name == *name);
         !known.any(|stage| matches!(stage.state, StageState::Done | StageState::Skipped))
     };
-    let manual = stages
-        .iter()
-        .filter(|stage| stage.approval == Approval::Manual);
+    let manual = stages.iter().filter(|it| it.approval == Approval::Manual);
     let mut manual = manual.map(|stage| stage.name.as_str());
     match named {
-        Some(named) => (manual.find(|name| *name == named)).ok_or_else(|| {
-            error!(
-                NotFound,
-                "the policy has no stage {named:?} with approval: Manual"
-            )
-        }),
+        Some(named) => (manual.find(|name| *name == named))
+            .with_context(|| format!("the policy has no stage {named:?} with approval: Manual")),
         None => manual
             .find(is_left)
-            .ok_or_else(|| error!(Refused, "no stage that is left has approval: Manual")),
+            .context("no stage that is left has approval: Manual"),
     }
 }
 
@@ -155,21 +143,18 @@ fn revision_to_return_to<'a>(
     let mut good = rollout.good_revisions();
     let Some(named) = named else {
         let only = "this is the only revision that has gone to every cluster: change the template";
-        return good.next().ok_or_else(|| error!(Refused, "{only}"));
+        return good.next().context(only);
     };
-    let numbered = rollout
-        .history
-        .iter()
-        .find(|it| it.number.to_string() == named);
+    let mut history = rollout.history.iter();
+    let numbered = history.find(|it| it.number.to_string() == named);
     let revision = numbered.map_or(named, |record| record.revision.as_str());
     if revision == rollout.revision && rollout.phase == RolloutPhase::RolledBack {
         bail!(
-            Refused,
             "{named} is the template's own revision: `flotilla rollout resume {arguments}` sends it out again"
         );
     }
-    good.find(|good| *good == revision).ok_or_else(|| { error!(NotFound, "{named} is not an earlier revision that `flotilla rollout history {arguments}` lists as Complete"
-        )
+    good.find(|good| *good == revision).with_context(|| {
+        format!("{named} is not an earlier revision that `flotilla rollout history {arguments}` lists as Complete")
     })
 }
 

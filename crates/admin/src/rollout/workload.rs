@@ -1,10 +1,10 @@
 //! A template and its binding, as the hub has them now.
 
+use anyhow::{Result, bail};
 use flotilla_api::{ResourceBinding, Revision, RolloutPhase, RolloutStatus};
 use flotilla_client::{Connection, Kind, Target};
 use serde_json::Value;
 
-use crate::error::{Result, bail};
 use crate::{bindings, objects};
 
 pub(super) struct Workload {
@@ -23,10 +23,7 @@ impl Workload {
             at.kind = Kind::new(version, kind.name(), kind.plural(), kind.is_namespaced());
         }
         let Some(template) = objects::find(hub, &at).await? else {
-            bail!(
-                NotFound,
-                "the hub has no {id}: check the name, and the namespace (-n)"
-            );
+            bail!("the hub has no {id}: check the name, and the namespace (-n)");
         };
         let is_for_it = |binding: &ResourceBinding| {
             let named = &binding.spec.resource.uid;
@@ -36,23 +33,24 @@ impl Workload {
         Ok(binding.map(|binding| Self { template, binding }))
     }
 
+    /// Fails unless the template has a binding.
+    pub(super) async fn bound(hub: &Connection, at: &Target) -> Result<Self> {
+        let workload = Self::read(hub, at).await?;
+        workload.ok_or_else(|| bindings::missing(&at.id()))
+    }
+
     /// Fails unless the template is placed by a policy that has a `rollout`.
     pub(super) async fn staged(hub: &Connection, at: &Target) -> Result<Self> {
-        let workload = Self::read(hub, at).await?;
-        let workload = workload.ok_or_else(|| bindings::missing(&at.id()))?;
+        let workload = Self::bound(hub, at).await?;
         let spec = &workload.binding.spec;
         let parent = spec.required_by.first();
         match parent.filter(|_| spec.placement.is_none()) {
             _ if workload.binding.is_staged() => Ok(workload),
             Some(parent) => bail!(
-                Refused,
                 "{at} has no rollout of its own: name the workload that needs it, whose binding is {}",
                 parent.name
             ),
-            None => bail!(
-                Refused,
-                "{at} has no stages: add spec.flotilla.rollout to its policy"
-            ),
+            None => bail!("{at} has no stages: add spec.flotilla.rollout to its policy"),
         }
     }
 

@@ -7,6 +7,7 @@ use flotilla_api::{
     Cluster, Health, ObjectId, Problem, Reason, ResourceBinding, Severity, State, SyncMode,
 };
 use jiff::Timestamp;
+use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::replicas;
@@ -102,12 +103,9 @@ impl Report {
             .filter(|cluster| !cluster.is_ready())
             .map(Cluster::name)
             .collect();
+        let key = |it: &ResourceBinding| (it.namespace().unwrap_or_default(), it.name_any());
         let by_name: BTreeMap<_, _> = bindings.iter().map(|it| (key(it), it)).collect();
-        let other = |namespace: &str, name: &str| {
-            by_name
-                .get(&(namespace.to_owned(), name.to_owned()))
-                .copied()
-        };
+        let other = |space: &str, name: &str| by_name.get(&(space.into(), name.into())).copied();
         let mut workloads: Vec<Workload> = (bindings.iter())
             .map(|it| Workload::new(it, &State::of_binding(it, now, other), &down))
             .collect();
@@ -119,12 +117,8 @@ impl Report {
         }
         workloads.sort_by_cached_key(|it| {
             let has_replicas = it.clusters.values().any(|part| part.replicas.is_some());
-            (
-                Reverse(it.severity()),
-                !has_replicas,
-                it.namespace.clone(),
-                it.name.clone(),
-            )
+            let name = (it.namespace.clone(), it.name.clone());
+            (Reverse(it.severity()), !has_replicas, name)
         });
         let mut clusters: Vec<Member> = clusters.iter().map(|it| Member::new(it, now)).collect();
         clusters.sort_by_key(|member| (member.ready, member.notes.is_empty()));
@@ -136,20 +130,10 @@ impl Report {
     }
 }
 
-fn key(binding: &ResourceBinding) -> (String, String) {
-    let (namespace, name) = (&binding.metadata.namespace, &binding.metadata.name);
-    (
-        namespace.clone().unwrap_or_default(),
-        name.clone().unwrap_or_default(),
-    )
-}
-
 impl Member {
     fn new(cluster: &Cluster, now: Timestamp) -> Self {
-        let status = cluster.status.as_ref();
-        let nodes = status
-            .and_then(|it| it.node_summary.clone())
-            .unwrap_or_default();
+        let status = cluster.status.clone().unwrap_or_default();
+        let nodes = status.node_summary.unwrap_or_default();
         let problems = State::of_cluster(cluster, now).problems;
         let mut notes: Vec<String> = problems.iter().map(|it| it.reason.to_string()).collect();
         for taint in &cluster.spec.taints {
@@ -160,9 +144,7 @@ impl Member {
             name: cluster.name().to_owned(),
             mode: cluster.spec.sync_mode,
             ready: cluster.is_ready(),
-            version: status
-                .map(|it| it.kubernetes_version.clone())
-                .unwrap_or_default(),
+            version: status.kubernetes_version,
             ready_nodes: nodes.ready_num,
             nodes: nodes.total_num,
             notes,

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use anyhow::{Result, bail, ensure};
 use flotilla_api::selector::{is_label_key, is_label_value};
 use flotilla_api::{Cluster, SelectorError, Taint, TaintEffect, keys};
 use flotilla_cluster::is_automatic_taint;
@@ -24,7 +25,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    pub(crate) fn applied_to(&self, cluster: &Cluster) -> Result<Cluster, TaintError> {
+    pub(crate) fn applied_to(&self, cluster: &Cluster) -> Result<Cluster> {
         let mut after = cluster.clone();
         let taints = &mut after.spec.taints;
         match self {
@@ -39,11 +40,16 @@ impl Edit {
 
 fn add(taints: &mut Vec<Taint>, (key, effect): (&str, TaintEffect)) {
     if !taints.iter().any(|taint| identity(taint) == (key, effect)) {
-        taints.push(Taint {
-            key: key.to_owned(),
-            effect,
-            ..Taint::default()
-        });
+        taints.push(taint(key, "", effect));
+    }
+}
+
+fn taint(key: &str, value: &str, effect: TaintEffect) -> Taint {
+    Taint {
+        key: key.to_owned(),
+        value: value.to_owned(),
+        effect,
+        time_added: None,
     }
 }
 
@@ -58,58 +64,34 @@ pub enum TaintChange {
     Remove(String, Option<TaintEffect>),
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum TaintError {
-    #[error(
-        "{0:?} is not a taint: write KEY[=VALUE]:EFFECT to add one, and KEY[:EFFECT]- to remove one"
-    )]
-    Syntax(String),
-    #[error("{0:?} is not an effect that a cluster's taint can have: use NoSchedule or NoExecute")]
-    Effect(String),
-    #[error(transparent)]
-    Label(#[from] SelectorError),
-    #[error("{0}:NoSchedule follows the cluster's readiness, so a change would not last")]
-    Automatic(String),
-    #[error("{0} is named twice: give each taint once")]
-    Twice(String),
-    #[error("it has a taint {0} with that effect already: pass --overwrite to replace it")]
-    Exists(String),
-    #[error("it has no such taint {0}")]
-    Absent(String),
-}
-
 impl FromStr for TaintChange {
-    type Err = TaintError;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, TaintError> {
+    fn from_str(text: &str) -> Result<Self> {
         let removed = text.strip_suffix('-');
         let whole = removed.unwrap_or(text);
         let (pair, effect) = match whole.split_once(':') {
             Some((pair, "NoSchedule")) => (pair, Some(TaintEffect::NoSchedule)),
             Some((pair, "NoExecute")) => (pair, Some(TaintEffect::NoExecute)),
-            Some((_, other)) => return Err(TaintError::Effect(other.to_owned())),
+            Some((_, other)) => bail!(
+                "{other:?} is not an effect that a cluster's taint can have: use NoSchedule or NoExecute"
+            ),
             None => (whole, None),
         };
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let (key, value) = (key.to_owned(), value.to_owned());
-        if !is_label_key(&key) {
-            return Err(SelectorError::Key(key).into());
-        }
-        if !is_label_value(&value) {
-            return Err(SelectorError::Value(value).into());
-        }
-        if is_automatic_taint(&key, effect.unwrap_or_default()) {
-            return Err(TaintError::Automatic(key));
-        }
+        ensure!(is_label_key(&key), SelectorError::Key(key));
+        ensure!(is_label_value(&value), SelectorError::Value(value));
+        ensure!(
+            !is_automatic_taint(&key, effect.unwrap_or_default()),
+            "{key}:NoSchedule follows the cluster's readiness, so a change would not last"
+        );
         match (removed, effect) {
             (Some(_), effect) => Ok(Self::Remove(key, effect)),
-            (None, Some(effect)) => Ok(Self::Add(Taint {
-                key,
-                value,
-                effect,
-                time_added: None,
-            })),
-            (None, None) => Err(TaintError::Syntax(text.to_owned())),
+            (None, Some(effect)) => Ok(Self::Add(taint(&key, &value, effect))),
+            (None, None) => bail!(
+                "{text:?} is not a taint: write KEY[=VALUE]:EFFECT to add one, and KEY[:EFFECT]- to remove one"
+            ),
         }
     }
 }
@@ -128,19 +110,11 @@ impl TaintChange {
     }
 }
 
-fn change(
-    taints: &mut Vec<Taint>,
-    changes: &[TaintChange],
-    overwrite: bool,
-) -> Result<(), TaintError> {
+fn change(taints: &mut Vec<Taint>, changes: &[TaintChange], overwrite: bool) -> Result<()> {
     for (index, change) in changes.iter().enumerate() {
-        let key = change.subject().0.to_owned();
-        if changes[..index]
-            .iter()
-            .any(|earlier| earlier.covers(change.subject()))
-        {
-            return Err(TaintError::Twice(key));
-        }
+        let subject @ (key, _) = change.subject();
+        let is_repeated = changes[..index].iter().any(|it| it.covers(subject));
+        ensure!(!is_repeated, "{key} is named twice: give each taint once");
         let is_meant = |taint: &Taint| change.covers((&taint.key, Some(taint.effect)));
         match (change, taints.iter().position(is_meant)) {
             (TaintChange::Add(new), None) => taints.push(new.clone()),
@@ -148,9 +122,11 @@ fn change(
             (TaintChange::Add(new), Some(at)) if overwrite => {
                 taints[at].value.clone_from(&new.value)
             }
-            (TaintChange::Add(_), Some(_)) => return Err(TaintError::Exists(key)),
+            (TaintChange::Add(_), Some(_)) => bail!(
+                "it has a taint {key} with that effect already: pass --overwrite to replace it"
+            ),
             (TaintChange::Remove(..), Some(_)) => taints.retain(|taint| !is_meant(taint)),
-            (TaintChange::Remove(..), None) => return Err(TaintError::Absent(key)),
+            (TaintChange::Remove(..), None) => bail!("it has no such taint {key}"),
         }
     }
     Ok(())
@@ -160,7 +136,7 @@ fn change(
 mod tests {
     use super::*;
 
-    fn changed(cluster: &mut Cluster, words: &str, overwrite: bool) -> Result<String, TaintError> {
+    fn changed(cluster: &mut Cluster, words: &str, overwrite: bool) -> Result<String> {
         let changes: Result<Vec<_>, _> = words.split(' ').map(str::parse).collect();
         let changes = changes?;
         *cluster = Edit::Taints { changes, overwrite }.applied_to(cluster)?;
@@ -222,6 +198,6 @@ mod tests {
             cluster = step.applied_to(&cluster).unwrap();
         }
         assert!(cluster.is_draining() && cluster.spec.taints.len() == 3);
-        assert_eq!(Edit::Uncordon.applied_to(&cluster), Ok(before));
+        assert_eq!(Edit::Uncordon.applied_to(&cluster).unwrap(), before);
     }
 }

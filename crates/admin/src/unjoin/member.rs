@@ -1,14 +1,12 @@
 //! Removes what Flotilla has left in a member: its markers, its Lease, and the hub's account.
 
-use std::fmt::Display;
-
-use flotilla_api::{SyncMode, keys, names};
+use anyhow::{Context, Result, anyhow, bail};
+use flotilla_api::{Cluster, SyncMode, keys, names};
 use flotilla_client::{Cause, Connection, Feed, MemberAccess, Object, Site, Write};
 use k8s_openapi::api::coordination::v1::Lease;
 
 use super::options::Options;
 use super::record::Record;
-use crate::error::{Context, Result, bail};
 use crate::hub::Fleet;
 use crate::notice::{Notice, Notify};
 use crate::push_account::Account;
@@ -35,7 +33,10 @@ impl Member {
         let connection = match &options.kubeconfig {
             Some(own) => Connection::new(site, own.load().await.context("--cluster-kubeconfig")?),
             None if cluster.spec.sync_mode == SyncMode::Pull => {
-                notify(leftovers(name, "the hub has no way into a Pull cluster"));
+                notify(leftovers(
+                    name,
+                    &anyhow!("the hub has no way into a Pull cluster"),
+                ));
                 return Ok(None);
             }
             None => MemberAccess::new(&cluster.spec, stored).and_then(|it| it.connect(&site)),
@@ -45,39 +46,37 @@ impl Member {
             let connection = connection?;
             let id = connection.identify().await?;
             let account = Account::find(&connection, cluster, stored, &fleet.hub_id).await?;
-            Result::<_>::Ok((
-                id,
-                Self {
-                    connection,
-                    account,
-                    is_administrator,
-                },
-            ))
+            anyhow::Ok((connection, id, account))
         };
-        let (id, member) = match reached.await {
+        // An earlier run may have stopped right after it revoked this token.
+        let is_revoked = |error: &anyhow::Error| {
+            let is_refused = matches!(
+                objects::cause_of(error),
+                Some(Cause::Unauthorized | Cause::Forbidden)
+            );
+            is_refused && !has_cluster && !is_administrator
+        };
+        let (connection, id, account) = match reached.await {
             Ok(reached) => reached,
-            Err(mut error) => {
-                // An earlier run may have stopped right after it revoked this token.
-                let is_revoked = error.is(Cause::Unauthorized) || error.is(Cause::Forbidden);
-                if options.force || (is_revoked && !has_cluster && !is_administrator) {
-                    notify(leftovers(name, error));
-                    return Ok(None);
-                }
-                error.message += "; name a --cluster-kubeconfig that works, or pass --force to leave the member as it is";
-                return Err(error);
+            Err(error) if options.force || is_revoked(&error) => {
+                notify(leftovers(name, &error));
+                return Ok(None);
             }
+            Err(error) => bail!(
+                "{error:#}; name a --cluster-kubeconfig that works, or pass --force to leave the member as it is"
+            ),
         };
         members::check_identity(cluster, &id)?;
-        for other in members::chosen(&fleet.hub, &[]).await? {
-            if other.spec.id == id.as_str() && other.name() != name {
-                bail!(
-                    Invalid,
-                    "this member is in the fleet as {}: unjoin it by that name",
-                    other.name()
-                );
-            }
+        let is_this_member = |it: &Cluster| it.spec.id == id.as_str() && it.name() != name;
+        let others = objects::all(&fleet.hub, is_this_member).await?;
+        if let Some(other) = others.first().map(Cluster::name) {
+            bail!("this member is in the fleet as {other}: unjoin it by that name");
         }
-        Ok(Some(member))
+        Ok(Some(Self {
+            connection,
+            account,
+            is_administrator,
+        }))
     }
 
     /// The account goes last, since this may be acting as it.
@@ -127,8 +126,8 @@ fn cleanup(object: &Object, site: &Site, hub_id: &str, cluster: &str) -> Option<
     }
 }
 
-pub(super) fn leftovers(cluster: &str, why: impl Display) -> Notice {
+pub(super) fn leftovers(cluster: &str, why: &anyhow::Error) -> Notice {
     Notice::Warning(format!(
-        "the member may keep what Flotilla put there ({why}). `flotilla unjoin {cluster} --cluster-kubeconfig FILE` removes that, now or later."
+        "the member may keep what Flotilla put there ({why:#}). `flotilla unjoin {cluster} --cluster-kubeconfig FILE` removes that, now or later."
     ))
 }

@@ -1,5 +1,6 @@
 //! Keeps a Cluster and its credentials past its deletion, so that an unjoin can be resumed.
 
+use anyhow::Result;
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, ClusterSpec, SyncMode, keys};
 use flotilla_client::{Connection, Target};
@@ -7,7 +8,6 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 
-use crate::error::{Result, local};
 use crate::{members, objects};
 
 const CLUSTER_KEY: &str = "cluster";
@@ -36,21 +36,20 @@ impl Record {
                 true => members::secret(hub, cluster).await?,
                 false => None,
             };
-            let mut bare = Cluster::new(name, spec.clone());
-            bare.metadata.uid.clone_from(&cluster.metadata.uid);
-            return Ok(Some(Self {
-                cluster: bare,
-                credentials,
-            }));
+            let mut record = Self::blank(name);
+            record.cluster.spec = spec.clone();
+            record.cluster.metadata.uid = cluster.metadata.uid.clone();
+            record.credentials = credentials;
+            return Ok(Some(record));
         }
         let at = place(name);
         let saved = objects::get::<Secret>(hub, &at.namespace, &at.name).await?;
         Ok(saved.and_then(|secret| {
-            let cluster =
-                serde_json::from_slice(&secret.data.as_ref()?.get(CLUSTER_KEY)?.0).ok()?;
+            let cluster = objects::secret_value(Some(&secret), CLUSTER_KEY)?;
+            let (cluster, credentials) = (serde_json::from_slice(cluster).ok()?, Some(secret));
             Some(Self {
                 cluster,
-                credentials: Some(secret),
+                credentials,
             })
         }))
     }
@@ -67,10 +66,8 @@ impl Record {
         let at = place(self.cluster.name());
         let stored = self.credentials.as_ref().and_then(|it| it.data.clone());
         let mut data = stored.unwrap_or_default();
-        data.insert(
-            CLUSTER_KEY.to_owned(),
-            ByteString(serde_json::to_vec(&self.cluster).map_err(local)?),
-        );
+        let cluster = ByteString(serde_json::to_vec(&self.cluster)?);
+        data.insert(CLUSTER_KEY.to_owned(), cluster);
         let secret = json!({"metadata": {"labels": {keys::SYSTEM: "true"}}, "data": data});
         objects::apply(hub, &at, secret).await.map(drop)
     }

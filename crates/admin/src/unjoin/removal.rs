@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use flotilla_api::{Cluster, Work, names};
 use flotilla_client::{Connection, Object, Target, Typed};
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::options::Options;
-use crate::error::{Result, bail};
 use crate::notice::{Notice, Notify};
 use crate::{objects, wait};
 
@@ -28,15 +28,14 @@ pub(super) async fn delete_cluster(
     notify(Notice::Info(format!("Waiting for {target} to go.")));
     let remaining = || async {
         let found = objects::find(hub, &target).await?;
-        Result::<_>::Ok(found.filter(|it| it.uid() == deleted.uid()))
+        anyhow::Ok(found.filter(|it| it.uid() == deleted.uid()))
     };
     let is_gone = || async { Ok(remaining().await?.is_none().then_some(())) };
-    if !options.force {
-        wait::up_to(options.timeout, is_gone).await?;
-    } else if wait::up_to(GRACE.min(options.timeout), is_gone)
-        .await?
-        .is_none()
-    {
+    let limit = match options.force {
+        true => GRACE.min(options.timeout),
+        false => options.timeout,
+    };
+    if wait::up_to(limit, is_gone).await?.is_none() && options.force {
         let force = || async {
             match remaining().await? {
                 Some(cluster) => let_go(hub, cluster).await.map(|()| None),
@@ -48,7 +47,6 @@ pub(super) async fn delete_cluster(
     if let Some(cluster) = remaining().await? {
         let holders = cluster.meta().finalizers.unwrap_or_default().join(", ");
         bail!(
-            TimedOut,
             "{target} is still held by the finalizer {holders}: `flotilla doctor` shows whether the controller runs. Then run this again, or pass --force"
         );
     }

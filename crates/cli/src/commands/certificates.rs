@@ -18,5 +18,5 @@ pub(crate) struct Args {
 pub(super) async fn run(host: &HubFlags, args: Args) -> Result<()> {
     let spec = serde_json::from_str(&args.spec).context("--spec")?;
     let host = host.connect().await?;
-    Ok(certificates::ensure_all(&host, &spec, &output::notice).await?)
+    certificates::ensure_all(&host, &spec, &output::notice).await
 }

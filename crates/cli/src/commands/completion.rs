@@ -29,9 +29,8 @@ pub(super) fn run(args: &Args, mut root: Command) -> Result<()> {
 /// The candidates for the last of `words`, one to a line, and then a directive.
 pub(crate) fn for_kubectl(mut root: Command, words: &[String]) -> String {
     root.build();
-    let (partial, earlier) = words
-        .split_last()
-        .map_or(("", words), |(last, earlier)| (last.as_str(), earlier));
+    let partial = words.last().map_or("", String::as_str);
+    let earlier = &words[..words.len().saturating_sub(1)];
     let mut command = &root;
     let mut awaited: Option<&Arg> = None;
     for word in earlier {
@@ -63,12 +62,9 @@ pub(crate) fn for_kubectl(mut root: Command, words: &[String]) -> String {
 
 fn flag<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|argument| {
-        argument
-            .get_long()
-            .is_some_and(|long| word == format!("--{long}"))
-            || argument
-                .get_short()
-                .is_some_and(|short| word == format!("-{short}"))
+        let long = argument.get_long().map(|it| format!("--{it}"));
+        let short = argument.get_short().map(|it| format!("-{it}"));
+        [long, short].iter().flatten().any(|it| it == word)
     })
 }
 

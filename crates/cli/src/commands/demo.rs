@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_admin::wait;
 use flotilla_api::{ResourceBinding, TargetCluster};
-use flotilla_client::{Connection, Failure, Kind, Site, Target};
+use flotilla_client::{Connection, Kind, Site, Target};
 use flotilla_sandbox::Programs;
 use serde_json::json;
 
@@ -70,17 +70,14 @@ impl Demo<'_> {
             .args(line.split(' '))
             .current_dir(self.dir)
             .stdin(Stdio::null())
-            .kill_on_drop(true);
-        command
+            .kill_on_drop(true)
             .env("KUBECONFIG", sandbox.hub().kubeconfig())
             .env("KUBECACHEDIR", self.dir)
             .env("KUBERC", "off");
         let printed = command.output().await.context("cannot run kubectl")?;
-        ensure!(
-            printed.status.success(),
-            "kubectl failed: {}",
-            String::from_utf8_lossy(&printed.stderr).trim()
-        );
+        let errors = String::from_utf8_lossy(&printed.stderr);
+        let succeeded = printed.status.success();
+        ensure!(succeeded, "kubectl failed: {}", errors.trim());
         output::result(String::from_utf8_lossy(&printed.stdout).trim_end())
     }
 
@@ -89,22 +86,18 @@ impl Demo<'_> {
         let edits = NEW_WEIGHTS.iter().enumerate();
         let edits = edits.map(|(index, weight)| json!({"op": "replace", "path": format!("{list}/{index}/weight"), "value": weight}));
         let patch = serde_json::Value::from_iter(edits);
-        self.run_kubectl(&format!(
-            "patch propagationpolicy {NAME} -n {NAMESPACE} --type=json -p {patch}"
-        ))
-        .await
+        let line = format!("patch propagationpolicy {NAME} -n {NAMESPACE} --type=json -p {patch}");
+        self.run_kubectl(&line).await
     }
 
     /// Waits for shares other than `earlier` to be running, and shows them as the members have them.
     async fn show_replicas(&self, earlier: &[TargetCluster]) -> Result<Vec<TargetCluster>> {
         let mut members = Vec::new();
         for member in self.fleet.sandbox.members() {
-            members.push((
-                member.name(),
-                Connection::new(Site::member(member.name()), direct(member).await?)?,
-            ));
+            let (name, config) = (member.name(), direct(member).await?);
+            members.push((name, Connection::new(Site::member(name), config)?));
         }
-        let is_settled = || async { Ok(self.settled(&members, earlier).await?) };
+        let is_settled = || self.settled(&members, earlier);
         let shares = wait::until("the replicas to be Ready", is_settled).await?;
         let rows = shares.iter().map(|TargetCluster { name, replicas, .. }| {
             let pods = vec!["■"; usize::try_from(*replicas).unwrap_or(0)].join(" ");
@@ -122,14 +115,13 @@ impl Demo<'_> {
         &self,
         members: &[(&str, Connection)],
         earlier: &[TargetCluster],
-    ) -> Result<Option<Vec<TargetCluster>>, Failure> {
+    ) -> Result<Option<Vec<TargetCluster>>> {
         let hub = &self.fleet.hub;
-        let at = Target::hub::<ResourceBinding>(NAMESPACE, &format!("{NAME}-deployment"));
-        let Some(binding) = hub.find(&at).await? else {
+        let name = format!("{NAME}-deployment");
+        let Some(binding) = hub.find_typed::<ResourceBinding>(NAMESPACE, &name).await? else {
             return Ok(None);
         };
-        let ResourceBinding { spec, status, .. } = binding.decode()?;
-        let reports = status.unwrap_or_default().aggregated_status;
+        let (spec, reports) = (&binding.spec, binding.reports());
         for (name, member) in members {
             let share = spec.clusters.iter().find(|it| it.name == *name);
             let share = share.map_or(0, |it| i64::from(it.replicas));
@@ -140,16 +132,15 @@ impl Demo<'_> {
             }
         }
         let (wanted, ready) = replicas(hub).await?;
-        Ok(Some(spec.clusters).filter(|shares| shares != earlier && ready == wanted))
+        Ok(Some(binding.spec.clusters).filter(|shares| shares != earlier && ready == wanted))
     }
 }
 
 /// The Deployment's wanted and ready replicas on one server.
-async fn replicas(server: &Connection) -> Result<(i64, i64), Failure> {
+async fn replicas(server: &Connection) -> Result<(i64, i64)> {
     let kind = Kind::new("apps/v1", "Deployment", "deployments", true);
-    let found = server
-        .find(&Target::new(server.site().clone(), &kind, NAMESPACE, NAME))
-        .await?;
+    let target = Target::new(server.site().clone(), &kind, NAMESPACE, NAME);
+    let found = server.find(&target).await?;
     let deployment = found.map_or(Ok(json!({})), |found| found.value())?;
     let count = |part: &str, field: &str| deployment[part][field].as_i64().unwrap_or(0);
     Ok((count("spec", "replicas"), count("status", "readyReplicas")))

@@ -4,12 +4,8 @@ use anyhow::Result;
 use flotilla_admin::diff::{Report, State, diff};
 use flotilla_api::ObjectId;
 
-use crate::exit;
-use crate::flags::{HubFlags, Namespace, Subject};
-use crate::output::{self, Format, one_line};
-
-/// As with `kubectl diff`, 1 means a difference, so an error cannot.
-const COULD_NOT_TELL: u8 = 2;
+use crate::flags::{HubFlags, Subject};
+use crate::output::{self, COULD_NOT_TELL, Format, one_line};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -20,20 +16,13 @@ Exit code: 0 if no copy has drifted, 1 if one has, 2 if that cannot be told.")]
 pub(crate) struct Args {
     #[command(flatten)]
     subject: Subject,
-    #[command(flatten)]
-    namespace: Namespace,
     /// Print the report for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let code = show(hub, args).await;
-    exit::with(code.map_err(exit::failing_with(COULD_NOT_TELL))?)
-}
-
-async fn show(hub: &HubFlags, args: Args) -> Result<u8> {
-    let (hub, template) = hub.locate(&args.subject, &args.namespace).await?;
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
+    let (hub, template) = hub.locate(&args.subject).await?;
     let report = diff(&hub, &template.id()).await?;
     match args.output {
         Some(format) => format.print(&report)?,
@@ -78,11 +67,8 @@ fn doubts(report: &Report) -> Vec<String> {
         _ => format!("cannot tell: {message}"),
     });
     let each = report.clusters.iter().filter_map(|it| {
-        let why = it.message.as_ref()?;
-        Some(format!(
-            "cannot compare the copy in {} now: {why}",
-            it.cluster
-        ))
+        let (cluster, why) = (&it.cluster, it.message.as_ref()?);
+        Some(format!("cannot compare the copy in {cluster} now: {why}"))
     });
     let doubts = overall.into_iter().chain(each);
     doubts.map(|doubt| one_line(&doubt)).collect()

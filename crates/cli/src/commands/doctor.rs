@@ -3,7 +3,6 @@
 use anyhow::Result;
 use flotilla_admin::doctor::{Check, Outcome, doctor};
 
-use crate::exit;
 use crate::flags::{Clusters, HubFlags, MemberTimeout};
 use crate::output::{self, Format};
 
@@ -27,7 +26,7 @@ pub(crate) struct Args {
     members: MemberTimeout,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
     let hub = hub.connect().await?;
     let checks = doctor(&hub, &args.clusters.names, args.members.timeout).await;
     match args.output {
@@ -35,7 +34,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
         None => output::result(render(&checks))?,
     }
     let is_bad = |check: &Check| matches!(check.result, Outcome::Unknown | Outcome::Failed);
-    exit::with(u8::from(checks.iter().any(is_bad)))
+    Ok(u8::from(checks.iter().any(is_bad)))
 }
 
 fn render(checks: &[Check]) -> String {

@@ -40,12 +40,11 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
         return output::result(format_args!("cluster/{name} drained (dry run)"));
     }
     let left = plan.apply(&output::notice).await?.copies.into_values();
-    match left.filter(|it| !matches!(it, Outcome::NoCopy(_))).count() {
-        0 => output::result(format_args!("cluster/{name} drained")),
-        left => output::result(format_args!(
-            "cluster/{name} drained, but for {left} that stay"
-        )),
-    }
+    let rest = match left.filter(|it| !matches!(it, Outcome::NoCopy(_))).count() {
+        0 => String::new(),
+        left => format!(", but for {left} that stay"),
+    };
+    output::result(format_args!("cluster/{name} drained{rest}"))
 }
 
 pub(super) fn print_outcomes(Status { copies, .. }: &Status) -> Result<()> {
@@ -54,6 +53,6 @@ pub(super) fn print_outcomes(Status { copies, .. }: &Status) -> Result<()> {
     }
     let rows = copies
         .iter()
-        .map(|(id, outcome)| [id.to_string(), outcome.to_string()]);
+        .map(|(id, it)| [id.to_string(), it.to_string()]);
     output::table(["COPY", "OUTCOME"], rows)
 }

@@ -4,11 +4,8 @@ use anyhow::Result;
 use flotilla_admin::explain::explain;
 use flotilla_api::Severity;
 
-use crate::flags::{HubFlags, MemberTimeout, Namespace, Subject};
-use crate::output::Format;
-use crate::{exit, output};
-
-const COULD_NOT_TELL: u8 = 2;
+use crate::flags::{HubFlags, MemberTimeout, Subject};
+use crate::output::{self, COULD_NOT_TELL, Format};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -20,8 +17,6 @@ Exits with 0 if all is well, 1 if something is stalled or failing, and 2 if it c
 pub(crate) struct Args {
     #[command(flatten)]
     subject: Subject,
-    #[command(flatten)]
-    namespace: Namespace,
     /// Print the explanation for programs
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -29,23 +24,16 @@ pub(crate) struct Args {
     members: MemberTimeout,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let verdict = tell(hub, args).await;
-    exit::with(match verdict.map_err(exit::failing_with(COULD_NOT_TELL))? {
-        Severity::Healthy => 0,
-        Severity::Stalled | Severity::Waiting | Severity::Degraded => 1,
-        Severity::Underway => COULD_NOT_TELL,
-    })
-}
-
-async fn tell(hub: &HubFlags, args: Args) -> Result<Severity> {
-    let named = args.subject.named()?;
-    let hub = hub.connect().await?;
-    let subject = named.target(&hub, &args.namespace.or_default(&hub)).await?;
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
+    let (hub, subject) = hub.locate(&args.subject).await?;
     let explanation = explain(&hub, &subject, args.members.timeout).await?;
     match args.output {
         Some(format) => format.print(&explanation)?,
         None => output::result(&explanation)?,
     }
-    Ok(explanation.verdict)
+    Ok(match explanation.verdict {
+        Severity::Healthy => 0,
+        Severity::Stalled | Severity::Waiting | Severity::Degraded => 1,
+        Severity::Underway => COULD_NOT_TELL,
+    })
 }

@@ -9,7 +9,6 @@ use flotilla_client::Form;
 use serde_json::json;
 
 use self::table::Table;
-use crate::exit;
 use crate::flags::{Clusters, HubFlags, MemberTimeout, Namespace};
 use crate::output::{self, Format, Layout};
 
@@ -44,7 +43,7 @@ pub(crate) struct Args {
     members: MemberTimeout,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
     let (type_, name) = TypeName::with_name(&args.type_, args.name.as_deref())?;
     let (hub, format) = (hub.connect().await?, args.output.and_then(Layout::format));
     let (namespace, place) = match args.namespace.or_default(&hub) {
@@ -63,7 +62,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let listing = get::list(&hub, options, &output::notice).await?;
     let mut table = Table::new(args.all_namespaces, args.output == Some(Layout::Wide));
     if args.watch {
-        return watch(listing, format, table).await;
+        return watch(listing, format, table).await.map(|()| 0);
     }
     let items = &listing.items;
     match (format, name) {
@@ -77,7 +76,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
         }
         _ => output::result(table.render(items))?,
     }
-    exit::with(u8::from(!listing.is_complete()))
+    Ok(u8::from(!listing.is_complete()))
 }
 
 /// Ends only when no one reads stdout any more.
@@ -98,7 +97,6 @@ async fn watch(listing: Listing, format: Option<Format>, mut table: Table) -> Re
         output::result(first)?;
     }
     let changes = |sender| listing.watch(sender, &output::notice);
-    output::stream(changes, move |item| render(&[item]))
-        .await
-        .map(drop)
+    output::stream(changes, move |item| render(&[item])).await?;
+    Ok(())
 }

@@ -1,7 +1,7 @@
-//! `flotilla init`: installs or upgrades Flotilla's API on a hub.
+//! `flotilla init` and `uninstall`: install or upgrade Flotilla's API on a hub, and remove it.
 
 use anyhow::Result;
-use flotilla_admin::init::init;
+use flotilla_admin::{init, uninstall};
 use flotilla_api::selector;
 
 use crate::flags::HubFlags;
@@ -24,7 +24,12 @@ fn hub_id(text: &str) -> Result<String, &'static str> {
     )
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let id = init(&hub.connect().await?, args.hub_id, &output::notice).await?;
+pub(super) async fn init(hub: &HubFlags, args: Args) -> Result<()> {
+    let id = init::init(&hub.connect().await?, args.hub_id, &output::notice).await?;
     output::result(format_args!("Flotilla is installed. The hub's ID is {id}"))
+}
+
+pub(super) async fn uninstall(hub: &HubFlags) -> Result<()> {
+    uninstall::uninstall(&hub.connect().await?, &output::notice).await?;
+    output::result("Flotilla is uninstalled.")
 }

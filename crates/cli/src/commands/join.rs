@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
-use flotilla_admin::Notice;
-use flotilla_admin::join::{self, AgentOptions, Change, Location, Options, Plan, RouteOptions};
+use flotilla_admin::join::{self, AgentOptions, Location, Options, Plan, RouteOptions};
+use flotilla_admin::{Fleet, Notice};
 use flotilla_api::SyncMode;
 use flotilla_api::names::validate_cluster_name;
 use flotilla_client::load_kubeconfig_and_proxy;
@@ -88,7 +88,9 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let (dry_run, prints_manifests) = (args.dry_run, args.pull.print_manifests);
     let options = args.options().await?;
-    let (fleet, config) = (hub.fleet().await?, hub.config().await?);
+    // Read once, since it may come from a pipe.
+    let config = hub.config().await?;
+    let fleet = Fleet::open(flotilla_admin::hub::connect(config.clone()).await?).await?;
     let (name, plan) = (&options.name, join::plan(&fleet, &config, &options).await?);
     let address = &plan.address;
     if plan.strands_the_agent() {
@@ -127,11 +129,9 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
 }
 
 async fn print_changes(plan: &Plan<'_>, name: &str) -> Result<()> {
-    for change in plan.changes().await? {
-        match change {
-            Change::Create(target) => output::result(format_args!("Would create {target}."))?,
-            Change::Update(target) => output::result(format_args!("Would update {target}."))?,
-        }
+    for (target, exists) in plan.changes().await? {
+        let verb = if exists { "update" } else { "create" };
+        output::result(format_args!("Would {verb} {target}."))?;
     }
     let who = match plan.mode {
         SyncMode::Push => format!("The hub would reach cluster {name}"),
@@ -146,20 +146,15 @@ async fn print_changes(plan: &Plan<'_>, name: &str) -> Result<()> {
 impl Args {
     async fn options(self) -> Result<Options> {
         validate_cluster_name(&self.name)?;
-        let (file, context) = (
-            self.cluster_kubeconfig.as_deref(),
-            self.cluster_context.as_deref(),
-        );
+        let file = self.cluster_kubeconfig.as_deref();
+        let context = self.cluster_context.as_deref();
         let mut loaded = None;
         if file.is_some() || context.is_some() {
             let member = load_kubeconfig_and_proxy(file, context).await;
             loaded = Some(member.context("--cluster-kubeconfig")?);
         }
         let (member, kubeconfig_proxy) = loaded.unzip();
-        let mut zones = self.cluster_zones;
-        zones
-            .iter_mut()
-            .for_each(|all| all.retain(|zone| !zone.is_empty()));
+        let named = |zones: Vec<String>| zones.into_iter().filter(|it| !it.is_empty()).collect();
         Ok(Options {
             name: self.name,
             member,
@@ -170,7 +165,7 @@ impl Args {
             location: Location {
                 provider: self.cluster_provider,
                 region: self.cluster_region,
-                zones,
+                zones: self.cluster_zones.map(named),
                 labels: self.cluster_labels.into_iter().collect(),
             },
             route: RouteOptions {

@@ -54,10 +54,8 @@ impl LocalFleet {
         let file = std::fs::File::create(&log).with_context(|| format!("cannot create {log:?}"))?;
         let mut controllers = JoinSet::new();
         let limited = without_proxy(&sandbox.hub().controller_kubeconfig()).await?;
-        controllers.spawn(controller::embedded(
-            Connection::new(Site::Hub, limited)?,
-            file,
-        )?);
+        let limited = Connection::new(Site::Hub, limited)?;
+        controllers.spawn(controller::embedded(limited, file)?);
 
         let is_open = |cluster: &Cluster| cluster.is_ready() && cluster.spec.taints.is_empty();
         let all_open =

@@ -7,7 +7,7 @@ use anyhow::Result;
 use flotilla_admin::logs::{self, Block, Containers, Options, Pods};
 
 use crate::flags::{Clusters, HubFlags, MemberTimeout, Namespace, duration};
-use crate::{exit, output};
+use crate::output;
 
 /// kubectl's default for `--tail` with a selector.
 const SELECTOR_TAIL: i64 = 10;
@@ -18,14 +18,10 @@ const SELECTOR_TAIL: i64 = 10;
   flotilla logs -l app=web -c proxy --since 10m --follow")]
 pub(crate) struct Args {
     /// A workload, such as deploy/web, or the name of a pod
-    #[arg(
-        value_name = "TYPE/NAME",
-        required_unless_present = "selector",
-        conflicts_with = "selector"
-    )]
+    #[arg(value_name = "TYPE/NAME", required_unless_present = "selector")]
     object: Option<String>,
     /// The pods with these labels, such as app=web
-    #[arg(short = 'l', long)]
+    #[arg(short = 'l', long, conflicts_with = "object")]
     selector: Option<String>,
     #[command(flatten)]
     clusters: Clusters,
@@ -59,7 +55,7 @@ pub(crate) struct Args {
     members: MemberTimeout,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
     let tail = args.tail.or(args.selector.as_ref().map(|_| SELECTOR_TAIL));
     let pods = match args.object {
         Some(object) if object.contains('/') => Pods::Of(object.parse()?),
@@ -90,7 +86,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     };
     let read = |blocks| logs::read(&hub, &options, blocks, &output::notice);
     let is_complete = output::stream(read, render).await?.unwrap_or(Ok(true))?;
-    exit::with(u8::from(!is_complete))
+    Ok(u8::from(!is_complete))
 }
 
 /// A line without the sequences that colour it or move the cursor.
@@ -99,10 +95,8 @@ fn plain(text: &str) -> String {
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let rest = piece.trim_start_matches(|c| matches!(c, ' '..='?'));
-        plain.push_str(
-            rest.strip_prefix(|c| matches!(c, '@'..='~'))
-                .unwrap_or(rest),
-        );
+        let after = rest.strip_prefix(|c| matches!(c, '@'..='~'));
+        plain.push_str(after.unwrap_or(rest));
     }
     plain.replace('\t', "    ")
 }

@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use flotilla_preview::{MAX_BYTES, Manifest, Namespace, Preview, Reader, Request, Verb};
+use flotilla_preview::{MAX_BYTES, Manifest, Namespace, Reader, Request, Verb};
 use jiff::Timestamp;
 use walkdir::WalkDir;
 
-use crate::exit;
 use crate::flags::{self, HubFlags};
 use crate::output::{self, Format};
 
@@ -42,24 +41,11 @@ pub(crate) struct Args {
     output: Option<Format>,
 }
 
-pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let format = args.output;
-    let shown = plan(hub, args).await.and_then(|preview| {
-        match format {
-            Some(format) => format.print(&preview)?,
-            None => output::result(preview.to_string().trim_end())?,
-        }
-        Ok(preview.has_differences())
-    });
-    exit::with(shown.map_err(exit::failing_with(2))?.into())
-}
-
-async fn plan(hub: &HubFlags, args: Args) -> Result<Preview> {
+pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<u8> {
     let manifests = read(&args)?;
-    let fleet = if args.offline {
-        None
-    } else {
-        Some(hub.fleet().await?)
+    let fleet = match args.offline {
+        true => None,
+        false => Some(hub.fleet().await?),
     };
     let namespace = match (args.namespace.given(), &fleet) {
         (Some(given), _) => Namespace::Required(given.to_owned()),
@@ -68,15 +54,19 @@ async fn plan(hub: &HubFlags, args: Args) -> Result<Preview> {
     };
     let request = Request {
         manifests,
-        verb: if args.delete {
-            Verb::Delete
-        } else {
-            Verb::Apply
+        verb: match args.delete {
+            true => Verb::Delete,
+            false => Verb::Apply,
         },
         namespace,
         now: Timestamp::now(),
     };
-    Ok(flotilla_admin::plan::plan(fleet, request).await?)
+    let preview = flotilla_admin::plan::plan(fleet, request).await?;
+    match args.output {
+        Some(format) => format.print(&preview)?,
+        None => output::result(preview.to_string().trim_end())?,
+    }
+    Ok(preview.has_differences().into())
 }
 
 /// As for kubectl, an empty file is an error unless another gives something to act on. Offline,

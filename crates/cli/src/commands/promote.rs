@@ -3,7 +3,7 @@
 use anyhow::Result;
 use flotilla_admin::promote::{self, Options, Planned};
 
-use crate::flags::{HubFlags, MemberFlags, Namespace, Subject};
+use crate::flags::{HubFlags, MemberFlags, Subject};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -16,8 +16,6 @@ pub(crate) struct Args {
     /// The cluster that the object runs in
     #[arg(short = 'C', long, value_name = "NAME")]
     cluster: String,
-    #[command(flatten)]
-    namespace: Namespace,
     /// Also promote the ConfigMaps, Secrets and other objects that it refers to
     #[arg(short, long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     dependencies: bool,
@@ -35,7 +33,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
     let (object, fleet) = (args.subject.named()?, hub.fleet().await?);
     let options = Options {
         object,
-        namespace: args.namespace.or_default(&fleet.hub),
+        namespace: args.subject.namespace.or_default(&fleet.hub),
         cluster: args.cluster,
         kubeconfig: args.member.kubeconfig(),
         dependencies: args.dependencies,
@@ -47,10 +45,8 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
             for target in plan.creates() {
                 output::result(format_args!("Would create {target}."))?;
             }
-            (
-                plan.object,
-                "would be adopted as it runs. Nothing was written.",
-            )
+            let state = "would be adopted as it runs. Nothing was written.";
+            (plan.object, state)
         }
         Planned::Adoption(plan) => {
             plan.apply(&output::notice).await?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use flotilla_admin::rollout::{self, Request};
 use jiff::Timestamp;
 
-use crate::flags::{HubFlags, Namespace, Subject};
+use crate::flags::{HubFlags, Subject};
 use crate::output::{self, Format};
 
 #[derive(clap::Subcommand)]
@@ -23,7 +23,7 @@ pub(crate) enum Command {
     )]
     Approve {
         #[command(flatten)]
-        workload: Workload,
+        workload: Subject,
         /// Refuse unless this is the revision being rolled out
         #[arg(long)]
         revision: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  flotilla rollout undo deploy/web -n shop")]
     Undo {
         #[command(flatten)]
-        workload: Workload,
+        workload: Subject,
         /// A revision or a number from `rollout history` [default: the last good one]
         #[arg(long, value_name = "REVISION")]
         to_revision: Option<String>,
@@ -44,25 +44,17 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  flotilla rollout history deploy/web -n shop")]
     History {
         #[command(flatten)]
-        workload: Workload,
+        workload: Subject,
         /// Print the list for programs
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
     },
     /// Send a new revision to no more clusters
     #[command(after_help = "Examples:\n  flotilla rollout pause deploy/web -n shop")]
-    Pause(Workload),
+    Pause(Subject),
     /// End a pause, or try a rollout that has failed again
     #[command(after_help = "Examples:\n  flotilla rollout resume deploy/web -n shop")]
-    Resume(Workload),
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Workload {
-    #[command(flatten)]
-    subject: Subject,
-    #[command(flatten)]
-    namespace: Namespace,
+    Resume(Subject),
 }
 
 impl Command {
@@ -82,14 +74,14 @@ impl Command {
             Self::Pause(workload) => (workload, Request::Pause),
             Self::Resume(workload) => (workload, Request::Resume),
         };
-        let (hub, template) = hub.locate(&workload.subject, &workload.namespace).await?;
+        let (hub, template) = hub.locate(&workload).await?;
         let done = request.make(&hub, &template).await?;
         output::result(output::one_line(&format!("{template}: {done}")))
     }
 }
 
-async fn history(hub: &HubFlags, workload: &Workload, format: Option<Format>) -> Result<()> {
-    let (hub, template) = hub.locate(&workload.subject, &workload.namespace).await?;
+async fn history(hub: &HubFlags, workload: &Subject, format: Option<Format>) -> Result<()> {
+    let (hub, template) = hub.locate(workload).await?;
     let records = rollout::history(&hub, &template).await?;
     if let Some(format) = format {
         return format.print(&records);

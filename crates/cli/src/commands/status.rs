@@ -5,7 +5,7 @@ mod screen;
 mod tests;
 
 use anyhow::Result;
-use flotilla_admin::status::{Options, status};
+use flotilla_admin::status::status;
 use jiff::Timestamp;
 
 use crate::flags::{Clusters, HubFlags};
@@ -31,11 +31,8 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let options = Options {
-        namespace: args.namespace.unwrap_or_default(),
-        clusters: args.clusters.names,
-    };
-    let report = status(&hub.connect().await?, &options).await?;
+    let (hub, namespace) = (hub.connect().await?, args.namespace.unwrap_or_default());
+    let report = status(&hub, &namespace, &args.clusters.names).await?;
     let now = Timestamp::now();
     match args.output.and_then(Layout::format) {
         Some(format) => format.print(&report),

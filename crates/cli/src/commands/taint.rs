@@ -1,8 +1,7 @@
 //! `flotilla cordon`, `uncordon` and `taint`: change clusters' taints.
 
 use anyhow::{Result, ensure};
-use flotilla_admin::Notice;
-use flotilla_admin::taints::{self, Edit, Planned, TaintChange};
+use flotilla_admin::taints::{self, Edit, TaintChange};
 
 use crate::flags::{CLUSTER_TYPES, HubFlags, cluster_name};
 use crate::output;
@@ -46,13 +45,8 @@ pub(super) async fn uncordon(hub: &HubFlags, args: CordonArgs) -> Result<()> {
 
 pub(super) async fn taint(hub: &HubFlags, args: Args) -> Result<()> {
     let ((names, changes), overwrite) = (read(&args.words)?, args.overwrite);
-    edit(
-        hub,
-        &names,
-        Edit::Taints { changes, overwrite },
-        args.dry_run,
-    )
-    .await
+    let taints = Edit::Taints { changes, overwrite };
+    edit(hub, &names, taints, args.dry_run).await
 }
 
 fn read(words: &[String]) -> Result<(Vec<String>, Vec<TaintChange>)> {
@@ -76,17 +70,15 @@ async fn edit(hub: &HubFlags, names: &[String], edit: Edit, dry_run: bool) -> Re
         Edit::Uncordon => "uncordoned",
         _ => "modified",
     };
-    let report = |Planned { name, changes }: &Planned| {
-        let done = if *changes { done } else { "unchanged" };
-        let suffix = if dry_run { " (dry run)" } else { "" };
-        output::notice(Notice::Done(format!("cluster/{name} {done}{suffix}")));
-    };
+    let suffix = if dry_run { " (dry run)" } else { "" };
     let names: Vec<String> = names.iter().map(|it| cluster_name(it)).collect();
     let hub = hub.fleet().await?.hub;
-    let plan = taints::plan(&hub, &names, edit).await?;
-    match dry_run {
-        true => plan.clusters.iter().for_each(report),
-        false => plan.apply(&hub, report).await?,
+    for (name, changes) in taints::plan(&hub, &names, &edit).await? {
+        if changes && !dry_run {
+            taints::apply(&hub, &name, &edit).await?;
+        }
+        let done = if changes { done } else { "unchanged" };
+        output::result(format_args!("cluster/{name} {done}{suffix}"))?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flotilla_admin::unjoin::{self, Copies, Options, Plan};
+use flotilla_api::Site;
 use flotilla_api::names::validate_cluster_name;
 
 use super::drain::print_outcomes;
@@ -69,19 +70,20 @@ fn removals(plan: &Plan<'_>, name: &str) -> String {
             "  Cluster {name}, with its Works and credentials on the hub"
         ));
     }
-    if let Some(member) = plan.member_cleanup() {
+    if let Some(account) = plan.account() {
         lines.push(format!(
             "  Flotilla's markers on whatever stays, and its Lease, in cluster {name}"
         ));
-        lines.extend(member.account.iter().map(|object| format!("  {object}")));
-        if member.may_have_an_agent {
+        for object in &account.objects {
+            lines.push(format!("  {}", object.target(&Site::member(name))));
+        }
+        if plan.may_have_an_agent() {
             lines.push("  The agent, if `flotilla join` installed one".into());
         }
-        if member.account_is_shared {
-            lines.push(
-                "The service account stays, since another hub or Karmada has a token for it."
-                    .into(),
-            );
+        if account.is_shared {
+            let line =
+                "The service account stays, since another hub or Karmada has a token for it.";
+            lines.push(line.into());
         }
     }
     lines.join("\n")

@@ -1,9 +1,9 @@
-//! `flotilla up`: runs a local fleet until it is told to stop.
+//! `flotilla up` and `down`: run a local fleet, and stop it.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use flotilla_sandbox::{MAX_MEMBERS, Programs, Sandbox, default_dir};
+use flotilla_sandbox::{Down, MAX_MEMBERS, Programs, Sandbox, default_dir};
 
 use super::local_fleet::LocalFleet;
 use crate::output::{self, quoted};
@@ -22,7 +22,25 @@ pub(crate) struct Args {
     dir: Option<PathBuf>,
 }
 
-pub(super) async fn run(args: Args) -> Result<()> {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  flotilla down
+  flotilla down --dir /tmp/fleet")]
+pub(crate) struct DownArgs {
+    /// The directory that `flotilla up` was given
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+pub(super) async fn down(args: DownArgs) -> Result<()> {
+    let dir = args.dir.map_or_else(default_dir, Ok)?;
+    match flotilla_sandbox::down(&dir).await? {
+        Down::Stopped => output::result("Stopped."),
+        Down::NotRunning => output::result(format_args!("No fleet is running in {dir:?}.")),
+    }
+}
+
+pub(super) async fn up(args: Args) -> Result<()> {
     let dir = args.dir.map_or_else(default_dir, Ok)?;
     let programs = tokio::task::spawn_blocking(Programs::find).await??;
     let stop = signals::stop_requested()?;
@@ -47,23 +65,16 @@ fn instructions(sandbox: &Sandbox) -> String {
         format!("  export KUBECONFIG={}", quoted(sandbox.hub().kubeconfig())),
     ];
     let path = std::env::var_os("PATH").unwrap_or_default();
-    if !std::env::split_paths(&path).any(|dir| dir.join("kubectl").is_file()) {
-        lines.extend(
-            kubectl
-                .parent()
-                .map(|dir| format!("  export PATH=\"$PATH\":{}", quoted(dir))),
-        );
+    let has_kubectl = std::env::split_paths(&path).any(|dir| dir.join("kubectl").is_file());
+    if let Some(dir) = kubectl.parent().filter(|_| !has_kubectl) {
+        lines.push(format!("  export PATH=\"$PATH\":{}", quoted(dir)));
     }
     lines.push("  kubectl get clusters".into());
     if let Some(member) = sandbox.members().first() {
-        lines.push(format!(
-            "  kubectl --kubeconfig {} get pods -A",
-            quoted(member.kubeconfig())
-        ));
+        let file = quoted(member.kubeconfig());
+        lines.push(format!("  kubectl --kubeconfig {file} get pods -A"));
     }
-    lines.push(format!(
-        "\nThe controller's log is {}",
-        quoted(&sandbox.log_path("flotilla"))
-    ));
+    let log = quoted(&sandbox.log_path("flotilla"));
+    lines.push(format!("\nThe controller's log is {log}"));
     lines.join("\n")
 }

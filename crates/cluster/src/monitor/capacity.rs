@@ -181,24 +181,18 @@ impl Capacity {
     pub(super) fn of(Nodes(nodes): &Nodes, pods: &Pods, at: Timestamp) -> Self {
         let [mut allocatable, mut allocated, mut allocating] = <[Amounts; 3]>::default();
         let mut free_nodes = Vec::new();
-        for (name, node) in nodes
-            .iter()
-            .filter(|(_, node)| node.is_ready && !node.is_cordoned)
-        {
+        let is_open = |(_, node): &(_, &Node)| node.is_ready && !node.is_cordoned;
+        for (name, node) in nodes.iter().filter(is_open) {
             let mut free = node.allocatable.clone();
             allocatable.add(&free, 1);
             if let Some(used) = pods.used.get(name.as_str()) {
                 allocated.add(used, 1);
                 free.add(used, -1);
             }
-            let labels = node
-                .labels
-                .iter()
-                .map(|(key, it)| (&**key, &**it))
-                .collect();
+            let labels = node.labels.iter().map(|(key, it)| (&**key, &**it));
             free_nodes.push(FreeNode {
                 free,
-                labels,
+                labels: labels.collect(),
                 taints: &node.taints,
             });
         }

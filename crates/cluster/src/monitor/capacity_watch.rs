@@ -34,11 +34,8 @@ impl CapacityWatch {
     }
 
     pub(super) fn capacity(&self) -> Option<Capacity> {
-        Some(Capacity::of(
-            self.nodes.borrow().as_ref()?,
-            self.pods.borrow().as_ref()?,
-            Timestamp::now(),
-        ))
+        let (nodes, pods, now) = (self.nodes.borrow(), self.pods.borrow(), Timestamp::now());
+        Some(Capacity::of(nodes.as_ref()?, pods.as_ref()?, now))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{Cluster, Uid};
 use flotilla_client::Connection;
 use flotilla_runtime::{Cause, Failure};
+use kube::ResourceExt;
 
 /// `None` if a member that has no `spec.id` does not show one. Where there is one, the connection
 /// fails unless it is that.
@@ -23,20 +24,12 @@ pub(super) fn other_owner<'a>(
     all: &'a [Arc<Cluster>],
 ) -> Option<&'a Cluster> {
     let rank = |cluster: &Cluster| {
-        let created = cluster.metadata.creation_timestamp.clone();
+        let (lacks_id, created) = (cluster.spec.id.is_empty(), cluster.creation_timestamp());
         // Within one second, the one that is in use came first.
-        let is_idle = !cluster.is_ready();
-        (
-            cluster.spec.id.is_empty(),
-            created,
-            is_idle,
-            cluster.name().to_owned(),
-        )
+        (lacks_id, created, !cluster.is_ready(), cluster.name_any())
     };
-    let mut claimants = all.iter().filter(|other| other.spec.id == id.as_str());
-    claimants
-        .find(|other| rank(other) < rank(own))
-        .map(|it| &**it)
+    let mut all = all.iter().map(Arc::as_ref);
+    all.find(|other| other.spec.id == id.as_str() && rank(other) < rank(own))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use flotilla_api::{Cluster, SyncMode, Uid};
 use flotilla_client::{Connection, RETRY_PAUSE};
 use flotilla_runtime::{Cause, Failure, Feed, Site, Sites, Store, Target, Write};
 use jiff::Timestamp;
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::capacity::Capacity;
@@ -190,10 +190,8 @@ impl Observer {
             match hub.perform(&write).await {
                 Err(failure) if failure.cause == Cause::Conflict && conflicts < CONFLICTS => {
                     conflicts += 1;
-                    latest = hub
-                        .find(&self.target)
-                        .await?
-                        .filter(|it| it.uid() == before.uid());
+                    let found = hub.find(&self.target).await?;
+                    latest = found.filter(|it| it.uid() == before.uid());
                 }
                 Err(failure) => return Err(failure),
                 Ok(_) => {
@@ -228,16 +226,12 @@ impl Observer {
 }
 
 async fn version_if_ready(member: &Connection) -> Result<Option<String>, Failure> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Version {
-        git_version: String,
-    }
     match member.get("/readyz").await {
         Err(failure) if failure.cause == Cause::Unclear(404) => member.get("/healthz").await?,
         answer => answer?,
     };
     let body = member.get("/version").await.ok();
-    let version = body.and_then(|body| serde_json::from_slice::<Version>(&body).ok());
-    Ok(version.map(|version| version.git_version.chars().take(128).collect()))
+    let version = body.and_then(|body| serde_json::from_slice::<Info>(&body).ok());
+    let version = version.map(|it| it.git_version).filter(|it| !it.is_empty());
+    Ok(version.map(|it| it.chars().take(128).collect()))
 }

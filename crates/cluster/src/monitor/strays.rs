@@ -42,17 +42,15 @@ impl StrayReporter {
         sleep(self.period / 2).await;
         sleep(self.round_time().mul_f64(fastrand::f64())).await;
         loop {
-            let pause = match self.search_twice(known.as_deref()).await {
-                Ok(found) => {
-                    let published = self.publish(known.insert(found)).await;
-                    published.map(|()| self.period * 3)
-                }
-                Err(failure) => Err(failure),
+            let round = async {
+                let found = self.search_twice(known.as_deref()).await?;
+                self.publish(known.insert(found)).await
             };
-            let pause = pause.unwrap_or_else(|failure| {
+            let mut pause = self.period * 3;
+            if let Err(failure) = round.await {
                 tracing::debug!("cannot search cluster {} for strays: {failure}", self.name);
-                self.period
-            });
+                pause = self.period;
+            }
             sleep(pause.max(self.round_time())).await;
         }
     }
@@ -87,13 +85,9 @@ impl StrayReporter {
             return Err(not_yet());
         }
         let catalog = self.store.discovered(&site).ok_or_else(not_yet)??;
-        let (hub, member) = (
-            self.sites.connection(&Site::Hub)?,
-            self.sites.connection(&site)?,
-        );
-        let settings = hub
-            .find_typed::<ConfigMap>(Hub::NAMESPACE, Hub::NAME)
-            .await?;
+        let hub = self.sites.connection(&Site::Hub)?;
+        let member = self.sites.connection(&site)?;
+        let settings: Option<ConfigMap> = hub.find_typed(Hub::NAMESPACE, Hub::NAME).await?;
         let hub_id = settings.and_then(|it| it.data?.remove(Hub::ID_KEY));
         let hub_id = hub_id.ok_or_else(|| Failure::new(Cause::Other, "the hub has no ID"))?;
         let is_released = |it: &Arc<Object>| it.labels().contains_key(keys::RELEASED);

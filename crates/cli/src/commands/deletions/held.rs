@@ -51,10 +51,8 @@ pub(super) async fn list(hub: &Connection, args: ListArgs) -> Result<()> {
     if held.is_empty() {
         output::progress("No deletion is held.");
     }
-    print(
-        &held,
-        "These hold data, which is deleted or left behind if they are confirmed:",
-    )?;
+    let warning = "These hold data, which is deleted or left behind if they are confirmed:";
+    print(&held, warning)?;
     print_commands(&held, namespace)
 }
 
@@ -74,7 +72,7 @@ pub(super) async fn confirm(hub: &Connection, args: ConfirmArgs) -> Result<()> {
                 one.object
             )),
             Err(error) => {
-                outcome = Err(error.into());
+                outcome = Err(error);
                 break;
             }
         }
@@ -82,10 +80,8 @@ pub(super) async fn confirm(hub: &Connection, args: ConfirmArgs) -> Result<()> {
     if !confirmed.is_empty() {
         output::result(format_args!("Confirmed {} in {cluster}:", confirmed.len()))?;
     }
-    print(
-        &confirmed,
-        "These go, and their data is deleted or left behind:",
-    )?;
+    let warning = "These go, and their data is deleted or left behind:";
+    print(&confirmed, warning)?;
     outcome
 }
 
@@ -93,16 +89,12 @@ pub(super) async fn confirm(hub: &Connection, args: ConfirmArgs) -> Result<()> {
 fn print(held: &[Held], warning: &str) -> Result<()> {
     const HEADER: [&str; 5] = ["CLUSTER", "OBJECT", "REASON", "HELD BY", "AGE"];
     let row = |held: &Held| {
-        let (reason, age) = (
-            Reason::from(held.reason),
-            output::age(held.since, Timestamp::now()),
-        );
         [
             held.cluster.clone(),
             held.object.to_string(),
-            reason.to_string(),
+            Reason::from(held.reason).to_string(),
             held.held_by.clone(),
-            age,
+            output::age(held.since, Timestamp::now()),
         ]
     };
     let (data, rest): (Vec<&Held>, Vec<&Held>) = held.iter().partition(|held| held.holds_data);
@@ -123,43 +115,29 @@ fn print_commands(held: &[Held], namespace: Option<&str>) -> Result<()> {
     const NAMED: usize = 5;
     let (mut for_copies, mut for_data) = (Vec::new(), Vec::new());
     for in_cluster in held.chunk_by(|a, b| a.cluster == b.cluster) {
-        let (data, copies): (Vec<&Held>, Vec<&Held>) = (in_cluster.iter())
-            .filter(|held| held.command.is_some())
-            .partition(|held| held.is_data);
-        let commands = |held: Vec<&Held>| {
-            held.into_iter()
-                .filter_map(|held| held.command.clone())
-                .collect::<Vec<_>>()
+        let commands = |is_data: bool| -> Vec<String> {
+            let held = in_cluster.iter().filter(|it| it.is_data == is_data);
+            held.filter_map(|it| it.command.clone()).collect()
         };
-        if data.len() + copies.len() <= NAMED {
-            for_copies.extend(commands(copies));
-            for_data.extend(commands(data));
-            continue;
-        }
+        let (cluster, data, copies) = (&in_cluster[0].cluster, commands(true), commands(false));
         let scope = namespace.map(|it| format!(" -n {it}")).unwrap_or_default();
-        let for_all = format!(
-            "flotilla deletions confirm {}{scope}",
-            in_cluster[0].cluster
-        );
-        if data.is_empty() {
+        let for_all = format!("flotilla deletions confirm {cluster}{scope}");
+        if data.len() + copies.len() <= NAMED {
+            for_copies.extend(copies);
+            for_data.extend(data);
+        } else if data.is_empty() {
             for_copies.push(for_all);
         } else {
-            for_copies.extend(commands(copies).into_iter().take(NAMED));
+            for_copies.extend(copies.into_iter().take(NAMED));
             for_data.push(for_all);
         }
     }
     let undo = "Undo the change that caused them, or let them go";
-    let (copies, data) = match for_copies.is_empty() {
-        true => (
-            String::new(),
-            format!("{undo}, which deletes the data itself:"),
-        ),
-        false => (
-            format!("{undo}:"),
-            "To delete the data itself too:".to_owned(),
-        ),
+    let of_data = match for_copies.is_empty() {
+        true => format!("{undo}, which deletes the data itself:"),
+        false => "To delete the data itself too:".to_owned(),
     };
-    for (advice, commands) in [(copies, for_copies), (data, for_data)] {
+    for (advice, commands) in [(format!("{undo}:"), for_copies), (of_data, for_data)] {
         if !commands.is_empty() {
             output::result(format_args!("\n{advice}\n  {}", commands.join("\n  ")))?;
         }

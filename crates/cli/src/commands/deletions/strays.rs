@@ -34,15 +34,12 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(fleet: &Fleet, args: Args) -> Result<()> {
-    let file = args.cluster_kubeconfig;
+    let (file, context) = (args.cluster_kubeconfig, None);
     let access = file.as_deref().map(output::quoted);
     let access = access.map_or(String::new(), |it| format!(" --cluster-kubeconfig {it}"));
     let options = Options {
         cluster: args.cluster,
-        kubeconfig: file.is_some().then_some(Kubeconfig {
-            file,
-            context: None,
-        }),
+        kubeconfig: file.is_some().then_some(Kubeconfig { file, context }),
         namespace: args.namespace,
         object: args.object,
         action: match (args.delete, args.release) {
@@ -55,14 +52,13 @@ pub(super) async fn run(fleet: &Fleet, args: Args) -> Result<()> {
     if plan.strays.is_empty() {
         output::progress("No strays: the hub has a Work for each of its copies there.");
     } else if options.action == Action::Leave {
-        let row = |Stray { object: it, .. }: &Stray| {
-            [it.kind().name(), it.namespace(), it.name()].map(String::from)
-        };
+        let row =
+            |Stray(it, _): &Stray| [it.kind().name(), it.namespace(), it.name()].map(String::from);
         return output::table(["KIND", "NAMESPACE", "NAME"], plan.strays.iter().map(row));
     }
-    for stray in &plan.strays {
-        let (id, cluster) = (stray.object.id(), &options.cluster);
-        let done = match stray.action {
+    for stray @ Stray(object, action) in &plan.strays {
+        let (id, cluster) = (object.id(), &options.cluster);
+        let done = match action {
             Action::Leave => format!(
                 "stays, as it holds data. To delete that too: flotilla deletions strays {cluster} {}{access} --delete",
                 id.as_arguments()

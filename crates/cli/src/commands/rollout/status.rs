@@ -1,21 +1,20 @@
 //! `flotilla rollout status`: prints each step of a rollout, and ends when it does.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use flotilla_admin::rollout::{Follower, State, Step};
+use flotilla_admin::rollout::{State, Step, follow};
 use flotilla_api::RolloutStatus;
 use tokio::time::Instant;
 
-use crate::flags::{HubFlags, Namespace, Subject, duration};
+use crate::flags::{HubFlags, Subject, duration};
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     subject: Subject,
-    #[command(flatten)]
-    namespace: Namespace,
     /// With --watch=false, print how it stands and do not wait
     #[arg(short, long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
     watch: bool,
@@ -28,14 +27,9 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
-    let (hub, template) = hub.locate(&args.subject, &args.namespace).await?;
+    let (hub, template) = hub.locate(&args.subject).await?;
     let (began, mut printer) = (Instant::now(), Printer::default());
-    let mut follower = Follower::new(&hub, &template);
-    loop {
-        let step = match args.watch {
-            true => follower.next_step().await?,
-            false => Step::now(&hub, &template).await?,
-        };
+    let mut show = |step: Step| {
         let is_late = !step.has_ended() && args.timeout.is_some_and(|it| began.elapsed() >= it);
         let is_last = step.has_ended() || is_late || !args.watch;
         match args.output {
@@ -53,9 +47,14 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
         if is_late {
             bail!("{template} is not rolled out yet, and --timeout has passed");
         }
-        if is_last {
-            return Ok(());
-        }
+        Ok(match is_last {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })
+    };
+    match args.watch {
+        true => follow(&hub, &template, show).await,
+        false => show(Step::now(&hub, &template).await?).map(drop),
     }
 }
 
@@ -76,12 +75,10 @@ impl Printer {
             output::table(header, rows.iter().cloned())?;
         } else {
             let is_known = |row: &[String; 6]| self.rows.iter().any(|old| old[2..5] == row[2..5]);
-            for [stage, _, cluster, revision, progress, _] in
-                rows.iter().filter(|row| !is_known(row))
-            {
-                output::result(output::one_line(&format!(
-                    "{stage}: {cluster} is {progress} at {revision}"
-                )))?;
+            let news = rows.iter().filter(|row| !is_known(row));
+            for [stage, _, cluster, revision, progress, _] in news {
+                let line = format!("{stage}: {cluster} is {progress} at {revision}");
+                output::result(output::one_line(&line))?;
             }
         }
         self.rows = rows;
@@ -101,25 +98,14 @@ impl Printer {
 fn rows(rollout: &RolloutStatus) -> Vec<[String; 6]> {
     let mut rows = Vec::new();
     for stage in &rollout.stages {
+        let (name, state) = (stage.name.as_str(), stage.state.to_string());
         let row = |cluster: &str, revision: &str, progress: &str, cause: &str| {
-            [
-                stage.name.as_str(),
-                stage.state.to_string().as_str(),
-                cluster,
-                revision,
-                progress,
-                cause,
-            ]
-            .map(String::from)
+            [name, &state, cluster, revision, progress, cause].map(String::from)
         };
         let (before, clusters) = (rows.len(), rollout.clusters.iter());
-        for it in clusters.filter(|it| it.stage == stage.name) {
-            rows.push(row(
-                &it.name,
-                &it.revision,
-                &it.state.to_string(),
-                &it.message,
-            ));
+        for it in clusters.filter(|it| it.stage == name) {
+            let progress = it.state.to_string();
+            rows.push(row(&it.name, &it.revision, &progress, &it.message));
         }
         if rows.len() == before {
             rows.push(row("<none>", "", "", "no cluster of the placement matches"));

@@ -68,11 +68,9 @@ fn headline(report: &Report, limits: Limits) -> String {
     });
     lines.push(format!("Workloads:  {}", Vec::from_iter(counts).join(", ")));
     if workloads().any(needs_a_person) {
-        let (serving, all) = (workloads().filter(|it| it.is_serving()), workloads().len());
-        lines.push(format!(
-            "Serving:    {} of {all}, in at least one cluster",
-            serving.count()
-        ));
+        let serving = workloads().filter(|it| it.is_serving()).count();
+        let share = format!("{serving} of {}", workloads().len());
+        lines.push(format!("Serving:    {share}, in at least one cluster"));
     }
     lines.join("\n")
 }
@@ -82,10 +80,8 @@ fn needs_a_person(workload: &Workload) -> bool {
 }
 
 fn advice(workload: &Workload) -> Option<String> {
-    let problem = workload
-        .worst
-        .as_ref()
-        .filter(|_| needs_a_person(workload))?;
+    let worst = workload.worst.as_ref();
+    let problem = worst.filter(|_| needs_a_person(workload))?;
     Some(output::one_line(&match problem.severity {
         Severity::Waiting => format!("Next: {}", problem.next_step(&workload.id)),
         _ => format!("Ask why: flotilla explain {}", workload.id.as_arguments()),

@@ -8,7 +8,7 @@ use flotilla_api::{Cluster, ResourceBinding, names};
 use flotilla_explain::{Error, Explanation, Observed};
 use flotilla_model::{Cascade, Host, Model, Process, Response, Restless};
 use flotilla_runtime::{Cause, Failure, Metrics, Read, Site, Target, Typed, Write};
-use flotilla_server::Census;
+use flotilla_server::{Role, take_census};
 use jiff::SignedDuration;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
@@ -299,13 +299,13 @@ impl Fleet {
 
     /// The value of one series at `/metrics`, counted from the controller's own caches.
     pub(super) fn metric(&self, series: &str) -> usize {
-        let census = Census {
-            readiness: true,
-            bindings: true,
-            deletions: true,
-        };
         let mut registry = Registry::default();
-        census.take(self.process.store(), self.servers.model.now, &mut registry);
+        take_census(
+            &Role::ALL,
+            self.process.store(),
+            self.servers.model.now,
+            &mut registry,
+        );
         let text = Metrics::default().render(&registry);
         let value = text.lines().find_map(|line| line.strip_prefix(series));
         value.expect(series).trim().parse().unwrap()
