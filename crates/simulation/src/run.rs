@@ -14,7 +14,7 @@ use crate::history::{Action, Episode, RolloutAction};
 use crate::manifests::{HOLD, has_a_bad_image};
 use crate::objects::works_kind;
 use crate::sabotage::Sabotage;
-use crate::setup::{CLUSTERS, Claims, Setup, Weights};
+use crate::setup::{CLUSTERS, Claims, Setup, Weights, Workload};
 use crate::world::World;
 use crate::{processes, user};
 
@@ -104,9 +104,10 @@ fn end_outages(world: &mut World) -> Result<(), String> {
     if let [only] = down[..]
         && setup.fails_over
         && (0..CLUSTERS.len()).any(|it| it != only && weights[it] > 0)
-        // What must stop first, or holds data, may also be waiting for an earlier move.
+        // What must stop first, or may hold data, can also be waiting for an earlier move.
         && !setup.breaks_first
         && setup.claims == Claims::None
+        && setup.workload != Workload::Scripted
         && world.fleet.living(&world.fleet.objects.web.template).is_some()
     {
         world.run_for(FAILOVER_TIME)?;

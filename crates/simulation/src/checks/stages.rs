@@ -98,6 +98,8 @@ impl Progress {
             Action::Rollout(RolloutAction::Resume) if binding.rollout().is_some() => {
                 self.failure = None
             }
+            // The template is then at another revision, which has not failed.
+            Action::ToggleField => self.failure = None,
             // A failure that is erased in the moment of its writing has yet to count.
             Action::Rollout(RolloutAction::EraseProgress) => {
                 self.failure.take_if(|it| it.at == fleet.model.now);
