@@ -44,7 +44,8 @@ fn is_found(sabotage: Sabotage, setup: Setup, actions: &[Action], expected: &str
         proptest::num::u16::ANY.prop_map(move |seed| {
             let episode = |action: &Action| Episode {
                 action: *action,
-                steps: 600,
+                // What follows a deletion strikes at any point of it.
+                steps: if *action == DELETE { seed % 100 } else { 600 },
                 seed,
                 is_lossy: false,
             };
@@ -55,7 +56,7 @@ fn is_found(sabotage: Sabotage, setup: Setup, actions: &[Action], expected: &str
     if let Err(found) = search_among(setup, episodes, 1, 1, Sabotage::None) {
         panic!("it fails without the sabotage:\n{found}");
     }
-    let found = search_among(setup, episodes, 1, 20, sabotage).expect_err("it goes unnoticed");
+    let found = search_among(setup, episodes, 1, 60, sabotage).expect_err("it goes unnoticed");
     assert!(found.violation.contains(expected), "{found}");
 }
 
@@ -84,7 +85,7 @@ fn a_lost_wake_up_a_leak_and_a_lossy_move_are_found() {
     is_found(
         Sabotage::BelievedGateway,
         plain,
-        &[Action::ToggleGateway(0), DELETE],
+        &[DELETE, Action::ToggleGateway(0)],
         "leak",
     );
     is_found(
