@@ -128,9 +128,12 @@ impl<'a> App<'a> {
         self.works_among(&self.fleet.hub())
     }
 
+    /// That of the workload, where other kinds have its name too.
     pub fn work_in(&self, cluster: &str) -> Result<Value> {
         let works = self.works_among(&self.fleet.hub().ns(&format!("karmada-es-{cluster}")))?;
-        works.into_iter().next().context("no Work there")
+        let has_no_share = |work: &Value| work["spec"]["flotilla"]["share"].is_null();
+        let work = works.into_iter().min_by_key(has_no_share);
+        work.context("no Work there")
     }
 
     fn works_among(&self, hub: &Kubectl<'_>) -> Result<Vec<Value>> {

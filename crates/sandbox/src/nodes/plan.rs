@@ -43,7 +43,9 @@ pub(super) fn plan(seen: &Observed, done: &Done) -> Vec<(Revision, Action)> {
         .pods
         .iter()
         .filter_map(|pod| Some((revision(&**pod), run(pod)?)));
-    let provision = seen.claims.iter().filter(|claim| needs_volume(claim));
+    let provision = seen.claims.iter().filter(|claim| {
+        needs_volume(claim) && !seen.volumes.iter().any(|volume| suits(volume, claim))
+    });
     let reclaim = seen.volumes.iter().filter(|volume| is_released(volume));
     run.chain(schedule(seen, done))
         .chain(provision.map(|claim| (revision(&**claim), Action::Provision(claim.clone()))))
@@ -147,6 +149,28 @@ fn needs_volume(claim: &PersistentVolumeClaim) -> bool {
         })
 }
 
+/// Whether the real controller is binding the two, or about to. A new volume would race with that.
+fn suits(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
+    let Some((offered, wanted)) = volume.spec.as_ref().zip(claim.spec.as_ref()) else {
+        return false;
+    };
+    if let Some(holder) = &offered.claim_ref {
+        return holder.uid.is_some() && holder.uid == claim.metadata.uid;
+    }
+    let requests = wanted
+        .resources
+        .as_ref()
+        .and_then(|it| it.requests.as_ref());
+    let [capacity, size] = [offered.capacity.as_ref(), requests]
+        .map(|amounts| flotilla_api::quantity::parse_nano(&amounts?.get("storage")?.0).ok());
+    let has_mode = |mode| offered.access_modes.iter().flatten().any(|it| it == mode);
+    offered.storage_class_name == wanted.storage_class_name
+        && offered.volume_mode == wanted.volume_mode
+        && wanted.selector.is_none()
+        && wanted.access_modes.iter().flatten().all(has_mode)
+        && capacity >= size
+}
+
 fn is_released(volume: &PersistentVolume) -> bool {
     volume.metadata.deletion_timestamp.is_none()
         && volume
@@ -169,6 +193,25 @@ mod tests {
 
     use super::*;
     use crate::nodes::register::node;
+
+    #[test]
+    fn a_claim_is_left_to_a_free_volume_of_its_class_that_is_large_enough() {
+        let spec = json!({"storageClassName": "a", "resources": {"requests": {"storage": "1Gi"}}});
+        let claim = json!({"metadata": {"uid": "u"}, "spec": spec});
+        let claim: PersistentVolumeClaim = serde_json::from_value(claim).unwrap();
+        for (class, size, holder, expected) in [
+            ("a", "2Gi", None, true),
+            ("a", "1Gi", Some("u"), true),
+            ("a", "1Gi", Some("other"), false),
+            ("a", "1Mi", None, false),
+            ("b", "1Gi", None, false),
+        ] {
+            let holder = holder.map(|uid| json!({"uid": uid}));
+            let spec = json!({"storageClassName": class, "capacity": {"storage": size}, "claimRef": holder});
+            let volume = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+            assert_eq!(suits(&volume, &claim), expected, "{spec}");
+        }
+    }
 
     /// `node1` has 1 CPU; `node2` has 2 CPUs, a GPU and a taint.
     fn observed(specs: &[Value]) -> Observed {
