@@ -84,7 +84,8 @@ impl Notes {
         let mut all = binding.conditions().to_vec();
         let is_unapplied = conditions::is_false(&all, FULLY_APPLIED);
         // Only the rollout controller hears of that refusal, so it alone says and retracts it.
-        let is_not_kept = all.iter().any(|it| it.reason == Reason::RevisionNotKept);
+        let is_not_kept =
+            conditions::find(&all, RENDERED).is_some_and(|it| it.reason == Reason::RevisionNotKept);
         let mut say = |type_, status, note: Option<Note>| match note {
             Some((reason, text)) => {
                 conditions::set(&mut all, type_, status, reason, text, None, now)

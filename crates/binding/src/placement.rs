@@ -50,6 +50,7 @@ pub(crate) fn plan(
             interpreter: &manifests.interpreter,
             settings,
             view,
+            has_news: false.into(),
         },
         gate: Gate::new(seen, view),
 

@@ -41,6 +41,8 @@ pub(crate) fn progress(
 pub(crate) enum NotStored<'a> {
     Revision(&'a Failure),
     Progress(&'a Failure),
+    /// No revision could be made of what runs.
+    Baseline(&'a Failure),
 }
 
 /// Says `Rendered=False` for as long as there is a refusal. The `binding` controller, whose
@@ -53,9 +55,15 @@ pub(crate) fn refusal(
 ) {
     let (mut after, reason) = (binding.clone(), Reason::RevisionNotKept);
     let list = &mut after.status.get_or_insert_default().conditions;
-    let (what, failure) = match refusal {
-        Some(NotStored::Revision(failure)) => ("the new revision", failure),
-        Some(NotStored::Progress(failure)) => ("the rollout's progress", failure),
+    let refuses = |what: &str, failure: &Failure| {
+        format!("the hub refuses to keep {what} in karmada-system: {failure}")
+    };
+    let message = match refusal {
+        Some(NotStored::Revision(failure)) => refuses("the new revision", failure),
+        Some(NotStored::Progress(failure)) => refuses("the rollout's progress", failure),
+        Some(NotStored::Baseline(failure)) => {
+            format!("no revision can be made of what runs: {failure}")
+        }
         None => {
             list.retain(|it| it.type_ != RENDERED || it.reason != reason);
             if *list != binding.conditions() {
@@ -64,7 +72,6 @@ pub(crate) fn refusal(
             return;
         }
     };
-    let message = format!("the hub refuses to keep {what} in karmada-system: {failure}");
     conditions::set(list, RENDERED, false, reason.clone(), &message, None, now);
     plan.writes.extend(Write::status(binding, &after));
     (plan.warnings).push(Event::on_template_of(binding, reason, message).as_warning());

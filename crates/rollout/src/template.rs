@@ -12,11 +12,15 @@ use flotilla_api::{
 };
 use flotilla_copies::revisions::{Followers, Inputs, Leader, Record, Revisions};
 use flotilla_copies::{Copy, Desired, Manifests, Target, staged_dependents};
-use flotilla_runtime::{Plan, Unknown, View, Write};
+use flotilla_runtime::{Cause, Plan, Unknown, View, Write};
+use jiff::SignedDuration;
 
 use crate::report::{self, NotStored};
 use crate::stages::{self, ClusterFacts, Facts, Unhealthy};
 use crate::{baseline, health};
+
+/// A script that ran out of time may finish at another try, which nothing watched would tell.
+const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
 pub(crate) fn plan<'a>(
     manifests: &'a Manifests<'a>,
@@ -38,9 +42,19 @@ pub(crate) fn plan<'a>(
     let mut plan = Plan::idle();
     // With no cluster to try it on, a revision would pass every stage.
     let has_no_cluster = desired.targets.is_empty() && !desired.seen.copies.is_empty();
+    let script_failure;
     let refusal = match desired.is_released() || has_no_cluster {
         true => rollout.save_record(&mut plan),
-        false => rollout.advance(&mut plan)?,
+        false => match rollout.advance(&mut plan) {
+            // Only this controller runs scripts on what a copy has, so no other would tell of it.
+            Err(Unknown::Failed(failure)) if failure.cause == Cause::Other => {
+                plan = Plan::idle();
+                plan.recheck_at(view.now() + SCRIPT_RETRY);
+                script_failure = failure;
+                Some(NotStored::Baseline(&script_failure))
+            }
+            refusal => refusal?,
+        },
     };
     if plan.writes.is_empty() {
         report::refusal(binding, refusal, view.now(), &mut plan);

@@ -107,7 +107,10 @@ impl Pacing {
         if news == News::Urgent {
             return None;
         }
-        let mut wait = self.wait.unwrap_or(Wait {
+        // What was noted before the clock was set back holds nothing.
+        let is_past = |it: &Wait| it.calm_since.max(it.has_news_since).unwrap_or(it.began) <= now;
+        let next = Some(self.next).filter(|it| *it <= after(now, INTERVAL * BURST_FACTOR));
+        let mut wait = self.wait.filter(is_past).unwrap_or(Wait {
             began: now,
             has_news_since: None,
             calm_since: None,
@@ -133,7 +136,7 @@ impl Pacing {
             };
             after(*wait.calm_since.get_or_insert(now), delay).min(latest)
         };
-        let until = due.max(self.next);
+        let until = due.max(next.unwrap_or(now));
         (until > now).then_some(Hold {
             until,
             behind,

@@ -117,7 +117,10 @@ impl Queue {
         let (job, later) = (&entry.job, entry.not_before);
         match entry.state {
             State::Resting(_) if later > now => {
-                let sooner = entry.timer.filter(|(due, _)| *due <= later);
+                // A sweep must not turn a deadline into background work.
+                let sooner = entry.timer.filter(|(due, asked)| {
+                    *due <= later || (urgency, *asked) == (Urgency::Background, Urgency::Change)
+                });
                 let urgency = sooner.map_or(urgency, |(_, asked)| asked.min(urgency));
                 return self.set_timer(task, Some((later, urgency)));
             }

@@ -4,7 +4,7 @@ use flotilla_api::RolloutPhase::{Complete, Progressing};
 use flotilla_api::{Reason, conditions};
 use flotilla_model::{Host, Model, Response, Restless};
 use flotilla_runtime::{Cause, Failure, Write};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::hub::{Hub, canary_first};
 
@@ -91,4 +91,28 @@ fn a_revision_that_the_hub_refuses_goes_nowhere_and_the_binding_says_so_until_it
     hub.wait(30);
     hub.expect(Progressing, ["v2", "v1", "v1"]);
     assert_eq!(rendered(&hub), None);
+}
+
+#[test]
+fn a_script_that_fails_only_on_what_runs_is_named_on_the_binding() {
+    let mut hub = Hub::running(Value::Null);
+    let revise = "function ReviseReplica(obj, n)
+        if obj.spec.template.spec.containers[1].image == 'v1' then error('too old') end
+        obj.spec.replicas = n
+        return obj
+    end";
+    hub.model.put(json!({
+        "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",
+        "metadata": {"name": "web"},
+        "spec": {
+            "target": {"apiVersion": "apps/v1", "kind": "Deployment"},
+            "customizations": {"replicaRevision": {"luaScript": revise}},
+        },
+    }));
+    hub.edit_image("v2");
+    hub.set_rollout(canary_first("Halt"));
+    let binding = hub.binding();
+    let said = conditions::with_status(binding.conditions(), conditions::RENDERED, "False");
+    assert!(said.unwrap().message.contains("too old"), "{said:?}");
+    assert_eq!(hub.image("a"), "v1");
 }

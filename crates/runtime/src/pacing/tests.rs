@@ -149,3 +149,11 @@ fn a_round_and_the_queue_bring_a_held_status_back_when_it_is_due() {
         assert_eq!(written, expected, "{news:?}");
     }
 }
+
+#[test]
+fn a_clock_that_is_set_back_holds_no_status_for_longer() {
+    assert_eq!(due(&[(3600, Partial, Calm), (0, Partial, Calm)]), 2);
+    let mut pacing = Pacing::default();
+    pacing.wrote(1, at(3600));
+    assert!(pacing.hold(Awaited, Calm, at(0)).is_none());
+}

@@ -336,3 +336,22 @@ fn many_tenants_get_no_more_workers_than_the_pool_has() {
     (1..=50).for_each(|id| queue.push(wide(id, "", &id.to_string()), Urgency::Change));
     assert_eq!(queue.started(), [1, 2, 3, 4]);
 }
+
+#[test]
+fn a_sweep_during_a_keys_pause_does_not_make_its_deadline_background_work() {
+    let (mut queue, pause) = (Clocked::default(), Duration::from_secs(10));
+    let paced = || Job {
+        pace: pause,
+        ..job(1, "", "")
+    };
+    queue.push(paced(), Urgency::Change);
+    assert_eq!(queue.started(), [1]);
+    let rest = Rest {
+        recheck: Some(queue.now + 2 * pause),
+        ..Rest::default()
+    };
+    queue.finish(TaskId(1), Some(paced()), rest);
+    queue.push(paced(), Urgency::Background);
+    queue.advance(2 * pause);
+    assert_eq!(queue.pop().map(|turn| turn.task), Some(TaskId(1)));
+}
