@@ -50,7 +50,7 @@ pub use proxy::Proxy;
 pub use relay::Relay;
 pub use runtime::block_on;
 pub use scratch::Scratch;
-pub use wait::{condition, eventually, eventually_within};
+pub use wait::{condition, eventually};
 pub use webhook::Webhook;
 
 /// `Ok(())` if the condition holds, else an error that quotes it. For the body of a wait.

@@ -42,7 +42,7 @@ pub fn eventually<T>(description: &str, check: impl FnMut() -> Result<T>) -> T {
 }
 
 #[track_caller]
-pub fn eventually_within<T>(
+fn eventually_within<T>(
     deadline: Duration,
     description: &str,
     check: impl FnMut() -> Result<T>,

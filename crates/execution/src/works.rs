@@ -155,7 +155,7 @@ fn deliver(work: &Work, view: View<'_>, memory: &mut Memory) -> Result<Plan, Unk
 #[cfg(test)]
 mod tests {
     use flotilla_model::Model;
-    use flotilla_runtime::{Action, Site};
+    use flotilla_runtime::{Action, Site, Typed};
     use serde_json::json;
 
     use super::*;
@@ -189,6 +189,18 @@ mod tests {
             Some((_, Action::PatchStatus(_))) => "status",
             Some(_) => "let go",
         }
+    }
+
+    #[test]
+    fn each_member_has_workers_of_its_own() {
+        let pool_in = |namespace: &str| {
+            let work = json!({"metadata": {"namespace": namespace, "name": "web"}, "spec": {}});
+            let work = Object::whole(Work::kind_in(namespace), &work.to_string()).unwrap();
+            let feed = Feed::hub(work.kind());
+            Works.key_for(&feed, &work).unwrap().1.pool
+        };
+        assert_eq!(&*pool_in("karmada-es-a"), "a");
+        assert_eq!(&*pool_in("karmada-es-b"), "b");
     }
 
     #[test]
