@@ -1,6 +1,7 @@
 //! Reads files into manifests, as kubectl does.
 
 mod node;
+mod parsed;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -9,9 +10,8 @@ use flotilla_api::{group_of, keys};
 use serde_json::Value;
 
 pub(crate) use node::Step;
-use node::{Content, Node};
+use node::{Content, Mistake, Node};
 pub use yaml::MAX_BYTES;
-use yaml::Mistake;
 
 use crate::error::{Problem, Quoted};
 
@@ -56,7 +56,7 @@ impl Reader {
     fn documents(&mut self, bytes: &[u8]) -> Result<Vec<Node>, Mistake> {
         self.bytes += bytes.len();
         if self.bytes > MAX_BYTES {
-            return Err(Mistake::too_large(1));
+            return Err(yaml::too_large(1));
         }
         yaml::documents(bytes, yaml::MAX_VALUES)
     }

@@ -1,13 +1,11 @@
-//! A value from a file, which remembers the line of each of its parts.
+//! A value from a file as kubectl means it, which remembers the line of each of its parts.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::ops::Range;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::Tagged;
+
+use super::parsed::{Parsed, Shape};
 
 /// One step of the path to a field.
 #[derive(Clone, Copy)]
@@ -16,8 +14,20 @@ pub(crate) enum Step<'a> {
     Item(usize),
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(from = "Spanned<Content>")]
+/// A mistake, at a line of some file.
+pub(super) struct Mistake {
+    pub(super) line: usize,
+    pub(super) message: String,
+}
+
+impl Mistake {
+    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { line, message }
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Node {
     /// For the value of a field, the line of its key.
     pub(super) line: usize,
@@ -29,11 +39,25 @@ pub(super) enum Content {
     Scalar(Value),
     List(Vec<Node>),
     Map(BTreeMap<String, Node>),
-    /// A number that JSON cannot hold, by its bytes in the file. See [`Node::restore_words`].
-    NotFinite(Range<usize>),
 }
 
 impl Node {
+    /// `file` is the text that was parsed.
+    pub(super) fn new(parsed: Parsed, file: &str) -> Result<Self, Mistake> {
+        let (line, word) = (parsed.defined.line() as usize, as_written(&parsed, file));
+        let content = match parsed.value {
+            typed if is_text_to_kubectl(&typed, word) => Content::Scalar(word.into()),
+            Tagged(Shape::Scalar(value), _) => Content::Scalar(value),
+            Tagged(Shape::Float(value), _) => Content::Scalar(number(value, line)?),
+            Tagged(Shape::List(items), _) => {
+                let items = items.into_iter().map(|item| Self::new(item, file));
+                Content::List(items.collect::<Result<_, _>>()?)
+            }
+            Tagged(Shape::Map(entries), _) => Content::Map(fields(entries, file)?),
+        };
+        Ok(Self { line, content })
+    }
+
     pub(super) fn field(&self, name: &str) -> Option<&Node> {
         match &self.content {
             Content::Map(fields) => fields.get(name),
@@ -44,29 +68,11 @@ impl Node {
     pub(super) fn to_value(&self) -> Value {
         match &self.content {
             Content::Scalar(value) => value.clone(),
-            Content::NotFinite(_) => Value::Null,
             Content::List(items) => items.iter().map(Self::to_value).collect(),
             Content::Map(fields) => fields
                 .iter()
                 .map(|(key, field)| (key.clone(), field.to_value()))
                 .collect(),
-        }
-    }
-
-    /// What is too large for a number, as a commit's hash like `12e4567` is, is a string to kubectl.
-    /// `Err` has the line of a true infinity or NaN, which it refuses.
-    pub(super) fn restore_words(&mut self, file: &str) -> Result<(), usize> {
-        match &mut self.content {
-            Content::Scalar(_) => Ok(()),
-            Content::List(items) => items.iter_mut().try_for_each(|it| it.restore_words(file)),
-            Content::Map(fields) => (fields.values_mut()).try_for_each(|it| it.restore_words(file)),
-            Content::NotFinite(bytes) => {
-                let word = file
-                    .get(bytes.clone())
-                    .filter(|it| it.ends_with(char::is_numeric));
-                self.content = Content::Scalar(word.ok_or(self.line)?.into());
-                Ok(())
-            }
         }
     }
 
@@ -81,103 +87,90 @@ impl Node {
     }
 }
 
-impl From<Spanned<Content>> for Node {
-    fn from(mut spanned: Spanned<Content>) -> Self {
-        if let Content::NotFinite(bytes) = &mut spanned.value {
-            let span = spanned.defined.span();
-            let [start, len] = [span.byte_offset(), span.byte_len()].map(|it| it.unwrap_or(0));
-            *bytes = start as usize..(start + len) as usize;
+/// A scalar with its quotes, and without its tag and anchor.
+fn as_written<'f>(parsed: &Parsed, file: &'f str) -> &'f str {
+    let span = parsed.defined.span();
+    let [start, len] = [span.byte_offset(), span.byte_len()].map(|it| it.unwrap_or(0) as usize);
+    file.get(start..start + len).unwrap_or_default()
+}
+
+/// Where the library finds a boolean or a number, and kubectl does not: under a tag that is not
+/// YAML's own, in mixed case as in `yEs`, and in what is too large, as the hash `12e4567` is.
+fn is_text_to_kubectl(Tagged(shape, tag): &Tagged<Shape>, word: &str) -> bool {
+    let has_custom_tag = (tag.as_ref()).is_some_and(|it| !it.starts_with("tag:yaml.org,2002:"));
+    match shape {
+        Shape::Scalar(Value::Bool(_)) => {
+            let has_inner_capital = word.chars().skip(1).any(char::is_uppercase);
+            has_custom_tag || (has_inner_capital && word.contains(char::is_lowercase))
         }
-        Self {
-            line: spanned.defined.line() as usize,
-            content: spanned.value,
+        Shape::Scalar(Value::Number(_)) => has_custom_tag,
+        Shape::Float(value) => {
+            has_custom_tag || (!value.is_finite() && word.ends_with(char::is_numeric))
         }
+        _ => false,
     }
 }
 
-impl<'de> Deserialize<'de> for Content {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyContent)
+/// kubectl sends a whole number with no fraction, so `3.0` and `1e3` are integers to a server.
+fn number(value: f64, line: usize) -> Result<Value, Mistake> {
+    if !value.is_finite() {
+        let message = "JSON has no infinity and no NaN: put it in quotes";
+        return Err(Mistake::new(line, message));
     }
+    let is_whole = value.fract() == 0.0 && value.abs() < i64::MAX as f64;
+    Ok(match is_whole {
+        true => (value as i64).into(),
+        false => value.into(),
+    })
 }
 
-struct AnyContent;
-
-impl<'de> Visitor<'de> for AnyContent {
-    type Value = Content;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a value that JSON can hold")
-    }
-
-    fn visit_unit<E>(self) -> Result<Content, E> {
-        Ok(Content::Scalar(Value::Null))
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Content, E> {
-        Ok(Content::Scalar(value.into()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Content, E> {
-        Ok(Content::Scalar(value.into()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Content, E> {
-        Ok(Content::Scalar(value.into()))
-    }
-
-    /// kubectl sends a whole number with no fraction, so `3.0` and `1e3` are integers to a server.
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Content, E> {
-        if !value.is_finite() {
-            return Ok(Content::NotFinite(0..0));
-        }
-        if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
-            return self.visit_i64(value as i64);
-        }
-        Ok(Content::Scalar(value.into()))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Content, E> {
-        Ok(Content::Scalar(value.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Content, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Content::List)
-    }
-
-    /// To kubectl whatever comes later wins, even a merge key over a key that is written before it.
-    /// Only within one merge key does the first map win.
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
-        let mut fields = BTreeMap::new();
-        while let Some(key) = map.next_key::<Node>()? {
-            let name = match key.to_value() {
-                Value::String(name) => name,
-                name @ (Value::Bool(_) | Value::Number(_)) => name.to_string(),
-                _ => return Err(Error::custom(BAD_KEY)),
-            };
-            let value = Node {
-                line: key.line,
-                ..map.next_value()?
-            };
-            let merged = match value.content {
-                Content::List(maps) if name == "<<" => maps,
-                _ if name == "<<" => vec![value],
-                _ => {
-                    fields.insert(name, value);
-                    continue;
-                }
-            };
-            for node in merged.into_iter().rev() {
-                match node.content {
-                    Content::Map(more) => fields.extend(more),
-                    _ => return Err(Error::custom("<< takes a map, or a list of maps")),
-                }
+/// To kubectl whatever comes later wins, even a merge key over a key that is written before it.
+/// Only within one merge key does the first map win.
+fn fields(entries: Vec<(Parsed, Parsed)>, file: &str) -> Result<BTreeMap<String, Node>, Mistake> {
+    let mut fields = BTreeMap::new();
+    for (key, value) in entries {
+        let (line, is_merge) = (key.defined.line() as usize, as_written(&key, file) == "<<");
+        let content = Node::new(value, file)?.content;
+        let merged = match content {
+            Content::List(maps) if is_merge => maps,
+            _ if is_merge => vec![Node { line, content }],
+            _ => {
+                fields.insert(name(key, file)?, Node { line, content });
+                continue;
+            }
+        };
+        for node in merged.into_iter().rev() {
+            match node.content {
+                Content::Map(more) => fields.extend(more),
+                _ => return Err(Mistake::new(line, "<< takes a map, or a list of maps")),
             }
         }
-        Ok(Content::Map(fields))
+    }
+    Ok(fields)
+}
+
+fn name(key: Parsed, file: &str) -> Result<String, Mistake> {
+    let is_float = matches!(key.value.0, Shape::Float(_));
+    let Node { line, content } = Node::new(key, file)?;
+    match content {
+        Content::Scalar(Value::String(name)) => Ok(name),
+        Content::Scalar(Value::Number(name)) if is_float => {
+            Ok(as_go_prints(name.as_f64().unwrap_or_default() as f32))
+        }
+        Content::Scalar(name) if !name.is_null() => Ok(name.to_string()),
+        _ => Err(Mistake::new(
+            line,
+            "a key must be a string, a number or a boolean; if this is a template, render it first",
+        )),
     }
 }
 
-const BAD_KEY: &str =
-    "a key must be a string, a number or a boolean; if this is a template, render it first";
+/// `%g`, by which kubectl turns the key `1e10` into `1e+10`.
+fn as_go_prints(value: f32) -> String {
+    let scientific = format!("{value:e}");
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>() {
+        Ok(exponent) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
+        _ => value.to_string(),
+    }
+}

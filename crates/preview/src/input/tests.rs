@@ -19,8 +19,8 @@ fn spec(yaml: &str) -> Result<Value, String> {
 fn scalars_keys_and_merges_mean_what_they_do_to_kubectl() {
     let cases = [
         (
-            "[y, Yes, on, TRUE, n, no, OFF, yep]",
-            json!([true, true, true, true, false, false, false, "yep"]),
+            "[y, Yes, on, TRUE, n, no, OFF, yEs]",
+            json!([true, true, true, true, false, false, false, "yEs"]),
         ),
         ("[~, null, NULL, 'null']", json!([null, null, null, "null"])),
         (
@@ -39,14 +39,20 @@ fn scalars_keys_and_merges_mean_what_they_do_to_kubectl() {
             "[2001-01-01, 2001-12-14T21:59:43Z, 1:30]",
             json!(["2001-01-01", "2001-12-14T21:59:43Z", "1:30"]),
         ),
-        ("[!!str 1, !!int '1', !!binary aGk=]", json!(["1", 1, "hi"])),
         (
-            "{on: a, 0x10: b, 1.50: c}",
-            json!({"true": "a", "16": "b", "1.5": "c"}),
+            "[!!str 1, !!int '1', !!binary aGk=, !own 1]",
+            json!(["1", 1, "hi", "1"]),
+        ),
+        (
+            "{on: a, 0x10: b, 1.50: c, 1e10: d, oN: e}",
+            json!({"true": "a", "16": "b", "1.5": "c", "1e+10": "d", "oN": "e"}),
         ),
         ("{a: 1, a: 2}", json!({"a": 2})),
         ("{a: 1, <<: {a: 2, b: 2}, b: 3}", json!({"a": 2, "b": 3})),
-        ("{<<: [{a: 1}, {a: 2, b: 2}]}", json!({"a": 1, "b": 2})),
+        (
+            "{<<: [{a: 1}, {a: 2, b: 2}], '<<': 3}",
+            json!({"a": 1, "b": 2, "<<": 3}),
+        ),
         (
             "[&x {a: 1}, *x, {<<: *x, b: 2}]",
             json!([{"a": 1}, {"a": 1}, {"a": 1, "b": 2}]),

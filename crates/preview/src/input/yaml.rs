@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, Options, UserMessageFormatter};
 
-use super::node::Node;
+use super::node::{Mistake, Node};
+use super::parsed::Parsed;
 
 /// Of all files together, and of each one with its aliases expanded. The largest charts render to
 /// a few MiB.
@@ -16,23 +17,10 @@ pub(super) const MAX_VALUES: usize = 2_000_000;
 /// Leaves room for a Work around the manifest, within the 128 levels that a cache decodes.
 const MAX_DEPTH: usize = 100;
 
-/// A mistake, at a line of some file.
-pub(super) struct Mistake {
-    pub(super) line: usize,
-    pub(super) message: String,
-}
-
-impl Mistake {
-    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { line, message }
-    }
-
-    pub(super) fn too_large(line: usize) -> Self {
-        let limit = format!("{} MiB or {MAX_VALUES} values", MAX_BYTES >> 20);
-        let message = format!("the input passes the limit of {limit}: plan less at once");
-        Self::new(line, message)
-    }
+pub(super) fn too_large(line: usize) -> Mistake {
+    let limit = format!("{} MiB or {MAX_VALUES} values", MAX_BYTES >> 20);
+    let message = format!("the input passes the limit of {limit}: plan less at once");
+    Mistake::new(line, message)
 }
 
 pub(super) fn documents(bytes: &[u8], most_values: usize) -> Result<Vec<Node>, Mistake> {
@@ -47,15 +35,12 @@ pub(super) fn documents(bytes: &[u8], most_values: usize) -> Result<Vec<Node>, M
     // Files that were joined into one keep their byte-order marks.
     let text = separate_json_objects(&text.replace("\n\u{feff}", "\n"));
     let parsed = serde_saphyr::from_multiple_with_options(&text, options(most_values));
-    let mut documents: Vec<Node> = parsed.map_err(|error| {
+    let documents: Vec<Parsed> = parsed.map_err(|error| {
         let line = error.location().map_or(1, |at| at.line() as usize);
         explain(&error, line, &text)
     })?;
-    let not_finite = |line| Mistake::new(line, "JSON has no infinity and no NaN: put it in quotes");
-    for document in &mut documents {
-        document.restore_words(&text).map_err(not_finite)?;
-    }
-    Ok(documents)
+    let nodes = documents.into_iter().map(|it| Node::new(it, &text));
+    nodes.collect()
 }
 
 /// kubectl reads JSON objects in a row, as `jq` prints them. YAML needs `---` before each.
@@ -107,7 +92,7 @@ fn explain(error: &Error, line: usize, text: &str) -> Mistake {
             let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
             return Mistake::new(line, message);
         }
-        Error::Budget { .. } => return Mistake::too_large(line),
+        Error::Budget { .. } => return too_large(line),
         _ => pasted_along(text, line).map_or_else(
             || error.render_with_formatter(&UserMessageFormatter),
             String::from,
