@@ -2,12 +2,13 @@
 
 mod cluster;
 mod editor;
+mod installers;
 mod local;
 mod merge;
 
 use std::collections::BTreeMap;
 
-use flotilla_runtime::Feed;
+use flotilla_runtime::{Feed, Target};
 use k8s_openapi::api::core::v1::Namespace;
 
 pub(crate) use cluster::ASSUMED_STATUS;
@@ -15,7 +16,7 @@ use editor::Editor;
 
 use crate::edits::{Edits, Tie};
 use crate::snapshot::Snapshot;
-use crate::{Error, Request, Verb, kinds};
+use crate::{Error, Manifest, Request, Verb, kinds};
 
 pub(crate) fn edits(snapshot: &Snapshot<'_>, request: &Request) -> Result<Edits, Error> {
     let mut edits = Edits::none(snapshot);
@@ -47,6 +48,9 @@ pub(crate) fn edits(snapshot: &Snapshot<'_>, request: &Request) -> Result<Edits,
     ordered.sort_by_key(|(target, _)| {
         !target.kind.is::<Namespace>() && target.kind != Feed::definitions().kind
     });
+    if request.verb == Verb::Apply && is_a_helm_upgrade(snapshot, &ordered)? {
+        ordered.retain(|(_, manifest)| !installers::is_skipped_by_helm_upgrade(&manifest.value));
+    }
     for (target, manifest) in ordered {
         gather(match request.verb {
             Verb::Apply => editor.apply(&target, manifest),
@@ -61,4 +65,14 @@ pub(crate) fn edits(snapshot: &Snapshot<'_>, request: &Request) -> Result<Edits,
     edits.notes.dedup();
     edits.break_ties(Tie::First);
     Ok(edits)
+}
+
+fn is_a_helm_upgrade(snapshot: &Snapshot<'_>, all: &[(Target, &Manifest)]) -> Result<bool, Error> {
+    for (target, _) in all {
+        let live = snapshot.get(target)?;
+        if live.is_some_and(|it| installers::is_of_a_helm_release(&it.value)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -34,7 +34,7 @@ fn ties(snapshot: &Snapshot<'_>, edits: &mut Edits, first: &Outcome) -> Result<V
     }
     edits.break_ties(Tie::Last);
     let second = run::settle(snapshot, edits, first.started)?;
-    let share = |outcome: &Outcome, place: &Place| outcome.copies.get(place).map(|copy| copy.share);
+    let share = |outcome: &Outcome, place: &Place| outcome.copies.get(place)?.share;
     let places = first.copies.keys().chain(second.copies.keys());
     let tied: BTreeSet<_> = places
         .filter(|place| share(first, place) != share(&second, place))

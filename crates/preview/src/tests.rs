@@ -1,6 +1,7 @@
 //! Whole plans, against a hub in memory.
 
 use flotilla_model::Model;
+use flotilla_runtime::{Site, Target};
 use insta::assert_snapshot;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -382,6 +383,76 @@ fn a_tie_that_the_uid_decides_is_told() {
         notes.iter().any(|note| note.contains("spare replica"))
     };
     assert_eq!([3, 4].map(is_told), [true, false]);
+}
+
+#[test]
+fn what_only_follows_a_tied_workload_is_not_said_to_divide() {
+    let mut objects = shop();
+    objects[0] = deployment(1, "web:1");
+    let mut notes = offline(Verb::Apply, &objects).notes;
+    notes.retain(|note| note.contains("divide"));
+    assert!(
+        matches!(&notes[..], [only] if only.starts_with("Deployment shop/web")),
+        "{notes:?}"
+    );
+}
+
+/// A hub on which `manager` has applied the Deployment on the server's side, with this metadata.
+fn installed_by(manager: &str, metadata: Value) -> Model {
+    let (mut hub, mut web) = (hub_with(&shop()[1..]), deployment(4, "web:1"));
+    web["metadata"]["namespace"] = "shop".into();
+    json_patch::merge(&mut web["metadata"], &metadata);
+    let kind = hub.serve("apps/v1", "Deployment", true);
+    let target = Target::new(Site::Hub, &kind, "shop", "web");
+    let apply = flotilla_runtime::Action::Apply(web);
+    hub.perform_as(manager, &target, &apply).unwrap();
+    hub
+}
+
+fn differs(hub: &Model, objects: &[Value]) -> bool {
+    let planned = preview(hub, &request(Verb::Apply, &text(objects)));
+    planned.unwrap().has_differences()
+}
+
+fn helms_marks() -> Value {
+    json!({
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {"meta.helm.sh/release-name": "a", "meta.helm.sh/release-namespace": "shop"},
+    })
+}
+
+#[test]
+fn what_an_installer_adds_is_no_change_and_what_the_manifest_drops_is() {
+    let flux = json!({"labels": {"kustomize.toolkit.fluxcd.io/name": "a", "kustomize.toolkit.fluxcd.io/namespace": "b"}});
+    let argo = json!({"annotations": {"argocd.argoproj.io/tracking-id": "a"}});
+    for (manager, mut marks) in [
+        ("helm", helms_marks()),
+        ("kustomize-controller", flux),
+        ("argocd-controller", argo),
+    ] {
+        let rendered = [deployment(4, "web:1")];
+        let hub = installed_by(manager, marks.clone());
+        assert!(!differs(&hub, &rendered), "{manager}");
+        marks["labels"]["tier"] = "front".into();
+        assert!(
+            differs(&installed_by(manager, marks), &rendered),
+            "{manager}"
+        );
+    }
+}
+
+#[test]
+fn of_a_releases_hooks_only_those_of_an_upgrade_are_planned() {
+    let with_hook = |events: &str| {
+        let mut hook = secret("hunter2");
+        hook["metadata"] = json!({"name": "hook", "annotations": {"helm.sh/hook": events}});
+        [deployment(4, "web:1"), hook]
+    };
+    let hub = installed_by("helm", helms_marks());
+    let events = ["test", "pre-install", "pre-install, pre-upgrade"];
+    let planned = events.map(|it| differs(&hub, &with_hook(it)));
+    assert_eq!(planned, [false, false, true]);
+    assert!(differs(&hub_with(&shop()), &with_hook("test")));
 }
 
 #[test]

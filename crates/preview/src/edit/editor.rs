@@ -8,7 +8,7 @@ use flotilla_runtime::{Action, Cause, Failure, Feed, Kind, Propagation, Site, Ta
 use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use serde_json::Value;
 
-use super::{cluster, local, merge};
+use super::{cluster, installers, local, merge};
 use crate::edits::{Edit, Edits};
 use crate::error::Quoted;
 use crate::input::{Step, remove, text_at};
@@ -88,6 +88,9 @@ impl<'a> Editor<'a> {
         remove(&mut written, "/metadata", ["namespace"]);
         if target.kind.is_namespaced() {
             written["metadata"]["namespace"] = target.namespace.as_str().into();
+        }
+        if let Some(live) = live.filter(|live| !is_applied_by_kubectl(live)) {
+            installers::add_marks(&mut written, live);
         }
         let (action, manager) = match live {
             None => (Action::Create(written), KUBECTL),
@@ -217,6 +220,11 @@ impl<'a> Editor<'a> {
 fn definition_of(kind: &Kind) -> Target {
     let name = format!("{}.{}", kind.plural(), kind.group());
     Target::new(Site::Hub, &Feed::definitions().kind, "", &name)
+}
+
+fn is_applied_by_kubectl(live: &Value) -> bool {
+    let managers = live["metadata"]["managedFields"].as_array();
+    managers.is_some_and(|all| all.iter().any(|it| it["manager"] == KUBECTL))
 }
 
 /// The one manager that applies an object on the server's side, if kubectl's own record is absent.

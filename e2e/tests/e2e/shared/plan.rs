@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Output, Scratch, condition, eventually, flotilla};
+use flotilla_e2e::{App, Fleet, Helm, Output, Scratch, condition, eventually, flotilla};
 use serde_json::{Value, json};
 
 /// The `spec` of each copy, by cluster and kind.
@@ -359,6 +359,38 @@ fn files_with_nothing_to_plan_are_an_error() -> Result<()> {
                 output.stderr
             );
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_helm_release_differs_only_once_its_values_do() -> Result<()> {
+    let fleet = Fleet::shared();
+    let (app, chart) = (App::new(&fleet, "plan-helm")?, Scratch::new()?);
+    chart.write("Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}")?;
+    std::fs::create_dir(chart.path().join("templates"))?;
+    let labels = json!({"app.kubernetes.io/managed-by": "the-chart"});
+    for metadata in [
+        json!({"name": "plain"}),
+        json!({"name": "labelled", "labels": labels}),
+        json!({"name": "probe", "annotations": {"helm.sh/hook": "test"}}),
+    ] {
+        let file = format!("templates/{}.yaml", metadata["name"].as_str().unwrap_or(""));
+        let data = json!({"mode": "{{ .Values.mode }}"});
+        let map =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        chart.write(&file, &map.to_string())?;
+    }
+    let helm = Helm::against(&fleet.hub(), &app.namespace)?;
+    let path = chart.path().display().to_string();
+    let run = |verb, mode: &str| {
+        let output = helm.run_with(&[verb, "shop", &path], &json!({"mode": mode}))?;
+        output.success()
+    };
+    run("install", "quiet")?;
+    for (mode, code) in [("quiet", 0), ("loud", 1)] {
+        let output = plan(&app, &run("template", mode)?, &["-n", &app.namespace])?;
+        ensure!(output.code == Some(code), "{output}");
     }
     Ok(())
 }
