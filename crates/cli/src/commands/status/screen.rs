@@ -1,4 +1,4 @@
-//! The report as text. Clusters get a column each while they fit, and are counted once they do not.
+//! The report as text. A few clusters get a column each, whatever their state, and more are counted.
 //! No name and no cause is ever cut short.
 
 use std::collections::BTreeSet;
@@ -12,20 +12,17 @@ use crate::output::{self, aligned};
 /// How much is shown before the rest is only counted.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    width: usize,
     clusters: usize,
     /// For workloads and the causes under them.
     rows: usize,
 }
 
 pub(super) const ONE_SCREEN: Limits = Limits {
-    width: output::WIDTH,
     clusters: 5,
     rows: 20,
 };
 
 pub(super) const WIDE: Limits = Limits {
-    width: usize::MAX,
     clusters: usize::MAX,
     rows: usize::MAX,
 };
@@ -112,10 +109,11 @@ fn workloads(all: &[Workload], limits: Limits, now: Timestamp) -> String {
         used <= limits.rows
     };
     let shown: Vec<&Workload> = all.iter().take_while(fits).collect();
-    let mut table = by_cluster(&shown);
-    if table.lines().any(|it| it.chars().count() > limits.width) {
-        table = counted(&shown);
-    }
+    let names: BTreeSet<&String> = shown.iter().flat_map(|it| it.clusters.keys()).collect();
+    let table = match names.len() <= limits.clusters {
+        true => by_cluster(&shown, &names),
+        false => counted(&shown),
+    };
     let mut rows = table.lines().map(String::from);
     let mut lines: Vec<String> = rows.next().into_iter().collect();
     for (workload, row) in shown.iter().zip(rows) {
@@ -130,8 +128,7 @@ fn workloads(all: &[Workload], limits: Limits, now: Timestamp) -> String {
     lines.join("\n")
 }
 
-fn by_cluster(shown: &[&Workload]) -> String {
-    let names: BTreeSet<&String> = shown.iter().flat_map(|it| it.clusters.keys()).collect();
+fn by_cluster(shown: &[&Workload], names: &BTreeSet<&String>) -> String {
     let header = names.iter().map(|name| (*name).clone()).collect();
     table(shown, header, |workload| {
         let parts = names.iter().map(|name| workload.clusters.get(*name));
@@ -302,6 +299,13 @@ mod tests {
         let text = one_screen(&report);
         assert!(text.contains("cluster1   cluster2   cluster3\n"), "{text}");
         insta::assert_snapshot!(text);
+    }
+
+    #[test]
+    fn a_long_reason_and_a_long_name_cost_no_cluster_its_column() {
+        let text = one_screen(&fleet(3, 0));
+        assert!(text.contains("NotScheduled"), "{text}");
+        assert!(text.contains("cluster1   cluster2   cluster3\n"), "{text}");
     }
 
     #[test]
