@@ -6,6 +6,7 @@ mod dependencies;
 mod inputs;
 mod member;
 mod placement;
+mod ties;
 
 use flotilla_api::conditions::{self, FULLY_APPLIED, WAITING};
 use flotilla_api::{Reason, ResourceBinding, Revision, state};

@@ -7,6 +7,7 @@ use flotilla_api::{BindingSpec, ResourceBinding, Strategy, text};
 use flotilla_scheduler::{Figures, Rejection, is_ours, schedule};
 
 use super::inputs::Inputs;
+use super::ties;
 use crate::builder::Builder;
 use crate::explanation::{Choice, Placement};
 
@@ -47,6 +48,10 @@ pub(super) fn explain(inputs: &Inputs<'_>, binding: &ResourceBinding, builder: &
         builder.note(format!(
             "The policy names {names}, and no such cluster has joined."
         ));
+    }
+    if let Some(figures) = &division.figures {
+        let notes = ties::notes(spec, figures, &division.rejected);
+        builder.explanation.notes.extend(notes);
     }
     let term = match decision.affinity_name.as_str() {
         "" => String::new(),

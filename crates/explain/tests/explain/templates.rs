@@ -127,6 +127,34 @@ fn a_policy_that_came_too_late_is_told_who_has_the_template() {
 }
 
 #[test]
+fn a_tie_is_told_with_the_rule_that_broke_it() {
+    let told = |replicas: i32, placement: Value| {
+        let web = merged(deployment(), json!({"spec": {"replicas": replicas}}));
+        let mut fleet = Fleet::with([web, policy("web", json!({"placement": placement}))]);
+        let told = fleet.explain(&deployment());
+        let choices = &told.placement.as_ref().unwrap().clusters;
+        let most = choices.iter().max_by_key(|it| it.replicas).unwrap();
+        let ties = told.notes.iter().filter(|note| note.contains("won a tie"));
+        (most.cluster.clone(), ties.cloned().collect::<String>())
+    };
+    let even = json!({"replicaScheduling": {"weightPreference": null}});
+    assert_eq!(told(3, even.clone()).1, "");
+    let (winner, note) = told(4, even.clone());
+    let (losers, order) = match winner.as_str() {
+        "east" => ("north, west", "first"),
+        _ => ("east, north", "last"),
+    };
+    let said = format!("{winner} won a tie with {losers} for a spare replica.");
+    assert!(note.starts_with(&said), "{note}");
+    assert!(note.ends_with(&format!("UID the {order} wins.")), "{note}");
+
+    let one = json!([{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}]);
+    let (_, note) = told(4, merged(even, json!({"spreadConstraints": one})));
+    let said = "east won a tie with north, west for a place.";
+    assert!(note.starts_with(said), "{note}");
+}
+
+#[test]
 fn each_stall_on_the_hub_comes_first_with_its_cause() {
     let packed = json!({"replicaDivisionPreference": "Aggregated", "weightPreference": null});
     let nowhere = json!({"clusterAffinity": {"clusterNames": ["eats"]}});

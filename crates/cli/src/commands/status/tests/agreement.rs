@@ -137,6 +137,7 @@ fn check(fleet: &mut Fleet, history: &str) -> Vec<Severity> {
             let explanation = fleet.explain(&like, asker);
             let (explained, listed) = (own_severity(&explanation), workload.severity());
             assert_eq!(explained, listed, "{context}\n{asker:?}: {explanation}");
+            check_dependency(&explanation, &report.workloads, &context);
         }
         check_conditions(workload, binding, &context);
         if workload.severity() == Severity::Healthy {
@@ -164,6 +165,18 @@ fn check(fleet: &mut Fleet, history: &str) -> Vec<Severity> {
 fn own_severity(explanation: &Explanation) -> Severity {
     let own = (explanation.findings.iter()).filter(|it| it.reason != Reason::DependencyNotApplied);
     own.map(|it| it.verdict).max().unwrap_or(Severity::Healthy)
+}
+
+/// What `explain` says of the dependency is a stall exactly if its own row is.
+fn check_dependency(explanation: &Explanation, rows: &[Workload], context: &str) {
+    let row = rows.iter().find(|it| it.kind == "ConfigMap");
+    let is_stalled = row.is_some_and(|it| it.severity() == Severity::Stalled);
+    for finding in &explanation.findings {
+        if finding.reason == Reason::DependencyNotApplied {
+            let is_a_stall = finding.verdict == Severity::Stalled;
+            assert_eq!(is_a_stall, is_stalled, "{context}\n{explanation}");
+        }
+    }
 }
 
 fn check_conditions(workload: &Workload, binding: &ResourceBinding, context: &str) {
