@@ -10,6 +10,9 @@ const MESSAGE_CHARS: usize = 700;
 pub struct Failure {
     pub cause: Cause,
     pub message: String,
+    /// The paths of the fields that a refusal gives as its causes, such as `spec.ports[0].name`.
+    /// Empty unless it gives one for every cause.
+    pub fields: Box<[String]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +50,7 @@ impl Failure {
         Self {
             cause,
             message: one_line(message.as_ref()),
+            fields: Box::default(),
         }
     }
 

@@ -77,6 +77,16 @@ impl Status {
         causes.unwrap_or_default()
     }
 
+    /// A server writes `patch` for a body that it cannot decode, and `<nil>` for a rule of a schema
+    /// that is about several fields.
+    fn fields(&self) -> Option<Box<[String]>> {
+        let is_a_path = |field: &String| !matches!(field.as_str(), "" | "patch" | "<nil>");
+        let causes = self.causes().iter();
+        causes
+            .map(|it| it.field.clone().filter(is_a_path))
+            .collect()
+    }
+
     fn cause(&self, code: u16, retry_after: Option<Duration>, subject: Subject<'_>) -> Cause {
         let target = match subject {
             Subject::Object(target) => Some(target),
@@ -147,7 +157,10 @@ impl Failure {
                 cause,
                 format!("{answered} without naming what was asked for: {message}"),
             ),
-            _ => Self::new(cause, message),
+            _ => Self {
+                fields: status.fields().unwrap_or_default(),
+                ..Self::new(cause, message)
+            },
         }
     }
 }

@@ -12,6 +12,7 @@ mod epoch;
 mod lost_report;
 mod markers;
 mod member;
+mod quota;
 mod reach;
 mod report;
 mod successor;

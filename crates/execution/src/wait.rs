@@ -5,6 +5,7 @@ use flotilla_runtime::{Cause, Failure, Target};
 use jiff::SignedDuration;
 
 use crate::markers::Stamp;
+use crate::quota;
 
 /// How often to look again at a cause that can end without a change to anything that is watched.
 pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
@@ -53,8 +54,7 @@ impl Wait {
     pub(crate) fn exact_reason(&self) -> Option<Reason> {
         match self {
             Self::KindMissing { .. } => Some(Reason::KindNotServed),
-            // Kubernetes gives a quota's refusal no cause but its words. They only choose the advice.
-            Self::Failed(failure) if failure.message.contains("quota: ") => {
+            Self::Failed(failure) if quota::is_the_cause_of(&failure.message) => {
                 Some(Reason::QuotaExceeded)
             }
             _ => None,

@@ -27,7 +27,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// How every error of one customization's scripts begins.
+    /// How every error of one customization's scripts begins. A condition has no field for that
+    /// name, so the customization's status finds its failures by this. Nothing acts on them.
     pub fn script_prefix(customization: &str) -> String {
         format!("ResourceInterpreterCustomization {customization}: ")
     }

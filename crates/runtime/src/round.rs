@@ -276,8 +276,8 @@ fn describe_failure(Outcome { write, result }: &Outcome) -> Option<Failure> {
     }
     let message = format!("cannot {} {}: {failure}", write.action.verb(), write.target);
     Some(Failure {
-        cause: failure.cause,
         message,
+        ..failure.clone()
     })
 }
 

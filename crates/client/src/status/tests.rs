@@ -114,3 +114,15 @@ fn a_refusal_over_size_says_so_even_for_a_secret() {
         assert!(failure.message.contains("too large"), "{failure}");
     }
 }
+
+#[test]
+fn a_refusal_has_fields_only_if_every_cause_gives_one() {
+    let fields = |fields: &[&str]| {
+        let causes: Vec<_> = fields.iter().map(|it| json!({"field": it})).collect();
+        let body = status(json!({"causes": causes}));
+        let failure = Failure::from_response(422, None, body.as_bytes(), Subject::Server);
+        failure.fields.into_vec()
+    };
+    assert_eq!(fields(&["spec.a[0]", "spec.b"]), ["spec.a[0]", "spec.b"]);
+    assert!(fields(&["spec.a", "<nil>"]).is_empty() && fields(&["patch"]).is_empty());
+}

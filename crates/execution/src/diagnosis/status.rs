@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::cause::Diagnosis;
+use crate::quota;
 
 /// A Job counts as healthy until it has failed, even one whose pods never start.
 pub(crate) fn is_an_idle_job(copy: &Object) -> bool {
@@ -46,7 +47,7 @@ pub(super) fn runs_pods(kind: &Kind) -> bool {
 /// Leaves out the name of the pod, which is new at each attempt.
 pub(super) fn of_refusal(message: &str) -> Diagnosis {
     let cause = (message.split_once(" is forbidden: ")).map_or(message, |(_, cause)| cause);
-    if cause.contains("quota: ") {
+    if quota::is_the_cause_of(cause) {
         let summary = format!("a quota refuses its pods: {cause}");
         Diagnosis::new(Reason::QuotaExceeded, summary, "")
     } else {

@@ -1,42 +1,35 @@
 //! The fields that a member's refusals name.
 //!
-//! They are read from its messages, so they prove nothing. They only choose which write is tried
+//! Validation gives them as causes. For a field that the schema lacks or types otherwise, Kubernetes
+//! gives only a message, which is read here alone. Either way they only choose which write is tried
 //! next, and the member judges that write for itself.
 
 use flotilla_runtime::Failure;
 
+/// Without the position or key of any list item.
 #[derive(Default)]
 pub(crate) struct RefusedFields {
-    /// The messages, without the position or key of any list item.
-    text: String,
+    paths: Vec<String>,
+    /// Those of the refusals that have no causes.
+    messages: Vec<String>,
 }
 
 impl RefusedFields {
     pub(crate) fn of<'a>(refusals: impl IntoIterator<Item = &'a Failure>) -> Self {
-        let mut text = String::new();
+        let mut refused = Self::default();
         for refusal in refusals {
-            let mut is_in_a_key = false;
-            text.push(' ');
-            for c in refusal.message.chars() {
-                match c {
-                    '[' if text.ends_with(char::is_alphanumeric) => is_in_a_key = true,
-                    ']' if is_in_a_key => is_in_a_key = false,
-                    _ if is_in_a_key => {}
-                    _ => text.push(c),
-                }
+            let paths = refusal.fields.iter().map(|it| without_keys(it));
+            refused.paths.extend(paths);
+            if refusal.fields.is_empty() {
+                refused.messages.push(without_keys(&refusal.message));
             }
         }
-        Self { text }
+        refused
     }
 
     /// Whether exactly this field is named. A path is like `spec.ports.name`.
     pub(crate) fn names(&self, path: &str) -> bool {
-        self.text.match_indices(path).any(|(at, _)| {
-            let before = &self.text[..at];
-            let before = before.strip_suffix('.').unwrap_or(before);
-            before.ends_with([' ', '[', '"'])
-                && self.text[at + path.len()..].starts_with([':', '"'])
-        })
+        self.paths.iter().any(|it| it == path) || self.messages.iter().any(|it| mentions(it, path))
     }
 
     /// Whether the field at a JSON pointer is named, or one that holds it.
@@ -52,6 +45,28 @@ impl RefusedFields {
     }
 }
 
+fn without_keys(text: &str) -> String {
+    let (mut kept, mut is_in_a_key) = (String::new(), false);
+    for c in text.chars() {
+        match c {
+            '[' if kept.ends_with(char::is_alphanumeric) => is_in_a_key = true,
+            ']' if is_in_a_key => is_in_a_key = false,
+            _ if is_in_a_key => {}
+            _ => kept.push(c),
+        }
+    }
+    kept
+}
+
+fn mentions(message: &str, path: &str) -> bool {
+    message.match_indices(path).any(|(at, _)| {
+        let before = &message[..at];
+        let before = before.strip_suffix('.').unwrap_or(before);
+        (before.is_empty() || before.ends_with([' ', '[', '"']))
+            && message[at + path.len()..].starts_with([':', '"'])
+    })
+}
+
 pub(super) fn joined(path: &str, name: &str) -> String {
     match path {
         "" => name.to_owned(),
@@ -64,6 +79,16 @@ mod tests {
     use flotilla_runtime::Cause;
 
     use super::*;
+
+    #[test]
+    fn a_refusal_that_has_causes_is_not_read_for_its_words() {
+        let refusal = Failure {
+            fields: ["spec.taps[0].bore".to_owned()].into(),
+            ..Failure::new(Cause::InvalidField, r#"Invalid value: "spec.lid""#)
+        };
+        let refused = RefusedFields::of([&refusal]);
+        assert!(refused.names("spec.taps.bore") && !refused.names("spec.lid"));
+    }
 
     #[test]
     fn a_field_is_found_in_each_way_that_a_server_names_it() {

@@ -30,6 +30,7 @@ pub(super) fn after_refusal(
             message: format!(
                 "{refusal}. A new copy fails its dry run as well, so the old one stays: {other}"
             ),
+            fields: Box::default(),
         },
         None => match delivery.view.live(target)? {
             Live::Found(old) => {

@@ -17,6 +17,7 @@ impl From<mlua::Error> for Failure {
             mlua::Error::MemoryError(_) => Limit::Memory.into(),
             mlua::Error::CallbackError { cause, .. } => Self::from(mlua::Error::clone(&cause)),
             mlua::Error::RuntimeError(message) | mlua::Error::SyntaxError { message, .. } => {
+                // mlua appends the traceback to the text, and keeps it nowhere else.
                 let cause = message.split("\nstack traceback:").next();
                 Self::Raised(cause.unwrap_or_default().to_owned())
             }

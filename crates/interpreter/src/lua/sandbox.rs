@@ -38,6 +38,7 @@ pub(super) fn new(budget: &Budget) -> mlua::Result<Lua> {
     Ok(lua)
 }
 
+/// Lua 5.1's `pcall` gives no code, only this text. A script that raises it fails itself alone.
 fn is_out_of_memory(error: &mlua::Value) -> bool {
     match error {
         mlua::Value::String(message) => *message.as_bytes() == *b"not enough memory",
