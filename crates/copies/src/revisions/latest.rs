@@ -7,7 +7,7 @@ use flotilla_api::{Dependency, ObjectId, group_of};
 use flotilla_interpreter::holds_data;
 use flotilla_lookup as lookup;
 use flotilla_overrides::FactsUsed;
-use flotilla_runtime::{Cause, Failure, Feed, Object, Unknown, View};
+use flotilla_runtime::{Cause, Failure, Feed, Live, Object, Site, Target, Unknown, View};
 
 use super::environment::{Environment, kind_of};
 use super::inputs::{Inputs, Pin};
@@ -31,7 +31,7 @@ pub(super) fn gather(
     }
     let mut objects = BTreeMap::new();
     for needed in &own.needs {
-        let found = staged_with(&seen.id, needed, view)?;
+        let found = staged_with(&seen.id, needed, recorded.is_none(), view)?;
         objects.extend(found.into_iter().map(|object| (object.id(), object)));
     }
     let mut dependencies = Vec::new();
@@ -96,6 +96,7 @@ fn compare(
 fn staged_with(
     workload: &ObjectId,
     needed: &Dependency,
+    is_first: bool,
     view: View<'_>,
 ) -> Result<Vec<Arc<Object>>, Unknown> {
     let namespace = &workload.namespace;
@@ -113,9 +114,17 @@ fn staged_with(
     };
     let mut found = match found {
         // The detector cannot send it either, and says so.
-        Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => Vec::new(),
+        Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => return Ok(Vec::new()),
         found => found?,
     };
+    // A first revision that lacked what only the cache lacks would be followed by a second, which
+    // waits for its stages.
+    if is_first && found.is_empty() && !needed.name.is_empty() {
+        let live = view.live(&Target::new(Site::Hub, &kind, namespace, &needed.name));
+        if matches!(live, Ok(Live::Found(_)) | Err(Unknown::Pending)) {
+            return Err(Unknown::Pending);
+        }
+    }
     found.retain(|object| {
         let id = object.id();
         needed.selects(&id, &object.labels())

@@ -193,7 +193,7 @@ impl Fleet {
 }
 
 /// By role, the detector first.
-fn controllers() -> Vec<Vec<Arc<dyn Controller>>> {
+pub(crate) fn controllers() -> Vec<Vec<Arc<dyn Controller>>> {
     vec![
         flotilla_detector::controllers(Default::default()),
         flotilla_scheduler::controllers(),
@@ -210,7 +210,7 @@ fn start(model: &Model) -> Process {
 
 impl Servers {
     /// Collects garbage, turns pods ready, and gives a StatefulSet its claims.
-    fn play_kubernetes(&mut self) {
+    pub(crate) fn play_kubernetes(&mut self) {
         let all = Vec::from_iter(self.model.all().map(|(at, it)| (at.clone(), it.clone())));
         let exists = |uid: &Value| {
             all.iter()

@@ -1,0 +1,199 @@
+//! What must happen without any long timer, in whichever order events arrive.
+
+use flotilla_api::RolloutPhase::{self, AwaitingApproval, Complete, Paused};
+use flotilla_api::{ResourceBinding, Revision, RolloutRequests, Target, conditions};
+use serde_json::{Value, json};
+
+use crate::fleet::{CLUSTERS, Fleet, NAMESPACE, object, policy, workload};
+use crate::shuffled::{Shuffled, seeds};
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+/// A field of the one object of a kind in each member. Null where there is none.
+fn in_members(fleet: &Fleet, kind: &str, pointer: &str) -> [Value; 3] {
+    let read = |cluster| {
+        fleet
+            .copies(cluster, kind)
+            .first()?
+            .pointer(pointer)
+            .cloned()
+    };
+    CLUSTERS.map(|cluster| read(cluster).unwrap_or_default())
+}
+
+fn binding(fleet: &Fleet) -> ResourceBinding {
+    let at = Target::hub::<ResourceBinding>(NAMESPACE, "web-deployment");
+    let stored = fleet.servers.model.get(&at).cloned();
+    stored.map_or_else(Default::default, |it| serde_json::from_value(it).unwrap())
+}
+
+fn deployment(replicas: i64, image: &str) -> Value {
+    let mut deployment = workload("Deployment", replicas);
+    *deployment.pointer_mut(IMAGE).unwrap() = image.into();
+    deployment
+}
+
+#[test]
+fn each_version_of_a_template_that_is_created_again_and_again_arrives() {
+    let policy = || {
+        let one_each = [("cluster1", 1), ("cluster2", 1)];
+        policy(&["Deployment"], &one_each, json!({}))
+    };
+    for seed in seeds() {
+        let mut run = Shuffled::start(Fleet::running([policy(), deployment(2, "app:0")]), seed);
+        let copy = |fleet: &Fleet| in_members(fleet, "Deployment", "/metadata/uid")[0].clone();
+        let mut copies = vec![copy(&run.fleet)];
+        // The pattern of the rounds repeats after so many.
+        for round in 1..=20 {
+            let image = format!("app:{round}");
+            run.act(|fleet| fleet.delete("Deployment", "web"));
+            if round % 5 == 0 {
+                run.act(|fleet| fleet.delete("PropagationPolicy", "web"));
+                run.act(|fleet| fleet.create(policy()));
+            }
+            run.act(|fleet| fleet.create(deployment(2, &image)));
+            if round % 4 != 3 {
+                run.until(&format!("{image} arrives"), |fleet| {
+                    in_members(fleet, "Deployment", IMAGE)[0] == *image
+                });
+                copies.push(copy(&run.fleet));
+            }
+        }
+        run.until("the hub shows the last version available", |fleet| {
+            let template = fleet.object("Deployment", "web");
+            let status = &template["status"];
+            status["observedGeneration"] == template["metadata"]["generation"]
+                && [&status["updatedReplicas"], &status["availableReplicas"]] == [2, 2]
+                && in_members(fleet, "Deployment", IMAGE)[1] == "app:20"
+        });
+        run.until("the loop is reported", |fleet| {
+            conditions::is_true(binding(fleet).conditions(), conditions::FLAPPING)
+        });
+        copies.dedup();
+        assert_eq!(copies.len(), 3, "seed {seed}: {copies:?}");
+    }
+}
+
+/// A fleet whose controllers watch both kinds already, so that either cache can be behind.
+fn watching(seed: u64) -> Shuffled {
+    let kinds = ["Deployment", "ConfigMap"];
+    let mut other = policy(&kinds, &[("cluster1", 1)], json!({}));
+    other["metadata"]["name"] = "other".into();
+    for index in 0..kinds.len() {
+        other["spec"]["resourceSelectors"][index]["name"] = "other".into();
+    }
+    Shuffled::start(Fleet::running([other]), seed)
+}
+
+/// As in `examples/rollout.yaml`.
+fn with_a_manual_stage() -> [Value; 3] {
+    let mut settings = object("ConfigMap", "settings");
+    settings["data"] = json!({"COLOUR": "blue"});
+    let mut web = deployment(3, "old");
+    web["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "settings"}}]);
+    let stages = json!([
+        {"name": "canary", "targetCluster": {"clusterNames": ["cluster1"]}, "soakSeconds": 3},
+        {"name": "production", "maxConcurrent": 1, "approval": "Manual"},
+    ]);
+    let rollout =
+        json!({"stages": stages, "progressDeadlineSeconds": 120, "onFailure": "Rollback"});
+    let more = json!({"propagateDeps": true, "flotilla": {"rollout": rollout}});
+    let policy = policy(&["Deployment"], &CLUSTERS.map(|it| (it, 1)), more);
+    [settings, web, policy]
+}
+
+fn set_image(run: &mut Shuffled, image: &str) {
+    let edit = |web: &mut Value| *web.pointer_mut(IMAGE).unwrap() = image.into();
+    run.act(|fleet| fleet.edit("Deployment", "web", edit));
+}
+
+/// Leaves a request on the binding, as `flotilla rollout` does.
+fn request(run: &mut Shuffled, change: impl FnOnce(&mut RolloutRequests)) {
+    run.act(|fleet| {
+        let mut binding = binding(fleet);
+        let mut requests = binding.rollout_requests().about(binding.rollout().unwrap());
+        change(&mut requests);
+        binding.set_rollout_requests(&requests);
+        fleet.edit("ResourceBinding", "web-deployment", |it| {
+            it["metadata"]["annotations"] = json!(binding.metadata.annotations)
+        });
+    });
+}
+
+#[track_caller]
+fn await_phase(run: &mut Shuffled, phase: RolloutPhase, images: [&str; 3], colours: [&str; 3]) {
+    let what = format!("the rollout is {phase} with {images:?} and {colours:?}");
+    run.until(&what, |fleet| {
+        in_members(fleet, "Deployment", IMAGE) == images
+            && in_members(fleet, "ConfigMap", "/data/COLOUR") == colours
+            && binding(fleet).rollout().is_some_and(|it| {
+                it.phase == phase && it.template == Revision::of(fleet.object("Deployment", "web"))
+            })
+    });
+}
+
+/// Waits as `flotilla rollout status` does.
+#[track_caller]
+fn finish(run: &mut Shuffled, image: &str, colour: &str) {
+    await_phase(run, Complete, [image; 3], [colour; 3]);
+    run.until("the binding is healthy", |fleet| {
+        let binding = binding(fleet);
+        conditions::with_status(binding.conditions(), conditions::HEALTHY, "True")
+            .is_some_and(|it| it.observed_generation == binding.metadata.generation)
+    });
+    request(run, |it| it.asked += 1);
+    run.until("the controller confirms the end", |fleet| {
+        let binding = binding(fleet);
+        let asked = binding.rollout_requests().asked;
+        (binding.rollout()).is_some_and(|it| it.answered == asked && it.phase == Complete)
+    });
+}
+
+#[test]
+fn a_manual_stage_waits_for_its_approval_and_then_goes_on() {
+    let canary = ["green", "blue", "blue"];
+    let approve = |it: &mut RolloutRequests| it.approved.push("production".to_owned());
+    for seed in seeds() {
+        let run = &mut watching(seed);
+        for object in with_a_manual_stage() {
+            run.act(|fleet| fleet.create(object));
+        }
+        finish(run, "old", "blue");
+
+        let paint = |it: &mut Value| it["data"]["COLOUR"] = "green".into();
+        run.act(|fleet| fleet.edit("ConfigMap", "settings", paint));
+        set_image(run, "new");
+        await_phase(run, AwaitingApproval, ["new", "old", "old"], canary);
+        run.act(|fleet| fleet.edit("Deployment", "web", |it| it["spec"]["replicas"] = 6.into()));
+        run.until("each cluster has scaled", |fleet| {
+            fleet.replicas("Deployment") == [Some(2); 3]
+        });
+        await_phase(run, AwaitingApproval, ["new", "old", "old"], canary);
+
+        request(run, |it| it.paused = true);
+        request(run, approve);
+        await_phase(run, Paused, ["new", "old", "old"], canary);
+        set_image(run, "newer");
+        await_phase(run, Paused, ["new", "old", "old"], canary);
+        request(run, |it| it.paused = false);
+        await_phase(run, AwaitingApproval, ["newer", "old", "old"], canary);
+
+        request(run, approve);
+        finish(run, "newer", "green");
+    }
+}
+
+#[test]
+fn a_first_placement_needs_no_approval_when_the_cache_of_its_dependency_is_behind() {
+    let run = &mut watching(0);
+    for object in with_a_manual_stage() {
+        run.fleet.create(object);
+    }
+    let model = &run.fleet.servers.model;
+    run.processes[0].lose_events(model, |it| it.target.name == "settings");
+    run.come_to_rest();
+    run.processes[0].expire_watches();
+    run.come_to_rest();
+    finish(run, "old", "blue");
+}
