@@ -25,6 +25,10 @@ pub struct Decision {
     /// Clusters that were left for a reason that the brake has no say in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unbraked: Vec<String>,
+    /// The targets that are kept although the placement does not allow them, as for a Job that has
+    /// begun there. A failure says the same of every target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_outside: Vec<String>,
     /// What a placement that stands is waiting for: the message of `Scheduled=True`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
@@ -45,6 +49,25 @@ pub struct Decision {
     /// For an object without replicas that goes where its policy's workloads do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub following: Option<crate::Following>,
+}
+
+impl Decision {
+    /// Whether it still accounts for a target. An edit of the Cluster, or of the labels of the
+    /// template's namespace, leaves a decision looking current until the scheduler has come to it.
+    pub fn accounts_for(
+        &self,
+        target: &Cluster,
+        spec: &BindingSpec,
+        namespace_labels: Option<&BTreeMap<String, String>>,
+    ) -> bool {
+        let mut terms = spec.placement.iter().flat_map(|it| &it.cluster_affinities);
+        let term_in_use = terms.find(|term| term.affinity_name == self.affinity_name);
+        self.failure.is_some()
+            || self.kept_outside.iter().any(|it| it == target.name())
+            || (spec.allows(target)
+                && term_in_use.is_none_or(|term| term.matches(target))
+                && namespace_labels.is_none_or(|it| target.admits_namespace(it).unwrap_or(true)))
+    }
 }
 
 /// The replicas that were last added, whose room is reserved until their clusters report them.

@@ -96,12 +96,13 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
     let changed_at = is_a_change.then(|| cx.this_second());
     let failing = application::failing(after).map(|(it, since)| (cx.name(it).into(), since));
     let unserved = (rejected.iter()).filter(|(_, why)| *why == Rejection::ApiMissing);
-    let decision = Decision {
+    let mut decision = Decision {
         inputs: digest,
         at: changed_at.unwrap_or(cx.previous.at),
         affinity_name: affinity_name(cx, placed),
         failure: explanation.failure(&rejected, &note),
         unbraked: exempt_from_brake(cx, &evictions, &left, &clusters),
+        kept_outside: Vec::new(),
         note,
         rescheduled_for: cx.spec.reschedule_triggered_at.clone(),
         growth: (placed.and_then(|it| growth(cx, it))).or_else(|| cx.previous.growth.clone()),
@@ -110,6 +111,13 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
         following,
         unserved: unserved.map(|(name, _)| name.clone()).collect(),
     };
+    // Any other choice has only clusters of the term in use, or is a failure.
+    if matches!(choice, Choice::Pin) || !is_alone {
+        let labels = inputs.namespace_labels.as_ref();
+        let targets = after.current().map(|(cluster, _)| cx.clusters[cluster]);
+        let outside = targets.filter(|it| !decision.accounts_for(it, cx.spec, labels));
+        decision.kept_outside = outside.map(|it| it.name().to_owned()).collect();
+    }
     let outcome = Outcome {
         tasks: tasks::for_targets(cx, &evictions, failed_back, &clusters),
         decision,

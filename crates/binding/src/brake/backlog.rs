@@ -8,14 +8,12 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{
-    Cluster, CopyState, Origin, PropagationPolicy, Reason, ResourceBinding, Role, Work,
-    choose_policy, conditions, names,
+    Cluster, Origin, PropagationPolicy, Reason, ResourceBinding, Role, Work, choose_policy,
+    conditions, names,
 };
-use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Typed, Unknown, View};
 use k8s_openapi::api::core::v1::Namespace;
-use serde_json::json;
 
 /// `None` if the backlog and the copies that are `leaving` could not trip the brake together.
 /// `trips` says that of so many removals out of so many copies.
@@ -43,7 +41,7 @@ pub(super) fn count(
             let it = origin.template.clone();
             dependencies.push([it.kind, it.namespace, it.name]);
         } else {
-            match is_up_to_date(&work, origin, cluster, view) {
+            match is_up_to_date(origin, cluster, view) {
                 Ok(true) => safe += 1,
                 Ok(false) | Err(Unknown::Failed(_)) => {
                     backlog += 1;
@@ -61,12 +59,7 @@ pub(super) fn count(
     Ok(trips(leaving + backlog, copies).then_some(backlog))
 }
 
-fn is_up_to_date(
-    work: &Work,
-    origin: &Origin,
-    cluster: &Cluster,
-    view: View<'_>,
-) -> Result<bool, Unknown> {
+fn is_up_to_date(origin: &Origin, cluster: &Cluster, view: View<'_>) -> Result<bool, Unknown> {
     let template = &origin.template;
     let bindings = lookup::bindings(view, &template.id())?;
     let Some(binding) = bindings.first().filter(|it| it.is_alive_for(&template.uid)) else {
@@ -81,12 +74,15 @@ fn is_up_to_date(
     if !binding.spec.places_in(cluster.name()) {
         return Ok(binding.holds_without_a_fit());
     }
-    if decision_stands(binding, cluster, view)? {
+    if !binding.is_ours_to_schedule() {
         return Ok(true);
     }
-    // A Job or Pod that has run to its end is never scheduled again.
-    let interpreter = Interpreter::new(lookup::rules(view, &template.api_version, &template.kind)?);
-    Ok(interpreter.is_finished(&json!({"status": CopyState::of(work).status})))
+    let Some(decision) = binding.decision().filter(|_| binding.is_decided()) else {
+        return Ok(false);
+    };
+    let namespace = view.get::<Namespace>("", &template.namespace)?;
+    let labels = namespace.map(|it| it.metadata.labels.clone().unwrap_or_default());
+    Ok(decision.accounts_for(cluster, &binding.spec, labels.as_ref()))
 }
 
 /// True also if the binding is meant to differ: its policy is lazy, or waits for an override.
@@ -108,28 +104,4 @@ fn agrees_with_its_policy(binding: &ResourceBinding, view: View<'_>) -> Result<b
             || (spec.placement.as_ref() == Some(&policy.placement)
                 && (policy.propagates_dependencies() || !spec.propagate_deps))
     }))
-}
-
-/// Whether the scheduler has answered the binding, and that answer still allows this cluster. An
-/// edit of a Cluster or a Namespace leaves the decision looking current.
-fn decision_stands(
-    binding: &ResourceBinding,
-    cluster: &Cluster,
-    view: View<'_>,
-) -> Result<bool, Unknown> {
-    let spec = &binding.spec;
-    let decision = match binding.decision() {
-        _ if !binding.is_ours_to_schedule() => return Ok(true),
-        Some(decision) if binding.is_decided() => decision,
-        _ => return Ok(false),
-    };
-    let namespace = view.get::<Namespace>("", &spec.resource.namespace)?;
-    let labels = namespace.map(|it| it.metadata.labels.clone().unwrap_or_default());
-    let mut terms = spec.placement.iter().flat_map(|it| &it.cluster_affinities);
-    let term_in_use = terms.find(|term| term.affinity_name == decision.affinity_name);
-    let is_allowed = spec.allows(cluster)
-        && term_in_use.is_none_or(|term| term.matches(cluster))
-        && labels.is_none_or(|it| cluster.admits_namespace(&it).unwrap_or(true));
-    // With nowhere to go, a copy stays where it is not allowed.
-    Ok(is_allowed || decision.failure.is_some())
 }

@@ -7,6 +7,7 @@ use flotilla_api::{
 };
 use flotilla_model::Model;
 use flotilla_runtime::{Action, Target};
+use flotilla_scheduler::{Queue, Scheduler};
 use serde_json::{Value, json};
 
 use super::*;
@@ -338,14 +339,22 @@ fn jobs_and_pods_may_follow_until_they_have_finished() {
         (pod, json!({"phase": "Succeeded"}), Brake::Cleared),
     ] {
         let mut shop = Shop::of(api_version, kind);
+        let mut other = shop.hub.get(&cluster()).cloned().unwrap();
+        other["metadata"] = json!({"name": "b", "labels": {"env": "prod"}});
+        other["status"]["apiEnablements"] =
+            json!([{"groupVersion": api_version, "resources": [{"name": "", "kind": kind}]}]);
+        shop.hub.put(other);
         shop.relabel_the_cluster();
         let identifier =
             json!({"ordinal": 0, "version": "v1", "kind": kind, "resource": "", "name": ""});
         let reported = json!([{"identifier": identifier, "health": "Healthy", "status": status}]);
         for index in GONE_AHEAD..MAPS {
             let work = Target::hub::<Work>(HOME, &format!("m{index}"));
-            let change = json!({"status": {"manifestStatuses": reported}});
+            let report = json!({"templateUid": format!("uid-m{index}")});
+            let change = json!({"status": {"manifestStatuses": reported, "flotilla": report}});
             edit(&mut shop.hub, &work, change);
+            let scheduler = Scheduler::new(Queue::Parallel);
+            shop.hub.settle(scheduler, &binding(index).id()).unwrap();
         }
         assert_eq!(shop.after(5), expected, "a {kind} with {status}");
     }

@@ -213,6 +213,17 @@ proptest! {
         });
     }
 
+    /// The brake would otherwise wait for a decision that never comes.
+    #[test]
+    fn a_decision_accounts_for_each_of_its_targets(start in worlds(), steps in steps()) {
+        follow(world(start), &steps, |world, outcome| {
+            let clusters = world.inputs.clusters.iter();
+            for target in clusters.filter(|it| share_in(&outcome.clusters, it.name()).is_some()) {
+                assert!(outcome.decision.accounts_for(target, &world.inputs.binding.spec, None), "{}", target.name());
+            }
+        });
+    }
+
     #[test]
     fn the_order_of_clusters_does_not_matter(start in worlds(), steps in steps(), turn in 1..6usize) {
         follow(world(start), &steps, |world, outcome| {
