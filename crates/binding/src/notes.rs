@@ -83,7 +83,7 @@ impl Notes {
         let noted = |reason: Reason| summary(self.others.iter().filter(|it| it.0 == reason));
         let mut all = binding.conditions().to_vec();
         let is_unapplied = conditions::is_false(&all, FULLY_APPLIED);
-        // Only the rollout controller hears of that refusal, so it alone says and retracts it.
+        // Only the rollout controller hears of that refusal, so only a failure takes its place.
         let is_not_kept =
             conditions::find(&all, RENDERED).is_some_and(|it| it.reason == Reason::RevisionNotKept);
         let mut say = |type_, status, note: Option<Note>| match note {
@@ -98,7 +98,7 @@ impl Notes {
             if failure.is_some() && !is_unapplied {
                 say(FULLY_APPLIED, false, failure.clone());
             }
-            if !(is_not_kept && binding.is_staged()) {
+            if failure.is_some() || !(is_not_kept && binding.is_staged()) {
                 let remark = || REMARKS.into_iter().find_map(noted);
                 say(RENDERED, failure.is_none(), failure.or_else(remark));
             }

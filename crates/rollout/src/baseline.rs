@@ -4,20 +4,21 @@
 use flotilla_api::{ClusterRollout, NO_REVISION, RolloutStatus, Work, keys};
 use flotilla_copies::revisions::{Captured, Inputs, Pin, Revisions, Source, unmark};
 use flotilla_copies::{Copy, Manifests, Target};
-use flotilla_interpreter::{Interpreter, completions};
+use flotilla_interpreter::{Error, Interpreter, completions};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 use serde_json::Value;
 
 /// Adds each target that has a copy and no entry to `status`, at the revision that it runs. Returns
-/// the revisions that had to be captured from Works for that.
+/// the revisions that had to be captured from Works for that, or the error of a script that fails
+/// on one of those.
 pub(crate) fn enrol(
     targets: &[(&Target, Option<&Copy>)],
     manifests: &Manifests<'_>,
     revisions: &Revisions<'_>,
     status: &mut RolloutStatus,
     view: View<'_>,
-) -> Result<Vec<Inputs>, Unknown> {
+) -> Result<Result<Vec<Inputs>, Error>, Unknown> {
     let (store, latest) = (&revisions.store, &*revisions.latest);
     let (mut captured, mut entries, mut without_a_copy) = (Vec::new(), Vec::new(), Vec::new());
     for (target, copy) in targets {
@@ -37,7 +38,11 @@ pub(crate) fn enrol(
                 entry(name, &latest.revision, false)
             }
             None => {
-                let own = capture(copy, latest, &manifests.interpreter, &mut captured, view)?;
+                let own = match capture(copy, latest, &manifests.interpreter, &mut captured, view)?
+                {
+                    Ok(own) => own,
+                    Err(error) => return Ok(Err(error)),
+                };
                 let entry = entry(name, &own.revision, true);
                 captured.push(own);
                 entry
@@ -61,7 +66,7 @@ pub(crate) fn enrol(
     }
     status.clusters.extend(entries);
     status.clusters.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(captured)
+    Ok(Ok(captured))
 }
 
 /// A baseline is what a rollback returns this cluster to, in place of the last good revision.
@@ -102,7 +107,7 @@ fn capture(
     interpreter: &Interpreter,
     dependencies: &mut Vec<Inputs>,
     view: View<'_>,
-) -> Result<Inputs, Unknown> {
+) -> Result<Result<Inputs, Error>, Unknown> {
     let mut own = from_work(&copy.work, Some(interpreter));
     own.needs.clone_from(&copy.origin.needs);
     for pin in &latest.pins {
@@ -111,7 +116,7 @@ fn capture(
         let Some(work) = works.iter().find(|it| it.cluster() == copy.work.cluster()) else {
             continue;
         };
-        let inputs = from_work(work, None).with_digests(None)?;
+        let inputs = from_work(work, None).with_digests();
         if let Some((own, theirs)) = own.captured.as_mut().zip(inputs.captured) {
             own.is_portable &= theirs.is_portable;
         }
@@ -119,7 +124,7 @@ fn capture(
         dependencies.push(inputs);
     }
     let counter = (copy.origin.share.is_some() && !own.keeps_counts()).then_some(interpreter);
-    own.with_digests(counter)
+    Ok(own.with_uncounted_digests(counter))
 }
 
 fn from_work(work: &Work, interpreter: Option<&Interpreter>) -> Inputs {

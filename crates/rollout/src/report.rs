@@ -2,7 +2,7 @@
 
 use flotilla_api::conditions::{self, RENDERED, ROLLED_OUT};
 use flotilla_api::{Reason, ResourceBinding, RolloutPhase, RolloutStatus};
-use flotilla_runtime::{Event, Failure, Plan, Write};
+use flotilla_runtime::{Event, Failure, Write};
 use jiff::Timestamp;
 
 /// `None` if the binding has this status already. `before` is the status that it follows.
@@ -37,44 +37,38 @@ pub(crate) fn progress(
     Some(write.with_event(event))
 }
 
-/// What the hub has just refused to store.
+/// Why a revision, or the record, is not on the hub.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum NotStored<'a> {
+    #[error("the hub refuses to keep the new revision in karmada-system: {0}")]
     Revision(&'a Failure),
+    #[error("the hub refuses to keep the rollout's progress in karmada-system: {0}")]
     Progress(&'a Failure),
-    /// No revision could be made of what runs.
-    Baseline(&'a Failure),
+    #[error("no revision can be made of what runs: {0}")]
+    Baseline(flotilla_interpreter::Error),
 }
 
-/// Says `Rendered=False` for as long as there is a refusal. The `binding` controller, whose
-/// condition that otherwise is, leaves it alone while it has this reason.
+/// Says `Rendered=False` for as long as there is a refusal. A failure that the `binding` controller
+/// gives in that condition comes first, since it also stops the revisions that are stored.
 pub(crate) fn refusal(
     binding: &ResourceBinding,
-    refusal: Option<NotStored<'_>>,
+    refusal: Option<&NotStored<'_>>,
     now: Timestamp,
-    plan: &mut Plan,
-) {
-    let (mut after, reason) = (binding.clone(), Reason::RevisionNotKept);
+) -> Option<Write> {
+    let reason = Reason::RevisionNotKept;
+    let said = conditions::with_status(binding.conditions(), RENDERED, "False");
+    if said.map_or(refusal.is_none(), |it| it.reason != reason) {
+        return None;
+    }
+    let mut after = binding.clone();
     let list = &mut after.status.get_or_insert_default().conditions;
-    let refuses = |what: &str, failure: &Failure| {
-        format!("the hub refuses to keep {what} in karmada-system: {failure}")
-    };
-    let message = match refusal {
-        Some(NotStored::Revision(failure)) => refuses("the new revision", failure),
-        Some(NotStored::Progress(failure)) => refuses("the rollout's progress", failure),
-        Some(NotStored::Baseline(failure)) => {
-            format!("no revision can be made of what runs: {failure}")
-        }
-        None => {
-            list.retain(|it| it.type_ != RENDERED || it.reason != reason);
-            if *list != binding.conditions() {
-                plan.writes.extend(Write::status(binding, &after));
-            }
-            return;
-        }
+    let Some(message) = refusal.map(ToString::to_string) else {
+        conditions::remove(list, RENDERED);
+        return Write::status(binding, &after);
     };
     conditions::set(list, RENDERED, false, reason.clone(), &message, None, now);
-    plan.writes.extend(Write::status(binding, &after));
-    (plan.warnings).push(Event::on_template_of(binding, reason, message).as_warning());
+    let event = Event::on_template_of(binding, reason, message).as_warning();
+    Some(Write::status(binding, &after)?.with_event(event))
 }
 
 /// `None` if the binding has nothing left of a rollout.

@@ -12,15 +12,11 @@ use flotilla_api::{
 };
 use flotilla_copies::revisions::{Followers, Inputs, Leader, Record, Revisions};
 use flotilla_copies::{Copy, Desired, Manifests, Target, staged_dependents};
-use flotilla_runtime::{Cause, Plan, Unknown, View, Write};
-use jiff::SignedDuration;
+use flotilla_runtime::{Cause, Failure, Plan, Unknown, View, Write};
 
 use crate::report::{self, NotStored};
 use crate::stages::{self, ClusterFacts, Facts, Unhealthy};
 use crate::{baseline, health};
-
-/// A script that ran out of time may finish at another try, which nothing watched would tell.
-const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
 pub(crate) fn plan<'a>(
     manifests: &'a Manifests<'a>,
@@ -42,24 +38,20 @@ pub(crate) fn plan<'a>(
     let mut plan = Plan::idle();
     // With no cluster to try it on, a revision would pass every stage.
     let has_no_cluster = desired.targets.is_empty() && !desired.seen.copies.is_empty();
-    let script_failure;
     let refusal = match desired.is_released() || has_no_cluster {
         true => rollout.save_record(&mut plan),
-        false => match rollout.advance(&mut plan) {
-            // Only this controller runs scripts on what a copy has, so no other would tell of it.
-            Err(Unknown::Failed(failure)) if failure.cause == Cause::Other => {
-                plan = Plan::idle();
-                plan.recheck_at(view.now() + SCRIPT_RETRY);
-                script_failure = failure;
-                Some(NotStored::Baseline(&script_failure))
-            }
-            refusal => refusal?,
-        },
+        false => rollout.advance(&mut plan)?,
     };
     if plan.writes.is_empty() {
-        report::refusal(binding, refusal, view.now(), &mut plan);
+        (plan.writes).extend(report::refusal(binding, refusal.as_ref(), view.now()));
     }
-    Ok(plan)
+    match refusal {
+        // The queue tries it again, as it does a refused write: the script may have run out of time.
+        Some(it @ NotStored::Baseline(_)) if plan.writes.is_empty() => {
+            Err(Failure::new(Cause::Other, it.to_string()).into())
+        }
+        _ => Ok(plan),
+    }
 }
 
 struct TemplateRollout<'a> {
@@ -78,8 +70,10 @@ impl<'a> TemplateRollout<'a> {
         let mut status = recorded.cloned().unwrap_or_default();
         let mut captured = Vec::new();
         if has_run || !status.stable_revision.is_empty() {
-            captured =
-                baseline::enrol(&targets, self.manifests, revisions, &mut status, self.view)?;
+            match baseline::enrol(&targets, self.manifests, revisions, &mut status, self.view)? {
+                Ok(revisions) => captured = revisions,
+                Err(error) => return Ok(Some(NotStored::Baseline(error))),
+            }
         }
         if status.stable_revision.is_empty() && seen.copies.is_empty() && self.overwrites() {
             NO_REVISION.clone_into(&mut status.stable_revision);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, OverridePolicy, digest, keys};
-use flotilla_interpreter::{Interpreter, prune};
-use flotilla_runtime::{Cause, Failure, Object, Unknown, View};
+use flotilla_interpreter::{Error, Interpreter, prune};
+use flotilla_runtime::{Object, Unknown, View};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -76,7 +76,8 @@ impl Inputs {
     pub fn of_dependency(object: &Object, view: View<'_>) -> Result<Self, Unknown> {
         let mut manifest = object.value()?;
         prune(&mut manifest);
-        Self::new(manifest, &overrides_in_reach(object.namespace(), view)?).with_digests(None)
+        let overrides = overrides_in_reach(object.namespace(), view)?;
+        Ok(Self::new(manifest, &overrides).with_digests())
     }
 
     /// With those of `policies` that select the manifest.
@@ -89,21 +90,27 @@ impl Inputs {
         }
     }
 
-    /// Fills in the digests. `counter` takes the replica count out of them.
-    pub fn with_digests(mut self, counter: Option<&Interpreter>) -> Result<Self, Unknown> {
+    pub fn with_digests(self) -> Self {
+        let content = unmarked(&self.manifest);
+        self.with_digests_of(&content)
+    }
+
+    /// For a workload, whose scaling is no new revision. `counter` takes the count out.
+    pub fn with_uncounted_digests(self, counter: Option<&Interpreter>) -> Result<Self, Error> {
         let mut content = unmarked(&self.manifest);
-        if let Some(interpreter) = counter {
-            (interpreter.revise_replicas(&mut content, 0))
-                .map_err(|error| Failure::new(Cause::Other, error.to_string()))?;
-        }
-        self.content = digest(&content);
+        counter.map_or(Ok(()), |it| it.revise_replicas(&mut content, 0))?;
+        Ok(self.with_digests_of(&content))
+    }
+
+    fn with_digests_of(mut self, content: &Value) -> Self {
+        self.content = digest(content);
         let rest = (&self.overrides, &self.needs, &self.pins, &self.captured);
         self.revision = digest(&(&self.content, rest));
         if !self.changed.is_empty() {
             self.revision = digest(&(&self.revision, &self.changed));
         }
         self.revision.truncate(REVISION_LENGTH);
-        Ok(self)
+        self
     }
 
     pub fn pin(&self, id: &ObjectId) -> Option<&str> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, group_of};
-use flotilla_interpreter::holds_data;
+use flotilla_interpreter::{Error, holds_data};
 use flotilla_lookup as lookup;
 use flotilla_overrides::FactsUsed;
 use flotilla_runtime::{Cause, Failure, Feed, Live, Object, Site, Target, Unknown, View};
@@ -23,11 +23,11 @@ pub(super) fn gather(
     view: View<'_>,
 ) -> Result<(Inputs, Vec<Inputs>), Unknown> {
     let (desired, seen) = (manifests.desired, manifests.desired.seen);
+    let failure = |error: Error| Failure::new(Cause::Other, error.to_string());
     let mut own = Inputs::new(manifests.pruned.clone(), &manifests.overrides);
     // The binding's list of dependencies will not do, as it also has those of earlier revisions.
     if desired.binding.is_some_and(|it| it.spec.propagate_deps) {
-        own.needs = (manifests.interpreter.dependencies(&desired.content))
-            .map_err(|error| Failure::new(Cause::Other, error.to_string()))?;
+        own.needs = (manifests.interpreter.dependencies(&desired.content)).map_err(failure)?;
     }
     let mut objects = BTreeMap::new();
     for needed in &own.needs {
@@ -56,7 +56,8 @@ pub(super) fn gather(
     own.changed = changed;
 
     let counter = desired.has_replicas().then_some(&manifests.interpreter);
-    Ok((own.with_digests(counter)?, dependencies))
+    let own = own.with_uncounted_digests(counter).map_err(failure)?;
+    Ok((own, dependencies))
 }
 
 /// Adds each fact and script that `inputs` read to `first_seen` or, if it differs there, to `changed`.

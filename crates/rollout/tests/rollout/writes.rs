@@ -1,9 +1,10 @@
 //! What the two controllers write, and what happens when the hub refuses a revision.
 
 use flotilla_api::RolloutPhase::{Complete, Progressing};
-use flotilla_api::{Reason, conditions};
+use flotilla_api::{PolicyRef, Reason, conditions};
 use flotilla_model::{Host, Model, Response, Restless};
 use flotilla_runtime::{Cause, Failure, Write};
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::hub::{Hub, canary_first};
@@ -94,6 +95,31 @@ fn a_revision_that_the_hub_refuses_goes_nowhere_and_the_binding_says_so_until_it
 }
 
 #[test]
+fn a_refused_revision_gives_way_to_a_failure_that_stops_every_revision_and_ends_with_the_rollout() {
+    let mut hub = Hub::running(canary_first("Halt"));
+    let cause = |hub: &mut Hub| {
+        run(hub, "ControllerRevision");
+        conditions::find(hub.binding().conditions(), conditions::RENDERED).map(Reason::of)
+    };
+    let require = |hub: &mut Hub, overrides: Vec<PolicyRef>| {
+        let mut binding = hub.binding();
+        binding.set_dependent_overrides(overrides);
+        hub.model.put(json!(binding));
+    };
+    hub.edit_image("v2");
+    assert_eq!(cause(&mut hub), Some(Reason::RevisionNotKept));
+
+    let (namespace, name) = ("shop".into(), "absent".into());
+    require(&mut hub, vec![PolicyRef { namespace, name }]);
+    assert_eq!(cause(&mut hub), Some(Reason::DependentOverrideMissing));
+    require(&mut hub, Vec::new());
+    assert_eq!(cause(&mut hub), Some(Reason::RevisionNotKept));
+
+    hub.set_rollout(Value::Null);
+    assert_eq!((cause(&mut hub), hub.image("c")), (None, "v2".into()));
+}
+
+#[test]
 fn a_script_that_fails_only_on_what_runs_is_named_on_the_binding() {
     let mut hub = Hub::running(Value::Null);
     let revise = "function ReviseReplica(obj, n)
@@ -115,4 +141,6 @@ fn a_script_that_fails_only_on_what_runs_is_named_on_the_binding() {
     let said = conditions::with_status(binding.conditions(), conditions::RENDERED, "False");
     assert!(said.unwrap().message.contains("too old"), "{said:?}");
     assert_eq!(hub.image("a"), "v1");
+    let retry = hub.process.next_timer().unwrap();
+    assert!(retry < hub.model.now + SignedDuration::from_secs(10));
 }
