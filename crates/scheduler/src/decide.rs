@@ -80,6 +80,9 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
     let stuck = search::due_evictions(after, filtered, &avoided, &mut notes);
     failover::note_stuck(after, &stuck, &mut notes);
     avoided.explain(after, &mut notes);
+    let mut with_tasks = failover::of_held_copies(after, &mut notes);
+    with_tasks.retain(|held| evictions.iter().all(|it| it.cluster != held.cluster));
+    with_tasks.extend(evictions.iter().cloned());
     let explanation = Explanation {
         cx: after,
         filtered,
@@ -119,7 +122,7 @@ fn decide_once(inputs: &Inputs) -> (Outcome, bool) {
         decision.kept_outside = outside.map(|it| it.name().to_owned()).collect();
     }
     let outcome = Outcome {
-        tasks: tasks::for_targets(cx, &evictions, failed_back, &clusters),
+        tasks: tasks::for_targets(cx, &with_tasks, failed_back, &clusters),
         decision,
         follows_placement: matches!(choice, Choice::Place(_) | Choice::Remove),
         rejected,

@@ -40,6 +40,13 @@ pub(crate) fn carry_out(
     accepted
 }
 
+/// The evictions that end the hold on a move, whose new copies could not start otherwise.
+pub(crate) fn of_held_copies<'a>(cx: &Context<'a>, notes: &mut Notes<'a>) -> Vec<Eviction> {
+    let mut due = cluster::due_while_held(cx, notes);
+    due.retain(|_| !is_paused(cx) && cx.current().any(|(it, _)| cx.clusters[it].is_ready()));
+    due
+}
+
 /// Says why evictions that are due have not been carried out.
 pub(crate) fn note_stuck<'a>(cx: &Context<'a>, due: &[Eviction], notes: &mut Notes<'a>) {
     if due.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flotilla_api::{Cluster, ResourceBinding, TargetCluster};
+use flotilla_api::{Cluster, Hold, ResourceBinding, TargetCluster};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -65,8 +65,8 @@ pub struct CopyReport {
     pub phase: CopyPhase,
     /// Its share, if a policy placed it and a rebuilt binding is to take it over.
     pub inheritable: Option<i32>,
-    /// It was to leave, and still runs because it holds data.
-    pub is_held_for_data: bool,
+    /// What keeps it there, if it was to leave.
+    pub hold: Option<Hold>,
     /// A Job's `completions` in this cluster.
     pub completions: Option<i32>,
     /// Its reflected status.

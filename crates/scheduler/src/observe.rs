@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Namespace;
 pub(crate) use self::reservations::ReservationCache;
 use crate::inputs::{Inputs, TemplateFacts};
 use crate::notes::after;
-use crate::{Outcome, decide, filter, index, spec};
+use crate::{Outcome, decide, filter, index, spec, taints};
 
 /// A binding that depends on room is not woken when another's reservation ends, so it looks this often.
 const RESERVATION_POLL_SECONDS: i64 = 5;
@@ -118,8 +118,10 @@ fn may_move(binding: &ResourceBinding, clusters: &[Arc<Cluster>]) -> bool {
     let spec = &binding.spec;
     let may_evict = |cluster: &Arc<Cluster>| {
         let is_tainted = (cluster.spec.taints.iter()).any(|it| it.effect == TaintEffect::NoExecute);
-        (is_tainted || (spec.failover.is_some() && !cluster.is_ready()))
-            && spec.clusters.iter().any(|it| it.name == cluster.name())
+        let is_in_trouble = is_tainted || (spec.failover.is_some() && !cluster.is_ready());
+        // A copy may be held in a cluster that is a target no more.
+        (is_in_trouble && spec.places_in(cluster.name()))
+            || (spec::has_cluster_failover(spec) && taints::is_down(cluster))
     };
     !spec.graceful_eviction_tasks.is_empty()
         || (spec.placement.as_ref()).is_some_and(|it| !it.cluster_affinities.is_empty())

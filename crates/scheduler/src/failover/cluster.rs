@@ -1,6 +1,6 @@
 //! When a workload must leave a cluster that is down, or has a NoExecute taint.
 
-use flotilla_api::{Cluster, Taint, TaintEffect, Toleration, conditions, keys};
+use flotilla_api::{Cluster, Hold, Taint, TaintEffect, Toleration, conditions, keys};
 use jiff::Timestamp;
 
 use super::eviction::{Cause, Eviction};
@@ -31,6 +31,22 @@ pub(crate) fn due<'a>(
         Eviction { cluster, cause }.if_due(deadline, cx, notes)
     };
     cx.current().filter_map(due).collect()
+}
+
+/// The clusters that an edit has dropped, in which the copy is held for its data, and whose outage
+/// has outlasted its toleration. Failover would have left them, had there been no edit.
+pub(super) fn due_while_held<'a>(cx: &Context<'a>, notes: &mut Notes<'a>) -> Vec<Eviction> {
+    let due = |name: &String| {
+        let cluster = cx.find(name).filter(|it| cx.shares[*it].is_none())?;
+        let (deadline, cause) = outage(cx, cx.clusters[cluster])?;
+        Eviction { cluster, cause }.if_due(deadline, cx, notes)
+    };
+    let tasks = &cx.spec.graceful_eviction_tasks;
+    let held = cx.inputs.copies.iter().filter(|(name, copy)| {
+        matches!(copy.hold, Some(Hold::Data | Hold::DataUnknown))
+            && tasks.iter().all(|it| it.from_cluster != **name)
+    });
+    held.map(|(name, _)| name).filter_map(due).collect()
 }
 
 fn taints(cx: &Context, cluster: &Cluster) -> impl Iterator<Item = (Timestamp, Cause)> {

@@ -200,7 +200,7 @@ fn lifting_a_taint_calls_off_a_move_that_data_has_held() {
     let mut world = guarded(2, terms(even(), &["A", "B"]), "A2");
     world.inputs.template.mounts_claim = true;
     world.taint("A", "NoExecute").check("B2");
-    world.copy("A").is_held_for_data = true;
+    world.copy("A").hold = Some(flotilla_api::Hold::Data);
     world.check("B2");
     world.untaint("A").check("A2");
 }

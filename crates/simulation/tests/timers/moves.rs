@@ -1,5 +1,6 @@
 //! No timeout ends a move that is waiting.
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, object, policy, workload};
@@ -152,4 +153,36 @@ fn a_claim_stays_behind_when_its_workload_moves() {
     fleet.pass_a_long_time();
     assert_eq!(fleet.replicas("Deployment"), MOVED);
     assert_eq!(fleet.counts("PersistentVolumeClaim"), [1, 1, 0]);
+}
+
+#[test]
+fn failover_ends_the_hold_on_a_move_from_a_cluster_that_stays_down_and_the_data_stays() {
+    let set_ready = |fleet: &mut Fleet, status: &str| {
+        let now = fleet.servers.model.now;
+        fleet.edit("Cluster", "cluster1", |it| {
+            let ready = &mut it["status"]["conditions"][0];
+            (ready["status"], ready["lastTransitionTime"]) = (status.into(), json!(now));
+        });
+    };
+    let fails_over = json!({"failover": {"cluster": {}}});
+    for (more, while_down, afterwards) in [
+        (fails_over, [Some(2), Some(2), None], MOVED),
+        (json!({}), UNMOVED, UNMOVED),
+    ] {
+        let mut fleet = Fleet::running([
+            policy(&["StatefulSet"], FROM, more),
+            workload("StatefulSet", 2),
+        ]);
+        set_ready(&mut fleet, "False");
+        fleet.place(TO);
+        fleet.pass(SignedDuration::from_mins(4));
+        assert_eq!(fleet.replicas("StatefulSet"), UNMOVED, "it is tolerated");
+        fleet.pass(SignedDuration::from_mins(2));
+        assert_eq!(fleet.replicas("StatefulSet"), while_down);
+
+        set_ready(&mut fleet, "True");
+        fleet.pass_a_long_time();
+        assert_eq!(fleet.replicas("StatefulSet"), afterwards);
+        assert_eq!(fleet.counts("PersistentVolumeClaim")[0], 2);
+    }
 }
