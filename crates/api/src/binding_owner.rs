@@ -56,10 +56,19 @@ impl ResourceBinding {
             && self.decision().is_some_and(|it| it.failure.is_some())
     }
 
-    /// By the placement that its shares answer, which for a Job that has begun is its first.
+    /// The placement that its shares answer, which for a Job that has begun is its first.
+    pub fn applied_placement(&self) -> Option<Placement> {
+        json_annotation::read(&self.metadata, keys::APPLIED_PLACEMENT)
+    }
+
+    pub fn record_applied_placement(&mut self) {
+        let placement = Some(&self.spec.placement);
+        json_annotation::write(&mut self.metadata, keys::APPLIED_PLACEMENT, placement);
+    }
+
+    /// By the placement that is applied, if one is.
     pub fn is_divided(&self) -> bool {
-        let applied: Option<Placement> =
-            json_annotation::read(&self.metadata, keys::APPLIED_PLACEMENT);
+        let applied = self.applied_placement();
         let placement = applied.as_ref().or(self.spec.placement.as_ref());
         placement.is_some_and(|it| it.strategy() != Strategy::Duplicated)
     }

@@ -4,6 +4,7 @@ use flotilla_api::{ObjectId, Reason, ResourceBinding, Work};
 use flotilla_copies::{Copy, Desired, Observed};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::decide::removal::RemovalRequest;
@@ -16,7 +17,6 @@ use crate::observe::flaps::Deletions;
 use crate::observe::template::{self, TemplateState};
 use crate::output::Output;
 use crate::placement;
-use crate::render::same_apply::Clock;
 use crate::render::successor;
 use crate::settings::Settings;
 
@@ -58,14 +58,14 @@ impl Controller for Works {
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
         let seen = Observed::read(key, view)?;
-        memo.with(|(deletions, clock): &mut (Deletions, Clock)| {
+        memo.with(|(deletions, since): &mut (Deletions, Option<Timestamp>)| {
             deletions.observe(seen.template.as_deref().map(Object::uid), view.now());
             let desired = targets::desired(&seen, &self.0.skipped_namespaces, view)?;
             let (desired, mut out) = (desired.as_ref(), Output::default());
             let living = handle_earlier_templates(&seen, desired, deletions, view, &mut out)?;
             if let Some(desired) = desired {
                 let flaps = deletions.flaps(&seen);
-                placement::plan(desired, &living, flaps, &self.0, clock, view, &mut out)?;
+                placement::plan(desired, &living, flaps, &self.0, *since, view, &mut out)?;
             } else {
                 for copy in living {
                     if let Some(request) = RemovalRequest::for_deleted_binding(copy, &seen, view)? {
@@ -73,7 +73,7 @@ impl Controller for Works {
                     }
                 }
             }
-            clock.stop_unless_read();
+            *since = out.change_waits_since;
             finish(&seen, desired, deletions, view, out)
         })
     }
@@ -97,8 +97,9 @@ fn handle_earlier_templates<'a>(
             TemplateState::Alive => living.push(copy),
             TemplateState::CacheIsBehind => {}
             TemplateState::Adopting(heir) => out.write(successor::adopt(copy, heir, seen)),
-            TemplateState::Gone(proof) => {
-                let mut request = RemovalRequest::for_deleted_template(copy, proof, seen, view)?;
+            TemplateState::Gone(reason, hold, flaps) => {
+                let mut request = RemovalRequest::for_deleted_template(copy, reason, seen, view)?;
+                (request.hold, request.flaps) = (hold, flaps);
                 successor::try_first(&mut request, seen, desired, view, out)?;
                 Gate::new(seen, view).remove(&request, out)?;
             }
@@ -116,9 +117,9 @@ fn finish(
     out: Output,
 ) -> Result<Plan, Unknown> {
     let (mut plan, mut notes, now) = (out.plan, out.notes, view.now());
-    if let Some(flapping) = deletions.flapping(seen, now) {
-        plan.recheck_at(flapping.until());
-        notes.set(Reason::DeletedAndRecreated, flapping.to_string());
+    if let Some((message, until)) = deletions.flapping(seen, now) {
+        plan.recheck_at(until);
+        notes.set(Reason::DeletedAndRecreated, message);
     }
     // It goes first, since a successor may be scheduled as soon as a Work has gone.
     (plan.writes).splice(..0, left_data::record(&out.left_data, seen, view)?);

@@ -50,38 +50,28 @@ impl Index for OfPolicy<'_> {
             && binding.spec.is_companion()
             && let Some(claim) = binding.claim()
         {
-            keys.add(OfPolicy(
-                &claim.policy,
-                object.namespace(),
-                Part::Companions,
-            ));
+            let namespace = object.namespace();
+            keys.add(OfPolicy(&claim.policy, namespace, Part::Companions));
         }
         if let Some(work) = object.of_type::<Work>()
             && let Some((origin, cluster)) = work.origin().zip(work.cluster())
             && let Some(policy) = &origin.policy
         {
+            let mut add = |namespace, part| keys.add(OfPolicy(policy, namespace, part));
             let (namespace, is_placed) = (&origin.template.namespace, origin.role == Role::Placed);
             if origin.share.is_none() {
                 if is_placed && work.report().is_some() && work.removal().is_none() {
-                    keys.add(OfPolicy(
-                        policy,
-                        namespace,
-                        Part::CompanionsTriedIn(cluster),
-                    ));
+                    add(namespace, Part::CompanionsTriedIn(cluster));
                 }
                 return;
             }
             if is_placed {
-                keys.add(OfPolicy(policy, namespace, Part::WorkloadsIn(cluster)));
-                keys.add(OfPolicy(
-                    policy,
-                    &policy.namespace,
-                    Part::WorkloadsIn(cluster),
-                ));
+                add(namespace, Part::WorkloadsIn(cluster));
+                add(&policy.namespace, Part::WorkloadsIn(cluster));
             }
             let mark = work.mark().filter(|it| it.reason.is_indirect());
             if mark.is_some_and(|it| it.replicas.is_none_or(|left| left == 0)) {
-                keys.add(OfPolicy(policy, namespace, Part::WorkloadsLeaving(cluster)));
+                add(namespace, Part::WorkloadsLeaving(cluster));
             }
         }
     }

@@ -6,6 +6,7 @@ use flotilla_api::{Flaps, Hold, Reason, RemovalReason, Share, Work, confirm_comm
 use flotilla_copies::{Copy, Desired, Manifests, Target};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View, Write};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::decide::carry::Carry;
@@ -20,7 +21,6 @@ use crate::gate::shrink::Shrink;
 use crate::observe::users;
 use crate::output::Output;
 use crate::render::order::Order;
-use crate::render::same_apply::Clock;
 use crate::render::work::Renderer;
 use crate::render::{events, same_apply};
 use crate::settings::Settings;
@@ -31,7 +31,7 @@ pub(crate) fn plan(
     living: &[&Copy],
     flaps: Option<Flaps>,
     settings: &Settings,
-    clock: &mut Clock,
+    change_waits_since: Option<Timestamp>,
     view: View<'_>,
     out: &mut Output,
 ) -> Result<(), Unknown> {
@@ -53,8 +53,8 @@ pub(crate) fn plan(
             has_news: false.into(),
         },
         gate: Gate::new(seen, view),
-
         flaps,
+        change_waits_since,
         view,
     };
     for (name, target) in &desired.targets {
@@ -62,7 +62,7 @@ pub(crate) fn plan(
             Some(copy) if desired.is_released() => {
                 out.write(keep(copy, leaving.is_empty() && kept.is_empty()));
             }
-            Some(copy) => placement.update(target, copy, clock, out)?,
+            Some(copy) => placement.update(target, copy, out)?,
             None if seen.copy_in(name).is_none() => placement.create(target, out)?,
             // An earlier template's Work must go first. The status controller says so.
             None => {}
@@ -85,11 +85,11 @@ struct Placement<'a> {
     moves: Moves<'a>,
     carry: Carry,
     sources: Sources,
-
     renderer: Renderer<'a>,
     order: Order<'a>,
     gate: Gate<'a>,
     flaps: Option<Flaps>,
+    change_waits_since: Option<Timestamp>,
     view: View<'a>,
 }
 
@@ -137,17 +137,11 @@ impl Placement<'_> {
         Ok(())
     }
 
-    fn update(
-        &self,
-        target: &Target,
-        copy: &Copy,
-        clock: &mut Clock,
-        out: &mut Output,
-    ) -> Result<(), Unknown> {
+    fn update(&self, target: &Target, copy: &Copy, out: &mut Output) -> Result<(), Unknown> {
         let (moves, cluster) = (&self.moves, &copy.cluster_name);
         let request = |reason| RemovalRequest::new(copy, reason, self.desired.seen, self.view);
         let (share, mut wait) = shares::of_target(target, Some(copy), moves);
-        let (mut work, awaits_dependencies) = self.next_work(target, copy, share, clock, out)?;
+        let (mut work, awaits_dependencies) = self.next_work(target, copy, share, out)?;
         self.carry.hand_on(&mut work, target, Some(copy));
 
         if name_in(&work) != name_in(&copy.work) {
@@ -206,7 +200,6 @@ impl Placement<'_> {
         target: &Target,
         copy: &Copy,
         share: Option<Share>,
-        clock: &mut Clock,
         out: &mut Output,
     ) -> Result<(Work, bool), Unknown> {
         let only_scaled = || self.renderer.only_scaled(copy, target, share);
@@ -224,7 +217,7 @@ impl Placement<'_> {
             }
         }
         if same_apply::is_an_unstaged_change(&work, copy, only_scaled, self.view.now())
-            && same_apply::holds(copy, self.desired, clock, self.view, out)?
+            && same_apply::holds(copy, self.desired, self.change_waits_since, self.view, out)?
         {
             work = only_scaled();
         }

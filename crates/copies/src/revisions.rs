@@ -16,7 +16,7 @@ mod staging;
 mod store;
 
 pub use environment::Environment;
-pub use followers::{AwaitedDependency, Followers, Leader};
+pub use followers::{Followers, Leader};
 pub(crate) use inputs::overrides_in_reach;
 pub use inputs::{Captured, Inputs, Pin, unmark, unmarked};
 pub use record::Record;

@@ -95,9 +95,7 @@ fn miss(policy: &PropagationPolicy, template: &ObjectId, labels: &Labels) -> Opt
     let mut has_other_labels = false;
     for selector in &policy.spec.resource_selectors {
         let mut corrections = typos::corrections(selector, template, labels).into_iter();
-        if let Some(typos::Correction { written, meant, .. }) =
-            corrections.find(|it| matches(&it.selector))
-        {
+        if let Some((written, meant, _)) = corrections.find(|(.., it)| matches(it)) {
             return Some(ClaimResult::NearMiss { written, meant });
         }
         has_other_labels |= matches(&ResourceSelector {

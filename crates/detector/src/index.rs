@@ -5,36 +5,26 @@ use flotilla_lookup::as_binding;
 use flotilla_runtime::{Index, Indexer, Keys, Object};
 
 pub(crate) fn all() -> Vec<Indexer> {
-    vec![
-        Indexer::of::<Held>(),
-        Indexer::of::<Healthy>(),
-        Indexer::of::<Labelled>(),
-    ]
+    vec![Indexer::of::<Held>(), Indexer::of::<Labelled>()]
 }
 
 /// The bindings that this incarnation of a policy claims, and that are not being deleted.
 #[derive(Clone, Copy, Hash)]
-pub(crate) struct Held<'a>(pub(crate) &'a Claim);
+pub(crate) enum Held<'a> {
+    All(&'a Claim),
+    /// Those that are applied and healthy in every cluster.
+    Healthy(&'a Claim),
+}
 
 impl Index for Held<'_> {
     fn keys(object: &Object, keys: &mut Keys) {
-        let binding = as_binding(object).filter(|_| !object.is_terminating());
-        if let Some(claim) = binding.and_then(|it| it.claim()) {
-            keys.add(Held(&claim));
-        }
-    }
-}
-
-/// Those of them that are applied and healthy in every cluster.
-#[derive(Clone, Copy, Hash)]
-pub(crate) struct Healthy<'a>(pub(crate) &'a Claim);
-
-impl Index for Healthy<'_> {
-    fn keys(object: &Object, keys: &mut Keys) {
-        let binding = as_binding(object).filter(|_| !object.is_terminating());
-        let healthy = binding.filter(|it| it.is_healthy_everywhere());
-        if let Some(claim) = healthy.and_then(|it| it.claim()) {
-            keys.add(Healthy(&claim));
+        if let Some(binding) = as_binding(object).filter(|_| !object.is_terminating())
+            && let Some(claim) = binding.claim()
+        {
+            keys.add(Held::All(&claim));
+            if binding.is_healthy_everywhere() {
+                keys.add(Held::Healthy(&claim));
+            }
         }
     }
 }

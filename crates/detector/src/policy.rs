@@ -38,22 +38,17 @@ pub(crate) fn missing_overrides(
     Ok(missing)
 }
 
-/// What a policy's `schedulePriority` comes to.
-pub(crate) enum Priority {
-    Unset,
-    Found(BindingPriority),
-    /// The hub has no PriorityClass of this name.
-    Missing(String),
-}
+/// What a policy's `schedulePriority` comes to, or the name of a PriorityClass that the hub lacks.
+pub(crate) type Priority = Result<Option<BindingPriority>, String>;
 
 pub(crate) fn priority(view: View<'_>, policy: &PropagationPolicy) -> Result<Priority, Unknown> {
     let Some(wanted) = &policy.spec.schedule_priority else {
-        return Ok(Priority::Unset);
+        return Ok(Ok(None));
     };
     let name = &wanted.priority_class_name;
     match view.get::<PriorityClass>("", name) {
-        Ok(Some(it)) => Ok(Priority::Found(BindingPriority { priority: it.value })),
-        Ok(None) | Err(Unknown::Failed(_)) => Ok(Priority::Missing(name.clone())),
+        Ok(Some(it)) => Ok(Ok(Some(BindingPriority { priority: it.value }))),
+        Ok(None) | Err(Unknown::Failed(_)) => Ok(Err(name.clone())),
         Err(Unknown::Pending) => Err(Unknown::Pending),
     }
 }

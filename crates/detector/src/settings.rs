@@ -1,7 +1,5 @@
 //! What is never a template: the skip lists, and the objects that policies leave alone.
 
-use std::fmt;
-
 use flotilla_api::{ObjectId, SkippedNamespaces, keys};
 use flotilla_runtime::Kind;
 
@@ -17,10 +15,16 @@ pub struct Settings {
 }
 
 /// Why no policy may claim an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exclusion {
+    #[error("its namespace is reserved or in --skipped-propagating-namespaces")]
     Skipped,
+    #[error("it is labelled {}", keys::CLAIMED_BY)]
     ClaimedElsewhere,
+    #[error(
+        "namespaces are sent to every cluster automatically; label it {}=true to place it by policy",
+        keys::SKIP_AUTO_PROPAGATION
+    )]
     SentAutomatically,
 }
 
@@ -49,22 +53,6 @@ impl Settings {
             Some(Exclusion::SentAutomatically)
         } else {
             None
-        }
-    }
-}
-
-impl fmt::Display for Exclusion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Skipped => {
-                f.write_str("its namespace is reserved or in --skipped-propagating-namespaces")
-            }
-            Self::ClaimedElsewhere => write!(f, "it is labelled {}", keys::CLAIMED_BY),
-            Self::SentAutomatically => write!(
-                f,
-                "namespaces are sent to every cluster automatically; label it {}=true to place it by policy",
-                keys::SKIP_AUTO_PROPAGATION
-            ),
         }
     }
 }

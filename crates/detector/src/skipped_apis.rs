@@ -17,16 +17,10 @@ const OWN_GROUPS: [&str; 8] = [
     "work",
 ];
 
-/// The control plane's own kinds, events and leases, and any that are listed besides.
+/// The control plane's own kinds, events and leases, and any that are listed besides. Each of those
+/// is a group, an API version, or an API version and one kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SkippedApis(Vec<Api>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Api {
-    Group(String),
-    Version(String),
-    Kind { api_version: String, kind: String },
-}
+pub struct SkippedApis(Vec<String>);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
@@ -43,54 +37,31 @@ impl SkippedApis {
             (kind.group(), kind.name()),
             ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", _)
         );
-        is_own || is_local || self.0.iter().any(|api| api.covers(kind))
+        let is_named = |api: &String| {
+            [kind.group(), kind.api_version()].contains(&api.as_str())
+                || api.rsplit_once('/') == Some((kind.api_version(), kind.name()))
+        };
+        is_own || is_local || self.0.iter().any(is_named)
     }
 }
 
-impl Api {
-    fn covers(&self, served: &Kind) -> bool {
-        match self {
-            Self::Group(group) => served.group() == group,
-            Self::Version(api_version) => served.api_version() == api_version,
-            Self::Kind { api_version, kind } => {
-                served.api_version() == api_version && served.name() == kind
-            }
-        }
+fn parse(entry: &str) -> Option<Vec<String>> {
+    let api_parts = if entry.starts_with("v1/") { 1 } else { 2 };
+    let mut parts = entry.splitn(api_parts + 1, '/');
+    if !parts.by_ref().take(api_parts).all(names::is_subdomain) {
+        return None;
     }
-
-    fn parse(entry: &str) -> Option<Vec<Self>> {
-        let parts: Vec<_> = entry
-            .splitn(if entry.starts_with("v1/") { 2 } else { 3 }, '/')
-            .collect();
-        let is_api =
-            |group: &str, version: &str| names::is_subdomain(group) && names::is_subdomain(version);
-        match parts[..] {
-            ["v1"] => Some(vec![Self::Version(entry.to_owned())]),
-            ["v1", kinds] => Self::kinds("v1", kinds),
-            [group] if names::is_subdomain(group) => Some(vec![Self::Group(entry.to_owned())]),
-            [group, version] if is_api(group, version) => {
-                Some(vec![Self::Version(entry.to_owned())])
-            }
-            [group, version, kinds] if is_api(group, version) => {
-                Self::kinds(&format!("{group}/{version}"), kinds)
-            }
-            _ => None,
-        }
-    }
-
-    fn kinds(api_version: &str, list: &str) -> Option<Vec<Self>> {
-        let prefix = format!("{api_version}/");
-        let one = |kind: &str| {
-            let kind = kind.trim().strip_prefix(&prefix).unwrap_or(kind.trim());
-            let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase())
-                && kind.chars().all(|c| c.is_ascii_alphanumeric());
-            is_kind.then(|| Self::Kind {
-                api_version: api_version.to_owned(),
-                kind: kind.to_owned(),
-            })
-        };
-        list.split(',').map(one).collect()
-    }
+    let Some(kinds) = parts.next() else {
+        return Some(vec![entry.to_owned()]);
+    };
+    let prefix = entry.strip_suffix(kinds)?;
+    let one = |kind: &str| {
+        let kind = kind.strip_prefix(prefix).unwrap_or(kind);
+        let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase())
+            && kind.chars().all(|c| c.is_ascii_alphanumeric());
+        is_kind.then(|| format!("{prefix}{kind}"))
+    };
+    kinds.split(',').map(str::trim).map(one).collect()
 }
 
 impl FromStr for SkippedApis {
@@ -99,7 +70,7 @@ impl FromStr for SkippedApis {
     fn from_str(list: &str) -> Result<Self, InvalidApi> {
         let mut apis = Vec::new();
         for entry in list.split(';').map(str::trim).filter(|it| !it.is_empty()) {
-            apis.extend(Api::parse(entry).ok_or_else(|| InvalidApi(entry.to_owned()))?);
+            apis.extend(parse(entry).ok_or_else(|| InvalidApi(entry.to_owned()))?);
         }
         Ok(Self(apis))
     }

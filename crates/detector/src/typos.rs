@@ -16,43 +16,24 @@ pub(crate) fn nearest(written: &str, known: impl IntoIterator<Item = String>) ->
     (edits <= MOST_EDITS && edits * 2 < written.len()).then_some(name)
 }
 
-/// A small change to a selector.
-pub(crate) struct Correction {
-    pub(crate) written: String,
-    pub(crate) meant: String,
-    pub(crate) selector: ResourceSelector,
-}
-
-/// Each change of one field that brings a selector closer to a template.
+/// Each change of one field that brings a selector closer to a template: what was written, what was
+/// probably meant, and the selector with that.
 pub(crate) fn corrections(
     selector: &ResourceSelector,
     template: &ObjectId,
     labels: &Labels,
-) -> Vec<Correction> {
+) -> Vec<(String, String, ResourceSelector)> {
     let mut found = Vec::new();
-    let mut add = |written, meant, correct: &dyn Fn(&mut ResourceSelector)| {
-        let mut selector = selector.clone();
-        correct(&mut selector);
-        found.push(Correction {
-            written,
-            meant,
-            selector,
-        });
+    let mut field = |what, meant: &String, field: fn(&mut ResourceSelector) -> &mut String| {
+        let mut corrected = selector.clone();
+        let written = std::mem::replace(field(&mut corrected), meant.clone());
+        let is_close =
+            written.eq_ignore_ascii_case(meant) || nearest(&written, [meant.clone()]).is_some();
+        if written != *meant && is_close {
+            let written = format!("{what} {written:?}");
+            found.push((written, format!("{meant:?}"), corrected));
+        }
     };
-    let mut field =
-        |what: &str, meant: &String, field: fn(&mut ResourceSelector) -> &mut String| {
-            let written = field(&mut selector.clone()).clone();
-            let is_close =
-                written.eq_ignore_ascii_case(meant) || nearest(&written, [meant.clone()]).is_some();
-            if written != *meant && is_close {
-                let correct = |it: &mut ResourceSelector| field(it).clone_from(meant);
-                add(
-                    format!("{what} {written:?}"),
-                    format!("{meant:?}"),
-                    &correct,
-                );
-            }
-        };
     field("name", &template.name, |it| &mut it.name);
     field("kind", &template.kind, |it| &mut it.kind);
     field("namespace", &template.namespace, |it| &mut it.namespace);
@@ -61,17 +42,19 @@ pub(crate) fn corrections(
             "" => ("v1".to_owned(), "\"v1\"".to_owned()),
             group => (format!("{group}/v1"), format!("one of group {group:?}")),
         };
-        let written = format!("apiVersion {:?}", selector.api_version);
-        add(written, meant, &|it| it.api_version.clone_from(&version));
+        let mut corrected = selector.clone();
+        let written = std::mem::replace(&mut corrected.api_version, version);
+        found.push((format!("apiVersion {written:?}"), meant, corrected));
     }
     let wanted = (selector.label_selector.iter()).flat_map(|it| &it.match_labels);
     for (key, value) in wanted.flatten() {
         let written = format!("{key}={value}");
         if let Some(meant) = nearest(&written, pairs(labels)).filter(|meant| *meant != written) {
-            add(format!("label {written:?}"), format!("{meant:?}"), &|it| {
-                let labels = it.label_selector.get_or_insert_default();
-                labels.match_labels.get_or_insert_default().remove(key);
-            });
+            let mut corrected = selector.clone();
+            let labels = corrected.label_selector.get_or_insert_default();
+            labels.match_labels.get_or_insert_default().remove(key);
+            let written = format!("label {written:?}");
+            found.push((written, format!("{meant:?}"), corrected));
         }
     }
     found

@@ -10,7 +10,7 @@ mod untried;
 use flotilla_api::{RolloutPhase as Phase, RolloutStatus};
 use jiff::Timestamp;
 
-pub(crate) use self::facts::{ClusterFacts, Facts, NoPod, Unhealthy, stage_of};
+pub(crate) use self::facts::{ClusterFacts, Facts, NOT_HEALTHY, stage_of};
 use self::run::Run;
 
 /// Moves the status on as far as the facts allow. Returns when the passing of time will matter.

@@ -15,7 +15,7 @@ use flotilla_copies::{Copy, Desired, Manifests, Target, staged_dependents};
 use flotilla_runtime::{Cause, Failure, Plan, Unknown, View, Write};
 
 use crate::report::{self, NotStored};
-use crate::stages::{self, ClusterFacts, Facts, Unhealthy};
+use crate::stages::{self, ClusterFacts, Facts, NOT_HEALTHY};
 use crate::{baseline, health};
 
 pub(crate) fn plan<'a>(
@@ -200,7 +200,7 @@ impl<'a> TemplateRollout<'a> {
             is_ready: target.cluster.is_ready(),
             is_suspended: self.desired.seen.hub.paused
                 || suspension.is_some_and(|it| it.covers(name)),
-            unhealthy: Some(Unhealthy::NotYet),
+            unhealthy: Some(NOT_HEALTHY.to_owned()),
             no_pod: None,
             changes: copy.map_or(0, health::changes),
         };

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use flotilla_api::{
     BindingSpec, Cluster, ClusterAffinity, Decision, Failback, Placement, ReplicaLimit,
-    TargetCluster, conditions, keys,
+    TargetCluster, conditions,
 };
 use jiff::Timestamp;
 
@@ -44,14 +44,11 @@ impl<'a> Context<'a> {
         let mut clusters: Vec<&Cluster> = inputs.clusters.iter().map(|shared| &**shared).collect();
         clusters.sort_by_key(|cluster| cluster.name());
         let targets = current_targets(inputs, previous.is_some());
-        let applied = (binding.metadata.annotations.as_ref())
-            .and_then(|annotations| annotations.get(keys::APPLIED_PLACEMENT))
-            .and_then(|json| serde_json::from_str(json).ok());
         Self {
             inputs,
             spec: &binding.spec,
             placement,
-            applied,
+            applied: binding.applied_placement(),
             previous: previous.unwrap_or_default(),
             shape: Shape::of(&binding.spec),
             replicas: binding.spec.replicas.max(0),

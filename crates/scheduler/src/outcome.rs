@@ -1,6 +1,6 @@
 //! What a decision comes to.
 
-use flotilla_api::{Decision, EvictionTask, ResourceBinding, TargetCluster, keys};
+use flotilla_api::{Decision, EvictionTask, ResourceBinding, TargetCluster};
 use jiff::Timestamp;
 
 use crate::rejection::Rejection;
@@ -33,11 +33,8 @@ impl Outcome {
         binding.spec.clusters.clone_from(&self.clusters);
         binding.spec.graceful_eviction_tasks.clone_from(&self.tasks);
         binding.set_decision(Some(&self.decision));
-        if self.follows_placement
-            && let Ok(json) = serde_json::to_string(&binding.spec.placement)
-        {
-            let annotations = binding.metadata.annotations.get_or_insert_default();
-            annotations.insert(keys::APPLIED_PLACEMENT.to_owned(), json);
+        if self.follows_placement {
+            binding.record_applied_placement();
         }
         binding
     }

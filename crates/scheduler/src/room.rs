@@ -63,12 +63,8 @@ impl<'a> Room<'a> {
     }
 
     fn estimate(&self, cluster: &Cluster) -> i64 {
-        let reserved = self.reservations.in_cluster(cluster.name());
-        if let (Need::Replica(pod), []) = (&self.need, reserved) {
-            return nodes::fit_unreserved(cluster, pod);
-        }
         let mut nodes = Nodes::of(cluster);
-        for (requirements, count) in reserved {
+        for (requirements, count) in self.reservations.in_cluster(cluster.name()) {
             nodes.take(&Pod::new(Some(requirements)), *count);
         }
         match &self.need {

@@ -56,7 +56,14 @@ impl<'a> Spread<'a> {
         if let Some(kept) = self.current_if_enough(candidates) {
             return Ok(kept);
         }
-        let mut pool = self.with_room_for_a_set(candidates)?;
+        let mut pool = candidates.to_vec();
+        // A workload with components that is to run in one cluster must fit there whole.
+        if self.cx.shape == Shape::Components && self.most_clusters() == 1 {
+            pool.retain(|it| it.share.is_some() || it.free(self.cx) > 0);
+        }
+        if pool.is_empty() {
+            return Err(Unmet::NoRoom);
+        }
         for grouping in self.groupings.iter().filter(|it| !it.is_by_cluster) {
             pool = self.select_groups(grouping, &pool)?;
         }
@@ -108,19 +115,6 @@ impl<'a> Spread<'a> {
                 && (self.groupings.iter()).all(|it| it.count(&kept) >= it.least_for(cx.replicas))
         };
         (is_enough && self.groupings.iter().all(|it| it.count(&kept) <= it.max)).then_some(kept)
-    }
-
-    /// A workload with components that is to run in one cluster must fit there whole.
-    fn with_room_for_a_set(&self, candidates: &[Candidate]) -> Result<Vec<Candidate>, Unmet> {
-        let mut pool = candidates.to_vec();
-        if self.cx.shape == Shape::Components && self.most_clusters() == 1 {
-            pool.retain(|it| it.share.is_some() || it.free(self.cx) > 0);
-        }
-        if pool.is_empty() {
-            Err(Unmet::NoRoom)
-        } else {
-            Ok(pool)
-        }
     }
 
     fn tie(&self, candidate: &Candidate) -> Tie {

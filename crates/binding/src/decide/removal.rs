@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::moves::Moves;
 use super::wait::Wait;
-use crate::observe::template::{self, ProvenRemoval, live_binding};
+use crate::observe::template::{self, live_binding};
 use crate::observe::users;
 
 /// A copy, a positive reason to let it go, and what else is known.
@@ -80,13 +80,12 @@ impl<'a> RemovalRequest<'a> {
     /// The copy's template was deleted, replaced or orphaned.
     pub(crate) fn for_deleted_template(
         copy: &'a Copy,
-        proof: ProvenRemoval,
+        reason: RemovalReason,
         seen: &Observed,
         view: View<'_>,
     ) -> Result<Self, Unknown> {
-        let mut request = Self::new(copy, proof.reason, seen, view)?;
-        (request.hold, request.flaps) = (proof.hold, proof.flaps);
-        if proof.reason != RemovalReason::TemplateOrphaned {
+        let mut request = Self::new(copy, reason, seen, view)?;
+        if reason != RemovalReason::TemplateOrphaned {
             request.wait = users::after_deletion(copy, seen, view)?.map(Wait::NeededBy);
         }
         // In one cluster their names keep a StatefulSet's pods from running beside a successor's.

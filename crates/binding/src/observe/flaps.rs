@@ -1,7 +1,5 @@
 //! Tells a template that is deleted and created in a loop, or *flaps*, from one that is replaced.
 
-use std::fmt;
-
 use flotilla_api::conditions::whole_seconds;
 use flotilla_api::{Flaps, Uid};
 use flotilla_copies::{Copy, Observed};
@@ -85,15 +83,20 @@ impl Deletions {
         })
     }
 
-    /// The loop that this process or the Works know of, for as long as another deletion would be held.
-    pub(crate) fn flapping(&self, seen: &Observed, now: Timestamp) -> Option<Flapping> {
+    /// The loop that this process or the Works know of, in words, and until when another deletion
+    /// would be held.
+    pub(crate) fn flapping(&self, seen: &Observed, now: Timestamp) -> Option<(String, Timestamp)> {
         let stored = seen.copies.iter().filter_map(|it| it.origin.flaps.clone());
         let all = self.flaps(seen).into_iter().chain(stored);
-        let mut flaps = all
-            .filter(|it| is_recent(it, now))
-            .max_by_key(|it| it.count)?;
-        flaps.manager = (seen.template.as_deref().and_then(creator)).unwrap_or(flaps.manager);
-        Some(Flapping(flaps))
+        let recent = all.filter(|it| is_recent(it, now));
+        let flaps = recent.max_by_key(|it| it.count)?;
+        let manager = (seen.template.as_deref().and_then(creator)).unwrap_or(flaps.manager);
+        let message = format!(
+            "deleted {} times in a row and created again by field manager {manager:?}. Its \
+             copies are now adopted in place, not replaced. Make that writer update it instead",
+            flaps.count
+        );
+        Some((message, flaps.last_at.0.saturating_add(WINDOW).ok()?))
     }
 
     /// When there will be nothing left to remember, if there is now.
@@ -104,25 +107,6 @@ impl Deletions {
 
     fn total(&self) -> i32 {
         self.earlier.saturating_add(self.deleted.len() as i32)
-    }
-}
-
-pub(crate) struct Flapping(Flaps);
-
-impl Flapping {
-    pub(crate) fn until(&self) -> Timestamp {
-        (self.0.last_at.0.checked_add(WINDOW)).unwrap_or(Timestamp::MAX)
-    }
-}
-
-impl fmt::Display for Flapping {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Flaps { count, manager, .. } = &self.0;
-        write!(
-            f,
-            "deleted {count} times in a row and created again by field manager {manager:?}. Its \
-             copies are now adopted in place, not replaced. Make that writer update it instead"
-        )
     }
 }
 

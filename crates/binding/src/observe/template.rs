@@ -23,14 +23,8 @@ pub(crate) enum TemplateState {
     /// The server has it and the cache does not. The cache's next change brings another look.
     CacheIsBehind,
     Adopting(Successor),
-    Gone(ProvenRemoval),
-}
-
-/// A direct reason to let a copy go, proven by a live read.
-pub(crate) struct ProvenRemoval {
-    pub(crate) reason: RemovalReason,
-    pub(crate) hold: Option<Hold>,
-    pub(crate) flaps: Option<Flaps>,
+    /// A direct reason to let the copy go, proven by a live read, and what casts doubt on it.
+    Gone(RemovalReason, Option<Hold>, Option<Flaps>),
 }
 
 /// A new template of the same name, which takes the running copy over.
@@ -41,16 +35,6 @@ pub(crate) struct Successor {
     pub(crate) flaps: Option<Flaps>,
 }
 
-impl TemplateState {
-    fn gone(reason: RemovalReason, hold: Option<Hold>, flaps: Option<Flaps>) -> Self {
-        Self::Gone(ProvenRemoval {
-            reason,
-            hold,
-            flaps,
-        })
-    }
-}
-
 pub(crate) fn state(
     copy: &Copy,
     seen: &Observed,
@@ -58,7 +42,7 @@ pub(crate) fn state(
     view: View<'_>,
 ) -> Result<TemplateState, Unknown> {
     let (uid, id) = (&copy.origin.template.uid, &seen.id);
-    let gone = |reason, hold| Ok(TemplateState::gone(reason, hold, copy.origin.flaps.clone()));
+    let gone = |reason, hold| Ok(TemplateState::Gone(reason, hold, copy.origin.flaps.clone()));
     let marked = copy.mark.as_ref().map(|mark| mark.reason);
     let was_seen_gone = matches!(marked, Some(TemplateDeleted | TemplateReplaced));
     // A live read has proven it, and a UID never comes back.
@@ -145,8 +129,8 @@ fn after_deletion(
                 flaps,
             })
         }
-        Some(_) => TemplateState::gone(TemplateReplaced, None, flaps),
-        None => TemplateState::gone(TemplateDeleted, is_kept.then_some(Hold::Successor), flaps),
+        Some(_) => TemplateState::Gone(TemplateReplaced, None, flaps),
+        None => TemplateState::Gone(TemplateDeleted, is_kept.then_some(Hold::Successor), flaps),
     }
 }
 

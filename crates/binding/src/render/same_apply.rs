@@ -16,23 +16,6 @@ const REST_OF_AN_APPLY: SignedDuration = SignedDuration::from_secs(1);
 /// The field managers of the tools that apply sets of objects without server-side apply.
 const APPLIERS: [&str; 3] = ["kubectl-client-side-apply", "helm", "argocd-controller"];
 
-/// Since when a change has been waiting. It runs for as long as each plan reads it, and a restart
-/// only makes the wait begin anew.
-#[derive(Default, PartialEq)]
-pub(crate) struct Clock {
-    since: Option<Timestamp>,
-    was_read: bool,
-}
-
-impl Clock {
-    /// For the end of a plan.
-    pub(crate) fn stop_unless_read(&mut self) {
-        if !std::mem::take(&mut self.was_read) {
-            self.since = None;
-        }
-    }
-}
-
 /// Whether `rendered` would do more than scale a running copy, with no rollout to stage that.
 pub(crate) fn is_an_unstaged_change(
     rendered: &Work,
@@ -46,11 +29,12 @@ pub(crate) fn is_an_unstaged_change(
         && rendered.manifest().map(unmarked) != only_scaled().manifest().map(unmarked)
 }
 
-/// Whether such a change must wait.
+/// Whether such a change must wait. The last plan has had it wait `since` then, if at all. A restart
+/// only makes the wait begin anew.
 pub(crate) fn holds(
     copy: &Copy,
     desired: &Desired<'_>,
-    clock: &mut Clock,
+    since: Option<Timestamp>,
     view: View<'_>,
     out: &mut Output,
 ) -> Result<bool, Unknown> {
@@ -65,8 +49,7 @@ pub(crate) fn holds(
     if !may_be_of_an_apply(desired, is_edited) {
         return Ok(false);
     }
-    clock.was_read = true;
-    let end = *clock.since.get_or_insert(view.now()) + REST_OF_AN_APPLY;
+    let end = *out.change_waits_since.insert(since.unwrap_or(view.now())) + REST_OF_AN_APPLY;
     if view.now() < end {
         out.plan.recheck_at(end);
         // Nothing else tells the template's status that its copies are about to change.

@@ -3,7 +3,6 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use flotilla_api::{CopyState, Delivery, ObjectId, ResourceBinding, Work};
@@ -47,22 +46,6 @@ impl Leader {
     }
 }
 
-/// A dependency that a cluster does not yet have at the revision that its workload is due.
-pub enum AwaitedDependency {
-    OnItsWay(ObjectId),
-    /// With the member's answer.
-    NotApplied(ObjectId, String),
-}
-
-impl fmt::Display for AwaitedDependency {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::OnItsWay(id) => write!(f, "{id} goes first"),
-            Self::NotApplied(id, answer) => write!(f, "{id}: {answer}"),
-        }
-    }
-}
-
 /// The dependencies of one workload, looked up as they are asked about.
 pub struct Followers<'a> {
     workload: &'a ObjectId,
@@ -80,14 +63,14 @@ impl<'a> Followers<'a> {
         }
     }
 
-    /// The first dependency that is not in a cluster as `due` has it. One that is the same in
+    /// Names the first dependency that is not in a cluster as `due` has it. One that is the same in
     /// `last_good` need not be applied: its refusal is no fault of this revision.
     pub fn awaited(
         &mut self,
         cluster: &str,
         due: &Inputs,
         last_good: Option<&Inputs>,
-    ) -> Result<Option<AwaitedDependency>, Unknown> {
+    ) -> Result<Option<String>, Unknown> {
         for pin in &due.pins {
             let id = pin.id(&self.workload.namespace);
             let is_changed = last_good.is_some_and(|it| it.pin(&id) != Some(pin.revision.as_str()));
@@ -102,8 +85,8 @@ impl<'a> Followers<'a> {
             let delivery = CopyState::of(work).delivery;
             if !is_rendered || (is_changed && delivery != Delivery::Applied) {
                 return Ok(Some(match delivery.cause().filter(|_| is_rendered) {
-                    Some(cause) => AwaitedDependency::NotApplied(id, cause.message.to_owned()),
-                    None => AwaitedDependency::OnItsWay(id),
+                    Some(cause) => format!("{id}: {}", cause.message),
+                    None => format!("{id} goes first"),
                 }));
             }
         }

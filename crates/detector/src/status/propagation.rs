@@ -15,8 +15,9 @@ use flotilla_runtime::{
 
 use super::ready::{Finding, PACE};
 use super::selection::{Selection, Selector};
-use crate::policy::{Priority, claim_by, missing_overrides, priority};
-use crate::{Settings, index};
+use crate::Settings;
+use crate::index::{self, Held};
+use crate::policy::{claim_by, missing_overrides, priority};
 
 /// So many selectors that match nothing get a suggestion. Each is compared with every object, and a
 /// message has room for no more.
@@ -73,8 +74,8 @@ impl Controller for PropagationStatus {
         let claim = claim_by(&policy);
         let (mut claimed, mut healthy) = (Vec::new(), 0);
         for feed in Feed::of::<ResourceBinding>() {
-            claimed.extend(view.spec().objects_by_index(&feed, index::Held(&claim))?);
-            healthy += view.objects_by_index(&feed, index::Healthy(&claim))?.len();
+            claimed.extend(view.spec().objects_by_index(&feed, Held::All(&claim))?);
+            healthy += view.objects_by_index(&feed, Held::Healthy(&claim))?.len();
         }
         let lost = selected.lost(view.spec(), &claim.policy, &claimed)?;
         let loss = describe_loss(view.spec(), &claim.policy, &lost)?;
@@ -224,7 +225,7 @@ fn problems(view: View<'_>, policy: &PropagationPolicy) -> Result<Vec<Finding>, 
         );
         add(Reason::DependentOverrideMissing, message);
     }
-    if let Priority::Missing(name) = priority(view, policy)? {
+    if let Err(name) = priority(view, policy)? {
         let message =
             format!("schedulePriority: the hub has no PriorityClass {name}, so priority 0 is used");
         add(Reason::PriorityClassMissing, message);

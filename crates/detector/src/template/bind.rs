@@ -40,12 +40,10 @@ pub(super) fn plan(
 
     let mut plan = Plan::idle();
     match seen.template.value() {
-        Ok(content) => converge(
-            seen,
-            Desired::of(seen, content, &holder, parents)?,
-            parents,
-            &mut plan,
-        )?,
+        Ok(content) => {
+            let desired = Desired::of(seen, content, &holder, parents)?;
+            converge(seen, &desired.binding, desired.waits, parents, &mut plan)?;
+        }
         Err(failure) => (plan.warnings).push(events::failure(seen.template, failure.message)),
     }
     takeover.into_iter().for_each(|end| plan.recheck_at(end));
@@ -60,29 +58,26 @@ pub(super) fn plan(
 /// Creates or updates the binding. Once that is right, or is refused, says what it waits for.
 fn converge(
     seen: &Observed<'_>,
-    Desired {
-        binding: desired,
-        mut waits,
-        ..
-    }: Desired<'_>,
+    desired: &ResourceBinding,
+    mut waits: Vec<Wait>,
     parents: &Parents,
     plan: &mut Plan,
 ) -> Result<(), Unknown> {
-    let refusal = refusal(seen.view, &desired);
+    let refusal = refusal(seen.view, desired);
     if let Some(failure) = refusal {
-        let message = format!("cannot write {}: {failure}", Target::of(&desired));
+        let message = format!("cannot write {}: {failure}", Target::of(desired));
         plan.warnings.push(events::failure(seen.template, message));
     }
-    let with_events = |write| events::attach(write, seen, &desired, parents);
+    let with_events = |write| events::attach(write, seen, desired, parents);
     let Some(binding) = seen.binding else {
         if !markers::were_just_written(seen.view, seen.template) {
             seen.confirm_alive()?;
         }
-        plan.writes.push(with_events(Write::create(&desired)));
+        plan.writes.push(with_events(Write::create(desired)));
         return Ok(());
     };
-    if let Some(write) = Write::update(binding, &desired) {
-        if fields::has_owner(&desired) && !fields::has_owner(binding) {
+    if let Some(write) = Write::update(binding, desired) {
+        if fields::has_owner(desired) && !fields::has_owner(binding) {
             seen.confirm_alive()?;
         }
         plan.writes.push(with_events(write));

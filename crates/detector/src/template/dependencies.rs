@@ -3,18 +3,11 @@
 use flotilla_api::{Dependency, ObjectId, ResourceBinding};
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Feed, Unknown};
+use flotilla_runtime::{Cause, Failure, Feed, Unknown};
 
 use super::observed::Observed;
 use super::waiting::Wait;
 use crate::watches;
-
-enum Found {
-    Yes,
-    NotYet,
-    /// It cannot follow the template, for this reason.
-    Never(&'static str),
-}
 
 /// What will not follow the binding's template as things stand.
 pub(super) fn unmet(seen: &Observed<'_>, binding: &ResourceBinding) -> Result<Vec<Wait>, Unknown> {
@@ -26,12 +19,11 @@ pub(super) fn unmet(seen: &Observed<'_>, binding: &ResourceBinding) -> Result<Ve
     let lookups: Vec<_> = needs.iter().map(|it| look_up(seen, &it.id())).collect();
     let (mut waits, mut missing) = (Vec::new(), Vec::new());
     for (needed, lookup) in needs.iter().zip(lookups) {
-        let mut never = |because| waits.push(Wait::Unpropagated(needed.kind.clone(), because));
         match lookup {
-            Ok(Found::Yes) => {}
-            Ok(Found::NotYet) => missing.push(needed.id()),
-            Ok(Found::Never(because)) => never(because.to_owned()),
-            Err(Unknown::Failed(failure)) => never(failure.message),
+            Ok(exists) => missing.extend((!exists).then(|| needed.id())),
+            Err(Unknown::Failed(failure)) => {
+                waits.push(Wait::Unpropagated(needed.kind.clone(), failure.message));
+            }
             Err(Unknown::Pending) => return Err(Unknown::Pending),
         }
     }
@@ -54,26 +46,26 @@ fn optional(seen: &Observed<'_>) -> Result<Vec<ObjectId>, Unknown> {
     Ok(optional.iter().flatten().map(Dependency::id).collect())
 }
 
-/// An `id` with no name stands for those that a label selects.
-fn look_up(seen: &Observed<'_>, id: &ObjectId) -> Result<Found, Unknown> {
+/// Whether the hub has it. It fails for one that cannot follow the template. An `id` with no name
+/// stands for those that a label selects.
+fn look_up(seen: &Observed<'_>, id: &ObjectId) -> Result<bool, Unknown> {
     let (view, namespace) = (seen.view, &seen.id.namespace);
-    let Some(kind) = lookup::hub_kind(view, &id.group, &id.kind)? else {
-        return Ok(Found::Never("the hub does not serve it"));
+    let never = match lookup::hub_kind(view, &id.group, &id.kind)? {
+        None => "the hub does not serve it",
+        Some(kind)
+            if !kind.is_namespaced() || namespace.is_empty() || id.namespace != *namespace =>
+        {
+            "only objects in the template's own namespace do; give them a policy of their own"
+        }
+        Some(kind) if seen.settings.skips(&kind, id) => {
+            "it belongs to the control plane, or is in the controller's --skipped-propagating-apis"
+        }
+        Some(kind) if id.name.is_empty() => return watches::watch(view, &kind).map(|()| true),
+        Some(kind) => {
+            return Ok(view
+                .object(&Feed::hub(&kind), namespace, &id.name)?
+                .is_some());
+        }
     };
-    Ok(
-        if !kind.is_namespaced() || namespace.is_empty() || id.namespace != *namespace {
-            Found::Never(
-                "only objects in the template's own namespace do; give them a policy of their own",
-            )
-        } else if seen.settings.skips(&kind, id) {
-            Found::Never(
-                "it belongs to the control plane, or is in the controller's --skipped-propagating-apis",
-            )
-        } else if id.name.is_empty() {
-            watches::watch(view, &kind).map(|()| Found::Yes)?
-        } else {
-            let found = view.object(&Feed::hub(&kind), &id.namespace, &id.name)?;
-            found.map_or(Found::NotYet, |_| Found::Yes)
-        },
-    )
+    Err(Failure::new(Cause::Other, never).into())
 }

@@ -13,7 +13,7 @@ use super::parents::Parents;
 use super::waiting::Wait;
 use super::workload::{self, Workload};
 use super::{fields, version};
-use crate::policy::{self, Priority, claim_by};
+use crate::policy::{self, claim_by};
 
 /// A binding in the making, and what it waits for.
 pub(super) struct Desired<'a> {
@@ -49,13 +49,8 @@ impl<'a> Desired<'a> {
             && holder.policy().is_none()
             && parents.is_empty()
         {
-            waits.extend(
-                binding
-                    .spec
-                    .placement
-                    .is_some()
-                    .then(|| Wait::policy(binding)),
-            );
+            let is_placed = binding.spec.placement.is_some();
+            waits.extend(is_placed.then(|| Wait::policy(binding)));
             return Ok(desired);
         }
         fields::attach(binding, seen.template);
@@ -109,7 +104,8 @@ impl<'a> Desired<'a> {
         claim_by(policy).write(&mut self.binding.metadata);
         let priority = policy::priority(seen.view, policy)?;
         let mut following = self.binding.clone();
-        fields::follow(&mut following, policy, &priority);
+        fields::follow(&mut following, policy);
+        following.spec.schedule_priority = priority.clone().unwrap_or_default();
         fields::resume(&mut following.spec, &seen.works);
         let missing = match activation.stage {
             Stage::Applied => Vec::new(),
@@ -143,9 +139,7 @@ impl<'a> Desired<'a> {
             failure = self.refresh(&mut kept)?;
         }
         self.waits.extend(failure.map(Wait::Interpreter));
-        if let Priority::Missing(name) = priority {
-            self.waits.push(Wait::PriorityClass(name));
-        }
+        self.waits.extend(priority.err().map(Wait::PriorityClass));
         activation.write(&mut kept);
         self.binding = kept;
         Ok(())

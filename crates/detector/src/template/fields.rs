@@ -10,8 +10,6 @@ use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, Object, Typed, Unknown, View};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::policy::Priority;
-
 /// An empty binding under the template's usual name or, if that is taken, its fallback.
 pub(super) fn blank(view: View<'_>, id: &ObjectId) -> Result<ResourceBinding, Unknown> {
     let feed = Feed::hub(ResourceBinding::kind_in(&id.namespace));
@@ -131,12 +129,8 @@ pub(super) fn resume(spec: &mut BindingSpec, works: &[Arc<Work>]) {
     spec.clusters.dedup_by(|a, b| a.name == b.name);
 }
 
-/// Copies all of a policy's settings.
-pub(super) fn follow(
-    binding: &mut ResourceBinding,
-    policy: &PropagationPolicy,
-    priority: &Priority,
-) {
+/// Copies all of a policy's settings but its priority, which takes a lookup.
+pub(super) fn follow(binding: &mut ResourceBinding, policy: &PropagationPolicy) {
     let beside_the_policy = |name: &String| PolicyRef {
         name: name.clone(),
         ..policy.policy_ref()
@@ -150,10 +144,6 @@ pub(super) fn follow(
     spec.failover = policy.failover.clone();
     spec.conflict_resolution = policy.conflict_resolution;
     spec.preserve_resources_on_deletion = policy.preserve_resources_on_deletion;
-    spec.schedule_priority = match priority {
-        Priority::Found(priority) => Some(priority.clone()),
-        Priority::Unset | Priority::Missing(_) => None,
-    };
     spec.flotilla = policy.flotilla.clone();
     suspend(spec, policy.suspension.clone());
 }

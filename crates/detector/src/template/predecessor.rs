@@ -80,10 +80,8 @@ fn report_finalizers(
     if let Some(write) = Write::remove_finalizer(old, keys::DEPENDENCIES_FINALIZER) {
         return Ok(Plan::of([write]));
     }
-    let (mut plan, finalizers) = (
-        Plan::idle(),
-        old.metadata.finalizers.clone().unwrap_or_default(),
-    );
+    let mut plan = Plan::idle();
+    let finalizers = old.metadata.finalizers.clone().unwrap_or_default();
     let since = old.metadata.deletion_timestamp.as_ref();
     let overdue = since.and_then(|since| since.0.checked_add(FINALIZER_GRACE).ok());
     plan.recheck = overdue.filter(|it| finalizers == [finalizer_of(old)] && view.now() < *it);
@@ -97,11 +95,8 @@ fn report_finalizers(
         let clusters: Vec<_> =
             (works.iter().filter_map(|it| Some(it.cluster()?.to_owned()))).collect();
         if !clusters.is_empty() {
-            return Ok(Plan::of(waiting::report(
-                view,
-                old,
-                &[Wait::Copies(id, clusters)],
-            )));
+            let wait = Wait::Copies(id, clusters);
+            return Ok(Plan::of(waiting::report(view, old, &[wait])));
         }
     }
     let wait = Wait::Finalizers(old.metadata.name.clone().unwrap_or_default(), finalizers);

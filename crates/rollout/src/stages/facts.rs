@@ -1,12 +1,10 @@
 //! All that the rules of a rollout are told.
 
-use std::fmt;
-
 use flotilla_api::{Cluster, ObjectId, Rollout, RolloutRequests};
 use jiff::Timestamp;
 
-/// A cause is repeated for each cluster, and a thousand of them must fit the binding.
-const LONGEST_CAUSE: usize = 256;
+/// For a copy of which nothing more is known.
+pub(crate) const NOT_HEALTHY: &str = "the copy is not healthy";
 
 pub(crate) struct Facts<'a> {
     /// What the commands in messages name.
@@ -43,10 +41,10 @@ pub(crate) struct ClusterFacts<'a> {
     pub(crate) stage: usize,
     pub(crate) is_ready: bool,
     pub(crate) is_suspended: bool,
-    /// `None` if it is healthy at the revision that it is due.
-    pub(crate) unhealthy: Option<Unhealthy>,
-    /// `None` if it has run a pod of that revision, or there are no pods to run.
-    pub(crate) no_pod: Option<NoPod>,
+    /// Why it is not healthy at the revision that it is due.
+    pub(crate) unhealthy: Option<String>,
+    /// Why it has run no pod of that revision, if there are pods to run. It follows the name.
+    pub(crate) no_pod: Option<&'static str>,
     /// Grows whenever its copy is changed.
     pub(crate) changes: i64,
 }
@@ -56,47 +54,4 @@ pub(crate) fn stage_of(policy: &Rollout, cluster: &Cluster) -> usize {
     let mut affinities = policy.stages.iter().map(|it| it.target_cluster.as_ref());
     let first = affinities.position(|affinity| affinity.is_none_or(|it| it.matches(cluster)));
     first.unwrap_or(policy.stages.len())
-}
-
-/// Why a cluster is not healthy at the revision that it is due.
-pub(crate) enum Unhealthy {
-    NotYet,
-    ClusterNotReady,
-    Suspended,
-    /// In the words of a dependency's, a Work's or the binding's status.
-    Because(String),
-}
-
-impl fmt::Display for Unhealthy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotYet => "the copy is not healthy",
-            Self::ClusterNotReady => "the cluster is not Ready",
-            Self::Suspended => "writes to the cluster are suspended",
-            Self::Because(cause) => &cause[..cause.floor_char_boundary(LONGEST_CAUSE)],
-        })
-    }
-}
-
-/// Why a cluster has run no pod of a revision.
-#[derive(Clone, Copy)]
-pub(crate) enum NoPod {
-    NoReplicas,
-    NoNode,
-    NoneReplaced,
-    Suspended,
-    NoRun,
-}
-
-/// It follows the cluster's name.
-impl fmt::Display for NoPod {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoReplicas => "has 0 replicas",
-            Self::NoNode => "has no node for it",
-            Self::NoneReplaced => "has an updateStrategy that has replaced none",
-            Self::Suspended => "has it suspended",
-            Self::NoRun => "has finished no run of it",
-        })
-    }
 }

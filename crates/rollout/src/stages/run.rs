@@ -7,7 +7,7 @@ use flotilla_api::{
     StageState, StageStatus, rollout_command,
 };
 
-use super::facts::{ClusterFacts, Facts, Unhealthy};
+use super::facts::{ClusterFacts, Facts, NOT_HEALTHY};
 
 /// How many rollouts are remembered, and so how far back `undo` reaches.
 const HISTORY: usize = 10;
@@ -222,9 +222,7 @@ impl Run<'_> {
                 (false, Some(_)) => entry.state,
             };
             entry.message = match entry.state {
-                State::Updating | State::Reverting => {
-                    cluster.unhealthy.iter().map(Unhealthy::to_string).collect()
-                }
+                State::Updating | State::Reverting => cluster.unhealthy.clone().unwrap_or_default(),
                 _ => String::new(),
             };
             entry.healthy_at = match entry.state {
@@ -276,7 +274,7 @@ impl Run<'_> {
         let entry = &mut self.status.clusters[cluster];
         if entry.revision != revision {
             (entry.revision, entry.state, entry.healthy_at) = (revision, state, None);
-            entry.message = Unhealthy::NotYet.to_string();
+            entry.message = NOT_HEALTHY.to_owned();
         }
     }
 

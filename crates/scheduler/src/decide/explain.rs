@@ -78,14 +78,12 @@ impl<'a> Explanation<'_, 'a> {
             )),
             Choice::Place(_) if max == Some(0) => Some(Rejection::Limited(0)),
             Choice::Place(placed) => {
-                let left_out =
-                    share
-                        .is_none()
-                        .then(|| match filtered.terms[placed.term][cluster] {
-                            Some(_) => Rejection::NotChosen,
-                            None => Rejection::OtherTerm,
-                        });
-                self.avoided.rejection(cx.name(cluster)).or(left_out)
+                let left_out = match filtered.terms[placed.term][cluster] {
+                    Some(_) => Rejection::NotChosen,
+                    None => Rejection::OtherTerm,
+                };
+                let avoided = self.avoided.rejection(cx.name(cluster));
+                avoided.or(share.is_none().then_some(left_out))
             }
             Choice::Pin | Choice::Hold(..) | Choice::Remove => None,
         }

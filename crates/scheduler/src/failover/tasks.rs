@@ -53,13 +53,11 @@ fn of_eviction(cx: &Context, Eviction { cluster, cause }: &Eviction) -> Option<E
     let task = |origin, why: &str, handover| task(cx, *cluster, origin, why, handover);
     if *cause == Cause::Application {
         let policy = spec::application_failover(cx.spec)?;
-        let origin = match cx.spec.resource.namespace.as_str() {
-            "" => (
-                Reason::ApplicationFailure,
-                spec::CLUSTER_APPLICATION_FAILOVER,
-            ),
-            _ => (Reason::ApplicationFailure, spec::APPLICATION_FAILOVER),
+        let producer = match cx.spec.resource.namespace.as_str() {
+            "" => spec::CLUSTER_APPLICATION_FAILOVER,
+            _ => spec::APPLICATION_FAILOVER,
         };
+        let origin = (Reason::ApplicationFailure, producer);
         let state = policy.state_preservation.as_ref();
         let handover = (policy.purge_mode.canonical(), state);
         return Some(EvictionTask {
