@@ -1,13 +1,11 @@
 //! Kubernetes' own kinds, which need no discovery, and the manifests that commands write of them.
 
-use std::any::TypeId;
-
 use flotilla_api::keys;
 use flotilla_client::{Kind, Object, Site, Target};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use k8s_openapi::{Metadata, NamespaceResourceScope, Resource};
+use k8s_openapi::{Metadata, Resource};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,17 +15,12 @@ pub(crate) const PROBE: &str = "flotilla-probe";
 /// An object to write: where, and its content, which may leave out its type and name.
 pub(crate) type Manifest = (Target, Value);
 
-pub(crate) fn kind<T: Resource<Scope: 'static>>() -> Kind {
-    let is_namespaced = TypeId::of::<T::Scope>() == TypeId::of::<NamespaceResourceScope>();
-    Kind::new(T::API_VERSION, T::KIND, T::URL_PATH_SEGMENT, is_namespaced)
-}
-
 pub(crate) fn target<T: Resource<Scope: 'static>>(
     site: &Site,
     namespace: &str,
     name: &str,
 ) -> Target {
-    Target::new(site.clone(), &kind::<T>(), namespace, name)
+    Target::new(site.clone(), &Kind::of::<T>(), namespace, name)
 }
 
 /// Typed objects as manifests for the hub.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use flotilla_client::{Connection, Object, Target};
+use flotilla_client::{Connection, Kind, Object, Target};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Config;
 use secrecy::SecretString;
@@ -57,7 +57,7 @@ fn token_in(secret: &Object) -> Option<Token> {
 
 /// The metadata of the Secrets that hold an account's tokens.
 pub(crate) async fn secrets_of(server: &Connection, account: &Target) -> Result<Vec<Arc<Object>>> {
-    let kind = builtin::kind::<Secret>();
+    let kind = Kind::of::<Secret>();
     let mut secrets = objects::metadata(server, &kind, &account.namespace).await?;
     secrets.retain(|it| objects::annotation(it, TOKEN_OF).as_ref() == Some(&account.name));
     Ok(secrets)

@@ -6,13 +6,13 @@ use anyhow::Result;
 use flotilla_api::{install, keys, names};
 use flotilla_client::{Cause, Connection, Kind, Object};
 use flotilla_lookup::Unwind;
+use k8s_openapi::Resource;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
 };
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 
-use crate::builtin::kind;
 use crate::notice::{Notice, Notify};
 use crate::{hub, objects, wait};
 
@@ -29,19 +29,22 @@ pub async fn uninstall(hub: &Connection, notify: Notify<'_>) -> Result<()> {
     remove_crds(hub).await?;
     // The agents' too. They go before the admission policies that narrow them.
     let is_a_role = |name: &str| name.starts_with("flotilla-");
-    remove(hub, kind::<RoleBinding>(), is_a_role).await?;
-    remove(hub, kind::<Role>(), is_a_role).await?;
-    remove(hub, kind::<ClusterRoleBinding>(), is_a_role).await?;
-    remove(hub, kind::<ClusterRole>(), is_a_role).await?;
+    remove::<RoleBinding>(hub, is_a_role).await?;
+    remove::<Role>(hub, is_a_role).await?;
+    remove::<ClusterRoleBinding>(hub, is_a_role).await?;
+    remove::<ClusterRole>(hub, is_a_role).await?;
     let is_a_rule = |name: &str| name.ends_with(".flotilla.dev");
-    remove(hub, kind::<ValidatingAdmissionPolicyBinding>(), is_a_rule).await?;
-    remove(hub, kind::<ValidatingAdmissionPolicy>(), is_a_rule).await?;
+    remove::<ValidatingAdmissionPolicyBinding>(hub, is_a_rule).await?;
+    remove::<ValidatingAdmissionPolicy>(hub, is_a_rule).await?;
     objects::delete_if_present(hub, &hub::settings()).await?;
     remove_namespaces(hub).await
 }
 
-async fn remove(hub: &Connection, kind: Kind, is_our_name: fn(&str) -> bool) -> Result<()> {
-    let mut ours = existing(hub, &kind).await?;
+async fn remove<T: Resource<Scope: 'static>>(
+    hub: &Connection,
+    is_our_name: fn(&str) -> bool,
+) -> Result<()> {
+    let mut ours = existing(hub, &Kind::of::<T>()).await?;
     ours.retain(|it| is_installed(it) && is_our_name(it.name()));
     objects::delete(hub, &ours).await
 }
@@ -77,7 +80,7 @@ async fn remove_namespaces(hub: &Connection) -> Result<()> {
 }
 
 async fn own_namespaces(hub: &Connection) -> Result<Vec<Arc<Object>>> {
-    let mut all = existing(hub, &kind::<Namespace>()).await?;
+    let mut all = existing(hub, &Kind::of::<Namespace>()).await?;
     all.retain(|it| {
         names::cluster_of(it.name()).is_some()
             || (names::is_reserved_namespace(it.name()) && is_installed(it))

@@ -1,10 +1,12 @@
 //! Kinds as servers serve them, and the Rust types of those that Flotilla reads.
 
+use std::any::TypeId;
 use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1 as core, scheduling::v1::PriorityClass};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{NamespaceResourceScope, Resource};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// One version of a kind, as a server serves it.
@@ -27,6 +29,22 @@ impl Kind {
             plural: plural.to_owned(),
             namespaced,
         }))
+    }
+
+    /// One of Kubernetes' own, which needs no discovery.
+    pub fn of<T: Resource<Scope: 'static>>() -> Self {
+        let namespaced = TypeId::of::<T::Scope>() == TypeId::of::<NamespaceResourceScope>();
+        Self::new(T::API_VERSION, T::KIND, T::URL_PATH_SEGMENT, namespaced)
+    }
+
+    #[must_use]
+    pub fn in_version(&self, api_version: &str) -> Self {
+        Self::new(
+            api_version,
+            self.name(),
+            self.plural(),
+            self.is_namespaced(),
+        )
     }
 
     pub fn api_version(&self) -> &str {

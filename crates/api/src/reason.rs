@@ -9,9 +9,10 @@ use serde::{Serialize, Serializer};
 use crate::{Condition, ObjectId};
 
 /// How bad a reason is, from the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Severity {
     /// Nothing is wrong.
+    #[default]
     Healthy,
     /// It passes by itself. Once it has outlasted [`Reason::grace`], it counts as stalled.
     Underway,

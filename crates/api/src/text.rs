@@ -1,8 +1,13 @@
-//! How lists, counts and durations are written in messages.
+//! How lists, counts, durations and paragraphs are written in messages.
 
 use std::fmt::Display;
 
 use jiff::SignedDuration;
+use textwrap::core::Word;
+use textwrap::{Options, WordSeparator, WordSplitter};
+
+/// Text for people is laid out for a terminal of this many columns.
+const WIDTH: usize = 80;
 
 /// `a, b, c`, or `a, b and 5 more` if there are more than `most`.
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
@@ -55,4 +60,55 @@ pub fn duration(duration: SignedDuration) -> String {
     let fitting = units.into_iter().find(|(size, _)| seconds >= 2 * size);
     let (size, unit) = fitting.unwrap_or((1, 's'));
     format!("{}{unit}", seconds / size)
+}
+
+/// Whether a terminal would obey it: a control character, or one that reorders the text around it.
+pub fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Someone else's text, which cannot start a line of its own.
+pub fn one_line(text: &str) -> String {
+    text.replace(is_obeyed, " ")
+}
+
+/// A paragraph of anyone's text, whose first line starts with `first` and whose others with `rest`.
+/// A long name is never cut in two.
+pub fn wrap(first: &str, rest: &str, text: &str) -> String {
+    let options = Options::new(WIDTH)
+        .initial_indent(first)
+        .subsequent_indent(rest)
+        .break_words(false)
+        .word_separator(WordSeparator::Custom(|line| {
+            Box::new(words(line).map(Word::from))
+        }))
+        .word_splitter(WordSplitter::NoHyphenation);
+    textwrap::fill(&one_line(text), options)
+}
+
+/// The words of a text, each with the spaces after it. A command between backticks is one word,
+/// so that it can be pasted.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let (mut is_quoted, mut has_ended) = (false, false);
+        let next = rest.find(|c| {
+            let begins_the_next = has_ended && c != ' ';
+            is_quoted ^= c == '`';
+            has_ended = c == ' ' && !is_quoted;
+            begins_the_next
+        });
+        let word;
+        (word, rest) = rest.split_at(next.unwrap_or(rest.len()));
+        (!word.is_empty()).then_some(word)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_is_never_broken() {
+        let words: Vec<_> = super::words("run `a b`, then  c").collect();
+        assert_eq!(words, ["run ", "`a b`, ", "then  ", "c"]);
+    }
 }

@@ -6,13 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use flotilla_admin::Notice;
+use flotilla_api::text::{self, is_obeyed, one_line};
 use jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 use tokio::sync::mpsc::{Sender, channel};
-
-/// Text for people is laid out for a terminal of this many columns.
-pub(crate) const WIDTH: usize = 80;
 
 /// The exit code of a command that answers with 0 or 1, when it has no answer.
 pub(crate) const COULD_NOT_TELL: u8 = 2;
@@ -144,21 +142,6 @@ pub(crate) fn aligned<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>)
     lines.join("\n")
 }
 
-/// A paragraph whose first line starts with `first` and whose others with `indent`. A command
-/// between backticks is never broken, so that it can be pasted.
-pub(crate) fn wrap(first: &str, indent: &str, text: &str) -> String {
-    let (mut lines, mut line) = (Vec::new(), first.to_owned());
-    for (index, word) in flotilla_api::words(&one_line(text)).enumerate() {
-        if index > 0 && line.chars().count() + word.trim_end().chars().count() > WIDTH {
-            lines.push(line.trim_end().to_owned());
-            line = indent.to_owned();
-        }
-        line.push_str(word);
-    }
-    lines.push(line.trim_end().to_owned());
-    lines.join("\n")
-}
-
 /// As one word of a POSIX shell.
 pub(crate) fn quoted(path: &Path) -> String {
     let text = path.to_string_lossy();
@@ -169,23 +152,13 @@ pub(crate) fn quoted(path: &Path) -> String {
     }
 }
 
-/// Someone else's text, which cannot start a line of its own.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(is_obeyed, " ")
-}
-
 fn printable(text: &str) -> String {
     text.replace(|c: char| is_obeyed(c) && c != '\n', " ")
 }
 
-/// Control characters, and those that reorder the text around them.
-fn is_obeyed(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// The time from `since` to `now`, in one unit and never negative.
 pub(crate) fn age(since: Timestamp, now: Timestamp) -> String {
-    flotilla_api::text::duration(now.duration_since(since))
+    text::duration(now.duration_since(since))
 }
 
 #[cfg(test)]
@@ -203,7 +176,7 @@ mod tests {
     #[test]
     fn wrapping_never_breaks_a_command() {
         let command = "`flotilla join eu-1 --cluster-kubeconfig FILE`";
-        let wrapped = wrap(
+        let wrapped = text::wrap(
             "> ",
             "  ",
             &format!("{}run {command} now", "word ".repeat(10)),

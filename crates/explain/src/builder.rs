@@ -11,6 +11,7 @@ use crate::explanation::{Explanation, Fact, Finding, Subject};
 use crate::liveness;
 use crate::observed::{Reader, edited_at, written_at};
 
+#[derive(Default)]
 pub(crate) struct Builder {
     pub(crate) explanation: Explanation,
     subject: ObjectId,
@@ -33,25 +34,13 @@ impl Builder {
                 namespace: subject.namespace.clone(),
                 name: subject.name.clone(),
             },
-            verdict: Severity::Healthy,
-            headline: None,
-            findings: Vec::new(),
-            policies: Vec::new(),
-            placement: None,
-            dependencies: Vec::new(),
-            copies: Vec::new(),
-            templates: Vec::new(),
-            facts: Vec::new(),
-            notes: Vec::new(),
             observed_at: now,
+            ..Explanation::default()
         };
         Self {
             explanation,
             subject: subject.id(),
-            problems: Vec::new(),
-            queued: None,
-            changed_at: None,
-            answered_at: None,
+            ..Self::default()
         }
     }
 
@@ -114,8 +103,13 @@ impl Builder {
     }
 
     pub(crate) fn finish(mut self, reader: &Reader<'_>) -> Explanation {
-        let (queued, times) = (self.queued.take(), (self.changed_at, self.answered_at));
-        (self.problems).extend(liveness::problem(reader, queued, times.0, times.1));
+        let late = liveness::problem(
+            reader,
+            self.queued.take(),
+            self.changed_at,
+            self.answered_at,
+        );
+        self.problems.extend(late);
         let hidden = reader.hidden();
         if !hidden.is_empty() {
             self.note(format!(
@@ -148,7 +142,7 @@ impl Builder {
             message: problem.message,
         };
         Explanation {
-            verdict: worst.unwrap_or(Severity::Healthy),
+            verdict: worst.unwrap_or_default(),
             findings: self.problems.into_iter().map(finding).collect(),
             ..self.explanation
         }

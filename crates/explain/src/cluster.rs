@@ -15,13 +15,8 @@ pub(crate) fn explain(subject: &Target, reader: &Reader<'_>) -> Result<Builder, 
     liveness::leases(reader);
     let cluster = reader.subject(subject)?.typed::<Cluster>()?;
     let probe = (cluster.spec.sync_mode == SyncMode::Push).then(|| {
-        let site = Site::member(cluster.name());
-        reader.ask(Read::Get(Target::new(
-            site,
-            Namespace::kind_in(""),
-            "",
-            "kube-system",
-        )))
+        let (site, kind) = (Site::member(cluster.name()), Namespace::kind_in(""));
+        reader.ask(Read::Get(Target::new(site, kind, "", "kube-system")))
     });
     reader.wait()?;
 
@@ -91,24 +86,19 @@ fn facts(cluster: &Cluster) -> Vec<Fact> {
         ("memory", "GiB", f64::from(1 << 30)),
         ("pods", "pods", 1.0),
     ];
-    let used: Vec<_> = units.into_iter().filter_map(used).collect();
-    let taints = cluster.spec.taints.iter();
-    let taints: Vec<_> = taints
-        .map(|it| format!("{}:{:?}", it.key, it.effect))
-        .collect();
+    let used = units.into_iter().filter_map(used);
+    let taints = (cluster.spec.taints.iter()).map(|it| format!("{}:{:?}", it.key, it.effect));
     let labels = cluster.metadata.labels.iter().flatten();
-    let labels: Vec<_> = labels
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect();
+    let labels = labels.map(|(key, value)| format!("{key}={value}"));
     let mut place = vec![cluster.spec.provider.clone(), cluster.spec.region.clone()];
     place.extend_from_slice(cluster.zones());
     place.retain(|part| !part.is_empty());
     let all = [
         ("Kubernetes", status.kubernetes_version),
         ("Nodes", nodes.unwrap_or_default()),
-        ("Requested", used.join(", ")),
-        ("Taints", taints.join(", ")),
-        ("Labels", labels.join(", ")),
+        ("Requested", text::list(used, usize::MAX)),
+        ("Taints", text::list(taints, usize::MAX)),
+        ("Labels", text::list(labels, usize::MAX)),
         ("Place", place.join(", ")),
     ];
     let known = all.into_iter().filter(|(_, state)| !state.is_empty());

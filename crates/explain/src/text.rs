@@ -2,16 +2,14 @@
 
 use std::fmt;
 
-use flotilla_api::{Health, ObjectId, PolicyRef, Severity, text, words};
+use flotilla_api::text::{self, wrap};
+use flotilla_api::{Health, ObjectId, PolicyRef, Severity};
 use jiff::Timestamp;
-use textwrap::core::Word;
-use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::explanation::{
     Choice, CopySummary, Explanation, Fact, Finding, Outcome, PolicyMatch, Source,
 };
 
-const WIDTH: usize = 80;
 /// The most findings, names in a list, and branches of a node. The JSON form has all.
 const FINDINGS: usize = 5;
 const NAMES: usize = 6;
@@ -29,17 +27,14 @@ impl fmt::Display for Explanation {
             Severity::Stalled => "is stalled",
         };
         let headline = (self.headline.clone()).unwrap_or_else(|| format!("{id} {verdict}."));
-        let mut lines = wrapped("", "", &headline);
+        let mut lines = vec![wrap("", "", &headline)];
         for (index, finding) in self.findings.iter().take(FINDINGS).enumerate() {
             let label = if index == 0 { "Why:  " } else { "Also: " };
-            lines.extend(wrapped(
-                label,
-                "      ",
-                &text::in_clusters(&finding.clusters, &finding.message),
-            ));
+            let located = text::in_clusters(&finding.clusters, &finding.message);
+            lines.push(wrap(label, "      ", &located));
             let is_repeated = |it: &Finding| it.next_step == finding.next_step;
             if !self.findings[..index].iter().any(is_repeated) {
-                lines.extend(wrapped("Next: ", "      ", &finding.next_step));
+                lines.push(wrap("Next: ", "      ", &finding.next_step));
             }
         }
         if self.findings.len() > FINDINGS {
@@ -51,14 +46,14 @@ impl fmt::Display for Explanation {
             lines.push(String::new());
         }
         for root in path {
-            lines.extend(wrapped("", "  ", &root.text));
+            lines.push(wrap("", "  ", &root.text));
             draw(&root.branches, "", &mut lines);
         }
         if !self.notes.is_empty() {
             lines.push(String::new());
         }
         for note in &self.notes {
-            lines.extend(wrapped("Note: ", "      ", note));
+            lines.push(wrap("Note: ", "      ", note));
         }
         f.write_str(&lines.join("\n"))
     }
@@ -81,17 +76,10 @@ impl Explanation {
     fn path(&self) -> Vec<Node> {
         let fact = |fact: &Fact| node(format!("{}: {}", fact.name, fact.state), []);
         let placement = self.placement.as_ref().map(|placement| {
-            let choices = placement
-                .clusters
-                .iter()
-                .map(|it| (it.cluster.as_str(), choice(it)));
-            node(
-                format!("Placement: {}", placement.summary),
-                by_cluster(choices),
-            )
+            let choices = by_cluster(&placement.clusters, |it| (&it.cluster, choice(it)));
+            node(format!("Placement: {}", placement.summary), choices)
         });
-        let copies = self.copies.iter();
-        let copies = copies.map(|it| (it.cluster.as_str(), copy(it, self.observed_at)));
+        let copies = by_cluster(&self.copies, |it| (&it.cluster, copy(it, self.observed_at)));
         let section = |title: &str, branches: Vec<Node>| {
             (!branches.is_empty()).then(|| node(title, branches))
         };
@@ -99,7 +87,7 @@ impl Explanation {
             section("Policies", self.policies.iter().map(policy).collect()),
             placement,
             section("Dependencies", self.dependencies.iter().map(fact).collect()),
-            section("Copies", by_cluster(copies)),
+            section("Copies", copies),
             section("Not healthy", self.templates.iter().map(fact).collect()),
         ];
         let facts = self.facts.iter().map(fact);
@@ -145,45 +133,38 @@ fn copy(copy: &CopySummary, now: Timestamp) -> Node {
         "" => state.to_owned(),
         message => format!("{state}: {message}"),
     };
-    let overrides = copy
-        .overrides
-        .iter()
-        .map(|name| format!("overridden by {name}"));
-    let unread = copy
-        .unread
-        .iter()
-        .map(|why| format!("live state unknown: {why}"));
-    let holder = if copy.source == Source::Work {
-        "Work"
-    } else {
-        "binding"
-    };
-    let age = copy.reported_at.map(|at| {
-        format!(
-            "from its {holder}'s report, last changed {} ago",
-            text::duration(now.duration_since(at))
-        )
-    });
-    node(
-        line,
-        overrides.chain(unread).chain(age).map(|it| node(it, [])),
-    )
+    let mut details = Vec::new();
+    for name in &copy.overrides {
+        details.push(format!("overridden by {name}"));
+    }
+    if let Some(why) = &copy.unread {
+        details.push(format!("live state unknown: {why}"));
+    }
+    if let Some(at) = copy.reported_at {
+        let holder = match copy.source {
+            Source::Work => "Work",
+            _ => "binding",
+        };
+        let age = text::duration(now.duration_since(at));
+        details.push(format!(
+            "from its {holder}'s report, last changed {age} ago"
+        ));
+    }
+    node(line, details.into_iter().map(|it| node(it, [])))
 }
 
 /// Clusters of which the same is said share a line.
-fn by_cluster<'a>(entries: impl Iterator<Item = (&'a str, Node)>) -> Vec<Node> {
+fn by_cluster<'a, T>(all: &'a [T], tell: impl Fn(&'a T) -> (&'a str, Node)) -> Vec<Node> {
     let mut groups: Vec<(Vec<&str>, Node)> = Vec::new();
-    for (cluster, said) in entries {
+    for (cluster, said) in all.iter().map(tell) {
         match groups.iter_mut().find(|(_, known)| *known == said) {
             Some((clusters, _)) => clusters.push(cluster),
             None => groups.push((vec![cluster], said)),
         }
     }
-    let titled = |(clusters, said): (Vec<&str>, Node)| {
-        node(
-            format!("{}: {}", text::list(clusters, NAMES), said.text),
-            said.branches,
-        )
+    let titled = |(clusters, said): (Vec<&str>, Node)| Node {
+        text: format!("{}: {}", text::list(clusters, NAMES), said.text),
+        ..said
     };
     groups.into_iter().map(titled).collect()
 }
@@ -199,24 +180,7 @@ fn draw(branches: &[Node], indent: &str, lines: &mut Vec<String>) {
             false => ("├─ ", "│  "),
         };
         let below = format!("{indent}{below}");
-        lines.extend(wrapped(&format!("{indent}{twig}"), &below, &branch.text));
+        lines.push(wrap(&format!("{indent}{twig}"), &below, &branch.text));
         draw(&branch.branches, &below, lines);
     }
-}
-
-/// The text may be anyone's, so it starts no line of its own. A long name is never cut in two.
-fn wrapped(first: &str, rest: &str, text: &str) -> Vec<String> {
-    let options = Options::new(WIDTH)
-        .initial_indent(first)
-        .subsequent_indent(rest)
-        .break_words(false)
-        .word_separator(WordSeparator::Custom(|line| {
-            Box::new(words(line).map(Word::from))
-        }))
-        .word_splitter(WordSplitter::NoHyphenation);
-    let text = text.replace(char::is_control, " ");
-    textwrap::wrap(&text, options)
-        .into_iter()
-        .map(String::from)
-        .collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-pub(crate) trait Json {
+pub trait Json {
     /// The value at a JSON pointer, or null.
     fn at(&self, pointer: &str) -> &Value;
     fn text(&self, pointer: &str) -> &str;

@@ -26,10 +26,11 @@ pub use data::{
 };
 pub use error::Error;
 pub use interpreter::Interpreter;
+pub use json::Json;
 pub use json_path::json_path;
 pub use kind::{completions, must_not_run_twice, runs_again_when_recreated, set_completions};
 pub use operation::Operation;
-pub use prune::prune;
+pub use prune::{prune, unmark};
 pub use replicas::Replicas;
 pub use script::check_scripts;
 pub use status::{Fleet, Member, Stages};

@@ -57,6 +57,20 @@ pub fn prune(template: &mut Value) {
     template.drop_if_empty("/metadata", "labels");
 }
 
+/// Removes the labels and annotations that Flotilla adds to templates and copies.
+pub fn unmark(object: &mut Value) {
+    let markers = [
+        &keys::COPY_LABELS[..],
+        &keys::CLAIM_LABELS,
+        &keys::COPY_ANNOTATIONS,
+        &keys::CLAIM_ANNOTATIONS,
+        &[keys::CONFLICT_RESOLUTION],
+    ];
+    for field in ["/metadata/labels", ANNOTATIONS] {
+        object.drop_keys(field, &markers.concat());
+    }
+}
+
 /// What the template's authors wrote: the fields of `spec` that each field manager owns.
 struct ManagedFields(Vec<Value>);
 

@@ -18,7 +18,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| whole(r"\w[\w.-]{0,127}"));
 static DIGEST: LazyLock<Regex> =
     LazyLock::new(|| whole(r"[A-Za-z][A-Za-z0-9]*([-_+.][A-Za-z][A-Za-z0-9]*)*:[0-9A-Fa-f]{32,}"));
 
-pub(crate) fn whole(pattern: &str) -> Regex {
+fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("^(?:{pattern})$")).expect("the patterns in this crate are valid")
 }
 

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::LazyLock;
 
+use flotilla_api::selector::is_label_value;
 use flotilla_api::{
     CommandArgsOverrider, FieldOverrider, ImageOverrider, LabelAnnotationOverrider,
     OverrideOperator, OverridePolicy, Overriders, PlaintextOverrider,
 };
 use json_patch::jsonptr::PointerBuf;
-use regex_lite::Regex;
 use serde_json::{Map, Value};
 
 use crate::budget::size;
@@ -18,9 +17,6 @@ use crate::error::Problem;
 use crate::final_fields::SetField;
 use crate::variables::Variables;
 use crate::{container, embedded, image, patch};
-
-static LABEL_VALUE: LazyLock<Regex> =
-    LazyLock::new(|| image::whole(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"));
 
 /// One entry of one of a rule's lists, such as `imageOverrider[2]`.
 pub(crate) struct Overrider<'a> {
@@ -169,7 +165,7 @@ impl Overrider<'_> {
             Change::Metadata(field, change) if counts(change.operator) => {
                 for (key, value) in &mut change.to_mut().value {
                     let is_filled_label = variables.expand(value)? && *field == "labels";
-                    if is_filled_label && !LABEL_VALUE.is_match(value) {
+                    if is_filled_label && !is_label_value(value) {
                         return Err(Problem::Label(key.clone()));
                     }
                 }

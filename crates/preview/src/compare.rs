@@ -26,7 +26,7 @@ pub(crate) fn outcomes(edits: &Edits, without: &Outcome, with: &Outcome) -> Prev
             Some(_) if edit.is_new => Action::Create,
             Some(_) => Action::Change,
         },
-        object: edit.target.id().into(),
+        object: edit.target.id(),
     });
     let mut hub: Vec<_> = hub.collect();
     hub.sort_by_key(|change| change.action);
@@ -96,7 +96,7 @@ impl Comparison<'_> {
         let mut change = Change {
             cluster: place.cluster.clone(),
             action: Action::Change,
-            object: place.object.clone().into(),
+            object: place.object.clone(),
             replicas: counts[0].or(counts[1]).map(|_| Replicas {
                 before: counts[0].unwrap_or_default(),
                 after: counts[1].unwrap_or_default(),
@@ -179,21 +179,13 @@ fn departure(place: &Place, Removed { disposal, reason }: Removed) -> (Action, S
         || "its Cluster or its Work was deleted".to_owned(),
         |reason| reason.to_string(),
     );
-    match disposal {
-        Disposal::Release => (Action::Release, format!("{why}; it keeps running")),
-        _ if place.object.is("", "Namespace") => (
-            Action::Remove,
-            format!("{why}; it stays if the member made it, or has anything else in it"),
-        ),
-        _ if place
-            .object
-            .is("apiextensions.k8s.io", "CustomResourceDefinition") =>
-        {
-            (
-                Action::Remove,
-                format!("{why}; it stays if the member has objects of its kind"),
-            )
+    let exception = match &place.object {
+        _ if disposal == Disposal::Release => {
+            return (Action::Release, format!("{why}; it keeps running"));
         }
-        _ => (Action::Remove, why),
-    }
+        it if it.is_namespace() => "; it stays if the member made it, or has anything else in it",
+        it if it.is_definition() => "; it stays if the member has objects of its kind",
+        _ => "",
+    };
+    (Action::Remove, why + exception)
 }

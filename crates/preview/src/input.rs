@@ -6,7 +6,8 @@ mod parsed;
 mod tests;
 mod yaml;
 
-use flotilla_api::{group_of, keys};
+use flotilla_api::{ObjectId, group_of, keys};
+use flotilla_interpreter::Json;
 use serde_json::Value;
 
 pub(crate) use node::Step;
@@ -143,43 +144,23 @@ fn is_blank(node: &Node) -> bool {
 
 /// Removes what a server and Flotilla added. A Cluster's status stays, as it tells of the member.
 pub(crate) fn unexport(object: &mut Value) {
-    let is_cluster = object["kind"] == "Cluster"
-        && object["apiVersion"].as_str().map(group_of) == Some("cluster.karmada.io");
-    remove(object, "", (!is_cluster).then_some("status"));
-    remove(object, "/metadata", keys::SERVER_METADATA);
-    remove(object, "/metadata/labels", keys::CLAIM_LABELS);
-    let annotations = keys::CLAIM_ANNOTATIONS
-        .into_iter()
-        .chain([keys::LAST_APPLIED]);
-    remove(object, "/metadata/annotations", annotations);
-}
-
-/// Removes keys from the map at a JSON pointer, if there is one.
-pub(crate) fn remove<'k>(
-    object: &mut Value,
-    pointer: &str,
-    keys: impl IntoIterator<Item = &'k str>,
-) {
-    if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-        for key in keys {
-            map.remove(key);
-        }
+    let is_cluster = ObjectId::of_manifest(object).is("cluster.karmada.io", "Cluster");
+    if !is_cluster {
+        object.drop_keys("", &["status"]);
     }
-}
-
-/// The string at a JSON pointer, or an empty one.
-pub(crate) fn text_at<'v>(object: &'v Value, pointer: &str) -> &'v str {
-    let found = object.pointer(pointer);
-    found.and_then(Value::as_str).unwrap_or_default()
+    object.drop_keys("/metadata", &keys::SERVER_METADATA);
+    object.drop_keys("/metadata/labels", &keys::CLAIM_LABELS);
+    object.drop_keys("/metadata/annotations", &keys::CLAIM_ANNOTATIONS);
+    object.drop_keys("/metadata/annotations", &[keys::LAST_APPLIED]);
 }
 
 impl Manifest {
     pub(crate) fn api_version(&self) -> &str {
-        text_at(&self.value, "/apiVersion")
+        self.value.text("/apiVersion")
     }
 
     pub(crate) fn kind(&self) -> &str {
-        text_at(&self.value, "/kind")
+        self.value.text("/kind")
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

@@ -1,9 +1,9 @@
 //! The kinds that are known without asking a hub: Kubernetes' own, and those that a CRD defines.
 
-use std::any::TypeId;
 use std::sync::LazyLock;
 
 use flotilla_api::{ApiEnablement, ApiResource, group_of};
+use flotilla_interpreter::Json;
 use flotilla_runtime::{Catalog, Kind};
 use k8s_openapi::api::{
     admissionregistration::v1 as admission, apps::v1 as apps, autoscaling, batch::v1 as batch,
@@ -14,32 +14,18 @@ use k8s_openapi::api::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use k8s_openapi::{NamespaceResourceScope, Resource};
-use schemars::JsonSchema;
 use serde_json::Value;
 
 use crate::error::Quoted;
-use crate::input::{Step, text_at};
+use crate::input::Step;
 use crate::schema::Schema;
 use crate::{Manifest, Problem};
 
-struct BuiltIn {
-    kind: Kind,
-    schema: fn() -> Schema,
-}
-
-impl BuiltIn {
-    fn of<T: Resource<Scope: 'static> + JsonSchema>() -> Self {
-        let is_namespaced = TypeId::of::<T::Scope>() == TypeId::of::<NamespaceResourceScope>();
-        Self {
-            kind: Kind::new(T::API_VERSION, T::KIND, T::URL_PATH_SEGMENT, is_namespaced),
-            schema: Schema::built_in::<T>,
-        }
-    }
-}
+/// A kind, and how to make its schema, which few plans need.
+type BuiltIn = (Kind, fn() -> Schema);
 
 macro_rules! built_in {
-    ($($type:ty),*) => { vec![$(BuiltIn::of::<$type>()),*] };
+    ($($type:ty),*) => { vec![$((Kind::of::<$type>(), Schema::built_in::<$type> as _)),*] };
 }
 
 static BUILT_IN: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
@@ -65,24 +51,23 @@ static BUILT_IN: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
 });
 
 pub(crate) fn built_in() -> impl Iterator<Item = Kind> {
-    BUILT_IN.iter().map(|known| known.kind.clone())
+    BUILT_IN.iter().map(|(kind, _)| kind.clone())
 }
 
 pub(crate) fn built_in_schema(kind: &Kind) -> Option<Schema> {
-    let known = BUILT_IN.iter().find(|known| known.kind == *kind)?;
-    Some((known.schema)())
+    let (_, schema) = BUILT_IN.iter().find(|(known, _)| known == kind)?;
+    Some(schema())
 }
 
 /// The served versions of a CustomResourceDefinition, the stored one first.
 pub(crate) fn defined_by(definition: &Value) -> Vec<Kind> {
-    let text = |pointer| text_at(definition, pointer);
-    let versions = definition["spec"]["versions"].as_array();
-    let mut served: Vec<_> = versions.into_iter().flatten().collect();
+    let text = |pointer| definition.text(pointer);
+    let mut served = Vec::from_iter(definition.list("/spec/versions"));
     served.retain(|version| version["served"] == true);
     served.sort_by_key(|version| version["storage"] != true);
     let kind = |version: &Value| {
         Kind::new(
-            &format!("{}/{}", text("/spec/group"), text_at(version, "/name")),
+            &format!("{}/{}", text("/spec/group"), version.text("/name")),
             text("/spec/names/kind"),
             text("/spec/names/plural"),
             text("/spec/scope") == "Namespaced",

@@ -28,6 +28,6 @@ pub use error::{Error, Problem};
 pub use input::{MAX_BYTES, Manifest, Reader};
 pub use offline::preview_offline;
 pub use plan::preview;
-pub use report::{Action, Change, HubChange, Preview, Replicas, Stage, Subject, Wait};
+pub use report::{Action, Change, HubChange, Preview, Replicas, Stage, Wait};
 pub use request::{Namespace, Request, Verb};
 pub use snapshot::Source;

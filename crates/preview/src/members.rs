@@ -116,10 +116,7 @@ impl Members {
         self.note(work, blocked);
         if blocked.is_none() {
             for (place, mut copy) in wanted {
-                if place
-                    .object
-                    .is("apiextensions.k8s.io", "CustomResourceDefinition")
-                {
+                if place.object.is_definition() {
                     serve(&place.cluster, kinds::defined_by(&copy.manifest), hub);
                 }
                 if !is_in_sync {
@@ -157,7 +154,7 @@ impl Members {
                 return;
             }
             let reason = mark.map(|mark| mark.reason);
-            for (place, _) in copies_of(work) {
+            for place in places_of(work) {
                 self.copies.remove(&place);
                 self.journal.changed_at.insert(place.clone(), hub.now);
                 self.journal

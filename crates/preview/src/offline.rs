@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use flotilla_api::{Cluster, group_of, install};
+use flotilla_interpreter::Json;
 use flotilla_lookup::Hub;
 use flotilla_model::Model;
 use flotilla_runtime::{Catalog, Kind};
 use serde_json::{Value, json};
 
 use crate::edit::{self, ASSUMED_STATUS};
-use crate::input::text_at;
 use crate::snapshot::Snapshot;
 use crate::{Error, Manifest, Namespace, Preview, Request, Verb, kinds, preview, run};
 
@@ -84,10 +84,10 @@ fn is_cluster(manifest: &Manifest) -> bool {
 fn existing_namespaces(request: &Request) -> BTreeSet<&str> {
     let (Namespace::Default(usual) | Namespace::Required(usual)) = &request.namespace;
     let manifests = || request.manifests.iter();
-    let used = manifests().map(|it| text_at(&it.value, "/metadata/namespace"));
+    let used = manifests().map(|it| it.value.text("/metadata/namespace"));
     let mut names: BTreeSet<&str> = used.chain([usual.as_str()]).collect();
     for defined in manifests().filter(|it| it.is("", "Namespace")) {
-        names.remove(text_at(&defined.value, "/metadata/name"));
+        names.remove(defined.value.text("/metadata/name"));
     }
     names.remove("");
     names.extend(["default", "kube-system", Hub::NAMESPACE]);
@@ -116,7 +116,7 @@ fn catalog(ours: &[Value], manifests: &[Manifest]) -> (Catalog, Vec<String>) {
             kinds::extend(&mut catalog, [kind.clone()]);
         } else if may_be_custom && kinds::find(&catalog, api_version, name).is_none() {
             let is_namespaced = !name.starts_with("Cluster")
-                || !text_at(&manifest.value, "/metadata/namespace").is_empty();
+                || !manifest.value.text("/metadata/namespace").is_empty();
             let plural = format!("{}s", name.to_lowercase());
             catalog.add(Kind::new(api_version, name, &plural, is_namespaced));
             notes.push(format!(

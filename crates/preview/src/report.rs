@@ -30,19 +30,11 @@ pub enum Action {
     Keep,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Subject {
-    pub group: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
 #[derive(Debug, Serialize)]
 pub struct HubChange {
     pub action: Action,
     #[serde(flatten)]
-    pub object: Subject,
+    pub object: ObjectId,
 }
 
 #[derive(Debug, Serialize)]
@@ -51,7 +43,7 @@ pub struct Change {
     pub cluster: String,
     pub action: Action,
     #[serde(flatten)]
-    pub object: Subject,
+    pub object: ObjectId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Replicas>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,18 +82,7 @@ pub struct Wait {
     pub reason: String,
     pub message: String,
     #[serde(flatten)]
-    pub object: Subject,
-}
-
-impl From<ObjectId> for Subject {
-    fn from(id: ObjectId) -> Self {
-        Self {
-            group: id.group,
-            kind: id.kind,
-            namespace: id.namespace,
-            name: id.name,
-        }
-    }
+    pub object: ObjectId,
 }
 
 impl Preview {

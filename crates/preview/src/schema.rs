@@ -4,6 +4,7 @@ mod names;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
+use flotilla_interpreter::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
@@ -11,7 +12,7 @@ use serde_json::{Map, Value, json};
 pub(crate) use names::check_names;
 
 use crate::error::Quoted;
-use crate::input::{Step, text_at};
+use crate::input::Step;
 use crate::{Manifest, Problem};
 
 const QUANTITY: &str = ".Quantity";
@@ -107,7 +108,7 @@ impl Schema {
 
     /// What a schema refers to, and under which name.
     fn resolve<'s>(&'s self, schema: &'s Value) -> (&'s Value, &'s str) {
-        let name = text_at(schema, "/$ref");
+        let name = schema.text("/$ref");
         let target = name.strip_prefix('#').and_then(|it| self.root.pointer(it));
         (target.unwrap_or(schema), name)
     }
@@ -209,7 +210,7 @@ impl<'a> Check<'a> {
     }
 
     fn report(&mut self, message: String) {
-        let name = text_at(&self.manifest.value, "/metadata/name");
+        let name = self.manifest.value.text("/metadata/name");
         let message = format!("{} {name}: {message}", self.manifest.kind());
         let problem = self.manifest.problem(&self.path, message);
         self.problems.push(problem);
@@ -227,7 +228,7 @@ fn describe(path: &[Step<'_>]) -> String {
 
 /// Names types and never the value, which may be a Secret's.
 fn misfit(value: &Value, schema: &Value) -> Option<String> {
-    let (fits, wanted) = match text_at(schema, "/type") {
+    let (fits, wanted) = match schema.text("/type") {
         _ if schema["x-kubernetes-int-or-string"] == true => (
             value.is_i64() || value.is_string(),
             "a whole number or a string",

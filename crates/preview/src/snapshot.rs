@@ -81,13 +81,9 @@ impl<'a> Snapshot<'a> {
             }
         };
         let entry = |object: Value| {
-            let ObjectId {
-                namespace, name, ..
-            } = ObjectId::of_manifest(&object);
-            (
-                Target::new(Site::Hub, kind, &namespace, &name),
-                Stored::new(object),
-            )
+            let id = ObjectId::of_manifest(&object);
+            let target = Target::new(Site::Hub, kind, &id.namespace, &id.name);
+            (target, Stored::new(object))
         };
         let listing: Listing = Rc::new(objects.into_iter().map(entry).collect());
         lists.insert(key(namespace), listing.clone());

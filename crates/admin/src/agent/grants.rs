@@ -3,13 +3,13 @@
 use flotilla_api::install::{CRD_NAMES, MANAGED_BY, rule};
 use flotilla_api::keys;
 use flotilla_api::names::{AGENT_ACCOUNT, CLUSTER_NAMESPACE, execution_namespace};
-use flotilla_client::{Site, Target};
+use flotilla_client::{Kind, Site, Target};
 use flotilla_lookup::Hub;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::json;
 
-use crate::builtin::{self, Manifest, kind, target};
+use crate::builtin::{self, Manifest, target};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -25,8 +25,8 @@ pub(crate) fn manifests(cluster: &str) -> Vec<Manifest> {
     let mut all = vec![(account.clone(), json!({"metadata": metadata}))];
     for (namespace, rules) in rules(cluster) {
         let (role, binding) = match namespace.as_str() {
-            "" => (kind::<ClusterRole>(), kind::<ClusterRoleBinding>()),
-            _ => (kind::<Role>(), kind::<RoleBinding>()),
+            "" => (Kind::of::<ClusterRole>(), Kind::of::<ClusterRoleBinding>()),
+            _ => (Kind::of::<Role>(), Kind::of::<RoleBinding>()),
         };
         let at = |kind| Target::new(Site::Hub, &kind, &namespace, name);
         let (role, binding) = (at(role), at(binding));

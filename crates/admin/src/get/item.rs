@@ -1,6 +1,7 @@
 //! One object of one member, read from a server's table, from the object, or from its Work.
 
 use flotilla_api::{CopyState, Health, Work};
+use flotilla_interpreter::Json;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -87,9 +88,7 @@ impl Item {
 
     pub(super) fn of_object(cluster: &str, mut object: Value) -> Self {
         mask(&mut object);
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.remove("managedFields");
-        }
+        object.drop_keys("/metadata", &["managedFields"]);
         annotate(&mut object, CLUSTER, cluster);
         let mut item = Self::named(cluster, &object);
         item.object = Some(object);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use flotilla_api::{Cluster, LabelSelector};
-use flotilla_client::{Connection, Query, Target};
+use flotilla_client::{Connection, Kind, Query, Target};
 use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
 use kube::core::Selector;
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::kinds::{self, ObjectName};
-use crate::{builtin, members};
+use crate::members;
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
@@ -73,7 +73,7 @@ impl Pods {
 
     /// `None` if the member lacks the workload.
     async fn query(&self, member: &Connection, namespace: &str) -> Result<Option<Query>> {
-        let pods = Query::new(&builtin::kind::<Pod>(), namespace);
+        let pods = Query::new(&Kind::of::<Pod>(), namespace);
         let named = match self {
             Self::Labelled(labels) => return Ok(Some(pods.labelled(labels))),
             Self::Of(named) => named,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use flotilla_api::{Dependency, KindRules, ResourceInterpreterCustomization, group_of, keys};
 use flotilla_client::{Catalog, Connection, Kind, Object, Query, Site, Target};
-use flotilla_interpreter::{Interpreter, prune};
+use flotilla_interpreter::{Interpreter, Json, prune, unmark};
 use serde_json::Value;
 
 use crate::hub::Fleet;
@@ -191,9 +191,7 @@ fn controller_of(object: &Object) -> Option<String> {
 
 /// An object without its metadata and status.
 pub(super) fn content(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|key, _| !matches!(key.as_str(), "metadata" | "status"));
-    }
+    object.drop_keys("", &["metadata", "status"]);
     object
 }
 
@@ -204,17 +202,7 @@ fn template_of(mut object: Value) -> Value {
     if let Some(ttl) = ttl {
         object["spec"][TTL] = ttl;
     }
-    let markers = (keys::COPY_LABELS.iter().chain(&keys::CLAIM_LABELS))
-        .chain(&keys::COPY_ANNOTATIONS)
-        .chain(&keys::CLAIM_ANNOTATIONS)
-        .chain(&[keys::CONFLICT_RESOLUTION]);
-    for marker in markers {
-        for field in ["/metadata/labels", "/metadata/annotations"] {
-            if let Some(Value::Object(map)) = object.pointer_mut(field) {
-                map.remove(*marker);
-            }
-        }
-    }
+    unmark(&mut object);
     object
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use flotilla_api::{ResourceBinding, Revision, RolloutPhase, RolloutStatus};
-use flotilla_client::{Connection, Kind, Target};
+use flotilla_client::{Connection, Target};
 use serde_json::Value;
 
 use crate::{bindings, objects};
@@ -19,8 +19,7 @@ impl Workload {
         let binding = bindings::of(hub, &id).await?;
         // A revision is that of the template in the version that its binding names.
         if let Some(binding) = &binding {
-            let (version, kind) = (&binding.spec.resource.api_version, &at.kind);
-            at.kind = Kind::new(version, kind.name(), kind.plural(), kind.is_namespaced());
+            at.kind = at.kind.in_version(&binding.spec.resource.api_version);
         }
         let Some(template) = objects::find(hub, &at).await? else {
             bail!("the hub has no {id}: check the name, and the namespace (-n)");

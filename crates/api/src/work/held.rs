@@ -10,24 +10,6 @@ pub fn confirm_command(cluster: &str, template: &ObjectId) -> String {
     )
 }
 
-/// The words of a text, each with the spaces after it. A command between backticks is one word,
-/// so that it can be pasted.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let (mut is_quoted, mut has_ended) = (false, false);
-        let next = rest.find(|c| {
-            let begins_the_next = has_ended && c != ' ';
-            is_quoted ^= c == '`';
-            has_ended = c == ' ' && !is_quoted;
-            begins_the_next
-        });
-        let word;
-        (word, rest) = rest.split_at(next.unwrap_or(rest.len()));
-        (!word.is_empty()).then_some(word)
-    })
-}
-
 impl Removal {
     /// What holds it, if that is something for a person to know. `work` carries this mark.
     pub fn holder(&self, work: &Work) -> Option<String> {
@@ -82,12 +64,6 @@ impl Removal {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_command_is_never_broken() {
-        let words: Vec<_> = super::words("run `a b`, then  c").collect();
-        assert_eq!(words, ["run ", "`a b`, ", "then  ", "c"]);
-    }
 
     #[test]
     fn the_command_can_be_pasted_whatever_the_name() {

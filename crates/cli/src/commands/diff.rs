@@ -3,9 +3,10 @@
 use anyhow::Result;
 use flotilla_admin::diff::{Report, State, diff};
 use flotilla_api::ObjectId;
+use flotilla_api::text::one_line;
 
 use crate::flags::{HubFlags, Subject};
-use crate::output::{self, COULD_NOT_TELL, Format, one_line};
+use crate::output::{self, COULD_NOT_TELL, Format};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

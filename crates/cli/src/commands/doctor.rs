@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use flotilla_admin::doctor::{Check, Outcome, doctor};
+use flotilla_api::text;
 
 use crate::flags::{Clusters, HubFlags, MemberTimeout};
 use crate::output::{self, Format};
@@ -56,7 +57,7 @@ fn render(checks: &[Check]) -> String {
                 Outcome::Failed => "FAILED",
             };
             let text = format!("{}: {}", check.check, check.message);
-            lines.push(output::wrap(&format!("  {word:<9}"), INDENT, &text));
+            lines.push(text::wrap(&format!("  {word:<9}"), INDENT, &text));
         }
     }
     if unlisted > 0 {

@@ -4,6 +4,7 @@ mod status;
 
 use anyhow::Result;
 use flotilla_admin::rollout::{self, Request};
+use flotilla_api::text;
 use jiff::Timestamp;
 
 use crate::flags::{HubFlags, Subject};
@@ -76,7 +77,7 @@ impl Command {
         };
         let (hub, template) = hub.locate(&workload).await?;
         let done = request.make(&hub, &template).await?;
-        output::result(output::one_line(&format!("{template}: {done}")))
+        output::result(text::one_line(&format!("{template}: {done}")))
     }
 }
 

@@ -51,13 +51,7 @@ fn as_bound(subject: &Target, reader: &Reader<'_>) -> Result<Target, Error> {
         let binding = binding_of(&subject.id(), reader);
         reader.wait()?;
         if let Some(binding) = binding.flatten() {
-            let version = &binding.spec.resource.api_version;
-            bound.kind = flotilla_runtime::Kind::new(
-                version,
-                kind.name(),
-                kind.plural(),
-                kind.is_namespaced(),
-            );
+            bound.kind = kind.in_version(&binding.spec.resource.api_version);
         }
     }
     Ok(bound)

@@ -39,17 +39,13 @@ pub(super) fn explain(inputs: &Inputs<'_>, binding: &ResourceBinding, builder: &
         rejected: outcome.into_iter().flat_map(|it| it.rejected).collect(),
         figures: clusters.map(|clusters| Figures::of(shared, clusters)),
     };
-    if let Some(figures) = division
-        .figures
-        .as_ref()
-        .filter(|it| !it.unknown.is_empty())
-    {
-        let names = figures.unknown.join(", ");
-        builder.note(format!(
-            "The policy names {names}, and no such cluster has joined."
-        ));
-    }
     if let Some(figures) = &division.figures {
+        if !figures.unknown.is_empty() {
+            let names = figures.unknown.join(", ");
+            builder.note(format!(
+                "The policy names {names}, and no such cluster has joined."
+            ));
+        }
         let notes = ties::notes(spec, figures, &division.rejected);
         builder.explanation.notes.extend(notes);
     }
@@ -95,40 +91,31 @@ impl Division<'_> {
         }
     }
 
+    /// The chosen clusters, and then the others.
     fn choices(&self) -> Vec<Choice> {
-        let chosen = self.spec.clusters.iter().map(|target| {
-            let frozen = self
-                .rejected
-                .get(&target.name)
-                .map(|why| format!("cannot grow: {why}"));
-            let parts: Vec<_> = self
-                .arithmetic(&target.name)
-                .into_iter()
-                .chain(frozen)
-                .collect();
-            Choice {
-                cluster: target.name.clone(),
-                chosen: true,
-                replicas: self.strategy.map(|_| target.replicas),
-                why: parts.join("; "),
-            }
-        });
-        let others = self.figures.iter().flat_map(|it| it.weights.keys());
-        let others = others
-            .filter(|name| self.share(name).is_none())
-            .map(|name| {
-                let why = self.rejected.get(name).unwrap_or(&Rejection::NotChosen);
+        let chosen = self.spec.clusters.iter().map(|target| &target.name);
+        let known = self.figures.iter().flat_map(|it| it.weights.keys());
+        let others = known.filter(|name| self.share(name).is_none());
+        chosen.chain(others).map(|name| self.choice(name)).collect()
+    }
+
+    fn choice(&self, cluster: &str) -> Choice {
+        let (share, arithmetic) = (self.share(cluster), self.arithmetic(cluster));
+        let rejection = self.rejected.get(cluster);
+        let why = match share {
+            Some(_) => [arithmetic, rejection.map(|it| format!("cannot grow: {it}"))],
+            None => {
+                let why = rejection.unwrap_or(&Rejection::NotChosen);
                 let is_close = matches!(why, Rejection::NoRoom | Rejection::NotChosen);
-                let figures = self.arithmetic(name).filter(|_| is_close);
-                let parts: Vec<_> = [why.to_string()].into_iter().chain(figures).collect();
-                Choice {
-                    cluster: name.clone(),
-                    chosen: false,
-                    replicas: None,
-                    why: parts.join("; "),
-                }
-            });
-        chosen.chain(others).collect()
+                [Some(why.to_string()), arithmetic.filter(|_| is_close)]
+            }
+        };
+        Choice {
+            cluster: cluster.to_owned(),
+            chosen: share.is_some(),
+            replicas: self.strategy.and(share),
+            why: text::list_with("; ", why.into_iter().flatten(), usize::MAX),
+        }
     }
 
     fn arithmetic(&self, cluster: &str) -> Option<String> {

@@ -1,10 +1,9 @@
 //! The difference between two manifests, cut down to what differs and with no Secret's values.
 
 use flotilla_api::keys;
+use flotilla_interpreter::{Json, unmark};
 use serde_json::{Value, json};
 use similar::TextDiff;
-
-use crate::input::remove;
 
 const MASK: &str = "***";
 /// Stands for a map or a list of which nothing is left to show.
@@ -15,17 +14,10 @@ const CONTEXT: usize = 10;
 /// Without the labels and annotations that Flotilla adds, some of which change with every edit.
 pub(super) fn unmarked(manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
-    let labels = keys::COPY_LABELS.into_iter().chain(keys::CLAIM_LABELS);
-    remove(&mut manifest, "/metadata/labels", labels);
-    let annotations = (keys::COPY_ANNOTATIONS.into_iter())
-        .chain(keys::CLAIM_ANNOTATIONS)
-        .chain([keys::CONFLICT_RESOLUTION, keys::LAST_APPLIED]);
-    remove(&mut manifest, "/metadata/annotations", annotations);
-    for field in ["labels", "annotations"] {
-        let map = manifest["metadata"][field].as_object();
-        let is_empty = map.is_some_and(|map| map.is_empty());
-        remove(&mut manifest, "/metadata", is_empty.then_some(field));
-    }
+    unmark(&mut manifest);
+    manifest.drop_keys("/metadata/annotations", &[keys::LAST_APPLIED]);
+    manifest.drop_if_empty("/metadata", "labels");
+    manifest.drop_if_empty("/metadata", "annotations");
     manifest
 }
 

@@ -12,10 +12,10 @@ use flotilla_runtime::{Kind, Site, Typed};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::copies::{places_of, works};
+use crate::Wait;
+use crate::copies::{Place, places_of, works};
 use crate::edits::Edits;
 use crate::run::Outcome;
-use crate::{Subject, Wait};
 
 /// The conditions that tell of a wait, each with the status at which it does.
 const ON_BINDINGS: [(&str, &str); 5] = [
@@ -29,21 +29,21 @@ const ON_POLICIES: [(&str, &str); 2] = [(conditions::READY, "False"), ("FieldsIg
 
 /// The waits that are new, and those of the edited objects themselves.
 pub(super) fn caused_by(edits: &Edits, without: &Outcome, with: &Outcome) -> Vec<Wait> {
-    let edited: BTreeSet<Subject> = edits.all.iter().map(|it| it.target.id().into()).collect();
+    let edited: BTreeSet<ObjectId> = edits.all.iter().map(|it| it.target.id()).collect();
     let (anyway, mut waits) = (all(without), all(with));
     waits.retain(|wait| edited.contains(&wait.object) || !anyway.contains(wait));
 
     let bound: BTreeSet<ObjectId> = bindings(with).map(|(id, _)| id).collect();
     let is_template = |id: &ObjectId| {
         !id.group.ends_with("karmada.io")
-            && !id.is("", "Namespace")
+            && !id.is_namespace()
             && !names::is_reserved_namespace(&id.namespace)
     };
     let applied = edits.all.iter().filter(|edit| edit.after.is_some());
     for id in applied.map(|edit| edit.target.id()) {
         if is_template(&id) && !bound.contains(&id) {
             let message = "no policy claims it, so it reaches no cluster";
-            waits.insert(wait(None, id, Reason::NoPolicy, message));
+            waits.insert(Wait::of(id, Reason::NoPolicy, message));
         }
     }
     waits.into_iter().collect()
@@ -54,13 +54,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
     // A binding's `Moving` only repeats what is said of its copies.
     let mut explained = BTreeSet::new();
     for (place, blocked) in &outcome.journal.blocked {
-        let cluster = Some(place.cluster.clone());
-        waits.insert(wait(
-            cluster,
-            place.object.clone(),
-            blocked.reason(),
-            blocked.message(),
-        ));
+        waits.insert(Wait::at(place, blocked.reason(), blocked.message()));
     }
     for (_, stored) in outcome.hub.list(&Site::Hub, works()) {
         let Ok(work) = Work::deserialize(&stored.value) else {
@@ -70,24 +64,14 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         if let Some(message) = held(&work) {
             explained.extend(work.origin().map(|origin| origin.template.id()));
             for place in places_of(&work) {
-                waits.insert(wait(
-                    Some(place.cluster),
-                    place.object,
-                    Reason::RemovalHeld,
-                    &message,
-                ));
+                waits.insert(Wait::at(&place, Reason::RemovalHeld, &message));
             }
         }
     }
     for (template, binding) in bindings(outcome) {
         for found in conditions_among(binding, &ON_BINDINGS) {
             if found.type_ != conditions::MOVING || !explained.contains(&template) {
-                waits.insert(wait(
-                    None,
-                    template.clone(),
-                    Reason::from(&found.reason),
-                    &found.message,
-                ));
+                waits.insert(Wait::told_by(&found, template.clone()));
             }
         }
     }
@@ -97,12 +81,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
         .chain(ResourceInterpreterCustomization::kinds());
     for (at, policy) in policies.flat_map(|kind| outcome.hub.list(&Site::Hub, kind)) {
         for found in conditions_among(&policy.value, &ON_POLICIES) {
-            waits.insert(wait(
-                None,
-                at.id(),
-                Reason::from(&found.reason),
-                &found.message,
-            ));
+            waits.insert(Wait::told_by(&found, at.id()));
         }
     }
     waits
@@ -135,8 +114,7 @@ fn for_refused_dependencies(work: &Work, outcome: &Outcome) -> Option<Wait> {
         needed.object,
         unorder_command(&origin.template.id())
     );
-    let reason = Reason::DependencyRefused;
-    Some(wait(Some(place.cluster), place.object, reason, &message))
+    Some(Wait::at(&place, Reason::DependencyRefused, &message))
 }
 
 fn held(work: &Work) -> Option<String> {
@@ -156,13 +134,7 @@ fn for_successors(outcome: &Outcome) -> impl Iterator<Item = Wait> {
         };
         let found = conditions_among(binding, &[(conditions::WAITING, "True")]).pop();
         let found = found.filter(|it| it.reason == Reason::PolicyDeleted)?;
-        let resource = flotilla_api::ResourceRef::deserialize(&binding["spec"]["resource"]).ok()?;
-        Some(wait(
-            None,
-            resource.id(),
-            Reason::from(&found.reason),
-            &found.message,
-        ))
+        Some(Wait::told_by(&found, template_of(binding)?))
     })
 }
 
@@ -170,10 +142,12 @@ fn for_successors(outcome: &Outcome) -> impl Iterator<Item = Wait> {
 pub(super) fn bindings(outcome: &Outcome) -> impl Iterator<Item = (ObjectId, &Value)> {
     let list = move |kind: &'static Kind| outcome.hub.list(&Site::Hub, kind);
     let all = ResourceBinding::kinds().iter().flat_map(list);
-    all.filter_map(|(_, stored)| {
-        let resource = flotilla_api::ResourceRef::deserialize(&stored.value["spec"]["resource"]);
-        Some((resource.ok()?.id(), &stored.value))
-    })
+    all.filter_map(|(_, stored)| Some((template_of(&stored.value)?, &stored.value)))
+}
+
+fn template_of(binding: &Value) -> Option<ObjectId> {
+    let resource = flotilla_api::ResourceRef::deserialize(&binding["spec"]["resource"]);
+    Some(resource.ok()?.id())
 }
 
 fn conditions_among(object: &Value, wanted: &[(&str, &str)]) -> Vec<Condition> {
@@ -183,11 +157,24 @@ fn conditions_among(object: &Value, wanted: &[(&str, &str)]) -> Vec<Condition> {
     found
 }
 
-fn wait(cluster: Option<String>, object: ObjectId, reason: Reason, message: &str) -> Wait {
-    Wait {
-        cluster,
-        reason: reason.to_string(),
-        message: message.to_owned(),
-        object: object.into(),
+impl Wait {
+    fn of(object: ObjectId, reason: Reason, message: &str) -> Self {
+        Self {
+            cluster: None,
+            reason: reason.to_string(),
+            message: message.to_owned(),
+            object,
+        }
+    }
+
+    fn at(place: &Place, reason: Reason, message: &str) -> Self {
+        Self {
+            cluster: Some(place.cluster.clone()),
+            ..Self::of(place.object.clone(), reason, message)
+        }
+    }
+
+    fn told_by(condition: &Condition, object: ObjectId) -> Self {
+        Self::of(object, Reason::of(condition), &condition.message)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use flotilla_api::{Cluster, Revision, keys};
+use flotilla_interpreter::Json;
 use flotilla_runtime::{Action, Cause, Failure, Feed, Kind, Propagation, Site, Target, Write};
 use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use serde_json::Value;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::{cluster, installers, local, merge};
 use crate::edits::{Edit, Edits};
 use crate::error::Quoted;
-use crate::input::{Step, remove, text_at};
+use crate::input::Step;
 use crate::schema::{Extent, Schema, check_names};
 use crate::snapshot::Snapshot;
 use crate::{Error, Manifest, Namespace, Request, kinds};
@@ -43,7 +44,7 @@ impl<'a> Editor<'a> {
         let catalog = &self.edits.catalog;
         let kind = kinds::find(catalog, manifest.api_version(), manifest.kind())
             .ok_or_else(|| kinds::unknown(catalog, manifest))?;
-        let written = text_at(&manifest.value, "/metadata/namespace");
+        let written = manifest.value.text("/metadata/namespace");
         let namespace: &str = match &self.request.namespace {
             Namespace::Default(name) | Namespace::Required(name) if written.is_empty() => name,
             Namespace::Required(name) if kind.is_namespaced() && name != written => {
@@ -57,19 +58,18 @@ impl<'a> Editor<'a> {
             }
             _ => written,
         };
-        let name = text_at(&manifest.value, "/metadata/name");
+        let name = manifest.value.text("/metadata/name");
         Ok(Target::new(Site::Hub, kind, namespace, name))
     }
 
     pub(super) fn delete(&mut self, target: &Target, manifest: &Manifest) -> Result<(), Error> {
         let Some(live) = self.snapshot.get(target)? else {
-            self.edits
-                .notes
-                .push(format!("{target} is not on the hub."));
+            let note = format!("{target} is not on the hub.");
+            self.edits.notes.push(note);
             return Ok(());
         };
         let action = Action::Delete {
-            uid: text_at(&live.value, "/metadata/uid").into(),
+            uid: live.value.text("/metadata/uid").into(),
             resource_version: None,
             propagation: Propagation::Background,
         };
@@ -84,8 +84,8 @@ impl<'a> Editor<'a> {
         let live = self.snapshot.get(target)?;
         let live = live.as_ref().map(|stored| &stored.value);
         let mut written = manifest.value.clone();
-        remove(&mut written, "", ["status"]);
-        remove(&mut written, "/metadata", ["namespace"]);
+        written.drop_keys("", &["status"]);
+        written.drop_keys("/metadata", &["namespace"]);
         if target.kind.is_namespaced() {
             written["metadata"]["namespace"] = target.namespace.as_str().into();
         }
@@ -196,13 +196,9 @@ impl<'a> Editor<'a> {
     }
 
     fn push(&mut self, target: &Target, is_new: bool, after: Option<Value>) {
-        let (kind, catalog) = (&target.kind, &self.edits.catalog);
-        if after.is_some()
-            && catalog
-                .versions(kind.group(), kind.name())
-                .first()
-                .is_some_and(|it| it != kind)
-        {
+        let kind = &target.kind;
+        let versions = self.edits.catalog.versions(kind.group(), kind.name());
+        if after.is_some() && versions.first().is_some_and(|preferred| preferred != kind) {
             self.edits.notes.push(format!(
                 "{target} is written as {}. Where it is sent in another version, its fields are shown unconverted.",
                 kind.api_version()
@@ -223,8 +219,8 @@ fn definition_of(kind: &Kind) -> Target {
 }
 
 fn is_applied_by_kubectl(live: &Value) -> bool {
-    let managers = live["metadata"]["managedFields"].as_array();
-    managers.is_some_and(|all| all.iter().any(|it| it["manager"] == KUBECTL))
+    let managers = live.list("/metadata/managedFields");
+    managers.iter().any(|it| it["manager"] == KUBECTL)
 }
 
 /// The one manager that applies an object on the server's side, if kubectl's own record is absent.

@@ -1,8 +1,7 @@
 //! What Helm, Flux and Argo CD make of rendered manifests as they install them.
 
+use flotilla_interpreter::Json;
 use serde_json::Value;
-
-use crate::input::text_at;
 
 /// The field of `metadata`, and the key in it.
 type Mark = (&'static str, &'static str);
@@ -29,7 +28,7 @@ const MARKS: [&[Mark]; 4] = [
     ],
 ];
 
-fn mark<'v>(object: &'v Value, (field, key): Mark) -> Option<&'v Value> {
+fn mark(object: &Value, (field, key): Mark) -> Option<&Value> {
     object["metadata"][field].get(key)
 }
 
@@ -56,7 +55,9 @@ pub(super) fn is_of_a_helm_release(live: &Value) -> bool {
 
 /// `helm template` prints every hook, tests included, and an upgrade creates only its own.
 pub(super) fn is_skipped_by_helm_upgrade(manifest: &Value) -> bool {
-    let events = text_at(manifest, "/metadata/annotations/helm.sh~1hook").to_lowercase();
+    let events = manifest
+        .text("/metadata/annotations/helm.sh~1hook")
+        .to_lowercase();
     let is_upgrade = |event: &str| matches!(event.trim(), "pre-upgrade" | "post-upgrade");
     !events.is_empty() && !events.split(',').any(is_upgrade)
 }

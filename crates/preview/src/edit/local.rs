@@ -6,7 +6,7 @@ use flotilla_api::drop_nulls;
 use flotilla_model::Model;
 use flotilla_runtime::{Failure, Target, Write};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde_json::{Value, json};
 
 use crate::schema::Schema;
@@ -27,11 +27,10 @@ pub(super) fn store(
     let mut object = hub.rehearse(manager, target, action)?;
     drop_nulls(&mut object);
     schema.inspect(|schema| schema.complete(&mut object));
-    let is_core = object["apiVersion"] == "v1";
-    if is_core && object["kind"] == "Secret" {
+    if target.kind.is::<Secret>() {
         encode_string_data(&mut object);
     }
-    if is_core && object["kind"] == "Namespace" {
+    if target.kind.is::<Namespace>() {
         let label = json!({"kubernetes.io/metadata.name": object["metadata"]["name"]});
         json_patch::merge(&mut object, &json!({"metadata": {"labels": label}}));
     }

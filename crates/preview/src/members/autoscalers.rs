@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use flotilla_api::{ObjectId, Work, keys};
-use flotilla_interpreter::Interpreter;
+use flotilla_interpreter::{Interpreter, Json};
 use flotilla_lookup as lookup;
 use flotilla_model::Model;
 
 use crate::copies::{Copies, Copy, Place};
-use crate::input::text_at;
 
 const KINDS: [(&str, &str); 2] = [
     ("autoscaling", "HorizontalPodAutoscaler"),
@@ -79,7 +78,7 @@ pub(super) fn show_counts(copies: &mut Copies, hub: &Model) {
             continue;
         };
         let mut manifest = Rc::unwrap_or_clone(copy.manifest.clone());
-        let [api_version, kind] = ["/apiVersion", "/kind"].map(|it| text_at(&copy.manifest, it));
+        let [api_version, kind] = ["/apiVersion", "/kind"].map(|it| copy.manifest.text(it));
         if let Ok(rules) = hub.look(|view| lookup::rules(view, api_version, kind))
             && Interpreter::new(rules)
                 .revise_replicas(&mut manifest, count)

@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use flotilla_api::{text, words};
+use flotilla_api::ObjectId;
+use flotilla_api::text::{self, one_line};
 use jiff::SignedDuration;
-use textwrap::core::Word;
-use textwrap::{Options, WordSeparator, WordSplitter};
 
-use super::{Action, Change, Preview, Replicas, Subject, Wait};
+use super::{Action, Change, Preview, Replicas, Wait};
 
-const WIDTH: usize = 80;
 /// Up to the name of an object.
 const INDENT: &str = "             ";
 
@@ -19,7 +17,7 @@ impl Display for Preview {
         if self.has_differences() {
             writeln!(f, "On the hub")?;
             for change in &self.hub {
-                writeln!(f, "  {:<10} {}", label(change.action), change.object)?;
+                writeln!(f, "{}", heading(change.action, &change.object))?;
             }
             writeln!(f)?;
         }
@@ -32,11 +30,9 @@ impl Display for Preview {
             writeln!(f, "Left waiting")?;
             let is_alike = |a: &Wait, b: &Wait| a.cluster == b.cluster && a.message == b.message;
             for waits in self.waiting.chunk_by(is_alike) {
-                for Wait {
-                    cluster, object, ..
-                } in waits
-                {
-                    let place = cluster.as_ref().map(|name| format!(" in {name}"));
+                for wait in waits {
+                    let object = one_line(&wait.object.to_string());
+                    let place = wait.cluster.as_ref().map(|name| format!(" in {name}"));
                     writeln!(f, "  ! {object}{}", place.unwrap_or_default())?;
                 }
                 wrap(f, &waits[0].message, "      ", "      ")?;
@@ -69,30 +65,26 @@ impl Preview {
             let count = self.changes.iter().filter(|it| it.action == action).count();
             (count > 0).then(|| format!("{count} {words}"))
         });
-        let copies = match counted.collect::<Vec<_>>().join(", ") {
+        let mut summary = match counted.collect::<Vec<_>>().join(", ") {
             counts if counts.is_empty() => "No copy changes.".to_owned(),
             counts => format!("Copies: {counts}."),
         };
         let stages = self.changes.iter().filter_map(|it| it.stage.as_ref());
         let manual = stages.filter(|stage| stage.needs_approval);
         let manual: BTreeSet<&str> = manual.map(|stage| stage.name.as_str()).collect();
-        let manual = Vec::from_iter(manual).join(", ");
-        let sentences = [
-            Some(copies),
-            (!manual.is_empty()).then(|| format!("Stages to approve: {manual}.")),
-            (!self.waiting.is_empty()).then(|| format!("Left waiting: {}.", self.waiting.len())),
-        ];
-        sentences
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
+        if !manual.is_empty() {
+            summary += &format!(" Stages to approve: {}.", Vec::from_iter(manual).join(", "));
+        }
+        if !self.waiting.is_empty() {
+            summary += &format!(" Left waiting: {}.", self.waiting.len());
+        }
+        summary
     }
 }
 
 impl Display for Change {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "  {:<10} {}", label(self.action), self.object)?;
+        f.write_str(&heading(self.action, &self.object))?;
         if let Some(Replicas { before, after }) = self.replicas {
             let count = |number: i64| text::count(number, "replica");
             match self.action {
@@ -103,17 +95,15 @@ impl Display for Change {
             }
         }
         writeln!(f)?;
-        let stage = self.stage.iter().flat_map(|stage| {
-            let approval = stage
-                .needs_approval
-                .then(|| "once it is approved".to_owned());
-            [Some(format!("in stage {}", stage.name)), approval]
-        });
-        let delay = self
-            .after_seconds
-            .map(|it| SignedDuration::from_mins(it / 60));
-        let delay = delay.map(|delay| format!("after about {delay:#}"));
-        let when: Vec<_> = stage.chain([delay]).flatten().collect();
+        let mut when = Vec::new();
+        if let Some(stage) = &self.stage {
+            when.push(format!("in stage {}", stage.name));
+            when.extend(stage.needs_approval.then(|| "once it is approved".into()));
+        }
+        if let Some(seconds) = self.after_seconds {
+            let delay = SignedDuration::from_mins(seconds / 60);
+            when.push(format!("after about {delay:#}"));
+        }
         if !when.is_empty() {
             wrap(f, &when.join(", "), INDENT, INDENT)?;
         }
@@ -124,39 +114,18 @@ impl Display for Change {
     }
 }
 
-impl Display for Subject {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let text = match self.namespace.as_str() {
-            "" => format!("{} {}", self.kind, self.name),
-            namespace => format!("{} {namespace}/{}", self.kind, self.name),
-        };
-        f.write_str(&on_one_line(&text))
-    }
-}
-
-fn label(action: Action) -> &'static str {
-    match action {
+fn heading(action: Action, object: &ObjectId) -> String {
+    let label = match action {
         Action::Remove => "- REMOVE",
         Action::Release => "- release",
         Action::Create => "+ create",
         Action::Change => "~ change",
         Action::Rescale => "~ rescale",
         Action::Keep => "= keep",
-    }
-}
-
-fn on_one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    };
+    one_line(&format!("  {label:<10} {object}"))
 }
 
 fn wrap(f: &mut Formatter<'_>, text: &str, first: &str, rest: &str) -> fmt::Result {
-    let options = Options::new(WIDTH)
-        .initial_indent(first)
-        .subsequent_indent(rest)
-        .break_words(false)
-        .word_separator(WordSeparator::Custom(|line| {
-            Box::new(words(line).map(Word::from))
-        }))
-        .word_splitter(WordSplitter::NoHyphenation);
-    writeln!(f, "{}", textwrap::fill(&on_one_line(text), options))
+    writeln!(f, "{}", text::wrap(first, rest, text))
 }

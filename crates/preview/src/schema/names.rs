@@ -2,9 +2,10 @@
 
 use flotilla_api::names::is_subdomain;
 use flotilla_api::selector::{is_label_key, is_label_value};
+use flotilla_interpreter::Json;
 
 use crate::error::Quoted;
-use crate::input::{Step, text_at};
+use crate::input::Step;
 use crate::{Manifest, Problem};
 
 /// The groups whose names need only fit in a path, such as the role `system:viewer`.
@@ -27,7 +28,7 @@ pub(crate) fn check_names(manifest: &Manifest) -> Vec<Problem> {
         |text: &str| is_subdomain(text) && !text.contains('.') && text.len() <= MAX_LABEL;
     let label_rule = "is no valid name: use up to 63 lower-case letters, digits and '-', with no '-' at either end";
 
-    let name = text_at(&manifest.value, "/metadata/name");
+    let name = manifest.value.text("/metadata/name");
     let api_version = manifest.api_version();
     if LAX_GROUPS.iter().any(|it| api_version.starts_with(it)) || manifest.kind() == "IPAddress" {
         if name.contains(['/', '%']) {
@@ -41,7 +42,7 @@ pub(crate) fn check_names(manifest: &Manifest) -> Vec<Problem> {
         let rule = "is no valid name: use lower-case letters, digits, '-' and '.', with a letter or digit at either end";
         report(&["name"], name, rule);
     }
-    let namespace = text_at(&manifest.value, "/metadata/namespace");
+    let namespace = manifest.value.text("/metadata/namespace");
     if !namespace.is_empty() && !is_label(namespace) {
         report(&["namespace"], namespace, label_rule);
     }

@@ -1,8 +1,7 @@
 //! The members' tables as one, which later rows can be added to.
 
 use flotilla_admin::get::Item;
-
-use crate::output;
+use flotilla_api::text;
 
 const GAP: usize = 3;
 
@@ -62,13 +61,13 @@ impl Table {
             cells.push(("NAME".to_owned(), "<unknown>".to_owned()));
         }
         for (column, cell) in &item.cells {
-            let mut name = output::one_line(&column.name.to_uppercase());
+            let mut name = text::one_line(&column.name.to_uppercase());
             // A custom resource may have a CLUSTER column of its own.
             while cells.iter().any(|(taken, _)| *taken == name) {
                 name.push('_');
             }
             if self.is_wide || column.priority == 0 {
-                cells.push((name, output::one_line(cell)));
+                cells.push((name, text::one_line(cell)));
             }
         }
         cells

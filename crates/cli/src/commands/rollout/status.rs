@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use flotilla_admin::rollout::{State, Step, follow};
-use flotilla_api::RolloutStatus;
+use flotilla_api::{RolloutStatus, text};
 use tokio::time::Instant;
 
 use crate::flags::{HubFlags, Subject, duration};
@@ -38,7 +38,7 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
             None => printer.show(step.rollout.as_ref().filter(|_| step.is_current), is_last)?,
         }
         match step.state {
-            Some(State::Failed(message)) => bail!("{template}: {}", output::one_line(&message)),
+            Some(State::Failed(message)) => bail!("{template}: {}", text::one_line(&message)),
             Some(State::Waiting(it) | State::Done(it)) if args.output.is_none() => {
                 printer.say(it)?
             }
@@ -78,7 +78,7 @@ impl Printer {
             let news = rows.iter().filter(|row| !is_known(row));
             for [stage, _, cluster, revision, progress, _] in news {
                 let line = format!("{stage}: {cluster} is {progress} at {revision}");
-                output::result(output::one_line(&line))?;
+                output::result(text::one_line(&line))?;
             }
         }
         self.rows = rows;
@@ -87,7 +87,7 @@ impl Printer {
 
     fn say(&mut self, message: String) -> Result<()> {
         if message != self.said {
-            output::result(output::one_line(&message))?;
+            output::result(text::one_line(&message))?;
         }
         self.said = message;
         Ok(())

@@ -48,7 +48,7 @@ fn headline(report: &Report, limits: Limits) -> String {
         if ready < report.clusters.len() {
             line = format!("{line}; {}", text::list(outages, limits.clusters));
         }
-        lines.push(output::wrap("Clusters:   ", "            ", &line));
+        lines.push(text::wrap("Clusters:   ", "            ", &line));
     }
     let workloads = || report.workloads.iter();
     let counts = [
@@ -79,7 +79,7 @@ fn needs_a_person(workload: &Workload) -> bool {
 fn advice(workload: &Workload) -> Option<String> {
     let worst = workload.worst.as_ref();
     let problem = worst.filter(|_| needs_a_person(workload))?;
-    Some(output::one_line(&match problem.severity {
+    Some(text::one_line(&match problem.severity {
         Severity::Waiting => format!("Next: {}", problem.next_step(&workload.id)),
         _ => format!("Ask why: flotilla explain {}", workload.id.as_arguments()),
     }))
@@ -121,7 +121,7 @@ fn workloads(all: &[Workload], limits: Limits, now: Timestamp) -> String {
         if let Some(problem) = workload.worst.as_ref().filter(|_| needs_a_person(workload)) {
             let age = output::age(problem.since, now);
             let cause = format!("for {age}: {}", problem.located());
-            lines.push(output::wrap("  ", "    ", &cause));
+            lines.push(text::wrap("  ", "    ", &cause));
         }
     }
     lines.extend(more(all.len(), shown.len()));
