@@ -89,7 +89,7 @@ impl Vacancy {
 
     /// From when any policy may take the template.
     pub fn end(&self) -> Timestamp {
-        self.since.checked_add(Self::DURATION).unwrap_or(self.since)
+        crate::time::after(self.since, Self::DURATION)
     }
 }
 

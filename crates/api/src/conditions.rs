@@ -79,52 +79,6 @@ pub fn is_false(conditions: &[Condition], type_: &str) -> bool {
     with_status(conditions, type_, "False").is_some()
 }
 
-/// Adds or updates a condition. Its transition time moves only when its status does.
-pub fn set(
-    conditions: &mut Vec<Condition>,
-    type_: &str,
-    status: bool,
-    reason: impl Into<Reason>,
-    message: impl AsRef<str>,
-    observed_generation: Option<i64>,
-    now: Timestamp,
-) {
-    let status = if status { "True" } else { "False" };
-    put(
-        conditions,
-        build(
-            type_,
-            status,
-            &reason.into(),
-            message.as_ref(),
-            observed_generation,
-            now,
-        ),
-    );
-}
-
-/// Like [`set`], with the status `Unknown`.
-pub fn set_unknown(
-    conditions: &mut Vec<Condition>,
-    type_: &str,
-    reason: impl Into<Reason>,
-    message: impl AsRef<str>,
-    observed_generation: Option<i64>,
-    now: Timestamp,
-) {
-    put(
-        conditions,
-        build(
-            type_,
-            "Unknown",
-            &reason.into(),
-            message.as_ref(),
-            observed_generation,
-            now,
-        ),
-    );
-}
-
 pub fn remove(conditions: &mut Vec<Condition>, type_: &str) {
     conditions.retain(|condition| condition.type_ != type_);
 }
@@ -134,32 +88,76 @@ pub fn whole_seconds(moment: Timestamp) -> Time {
     Time(Timestamp::from_second(moment.as_second()).unwrap_or(moment))
 }
 
-fn build(
-    type_: &str,
-    status: &str,
-    reason: &Reason,
-    message: &str,
-    observed_generation: Option<i64>,
+/// Writes the conditions of one object. A status of `None` is written as `Unknown`.
+pub struct Writer<'a> {
+    all: &'a mut Vec<Condition>,
+    generation: Option<i64>,
     now: Timestamp,
-) -> Condition {
-    Condition {
-        type_: type_.to_owned(),
-        status: status.to_owned(),
-        reason: reason.to_string(),
-        message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
-        observed_generation,
-        last_transition_time: whole_seconds(now),
+}
+
+impl<'a> Writer<'a> {
+    /// `generation` is the `observedGeneration` of all that it writes.
+    pub fn new(all: &'a mut Vec<Condition>, generation: Option<i64>, now: Timestamp) -> Self {
+        Self {
+            all,
+            generation,
+            now,
+        }
+    }
+
+    /// Adds or updates a condition. Its transition time moves only when its status does.
+    pub fn set(
+        &mut self,
+        type_: &str,
+        status: impl Into<Option<bool>>,
+        reason: Reason,
+        message: &str,
+    ) {
+        let status = match status.into() {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        };
+        let since = with_status(self.all, type_, status).map(|it| it.last_transition_time.clone());
+        let new = Condition {
+            type_: type_.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_string(),
+            message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
+            observed_generation: self.generation,
+            last_transition_time: since.unwrap_or(whole_seconds(self.now)),
+        };
+        match self.all.iter_mut().find(|old| old.type_ == type_) {
+            Some(old) => *old = new,
+            None => self.all.push(new),
+        }
+    }
+
+    /// For a condition that is there only while it has a cause: a reason and a message.
+    pub fn set_or_remove(&mut self, type_: &str, status: bool, cause: Option<(Reason, String)>) {
+        match cause {
+            Some((reason, message)) => self.set(type_, status, reason, &message),
+            None => remove(self.all, type_),
+        }
+    }
+
+    /// Moves a condition's transition time to the time given, or to now.
+    pub fn restart(&mut self, type_: &str, at: Option<Timestamp>) {
+        if let Some(found) = self.all.iter_mut().find(|it| it.type_ == type_) {
+            found.last_transition_time = whole_seconds(at.unwrap_or(self.now));
+        }
     }
 }
 
-fn put(conditions: &mut Vec<Condition>, mut new: Condition) {
-    match conditions.iter_mut().find(|old| old.type_ == new.type_) {
-        Some(old) => {
-            if old.status == new.status {
-                new.last_transition_time = old.last_transition_time.clone();
-            }
-            *old = new;
-        }
-        None => conditions.push(new),
-    }
+/// [`Writer::set`], for a single condition.
+pub fn set(
+    all: &mut Vec<Condition>,
+    type_: &str,
+    status: bool,
+    reason: impl Into<Reason>,
+    message: impl AsRef<str>,
+    generation: Option<i64>,
+    now: Timestamp,
+) {
+    Writer::new(all, generation, now).set(type_, status, reason.into(), message.as_ref());
 }

@@ -13,23 +13,18 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn normal(
-        about: Target,
-        uid: Uid,
-        reason: impl Into<Reason>,
-        message: impl Into<String>,
-    ) -> Self {
+    pub fn normal(about: Target, uid: Uid, reason: Reason, message: impl Into<String>) -> Self {
         Self {
             about,
             uid,
             is_warning: false,
-            reason: reason.into(),
+            reason,
             message: message.into(),
         }
     }
 
     /// A Normal event about an object of a known type.
-    pub fn on<T: Typed>(object: &T, reason: impl Into<Reason>, message: impl Into<String>) -> Self {
+    pub fn on<T: Typed>(object: &T, reason: Reason, message: impl Into<String>) -> Self {
         let uid = Uid(object.meta().uid.clone().unwrap_or_default());
         Self::normal(Target::of(object), uid, reason, message)
     }
@@ -37,7 +32,7 @@ impl Event {
     /// A Normal event about the template that a binding names.
     pub fn on_template_of(
         binding: &ResourceBinding,
-        reason: impl Into<Reason>,
+        reason: Reason,
         message: impl Into<String>,
     ) -> Self {
         let named = &binding.spec.resource;
@@ -48,10 +43,10 @@ impl Event {
     /// The same Normal event about a binding and about its template.
     pub fn on_both(
         binding: &ResourceBinding,
-        reason: impl Into<Reason>,
+        reason: Reason,
         message: impl Into<String>,
     ) -> [Self; 2] {
-        let (reason, message) = (reason.into(), message.into());
+        let message = message.into();
         [
             Self::on(binding, reason.clone(), &message),
             Self::on_template_of(binding, reason, message),

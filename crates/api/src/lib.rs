@@ -39,6 +39,7 @@ mod taint;
 mod target;
 mod tenancy;
 pub mod text;
+pub mod time;
 mod work;
 
 pub use k8s_openapi::apimachinery::pkg::api::resource::Quantity;

@@ -12,6 +12,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_api::time::after;
 use flotilla_api::{Brake, Cluster, ObjectId, Removal, Role, Work, names};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
@@ -130,7 +131,7 @@ impl Brakes {
         }
 
         // They are too few to trip the brake, but may be the first of many.
-        if (standstill.as_ref()).is_some_and(|it| now < later(it.counted_at, SETTLE)) {
+        if (standstill.as_ref()).is_some_and(|it| now < after(it.counted_at, SETTLE)) {
             return Ok(Decision::Wait);
         }
         let Some(backlog) = backlog::count(cluster, leaving.len(), trips, view.unwatched())? else {
@@ -145,7 +146,7 @@ impl Brakes {
             since,
             counted_at: now,
         });
-        Ok(match now < later(since, STANDSTILL) {
+        Ok(match now < after(since, STANDSTILL) {
             true => Decision::Wait,
             false => Decision::Hold,
         })
@@ -177,7 +178,7 @@ fn carry_out(decision: Decision, counted: &[Marked], view: View<'_>, plan: &mut 
             (_, Brake::Counting) if now < due(mark, settled_at) => {
                 plan.recheck_at(due(mark, settled_at));
             }
-            (Decision::Wait, Brake::Counting) => plan.recheck_at(later(now, SETTLE)),
+            (Decision::Wait, Brake::Counting) => plan.recheck_at(after(now, SETTLE)),
             (Decision::Clear, Brake::Counting) => next.brake = Brake::Cleared,
             _ => {}
         }
@@ -194,14 +195,10 @@ fn settled_at(counted: &[Marked], started: Timestamp) -> Timestamp {
     let counting = (counted.iter()).filter(|(_, mark)| mark.brake == Brake::Counting);
     let since = counting.map(|(_, mark)| mark.since.max(started));
     let (oldest, newest) = (since.clone().min(), since.max());
-    later(newest.unwrap_or(started), SETTLE).min(later(oldest.unwrap_or(started), LONGEST_SETTLE))
+    after(newest.unwrap_or(started), SETTLE).min(after(oldest.unwrap_or(started), LONGEST_SETTLE))
 }
 
 /// Even under a trickle, each removal is counted for [`SETTLE`].
 fn due(mark: &Removal, settled_at: Timestamp) -> Timestamp {
-    settled_at.max(later(mark.since, SETTLE))
-}
-
-fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(time)
+    settled_at.max(after(mark.since, SETTLE))
 }

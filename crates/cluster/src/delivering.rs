@@ -7,7 +7,7 @@ use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 
-use crate::per_cluster::{PerCluster, State, write_condition};
+use crate::per_cluster::{PerCluster, write_condition};
 
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
 const LEASE_EXPIRY: SignedDuration = SignedDuration::from_secs(30);
@@ -31,63 +31,64 @@ impl Process {
     }
 
     fn plan(&self, cluster: &Cluster, view: View<'_>) -> Result<Plan, Unknown> {
-        let (mut plan, mut vacant) = (Plan::idle(), Vec::new());
+        let (mut plan, mut leaderless) = (Plan::idle(), Vec::new());
         if self.is_elected && self.roles.len() < names::ROLES.len() {
-            vacant = self.vacant_roles(view)?;
+            leaderless = self.leaderless_roles(view)?;
             plan.recheck_at(view.now() + BETWEEN_LOOKS);
         }
-        let is_the_writer = self.roles.contains(&"cluster") || vacant.contains(&"cluster");
+        let is_the_writer = self.roles.contains(&"cluster") || leaderless.contains(&"cluster");
         // Until it has been probed there is nothing to sum up, unless nobody will probe it.
-        let is_new = conditions::find(cluster.conditions(), READY).is_none() && vacant.is_empty();
+        let is_new =
+            conditions::find(cluster.conditions(), READY).is_none() && leaderless.is_empty();
         if !is_the_writer || is_new || cluster.metadata.deletion_timestamp.is_some() {
             return Ok(plan);
         }
         if cluster.spec.sync_mode == SyncMode::Pull {
-            vacant.retain(|role| *role != "execution");
+            leaderless.retain(|role| *role != "execution");
         }
-        let state = state(cluster, &vacant, lookup::hub(view)?.paused);
-        let write = write_condition(cluster, DELIVERING, Some(state), view.now());
+        let obstacle = obstacle(cluster, &leaderless, lookup::hub(view)?.paused);
+        let is_active = obstacle.is_none();
+        let cause = obstacle.or(Some((Reason::Active, "Changes reach this cluster.".into())));
+        let write = write_condition(cluster, DELIVERING, is_active, cause, view.now());
         plan.writes.extend(write);
         Ok(plan)
     }
 
-    fn vacant_roles(&self, view: View<'_>) -> Result<Vec<&'static str>, Unknown> {
-        let mut vacant = names::ROLES.to_vec();
-        vacant.retain(|role| !self.roles.contains(role));
+    fn leaderless_roles(&self, view: View<'_>) -> Result<Vec<&'static str>, Unknown> {
+        let mut leaderless = names::ROLES.to_vec();
+        leaderless.retain(|role| !self.roles.contains(role));
         let feed = Feed::within::<Lease>(names::SYSTEM_NAMESPACE);
         for object in view.unwatched().objects(&feed)? {
             let lease = object.typed::<Lease>()?;
             let renewed = lease.spec.as_ref().and_then(|it| it.renew_time.as_ref());
             if renewed.is_some_and(|at| view.now().duration_since(at.0) < LEASE_EXPIRY) {
                 let led = names::roles_of_lease(object.name());
-                vacant.retain(|role| !led.contains(role));
+                leaderless.retain(|role| !led.contains(role));
             }
         }
-        Ok(vacant)
+        Ok(leaderless)
     }
 }
 
 /// Of several causes, it names the one that has to be dealt with first.
-fn state(cluster: &Cluster, vacant: &[&str], is_paused: bool) -> State {
-    if !vacant.is_empty() {
-        let roles = vacant.join(",");
+fn obstacle(cluster: &Cluster, leaderless: &[&str], is_paused: bool) -> Option<(Reason, String)> {
+    if !leaderless.is_empty() {
+        let roles = leaderless.join(",");
         let message =
             format!("No process runs {roles}: start `flotilla controller --controllers {roles}`.");
-        return (false, Reason::NoLeader, message);
+        return Some((Reason::NoLeader, message));
     }
     let find = |type_| conditions::find(cluster.conditions(), type_);
     if let Some(ready) = find(READY).filter(|ready| ready.status != "True") {
-        return (false, Reason::from(&ready.reason), ready.message.clone());
+        return Some((Reason::of(ready), ready.message.clone()));
     }
     if is_paused {
         let message = "Writes to members are paused: run `flotilla resume`.";
-        return (false, Reason::Paused, message.into());
+        return Some((Reason::Paused, message.into()));
     }
     let mut raised = [HUB_BEHIND, WRITES_REFUSED].into_iter().filter_map(find);
-    match raised.find(|condition| condition.status == "True") {
-        Some(raised) => (false, Reason::from(&raised.type_), raised.message.clone()),
-        None => (true, Reason::Active, "Changes reach this cluster.".into()),
-    }
+    let raised = raised.find(|condition| condition.status == "True")?;
+    Some((Reason::from(&raised.type_), raised.message.clone()))
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ fn version_of(lease: Option<&Lease>) -> Option<String> {
 fn unknown(cluster: &Cluster, reason: Reason, message: &str, view: View<'_>) -> Plan {
     let mut after = cluster.clone();
     let all = &mut after.status.get_or_insert_default().conditions;
-    conditions::set_unknown(all, READY, reason, message, None, view.now());
+    conditions::Writer::new(all, None, view.now()).set(READY, None, reason, message);
     let write = Write::status(cluster, &after);
     Plan::of(write.map(|write| write.because(format!("it is not Ready. {message}"))))
 }

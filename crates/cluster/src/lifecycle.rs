@@ -8,7 +8,7 @@ use flotilla_runtime::{Event, Feed, Memo, Plan, Read, Site, Typed, Unknown, View
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
-use crate::per_cluster::{State, write_condition};
+use crate::per_cluster::write_condition;
 use crate::taints;
 
 /// Present, and False, only while part of a Cluster is not acted on.
@@ -23,7 +23,15 @@ pub(crate) fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Pl
             None => finalize(cluster, namespace.as_deref(), view).map(Plan::of),
         };
     }
-    let configured = || write_condition(cluster, CONFIGURED, misconfiguration(cluster), view.now());
+    let configured = || {
+        write_condition(
+            cluster,
+            CONFIGURED,
+            false,
+            misconfiguration(cluster),
+            view.now(),
+        )
+    };
     let mut plan = Plan::of(update_finalizer_and_taints(cluster, view)?.or_else(configured));
     // Without the finalizer, a deletion could leave the namespace behind.
     if namespace.is_none() && has_finalizer(cluster) {
@@ -66,7 +74,7 @@ fn update_finalizer_and_taints(
 }
 
 /// What the Cluster asks for and does not get.
-fn misconfiguration(cluster: &Cluster) -> Option<State> {
+fn misconfiguration(cluster: &Cluster) -> Option<(Reason, String)> {
     let mut problems = Vec::new();
     if let Err(error) = cluster.admits_namespace(&BTreeMap::new()) {
         let key = keys::NAMESPACES;
@@ -78,7 +86,7 @@ fn misconfiguration(cluster: &Cluster) -> Option<State> {
         problems.push((Reason::ResourceModelsIgnored, message.into()));
     }
     let (reasons, messages): (Vec<_>, Vec<_>) = problems.into_iter().unzip();
-    Some((false, reasons.into_iter().next()?, messages.join(" ")))
+    Some((reasons.into_iter().next()?, messages.join(" ")))
 }
 
 /// An agent's account goes with the execution namespace, so its Works go first, while it can

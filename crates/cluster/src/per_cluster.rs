@@ -27,23 +27,20 @@ where
     }
 }
 
-/// Whether a condition holds, its reason and its message.
-pub(crate) type State = (bool, Reason, String);
-
-/// The write that gives a condition this state or, given none, removes it. `None` if it is so already.
+/// The write that sets a condition or, given no cause, removes it. `None` if it is so already.
 pub(crate) fn write_condition(
     cluster: &Cluster,
     type_: &str,
-    state: Option<State>,
+    status: bool,
+    cause: Option<(Reason, String)>,
     now: Timestamp,
 ) -> Option<Write> {
-    let mut after = cluster.clone();
-    match state {
-        Some((holds, reason, message)) => {
-            let all = &mut after.status.get_or_insert_default().conditions;
-            conditions::set(all, type_, holds, reason, message, None, now);
-        }
-        None => conditions::remove(&mut after.status.as_mut()?.conditions, type_),
+    let mut all = cluster.conditions().to_vec();
+    conditions::Writer::new(&mut all, None, now).set_or_remove(type_, status, cause);
+    if all == cluster.conditions() {
+        return None;
     }
+    let mut after = cluster.clone();
+    after.status.get_or_insert_default().conditions = all;
     Write::status(cluster, &after)
 }

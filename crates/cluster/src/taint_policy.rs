@@ -38,8 +38,8 @@ impl Controller for TaintPolicyStatus {
         let mut reported = (*policy).clone();
         let status = reported.status.get_or_insert_default();
         status.observed_generation = generation.unwrap_or_default();
-        let (all, now) = (&mut status.conditions, view.now());
-        conditions::set(all, READY, is_ready, reason, message, generation, now);
+        let mut writer = conditions::Writer::new(&mut status.conditions, generation, view.now());
+        writer.set(READY, is_ready, reason, message);
         Ok(Plan::of(Write::status(&*policy, &reported)))
     }
 }

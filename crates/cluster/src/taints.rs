@@ -188,7 +188,12 @@ mod tests {
         expected: &[&str],
     ) {
         let all = &mut cluster.status.get_or_insert_default().conditions;
-        conditions::set(all, READY, true, "Reason", "", None, NOW);
+        conditions::Writer::new(all, None, NOW).set(
+            READY,
+            true,
+            flotilla_api::Reason::ClusterReady,
+            "",
+        );
         all[0].status = ready.into();
         let policies: Vec<_> = policies.iter().cloned().map(Arc::new).collect();
         *cluster = with_due_taints(cluster, policies.clone(), NOW);

@@ -96,13 +96,13 @@ impl Controller for WriteProbe {
         }
         // A refusal may be worded anew each time, and a write for each would tell nothing new.
         if refusal.is_none() || !conditions::is_true(cluster.conditions(), WRITES_REFUSED) {
-            let state = refusal.map(|failure| {
+            let cause = refusal.map(|failure| {
                 let message = format!(
                     "The member answers, but takes no write, not even the dry run of an empty ConfigMap: {failure}. Check its admission policies and webhooks, Flotilla's permissions, and any gateway."
                 );
-                (true, Reason::DryRunRefused, message)
+                (Reason::DryRunRefused, message)
             });
-            let write = write_condition(&cluster, WRITES_REFUSED, state, view.now());
+            let write = write_condition(&cluster, WRITES_REFUSED, true, cause, view.now());
             plan.writes.extend(write);
         }
         Ok(plan)

@@ -8,7 +8,7 @@ mod record;
 use flotilla_api::conditions::{
     self, APPLIED, BLOCKED, CONTESTED, DISPATCHING, DRIFTED, HUB_BEHIND, INTERPRETED,
 };
-use flotilla_api::{Condition, Reason, Work, WorkStatus};
+use flotilla_api::{Reason, Work, WorkStatus};
 use flotilla_runtime::{Plan, Unknown, View, Write};
 use jiff::Timestamp;
 
@@ -65,8 +65,9 @@ pub(crate) fn plan(
         )
     });
     let list = &mut status.conditions;
-    set_or_remove(list, CONTESTED, true, fight, None, now);
-    set_or_remove(list, INTERPRETED, false, copies.script_failure, None, now);
+    let mut writer = conditions::Writer::new(list, None, now);
+    writer.set_or_remove(CONTESTED, true, fight);
+    writer.set_or_remove(INTERPRETED, false, copies.script_failure);
     if let Some(next) =
         DiagnosisSchedule::report(&mut recent.diagnosis, work, unhealthy, view, list)?
     {
@@ -107,46 +108,21 @@ fn set_delivery_conditions(
     now: Timestamp,
 ) {
     let says = |wait: &Wait| (wait.reason(), wait.message());
-    let applied = wait.map_or((Reason::AppliedSuccessful, "applied".into()), says);
+    let (reason, message) = wait.map_or((Reason::AppliedSuccessful, "applied".into()), says);
     let blocked = wait.and_then(|wait| Some((wait.exact_reason()?, wait.message())));
-    let dispatching = match work.spec.suspend_dispatching {
+    let is_suspended = work.spec.suspend_dispatching;
+    let dispatching = match is_suspended {
         true => says(&Wait::Suspended),
         false => (Reason::Dispatching, "not suspended".into()),
     };
     let drift = status.flotilla.as_ref().and_then(|it| it.drift.as_ref());
     let drifted = drift.map(|it| (Reason::ChangedInMember, drift::summary(it)));
     let behind = wait.filter(|wait| matches!(wait, Wait::HubBehind(_)));
-    for (type_, holds, cause) in [
-        (APPLIED, wait.is_none(), Some(applied)),
-        (BLOCKED, true, blocked),
-        (
-            DISPATCHING,
-            !work.spec.suspend_dispatching,
-            Some(dispatching),
-        ),
-        (DRIFTED, true, drifted),
-        (
-            HUB_BEHIND,
-            true,
-            behind.map(|it| (Reason::CopyIsNewer, it.message())),
-        ),
-    ] {
-        let generation = work.metadata.generation;
-        set_or_remove(&mut status.conditions, type_, holds, cause, generation, now);
-    }
-}
-
-/// The condition is there for as long as it has a cause.
-fn set_or_remove(
-    list: &mut Vec<Condition>,
-    type_: &str,
-    holds: bool,
-    cause: Option<(Reason, String)>,
-    generation: Option<i64>,
-    now: Timestamp,
-) {
-    match cause {
-        Some((reason, text)) => conditions::set(list, type_, holds, reason, text, generation, now),
-        None => conditions::remove(list, type_),
-    }
+    let behind = behind.map(|it| (Reason::CopyIsNewer, it.message()));
+    let mut writer = conditions::Writer::new(&mut status.conditions, work.metadata.generation, now);
+    writer.set(APPLIED, wait.is_none(), reason, &message);
+    writer.set_or_remove(BLOCKED, true, blocked);
+    writer.set(DISPATCHING, !is_suspended, dispatching.0, &dispatching.1);
+    writer.set_or_remove(DRIFTED, true, drifted);
+    writer.set_or_remove(HUB_BEHIND, true, behind);
 }

@@ -1,6 +1,6 @@
 //! Leader election on Leases.
 
-mod vacancy;
+mod leases;
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use kube::core::ObjectMeta;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::vacancy::{LEASE_SECONDS, SeenLeases, Vacancy, Wanted, holder};
+use self::leases::{FreeLease, LEASE_SECONDS, SeenLeases, Wanted, holder};
 use crate::{Cause, Failure, Write};
 
 /// How long after a renewal was sent its holder may still start a write. This and the next are
@@ -35,7 +35,7 @@ pub struct Election {
 
 enum Position {
     /// The Lease is ours, as of a write sent at this moment.
-    Leading(Vacancy, Instant),
+    Leading(FreeLease, Instant),
     Following(String),
 }
 
@@ -80,11 +80,7 @@ impl Election {
         let mut seen = SeenLeases::default();
         loop {
             let (ours, since) = self.acquire(&mut seen).await;
-            tracing::info!(
-                "leading as {}, with the Lease {}",
-                self.identity,
-                ours.lease
-            );
+            tracing::info!("leading as {}, with the Lease {}", self.identity, ours.name);
             let fence = Fence::open();
             fence.close_at(since + WRITE_WINDOW);
             let end = tokio::select! {
@@ -111,14 +107,14 @@ impl Election {
                 let Some(ours) = leases.iter().find(|it| holder(it) == self.identity) else {
                     break;
                 };
-                let _ = self.vacate(ours).await;
+                let _ = self.clear_holder(ours).await;
             }
             Ok::<(), Failure>(())
         };
         let _ = timeout(RELEASE_DEADLINE, release).await;
     }
 
-    async fn acquire(&self, seen: &mut SeenLeases) -> (Vacancy, Instant) {
+    async fn acquire(&self, seen: &mut SeenLeases) -> (FreeLease, Instant) {
         let mut told = String::new();
         loop {
             let news = match in_time(self.try_to_acquire(seen)).await {
@@ -138,18 +134,18 @@ impl Election {
 
     async fn try_to_acquire(&self, seen: &mut SeenLeases) -> Result<Position, Failure> {
         let leases = self.list().await?;
-        let ours = match self.wanted.vacancy(&seen.held(&leases, &self.identity)) {
-            Ok(vacancy) => vacancy,
+        let ours = match self.wanted.free_lease(&seen.held(&leases, &self.identity)) {
+            Ok(free) => free,
             Err(leader) => return Ok(Position::Following(leader.to_owned())),
         };
         let is_rival = |lease: &&Lease| {
-            lease.name_any() != ours.lease && ours.overlaps(lease) && !holder(lease).is_empty()
+            lease.name_any() != ours.name && ours.overlaps(lease) && !holder(lease).is_empty()
         };
         // These have run out. A holder that was only slow then fails to renew.
         for lapsed in leases.iter().filter(is_rival) {
-            self.vacate(lapsed).await?;
+            self.clear_holder(lapsed).await?;
         }
-        let since = self.take(&ours.lease, &leases).await?;
+        let since = self.take(&ours.name, &leases).await?;
         // Of two that take overlapping Leases at once, at least one sees the other here.
         if let Some(rival) = self.list().await?.iter().find(is_rival) {
             self.release().await;
@@ -158,7 +154,7 @@ impl Election {
         Ok(Position::Leading(ours, since))
     }
 
-    async fn renew(&self, ours: &Vacancy, fence: &Fence, seen: &mut SeenLeases) -> End {
+    async fn renew(&self, ours: &FreeLease, fence: &Fence, seen: &mut SeenLeases) -> End {
         let mut wait = RENEW_EVERY;
         loop {
             sleep(wait).await;
@@ -175,16 +171,16 @@ impl Election {
 
     async fn try_to_renew(
         &self,
-        ours: &Vacancy,
+        ours: &FreeLease,
         seen: &mut SeenLeases,
     ) -> Result<Result<Instant, End>, Failure> {
         let leases = self.list().await?;
         let held = seen.held(&leases, &self.identity);
-        let found = leases.iter().find(|it| it.name_any() == ours.lease);
+        let found = leases.iter().find(|it| it.name_any() == ours.name);
         Ok(match found.map_or("", holder) {
             other if other != self.identity => Err(End::Lost(other.to_owned())),
-            _ if self.wanted.vacancy(&held).as_ref() != Ok(ours) => Err(End::RolesChanged),
-            _ => Ok(self.take(&ours.lease, &leases).await?),
+            _ if self.wanted.free_lease(&held).as_ref() != Ok(ours) => Err(End::RolesChanged),
+            _ => Ok(self.take(&ours.name, &leases).await?),
         })
     }
 
@@ -197,7 +193,7 @@ impl Election {
         self.server.perform(&write).await.map(|_| sent)
     }
 
-    async fn vacate(&self, lease: &Lease) -> Result<(), Failure> {
+    async fn clear_holder(&self, lease: &Lease) -> Result<(), Failure> {
         let mut free = lease.clone();
         free.spec.get_or_insert_default().holder_identity = None;
         match Write::update(lease, &free) {

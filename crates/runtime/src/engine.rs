@@ -13,6 +13,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_api::time::after;
 use flotilla_client::{Connection, Fence, PANICS, supervise};
 use jiff::Timestamp;
 use tokio::task::{AbortHandle, Id, JoinSet};
@@ -156,8 +157,7 @@ impl Clock {
 
     /// What it will show at a time on the wall clock.
     fn at(&self, time: Timestamp) -> Timestamp {
-        let left = time.duration_since(Timestamp::now());
-        self.now().checked_add(left).unwrap_or(time)
+        after(self.now(), time.duration_since(Timestamp::now()))
     }
 
     /// No longer than to the next sweep, so that no timer is out of tokio's range.

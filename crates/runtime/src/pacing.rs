@@ -14,6 +14,7 @@
 //!
 //! So of the 11 writes that a new workload on three clusters costs the hub, only five are status.
 
+use flotilla_api::time::after;
 use jiff::{SignedDuration, Timestamp};
 
 /// The lasting rate of one key's writes. It also stands in for a delay of none.
@@ -156,10 +157,6 @@ impl Pacing {
         self.next = after(self.next.max(after(now, cost * (1 - IN_A_ROW))), cost);
         self.wait = None;
     }
-}
-
-fn after(moment: Timestamp, duration: SignedDuration) -> Timestamp {
-    moment.checked_add(duration).unwrap_or(moment)
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flotilla_api::time::after;
 use flotilla_client::{FIRST_RETRY, LONGEST_RETRY, backoff};
 use jiff::Timestamp;
 
@@ -246,13 +247,8 @@ impl Queue {
         let pace = job.found_at.map_or(job.pace, |_| Duration::ZERO);
         let mut pause = pace.max(rest.cooldown);
         // A planner that asks for the present must not spin.
-        let recheck = (rest.recheck).map(|at| {
-            if at > now {
-                at
-            } else {
-                after(now, FIRST_RETRY)
-            }
-        });
+        let soon = after(now, FIRST_RETRY);
+        let recheck = rest.recheck.map(|at| if at > now { at } else { soon });
         let urgency = behind.map_or(Urgency::Change, |_| Urgency::Report);
         let mut timer = recheck.map(|at| (at, urgency));
         if let Some(failure) = &rest.failure {
@@ -338,10 +334,6 @@ impl Queue {
         }
         self.timers.extend(timer.map(|(due, _)| (due, task)));
     }
-}
-
-fn after(moment: Timestamp, duration: Duration) -> Timestamp {
-    moment.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
 fn log(job: &Job, failure: &Failure, before: Option<Cause>) {

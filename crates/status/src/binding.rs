@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::conditions::{
-    self, DEGRADED, DRIFTED, FULLY_APPLIED, HEALTHY, STALLED, STATUS_AGGREGATED, UNDERWAY,
+    self, DEGRADED, DRIFTED, FULLY_APPLIED, HEALTHY, STALLED, STATUS_AGGREGATED, UNDERWAY, Writer,
 };
 use flotilla_api::{Health, Problem, Reason, ResourceBinding, Severity, text};
 use jiff::Timestamp;
@@ -13,7 +13,6 @@ use crate::copies::Copies;
 use crate::copy::{Copy, Progress, Wanted};
 use crate::problems::NOT_READY;
 use crate::scheduled::Scheduling;
-use crate::writer::{Met, Writer};
 
 const NO_TARGETS: &str = "No cluster is to have a copy.";
 /// Clusters that one list names, so that a message's length does not grow with the fleet.
@@ -36,22 +35,19 @@ pub(crate) fn with_status(
     status.summary = summary(copies);
     copies.scheduling.publish(binding, status, now);
 
-    let mut writer = Writer::new(&mut status.conditions, binding, now);
+    let mut writer = Writer::new(&mut status.conditions, binding.metadata.generation, now);
     let (met, reason, message) = fully_applied(copies);
     writer.set(FULLY_APPLIED, met, reason, &message);
     let (met, reason, message) = healthy(copies);
     writer.set(HEALTHY, met, reason, &message);
     let drift = by_cause(copies, |copy| copy.drift().map(String::from));
-    writer.keep_while(
-        DRIFTED,
-        Met::Yes,
-        drift.map(|it| (Reason::ChangedInMember, it)),
-    );
+    let drift = drift.map(|it| (Reason::ChangedInMember, it));
+    writer.set_or_remove(DRIFTED, true, drift);
     if let Some(aggregate) = aggregate {
         status.totals.clone_from(&aggregate.totals);
         let error = aggregate.error.clone();
         let error = error.map(|it| (Reason::AggregateStatusFailed, it));
-        writer.keep_while(STATUS_AGGREGATED, Met::No, error);
+        writer.set_or_remove(STATUS_AGGREGATED, false, error);
     }
     sum_up(&copies.problems(), binding, &mut writer);
     reported
@@ -69,7 +65,8 @@ pub(crate) fn as_ignored(
     );
     let mut reported = binding.clone();
     let all = &mut reported.status.get_or_insert_default().conditions;
-    Writer::new(all, binding, now).set(FULLY_APPLIED, Met::No, Reason::DuplicateBinding, &message);
+    let mut writer = Writer::new(all, binding.metadata.generation, now);
+    writer.set(FULLY_APPLIED, false, Reason::DuplicateBinding, &message);
     reported
 }
 
@@ -93,9 +90,9 @@ fn sum_up(problems: &[Problem], binding: &ResourceBinding, writer: &mut Writer<'
         let causes =
             causes.flat_map(|it| it.clusters.iter().map(|name| (&**name, it.message.clone())));
         let told = first.map(|it| it.reason.clone()).zip(grouped(causes));
-        writer.keep_while(type_, Met::Yes, told);
+        writer.set_or_remove(type_, true, told);
         if let Some(first) = first.filter(|it| is_new(it)) {
-            writer.begin(type_, began(first, binding));
+            writer.restart(type_, began(first, binding));
         }
     }
 }
@@ -107,9 +104,9 @@ fn began(problem: &Problem, binding: &ResourceBinding) -> Option<Timestamp> {
     (is_first_status && problem.reason == Reason::Queued).then_some(created)
 }
 
-fn fully_applied(copies: &Copies<'_>) -> (Met, Reason, String) {
+fn fully_applied(copies: &Copies<'_>) -> (bool, Reason, String) {
     if let Some(failure) = copies.render_failure() {
-        return (Met::No, Reason::of(failure), failure.message.clone());
+        return (false, Reason::of(failure), failure.message.clone());
     }
     let obstacle = |copy: &Copy| match copy.progress {
         Progress::NoWork | Progress::Unanswered if !copy.is_cluster_ready() => {
@@ -125,21 +122,21 @@ fn fully_applied(copies: &Copies<'_>) -> (Met, Reason, String) {
         by_cause(copies, obstacle)
     };
     match causes {
-        Some(causes) => (Met::No, Reason::FullyAppliedFailed, causes),
+        Some(causes) => (false, Reason::FullyAppliedFailed, causes),
         None => {
             let message = "Applied in every cluster.".to_owned();
-            (Met::Yes, Reason::FullyAppliedSuccess, message)
+            (true, Reason::FullyAppliedSuccess, message)
         }
     }
 }
 
-fn healthy(copies: &Copies<'_>) -> (Met, Reason, String) {
+fn healthy(copies: &Copies<'_>) -> (Option<bool>, Reason, String) {
     if copies.targets().next().is_none() {
-        return (Met::Unknown, Reason::NotPlaced, NO_TARGETS.into());
+        return (None, Reason::NotPlaced, NO_TARGETS.into());
     }
     let Some(causes) = by_cause(copies, why_not_healthy) else {
         return (
-            Met::Yes,
+            Some(true),
             Reason::Healthy,
             "Healthy in every cluster.".into(),
         );
@@ -148,11 +145,11 @@ fn healthy(copies: &Copies<'_>) -> (Met, Reason, String) {
     let is_unread = copies.targets().any(|it| script_failure(it).is_some());
     let known = (diagnosed.map(|it| it.reason)).or(is_unread.then_some(Reason::ScriptFailed));
     if copies.targets().any(Copy::is_unhealthy) {
-        (Met::No, known.unwrap_or(Reason::Unhealthy), causes)
+        (Some(false), known.unwrap_or(Reason::Unhealthy), causes)
     } else if !copies.targets().all(Copy::is_cluster_ready) {
-        (Met::No, Reason::ClusterNotReady, causes)
+        (Some(false), Reason::ClusterNotReady, causes)
     } else {
-        (Met::Unknown, known.unwrap_or(Reason::NotReported), causes)
+        (None, known.unwrap_or(Reason::NotReported), causes)
     }
 }
 

@@ -12,7 +12,6 @@ mod survey;
 mod template;
 #[cfg(test)]
 mod tests;
-mod writer;
 
 use std::sync::Arc;
 

@@ -1,11 +1,9 @@
 //! Publishes the scheduler's decision, or what a binding waits for in place of one.
 
-use flotilla_api::conditions::{self, SCHEDULED};
+use flotilla_api::conditions::{self, SCHEDULED, Writer};
 use flotilla_api::names::DEFAULT_SCHEDULER;
 use flotilla_api::{BindingSpec, BindingStatus, Decision, Reason, ResourceBinding};
 use jiff::Timestamp;
-
-use crate::writer::{Met, Writer};
 
 /// Where a binding stands with the scheduler.
 #[derive(Debug, PartialEq)]
@@ -73,13 +71,9 @@ impl Scheduling {
             Self::Elsewhere => for_another_scheduler(binding),
             Self::Suspended => {
                 let message = "Waits until spec.suspension.scheduling is cleared.";
-                Some((Met::No, Reason::SchedulingSuspended, message.into()))
+                Some((Some(false), Reason::SchedulingSuspended, message.into()))
             }
-            Self::Queued => Some((
-                Met::Unknown,
-                Reason::Pending,
-                "Waits for the scheduler.".into(),
-            )),
+            Self::Queued => Some((None, Reason::Pending, "Waits for the scheduler.".into())),
             Self::Decided(decision) => {
                 status.scheduler_observed_generation =
                     binding.metadata.generation.unwrap_or_default();
@@ -93,34 +87,35 @@ impl Scheduling {
             }
         };
         if let Some((met, reason, message)) = told {
-            Writer::new(&mut status.conditions, binding, now).set(SCHEDULED, met, reason, &message);
+            let mut writer = Writer::new(&mut status.conditions, binding.metadata.generation, now);
+            writer.set(SCHEDULED, met, reason, &message);
         }
     }
 }
 
-fn outcome(decision: &Decision) -> (Met, Reason, String) {
+fn outcome(decision: &Decision) -> (Option<bool>, Reason, String) {
     match (&decision.failure, decision.note.as_str()) {
-        (Some(failure), _) => (Met::No, failure.reason.into(), failure.message.clone()),
+        (Some(failure), _) => (Some(false), failure.reason.into(), failure.message.clone()),
         (None, "") => (
-            Met::Yes,
+            Some(true),
             Reason::Success,
             "Placed as its policy asks.".into(),
         ),
-        (None, note) => (Met::Yes, Reason::Success, note.into()),
+        (None, note) => (Some(true), Reason::Success, note.into()),
     }
 }
 
 /// Speaks for another scheduler only until that one sets the condition itself.
-fn for_another_scheduler(binding: &ResourceBinding) -> Option<(Met, Reason, String)> {
+fn for_another_scheduler(binding: &ResourceBinding) -> Option<(Option<bool>, Reason, String)> {
     let told = conditions::find(binding.conditions(), SCHEDULED);
     if told.is_some_and(|it| it.reason != Reason::OtherScheduler) {
         return None;
     }
     let scheduler = binding.spec.scheduler();
     let (met, message) = match binding.spec.clusters.is_empty() {
-        false => (Met::Yes, format!("Placed by scheduler {scheduler:?}.")),
+        false => (Some(true), format!("Placed by scheduler {scheduler:?}.")),
         true => (
-            Met::No,
+            Some(false),
             format!(
                 "Waits for scheduler {scheduler:?} to fill in spec.clusters; Flotilla's own is {DEFAULT_SCHEDULER:?}."
             ),

@@ -1,6 +1,7 @@
 //! Keeping a list of conditions.
 
-use flotilla_api::conditions::{self, READY};
+use flotilla_api::Reason::{ClusterStatusUnknown, Invalid, Pending, Valid};
+use flotilla_api::conditions::{self, READY, Writer};
 use jiff::Timestamp;
 
 fn at(millisecond: i64) -> Timestamp {
@@ -10,26 +11,26 @@ fn at(millisecond: i64) -> Timestamp {
 #[test]
 fn transition_time_moves_only_with_the_status() {
     let mut list = Vec::new();
-    conditions::set(&mut list, READY, false, "First", "", Some(1), at(1500));
-    conditions::set(&mut list, READY, false, "Second", "", Some(2), at(5000));
+    Writer::new(&mut list, Some(1), at(1500)).set(READY, false, Pending, "");
+    Writer::new(&mut list, Some(2), at(5000)).set(READY, false, Invalid, "");
     assert_eq!(
         (list[0].reason.as_str(), list[0].observed_generation),
-        ("Second", Some(2))
+        ("Invalid", Some(2))
     );
     assert_eq!(list[0].last_transition_time.0, at(1000));
 
-    conditions::set(&mut list, READY, true, "Third", "", None, at(9000));
+    Writer::new(&mut list, None, at(9000)).set(READY, true, Valid, "");
     assert_eq!((list.len(), list[0].last_transition_time.0), (1, at(9000)));
     assert!(conditions::is_true(&list, READY));
 
-    conditions::remove(&mut list, READY);
+    Writer::new(&mut list, None, at(9000)).set_or_remove(READY, true, None);
     assert_eq!(list, []);
 }
 
 #[test]
 fn unknown_is_neither_true_nor_false() {
     let mut list = Vec::new();
-    conditions::set_unknown(&mut list, READY, "ClusterStatusUnknown", "", None, at(0));
+    Writer::new(&mut list, None, at(0)).set(READY, None, ClusterStatusUnknown, "");
     assert_eq!(conditions::find(&list, READY).unwrap().status, "Unknown");
     assert!(!conditions::is_true(&list, READY) && !conditions::is_false(&list, READY));
 }
@@ -37,14 +38,6 @@ fn unknown_is_neither_true_nor_false() {
 #[test]
 fn long_message_is_cut_between_characters() {
     let mut list = Vec::new();
-    conditions::set(
-        &mut list,
-        READY,
-        false,
-        "Long",
-        "€".repeat(1000),
-        None,
-        at(0),
-    );
+    Writer::new(&mut list, None, at(0)).set(READY, false, Invalid, &"€".repeat(1000));
     assert_eq!(list[0].message, "€".repeat(682));
 }

@@ -13,7 +13,7 @@ fn say(all: &mut Vec<flotilla_api::Condition>, said: &[&str]) {
     for text in said {
         let words: Vec<&str> = text.split(' ').collect();
         let reason = Reason::from(words[2]);
-        conditions::set(all, words[0], words[1] == "True", reason, "", None, START);
+        conditions::Writer::new(all, None, START).set(words[0], words[1] == "True", reason, "");
     }
 }
 

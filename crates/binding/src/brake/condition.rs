@@ -80,7 +80,7 @@ pub(super) fn write(
         0 => Reason::AwaitsConfirmation,
         _ => Reason::TooManyRemovals,
     };
-    conditions::set(all, DELETIONS_HELD, true, reason, &message, None, now);
+    conditions::Writer::new(all, None, now).set(DELETIONS_HELD, true, reason, &message);
     let write = Write::status(cluster, &after)?;
     let event = Event::on(cluster, Reason::DeletionsHeld, &message).as_warning();
     Some(match was_held {

@@ -44,7 +44,7 @@ pub(crate) fn update(copy: &Copy, work: &Work) -> Option<Write> {
             Disposal::Delete | Disposal::DeleteAndWait => "deleting",
         };
         let message = format!("{verb} {id} in cluster {cluster}: {reason}");
-        return Some(write.with_event(Event::on(work, reason, message)));
+        return Some(write.with_event(Event::on(work, reason.into(), message)));
     }
     let is_newly_held =
         mark.hold.is_some() && copy.work.mark().is_none_or(|it| it.hold != mark.hold);

@@ -12,7 +12,6 @@ use flotilla_runtime::{Cause, Failure};
 use jiff::Timestamp;
 
 use super::settings::Settings;
-use crate::per_cluster::State;
 
 /// What one probe found.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +57,8 @@ impl Readiness {
         let Some((probe, since)) = &self.latest else {
             return;
         };
-        let (is_ready, reason, message) = probe.state(&self.cluster);
+        let (reason, message) = probe.describe(&self.cluster);
+        let is_ready = reason == ClusterReady;
         let is_wrong_member = |it: &Reason| matches!(it, IdentityMismatch | DuplicateCluster);
         let published = conditions::find(all, READY);
         let threshold = match published.map(|it| (it.status.as_str(), Reason::from(&it.reason))) {
@@ -78,14 +78,14 @@ impl Readiness {
             _ => Duration::ZERO,
         };
         if now.duration_since(*since) >= threshold {
-            conditions::set(all, READY, is_ready, reason, message, None, clock);
+            conditions::Writer::new(all, None, clock).set(READY, is_ready, reason, &message);
         }
     }
 }
 
 impl Probe {
-    fn state(&self, name: &str) -> State {
-        let (reason, message) = match self {
+    fn describe(&self, name: &str) -> (Reason, String) {
+        match self {
             Self::Ready => (ClusterReady, "The API server is ready.".into()),
             Self::NoClient(failure) => {
                 (StatusCollectionFailed, format!("Cannot connect: {failure}"))
@@ -116,8 +116,7 @@ impl Probe {
                     format!("The API server is not ready: {failure}"),
                 ),
             },
-        };
-        (reason == ClusterReady, reason, message)
+        }
     }
 }
 
@@ -135,7 +134,7 @@ mod tests {
             String::new(),
         );
         if let Some(status) = published {
-            conditions::set(&mut all, READY, status, ClusterNotReady, "", None, clock);
+            conditions::Writer::new(&mut all, None, clock).set(READY, status, ClusterNotReady, "");
         }
         for (tick, probe) in (0..).zip(probes.chars()) {
             let now = start + Duration::from_secs(10 * tick);

@@ -19,8 +19,8 @@ pub(super) fn apis(status: &mut ClusterStatus, catalog: &Catalog, now: Timestamp
             format!("These cannot be discovered, and are listed as last seen: {gaps}."),
         ),
     };
-    let (all, type_) = (&mut status.conditions, COMPLETE_API_ENABLEMENTS);
-    conditions::set(all, type_, gaps.is_empty(), reason, message, None, now);
+    let mut writer = conditions::Writer::new(&mut status.conditions, None, now);
+    writer.set(COMPLETE_API_ENABLEMENTS, gaps.is_empty(), reason, &message);
 }
 
 /// After a restart, only the published list still knows what is in a gap.

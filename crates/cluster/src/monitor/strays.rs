@@ -132,15 +132,12 @@ impl StrayReporter {
 fn report(cluster: &Cluster, strays: &[Arc<Object>], now: Timestamp) -> Option<Write> {
     let mut after = cluster.clone();
     let status = after.status.as_mut()?;
-    if strays.is_empty() {
-        conditions::remove(&mut status.conditions, STRAYS);
-        status.flotilla.iter_mut().for_each(|it| it.strays = 0);
-    } else {
-        let (all, message) = (&mut status.conditions, message(cluster, strays));
-        conditions::set(all, STRAYS, true, Reason::NoWork, message, None, now);
+    let cause = (!strays.is_empty()).then(|| (Reason::NoWork, message(cluster, strays)));
+    if cause.is_some() || status.flotilla.is_some() {
         let count = i32::try_from(strays.len()).unwrap_or(i32::MAX);
         status.flotilla.get_or_insert_default().strays = count;
     }
+    conditions::Writer::new(&mut status.conditions, None, now).set_or_remove(STRAYS, true, cause);
     Write::status(cluster, &after).filter(|_| cluster.metadata.deletion_timestamp.is_none())
 }
 

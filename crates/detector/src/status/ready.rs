@@ -32,15 +32,11 @@ impl Finding {
         now: Timestamp,
     ) {
         use Reason::{Matched, NotActedOn, PartlyMatched, Valid};
-        let mut set = |type_, is_true, reason, message: String| {
-            conditions::set(list, type_, is_true, reason, message, generation, now);
-        };
+        let mut writer = conditions::Writer::new(list, generation, now);
         let is_ready = matches!(self.reason, Valid | Matched | PartlyMatched);
-        set(conditions::READY, is_ready, self.reason, self.message);
-        if ignored.is_empty() {
-            return conditions::remove(list, FIELDS_IGNORED);
-        }
+        writer.set(conditions::READY, is_ready, self.reason, &self.message);
         let message = format!("these settings have no effect: {}", ignored.join(", "));
-        set(FIELDS_IGNORED, true, NotActedOn, message);
+        let cause = (!ignored.is_empty()).then_some((NotActedOn, message));
+        writer.set_or_remove(FIELDS_IGNORED, true, cause);
     }
 }

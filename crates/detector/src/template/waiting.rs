@@ -103,10 +103,8 @@ pub(super) fn report(view: View<'_>, binding: &ResourceBinding, waits: &[Wait]) 
     let (mut after, now) = (binding.clone(), view.now());
     let list = &mut after.status.get_or_insert_default().conditions;
     let message = text::list_with("; ", waits, usize::MAX);
-    match worst {
-        Some(worst) => conditions::set(list, conditions::WAITING, true, worst, &message, None, now),
-        None => conditions::remove(list, conditions::WAITING),
-    }
+    let cause = worst.map(|reason| (reason, message.clone()));
+    conditions::Writer::new(list, None, now).set_or_remove(conditions::WAITING, true, cause);
     let write = Write::status(binding, &after)?.because(message);
     Some(write.with_notices(waits.iter().filter_map(|it| warning(binding, it))))
 }

@@ -70,20 +70,11 @@ impl DiagnosisSchedule {
             };
             copy.resource_version().clone_into(&mut this.version);
         }
-        match &this.told {
-            Some((reason, message)) => {
-                conditions::set(
-                    list,
-                    HEALTHY,
-                    false,
-                    reason.clone(),
-                    message,
-                    generation,
-                    now,
-                );
-            }
-            None => conditions::remove(list, HEALTHY),
-        }
+        conditions::Writer::new(list, generation, now).set_or_remove(
+            HEALTHY,
+            false,
+            this.told.clone(),
+        );
         Ok(Some(this.due(copy)))
     }
 

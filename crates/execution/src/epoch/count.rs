@@ -149,14 +149,12 @@ fn when_behind(cluster: &Cluster, lead: i64, view: View<'_>) -> Option<Write> {
     let status = after.status.get_or_insert_default();
     status.flotilla.get_or_insert_default().member_epoch = Some(lead);
     let message = Wait::HubBehind(None).message();
-    conditions::set(
-        &mut status.conditions,
+    let mut writer = conditions::Writer::new(&mut status.conditions, None, view.now());
+    writer.set(
         conditions::HUB_BEHIND,
         true,
         Reason::MemberIsNewer,
         &message,
-        None,
-        view.now(),
     );
     Some(Write::status(cluster, &after)?.because(format!(
         "stopped writing to cluster {}: {message}",

@@ -97,14 +97,7 @@ fn report(cluster: &Cluster, refusal: Option<&Failure>, now: Timestamp) -> Plan 
         cluster.name(),
         NAMESPACES.join(", "),
     );
-    conditions::set(
-        all,
-        NO_RESTORE_PROTECTION,
-        true,
-        Reason::RecordRefused,
-        &message,
-        None,
-        now,
-    );
+    let mut writer = conditions::Writer::new(all, None, now);
+    writer.set(NO_RESTORE_PROTECTION, true, Reason::RecordRefused, &message);
     Plan::of(Write::status(cluster, &after).map(|write| write.because(message)))
 }

@@ -1,7 +1,7 @@
 //! The status of a Cluster that no member has reported on: its manifest's, or else the best.
 
 use flotilla_api::conditions::{self, READY, whole_seconds};
-use flotilla_api::{ClusterStatus, Quantity, ResourceList, ResourceSummary};
+use flotilla_api::{ClusterStatus, Quantity, Reason, ResourceList, ResourceSummary};
 use flotilla_runtime::Catalog;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ pub(super) fn assume(
 
     if conditions::find(&status.conditions, READY).is_none() {
         let list = &mut status.conditions;
-        conditions::set(list, READY, true, "Assumed", "", None, request.now);
+        conditions::Writer::new(list, None, request.now).set(READY, true, Reason::Assumed, "");
     }
     if status.api_enablements.is_empty() {
         status.api_enablements = catalog.all().map(enablement).collect();

@@ -19,17 +19,9 @@ pub(super) fn assumed(
     let (reason, message) = blocked.map_or((Reason::AppliedSuccessful, "applied"), |it| {
         (it.reason(), it.message())
     });
-    let (list, generation) = (&mut status.conditions, work.metadata.generation);
-    let is_applied = blocked.is_none();
-    conditions::set(
-        list,
-        conditions::APPLIED,
-        is_applied,
-        reason,
-        message,
-        generation,
-        now,
-    );
+    let generation = work.metadata.generation;
+    let mut writer = conditions::Writer::new(&mut status.conditions, generation, now);
+    writer.set(conditions::APPLIED, blocked.is_none(), reason, message);
     let report = status.flotilla.get_or_insert_default();
     report.observed_generation = generation.unwrap_or_default();
     let successor = work.origin().and_then(|origin| origin.successor.as_ref());
@@ -46,7 +38,7 @@ pub(super) fn assumed(
     }
     let share = work.origin().and_then(|origin| origin.share);
     let replicas = share.map_or(0, |share| share.replicas);
-    if !is_applied {
+    if !blocked.is_none() {
         report.proven_replicas = report.proven_replicas.map(|proven| proven.min(replicas));
         return status;
     }

@@ -5,11 +5,12 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use flotilla_api::conditions::whole_seconds;
+use flotilla_api::time::after;
 use flotilla_api::{
     Approval, ClusterRolloutState as State, FirstPodState, RolloutPhase as Phase, Stage,
     StageState, Time, text,
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Timestamp, ToSpan};
 
 use super::run::Run;
 use super::untried::{self, NAMED};
@@ -180,7 +181,8 @@ fn await_health(run: &mut Run<'_>, updating: &[usize]) -> Option<Timestamp> {
     }
     let seconds = facts.policy.progress_deadline();
     let since = (run.status.waiting_since).get_or_insert(rounded_up(facts.now));
-    let deadline = after(since.0, seconds).max(after(facts.started, seconds.min(GRACE_SECONDS)));
+    let deadline = after(since.0, seconds.seconds())
+        .max(after(facts.started, seconds.min(GRACE_SECONDS).seconds()));
     if facts.now < deadline {
         return Some(deadline);
     }
@@ -191,8 +193,11 @@ fn await_health(run: &mut Run<'_>, updating: &[usize]) -> Option<Timestamp> {
 fn soak(run: &mut Run<'_>, stage: &Stage) -> Flow {
     let (now, seconds) = (run.facts.now, stage.soak_seconds);
     let since = run.status.soaking_since.get_or_insert(rounded_up(now));
-    let end = after(since.0, seconds);
-    let end_with_grace = end.max(after(run.facts.started, seconds.min(SOAK_GRACE_SECONDS)));
+    let end = after(since.0, seconds.seconds());
+    let end_with_grace = end.max(after(
+        run.facts.started,
+        seconds.min(SOAK_GRACE_SECONDS).seconds(),
+    ));
     if seconds <= 0 || now >= end_with_grace {
         return Continue(());
     }
@@ -204,10 +209,8 @@ fn soak(run: &mut Run<'_>, stage: &Stage) -> Flow {
 
 /// The hub keeps whole seconds, and rounding down would cut a wait short.
 fn rounded_up(moment: Timestamp) -> Time {
-    whole_seconds(after(moment, i32::from(moment.subsec_nanosecond() > 0)))
-}
-
-fn after(moment: Timestamp, seconds: i32) -> Timestamp {
-    let later = moment.checked_add(SignedDuration::from_secs(seconds.into()));
-    later.unwrap_or(Timestamp::MAX)
+    whole_seconds(after(
+        moment,
+        i32::from(moment.subsec_nanosecond() > 0).seconds(),
+    ))
 }

@@ -185,7 +185,8 @@ mod tests {
     use super::*;
 
     fn give(notices: &Notices, tenant: &str, messages: impl IntoIterator<Item = usize>) {
-        let event = |message: usize| Event::on(&ConfigMap::default(), "Step", message.to_string());
+        let event =
+            |message: usize| Event::on(&ConfigMap::default(), "Step".into(), message.to_string());
         notices.hold(&tenant.into(), messages.into_iter().map(event).collect());
     }
 

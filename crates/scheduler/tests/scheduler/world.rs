@@ -202,7 +202,12 @@ impl World {
     pub(crate) fn ready(&mut self, name: &str, ready: bool) -> &mut Self {
         let now = self.inputs.now;
         let status = self.cluster(name).status.get_or_insert_default();
-        conditions::set(&mut status.conditions, "Ready", ready, "", "", None, now);
+        conditions::Writer::new(&mut status.conditions, None, now).set(
+            "Ready",
+            ready,
+            "".into(),
+            "",
+        );
         self
     }
 

@@ -22,20 +22,20 @@ pub(super) enum Wanted {
 #[derive(Default)]
 pub(super) struct SeenLeases(HashMap<String, (Option<String>, Instant)>);
 
-/// What there is to take.
+/// A Lease that nobody else holds, and the roles that go with it.
 #[derive(Debug, PartialEq)]
-pub(super) struct Vacancy {
-    pub(super) lease: String,
+pub(super) struct FreeLease {
+    pub(super) name: String,
     pub(super) roles: Vec<&'static str>,
 }
 
 impl Wanted {
     /// What is left beside the Leases that others hold, or else one of those holders.
-    pub(super) fn vacancy<'a>(&self, held: &[&'a Lease]) -> Result<Vacancy, &'a str> {
+    pub(super) fn free_lease<'a>(&self, held: &[&'a Lease]) -> Result<FreeLease, &'a str> {
         let whole = match self {
-            Self::Roles(roles) => Vacancy::of(roles.clone()),
-            Self::Lease(name) => Vacancy {
-                lease: name.clone(),
+            Self::Roles(roles) => FreeLease::of(roles.clone()),
+            Self::Lease(name) => FreeLease {
+                name: name.clone(),
                 roles: Vec::new(),
             },
         };
@@ -49,21 +49,20 @@ impl Wanted {
         }
         match free.is_empty() {
             true => Err(holder(rival)),
-            false => Ok(Vacancy::of(free)),
+            false => Ok(FreeLease::of(free)),
         }
     }
 }
 
-impl Vacancy {
+impl FreeLease {
     fn of(roles: Vec<&'static str>) -> Self {
-        let lease = names::lease(&roles);
-        Self { lease, roles }
+        let name = names::lease(&roles);
+        Self { name, roles }
     }
 
     pub(super) fn overlaps(&self, lease: &Lease) -> bool {
         let name = lease.name_any();
-        name == self.lease
-            || (names::roles_of_lease(&name).iter()).any(|it| self.roles.contains(it))
+        name == self.name || (names::roles_of_lease(&name).iter()).any(|it| self.roles.contains(it))
     }
 }
 
@@ -121,7 +120,7 @@ mod tests {
             ("flotilla-my-binding", Ok("flotilla-binding-execution")),
         ] {
             let other = lease(other, "other", "1");
-            let found = wanted.vacancy(&[&other]).map(|it| it.lease);
+            let found = wanted.free_lease(&[&other]).map(|it| it.name);
             assert_eq!(found, expected.map(String::from));
         }
     }
