@@ -50,7 +50,11 @@ pub fn matches(
 }
 
 pub fn validate(selector: &LabelSelector) -> Result<(), SelectorError> {
-    first_flaw(selector).map_or(Ok(()), |(error, text)| Err(error(text.to_owned())))
+    for (key, value) in selector.match_labels.iter().flatten() {
+        validate_syntax(key, std::slice::from_ref(value))?;
+    }
+    let mut requirements = selector.match_expressions.iter().flatten();
+    requirements.try_for_each(validate_requirement)
 }
 
 pub fn is_label_key(key: &str) -> bool {
@@ -70,9 +74,9 @@ pub fn is_label_value(value: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
 }
 
-/// Like [`matches`], but a malformed selector matches nothing, and nothing is allocated.
+/// Like [`matches`], but a malformed selector matches nothing.
 pub(crate) fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
-    holds(selector, labels) && first_flaw(selector).is_none()
+    holds(selector, labels) && validate(selector).is_ok()
 }
 
 fn holds(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
@@ -95,38 +99,22 @@ fn holds(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
         && selector.match_expressions.iter().flatten().all(meets)
 }
 
-/// An error that is not built yet, and the text that it is about.
-type Flaw<'a> = (fn(String) -> SelectorError, &'a str);
-
-fn first_flaw(selector: &LabelSelector) -> Option<Flaw<'_>> {
-    let mut pairs = selector.match_labels.iter().flatten();
-    pairs
-        .find_map(|(key, value)| syntax_flaw(key, std::slice::from_ref(value)))
-        .or_else(|| {
-            selector
-                .match_expressions
-                .iter()
-                .flatten()
-                .find_map(requirement_flaw)
-        })
-}
-
-fn requirement_flaw(requirement: &LabelSelectorRequirement) -> Option<Flaw<'_>> {
-    let (key, values) = (requirement.key.as_str(), values(requirement));
+fn validate_requirement(requirement: &LabelSelectorRequirement) -> Result<(), SelectorError> {
+    let (key, values) = (&requirement.key, values(requirement));
     match (requirement.operator.as_str(), values) {
-        ("In" | "NotIn", []) => Some((SelectorError::MissingValues, key)),
-        ("Exists" | "DoesNotExist", [_, ..]) => Some((SelectorError::UnexpectedValues, key)),
-        ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => syntax_flaw(key, values),
-        (operator, _) => Some((SelectorError::Operator, operator)),
+        ("In" | "NotIn", []) => Err(SelectorError::MissingValues(key.clone())),
+        ("Exists" | "DoesNotExist", [_, ..]) => Err(SelectorError::UnexpectedValues(key.clone())),
+        ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => validate_syntax(key, values),
+        (operator, _) => Err(SelectorError::Operator(operator.to_owned())),
     }
 }
 
-fn syntax_flaw<'a>(key: &'a str, values: &'a [String]) -> Option<Flaw<'a>> {
+fn validate_syntax(key: &str, values: &[String]) -> Result<(), SelectorError> {
     if !is_label_key(key) {
-        return Some((SelectorError::Key, key));
+        return Err(SelectorError::Key(key.to_owned()));
     }
-    let value = values.iter().find(|value| !is_label_value(value))?;
-    Some((SelectorError::Value, value))
+    let invalid = values.iter().find(|value| !is_label_value(value));
+    invalid.map_or(Ok(()), |value| Err(SelectorError::Value(value.clone())))
 }
 
 fn values(requirement: &LabelSelectorRequirement) -> &[String] {

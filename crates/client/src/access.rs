@@ -1,7 +1,9 @@
 //! How the hub reaches a Push member, from its Cluster and its Secret.
 
+use std::collections::BTreeMap;
+
 use flotilla_api::{ClusterSpec, SecretRef, SyncMode};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Config;
 use rustls::pki_types::CertificateDer;
@@ -15,7 +17,7 @@ pub struct MemberAccess {
     id: String,
     endpoint: String,
     proxy: String,
-    proxy_headers: Vec<(String, String)>,
+    proxy_headers: BTreeMap<String, String>,
     insecure: bool,
     token: String,
     authority: Vec<u8>,
@@ -42,13 +44,7 @@ impl MemberAccess {
         let at = Self::secret(spec)?;
         let name = format!("Secret {}/{}", at.namespace, at.name);
         let secret = secret.ok_or_else(|| unusable(format!("{name} does not exist")))?;
-        let bytes = |key| {
-            secret
-                .data
-                .as_ref()
-                .and_then(|data| data.get(key))
-                .map(|value| value.0.clone())
-        };
+        let bytes = |key| Some(secret.data.as_ref()?.get(key)?.0.clone());
         let text = |key| {
             String::from_utf8_lossy(&bytes(key).unwrap_or_default())
                 .trim()
@@ -67,7 +63,7 @@ impl MemberAccess {
                 }
                 _ => spec.proxy_url.clone(),
             },
-            proxy_headers: spec.proxy_header.clone().into_iter().collect(),
+            proxy_headers: spec.proxy_header.clone(),
             insecure: spec.insecure_skip_tls_verification,
             token,
             authority: bytes("caBundle").unwrap_or_default(),
@@ -76,44 +72,28 @@ impl MemberAccess {
     }
 
     pub fn connect(self, site: &Site) -> Result<Connection, Failure> {
-        let endpoint = self
-            .endpoint
-            .parse()
-            .ok()
-            .filter(|url: &http::Uri| url.scheme().is_some());
-        let mut config =
-            Config::new(endpoint.ok_or_else(|| unusable("spec.apiEndpoint is not a URL"))?);
+        let endpoint = (self.endpoint.parse::<Uri>().ok()).filter(|url| url.scheme().is_some());
+        let endpoint = endpoint.ok_or_else(|| unusable("spec.apiEndpoint is not a URL"))?;
+        let mut config = Config::new(endpoint);
         config.auth_info.token = Some(self.token.into());
         config.accept_invalid_certs = self.insecure;
         config.tls_server_name = Some(self.server_name).filter(|name| !name.is_empty());
-        let certificates: Result<Vec<_>, _> =
-            CertificateDer::pem_slice_iter(&self.authority).collect();
-        match certificates {
-            Ok(found) if !found.is_empty() => {
-                config.root_cert = Some(found.iter().map(|der| der.to_vec()).collect())
-            }
-            _ if self.authority.is_empty() || self.insecure => {}
-            _ => {
-                return Err(unusable(
-                    "the Secret's key \"caBundle\" holds no PEM certificate",
-                ));
-            }
+        let found =
+            CertificateDer::pem_slice_iter(&self.authority).map(|der| Some(der.ok()?.to_vec()));
+        config.root_cert = found
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| !it.is_empty());
+        if config.root_cert.is_none() && !self.authority.is_empty() && !self.insecure {
+            let message = "the Secret's key \"caBundle\" holds no PEM certificate";
+            return Err(unusable(message));
         }
-        if !self.proxy.is_empty() {
-            config.proxy_url = Some(
-                self.proxy
-                    .parse()
-                    .map_err(|_| unusable("spec.proxyURL is not a URL"))?,
-            );
-        }
-        let headers: Option<HeaderMap> = (self.proxy_headers.iter())
-            .map(|(name, value)| {
-                Some((
-                    HeaderName::try_from(name).ok()?,
-                    HeaderValue::try_from(value).ok()?,
-                ))
-            })
-            .collect();
+        let proxy = (!self.proxy.is_empty()).then(|| self.proxy.parse::<Uri>());
+        config.proxy_url =
+            (proxy.transpose()).map_err(|_| unusable("spec.proxyURL is not a URL"))?;
+        let header = |(name, value)| {
+            (HeaderName::try_from(name).ok()).zip(HeaderValue::try_from(value).ok())
+        };
+        let headers: Option<HeaderMap> = self.proxy_headers.iter().map(header).collect();
         let headers =
             headers.ok_or_else(|| unusable("spec.proxyHeader holds an invalid header"))?;
         Ok(Connection::with_proxy_headers(site.clone(), config, headers)?.expecting(&self.id))

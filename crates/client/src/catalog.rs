@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+
 use crate::Kind;
 
 /// What discovery last knew. A group that cannot be discovered keeps its last known kinds.
@@ -25,15 +27,24 @@ impl Catalog {
         self.kinds.entry(key).or_default().push(kind);
     }
 
-    pub(crate) fn add_virtual(&mut self, kind: Kind) {
-        self.virtual_kinds.insert(kind.clone());
-        self.add(kind);
+    /// Adds what discovery lists for one group version.
+    pub(crate) fn add_version(&mut self, version: &str, all: impl Iterator<Item = APIResource>) {
+        for it in all {
+            let kind = Kind::new(version, &it.kind, &it.name, it.namespaced);
+            let allows = |verb| it.verbs.iter().any(|allowed| allowed == verb);
+            let is_stored = allows("list") && allows("watch") && allows("delete");
+            self.add_found(kind, is_stored, it.short_names.unwrap_or_default());
+        }
     }
 
-    pub(crate) fn add_short_names(&mut self, kind: &Kind, names: &[String]) {
-        if !names.is_empty() {
-            self.short_names.insert(kind.clone(), names.to_vec());
+    fn add_found(&mut self, kind: Kind, is_stored: bool, short_names: Vec<String>) {
+        if !is_stored {
+            self.virtual_kinds.insert(kind.clone());
         }
+        if !short_names.is_empty() {
+            self.short_names.insert(kind.clone(), short_names);
+        }
+        self.add(kind);
     }
 
     /// What else a person may call a kind, such as `deploy`.
@@ -44,16 +55,9 @@ impl Catalog {
     /// Notes that a group version could not be read, and keeps what `earlier` knew of it.
     pub(crate) fn add_gap(&mut self, api_version: &str, earlier: &Self) {
         self.gaps.insert(api_version.to_owned());
-        for kind in earlier
-            .all()
-            .filter(|kind| kind.api_version() == api_version)
-        {
-            self.add_short_names(kind, earlier.short_names(kind));
-            if earlier.is_stored(kind) {
-                self.add(kind.clone())
-            } else {
-                self.add_virtual(kind.clone())
-            }
+        for kind in earlier.all().filter(|it| it.api_version() == api_version) {
+            let short_names = earlier.short_names(kind).to_vec();
+            self.add_found(kind.clone(), earlier.is_stored(kind), short_names);
         }
     }
 

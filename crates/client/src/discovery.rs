@@ -4,13 +4,15 @@ use futures::future::join_all;
 use http::header::ETAG;
 use http::{HeaderValue, StatusCode};
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroupList, APIResource, APIResourceList, ObjectMeta,
+};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::call::Call;
 use crate::path::escape;
-use crate::{Catalog, Connection, Failure, Kind, Subject, Typed};
+use crate::{Catalog, Connection, Failure, Subject, Typed};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -25,15 +27,9 @@ struct Document {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Group {
-    metadata: Named,
+    metadata: ObjectMeta,
     /// The preferred one first.
     versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +54,20 @@ struct Resource {
 #[serde(default)]
 struct ResponseKind {
     kind: String,
+}
+
+impl Resource {
+    /// As a server without aggregated discovery lists it. `None` if it has no kind.
+    fn into_listed(self) -> Option<APIResource> {
+        Some(APIResource {
+            kind: Some(self.response_kind?.kind).filter(|kind| !kind.is_empty())?,
+            name: self.resource,
+            namespaced: self.scope == "Namespaced",
+            verbs: self.verbs.unwrap_or_default(),
+            short_names: self.short_names,
+            ..APIResource::default()
+        })
+    }
 }
 
 impl Connection {
@@ -111,32 +121,16 @@ async fn read_catalog(connection: &Connection, earlier: &Catalog) -> Result<Cata
     };
     let mut catalog = Catalog::default();
     catalog.etags = core_tag.zip(named_tag).map(Into::into);
-    for group in core.iter().chain(&named) {
-        for version in &group.versions {
-            let api_version = match group.metadata.name.as_str() {
-                "" => version.version.clone(),
+    for group in core.into_iter().chain(named) {
+        for version in group.versions {
+            let api_version = match group.metadata.name.as_deref().unwrap_or_default() {
+                "" => version.version,
                 name => format!("{name}/{}", version.version),
             };
-            if version.freshness == "Stale" {
-                catalog.add_gap(&api_version, earlier);
-                continue;
-            }
-            for resource in &version.resources {
-                let Some(response) = resource
-                    .response_kind
-                    .as_ref()
-                    .filter(|kind| !kind.kind.is_empty())
-                else {
-                    continue;
-                };
-                let kind = Kind::new(
-                    &api_version,
-                    &response.kind,
-                    &resource.resource,
-                    resource.scope == "Namespaced",
-                );
-                let verbs = resource.verbs.as_deref().unwrap_or_default();
-                add(&mut catalog, kind, verbs, resource.short_names.as_deref());
+            let resources = version.resources.into_iter();
+            match version.freshness.as_str() {
+                "Stale" => catalog.add_gap(&api_version, earlier),
+                _ => catalog.add_version(&api_version, resources.filter_map(Resource::into_listed)),
             }
         }
     }
@@ -148,53 +142,22 @@ async fn one_by_one(connection: &Connection, earlier: &Catalog) -> Result<Catalo
     let list: APIGroupList = fetch(connection, "/apis").await?;
     let mut versions = vec![("v1".to_owned(), "/api/v1".to_owned())];
     for mut group in list.groups {
-        group
-            .versions
-            .sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
-        versions.extend(group.versions.into_iter().map(|version| {
-            (
-                version.group_version,
-                format!("/apis/{}/{}", escape(&group.name), escape(&version.version)),
-            )
-        }));
+        (group.versions).sort_by_key(|it| Some(it) != group.preferred_version.as_ref());
+        for version in group.versions {
+            let path = format!("/apis/{}/{}", escape(&group.name), escape(&version.version));
+            versions.push((version.group_version, path));
+        }
     }
-    let lists = versions
-        .iter()
-        .map(|(_, path)| fetch::<APIResourceList>(connection, path));
+    let lists = (versions.iter()).map(|(_, path)| fetch::<APIResourceList>(connection, path));
     let mut catalog = Catalog::default();
     for ((api_version, _), list) in versions.iter().zip(join_all(lists).await) {
-        let Ok(list) = list else {
-            catalog.add_gap(api_version, earlier);
-            continue;
-        };
-        for resource in list
-            .resources
-            .iter()
-            .filter(|resource| !resource.name.contains('/'))
-        {
-            let kind = Kind::new(
-                api_version,
-                &resource.kind,
-                &resource.name,
-                resource.namespaced,
-            );
-            let short_names = resource.short_names.as_deref();
-            add(&mut catalog, kind, &resource.verbs, short_names);
+        let is_no_subresource = |it: &APIResource| !it.name.contains('/');
+        match list.map(|list| list.resources.into_iter().filter(is_no_subresource)) {
+            Ok(resources) => catalog.add_version(api_version, resources),
+            Err(_) => catalog.add_gap(api_version, earlier),
         }
     }
     Ok(catalog)
-}
-
-fn add(catalog: &mut Catalog, kind: Kind, verbs: &[String], short_names: Option<&[String]>) {
-    catalog.add_short_names(&kind, short_names.unwrap_or_default());
-    if ["list", "watch", "delete"]
-        .iter()
-        .all(|needed| verbs.iter().any(|verb| verb == needed))
-    {
-        catalog.add(kind);
-    } else {
-        catalog.add_virtual(kind);
-    }
 }
 
 /// The library's types would take any JSON object for an empty list.

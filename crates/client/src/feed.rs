@@ -35,11 +35,12 @@ pub enum Scope {
 impl Feed {
     /// Every object of a kind on the hub.
     pub fn hub(kind: &Kind) -> Self {
-        Self {
-            site: Site::Hub,
-            kind: kind.clone(),
-            scope: Scope::All,
-        }
+        Self::on_hub(kind, Scope::All)
+    }
+
+    fn on_hub(kind: &Kind, scope: Scope) -> Self {
+        let (site, kind) = (Site::Hub, kind.clone());
+        Self { site, kind, scope }
     }
 
     /// Every object of a type on the hub, in both scopes where it has two.
@@ -49,12 +50,7 @@ impl Feed {
 
     /// The objects of a type in one namespace of the hub.
     pub fn within<T: Typed>(namespace: &str) -> Self {
-        let kind = T::kind_in(namespace).clone();
-        Self {
-            site: Site::Hub,
-            kind,
-            scope: Scope::Namespace(namespace.into()),
-        }
+        Self::on_hub(T::kind_in(namespace), Scope::Namespace(namespace.into()))
     }
 
     /// The copies of a kind in a member.
@@ -68,24 +64,13 @@ impl Feed {
 
     /// The outlines of the hub's CustomResourceDefinitions.
     pub fn definitions() -> Self {
-        let kind = CustomResourceDefinition::kind_in("").clone();
-        Self {
-            site: Site::Hub,
-            kind,
-            scope: Scope::Outline,
-        }
+        Self::on_hub(CustomResourceDefinition::kind_in(""), Scope::Outline)
     }
 
     /// One object of a type on the hub.
     pub fn named<T: Typed>(namespace: &str, name: &str) -> Self {
-        let scope = Scope::Named {
-            namespace: namespace.into(),
-            name: name.into(),
-        };
-        Self {
-            scope,
-            ..Self::hub(T::kind_in(namespace))
-        }
+        let (kind, namespace, name) = (T::kind_in(namespace), namespace.into(), name.into());
+        Self::on_hub(kind, Scope::Named { namespace, name })
     }
 
     /// Whether this holds every object of a kind on the hub, in full.

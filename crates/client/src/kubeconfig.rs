@@ -49,12 +49,8 @@ async fn load(
             .merge(next)
             .map_err(|_| ConfigError::Malformed(file))?;
     }
-    let names = merged
-        .contexts
-        .iter()
-        .map(|named| format!("{:?}", named.name))
-        .collect::<Vec<_>>()
-        .join(", ");
+    let names = merged.contexts.iter().map(|it| format!("{:?}", it.name));
+    let names = Vec::from_iter(names).join(", ");
     let chosen = context
         .or(merged.current_context.as_deref())
         .filter(|name| !name.is_empty());
@@ -112,21 +108,13 @@ fn is_loopback(url: &Uri) -> bool {
 /// Like kubectl, passes over listed files that do not exist, unless none does.
 fn default_files() -> Vec<PathBuf> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<PathBuf> = std::env::split_paths(&listed)
-        .filter(|path| path != Path::new(""))
-        .collect();
-    if listed.is_empty() {
+    let mut files: Vec<PathBuf> = std::env::split_paths(&listed).collect();
+    files.retain(|path| path != Path::new(""));
+    if files.is_empty() {
         let home = std::env::home_dir().map(|home| home.join(".kube/config"));
-        return home.into_iter().filter(|path| path.exists()).collect();
+        files.extend(home.filter(|path| path.exists()));
+    } else if files.iter().any(|path| path.exists()) {
+        files.retain(|path| path.exists());
     }
-    let existing: Vec<PathBuf> = listed
-        .iter()
-        .filter(|path| path.exists())
-        .cloned()
-        .collect();
-    if existing.is_empty() {
-        listed
-    } else {
-        existing
-    }
+    files
 }

@@ -47,7 +47,7 @@ pub use panics::{PANICS, supervise};
 pub use query::{Form, Query};
 pub use read::{Read, Selection};
 pub use status::Subject;
-pub use watch::{Header, Sink, follow};
+pub use watch::{Change, Header, Sink, follow};
 pub use write::{Action, Attempt, Propagation, Write};
 
 /// The field manager of everything that Flotilla writes.

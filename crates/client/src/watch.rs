@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -11,22 +12,42 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::path::escape;
 use crate::{
-    Cause, Connection, Failure, Feed, Form, LONGEST_RETRY, Lines, Query, RETRY_PAUSE, Subject,
-    backoff,
+    Cause, Connection, Failure, Feed, Form, LONGEST_RETRY, Lines, Object, Query, RETRY_PAUSE,
+    Subject, backoff,
 };
 
 /// A server that is too busy for this many watches in a row is listed again.
 const REFUSALS: u32 = 10;
 
-/// Receives a feed's objects as JSON. What a list does not show between its start and its end
-/// has been deleted.
+/// What a feed tells its cache. What a list does not show between its start and its end has been
+/// deleted.
+#[derive(Debug)]
+pub enum Change<T = Arc<Object>> {
+    ListStarted,
+    Listed(T),
+    ListEnded { version: u64 },
+    Watched(T),
+    Deleted(T),
+    Failed(Failure),
+}
+
+impl Change<&str> {
+    /// Reads its object for the cache of this feed.
+    pub fn decode(self, feed: &Feed) -> Result<Change, Failure> {
+        Ok(match self {
+            Self::ListStarted => Change::ListStarted,
+            Self::Listed(json) => Change::Listed(feed.decode(json)?),
+            Self::ListEnded { version } => Change::ListEnded { version },
+            Self::Watched(json) => Change::Watched(feed.decode(json)?),
+            Self::Deleted(json) => Change::Deleted(feed.decode(json)?),
+            Self::Failed(failure) => Change::Failed(failure),
+        })
+    }
+}
+
+/// Receives a feed's objects as JSON.
 pub trait Sink: Send {
-    fn list_started(&mut self);
-    fn listed(&mut self, json: &str);
-    fn list_ended(&mut self, resource_version: &str);
-    fn changed(&mut self, json: &str);
-    fn deleted(&mut self, json: &str);
-    fn failed(&mut self, failure: &Failure);
+    fn take(&mut self, change: Change<&str>);
 
     /// Whether it has this version of a changed object already, and has taken note of the event.
     fn skips(&mut self, _: &Header<'_>) -> bool {
@@ -104,7 +125,7 @@ pub async fn follow(connection: &Connection, feed: &Feed, sink: &mut impl Sink) 
         {
             tracing::warn!("cannot watch {feed}: {failure}");
         }
-        sink.failed(&failure);
+        sink.take(Change::Failed(failure.clone()));
         tokio::select! {
             () = sleep(pause(failures, &failure)) => {}
             () = connection.recovered() => failures = 0,
@@ -122,10 +143,12 @@ async fn list_and_watch(
     query: &Query,
     sink: &mut impl Sink,
 ) -> Result<Infallible, Failure> {
-    sink.list_started();
-    let list = connection.walk(query, Form::Objects, |_| {}, |json| sink.listed(json));
-    let mut version = list.await?;
-    sink.list_ended(&version);
+    sink.take(Change::ListStarted);
+    let listed = |json: &str| sink.take(Change::Listed(json));
+    let mut version = (connection.walk(query, Form::Objects, |_| {}, listed)).await?;
+    sink.take(Change::ListEnded {
+        version: version.parse().unwrap_or_default(),
+    });
     let (mut is_interrupted, mut refusals) = (false, 0);
     loop {
         let began = Instant::now();
@@ -213,8 +236,8 @@ fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<()
         return Err(Failure::garbled());
     }
     match event.r#type {
-        "ADDED" | "MODIFIED" if !sink.skips(&metadata) => sink.changed(json),
-        "DELETED" => sink.deleted(json),
+        "ADDED" | "MODIFIED" if !sink.skips(&metadata) => sink.take(Change::Watched(json)),
+        "DELETED" => sink.take(Change::Deleted(json)),
         _ => {}
     }
     *version = metadata.resource_version.into_owned();

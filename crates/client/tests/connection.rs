@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use flotilla_client::{
-    Action, Cause, Connection, Failure, Feed, Form, Kind, Query, Sink, Site, Target, Write, follow,
+    Action, Cause, Change, Connection, Feed, Form, Kind, Query, Sink, Site, Target, Write, follow,
 };
 use kube::Config;
 use serde_json::json;
@@ -59,33 +59,16 @@ fn things() -> Kind {
 
 struct Diary(UnboundedSender<String>);
 
-impl Diary {
-    fn write(&self, entry: impl Into<String>) {
-        let _ = self.0.send(entry.into());
-    }
-}
-
 impl Sink for Diary {
-    fn list_started(&mut self) {}
-
-    fn listed(&mut self, json: &str) {
-        self.write(json);
-    }
-
-    fn list_ended(&mut self, resource_version: &str) {
-        self.write(format!("listed at {resource_version}"));
-    }
-
-    fn changed(&mut self, _: &str) {
-        self.write("changed");
-    }
-
-    fn deleted(&mut self, _: &str) {
-        self.write("deleted");
-    }
-
-    fn failed(&mut self, failure: &Failure) {
-        self.write(format!("{:?}", failure.cause));
+    fn take(&mut self, change: Change<&str>) {
+        let _ = self.0.send(match change {
+            Change::ListStarted => return,
+            Change::Listed(json) => json.to_owned(),
+            Change::ListEnded { version } => format!("listed at {version}"),
+            Change::Watched(_) => "changed".to_owned(),
+            Change::Deleted(_) => "deleted".to_owned(),
+            Change::Failed(failure) => format!("{:?}", failure.cause),
+        });
     }
 }
 

@@ -3,11 +3,11 @@
 use flotilla_api::conditions::{self, DELIVERING, HUB_BEHIND, READY, WRITES_REFUSED};
 use flotilla_api::{Cluster, Reason, SyncMode, names};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View};
+use flotilla_runtime::{Controller, Feed, Memo, PerObject, Plan, Unknown, View};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 
-use crate::per_cluster::{PerCluster, write_condition};
+use crate::condition::write_condition;
 
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
 const LEASE_EXPIRY: SignedDuration = SignedDuration::from_secs(30);
@@ -27,7 +27,7 @@ impl Process {
     /// only while that role has no leader.
     pub fn delivering_controller(self) -> impl Controller {
         let plan = move |cluster: &Cluster, view: View<'_>, _: &mut Memo| self.plan(cluster, view);
-        PerCluster("delivery", plan)
+        PerObject::new("delivery", plan)
     }
 
     fn plan(&self, cluster: &Cluster, view: View<'_>) -> Result<Plan, Unknown> {

@@ -114,7 +114,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::per_cluster::PerCluster;
+    use flotilla_runtime::PerObject;
 
     /// Plans as if the Lease had last been seen to change so long ago, and at that version.
     fn remembering(seconds: i64, version: &'static str) -> impl Controller {
@@ -125,7 +125,7 @@ mod tests {
             memo.with(|last: &mut LastRenewal| last.0 = Some((version, since)));
             plan(cluster, view, memo)
         };
-        PerCluster("remembering", planner)
+        PerObject::new("remembering", planner)
     }
 
     fn check(mode: &str, ready: Option<&str>, planner: impl Controller) -> String {

@@ -4,12 +4,12 @@
 //! Most are pure planners. The [`Monitor`] is the part that probes and watches the members.
 
 mod agent_lease;
+mod condition;
 mod delivering;
 mod heartbeat;
 mod hub_restore;
 mod lifecycle;
 mod monitor;
-mod per_cluster;
 mod record_backup;
 mod strays;
 mod taint_policy;
@@ -18,12 +18,11 @@ mod write_probe;
 
 use std::sync::Arc;
 
-use flotilla_runtime::Controller;
+use flotilla_runtime::{Controller, PerObject};
 
 pub use agent_lease::renew_lease;
 pub use delivering::Process;
 pub use monitor::{Monitor, Settings};
-use per_cluster::PerCluster;
 pub use strays::{StraySearch, Strays};
 pub use taints::is_automatic_taint;
 pub use write_probe::WriteProbe;
@@ -31,10 +30,10 @@ pub use write_probe::WriteProbe;
 /// Those of the role `cluster`, but for the [`Monitor`]. Their names are labels of metrics.
 pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
-        Arc::new(PerCluster("cluster", lifecycle::plan)),
-        Arc::new(PerCluster("heartbeat", heartbeat::plan)),
-        Arc::new(PerCluster("keeper", record_backup::plan)),
+        Arc::new(PerObject::new("cluster", lifecycle::plan)),
+        Arc::new(PerObject::new("heartbeat", heartbeat::plan)),
+        Arc::new(PerObject::new("keeper", record_backup::plan)),
         Arc::new(hub_restore::HubRestore),
-        Arc::new(taint_policy::TaintPolicyStatus),
+        Arc::new(PerObject::new("taint-policy", taint_policy::plan)),
     ]
 }

@@ -8,7 +8,7 @@ use flotilla_runtime::{Event, Feed, Memo, Plan, Read, Site, Typed, Unknown, View
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
-use crate::per_cluster::write_condition;
+use crate::condition::write_condition;
 use crate::taints;
 
 /// Present, and False, only while part of a Cluster is not acted on.
@@ -174,7 +174,7 @@ mod tests {
         }
         model
             .plan(
-                crate::per_cluster::PerCluster("cluster", plan),
+                flotilla_runtime::PerObject::new("cluster", plan),
                 &ObjectId::new("cluster.karmada.io", "Cluster", "", "a"),
             )
             .unwrap()

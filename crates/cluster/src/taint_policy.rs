@@ -2,46 +2,35 @@
 
 use flotilla_api::conditions::{self, READY};
 use flotilla_api::{
-    Cluster, ClusterTaintPolicy, ClusterTaintPolicySpec, ObjectId, Reason, SetOperator, TaintEffect,
+    Cluster, ClusterTaintPolicy, ClusterTaintPolicySpec, Reason, SetOperator, TaintEffect,
 };
-use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
+use flotilla_runtime::{Memo, Plan, Unknown, View, Write};
 
 use crate::taints;
 
-pub(crate) struct TaintPolicyStatus;
-
-impl Controller for TaintPolicyStatus {
-    fn name(&self) -> &'static str {
-        "taint-policy"
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<ClusterTaintPolicy>().collect()
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(policy) = view.get::<ClusterTaintPolicy>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        let clusters = view.spec().list::<Cluster>("")?;
-        let has_clusters = clusters.iter().any(|it| taints::applies(&policy, it));
-        let invalidity = invalidity(&policy.spec);
-        let (reason, message) = match invalidity.as_deref() {
-            Some(message) => (Reason::Invalid, message),
-            None if has_clusters => (Reason::Watching, "Follows the conditions of its clusters."),
-            None => (
-                Reason::NothingMatches,
-                "No cluster matches spec.targetClusters.",
-            ),
-        };
-        let (is_ready, generation) = (reason == Reason::Watching, policy.metadata.generation);
-        let mut reported = (*policy).clone();
-        let status = reported.status.get_or_insert_default();
-        status.observed_generation = generation.unwrap_or_default();
-        let mut writer = conditions::Writer::new(&mut status.conditions, generation, view.now());
-        writer.set(READY, is_ready, reason, message);
-        Ok(Plan::of(Write::status(&*policy, &reported)))
-    }
+pub(crate) fn plan(
+    policy: &ClusterTaintPolicy,
+    view: View<'_>,
+    _: &mut Memo,
+) -> Result<Plan, Unknown> {
+    let clusters = view.spec().list::<Cluster>("")?;
+    let has_clusters = clusters.iter().any(|it| taints::applies(policy, it));
+    let invalidity = invalidity(&policy.spec);
+    let (reason, message) = match invalidity.as_deref() {
+        Some(message) => (Reason::Invalid, message),
+        None if has_clusters => (Reason::Watching, "Follows the conditions of its clusters."),
+        None => (
+            Reason::NothingMatches,
+            "No cluster matches spec.targetClusters.",
+        ),
+    };
+    let (is_ready, generation) = (reason == Reason::Watching, policy.metadata.generation);
+    let mut reported = policy.clone();
+    let status = reported.status.get_or_insert_default();
+    status.observed_generation = generation.unwrap_or_default();
+    let mut writer = conditions::Writer::new(&mut status.conditions, generation, view.now());
+    writer.set(READY, is_ready, reason, message);
+    Ok(Plan::of(Write::status(policy, &reported)))
 }
 
 /// Why it cannot act as written, as a message.
@@ -71,6 +60,7 @@ fn invalidity(spec: &ClusterTaintPolicySpec) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_api::ObjectId;
     use flotilla_model::Model;
     use flotilla_runtime::Action;
     use serde_json::{Value, json};
@@ -87,7 +77,7 @@ mod tests {
         model.put(json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"syncMode": "Push"}}));
         let mut plan = model
             .plan(
-                TaintPolicyStatus,
+                flotilla_runtime::PerObject::new("taint-policy", plan),
                 &ObjectId::new("policy.karmada.io", "ClusterTaintPolicy", "", "p"),
             )
             .unwrap();

@@ -16,7 +16,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use crate::per_cluster::write_condition;
+use crate::condition::write_condition;
 
 /// How long a Work must have failed, since many do until their namespace arrives, and how long it
 /// is until the member is asked again.

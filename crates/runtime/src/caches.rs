@@ -21,22 +21,11 @@ pub(crate) use self::topics::{Edit, Interest, Query, Reader};
 use self::topics::{announce, topic};
 use crate::index::fingerprint_of;
 use crate::{
-    Catalog, Cause, Failure, Feed, Index, Indexer, Keys, Kind, Object, Scope, Site, Unknown,
+    Catalog, Cause, Change, Failure, Feed, Index, Indexer, Keys, Kind, Object, Scope, Site, Unknown,
 };
 
 /// A feed or a catalog that nothing has read for this many whole sweeps is dropped.
 const IDLE_SWEEPS: u8 = 2;
-
-/// What a feed tells its cache.
-#[derive(Debug)]
-pub enum Change {
-    ListStarted,
-    Listed(Arc<Object>),
-    ListEnded { version: u64 },
-    Watched(Arc<Object>),
-    Deleted(Arc<Object>),
-    Failed(Failure),
-}
 
 /// Something that a planner wants to read and that nothing supplies yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

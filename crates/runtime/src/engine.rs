@@ -91,7 +91,7 @@ impl Engine {
         let (mut queue, mut rounds, clock) = (Queue::default(), Rounds::default(), Clock::new());
         let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
         let mut reopenings = fence.reopenings();
-        let (mut demanded_at, mut next_batch) = (Instant::now(), Instant::now());
+        let [mut demanded_at, mut next_batch, mut next_notice] = [Instant::now(); 3];
         let (mut skipped_sweeps, mut depths) = (0, BTreeMap::new());
 
         loop {
@@ -105,7 +105,7 @@ impl Engine {
             }
             metrics.queued(queue.depths(), &mut depths);
             let is_queueing = queue.depths().values().any(|depth| *depth > 0);
-            worker.events.notices.set_queueing(is_queueing);
+            let may_notify = !is_queueing && !worker.events.notices.lock().is_empty();
 
             tokio::select! {
                 () = store.news.notified() => {}
@@ -124,6 +124,10 @@ impl Engine {
                         rounds.start(&worker, turn);
                     }
                     next_batch = Instant::now() + pause;
+                }
+                () = sleep_until(next_notice), if may_notify => {
+                    worker.events.record_a_notice(|tenant| !rounds.has_any_of(tenant));
+                    next_notice = Instant::now() + events::SPACING;
                 }
                 _ = sweeps.tick() => {
                     worker.throttle.sweep();
@@ -170,7 +174,7 @@ impl Clock {
 /// The watches and the discovery that are running.
 #[derive(Default)]
 struct Supplies {
-    running: JoinSet<Infallible>,
+    running: JoinSet<()>,
     by_demand: HashMap<Demand, AbortHandle>,
 }
 
@@ -197,29 +201,29 @@ impl Supplies {
 #[derive(Default)]
 struct Rounds {
     running: JoinSet<Rest>,
-    tasks: HashMap<Id, TaskId>,
+    tasks: HashMap<Id, Turn>,
 }
 
 impl Rounds {
     fn start(&mut self, worker: &Arc<Worker>, turn: Turn) {
-        let task = turn.task;
-        let spawned = self.running.spawn(worker.clone().run(turn));
-        self.tasks.insert(spawned.id(), task);
+        let spawned = self.running.spawn(worker.clone().run(turn.clone()));
+        self.tasks.insert(spawned.id(), turn);
+    }
+
+    fn has_any_of(&self, tenant: &str) -> bool {
+        self.tasks.values().any(|turn| &*turn.tenant == tenant)
     }
 
     async fn next(&mut self) -> Option<(TaskId, Rest)> {
         let ended = self.running.join_next_with_id().await?;
         let (id, rest) = ended.unwrap_or_else(|error| {
             PANICS.inc();
-            let failure = Some(Failure::new(Cause::Other, "its planner panicked"));
-            (
-                error.id(),
-                Rest {
-                    failure,
-                    ..Rest::default()
-                },
-            )
+            let rest = Rest {
+                failure: Some(Failure::new(Cause::Other, "its planner panicked")),
+                ..Rest::default()
+            };
+            (error.id(), rest)
         });
-        Some((self.tasks.remove(&id)?, rest))
+        Some((self.tasks.remove(&id)?.task, rest))
     }
 }

@@ -18,6 +18,7 @@ mod lane;
 mod memo;
 mod metrics;
 mod pacing;
+mod per_object;
 mod plan;
 mod queue;
 mod round;
@@ -27,11 +28,11 @@ mod view;
 
 // What planners meet of the client.
 pub use flotilla_client::{
-    Action, Answer, Attempt, Catalog, Cause, Event, FIELD_MANAGER, Failure, Feed, Kind, Object,
-    Propagation, Read, Scope, Selection, Site, Target, Typed, Write,
+    Action, Answer, Attempt, Catalog, Cause, Change, Event, FIELD_MANAGER, Failure, Feed, Kind,
+    Object, Propagation, Read, Scope, Selection, Site, Target, Typed, Write,
 };
 
-pub use caches::{Caches, Change, Demand, TaskId};
+pub use caches::{Caches, Demand, TaskId};
 pub use controller::Controller;
 pub use conventions::Conventions;
 pub use election::Election;
@@ -41,6 +42,7 @@ pub use lane::Lane;
 pub use memo::Memo;
 pub use metrics::Metrics;
 pub use pacing::{Load, News};
+pub use per_object::PerObject;
 pub use plan::{Outcome, Plan, Unknown};
 pub use queue::{Queue, Turn};
 pub use round::{Rest, Round, Step};

@@ -10,15 +10,12 @@ pub(super) fn cluster() -> Vec<Column> {
         text("Mode", ".spec.syncMode"),
         condition(READY),
         age(),
-        wide("Zones", ".spec.zones"),
-        wide("Region", ".spec.region"),
-        wide("Provider", ".spec.provider"),
-        wide("API-Endpoint", ".spec.apiEndpoint"),
-        wide("Proxy-URL", ".spec.proxyURL"),
-        text(
-            "Delivery",
-            &format!(r#".status.conditions[?(@.type=="{DELIVERING}")].reason"#),
-        ),
+        wide(text("Zones", ".spec.zones")),
+        wide(text("Region", ".spec.region")),
+        wide(text("Provider", ".spec.provider")),
+        wide(text("API-Endpoint", ".spec.apiEndpoint")),
+        wide(text("Proxy-URL", ".spec.proxyURL")),
+        text("Delivery", &of_condition(DELIVERING, "reason")),
     ]
 }
 
@@ -42,11 +39,8 @@ pub(super) fn binding() -> Vec<Column> {
         age(),
         text("Clusters", ".status.summary"),
         text("Rollout", ".status.rollout.summary"),
-        wide("Revision", ".status.rollout.revision"),
-        Column {
-            priority: Some(1),
-            ..number("Ready-Replicas", ".status.totals.readyReplicas")
-        },
+        wide(text("Revision", ".status.rollout.revision")),
+        wide(number("Ready-Replicas", ".status.totals.readyReplicas")),
     ]
 }
 
@@ -56,7 +50,7 @@ pub(super) fn work() -> Vec<Column> {
         condition(APPLIED),
         age(),
         text("Health", ".status.manifestStatuses[*].health"),
-        wide("Template", ".spec.flotilla.template.name"),
+        wide(text("Template", ".spec.flotilla.template.name")),
     ]
 }
 
@@ -78,10 +72,11 @@ pub(super) fn age() -> Column {
 }
 
 fn condition(type_: &str) -> Column {
-    text(
-        type_,
-        &format!(r#".status.conditions[?(@.type=="{type_}")].status"#),
-    )
+    text(type_, &of_condition(type_, "status"))
+}
+
+fn of_condition(type_: &str, field: &str) -> String {
+    format!(r#".status.conditions[?(@.type=="{type_}")].{field}"#)
 }
 
 fn text(name: &str, path: &str) -> Column {
@@ -92,10 +87,10 @@ fn number(name: &str, path: &str) -> Column {
     column(name, "integer", path)
 }
 
-fn wide(name: &str, path: &str) -> Column {
+fn wide(column: Column) -> Column {
     Column {
         priority: Some(1),
-        ..text(name, path)
+        ..column
     }
 }
 

@@ -26,7 +26,7 @@ pub struct ClusterAffinity {
 }
 
 impl ClusterAffinity {
-    /// A malformed affinity matches nothing. Allocates nothing.
+    /// A malformed affinity matches nothing. A well-formed one allocates nothing.
     pub fn matches(&self, cluster: &Cluster) -> bool {
         let name = cluster.name();
         let listed = |names: &[String]| names.iter().any(|listed| listed == name);

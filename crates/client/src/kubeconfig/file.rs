@@ -66,18 +66,11 @@ fn tidy(field: &str, value: &mut Value) {
 
 /// Paths start at the file's folder. A command's bare name is looked for in `PATH`.
 fn anchor(kubeconfig: &mut Kubeconfig, folder: &Path) {
-    let clusters = kubeconfig
-        .clusters
-        .iter_mut()
-        .flat_map(|it| &mut it.cluster);
-    let mut paths: Vec<_> = clusters
-        .flat_map(|it| &mut it.certificate_authority)
-        .collect();
-    for user in kubeconfig
-        .auth_infos
-        .iter_mut()
-        .flat_map(|it| &mut it.auth_info)
-    {
+    let mut paths = Vec::new();
+    for cluster in (kubeconfig.clusters.iter_mut()).flat_map(|it| &mut it.cluster) {
+        paths.extend(&mut cluster.certificate_authority);
+    }
+    for user in (kubeconfig.auth_infos.iter_mut()).flat_map(|it| &mut it.auth_info) {
         let files = [
             &mut user.client_certificate,
             &mut user.client_key,

@@ -1,9 +1,10 @@
 //! Watches a member's nodes and pods, and keeps their records current.
 
 use std::convert::Infallible;
+use std::mem::take;
 
 use flotilla_client::{Connection, Sink, follow};
-use flotilla_runtime::{Failure, Feed, Kind, Scope};
+use flotilla_runtime::{Change, Feed, Kind, Scope};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
@@ -59,31 +60,22 @@ struct RecordSink<'a, R> {
 }
 
 impl<R: Records + Sync> Sink for RecordSink<'_, R> {
-    fn list_started(&mut self) {
-        self.listing = R::default();
-        self.current.send_replace(None);
-    }
-
-    fn listed(&mut self, json: &str) {
-        self.listing.put(json);
-    }
-
-    fn list_ended(&mut self, _: &str) {
-        self.current
-            .send_replace(Some(std::mem::take(&mut self.listing)));
-    }
-
-    fn changed(&mut self, json: &str) {
-        self.current
-            .send_modify(|current| current.iter_mut().for_each(|records| records.put(json)));
-    }
-
-    fn deleted(&mut self, json: &str) {
-        self.current
-            .send_modify(|current| current.iter_mut().for_each(|records| records.remove(json)));
-    }
-
-    fn failed(&mut self, _: &Failure) {
-        self.list_started();
+    fn take(&mut self, change: Change<&str>) {
+        match change {
+            Change::ListStarted | Change::Failed(_) => {
+                self.listing = R::default();
+                self.current.send_replace(None);
+            }
+            Change::Listed(json) => self.listing.put(json),
+            Change::ListEnded { .. } => {
+                drop(self.current.send_replace(Some(take(&mut self.listing))))
+            }
+            Change::Watched(json) => {
+                (self.current).send_modify(|all| all.iter_mut().for_each(|it| it.put(json)))
+            }
+            Change::Deleted(json) => {
+                (self.current).send_modify(|all| all.iter_mut().for_each(|it| it.remove(json)))
+            }
+        }
     }
 }

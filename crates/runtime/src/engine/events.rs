@@ -1,8 +1,6 @@
 //! Records Kubernetes events in the background, so that none ever holds up a reconcile.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::conditions::whole_seconds;
@@ -21,7 +19,7 @@ use crate::{Cause, Event, Failure, Site, Sites, Write};
 /// Events beyond this many waiting are dropped. The log has every deletion as well.
 const BACKLOG: usize = 8192;
 /// At most 50 a second, so that events leave the hub to deliveries.
-const SPACING: Duration = Duration::from_millis(20);
+pub(super) const SPACING: Duration = Duration::from_millis(20);
 /// One at a time, they would fall minutes behind whenever the hub is slow.
 const AT_ONCE: usize = 8;
 /// A warning that still holds is repeated before the hub expires it, after an hour.
@@ -32,49 +30,45 @@ const MESSAGE_BYTES: usize = 1024;
 const REFUSALS: u32 = 30;
 
 pub(super) struct Events {
-    pub(super) notices: Arc<Notices>,
+    pub(super) notices: Mutex<Notices>,
     queue: mpsc::Sender<(Event, Timestamp)>,
     warned: Mutex<HashMap<u64, Instant>>,
 }
 
-pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = Infallible>) {
+/// The future sends what is recorded.
+pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = ()>) {
     let (queue, waiting) = mpsc::channel(BACKLOG);
-    let notices = Arc::<Notices>::default();
-    let sources = (waiting, notices.clone());
-    let recorder = async move {
-        let spaced = stream::unfold(sources, |(mut waiting, notices)| async move {
-            sleep(SPACING).await;
-            let event = tokio::select! {
-                biased;
-                event = waiting.recv() => event?,
-                notice = notices.next() => notice,
-            };
-            Some((event, (waiting, notices)))
-        });
-        let sent = spaced.for_each_concurrent(AT_ONCE, |event| {
-            // One that panicked is dropped, as it would again.
-            let (sites, mut event) = (&sites, Some(event));
-            supervise("the recording of events".to_owned(), move || {
-                send(sites, event.take())
-            })
-        });
-        sent.await;
-        std::future::pending().await
+    let spaced = stream::unfold(waiting, |mut waiting| async move {
+        sleep(SPACING).await;
+        Some((waiting.recv().await?, waiting))
+    });
+    let recorder = spaced.for_each_concurrent(AT_ONCE, move |event| {
+        // One that panicked is dropped, as it would again.
+        let (sites, mut event) = (sites.clone(), Some(event));
+        let what = "the recording of events".to_owned();
+        supervise(what, move || send(sites.clone(), event.take()))
+    });
+    let events = Events {
+        notices: Mutex::default(),
+        queue,
+        warned: Mutex::default(),
     };
-    (
-        Events {
-            notices,
-            queue,
-            warned: Mutex::default(),
-        },
-        recorder,
-    )
+    (events, recorder)
 }
 
 impl Events {
     pub(super) fn record(&self, event: Event) {
         if !(event.is_warning && self.is_repeat(&event)) {
             let _ = self.queue.try_send((event, Timestamp::now()));
+        }
+    }
+
+    /// Records one notice of a tenant that `is_idle`, unless any other event is waiting.
+    pub(super) fn record_a_notice(&self, is_idle: impl Fn(&str) -> bool) {
+        if self.queue.capacity() == BACKLOG
+            && let Some(notice) = self.notices.lock().take(is_idle)
+        {
+            let _ = self.queue.try_send(notice);
         }
     }
 
@@ -92,7 +86,7 @@ impl Events {
     }
 }
 
-async fn send(sites: &Sites, event: Option<(Event, Timestamp)>) {
+async fn send(sites: Sites, event: Option<(Event, Timestamp)>) {
     if let Some(write) = event.map(|(event, at)| Write::create(&render(event, at)))
         && let Ok(hub) = sites.connection(&Site::Hub)
         && let Err(failure) = persist(|| hub.perform(&write)).await

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use crate::Event;
 
@@ -32,19 +30,10 @@ struct Limits {
 
 #[derive(Default)]
 pub(super) struct Notices {
-    state: Mutex<State>,
-    changed: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    /// How many rounds each tenant has under way.
-    rounds: HashMap<Arc<str>, usize>,
+    /// By tenant, as are the bursts.
     held: HashMap<Arc<str>, Held>,
     bursts: HashMap<Arc<str>, Burst>,
     burst_of_the_hub: Option<Burst>,
-    /// Some key waits for a worker.
-    is_queueing: bool,
 }
 
 struct Held {
@@ -81,175 +70,114 @@ impl Burst {
     }
 }
 
-/// Keeps a tenant's notices back for as long as it lives.
-pub(super) struct Delivering<'a> {
-    notices: &'a Notices,
-    tenant: Arc<str>,
-}
-
-impl Drop for Delivering<'_> {
-    fn drop(&mut self) {
-        let mut state = self.notices.state.lock();
-        match state.rounds.get_mut(&self.tenant) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => {
-                state.rounds.remove(&self.tenant);
-                if state.held.contains_key(&self.tenant) {
-                    self.notices.changed.notify_one();
-                }
-            }
-        }
-    }
-}
-
 impl Notices {
-    pub(super) fn delivering(&self, tenant: &Arc<str>) -> Delivering<'_> {
-        *self.state.lock().rounds.entry(tenant.clone()).or_default() += 1;
-        Delivering {
-            notices: self,
-            tenant: tenant.clone(),
-        }
-    }
-
-    pub(super) fn set_queueing(&self, is_queueing: bool) {
-        let was_queueing = std::mem::replace(&mut self.state.lock().is_queueing, is_queueing);
-        if was_queueing && !is_queueing {
-            self.changed.notify_one();
-        }
-    }
-
-    pub(super) fn hold(&self, tenant: &Arc<str>, notices: Vec<Event>) {
-        let (state, count) = (&mut *self.state.lock(), notices.len());
+    pub(super) fn hold(&mut self, tenant: &Arc<str>, notices: Vec<Event>) {
+        let count = notices.len();
         if count == 0
-            || (state.bursts.get_mut(tenant)).is_some_and(|it| it.drops(count, &OF_A_TENANT))
-            || (state.burst_of_the_hub.as_mut()).is_some_and(|it| it.drops(count, &OF_THE_HUB))
+            || (self.bursts.get_mut(tenant)).is_some_and(|it| it.drops(count, &OF_A_TENANT))
+            || (self.burst_of_the_hub.as_mut()).is_some_and(|it| it.drops(count, &OF_THE_HUB))
         {
             return;
         }
-        let mut held = (state.held.remove(tenant)).map_or_else(VecDeque::new, |it| it.notices);
+        let mut held = (self.held.remove(tenant)).map_or_else(VecDeque::new, |it| it.notices);
         for notice in notices {
             if held.iter().all(|(earlier, _)| *earlier != notice) {
                 held.push_back((notice, Timestamp::now()));
             }
         }
-        let of_others: usize = state.held.values().map(|it| it.notices.len()).sum();
+        let of_others: usize = self.held.values().map(|it| it.notices.len()).sum();
         if held.len() > OF_A_TENANT.held {
-            state.bursts.retain(|_, burst| !burst.is_over());
-            state.bursts.insert(tenant.clone(), Burst::new());
+            self.bursts.retain(|_, burst| !burst.is_over());
+            self.bursts.insert(tenant.clone(), Burst::new());
         } else if held.len() + of_others > OF_THE_HUB.held {
-            state.held.clear();
-            state.burst_of_the_hub = Some(Burst::new());
+            self.held.clear();
+            self.burst_of_the_hub = Some(Burst::new());
         } else {
             let (notices, due) = (held, Instant::now() + PAUSE);
-            state.held.insert(tenant.clone(), Held { notices, due });
-            self.changed.notify_one();
+            self.held.insert(tenant.clone(), Held { notices, due });
         }
     }
 
-    /// The next notice that stands in the way of no delivery, and when it was given.
-    pub(super) async fn next(&self) -> (Event, Timestamp) {
-        loop {
-            let taken = self.state.lock().take();
-            match taken {
-                Ok(notice) => return notice,
-                Err(Some(due)) => drop(timeout_at(due, self.changed.notified()).await),
-                Err(None) => self.changed.notified().await,
-            }
-        }
+    pub(super) fn is_empty(&self) -> bool {
+        self.held.is_empty()
     }
-}
 
-impl State {
-    /// Otherwise the time at which one is due, if only time is lacking.
-    fn take(&mut self) -> Result<(Event, Timestamp), Option<Instant>> {
-        let is_free = |tenant: &Arc<str>| !self.is_queueing && !self.rounds.contains_key(tenant);
-        let free = self.held.iter_mut().filter(|(tenant, _)| is_free(tenant));
-        let (tenant, held) = free.min_by_key(|(_, held)| held.due).ok_or(None)?;
-        if held.due > Instant::now() {
-            return Err(Some(held.due));
-        }
-        let notice = held.notices.pop_front();
-        if held.notices.is_empty() {
-            let tenant = tenant.clone();
-            self.held.remove(&tenant);
-        }
-        notice.ok_or(None)
+    /// The next notice that is due, of a tenant that `is_idle`, and when it was given.
+    pub(super) fn take(&mut self, is_idle: impl Fn(&str) -> bool) -> Option<(Event, Timestamp)> {
+        let now = Instant::now();
+        let due =
+            (self.held.iter_mut()).filter(|(tenant, held)| held.due <= now && is_idle(tenant));
+        let (_, first) = due.min_by_key(|(_, held)| held.due)?;
+        let notice = first.notices.pop_front();
+        self.held.retain(|_, held| !held.notices.is_empty());
+        notice
     }
 }
 
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::core::v1::ConfigMap;
-    use tokio::time::{sleep, timeout};
+    use tokio::time::sleep;
 
     use super::*;
 
-    fn give(notices: &Notices, tenant: &str, messages: impl IntoIterator<Item = usize>) {
+    fn give(notices: &mut Notices, tenant: &str, messages: impl IntoIterator<Item = usize>) {
         let event =
             |message: usize| Event::on(&ConfigMap::default(), "Step".into(), message.to_string());
         notices.hold(&tenant.into(), messages.into_iter().map(event).collect());
     }
 
-    /// The messages that come before a silence of a second.
-    async fn sent(notices: &Notices) -> Vec<String> {
-        let mut messages = Vec::new();
-        while let Ok((event, _)) = timeout(2 * PAUSE, notices.next()).await {
-            messages.push(event.message);
-        }
-        messages
+    /// The messages that are due a second later, while the tenant `busy` has a round under way.
+    async fn sent_beside(notices: &mut Notices, busy: &str) -> Vec<String> {
+        sleep(2 * PAUSE).await;
+        let taken = std::iter::from_fn(|| notices.take(|tenant| tenant != busy));
+        taken.map(|(event, _)| event.message).collect()
+    }
+
+    async fn sent(notices: &mut Notices) -> Vec<String> {
+        sent_beside(notices, "").await
     }
 
     #[tokio::test(start_paused = true)]
     async fn notices_follow_delivery_in_their_order_and_once_each() {
-        let notices = Notices::default();
-        let round = notices.delivering(&"shop".into());
-        give(&notices, "shop", [1, 2, 1, 3]);
-        give(&notices, "other", [4]);
-        assert_eq!(sent(&notices).await, ["4"]);
-        notices.set_queueing(true);
-        drop(round);
-        assert!(sent(&notices).await.is_empty());
-        let drained = async {
-            sleep(PAUSE).await;
-            notices.set_queueing(false);
-        };
-        assert_eq!(tokio::join!(sent(&notices), drained).0, ["1", "2", "3"]);
+        let mut notices = Notices::default();
+        give(&mut notices, "shop", [1, 2, 1, 3]);
+        give(&mut notices, "other", [4]);
+        assert_eq!(notices.take(|_| true), None, "more may follow");
+        assert_eq!(sent_beside(&mut notices, "shop").await, ["4"]);
+        assert_eq!(sent(&mut notices).await, ["1", "2", "3"]);
+        assert!(notices.is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_has_none_from_its_first_to_its_stragglers_and_silences_no_neighbour() {
-        let notices = Notices::default();
-        let trickle = async {
-            for step in 0..30 {
-                give(&notices, "shop", step * 10..step * 10 + 10);
-                sleep(PAUSE / 2).await;
-            }
-        };
-        tokio::select! {
-            early = notices.next() => panic!("{early:?}"),
-            () = trickle => {}
+        let mut notices = Notices::default();
+        for step in 0..30 {
+            give(&mut notices, "shop", step * 10..step * 10 + 10);
+            sleep(PAUSE / 2).await;
+            assert_eq!(notices.take(|_| true), None);
         }
         for _ in 0..3 {
-            give(&notices, "shop", [1]);
-            give(&notices, "other", [2]);
-            assert_eq!(sent(&notices).await, ["2"]);
+            give(&mut notices, "shop", [1]);
+            give(&mut notices, "other", [2]);
+            assert_eq!(sent(&mut notices).await, ["2"]);
             sleep(COOLING / 2).await;
         }
         sleep(COOLING).await;
-        give(&notices, "shop", [3]);
-        assert_eq!(sent(&notices).await, ["3"]);
+        give(&mut notices, "shop", [3]);
+        assert_eq!(sent(&mut notices).await, ["3"]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_over_many_namespaces_has_none_and_ends_though_changes_go_on() {
-        let notices = Notices::default();
+        let mut notices = Notices::default();
         for tenant in 0..70 {
-            give(&notices, &tenant.to_string(), 0..13);
+            give(&mut notices, &tenant.to_string(), 0..13);
         }
         let mut counts = Vec::new();
         for _ in 0..7 {
-            give(&notices, "shop", 0..13);
-            counts.push(sent(&notices).await.len());
+            give(&mut notices, "shop", 0..13);
+            counts.push(sent(&mut notices).await.len());
         }
         assert_eq!(counts, [0, 0, 0, 0, 0, 13, 13]);
     }

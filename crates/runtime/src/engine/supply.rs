@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::sites::Slot;
-use crate::{Cause, Change, Demand, Failure, Feed, Object, Site, Sites, Store};
+use crate::{Cause, Change, Demand, Feed, Site, Sites, Store};
 
 /// Nothing announces a member's new kinds or an aggregated API. Asking costs two empty answers.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
@@ -19,7 +19,7 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_REDISCOVERY: Duration = Duration::from_millis(150);
 
 /// Supplies one demand for good, from whichever connection its server has.
-pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) -> Infallible {
+pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) {
     let site = match &demand {
         Demand::Feed(feed) => &feed.site,
         Demand::Catalog(site) => site,
@@ -48,8 +48,8 @@ pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) -> Infa
             pending().await
         };
         tokio::select! {
-            never = supply => return never,
-            never = announce => return never,
+            never = supply => match never {},
+            never = announce => match never {},
             _ = link.changed() => {}
         }
     }
@@ -127,18 +127,6 @@ struct Cache<'a> {
 }
 
 impl Cache<'_> {
-    fn apply(&self, json: &str, change: fn(Arc<Object>) -> Change) {
-        match self.feed.decode(json) {
-            Ok(object) => self.store.apply(self.feed, change(object)),
-            Err(failure) => tracing::warn!("ignoring one of the {}: {failure}", self.feed),
-        }
-    }
-
-    fn notice(&self, json: &str, change: fn(Arc<Object>) -> Change) {
-        self.apply(json, change);
-        self.rediscover_if_a_definition();
-    }
-
     fn rediscover_if_a_definition(&self) {
         if self.feed.kind.is::<CustomResourceDefinition>() {
             self.slot.rediscover.notify_one();
@@ -147,26 +135,21 @@ impl Cache<'_> {
 }
 
 impl Sink for Cache<'_> {
-    fn list_started(&mut self) {
-        self.store.apply(self.feed, Change::ListStarted);
-    }
-
-    fn listed(&mut self, json: &str) {
-        self.apply(json, Change::Listed);
-    }
-
-    fn list_ended(&mut self, resource_version: &str) {
-        self.is_missing.send_replace(false);
-        let version = resource_version.parse().unwrap_or_default();
-        self.store.apply(self.feed, Change::ListEnded { version });
-    }
-
-    fn changed(&mut self, json: &str) {
-        self.notice(json, Change::Watched);
-    }
-
-    fn deleted(&mut self, json: &str) {
-        self.notice(json, Change::Deleted);
+    fn take(&mut self, change: Change<&str>) {
+        match &change {
+            Change::ListEnded { .. } => drop(self.is_missing.send_replace(false)),
+            Change::Failed(failure) if failure.cause == Cause::KindMissing => {
+                if !self.is_missing.send_replace(true) {
+                    self.slot.rediscover.notify_one();
+                }
+            }
+            Change::Watched(_) | Change::Deleted(_) => self.rediscover_if_a_definition(),
+            _ => {}
+        }
+        match change.decode(self.feed) {
+            Ok(change) => self.store.apply(self.feed, change),
+            Err(failure) => tracing::warn!("ignoring one of the {}: {failure}", self.feed),
+        }
     }
 
     fn skips(&mut self, header: &Header<'_>) -> bool {
@@ -176,12 +159,5 @@ impl Sink for Cache<'_> {
             self.rediscover_if_a_definition();
         }
         is_echo
-    }
-
-    fn failed(&mut self, failure: &Failure) {
-        if failure.cause == Cause::KindMissing && !self.is_missing.send_replace(true) {
-            self.slot.rediscover.notify_one();
-        }
-        self.store.apply(self.feed, Change::Failed(failure.clone()));
     }
 }

@@ -38,7 +38,6 @@ impl Worker {
             return Rest::default();
         };
         let mut round = round.under(turn.load);
-        let _delivering = self.events.notices.delivering(&turn.tenant);
         let writer = (round.controller(), turn.tenant);
         let (began, mut planning) = (Instant::now(), Duration::ZERO);
         loop {
@@ -129,7 +128,7 @@ impl Worker {
                     notice.uid = written.uid().clone();
                 }
             }
-            self.events.notices.hold(&writer.1, notices);
+            self.events.notices.lock().hold(&writer.1, notices);
         }
         Outcome { write, result }
     }

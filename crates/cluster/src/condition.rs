@@ -1,0 +1,23 @@
+//! Writes one condition of a Cluster.
+
+use flotilla_api::{Cluster, Reason, conditions};
+use flotilla_runtime::Write;
+use jiff::Timestamp;
+
+/// The write that sets a condition or, given no cause, removes it. `None` if it is so already.
+pub(crate) fn write_condition(
+    cluster: &Cluster,
+    type_: &str,
+    status: bool,
+    cause: Option<(Reason, String)>,
+    now: Timestamp,
+) -> Option<Write> {
+    let mut all = cluster.conditions().to_vec();
+    conditions::Writer::new(&mut all, None, now).set_or_remove(type_, status, cause);
+    if all == cluster.conditions() {
+        return None;
+    }
+    let mut after = cluster.clone();
+    after.status.get_or_insert_default().conditions = all;
+    Write::status(cluster, &after)
+}
