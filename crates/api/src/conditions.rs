@@ -148,16 +148,3 @@ impl<'a> Writer<'a> {
         }
     }
 }
-
-/// [`Writer::set`], for a single condition.
-pub fn set(
-    all: &mut Vec<Condition>,
-    type_: &str,
-    status: bool,
-    reason: impl Into<Reason>,
-    message: impl AsRef<str>,
-    generation: Option<i64>,
-    now: Timestamp,
-) {
-    Writer::new(all, generation, now).set(type_, status, reason.into(), message.as_ref());
-}

@@ -86,24 +86,19 @@ impl Notes {
         // Only the rollout controller hears of that refusal, so only a failure takes its place.
         let is_not_kept =
             conditions::find(&all, RENDERED).is_some_and(|it| it.reason == Reason::RevisionNotKept);
-        let mut say = |type_, status, note: Option<Note>| match note {
-            Some((reason, text)) => {
-                conditions::set(&mut all, type_, status, reason, text, None, now)
-            }
-            None => conditions::remove(&mut all, type_),
-        };
-        say(FLAPPING, true, noted(Reason::DeletedAndRecreated));
+        let mut writer = conditions::Writer::new(&mut all, None, now);
+        writer.set_or_remove(FLAPPING, true, noted(Reason::DeletedAndRecreated));
         if is_placed {
             let failure = failure.or_else(|| noted(Reason::ExecutionSpaceMissing));
             if failure.is_some() && !is_unapplied {
-                say(FULLY_APPLIED, false, failure.clone());
+                writer.set_or_remove(FULLY_APPLIED, false, failure.clone());
             }
             if failure.is_some() || !(is_not_kept && binding.is_staged()) {
                 let remark = || REMARKS.into_iter().find_map(noted);
-                say(RENDERED, failure.is_none(), failure.or_else(remark));
+                writer.set_or_remove(RENDERED, failure.is_none(), failure.or_else(remark));
             }
-            say(MOVING, true, noted(Reason::CopiesWaiting));
-            say(DELETIONS_HELD, true, noted(Reason::AwaitsConfirmation));
+            writer.set_or_remove(MOVING, true, noted(Reason::CopiesWaiting));
+            writer.set_or_remove(DELETIONS_HELD, true, noted(Reason::AwaitsConfirmation));
         }
         if all != binding.conditions() {
             let mut after = binding.clone();

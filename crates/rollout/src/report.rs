@@ -16,7 +16,7 @@ pub(crate) fn progress(
     let status = after.status.get_or_insert_default();
     let (phase, message) = (rollout.phase, &rollout.message);
     let (list, is_done) = (&mut status.conditions, phase == RolloutPhase::Complete);
-    conditions::set(list, ROLLED_OUT, is_done, phase, message, None, now);
+    conditions::Writer::new(list, None, now).set(ROLLED_OUT, is_done, phase.into(), message);
     status.rollout = Some(rollout.clone());
     let write = Write::status(binding, &after)?;
 
@@ -66,7 +66,7 @@ pub(crate) fn refusal(
         conditions::remove(list, RENDERED);
         return Write::status(binding, &after);
     };
-    conditions::set(list, RENDERED, false, reason.clone(), &message, None, now);
+    conditions::Writer::new(list, None, now).set(RENDERED, false, reason.clone(), &message);
     let event = Event::on_template_of(binding, reason, message).as_warning();
     Some(Write::status(binding, &after)?.with_event(event))
 }

@@ -20,8 +20,9 @@ pub(super) fn assumed(
         (it.reason(), it.message())
     });
     let generation = work.metadata.generation;
+    let is_applied = blocked.is_none();
     let mut writer = conditions::Writer::new(&mut status.conditions, generation, now);
-    writer.set(conditions::APPLIED, blocked.is_none(), reason, message);
+    writer.set(conditions::APPLIED, is_applied, reason, message);
     let report = status.flotilla.get_or_insert_default();
     report.observed_generation = generation.unwrap_or_default();
     let successor = work.origin().and_then(|origin| origin.successor.as_ref());
@@ -38,7 +39,7 @@ pub(super) fn assumed(
     }
     let share = work.origin().and_then(|origin| origin.share);
     let replicas = share.map_or(0, |share| share.replicas);
-    if !blocked.is_none() {
+    if !is_applied {
         report.proven_replicas = report.proven_replicas.map(|proven| proven.min(replicas));
         return status;
     }
