@@ -78,20 +78,10 @@ impl Failure {
 }
 
 fn one_line(text: &str) -> String {
-    let chars: Vec<char> = text
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect();
-    if chars.len() <= MESSAGE_CHARS {
-        return chars.into_iter().collect();
+    let mut chars = Vec::from_iter(text.replace(char::is_control, " ").chars());
+    if chars.len() > MESSAGE_CHARS {
+        let middle = MESSAGE_CHARS / 2..chars.len() - MESSAGE_CHARS / 2;
+        chars.splice(middle, " ... ".chars());
     }
-    let (head, tail) = (
-        &chars[..MESSAGE_CHARS / 2],
-        &chars[chars.len() - MESSAGE_CHARS / 2..],
-    );
-    format!(
-        "{} ... {}",
-        String::from_iter(head),
-        String::from_iter(tail)
-    )
+    String::from_iter(chars)
 }

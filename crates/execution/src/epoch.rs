@@ -11,5 +11,5 @@ mod record;
 mod tests;
 
 pub(crate) use compare::lead_of_member;
-pub(crate) use count::Epochs;
-pub(crate) use record::Recorder;
+pub(crate) use count::counter;
+pub(crate) use record::recorder;

@@ -34,7 +34,7 @@ pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(works::Works),
         Arc::new(data::Questions),
-        Arc::new(epoch::Epochs::default()),
-        Arc::new(epoch::Recorder),
+        Arc::new(epoch::counter()),
+        Arc::new(epoch::recorder()),
     ]
 }

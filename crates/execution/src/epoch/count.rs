@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use flotilla_api::{
-    Cluster, Epoch, ObjectId, Reason, Work, conditions, digest_of_json, keys, names,
-};
+use flotilla_api::{Cluster, Epoch, Reason, Work, conditions, digest_of_json, keys, names};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Controller, Feed, Lane, Memo, Object, Plan, Site, Typed, Unknown, View, Write,
-};
+use flotilla_runtime::{Feed, PerObject, Plan, Site, Typed, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
@@ -23,7 +19,7 @@ const BETWEEN_COUNTS: SignedDuration = SignedDuration::from_millis(250);
 const ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Default)]
-pub(crate) struct Epochs {
+struct Epochs {
     /// When the counts so far would have been made, at one every [`BETWEEN_COUNTS`].
     booked_until: Mutex<Timestamp>,
 }
@@ -101,39 +97,21 @@ impl Epochs {
     }
 }
 
-impl Controller for Epochs {
-    fn name(&self) -> &'static str {
-        "epoch"
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
-    }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        feed.kind
-            .is::<Cluster>()
-            .then(|| (object.id(), Lane::pool(object.name())))
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        if !can_be_counted(&cluster, view) {
+pub(crate) fn counter() -> PerObject<Cluster> {
+    let epochs = Epochs::default();
+    let mut counter = PerObject::new("epoch", move |cluster, view, memo| {
+        if !can_be_counted(cluster, view) {
             return Ok(Plan::idle());
         }
-        match compare(&cluster, &lookup::hub(view)?, view)? {
-            Comparison::InStep => memo.with(|place| self.count(&cluster, view, place)),
+        match compare(cluster, &lookup::hub(view)?, view)? {
+            Comparison::InStep => memo.with(|place| epochs.count(cluster, view, place)),
             Comparison::Erased => Ok(Plan::idle()),
-            Comparison::Uncounted(number) => Ok(Plan::of(go_on_from(&cluster, number))),
-            Comparison::Behind(lead) => Ok(Plan::of(when_behind(&cluster, lead, view))),
+            Comparison::Uncounted(number) => Ok(Plan::of(go_on_from(cluster, number))),
+            Comparison::Behind(lead) => Ok(Plan::of(when_behind(cluster, lead, view))),
         }
-    }
-
-    fn pace(&self) -> Duration {
-        Duration::from_secs(1)
-    }
+    });
+    (counter.pace, counter.has_own_pools) = (Duration::from_secs(1), true);
+    counter
 }
 
 /// The write's precondition fails if it is only the cache that is behind.

@@ -1,12 +1,11 @@
 //! Records the hub's count in the member, or says on the Cluster that it cannot.
 
 use flotilla_api::conditions::{self, NO_RESTORE_PROTECTION};
-use flotilla_api::{Cluster, ObjectId, Reason, keys};
+use flotilla_api::{Cluster, Reason, keys};
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
 use flotilla_runtime::{
-    Action, Cause, Controller, Failure, Feed, Lane, Memo, Object, Plan, Target, Unknown, View,
-    Write,
+    Action, Cause, Failure, Memo, PerObject, Plan, Target, Unknown, View, Write,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -16,58 +15,45 @@ use super::compare::{
 };
 use crate::wait::POLL;
 
-pub(crate) struct Recorder;
+pub(crate) fn recorder() -> PerObject<Cluster> {
+    let mut recorder = PerObject::new("recorder", plan);
+    recorder.has_own_pools = true;
+    recorder
+}
 
-impl Controller for Recorder {
-    fn name(&self) -> &'static str {
-        "recorder"
+fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    if !can_be_counted(cluster, view) {
+        return Ok(Plan::idle());
     }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Cluster>().collect()
+    let hub = lookup::hub(view)?;
+    let (recorded, last_place) = match member_epoch(cluster, &hub, view) {
+        Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => {
+            return Ok(report(cluster, Some(&failure), view.now()));
+        }
+        found => found?.unzip(),
+    };
+    let due = shown_epoch(cluster).min(kept_epoch(cluster, view)?.unwrap_or_default());
+    if due == 0 || hub.paused {
+        return Ok(Plan::idle());
     }
-
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        (feed.kind.is::<Cluster>()).then(|| (object.id(), Lane::pool(object.name())))
+    if recorded >= Some(due) {
+        return Ok(report(cluster, None, view.now()));
     }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(cluster) = view.get::<Cluster>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        if !can_be_counted(&cluster, view) {
-            return Ok(Plan::idle());
-        }
-        let hub = lookup::hub(view)?;
-        let (recorded, last_place) = match member_epoch(&cluster, &hub, view) {
-            Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => {
-                return Ok(report(&cluster, Some(&failure), view.now()));
-            }
-            found => found?.unzip(),
-        };
-        let due = shown_epoch(&cluster).min(kept_epoch(&cluster, view)?.unwrap_or_default());
-        if due == 0 || hub.paused {
-            return Ok(Plan::idle());
-        }
-        if recorded >= Some(due) {
-            return Ok(report(&cluster, None, view.now()));
-        }
-        let refusal = |at: &Target| {
-            let tried = view.outcomes().iter().rfind(|it| it.write.target == *at)?;
-            tried.result.as_ref().err().filter(|it| !it.is_routine())
-        };
-        let all = leases(&cluster, &hub);
-        if let Some(at) = last_place
-            .iter()
-            .chain(&all)
-            .find(|at| refusal(at).is_none())
-        {
-            return Ok(Plan::of([record(at, &cluster, &hub, due)]));
-        }
-        let mut plan = report(&cluster, refusal(&all[0]), view.now());
-        plan.recheck_at(view.now() + POLL);
-        Ok(plan)
+    let refusal = |at: &Target| {
+        let tried = view.outcomes().iter().rfind(|it| it.write.target == *at)?;
+        tried.result.as_ref().err().filter(|it| !it.is_routine())
+    };
+    let all = leases(cluster, &hub);
+    if let Some(at) = last_place
+        .iter()
+        .chain(&all)
+        .find(|at| refusal(at).is_none())
+    {
+        return Ok(Plan::of([record(at, cluster, &hub, due)]));
     }
+    let mut plan = report(cluster, refusal(&all[0]), view.now());
+    plan.recheck_at(view.now() + POLL);
+    Ok(plan)
 }
 
 fn record(at: &Target, cluster: &Cluster, hub: &Hub, number: i64) -> Write {

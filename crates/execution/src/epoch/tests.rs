@@ -6,8 +6,8 @@ use flotilla_runtime::{Action, Site, Unknown};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
-use super::Recorder;
 use super::compare::*;
+use super::recorder;
 
 /// The counts in the status, in the hub's keeping and in the member. 0 stands for none.
 fn fleet(is_agent: bool, [shown, kept, in_member]: [i64; 3], namespace: &str) -> (Model, Cluster) {
@@ -77,7 +77,7 @@ fn a_member_records_only_what_the_hub_has_kept_and_where_it_did_before() {
             ([7, 6, 5], json!(["karmada-cluster", "u/6"])),
         ] {
             let (model, _) = fleet(is_agent, counts, "karmada-cluster");
-            let plan = model.plan(Recorder, &key).unwrap();
+            let plan = model.plan(recorder(), &key).unwrap();
             let written = plan.writes.first().map(|write| match &write.action {
                 Action::Apply(it) => {
                     json!([write.target.namespace, it["metadata"]["annotations"][EPOCH]])
