@@ -114,14 +114,11 @@ impl ResourceBinding {
 
     /// The command that lets any policy take the template at once.
     pub fn command_to_end_vacancy(&self) -> String {
-        let (name, key) = (
-            self.metadata.name.as_deref().unwrap_or_default(),
-            keys::VACANCY,
-        );
-        match &self.metadata.namespace {
-            Some(namespace) => format!("kubectl annotate rb {name} -n {namespace} {key}-"),
-            None => format!("kubectl annotate crb {name} {key}-"),
-        }
+        format!(
+            "kubectl annotate {} {}-",
+            self.as_arguments(),
+            keys::VACANCY
+        )
     }
 
     /// The override policies that must exist for a copy to be rendered.

@@ -5,11 +5,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Anyone can edit an annotation, so one that does not decode counts as absent.
-pub(crate) fn read<T: DeserializeOwned>(meta: &ObjectMeta, key: &str) -> Option<T> {
+pub fn read<T: DeserializeOwned>(meta: &ObjectMeta, key: &str) -> Option<T> {
     serde_json::from_str(meta.annotations.as_ref()?.get(key)?).ok()
 }
 
-pub(crate) fn write<T: Serialize>(meta: &mut ObjectMeta, key: &str, value: Option<&T>) {
+pub fn write<T: Serialize>(meta: &mut ObjectMeta, key: &str, value: Option<&T>) {
     match value {
         Some(value) => {
             let json = serde_json::to_string(value).expect("annotation types have a JSON form");

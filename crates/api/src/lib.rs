@@ -17,7 +17,7 @@ mod event;
 mod id;
 pub mod install;
 mod interpreter;
-mod json_annotation;
+pub mod json_annotation;
 pub mod keys;
 mod kind;
 mod left_data;

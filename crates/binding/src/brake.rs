@@ -18,7 +18,7 @@ use flotilla_lookup as lookup;
 use flotilla_runtime::{Controller, Feed, Memo, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 
-use self::condition::{Held, MOST_WITH_DATA};
+use self::condition::MOST_WITH_DATA;
 use self::recent::Recent;
 
 /// An edit marks its removals in quick succession, so they are decided once no new one has come for
@@ -85,8 +85,13 @@ impl Controller for Brakes {
             let decision = for_data(with_data.len() + recent.sum(|it| it.with_data), &exempt);
             carry_out(decision, &with_data, view, &mut plan);
             if plan.writes.is_empty() {
-                let held = Held::among(works.iter().filter_map(|work| work.mark()));
-                (plan.writes).extend(condition::write(&cluster, &held, recent.list(), view.now()));
+                let marks = Vec::from_iter(works.iter().filter_map(|work| work.mark()));
+                (plan.writes).extend(condition::write(
+                    &cluster,
+                    &marks,
+                    recent.list(),
+                    view.now(),
+                ));
             }
             Ok(plan)
         })

@@ -28,9 +28,9 @@ pub use skipped_apis::{InvalidApi, SkippedApis};
 pub fn controllers(settings: Settings) -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(template::Templates(settings.clone())),
-        Arc::new(watches::Watches(settings.clone())),
+        Arc::new(watches::controller(settings.clone())),
         Arc::new(status::PropagationStatus(settings)),
-        Arc::new(status::OverrideStatus),
-        Arc::new(status::CustomizationStatus),
+        Arc::new(status::override_status()),
+        Arc::new(status::customization_status()),
     ]
 }

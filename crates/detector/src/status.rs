@@ -8,6 +8,6 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use customization::CustomizationStatus;
-pub(crate) use overrides::OverrideStatus;
+pub(crate) use customization::customization_status;
+pub(crate) use overrides::override_status;
 pub(crate) use propagation::PropagationStatus;

@@ -52,7 +52,7 @@ pub use figures::Figures;
 pub use inputs::{CopyPhase, CopyReport, Inputs, TemplateFacts};
 pub use observe::{schedule, schedule_supposing};
 pub use outcome::Outcome;
-pub use rebalancer::Rebalancer;
+pub use rebalancer::rebalancer;
 pub use rejection::Rejection;
 pub use reservation::Reservations;
 pub use spec::is_ours;
@@ -62,6 +62,6 @@ pub fn controllers() -> Vec<Arc<dyn Controller>> {
     vec![
         Arc::new(Scheduler::new(Queue::Parallel)),
         Arc::new(Scheduler::new(Queue::Serial)),
-        Arc::new(Rebalancer),
+        Arc::new(rebalancer()),
     ]
 }

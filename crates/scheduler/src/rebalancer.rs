@@ -6,65 +6,54 @@
 use std::sync::Arc;
 
 use flotilla_api::{
-    ObjectId, ObservedWorkload, RebalanceFailure, RebalanceResult, RebalancerStatus,
-    ResourceBinding, Time, WorkloadRebalancer, WorkloadRef, conditions, names,
+    ObservedWorkload, RebalanceFailure, RebalanceResult, RebalancerStatus, ResourceBinding, Time,
+    WorkloadRebalancer, WorkloadRef, conditions, names,
 };
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Memo, Plan, Target, Unknown, View, Write};
+use flotilla_runtime::{Controller, Memo, PerObject, Plan, Target, Unknown, View, Write};
 
 use crate::is_ours;
 use crate::notes::after;
 
-pub struct Rebalancer;
+pub fn rebalancer() -> impl Controller {
+    PerObject::new("rebalancer", plan)
+}
 
-impl Controller for Rebalancer {
-    fn name(&self) -> &'static str {
-        "rebalancer"
+fn plan(request: &WorkloadRebalancer, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    if request.metadata.deletion_timestamp.is_some() {
+        return Ok(Plan::idle());
     }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<WorkloadRebalancer>().collect()
+    let old = request.status.clone().unwrap_or_default();
+    let (mut triggers, mut entries) = (Vec::<Write>::new(), Vec::new());
+    for workload in workloads(request, &old) {
+        let entry = (old.observed_workloads.iter()).find(|it| it.workload == *workload);
+        if let Some(finished) = entry.filter(|entry| entry.result.is_some()) {
+            entries.push(finished.clone());
+            continue;
+        }
+        let binding = binding_of(view, workload)?;
+        match binding.as_deref() {
+            Some(binding) if entry.is_none() && !was_triggered(view, request, binding) => {
+                let write = trigger(view, request, binding);
+                // Two entries may name one workload, in two versions.
+                let is_new = |new: &Write| triggers.iter().all(|it| it.target != new.target);
+                triggers.extend(write.filter(is_new));
+            }
+            binding => entries.push(progress(workload, binding)),
+        }
     }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(request) = view.get::<WorkloadRebalancer>("", &key.name)? else {
-            return Ok(Plan::gone());
+    if !triggers.is_empty() {
+        return Ok(Plan::of(triggers));
+    }
+    let status = status(view, request, &old, entries);
+    if status != old {
+        let updated = WorkloadRebalancer {
+            status: Some(status),
+            ..request.clone()
         };
-        if request.metadata.deletion_timestamp.is_some() {
-            return Ok(Plan::idle());
-        }
-        let old = request.status.clone().unwrap_or_default();
-        let (mut triggers, mut entries) = (Vec::<Write>::new(), Vec::new());
-        for workload in workloads(&request, &old) {
-            let entry = (old.observed_workloads.iter()).find(|it| it.workload == *workload);
-            if let Some(finished) = entry.filter(|entry| entry.result.is_some()) {
-                entries.push(finished.clone());
-                continue;
-            }
-            let binding = binding_of(view, workload)?;
-            match binding.as_deref() {
-                Some(binding) if entry.is_none() && !was_triggered(view, &request, binding) => {
-                    let write = trigger(view, &request, binding);
-                    // Two entries may name one workload, in two versions.
-                    let is_new = |new: &Write| triggers.iter().all(|it| it.target != new.target);
-                    triggers.extend(write.filter(is_new));
-                }
-                binding => entries.push(progress(workload, binding)),
-            }
-        }
-        if !triggers.is_empty() {
-            return Ok(Plan::of(triggers));
-        }
-        let status = status(view, &request, &old, entries);
-        if status != old {
-            let updated = WorkloadRebalancer {
-                status: Some(status),
-                ..(*request).clone()
-            };
-            return Ok(Plan::of(Write::status(&*request, &updated)));
-        }
-        Ok(expire(view, &request, &status))
+        return Ok(Plan::of(Write::status(request, &updated)));
     }
+    Ok(expire(view, request, &status))
 }
 
 /// Those of the spec, and those that were rebalanced before they were taken out of it.

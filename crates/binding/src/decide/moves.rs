@@ -5,7 +5,7 @@ use flotilla_copies::{Copy, Desired, Target};
 use flotilla_interpreter::{holds_data, may_hold_data, must_not_run_twice};
 use jiff::{SignedDuration, Timestamp};
 
-use super::wait::{Until, Wait};
+use super::wait::Wait;
 
 /// For an eviction task that names none. It is Karmada's default.
 const DEFAULT_GRACE_SECONDS: i32 = 600;
@@ -188,16 +188,16 @@ impl<'a> Moves<'a> {
     }
 
     /// What an old copy waits for before it goes.
-    pub(super) fn wait_to_go(&self, copy: &Copy) -> Option<Wait<'a>> {
+    pub(super) fn wait_to_go(&self, copy: &Copy) -> Option<Wait> {
         match self.exit(copy) {
             Exit::By(Move::Immediate) | Exit::Purged => None,
             Exit::Never => {
                 let (task, _) = self.eviction(&copy.cluster_name)?;
-                Some(Wait::Suppressed(self.desired.binding?, task))
+                Some(Wait::Suppressed(self.desired.binding?.as_arguments(), task))
             }
-            Exit::By(Move::BreakBeforeMake) => Wait::others(&self.untried, Until::DryRunAccepted),
+            Exit::By(Move::BreakBeforeMake) => Wait::others(&self.untried, Wait::DryRunAccepted),
             Exit::By(Move::MakeBeforeBreak) if self.protects_nothing(copy) => None,
-            Exit::By(Move::MakeBeforeBreak) => Wait::others(&self.unproven, Until::Healthy)
+            Exit::By(Move::MakeBeforeBreak) => Wait::others(&self.unproven, Wait::Healthy)
                 .or((!self.has_a_healthy_target).then_some(Wait::AnyHealthyCopy)),
         }
     }
@@ -222,9 +222,9 @@ impl<'a> Moves<'a> {
     }
 
     /// What such a target waits for.
-    pub(crate) fn wait_to_grow(&self) -> Option<Wait<'a>> {
-        Wait::others(&self.with_data, Until::FreeOfData)
-            .or_else(|| Wait::others(&self.in_the_way, Until::Stopped))
+    pub(crate) fn wait_to_grow(&self) -> Option<Wait> {
+        Wait::others(&self.with_data, Wait::FreeOfData)
+            .or_else(|| Wait::others(&self.in_the_way, Wait::Stopped))
     }
 }
 

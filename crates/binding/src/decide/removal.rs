@@ -25,7 +25,7 @@ pub(crate) struct RemovalRequest<'a> {
     /// What casts doubt on the reason.
     pub(crate) hold: Option<Hold>,
     /// What must happen first.
-    pub(crate) wait: Option<Wait<'a>>,
+    pub(crate) wait: Option<Wait>,
     /// Failover, failback or a drain set it off, and not an edit that may be a mistake.
     pub(crate) is_failover: bool,
     /// How the copy goes, unless the gate finds that it is to be released.
@@ -98,7 +98,7 @@ impl<'a> RemovalRequest<'a> {
     /// The placement [leaves the copy's cluster out](is_left_out).
     pub(crate) fn for_move(
         copy: &'a Copy,
-        moves: &Moves<'a>,
+        moves: &Moves<'_>,
         view: View<'_>,
     ) -> Result<Self, Unknown> {
         let (&Desired { seen, binding, .. }, cluster) = (moves.desired, &copy.cluster_name);

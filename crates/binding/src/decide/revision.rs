@@ -9,11 +9,11 @@ use flotilla_runtime::{Unknown, View};
 
 use crate::notes::Notes;
 
-#[derive(Default)]
 pub(crate) struct Sources {
     /// For the clusters that a rollout governs.
     governed: BTreeMap<String, Option<Source>>,
-    otherwise: Source,
+    /// For the rest. `None` holds them all.
+    otherwise: Option<Source>,
 }
 
 impl Sources {
@@ -22,14 +22,17 @@ impl Sources {
         view: View<'_>,
         notes: &mut Notes,
     ) -> Result<Self, Unknown> {
-        let mut sources = Self::default();
+        let mut sources = Self {
+            governed: BTreeMap::new(),
+            otherwise: Some(Source::default()),
+        };
         let read = (sources.follow_workloads(manifests.desired, view, notes))
             .and_then(|()| sources.follow_own_rollout(manifests, view, notes));
         match read {
             Err(Unknown::Failed(failure)) => {
                 let why = format!("its revision cannot be told: {failure}");
                 notes.fail(Reason::RolloutFailed, "every cluster", why);
-                sources.hold_the_rest(manifests.desired);
+                sources.otherwise = None;
             }
             read => read?,
         }
@@ -38,13 +41,8 @@ impl Sources {
 
     /// `None` while the cluster's revision is not known. Its copy then only scales, and none is made.
     pub(crate) fn of(&self, cluster: &str) -> Option<&Source> {
-        (self.governed.get(cluster)).map_or(Some(&self.otherwise), Option::as_ref)
-    }
-
-    fn hold_the_rest(&mut self, desired: &Desired<'_>) {
-        for name in desired.targets.keys() {
-            self.governed.entry(name.clone()).or_insert(None);
-        }
+        let source = self.governed.get(cluster);
+        source.unwrap_or(&self.otherwise).as_ref()
     }
 
     /// For the clusters in which the template is a dependency of workloads that have rollouts.
@@ -102,7 +100,7 @@ impl Sources {
             Staging::On(it) if desired.is_released() && it.status().is_none() => return Ok(()),
             Staging::On(revisions) => revisions,
             Staging::Interrupted | Staging::Ending => {
-                self.hold_the_rest(desired);
+                self.otherwise = None;
                 return Ok(());
             }
         };

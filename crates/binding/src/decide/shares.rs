@@ -4,14 +4,14 @@ use flotilla_api::{Hold, Move, Share};
 use flotilla_copies::{Copy, Target};
 
 use super::moves::Moves;
-use super::wait::{Until, Wait};
+use super::wait::Wait;
 
 /// The share that a target's Work is to carry now, and what keeps it from its final one.
-pub(crate) fn of_target<'a>(
+pub(crate) fn of_target(
     target: &Target,
     copy: Option<&Copy>,
-    moves: &Moves<'a>,
-) -> (Option<Share>, Option<Wait<'a>>) {
+    moves: &Moves<'_>,
+) -> (Option<Share>, Option<Wait>) {
     let Some(wanted) = target.replicas else {
         return (None, None);
     };
@@ -25,10 +25,10 @@ pub(crate) fn of_target<'a>(
         Move::MakeBeforeBreak if kept > wanted && !moves.protects_nothing(copy) => {
             let mut others = moves.unproven.clone();
             others.retain(|name| *name != copy.cluster_name);
-            Wait::others(&others, Until::Healthy)
+            Wait::others(&others, Wait::Healthy)
         }
         _ if kept > 0 && moves.hands_all_on(target) => {
-            Wait::others(&moves.untried, Until::DryRunAccepted)
+            Wait::others(&moves.untried, Wait::DryRunAccepted)
         }
         _ => None,
     };

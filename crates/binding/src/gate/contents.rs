@@ -14,7 +14,7 @@ use crate::index;
 pub(super) fn in_the_way(
     copy: &Copy,
     view: View<'_>,
-) -> Result<(Option<Wait<'static>>, Option<Hold>), Unknown> {
+) -> Result<(Option<Wait>, Option<Hold>), Unknown> {
     let (view, cluster, id) = (view.spec(), &*copy.cluster_name, copy.origin.template.id());
     let is_held = |work: &Arc<Work>| work.removal().is_some_and(|it| it.awaits_confirmation());
     if id.is_namespace() {

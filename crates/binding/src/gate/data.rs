@@ -121,13 +121,14 @@ impl DataCheck {
     }
 
     /// What is still to be heard from the member, when nothing else is in the way.
-    pub(super) fn wait<'a>(&self, work: &'a Work, mark: &Removal) -> Option<Wait<'a>> {
+    pub(super) fn wait(&self, work: &Work, mark: &Removal) -> Option<Wait> {
         match work.answer_to(mark) {
             _ if self.ask == Ask::Never => None,
             None => Some(Wait::DataAnswer),
             Some(found) => {
                 let would_be_lost = self.ask == Ask::ToKeepIt && !found.lost.is_empty();
-                (would_be_lost || found.failure.is_some()).then_some(Wait::DataKept(found))
+                (would_be_lost || found.failure.is_some())
+                    .then(|| Wait::DataKept(found.to_string()))
             }
         }
     }

@@ -58,7 +58,7 @@ pub(crate) fn update(copy: &Copy, work: &Work) -> Option<Write> {
 
 /// Notes what keeps a removal from being approved. A deleted template's wait is no move, and is
 /// told only if it takes a person.
-pub(super) fn explain(copy: &Copy, mark: &Removal, wait: Option<Wait<'_>>, notes: &mut Notes) {
+pub(super) fn explain(copy: &Copy, mark: &Removal, wait: Option<Wait>, notes: &mut Notes) {
     let Some(why) = (mark.why_held(&copy.work)).or_else(|| Some(wait?.to_string())) else {
         return;
     };

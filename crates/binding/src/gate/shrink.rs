@@ -21,7 +21,7 @@ pub(crate) struct Shrink<'a> {
     pub(crate) moves: &'a Moves<'a>,
 }
 
-impl<'a> Shrink<'a> {
+impl Shrink<'_> {
     /// For a `work` that differs only by scaling.
     pub(crate) fn allow_scaling(&self, work: &mut Work) {
         if let Some((before, after)) = self.counts(work) {
@@ -36,7 +36,7 @@ impl<'a> Shrink<'a> {
         &self,
         work: &mut Work,
         target: &Target,
-        wait: &mut Option<Wait<'a>>,
+        wait: &mut Option<Wait>,
         gate: &Gate<'_>,
         out: &mut Output,
     ) -> Result<(), Unknown> {

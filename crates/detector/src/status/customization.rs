@@ -1,7 +1,6 @@
 //! The status of ResourceInterpreterCustomizations.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use flotilla_api::{
     Condition, ObjectId, Reason, ResourceBinding,
@@ -9,42 +8,30 @@ use flotilla_api::{
 };
 use flotilla_interpreter::{Error, Operation, check_scripts};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Controller, Feed, Memo, Plan, Typed, Unknown, View, Write};
+use flotilla_runtime::{Controller, Feed, Memo, PerObject, Plan, Typed, Unknown, View, Write};
 
 use super::ready::{Finding, PACE};
 
-pub(crate) struct CustomizationStatus;
+pub(crate) fn customization_status() -> impl Controller {
+    let mut controller = PerObject::new("customization-status", plan);
+    controller.pace = PACE;
+    controller
+}
 
-impl Controller for CustomizationStatus {
-    fn name(&self) -> &'static str {
-        "customization-status"
-    }
-
-    fn sources(&self) -> Vec<Feed> {
-        Feed::of::<Customization>().collect()
-    }
-
-    fn pace(&self) -> Duration {
-        PACE
-    }
-
-    fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let Some(scripts) = view.get::<Customization>("", &key.name)? else {
-            return Ok(Plan::gone());
-        };
-        let problem = match check_scripts(&scripts) {
-            Err(error) => Some(Finding::new(Reason::CompileFailed, error.to_string())),
-            Ok(()) => wrong_target(view, &scripts)?
-                .or(overlap(view, &key.name, &scripts)?)
-                .or(failure(view, &key.name, &scripts)?),
-        };
-        let valid = Finding::new(Reason::Valid, "the scripts compile, and none is failing");
-        let (mut after, generation) = ((*scripts).clone(), scripts.metadata.generation);
-        let status = after.status.get_or_insert_default();
-        status.observed_generation = generation.unwrap_or_default();
-        (problem.unwrap_or(valid)).write(&[], &mut status.conditions, generation, view.now());
-        Ok(Plan::of(Write::status(&*scripts, &after)))
-    }
+fn plan(scripts: &Customization, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+    let name = scripts.metadata.name.as_deref().unwrap_or_default();
+    let problem = match check_scripts(scripts) {
+        Err(error) => Some(Finding::new(Reason::CompileFailed, error.to_string())),
+        Ok(()) => wrong_target(view, scripts)?
+            .or(overlap(view, name, scripts)?)
+            .or(failure(view, name, scripts)?),
+    };
+    let valid = Finding::new(Reason::Valid, "the scripts compile, and none is failing");
+    let (mut after, generation) = (scripts.clone(), scripts.metadata.generation);
+    let status = after.status.get_or_insert_default();
+    status.observed_generation = generation.unwrap_or_default();
+    (problem.unwrap_or(valid)).write(&[], &mut status.conditions, generation, view.now());
+    Ok(Plan::of(Write::status(scripts, &after)))
 }
 
 /// Templates are read in the hub's preferred version, so scripts for another are never run.

@@ -213,7 +213,7 @@ fn overriders_that_rules_put_out_of_use_are_named() {
         json!({"spec": {"overriders": overriders, "overrideRules": [{"overriders": overriders}]}}),
     );
     let mut hub = Hub::with([policy.clone()]);
-    hub.run(OverrideStatus, &policy);
+    hub.run(override_status(), &policy);
     assert_has(
         &said(&hub.get(&policy), "FieldsIgnored"),
         &["True", "overriders"],
@@ -228,7 +228,7 @@ fn a_malformed_override_is_not_ready() {
         json!({"spec": {"resourceSelectors": [selector]}}),
     );
     let mut hub = Hub::with([policy.clone()]);
-    hub.run(OverrideStatus, &policy);
+    hub.run(override_status(), &policy);
     assert_has(
         &said(&hub.get(&policy), "Ready"),
         &["False Invalid", "not a key"],
@@ -271,7 +271,7 @@ fn a_script_that_cannot_do_its_job_says_why() {
             mine.clone(),
         ]);
         hub.settle(&deployment("web"));
-        hub.run(CustomizationStatus, &mine);
+        hub.run(customization_status(), &mine);
         assert_has(&said(&hub.get(&mine), "Ready"), &expected);
     }
 }

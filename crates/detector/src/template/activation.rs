@@ -1,14 +1,13 @@
 //! When a policy's settings reach the binding that it has claimed. `activationPreference: Lazy`
 //! makes them wait for an edit of the template, and `dependentOverrides` for those policies.
 
-use flotilla_api::{PropagationPolicy, ResourceBinding, Revision, keys};
+use flotilla_api::{PropagationPolicy, ResourceBinding, Revision, json_annotation, keys};
 use flotilla_runtime::FIELD_MANAGER;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::fields;
 use crate::policy::claim_by;
 
 /// How far a claim has come. It is stored in an annotation of the binding, unless it is the default.
@@ -38,7 +37,8 @@ impl Activation {
         template: &Value,
         revision: &Revision,
     ) -> (Self, bool) {
-        let (recorded, holder) = (Self::read(binding), binding.claim());
+        let recorded = json_annotation::read::<Self>(&binding.metadata, keys::ACTIVATION);
+        let (recorded, holder) = (recorded.unwrap_or_default(), binding.claim());
         let stage = if holder == Some(claim_by(policy)) {
             recorded.stage
         } else {
@@ -57,20 +57,9 @@ impl Activation {
         (Self { stage, authored }, is_edited || stage == Stage::Due)
     }
 
-    fn read(binding: &ResourceBinding) -> Self {
-        let annotations = binding.metadata.annotations.as_ref();
-        let read =
-            annotations.and_then(|all| serde_json::from_str(all.get(keys::ACTIVATION)?).ok());
-        read.unwrap_or_default()
-    }
-
     pub(super) fn write(&self, binding: &mut ResourceBinding) {
-        let json = serde_json::to_string(self).ok();
-        fields::annotate(
-            binding,
-            keys::ACTIVATION,
-            json.filter(|_| *self != Self::default()),
-        );
+        let stored = (*self != Self::default()).then_some(self);
+        json_annotation::write(&mut binding.metadata, keys::ACTIVATION, stored);
     }
 }
 

@@ -11,8 +11,7 @@ use super::holder::{Contender, Holder};
 use super::observed::Observed;
 use super::parents::Parents;
 use super::waiting::Wait;
-use super::workload::{self, Workload};
-use super::{fields, version};
+use super::{fields, version, workload};
 use crate::policy::{self, claim_by};
 
 /// A binding in the making, and what it waits for.
@@ -50,7 +49,7 @@ impl<'a> Desired<'a> {
             && parents.is_empty()
         {
             let is_placed = binding.spec.placement.is_some();
-            waits.extend(is_placed.then(|| Wait::policy(binding)));
+            waits.extend(is_placed.then(|| Wait::Policy(binding.as_arguments())));
             return Ok(desired);
         }
         fields::attach(binding, seen.template);
@@ -88,7 +87,7 @@ impl<'a> Desired<'a> {
         if binding.spec.placement.is_none() || !parents.is_empty() {
             fields::record_revision(binding, self.seen.template, self.revision);
         } else if self.waits.is_empty() {
-            self.waits.push(Wait::policy(binding));
+            self.waits.push(Wait::Policy(binding.as_arguments()));
         }
     }
 
@@ -152,20 +151,17 @@ impl<'a> Desired<'a> {
         if binding.spec.placement.is_some() {
             let rules = lookup::rules(view, template.kind().api_version(), template.kind().name())?;
             let interpreter = Interpreter::new(rules);
-            let mut workload = match Workload::interpret(&interpreter, &self.content, binding) {
-                Ok(workload) => workload,
-                Err(error) => {
-                    binding.set_revision(Some(&binding.revision().unwrap_or_default()));
-                    return Ok(Some(error));
-                }
-            };
-            workload.allow_for_a_failed_rollout(&interpreter, binding, view)?;
+            let before = workload::of(binding);
+            if let Err(error) = workload::interpret(&interpreter, &self.content, binding) {
+                binding.set_revision(Some(&binding.revision().unwrap_or_default()));
+                return Ok(Some(error));
+            }
+            workload::allow_for_a_failed_rollout(&interpreter, binding, view)?;
             // The same template may read differently because a script has changed, or is gone.
             let is_unedited = binding.revision().as_ref() == Some(self.revision);
-            if is_unedited && workload != Workload::of(binding) {
+            if is_unedited && workload::of(binding) != before {
                 self.seen.confirm_installed()?;
             }
-            workload.write(binding);
             binding.spec.workload_affinity_groups =
                 workload::affinity_groups(&self.content, binding);
         }

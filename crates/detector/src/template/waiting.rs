@@ -30,7 +30,7 @@ pub(super) enum Wait {
     #[error("the hub refuses to update this binding: {0}")]
     Refused(String),
     #[error(
-        "no policy claims the template; what runs is kept as it is until one does. To remove the copies, delete this binding or the template: `{0}`"
+        "no policy claims the template; what runs is kept as it is until one does. To remove the copies, delete this binding or the template: `kubectl delete {0}`"
     )]
     Policy(String),
     #[error(
@@ -50,29 +50,16 @@ pub(super) enum Wait {
     Interpreter(Error),
     #[error("the hub has no PriorityClass {0}, so the template is scheduled at priority 0")]
     PriorityClass(String),
-    #[error("{}", without(.0))]
+    #[error("the hub lacks what it depends on: {}", text::list(.0, usize::MAX))]
     Dependencies(Vec<ObjectId>),
     /// Every reference to them has `optional: true`.
-    #[error("{}", without(.0))]
+    #[error("the hub lacks what it depends on: {}", text::list(.0, usize::MAX))]
     OptionalDependencies(Vec<ObjectId>),
     #[error("dependencies of kind {0} do not follow the template: {1}")]
     Unpropagated(String, String),
 }
 
-fn without(missing: &[ObjectId]) -> String {
-    let missing = text::list(missing, usize::MAX);
-    format!("the hub lacks what it depends on: {missing}")
-}
-
 impl Wait {
-    pub(super) fn policy(binding: &ResourceBinding) -> Self {
-        let name = binding.metadata.name.as_deref().unwrap_or_default();
-        Self::Policy(match &binding.metadata.namespace {
-            Some(namespace) => format!("kubectl delete rb {name} -n {namespace}"),
-            None => format!("kubectl delete crb {name}"),
-        })
-    }
-
     pub(super) fn reason(&self) -> Reason {
         match self {
             Self::Finalizers(..) => Reason::BindingTerminating,

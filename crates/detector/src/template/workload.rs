@@ -1,99 +1,76 @@
 //! What the interpreter makes of a template, in the form that a binding carries it.
 
 use flotilla_api::{
-    Component, Dependency, ReplicaRequirements, ResourceBinding, Strategy, WorkloadAffinityGroups,
-    WorkloadAffinityTerm,
+    ReplicaRequirements, ResourceBinding, Strategy, WorkloadAffinityGroups, WorkloadAffinityTerm,
 };
 use flotilla_interpreter::{Error, Interpreter};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Unknown, View};
 use serde_json::Value;
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Workload {
-    replicas: i32,
-    /// Present, if only empty, for whatever has replicas: that tells 0 from none at all.
-    requirements: Option<ReplicaRequirements>,
-    components: Vec<Component>,
-    dependencies: Vec<Dependency>,
-}
-
-impl Workload {
-    /// Reads the template as far as the binding's settings call for.
-    pub(super) fn interpret(
-        interpreter: &Interpreter,
-        template: &Value,
-        binding: &ResourceBinding,
-    ) -> Result<Self, Error> {
-        let mut workload = Self {
-            components: interpreter.components(template)?,
-            ..Self::default()
-        };
-        if workload.components.is_empty()
-            && let Some(replicas) = interpreter.replicas(template)?
-        {
-            workload.replicas = replicas.count;
-            workload.requirements = Some(with_namespace(replicas.requirements, binding));
-        }
-        // Without a count, every cluster would get all of the replicas that they now share.
-        if workload.requirements.is_none() && workload.components.is_empty() && is_divided(binding)
-        {
-            return Err(Error::CountLost);
-        }
-        if binding.spec.propagate_deps {
-            workload.dependencies = interpreter.dependencies(template)?;
-            // A cluster that is given an earlier revision needs what that one refers to.
-            for need in binding.rollout().iter().flat_map(|rollout| &rollout.needs) {
-                if !workload.dependencies.contains(need) {
-                    workload.dependencies.push(need.clone());
-                }
+/// Reads the template into the binding, as far as its settings call for. After an error the binding
+/// is as it was.
+pub(super) fn interpret(
+    interpreter: &Interpreter,
+    template: &Value,
+    binding: &mut ResourceBinding,
+) -> Result<(), Error> {
+    let components = interpreter.components(template)?;
+    let replicas = (components.is_empty()).then(|| interpreter.replicas(template));
+    let replicas = replicas.transpose()?.flatten();
+    // Without a count, every cluster would get all of the replicas that they now share.
+    if replicas.is_none() && components.is_empty() && is_divided(binding) {
+        return Err(Error::CountLost);
+    }
+    let mut dependencies = Vec::new();
+    if binding.spec.propagate_deps {
+        dependencies = interpreter.dependencies(template)?;
+        // A cluster that is given an earlier revision needs what that one refers to.
+        for need in binding.rollout().iter().flat_map(|rollout| &rollout.needs) {
+            if !dependencies.contains(need) {
+                dependencies.push(need.clone());
             }
         }
-        Ok(workload)
     }
+    binding.set_dependencies(&dependencies);
+    binding.spec.components = components;
+    binding.spec.replicas = replicas.as_ref().map_or(0, |it| it.count);
+    // Present, if only empty, for whatever has replicas: that tells 0 from none at all.
+    binding.spec.replica_requirements = replicas.map(|it| with_namespace(it.requirements, binding));
+    Ok(())
+}
 
-    /// A revision that has failed by asking for too much must not keep the last good one from
-    /// scaling or moving, so room is counted by what a copy of that one asks for.
-    pub(super) fn allow_for_a_failed_rollout(
-        &mut self,
-        interpreter: &Interpreter,
-        binding: &ResourceBinding,
-        view: View<'_>,
-    ) -> Result<(), Unknown> {
-        let counts_room = self.requirements.is_some() && binding.spec.competes();
-        let Some(rollout) = (binding.rollout()).filter(|it| counts_room && it.phase.has_failed())
-        else {
-            return Ok(());
-        };
-        let works = lookup::works(view, &binding.spec.resource.id())?;
-        let good = works.iter().filter_map(|work| {
-            let (origin, manifest) = (work.origin()?, work.manifest()?);
-            let is_good = origin.staged.as_ref()?.revision == rollout.stable_revision;
-            is_good.then_some((!origin.rules.is_empty(), manifest))
-        });
-        if let Some((_, manifest)) = good.min_by_key(|(is_overridden, _)| *is_overridden)
-            && let Ok(Some(replicas)) = interpreter.replicas(manifest)
-        {
-            self.requirements = Some(with_namespace(replicas.requirements, binding));
-        }
-        Ok(())
-    }
+/// All that [`interpret`] writes.
+pub(super) fn of(binding: &ResourceBinding) -> impl PartialEq + use<> {
+    let spec = &binding.spec;
+    let pods = (spec.replica_requirements.clone(), spec.components.clone());
+    (spec.replicas, pods, binding.dependencies())
+}
 
-    pub(super) fn of(binding: &ResourceBinding) -> Self {
-        Self {
-            replicas: binding.spec.replicas,
-            requirements: binding.spec.replica_requirements.clone(),
-            components: binding.spec.components.clone(),
-            dependencies: binding.dependencies(),
-        }
+/// A revision that has failed by asking for too much must not keep the last good one from
+/// scaling or moving, so room is counted by what a copy of that one asks for.
+pub(super) fn allow_for_a_failed_rollout(
+    interpreter: &Interpreter,
+    binding: &mut ResourceBinding,
+    view: View<'_>,
+) -> Result<(), Unknown> {
+    let counts_room = binding.spec.replica_requirements.is_some() && binding.spec.competes();
+    let Some(rollout) = (binding.rollout()).filter(|it| counts_room && it.phase.has_failed())
+    else {
+        return Ok(());
+    };
+    let works = lookup::works(view, &binding.spec.resource.id())?;
+    let good = works.iter().filter_map(|work| {
+        let (origin, manifest) = (work.origin()?, work.manifest()?);
+        let is_good = origin.staged.as_ref()?.revision == rollout.stable_revision;
+        is_good.then_some((!origin.rules.is_empty(), manifest))
+    });
+    if let Some((_, manifest)) = good.min_by_key(|(is_overridden, _)| *is_overridden)
+        && let Ok(Some(replicas)) = interpreter.replicas(manifest)
+    {
+        binding.spec.replica_requirements = Some(with_namespace(replicas.requirements, binding));
     }
-
-    pub(super) fn write(self, binding: &mut ResourceBinding) {
-        binding.spec.replicas = self.replicas;
-        binding.spec.replica_requirements = self.requirements;
-        binding.spec.components = self.components;
-        binding.set_dependencies(&self.dependencies);
-    }
+    Ok(())
 }
 
 /// Fills in the template's namespace, unless a script has named another.

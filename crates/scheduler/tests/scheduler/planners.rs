@@ -3,7 +3,7 @@
 use flotilla_api::{ObjectId, ResourceBinding, WorkloadRebalancer, names};
 use flotilla_model::Model;
 use flotilla_runtime::{Plan, Target};
-use flotilla_scheduler::{Queue, Rebalancer, Scheduler};
+use flotilla_scheduler::{Queue, Scheduler};
 use jiff::SignedDuration;
 use json_patch::merge;
 use serde_json::{Value, json};
@@ -134,7 +134,7 @@ fn a_rebalancer_triggers_waits_for_the_scheduler_reports_and_expires() {
     }));
     let step = |hub: &mut Model| {
         let plan = hub.plan(
-            Rebalancer,
+            flotilla_scheduler::rebalancer(),
             &ObjectId::new("apps.karmada.io", "WorkloadRebalancer", "", "even-out"),
         );
         let recheck = perform(hub, plan.unwrap()).recheck;

@@ -24,12 +24,14 @@ fn in_members(fleet: &Fleet, kind: &str, pointer: &str) -> [Value; 3] {
 fn binding(fleet: &Fleet) -> ResourceBinding {
     let at = Target::hub::<ResourceBinding>(NAMESPACE, "web-deployment");
     let stored = fleet.servers.model.get(&at).cloned();
-    stored.map_or_else(Default::default, |it| serde_json::from_value(it).unwrap())
+    stored.map_or_else(Default::default, |it| {
+        serde_json::from_value(it).expect("it decodes")
+    })
 }
 
 fn deployment(replicas: i64, image: &str) -> Value {
     let mut deployment = workload("Deployment", replicas);
-    *deployment.pointer_mut(IMAGE).unwrap() = image.into();
+    *deployment.pointer_mut(IMAGE).expect("it has an image") = image.into();
     deployment
 }
 
@@ -104,7 +106,7 @@ fn with_a_manual_stage() -> [Value; 3] {
 }
 
 fn set_image(run: &mut Shuffled, image: &str) {
-    let edit = |web: &mut Value| *web.pointer_mut(IMAGE).unwrap() = image.into();
+    let edit = |web: &mut Value| *web.pointer_mut(IMAGE).expect("it has an image") = image.into();
     run.act(|fleet| fleet.edit("Deployment", "web", edit));
 }
 
@@ -112,7 +114,8 @@ fn set_image(run: &mut Shuffled, image: &str) {
 fn request(run: &mut Shuffled, change: impl FnOnce(&mut RolloutRequests)) {
     run.act(|fleet| {
         let mut binding = binding(fleet);
-        let mut requests = binding.rollout_requests().about(binding.rollout().unwrap());
+        let rollout = binding.rollout().expect("it has begun");
+        let mut requests = binding.rollout_requests().about(rollout);
         change(&mut requests);
         binding.set_rollout_requests(&requests);
         fleet.edit("ResourceBinding", "web-deployment", |it| {
