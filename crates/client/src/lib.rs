@@ -45,7 +45,7 @@ pub use list::Listing;
 pub use object::{Answer, Object, Packer};
 pub use panics::{PANICS, supervise};
 pub use query::{Form, Query};
-pub use read::{Read, Selection};
+pub use read::Read;
 pub use status::Subject;
 pub use watch::{Change, Header, Sink, follow};
 pub use write::{Action, Attempt, Propagation, Write};

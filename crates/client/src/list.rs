@@ -83,8 +83,7 @@ impl Connection {
         })
     }
 
-    /// At most `limit` objects, in one request. Given none, the server answers from its cache,
-    /// which may be a moment behind. So this proves no absence.
+    /// The answer to a [`Read::Select`](crate::Read::Select).
     pub(crate) async fn sample(&self, query: &Query, limit: Option<usize>) -> Answer {
         let extent = limit.map_or("resourceVersion=0".to_owned(), |it| format!("limit={it}"));
         let body = self.call(&query.call(Form::Objects, &extent)?).await?;

@@ -5,7 +5,7 @@ use crate::path::{self, escape};
 use crate::{Failure, Kind, Subject, Typed};
 
 /// Some objects of one kind. An empty namespace or selector leaves none out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Query {
     pub kind: Kind,
     pub namespace: String,

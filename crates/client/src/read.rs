@@ -11,49 +11,30 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Read {
     Get(Target),
-    /// The metadata of a kind's objects in one namespace or, given none, in all.
-    List {
-        site: Site,
-        kind: Kind,
-        namespace: String,
-    },
-    Select(Selection),
+    /// The metadata of all the objects that a query selects.
+    List(Site, Query),
+    /// Whole objects, in one request: at most so many or, given no limit, those in the server's
+    /// cache, which may be a moment behind. It may miss some, so it proves no absence.
+    Select(Site, Query, Option<usize>),
 }
 
 impl Read {
+    /// The metadata of a kind's objects in one namespace or, given none, in all.
+    pub fn list(site: &Site, kind: &Kind, namespace: &str) -> Self {
+        Self::List(site.clone(), Query::new(kind, namespace))
+    }
+
     pub fn site(&self) -> &Site {
         match self {
-            Self::Get(target) => &target.site,
-            Self::List { site, .. } => site,
-            Self::Select(selection) => &selection.site,
+            Self::Get(Target { site, .. }) | Self::List(site, _) | Self::Select(site, ..) => site,
         }
     }
-}
 
-/// Whole objects of a kind, in one request. It may miss some, so it proves no absence.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Selection {
-    pub site: Site,
-    pub kind: Kind,
-    /// Empty for all.
-    pub namespace: String,
-    /// A label selector, in the API's syntax.
-    pub labels: String,
-    /// A field selector: `path=value` pairs, separated by commas.
-    pub fields: String,
-    /// With none, the server answers from its cache, which may be a moment behind.
-    pub limit: Option<usize>,
-}
-
-impl Selection {
-    pub fn all(site: &Site, kind: &Kind, namespace: &str) -> Self {
-        Self {
-            site: site.clone(),
-            kind: kind.clone(),
-            namespace: namespace.to_owned(),
-            labels: String::new(),
-            fields: String::new(),
-            limit: None,
+    /// The kind that it reads, and the namespace.
+    pub fn place(&self) -> (&Kind, &str) {
+        match self {
+            Self::Get(target) => (&target.kind, &target.namespace),
+            Self::List(_, query) | Self::Select(_, query, _) => (&query.kind, &query.namespace),
         }
     }
 }
@@ -65,16 +46,8 @@ impl Connection {
                 let call = Call::get(path::object(target)?, Subject::Object(target));
                 Ok(vec![Object::answering(target, &self.call(&call).await?)?])
             }
-            Read::Select(selection) => {
-                let query = Query {
-                    fields: selection.fields.clone(),
-                    ..Query::new(&selection.kind, &selection.namespace).labelled(&selection.labels)
-                };
-                self.sample(&query, selection.limit).await
-            }
-            Read::List {
-                kind, namespace, ..
-            } => self.list_metadata(&Query::new(kind, namespace)).await,
+            Read::List(_, query) => self.list_metadata(query).await,
+            Read::Select(_, query, limit) => self.sample(query, *limit).await,
         }
     }
 

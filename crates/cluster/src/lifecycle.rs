@@ -128,12 +128,9 @@ fn finalize(
     }
     let works = Work::kind_in(&name);
     let is_empty = view.spec().objects_in(&Feed::hub(works), &name)?.is_empty()
-        && (view.answer(Read::List {
-            site: Site::Hub,
-            kind: works.clone(),
-            namespace: name,
-        })?)
-        .is_empty();
+        && view
+            .answer(Read::list(&Site::Hub, works, &name))?
+            .is_empty();
     let release = Write::remove_finalizer(cluster, keys::CLUSTER_FINALIZER).filter(|_| is_empty);
     Ok(release.map(|write| write.because("it has left the fleet, and its copies run on")))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flotilla_api::ResourceBinding;
 use flotilla_runtime::{
-    Answer, Cause, Failure, Kind, Object, Read, Selection, Site, Target, Typed, Unknown,
+    Answer, Cause, Failure, Kind, Object, Query, Read, Site, Target, Typed, Unknown,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
@@ -93,12 +93,12 @@ impl<'a> Reader<'a> {
 
     /// The objects of one namespace or, given none, the cluster-scoped ones.
     pub(crate) fn list<T: Typed>(&self, namespace: &str) -> Visible<Vec<Arc<Object>>> {
-        self.select(Selection::all(&Site::Hub, T::kind_in(namespace), namespace))
+        self.select(Query::of::<T>(namespace))
     }
 
-    pub(crate) fn select(&self, selection: Selection) -> Visible<Vec<Arc<Object>>> {
-        let kind = selection.kind.clone();
-        self.hub(Read::Select(selection), &kind)
+    pub(crate) fn select(&self, query: Query) -> Visible<Vec<Arc<Object>>> {
+        let kind = query.kind.clone();
+        self.hub(Read::Select(Site::Hub, query, None), &kind)
     }
 
     /// The plurals of the kinds that the user was refused.

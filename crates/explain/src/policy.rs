@@ -8,7 +8,7 @@ use flotilla_api::{
     Condition, Problem, PropagationPolicy, ReadyStatus, Reason, ResourceBinding, Severity, State,
     keys, text,
 };
-use flotilla_runtime::{Selection, Site, Target, Typed};
+use flotilla_runtime::{Query, Site, Target, Typed};
 use serde::Deserialize;
 
 use crate::builder::Builder;
@@ -26,10 +26,8 @@ pub(crate) fn of_propagation(subject: &Target, reader: &Reader<'_>) -> Result<Bu
         _ => (keys::POLICY_ID, &ResourceBinding::kinds()[..1]),
     };
     let claimed = kinds.iter().map(|kind| {
-        reader.select(Selection {
-            labels: format!("{label}={}", object.uid()),
-            ..Selection::all(&Site::Hub, kind, &subject.namespace)
-        })
+        let selector = format!("{label}={}", object.uid());
+        reader.select(Query::new(kind, &subject.namespace).labelled(&selector))
     });
     let lists: Vec<_> = claimed.collect();
     let are_all_seen = lists.iter().all(Option::is_some);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flotilla_api::install;
 use flotilla_runtime::{Feed, Index, Keys, Live, Object, Read, Site, Target, Typed, Unknown, View};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 
 /// Flotilla's own CustomResourceDefinitions.
 #[derive(Clone, Copy, Hash)]
@@ -13,8 +13,7 @@ pub(crate) struct Installed;
 
 impl Index for Installed {
     fn keys(object: &Object, keys: &mut Keys) {
-        let is_a_definition = object.kind().is::<CustomResourceDefinition>();
-        if is_a_definition && install::CRD_NAMES.contains(&object.name()) {
+        if object.kind().is::<Crd>() && install::CRD_NAMES.contains(&object.name()) {
             keys.add(Installed);
         }
     }
@@ -22,53 +21,33 @@ impl Index for Installed {
 
 /// Whether the cache shows all of Flotilla's CRDs, and none terminating.
 pub fn is_installed(view: View<'_>) -> Result<bool, Unknown> {
-    if view.agent().is_some() {
-        return is_each_there(|name| {
-            let feed = Feed::named::<CustomResourceDefinition>("", name);
-            view.spec().object(&feed, "", name)
-        });
-    }
-    let ours = view
-        .spec()
-        .objects_by_index(&Feed::definitions(), Installed)?;
-    Ok(ours.len() == install::CRD_NAMES.len() && !ours.iter().any(|it| it.is_terminating()))
+    let view = view.spec();
+    let ours = match view.agent() {
+        None => view.objects_by_index(&Feed::definitions(), Installed)?,
+        Some(_) => by_name(|name| view.object(&Feed::named::<Crd>("", name), "", name))?,
+    };
+    Ok(are_all_there(&ours))
 }
 
 /// The same by a live read, for a removal or a change that a CRD's deletion could have caused.
 pub fn is_installed_live(view: View<'_>) -> Result<bool, Unknown> {
-    if view.agent().is_some() {
-        return is_each_there(|name| {
-            match view.live(&Target::hub::<CustomResourceDefinition>("", name))? {
-                Live::Found(crd) => Ok(Some(crd)),
-                Live::Absent | Live::KindMissing => Ok(None),
-            }
-        });
-    }
-    let kind = CustomResourceDefinition::kind_in("").clone();
-    let found = view.answer(Read::List {
-        site: Site::Hub,
-        kind,
-        namespace: String::new(),
-    })?;
+    let mut found = match view.agent() {
+        None => view.answer(Read::list(&Site::Hub, Crd::kind_in(""), ""))?,
+        Some(_) => by_name(|name| match view.live(&Target::hub::<Crd>("", name))? {
+            Live::Found(crd) => Ok(Some(crd)),
+            Live::Absent | Live::KindMissing => Ok(None),
+        })?,
+    };
+    found.retain(|crd| Installed.finds(crd));
     Ok(are_all_there(&found))
 }
 
 /// An agent may read CRDs only by name. All are asked for before any answer is awaited.
-fn is_each_there(
-    read: impl Fn(&str) -> Result<Option<Arc<Object>>, Unknown>,
-) -> Result<bool, Unknown> {
-    let mut found = Vec::new();
-    for answer in install::CRD_NAMES.map(read) {
-        found.extend(answer?);
-    }
-    Ok(are_all_there(&found))
+fn by_name<T>(read: impl Fn(&str) -> Result<Option<T>, Unknown>) -> Result<Vec<T>, Unknown> {
+    let answers = install::CRD_NAMES.map(read);
+    answers.into_iter().filter_map(Result::transpose).collect()
 }
 
-fn are_all_there(definitions: &[Arc<Object>]) -> bool {
-    let is_there = |name: &&str| {
-        definitions
-            .iter()
-            .any(|crd| crd.name() == *name && !crd.is_terminating())
-    };
-    install::CRD_NAMES.iter().all(is_there)
+fn are_all_there(ours: &[Arc<Object>]) -> bool {
+    ours.len() == install::CRD_NAMES.len() && !ours.iter().any(|it| it.is_terminating())
 }

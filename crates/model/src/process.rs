@@ -188,13 +188,7 @@ impl Process {
             while let Some(request) = self.take_request(task, |_| 0) {
                 match request {
                     Request::Read(read) => {
-                        let (kind, namespace) = match &read {
-                            Read::Get(target) => (&target.kind, &target.namespace),
-                            Read::List {
-                                kind, namespace, ..
-                            } => (kind, namespace),
-                            Read::Select(selection) => (&selection.kind, &selection.namespace),
-                        };
+                        let (kind, namespace) = read.place();
                         host.load(kind, namespace)?;
                         let answer = host.model().read(&read);
                         self.answer(task, read, answer);

@@ -7,7 +7,7 @@ use flotilla_api::{install, selector};
 use flotilla_lookup::Hub;
 use flotilla_runtime::{
     Action, Answer, Catalog, Cause, FIELD_MANAGER, Failure, Feed, Kind, Load, Object, Propagation,
-    Read, Selection, Site, Target,
+    Query, Read, Site, Target,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -235,18 +235,14 @@ impl Model {
             |at: &Target, namespace: &str| namespace.is_empty() || at.namespace == namespace;
         match read {
             Read::Get(target) => Ok(vec![self.stored(target)?.whole(&target.kind)?]),
-            Read::List {
-                site,
-                kind,
-                namespace,
-            } => (self.list(site, kind))
-                .filter(|(at, _)| is_in(at, namespace))
-                .map(|(_, stored)| stored.metadata(kind))
+            Read::List(site, query) => (self.list(site, &query.kind))
+                .filter(|(at, it)| is_in(at, &query.namespace) && selects(query, &it.value))
+                .map(|(_, stored)| stored.metadata(&query.kind))
                 .collect(),
-            Read::Select(selection) => (self.list(&selection.site, &selection.kind))
-                .filter(|(at, it)| is_in(at, &selection.namespace) && selects(selection, &it.value))
-                .take(selection.limit.unwrap_or(usize::MAX))
-                .map(|(_, stored)| stored.whole(&selection.kind))
+            Read::Select(site, query, limit) => (self.list(site, &query.kind))
+                .filter(|(at, it)| is_in(at, &query.namespace) && selects(query, &it.value))
+                .take(limit.unwrap_or(usize::MAX))
+                .map(|(_, stored)| stored.whole(&query.kind))
                 .collect(),
         }
     }
@@ -441,14 +437,14 @@ fn namespace_of(target: &Target) -> Target {
     Target::new(target.site.clone(), &NAMESPACES, "", &target.namespace)
 }
 
-fn selects(selection: &Selection, object: &Value) -> bool {
+fn selects(query: &Query, object: &Value) -> bool {
     let has_labels = || {
         let labels = object["metadata"]["labels"].clone();
         let labels = serde_json::from_value(labels).unwrap_or_default();
-        selector::parse(&selection.labels).and_then(|it| selector::matches(&it, &labels))
+        selector::parse(&query.labels).and_then(|it| selector::matches(&it, &labels))
     };
-    let terms = selection.fields.split(',');
+    let terms = query.fields.split(',');
     let mut fields = terms.filter_map(|it| it.split_once('='));
-    (selection.labels.is_empty() || has_labels() == Ok(true))
+    (query.labels.is_empty() || has_labels() == Ok(true))
         && fields.all(|(path, value)| *path.split('.').fold(object, |at, key| &at[key]) == value)
 }

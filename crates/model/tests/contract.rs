@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flotilla_client::{Connection, load_kubeconfig};
 use flotilla_model::{Cascade, Conflicts, Model, add_finalizer};
-use flotilla_runtime::{Action, Cause, Kind, Propagation, Read, Selection, Site, Target, Write};
+use flotilla_runtime::{Action, Cause, Kind, Propagation, Query, Read, Site, Target, Write};
 use flotilla_sandbox::{Options, Programs, Sandbox};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
@@ -288,7 +288,7 @@ async fn define(both: &mut Both, name: &str, subresources: Value) -> Kind {
     both.write("create", Action::Create, json!({"spec": spec}))
         .await;
     let kind = Kind::new("example.com/v1", name, &plural, true);
-    let all = Read::Select(Selection::all(&Site::Hub, &kind, ""));
+    let all = Read::Select(Site::Hub, Query::new(&kind, ""), None);
     let served = async {
         while both.real.read(&all).await.is_err() {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
@@ -641,20 +641,15 @@ async fn namespaces(both: &mut Both) {
 }
 
 async fn listing(both: &mut Both) {
-    let all = Selection::all(&Site::Hub, &config_maps(), "default");
+    let all = Query::new(&config_maps(), "default");
     let by = |labels: &str, fields: &str| {
-        Read::Select(Selection {
-            labels: labels.to_owned(),
+        let query = Query {
             fields: fields.to_owned(),
-            limit: Some(10),
-            ..all.clone()
-        })
+            ..all.clone().labelled(labels)
+        };
+        Read::Select(Site::Hub, query, Some(10))
     };
-    let metadata = Read::List {
-        site: Site::Hub,
-        kind: config_maps(),
-        namespace: "shop".to_owned(),
-    };
+    let metadata = Read::list(&Site::Hub, &config_maps(), "shop");
     for read in [by("team=a", ""), by("", "metadata.name=updated"), metadata] {
         let [real, model] = [both.real.read(&read).await, both.model.read(&read)].map(|answer| {
             let found = answer.expect("it can be listed").into_iter();

@@ -29,7 +29,7 @@ mod view;
 // What planners meet of the client.
 pub use flotilla_client::{
     Action, Answer, Attempt, Catalog, Cause, Change, Event, FIELD_MANAGER, Failure, Feed, Kind,
-    Object, Propagation, Read, Scope, Selection, Site, Target, Typed, Write,
+    Object, Propagation, Query, Read, Scope, Site, Target, Typed, Write,
 };
 
 pub use caches::{Caches, Demand, TaskId};

@@ -42,12 +42,10 @@ pub(crate) fn read(fleet: &Fleet, route: Route, read: &Read) -> Answer {
     match (route, read) {
         (Route::Cut, _) => Err(lost()),
         (Route::Intercepted, Read::Get(at)) => Err(gateway_page(fleet, Subject::Object(at))),
-        (Route::Intercepted, Read::List { kind, .. }) => {
-            Err(gateway_page(fleet, Subject::Kind(kind)))
-        }
-        (Route::Intercepted, Read::Select(it)) => Err(gateway_page(fleet, Subject::Kind(&it.kind))),
-        (Route::Open, Read::List { kind, .. })
-            if fleet.sabotage == Sabotage::HiddenClaims && *kind == fleet.objects.claim_kind =>
+        (Route::Intercepted, _) => Err(gateway_page(fleet, Subject::Kind(read.place().0))),
+        (Route::Open, Read::List(_, query))
+            if fleet.sabotage == Sabotage::HiddenClaims
+                && query.kind == fleet.objects.claim_kind =>
         {
             Ok(Vec::new())
         }

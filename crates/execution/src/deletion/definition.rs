@@ -16,16 +16,13 @@ pub(crate) fn reason_to_keep(
             "it serves no version, so its objects cannot be listed".to_owned(),
         ));
     };
-    let list = Read::List {
-        site: site.clone(),
-        kind: Kind::new(
-            &format!("{}/{}", spec.group, version.name),
-            &spec.names.kind,
-            &spec.names.plural,
-            spec.scope == "Namespaced",
-        ),
-        namespace: String::new(),
-    };
+    let kind = Kind::new(
+        &format!("{}/{}", spec.group, version.name),
+        &spec.names.kind,
+        &spec.names.plural,
+        spec.scope == "Namespaced",
+    );
+    let list = Read::list(site, &kind, "");
     match view.answer(list) {
         Ok(objects) => {
             let kept = objects.iter().find(|object| !object.is_terminating());

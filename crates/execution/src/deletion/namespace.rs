@@ -25,11 +25,7 @@ pub(crate) fn reason_to_keep(
     let kinds = catalog
         .stored()
         .filter(|kind| kind.is_namespaced() && kind.name() != "Event");
-    let list = |kind: &flotilla_runtime::Kind| Read::List {
-        site: site.clone(),
-        kind: kind.clone(),
-        namespace: name.to_owned(),
-    };
+    let list = |kind| Read::list(site, kind, name);
     // All are asked for before any answer is awaited.
     let answers: Vec<_> = kinds.map(|kind| view.answer(list(kind))).collect();
     for answer in answers {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use flotilla_api::{LabelSelector, Reason, selector};
-use flotilla_runtime::{Cause, Kind, Object, Read, Selection, Site, Target, Typed, Unknown};
+use flotilla_runtime::{Cause, Kind, Object, Query, Read, Site, Target, Typed, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
@@ -137,12 +137,8 @@ impl Search<'_> {
         let pairs = wanted.match_labels.iter().flatten();
         let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
         let [pending, running] = ["Pending", "Running"].map(|phase| {
-            self.read(Read::Select(Selection {
-                labels: pairs.join(","),
-                fields: format!("status.phase={phase}"),
-                limit,
-                ..Selection::all(self.site, &pod_kind(), workload.namespace())
-            }))
+            let pods = Query::new(&pod_kind(), workload.namespace()).labelled(&pairs.join(","));
+            self.select(pods.with_field("status.phase", phase), limit)
         });
         let mut pods = [pending?, running?].concat();
         pods.retain(|pod| selector::matches(&wanted, &pod.labels()) == Ok(true));
@@ -162,10 +158,8 @@ impl Search<'_> {
         labels: String,
     ) -> Result<Option<Arc<Object>>, Unknown> {
         let kind = Kind::new("apps/v1", "ReplicaSet", "replicasets", true);
-        let all = self.read(Read::Select(Selection {
-            labels,
-            ..Selection::all(self.site, &kind, deployment.namespace())
-        }))?;
+        let sets = Query::new(&kind, deployment.namespace()).labelled(&labels);
+        let all = self.select(sets, None)?;
         let revision = |set: &Arc<Object>| -> Option<u64> {
             let annotations = set.meta().annotations?;
             annotations.get(DEPLOYMENT_REVISION)?.parse().ok()
@@ -180,11 +174,7 @@ impl Search<'_> {
             return Ok(None);
         }
         let owned = |kind: Kind| -> Result<Vec<Target>, Unknown> {
-            let all = self.read(Read::List {
-                site: self.site.clone(),
-                kind,
-                namespace: parent.namespace().to_owned(),
-            })?;
+            let all = self.read(Read::list(self.site, &kind, parent.namespace()))?;
             let owned = all.into_iter().filter(|it| is_owned_by(it, parent));
             Ok(owned.map(|child| child.target(self.site)).collect())
         };
@@ -218,11 +208,9 @@ impl Search<'_> {
         // The events of a cluster-scoped object are in `default`.
         let namespace = Some(object.namespace()).filter(|it| !it.is_empty());
         let namespace = namespace.unwrap_or("default");
-        let found = self.read(Read::Select(Selection {
-            fields: format!("type=Warning,involvedObject.uid={}", object.uid()),
-            limit: Some(LISTED),
-            ..Selection::all(self.site, Event::kind_in(namespace), namespace)
-        }))?;
+        let warnings = Query::of::<Event>(namespace).with_field("type", "Warning");
+        let warnings = warnings.with_field("involvedObject.uid", object.uid().as_str());
+        let found = self.select(warnings, Some(LISTED))?;
         let events = found.iter().filter_map(|it| it.decode::<Event>().ok());
         let recent = events
             .filter(|it| last_seen(it).is_some_and(|at| self.now.duration_since(at) < RECENT));
@@ -241,6 +229,10 @@ impl Search<'_> {
     }
 
     /// What may not be read, or is not there, is no evidence. An outage is unknown.
+    fn select(&self, query: Query, limit: Option<usize>) -> Result<Vec<Arc<Object>>, Unknown> {
+        self.read(Read::Select(self.site.clone(), query, limit))
+    }
+
     fn read(&self, read: Read) -> Result<Vec<Arc<Object>>, Unknown> {
         use Cause::{Forbidden, KindMissing, NamespaceMissing, NotFound};
         match (self.ask)(read) {

@@ -237,7 +237,7 @@ fn a_quick_look_at_a_starting_deployment_reads_only_from_the_members_cache() {
         reads.take()
     };
     let mut web = workload("Deployment", json!({}));
-    let is_cached = |read: &Read| matches!(read, Read::Select(list) if list.limit.is_none());
+    let is_cached = |read: &Read| matches!(read, Read::Select(_, _, None));
     assert_eq!(
         reads_for(&web).iter().map(is_cached).collect::<Vec<_>>(),
         [true; 2]

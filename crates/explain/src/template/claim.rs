@@ -8,7 +8,7 @@ use flotilla_api::{
     names,
 };
 use flotilla_detector::{ClaimResult, Exclusion, LossReason, Settings, claim_results};
-use flotilla_runtime::{Object, Selection, Site, Typed};
+use flotilla_runtime::{Object, Query, Site, Typed};
 use k8s_openapi::api::core::v1::Event;
 
 use super::inputs::Inputs;
@@ -191,14 +191,10 @@ fn unbound(
     }
     let namespace = Some(template.namespace()).filter(|it| !it.is_empty());
     let namespace = namespace.unwrap_or("default");
-    let refusals = inputs.reader.select(Selection {
-        fields: format!(
-            "reason={},involvedObject.uid={}",
-            Reason::ApplyPolicyFailed,
-            template.uid()
-        ),
-        ..Selection::all(&Site::Hub, Event::kind_in(namespace), namespace)
-    });
+    let query = Query::of::<Event>(namespace)
+        .with_field("reason", &Reason::ApplyPolicyFailed.to_string())
+        .with_field("involvedObject.uid", template.uid().as_str());
+    let refusals = inputs.reader.select(query);
     let refusals = typed::<Event>(&refusals.unwrap_or_default());
     match refusals.last().and_then(|event| event.message.as_deref()) {
         Some(refusal) => builder.add(Problem::new(Reason::ApplyPolicyFailed, refusal)),

@@ -11,7 +11,7 @@ use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
 use flotilla_model::Model;
-use flotilla_runtime::{Object, Selection, Site, Target, Typed};
+use flotilla_runtime::{Object, Query, Site, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -185,10 +185,7 @@ impl<'a> Inputs<'a> {
         let both = || [names::work(&self.id), names::work_fallback(&self.id)];
         if clusters.len() > WORKS_BY_NAME {
             let [usual, fallback] = both().map(|name| {
-                self.reader.select(Selection {
-                    fields: format!("metadata.name={name}"),
-                    ..Selection::all(&Site::Hub, &Work::kinds()[0], "")
-                })
+                (self.reader).select(Query::of::<Work>("").with_field("metadata.name", &name))
             });
             let mut found = usual?;
             found.extend(fallback?);

@@ -81,8 +81,8 @@ fn a_healthy_workload_shows_its_whole_path_and_is_read_by_name() {
     for read in rounds.concat() {
         match read {
             Read::Get(target) => assert_ne!(target.kind.name(), "Secret"),
-            Read::Select(list) => assert_ne!(list.kind.group(), "work.karmada.io"),
-            Read::List { .. } => panic!("{read:?}"),
+            Read::Select(_, list, _) => assert_ne!(list.kind.group(), "work.karmada.io"),
+            Read::List(..) => panic!("{read:?}"),
         }
     }
 }
@@ -242,11 +242,7 @@ fn a_pull_or_unreachable_member_is_judged_by_its_work_with_the_reports_age() {
 }
 
 pub(crate) fn as_tenant(read: &Read) -> Option<Cause> {
-    let namespace = match read {
-        Read::Get(target) => &target.namespace,
-        Read::List { namespace, .. } => namespace,
-        Read::Select(selection) => &selection.namespace,
-    };
+    let (_, namespace) = read.place();
     (*read.site() != Site::Hub || namespace != "shop").then_some(Cause::Forbidden)
 }
 

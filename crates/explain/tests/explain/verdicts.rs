@@ -122,7 +122,7 @@ fn a_copy_that_was_healthy_a_moment_ago_has_not_been_unhealthy_for_days() {
 fn a_policy_is_not_called_healthy_because_its_bindings_are_hidden() {
     let web = policy("web", json!({}));
     let mut fleet = Fleet::with([deployment(), web.clone()]);
-    let hidden = |read: &Read| matches!(read, Read::Select(_)).then_some(Cause::Forbidden);
+    let hidden = |read: &Read| matches!(read, Read::Select(..)).then_some(Cause::Forbidden);
     let told = fleet.explain_as(&web, hidden).unwrap().0;
     check(&told, Severity::Underway, "TemplateNotHealthy");
 }

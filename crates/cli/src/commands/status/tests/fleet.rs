@@ -278,11 +278,7 @@ impl Fleet {
                 explanation => return explanation.unwrap(),
             };
             for read in reads {
-                let namespace = match &read {
-                    Read::Get(target) => &target.namespace,
-                    Read::List { namespace, .. } => namespace,
-                    Read::Select(selection) => &selection.namespace,
-                };
+                let (_, namespace) = read.place();
                 let may_read = match asker {
                     Asker::Administrator => true,
                     Asker::WithoutMembers => *read.site() == Site::Hub,
