@@ -5,6 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{
     Definition, KindRules, ResourceInterpreterCustomization as Customization, ScalePaths, group_of,
 };
+use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Failure, Feed, Index, Keys, Kind, Object, Site, Unknown, View};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
@@ -28,6 +29,11 @@ impl Index for Defines<'_> {
             keys.add(Defines { group, kind });
         }
     }
+}
+
+/// What a kind means, by its present [`rules`].
+pub fn interpreter(view: View<'_>, kind: &Kind) -> Result<Interpreter, Unknown> {
+    rules(view, kind.api_version(), kind.name()).map(Interpreter::new)
 }
 
 /// The scripts and the definition that say what one version of a kind means.

@@ -19,13 +19,14 @@ mod unwind;
 mod versions;
 
 pub use conventions::CONVENTIONS;
-pub use definitions::{converts_by_renaming, rules, schema_defaults};
+pub use definitions::{converts_by_renaming, interpreter, rules, schema_defaults};
 pub use identity::{Hub, hub};
 pub use installation::{is_installed, is_installed_live};
 pub use leaving::Leaving;
 pub use policies::candidate_policies;
 pub use templates::{
-    Needs, OfKind, OfTemplate, Template, as_binding, bindings, template, template_as, works,
+    Needs, OfKind, OfTemplate, Template, as_binding, bindings, key_of_binding, template,
+    template_as, works,
 };
 pub use tenants::{has_tenants, is_beyond_a_tenant, is_reserved};
 pub use unwind::Unwind;

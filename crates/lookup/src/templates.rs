@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, ResourceBinding, ResourceRef, Work, group_of};
-use flotilla_runtime::{Cause, Feed, Index, Keys, Kind, Object, Typed, Unknown, View};
+use flotilla_runtime::{Cause, Feed, Index, Keys, Kind, Lane, Object, Typed, Unknown, View};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
 use crate::versions::{hub_kind_as, hub_versions};
@@ -90,6 +90,14 @@ pub fn works(view: View<'_>, template: &ObjectId) -> Result<Vec<Arc<Work>>, Unkn
 pub fn as_binding(object: &Object) -> Option<Arc<ResourceBinding>> {
     let binding = object.of_type::<ResourceBinding>();
     binding.filter(|it| it.spec.resource.namespace == object.namespace())
+}
+
+/// For a controller that has a key for each template with a binding.
+pub fn key_of_binding(feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+    let binding = feed
+        .is_whole()
+        .then(|| object.of_type::<ResourceBinding>())??;
+    Some((binding.spec.resource.id(), Lane::tenant(object.namespace())))
 }
 
 /// The Work that an object is, if it is in a cluster's namespace.

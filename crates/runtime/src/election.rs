@@ -8,10 +8,9 @@ use std::time::Duration;
 use flotilla_api::names;
 use flotilla_client::{Connection, Fence, Query};
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
-use kube::core::ObjectMeta;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::leases::{FreeLease, LEASE_SECONDS, SeenLeases, Wanted, holder};
@@ -187,7 +186,19 @@ impl Election {
     /// Takes or renews a Lease if it is still as listed, and returns when the write was sent.
     async fn take(&self, name: &str, listed: &[Lease]) -> Result<Instant, Failure> {
         let found = listed.iter().find(|it| it.name_any() == name);
-        let (sent, ours) = (Instant::now(), self.held(name, found.cloned()));
+        let (sent, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
+        let mut ours = found.cloned().unwrap_or_default();
+        ours.metadata.namespace = Some(self.namespace.clone());
+        ours.metadata.name = Some(name.to_owned());
+        let spec = ours.spec.get_or_insert_default();
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            let transitions = spec.lease_transitions.map(|count| count.saturating_add(1));
+            spec.lease_transitions = transitions.or(Some(0));
+        }
+        spec.lease_duration_seconds = Some(LEASE_SECONDS);
+        spec.renew_time = now;
         let write = found.and_then(|before| Write::update(before, &ours));
         let write = write.unwrap_or_else(|| Write::create(&ours));
         self.server.perform(&write).await.map(|_| sent)
@@ -200,34 +211,6 @@ impl Election {
             Some(write) => self.server.perform(&write).await.map(drop),
             None => Ok(()),
         }
-    }
-
-    fn held(&self, name: &str, before: Option<Lease>) -> Lease {
-        let (namespace, name) = (Some(self.namespace.clone()), Some(name.to_owned()));
-        let mut lease = before.unwrap_or(Lease {
-            metadata: ObjectMeta {
-                namespace,
-                name,
-                ..Default::default()
-            },
-            spec: None,
-        });
-        let (is_renewal, now) = (
-            holder(&lease) == self.identity,
-            Some(MicroTime(Timestamp::now())),
-        );
-        let spec: &mut LeaseSpec = lease.spec.get_or_insert_default();
-        if !is_renewal {
-            spec.holder_identity = Some(self.identity.clone());
-            spec.acquire_time = now.clone();
-            spec.lease_transitions = Some(
-                spec.lease_transitions
-                    .map_or(0, |count| count.saturating_add(1)),
-            );
-        }
-        spec.lease_duration_seconds = Some(LEASE_SECONDS);
-        spec.renew_time = now;
-        lease
     }
 
     async fn list(&self) -> Result<Vec<Lease>, Failure> {

@@ -15,7 +15,7 @@ use crate::pacing::{Hold, Pacing};
 use crate::view::Pass;
 use crate::{
     Action, Answer, Attempt, Cause, Controller, Event, Failure, Load, Memo, News, Outcome, Plan,
-    Read, Store, TaskId, Unknown, View, Write,
+    Read, Site, Store, TaskId, Unknown, View, Write,
 };
 
 /// Above the longest chain of dependent steps that a planner has. Reaching it only yields.
@@ -156,6 +156,7 @@ impl Round {
             if controller.needs_installation() && !(store.conventions.is_installed)(view)? {
                 return Ok(Plan::idle());
             }
+            watch_lost_races(view);
             controller.plan(&key, view, &mut memo)
         });
         self.memo = memo;
@@ -266,6 +267,17 @@ impl Round {
             waits_behind: hold.and_then(|hold| hold.behind),
             cooldown: Duration::ZERO,
         })
+    }
+}
+
+/// A write that lost a race can be made again once the cache has the winner's. That may have changed
+/// only a status, which would not wake a planner that reads the spec.
+fn watch_lost_races(view: View<'_>) {
+    for Outcome { write, result } in view.outcomes() {
+        let has_lost = result.as_ref().is_err_and(|it| it.cause == Cause::Conflict);
+        if has_lost && write.target.site == Site::Hub {
+            view.if_watched(&write.target.id());
+        }
     }
 }
 

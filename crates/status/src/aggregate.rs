@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::{Reason, ResourceBinding, RolloutPhase, digest};
-use flotilla_interpreter::{Fleet, Interpreter, Member, Stages};
+use flotilla_interpreter::{Fleet, Member, Stages};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Event, Plan, Site, Unknown, View, Write};
 
@@ -28,8 +28,7 @@ pub(crate) fn plan(
     view: View<'_>,
     refusal: &mut Option<Refusal>,
 ) -> Result<Aggregate, Unknown> {
-    let kind = template.object.kind();
-    let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
+    let interpreter = lookup::interpreter(view, template.object.kind())?;
     let (members, obstacle) = (members(copies), copies.obstacle());
     let fleet = Fleet {
         members: &members,
@@ -78,7 +77,7 @@ fn stages<'a>(template: &Template, binding: &'a ResourceBinding) -> Stages<'a> {
     }
     match binding
         .rollout()
-        .filter(|it| it.template == template.revision())
+        .filter(|it| it.template == template.revision)
     {
         None => Stages::UnderWay("Waiting for the rollout to begin."),
         Some(rollout) if rollout.phase == RolloutPhase::Complete => Stages::Done,
@@ -122,7 +121,7 @@ fn inputs(template: &Template, fleet: &Fleet<'_>) -> String {
         .map(|m| (m.item, m.current, m.ready, m.target, m.share))
         .collect();
     digest(&(
-        template.uid(),
+        template.object.uid(),
         template.object.resource_version(),
         (fleet.settled, fleet.divided, fleet.obstacle),
         format!("{:?}", fleet.stages),
@@ -131,16 +130,10 @@ fn inputs(template: &Template, fleet: &Fleet<'_>) -> String {
 }
 
 fn warn(template: &Template, message: String) -> Plan {
-    let about = template.object.target(&Site::Hub);
-    let warning = Event::normal(
-        about,
-        template.uid().clone(),
-        Reason::AggregateStatusFailed,
-        message,
-    )
-    .as_warning();
+    let (about, uid) = (template.object.target(&Site::Hub), template.object.uid());
+    let event = Event::normal(about, uid.clone(), Reason::AggregateStatusFailed, message);
     Plan {
-        warnings: vec![warning],
+        warnings: vec![event.as_warning()],
         ..Plan::idle()
     }
 }

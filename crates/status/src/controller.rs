@@ -25,11 +25,7 @@ impl Controller for Status {
     }
 
     fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        if !feed.is_whole() || !feed.kind.is::<ResourceBinding>() {
-            return None;
-        }
-        let template = object.typed::<ResourceBinding>().ok()?.spec.resource.id();
-        Some((template, Lane::tenant(object.namespace())))
+        lookup::key_of_binding(feed, object)
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {

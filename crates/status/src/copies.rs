@@ -10,7 +10,7 @@ use flotilla_lookup as lookup;
 use flotilla_runtime::{News, Unknown, View};
 
 use crate::copy::{Copy, Expected, Progress, Wanted};
-use crate::problems::{of_cluster_left_out, problems_of};
+use crate::problems::{awaits_a_change, of_cluster_left_out, problems_of};
 use crate::scheduled::Scheduling;
 use crate::template::Template;
 
@@ -33,9 +33,9 @@ impl<'a> Copies<'a> {
         view: View<'_>,
     ) -> Result<Self, Unknown> {
         // A binding that a person wrote may name neither, and then follows the template.
-        let present = template.map(Template::revision);
+        let present = template.map(|it| it.revision.clone());
         let expected = Expected {
-            uid: template.map_or(&binding.spec.resource.uid, Template::uid),
+            uid: template.map_or(&binding.spec.resource.uid, |it| it.object.uid()),
             revision: binding.revision().or_else(|| present.clone()),
             rollout: binding.rollout(),
         };
@@ -95,18 +95,9 @@ impl<'a> Copies<'a> {
         self.is_current
             && self.scheduling.has_placed_everything(&self.binding.spec)
             && self.render_failure().is_none()
-            && !self.await_a_change()
+            && !awaits_a_change(self.binding)
             && self.targets().next().is_some()
             && self.targets().all(Copy::has_final_share)
-    }
-
-    /// Whether the binding controller holds back a change that leaves the template as it is.
-    fn await_a_change(&self) -> bool {
-        let rendered = conditions::find(self.binding.conditions(), RENDERED);
-        matches!(
-            rendered.map(Reason::of),
-            Some(Reason::AwaitsRollout | Reason::AwaitsDependency)
-        )
     }
 
     /// Whether a copy is known to be in for a change. Most edits of a policy bring none, so the

@@ -78,13 +78,13 @@ fn of_target(copy: &Copy, binding: Option<&ResourceBinding>) -> Option<Problem> 
 }
 
 fn is_rendering_held(binding: &ResourceBinding) -> bool {
-    conditions::find(binding.conditions(), RENDERED).is_some_and(|it| {
-        it.status == "False"
-            || matches!(
-                Reason::of(it),
-                Reason::AwaitsRollout | Reason::AwaitsDependency
-            )
-    })
+    conditions::is_false(binding.conditions(), RENDERED) || awaits_a_change(binding)
+}
+
+/// Whether the binding controller holds back a change that leaves the template as it is.
+pub(crate) fn awaits_a_change(binding: &ResourceBinding) -> bool {
+    let reason = conditions::find(binding.conditions(), RENDERED).map(Reason::of);
+    reason.is_some_and(|it| matches!(it, Reason::AwaitsRollout | Reason::AwaitsDependency))
 }
 
 fn of_health(copy: &Copy) -> Option<Problem> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{ResourceBinding, Revision, Uid};
+use flotilla_api::{ResourceBinding, Revision};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Object, Unknown, View};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use serde_json::Value;
 pub(crate) struct Template {
     pub(crate) object: Arc<Object>,
     pub(crate) value: Value,
-    revision: Revision,
+    pub(crate) revision: Revision,
 }
 
 impl Template {
@@ -35,13 +35,5 @@ impl Template {
                 object,
             })
         }))
-    }
-
-    pub(crate) fn uid(&self) -> &Uid {
-        self.object.uid()
-    }
-
-    pub(crate) fn revision(&self) -> Revision {
-        self.revision.clone()
     }
 }

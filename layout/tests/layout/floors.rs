@@ -8,7 +8,8 @@ const FLOORS: &[&[&str]] = &[
     &["api"],
     &["client", "sandbox"],
     &["runtime"],
-    &["interpreter", "lookup", "overrides"],
+    &["interpreter", "overrides"],
+    &["lookup"],
     &["copies"],
     &[
         "binding",

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flotilla_api::{Dependency, ObjectId, group_of};
-use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Feed, Kind, Object, Unknown, View};
 use serde_json::Value;
@@ -106,8 +105,7 @@ impl References<'_> {
                 continue;
             };
             let (kind, value) = (template.kind(), template.value().unwrap_or_default());
-            let interpreter =
-                Interpreter::new(lookup::rules(self.view, kind.api_version(), kind.name())?);
+            let interpreter = lookup::interpreter(self.view, kind)?;
             let named = interpreter.dependencies(&value).unwrap_or_default();
             next.extend(self.resolve(named, &value, &id)?);
         }

@@ -28,7 +28,7 @@ impl Converted {
     fn of(template: &Object, view: View<'_>) -> Result<Self, Unknown> {
         let (kind, mut pruned) = (template.kind(), template.value()?);
         prune(&mut pruned);
-        let interpreter = Interpreter::new(lookup::rules(view, kind.api_version(), kind.name())?);
+        let interpreter = lookup::interpreter(view, kind)?;
         Ok(Self {
             pruned,
             interpreter,

@@ -1,7 +1,6 @@
 //! Looks up what a workload needs. That starts the watches which give each dependency a key.
 
 use flotilla_api::{Dependency, ObjectId, ResourceBinding};
-use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Cause, Failure, Feed, Unknown};
 
@@ -40,8 +39,7 @@ pub(super) fn unmet(seen: &Observed<'_>, binding: &ResourceBinding) -> Result<Ve
 
 /// What the template's pods start without.
 fn optional(seen: &Observed<'_>) -> Result<Vec<ObjectId>, Unknown> {
-    let kind = seen.template.kind();
-    let interpreter = Interpreter::new(lookup::rules(seen.view, kind.api_version(), kind.name())?);
+    let interpreter = lookup::interpreter(seen.view, seen.template.kind())?;
     let optional = interpreter.optional_dependencies(&seen.template.value()?);
     Ok(optional.iter().flatten().map(Dependency::id).collect())
 }

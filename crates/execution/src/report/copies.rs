@@ -33,7 +33,8 @@ impl Copies {
     }
 
     fn add(&mut self, copy: &Object, ordinal: i64, view: View<'_>) -> Result<(), Unknown> {
-        let (kind, interpreter, object) = (copy.kind(), interpreter(copy, view)?, copy.value()?);
+        let (kind, object) = (copy.kind(), copy.value()?);
+        let interpreter = lookup::interpreter(view, kind)?;
         let mut fail =
             |reason, error: Error| self.script_failure = Some((reason, error.to_string()));
         let status = interpreter.reflect_status(&object);
@@ -67,11 +68,6 @@ impl Copies {
             (status.health != Health::Healthy || is_an_idle_job(copy)).then_some(copy)
         })
     }
-}
-
-pub(super) fn interpreter(copy: &Object, view: View<'_>) -> Result<Interpreter, Unknown> {
-    let kind = copy.kind();
-    lookup::rules(view, kind.api_version(), kind.name()).map(Interpreter::new)
 }
 
 pub(super) fn entry(status: &WorkStatus, ordinal: i64) -> Option<&ManifestStatus> {

@@ -1,10 +1,11 @@
 //! Whether a change of a Work's status may be held to the rate of status writes.
 
 use flotilla_api::{Health, Report, Work, WorkStatus, conditions};
+use flotilla_lookup as lookup;
 use flotilla_runtime::{News, Unknown, View};
 use serde_json::json;
 
-use super::copies::{entry, interpreter};
+use super::copies::entry;
 use crate::sync::State;
 
 pub(super) fn of(
@@ -16,7 +17,7 @@ pub(super) fn of(
     // A Job that its member cleans up before its end is reported would be run again.
     for (ordinal, state) in (0..).zip(states) {
         let Some(copy) = state.copy() else { continue };
-        let interpreter = interpreter(copy, view)?;
+        let interpreter = lookup::interpreter(view, copy.kind())?;
         let earlier = json!({"status": entry(before, ordinal).map(|it| &it.status)});
         if !interpreter.is_finished(&earlier) && interpreter.is_finished(&copy.value()?) {
             return Ok(News::Urgent);
@@ -39,7 +40,7 @@ pub(crate) fn is_awaited(work: &Work, states: &[State], view: View<'_>) -> Resul
         if earlier.is_none() && !copy.id().is("batch", "Job") {
             continue;
         }
-        let (interpreter, object) = (interpreter(copy, view)?, copy.value()?);
+        let (interpreter, object) = (lookup::interpreter(view, copy.kind())?, copy.value()?);
         let health = interpreter.health(&object).unwrap_or_default();
         if earlier.is_some_and(|it| it.health != health) || interpreter.is_finished(&object) {
             return Ok(true);

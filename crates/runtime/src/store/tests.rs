@@ -1,8 +1,12 @@
 //! What a cache knows while it loads, what waits after that, and which events it need not read.
 
+use serde_json::{Value, json};
+
 use super::*;
 use crate::conventions::PLAIN;
-use crate::{Cause, Failure, Index, Keys, Kind, Memo, Plan, Round, Step, Unknown, View};
+use crate::{
+    Cause, Failure, Index, Keys, Kind, Memo, Outcome, Plan, Round, Step, Unknown, View, Write,
+};
 
 fn feed() -> Feed {
     Feed::hub(&Kind::new("v1", "Thing", "things", true))
@@ -127,7 +131,7 @@ fn an_object_that_goes_is_counted_whether_a_watch_or_a_list_tells_of_it() {
 }
 
 fn in_pool(pool: &str, version: u64) -> Change {
-    let metadata = serde_json::json!({
+    let metadata = json!({
         "namespace": "shop", "name": "a", "resourceVersion": version.to_string(),
         "generation": version, "labels": {"pool": pool},
     });
@@ -181,4 +185,48 @@ fn an_index_that_nobody_registered_is_built_when_it_is_read_and_then_kept_up() {
     let copies = Feed::copies(&Site::member("a"), &feed().kind);
     let in_a_member = look(&store, |view| view.objects_by_index(&copies, InPool("a")));
     assert!(matches!(in_a_member, Err(Unknown::Failed(_))));
+}
+
+/// Labels `shop/a` at the version that the cache has, and is not woken by its status.
+struct Labeller;
+
+impl Controller for Labeller {
+    fn name(&self) -> &'static str {
+        "labeller"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        vec![feed()]
+    }
+
+    fn plan(&self, _: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let thing = view.spec().object(&feed(), "shop", "a")?.unwrap();
+        Ok(Plan::of(Write::metadata(
+            &Site::Hub,
+            &thing,
+            &Value::Null,
+            &json!({"labels": {"a": "b"}}),
+        )))
+    }
+}
+
+#[test]
+fn a_write_that_lost_to_a_change_of_status_is_woken_when_the_cache_has_that() {
+    for (cause, is_woken) in [(Cause::Conflict, true), (Cause::Forbidden, false)] {
+        let now = Timestamp::UNIX_EPOCH;
+        let store = Store::new(&PLAIN, vec![Arc::new(Labeller)], now);
+        store.apply(&feed(), Change::ListEnded { version: 4 });
+        store.apply(&feed(), Change::Watched(thing("a", 5)));
+        let task = store.take_woken()[0];
+        let mut round = Round::start(&store, task).unwrap();
+        let Step::Write(mut writes) = round.step(&store, now) else {
+            panic!("no write")
+        };
+        let (write, result) = (writes.remove(0), Err(Failure::new(cause, "no")));
+        round.record(&store, Outcome { write, result });
+        assert!(matches!(round.step(&store, now), Step::Rest(_)));
+        assert!(!store.is_stale(task));
+        store.apply(&feed(), Change::Watched(thing("a", 6)));
+        assert_eq!(store.is_stale(task), is_woken, "{cause:?}");
+    }
 }
