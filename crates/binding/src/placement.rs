@@ -50,7 +50,6 @@ pub(crate) fn plan(
             interpreter: &manifests.interpreter,
             settings,
             view,
-            has_news: false.into(),
         },
         gate: Gate::new(seen, view),
         flaps,

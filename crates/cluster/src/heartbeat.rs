@@ -3,7 +3,7 @@
 use flotilla_api::conditions::{self, READY};
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, Reason, SyncMode};
-use flotilla_runtime::{Feed, Memo, Plan, Unknown, View, Write};
+use flotilla_runtime::{Memo, Plan, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -37,9 +37,7 @@ pub(crate) fn plan(cluster: &Cluster, view: View<'_>, memo: &mut Memo) -> Result
 
 fn check_lease(cluster: &Cluster, last: &mut LastRenewal, view: View<'_>) -> Result<Plan, Unknown> {
     let (name, now) = (cluster.name(), view.now());
-    let leases = Feed::within::<Lease>(CLUSTER_NAMESPACE);
-    let lease = view.object(&leases, CLUSTER_NAMESPACE, name)?;
-    let lease = lease.map(|lease| lease.typed::<Lease>()).transpose()?;
+    let lease = view.get_within::<Lease>(CLUSTER_NAMESPACE, name)?;
     if let Some(write) = record_id(cluster, lease.as_deref(), view)? {
         return Ok(Plan::of([write]));
     }

@@ -27,11 +27,9 @@ impl Controller for HubRestore {
     /// The controller stops writing at the sight of the difference. The stored pause is for agents,
     /// and for `flotilla resume` to end.
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
-        let feed = Feed::within::<ConfigMap>(Hub::NAMESPACE);
-        let Some(settings) = view.object(&feed, &key.namespace, &key.name)? else {
+        let Some(before) = view.get_within::<ConfigMap>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
         };
-        let before = settings.typed::<ConfigMap>()?;
         let mut after = (*before).clone();
         let data = after.data.get_or_insert_default();
         let Some(recorded) = data.get(Hub::API_SERVER_KEY) else {

@@ -6,16 +6,14 @@
 
 use flotilla_api::names::CLUSTER_NAMESPACE;
 use flotilla_api::{Cluster, KeptRecord, RecentRemovals, SyncMode, conditions};
-use flotilla_runtime::{Feed, Memo, Plan, Unknown, View, Write};
+use flotilla_runtime::{Memo, Plan, Unknown, View, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Resource;
 
 pub(crate) fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
     let name = KeptRecord::lease_name(cluster.name());
-    let leases = Feed::within::<Lease>(CLUSTER_NAMESPACE);
-    let lease = view.object(&leases, CLUSTER_NAMESPACE, &name)?;
-    let lease = lease.map(|it| it.typed::<Lease>()).transpose()?;
+    let lease = view.get_within::<Lease>(CLUSTER_NAMESPACE, &name)?;
     if next_write(cluster, lease.as_deref(), view.now()).is_none() {
         return Ok(Plan::idle());
     }

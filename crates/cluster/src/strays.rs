@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use flotilla_api::{Released, ResourceBinding, Work, keys, names};
 use flotilla_client::{Connection, Query};
-use flotilla_runtime::{Answer, Catalog, Cause, Failure, Feed, Kind, Object, Store, Target, Typed};
+use flotilla_runtime::{
+    Answer, Caches, Catalog, Cause, Failure, Feed, Kind, Object, Target, Typed,
+};
 use kube::core::ObjectMeta;
 
 /// One look at every kind in one member.
@@ -16,7 +18,7 @@ pub struct StraySearch<'a> {
     pub member: &'a Connection,
     pub cluster: &'a str,
     /// Spares the requests for what this process watches anyway.
-    pub caches: Option<&'a Store>,
+    pub caches: Option<&'a Caches>,
     /// Also what was released when the cluster last left, which takes as many requests again.
     pub finds_released: bool,
 }

@@ -8,7 +8,7 @@ use flotilla_api::{
     Condition, Problem, PropagationPolicy, ReadyStatus, Reason, ResourceBinding, Severity, State,
     keys, text,
 };
-use flotilla_runtime::{Query, Site, Target, Typed};
+use flotilla_runtime::{Query, Target, Typed};
 use serde::Deserialize;
 
 use crate::builder::Builder;

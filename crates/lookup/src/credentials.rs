@@ -43,11 +43,6 @@ impl Controller for Credentials {
 
 fn access(spec: &ClusterSpec, view: View<'_>) -> Result<MemberAccess, Unknown> {
     let at = MemberAccess::secret(spec)?;
-    let secret = view.object(
-        &Feed::within::<Secret>(&at.namespace),
-        &at.namespace,
-        &at.name,
-    )?;
-    let secret = secret.map(|secret| secret.typed::<Secret>()).transpose()?;
+    let secret = view.get_within::<Secret>(&at.namespace, &at.name)?;
     Ok(MemberAccess::new(spec, secret.as_deref())?)
 }

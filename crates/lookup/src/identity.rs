@@ -26,14 +26,7 @@ impl Hub {
 }
 
 pub fn hub(view: View<'_>) -> Result<Hub, Unknown> {
-    let settings = view.object(
-        &Feed::within::<ConfigMap>(Hub::NAMESPACE),
-        Hub::NAMESPACE,
-        Hub::NAME,
-    )?;
-    let settings = settings
-        .map(|object| object.typed::<ConfigMap>())
-        .transpose()?;
+    let settings = view.get_within::<ConfigMap>(Hub::NAMESPACE, Hub::NAME)?;
     let setting = |key| settings.as_ref()?.data.as_ref()?.get(key);
     let system = match view.agent() {
         Some(_) => Some(Uid::default()),

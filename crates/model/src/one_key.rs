@@ -62,7 +62,7 @@ impl Model {
         let _ = one.plan(self)?;
         one.watches
             .deliver_all(&one.store, self.clone().put(object));
-        Ok(one.store.is_stale(one.task))
+        Ok(one.store.caches.is_stale(one.task))
     }
 
     /// What a function of a view comes to, once every read that it asks for has been answered.

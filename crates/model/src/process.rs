@@ -286,7 +286,7 @@ impl Process {
     /// Queues every key again, as a real process does every few minutes. The driver leaves this to
     /// its caller, since it would hide a lost wake-up.
     pub fn sweep(&mut self, now: Timestamp) {
-        let (tasks, unread) = self.store.sweep();
+        let (tasks, unread) = self.store.caches.sweep();
         self.watches.stop(&unread);
         self.queue.sweep(&self.store, tasks, now);
     }

@@ -50,7 +50,7 @@ impl Watches {
     /// Starts the watches that planners have asked for, and sends new events on their way. Says
     /// whether they had asked for anything.
     pub(crate) fn update(&mut self, store: &Store, model: &Model) -> bool {
-        let demands = store.take_demands();
+        let demands = store.caches.take_demands();
         let had_demands = !demands.is_empty();
         for demand in demands {
             match demand {
@@ -65,7 +65,7 @@ impl Watches {
         for (site, known) in &mut self.catalogs {
             if !Arc::ptr_eq(known, model.catalog()) {
                 known.clone_from(model.catalog());
-                store.set_catalog(site, Ok(Catalog::clone(known)));
+                store.caches.set_catalog(site, Ok(Catalog::clone(known)));
             }
         }
         for event in &model.events()[self.seen..] {

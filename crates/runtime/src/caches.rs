@@ -5,12 +5,13 @@ mod table;
 mod tasks;
 mod topics;
 
+use std::any::type_name;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use flotilla_api::ObjectId;
 use flotilla_client::{Packer, fingerprint};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::catalogs::Catalogs;
@@ -46,8 +47,7 @@ pub struct Caches {
     rules: Rules,
     /// The feeds that are kept whether or not any plan reads them.
     sources: BTreeSet<Feed>,
-    /// Locked before `inner`, and held from indexing an object until it is in its table.
-    indexers: RwLock<Vec<Indexer>>,
+    indexers: Vec<Indexer>,
     inner: Mutex<Inner>,
     /// One for each kind's objects on the hub, and one for its copies in all members.
     packers: Mutex<HashMap<(bool, Kind), Packer>>,
@@ -68,7 +68,7 @@ impl Caches {
             news: Notify::new(),
             rules,
             sources: BTreeSet::new(),
-            indexers: RwLock::default(),
+            indexers: Vec::new(),
             inner: Mutex::default(),
             packers: Mutex::default(),
         }
@@ -79,25 +79,15 @@ impl Caches {
         self.sources.insert(feed);
     }
 
-    /// Builds an index over what the hub's caches hold, unless it is there already.
-    pub(crate) fn register(&self, indexer: Indexer) {
-        let has_it = |all: &[Indexer]| all.iter().any(|it| it.name == indexer.name);
-        if has_it(&self.indexers.read()) {
-            return;
-        }
-        let mut indexers = self.indexers.write();
-        if !has_it(&indexers) {
-            indexers.push(indexer);
-            let tables = &mut self.inner.lock().tables;
-            for (_, table) in tables.iter_mut().filter(|(it, _)| it.site == Site::Hub) {
-                table.add_keys(|object| Keys::of(object, &[indexer]));
-            }
+    /// Only objects that come after this are filed in the index.
+    pub(crate) fn register(&mut self, indexer: Indexer) {
+        if !self.indexers.iter().any(|it| it.name == indexer.name) {
+            self.indexers.push(indexer);
         }
     }
 
     pub(crate) fn update(&self, feed: &Feed, change: Change) -> Vec<Edit> {
-        let indexers = self.indexers.read();
-        let entry = |object| self.entry(feed, object, &indexers);
+        let entry = |object| self.entry(feed, object);
         match change {
             Change::ListStarted => self.change(feed, |table| {
                 table.begin_list();
@@ -145,8 +135,7 @@ impl Caches {
 
     /// Like [`Caches::update`], for the response to a write.
     pub(crate) fn take_response(&self, feed: &Feed, object: Arc<Object>) -> Vec<Edit> {
-        let indexers = self.indexers.read();
-        let entry = self.entry(feed, object, &indexers);
+        let entry = self.entry(feed, object);
         self.change(feed, |table| table.written(entry))
     }
 
@@ -167,11 +156,11 @@ impl Caches {
     }
 
     /// Indexes an object and, unless its supplier still holds it, compresses it.
-    fn entry(&self, feed: &Feed, mut object: Arc<Object>, indexers: &[Indexer]) -> Entry {
+    fn entry(&self, feed: &Feed, mut object: Arc<Object>) -> Entry {
         let is_on_hub = feed.site == Site::Hub;
         let (keys, status) = match is_on_hub {
             true => (
-                Keys::of(&object, indexers),
+                Keys::of(&object, &self.indexers),
                 (self.rules.status_in_spec)(&object),
             ),
             false => Default::default(),
@@ -261,14 +250,10 @@ impl Caches {
         })
     }
 
-    /// What to look a key up by. Its index is built first, if it is missing.
-    pub(crate) fn index_key<I: Index>(&self, feed: &Feed, key: I) -> Result<u64, Failure> {
-        if feed.site != Site::Hub {
-            let message = format!("the {feed} have no indexes; please report this");
-            return Err(Failure::new(Cause::Other, message));
-        }
-        self.register(Indexer::of::<I>());
-        Ok(fingerprint_of(key))
+    /// What to look a key up by. `None` if the feed has no such index.
+    pub(crate) fn index_key<I: Index>(&self, feed: &Feed, key: I) -> Option<u64> {
+        let is_registered = self.indexers.iter().any(|it| it.name == type_name::<I>());
+        (is_registered && feed.site == Site::Hub).then(|| fingerprint_of(key))
     }
 
     /// Narrows what a task has read under an index key from the whole objects to their specs.
@@ -339,9 +324,9 @@ impl Caches {
         self.if_synced(feed, |table| table.under("").cloned().collect())
     }
 
-    /// Like [`Caches::peek_all`], for what an index key finds.
+    /// Like [`Caches::peek_all`], for what a key finds in an index that is registered.
     pub fn peek_by_index(&self, feed: &Feed, key: impl Index) -> Option<Vec<Arc<Object>>> {
-        let key = self.index_key(feed, key).ok()?;
+        let key = self.index_key(feed, key)?;
         self.if_synced(feed, |table| table.indexed(key).cloned().collect())
     }
 
@@ -412,11 +397,6 @@ impl Caches {
     }
 
     pub(crate) fn with_tasks<R>(&self, act: impl FnOnce(&mut Tasks) -> R) -> R {
-        act(&mut self.inner.lock().tasks)
-    }
-
-    /// Like [`Caches::with_tasks`], for what may wake one.
-    pub(crate) fn wake_tasks<R>(&self, act: impl FnOnce(&mut Tasks) -> R) -> R {
         let tasks = &mut self.inner.lock().tasks;
         let result = act(tasks);
         self.signal(tasks);

@@ -95,7 +95,7 @@ impl Engine {
         let (mut skipped_sweeps, mut depths) = (0, BTreeMap::new());
 
         loop {
-            for demand in store.take_demands() {
+            for demand in store.caches.take_demands() {
                 supplies.start(demand, &store, &sites);
                 demanded_at = Instant::now();
             }
@@ -108,7 +108,7 @@ impl Engine {
             let may_notify = !is_queueing && !worker.events.notices.lock().is_empty();
 
             tokio::select! {
-                () = store.news.notified() => {}
+                () = store.caches.news.notified() => {}
                 () = sites.recovered() => queue.retry_now(clock.now()),
                 Ok(()) = reopenings.changed() => queue.retry_now(clock.now()),
                 () = sleep(queue.next_due().map_or(SWEEP, |due| clock.until(due))) => {}
@@ -118,7 +118,7 @@ impl Engine {
                     queue.finish(&store, task, rest, clock.now());
                 }
                 () = sleep_until(next_batch), if queue.has_background_work() => {
-                    let is_loading = demanded_at.elapsed() < LOADING && store.is_loading();
+                    let is_loading = demanded_at.elapsed() < LOADING && store.caches.is_loading();
                     let (count, pause) = if is_loading { WHILE_LOADING } else { BACKGROUND };
                     for turn in (0..count).map_while(|_| queue.pop_background()) {
                         rounds.start(&worker, turn);
@@ -136,9 +136,9 @@ impl Engine {
                         continue;
                     }
                     skipped_sweeps = 0;
-                    let (tasks, unread) = store.sweep();
+                    let (tasks, unread) = store.caches.sweep();
                     supplies.stop(unread.into_iter().map(Demand::Feed));
-                    supplies.stop(store.sweep_catalogs().into_iter().map(Demand::Catalog));
+                    supplies.stop(store.caches.sweep_catalogs().into_iter().map(Demand::Catalog));
                     sites.forget_departed();
                     queue.sweep(&store, tasks, clock.now());
                 }

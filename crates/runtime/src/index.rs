@@ -10,8 +10,8 @@ use crate::Object;
 /// An index of the hub's caches. A value of the type is one key to look up.
 ///
 /// A controller registers its indexes in [`Controller::indexes`](crate::Controller::indexes), and
-/// they are then filled as objects arrive. One that was left out is built when it is first read,
-/// which is slower but never wrong.
+/// they are then filled as objects arrive. Any other is read by a scan, which is slower but
+/// never wrong.
 pub trait Index: Hash + Copy {
     /// Adds the keys under which an object is found. It is shown the objects of every kind.
     fn keys(object: &Object, keys: &mut Keys);

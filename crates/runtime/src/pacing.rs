@@ -27,8 +27,8 @@ const IN_A_ROW: i32 = 3;
 /// A burst of a thousand workloads is delivered in about this many intervals.
 const BURST_FACTOR: i32 = 30;
 
-/// What a status that is about to be written has to tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a status that is about to be written has to tell, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum News {
     /// Others would act wrongly on the status that is there now, as when it hides a failure.
     Urgent,

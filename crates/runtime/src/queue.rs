@@ -81,7 +81,7 @@ impl Queue {
 
     /// Queues the tasks that the store has woken.
     pub fn take_woken(&mut self, store: &Store, now: Timestamp) {
-        for task in store.take_woken() {
+        for task in store.caches.take_woken() {
             // A round sees its own writes, so the wake-ups that they cause are spent.
             if let Some(job) = Job::of(store, task).filter(|job| job.stale) {
                 let urgency = job.urgency();

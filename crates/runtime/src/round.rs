@@ -63,7 +63,7 @@ pub struct Round {
 impl Round {
     /// `None` for a task that has been forgotten.
     pub fn start(store: &Store, id: TaskId) -> Option<Self> {
-        store.with_tasks(|tasks| {
+        store.caches.with_tasks(|tasks| {
             let task = tasks.get(id)?;
             Some(Self {
                 task: id,
@@ -106,7 +106,9 @@ impl Round {
             return Step::Read(reads);
         }
         if !matches!(planned, Err(Unknown::Pending)) {
-            store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.found_at = None));
+            store
+                .caches
+                .with_tasks(|tasks| tasks.get(self.task).map(|task| task.found_at = None));
         }
         let mut plan = match planned {
             Ok(plan) => plan,
@@ -175,11 +177,13 @@ impl Round {
     ) -> (T, Vec<Read>) {
         // An answer may be older than the change that woke the task. Then the wake-up stands.
         if self.answers.is_empty() {
-            store.with_tasks(|tasks| tasks.get(self.task).map(|task| task.stale = false));
+            store
+                .caches
+                .with_tasks(|tasks| tasks.get(self.task).map(|task| task.stale = false));
         }
         let (task, topics) = (self.task, Vec::new());
         let pass = Pass {
-            caches: store,
+            caches: &store.caches,
             started: store.started,
             agent: store.agent.as_deref(),
             now,
@@ -189,10 +193,13 @@ impl Round {
             outcomes: &self.outcomes,
             reader: Reader { task, topics }.into(),
             asked: Default::default(),
+            news: Default::default(),
             report: Default::default(),
         };
         let result = look(View::new(&pass));
-        store.with_tasks(|tasks| tasks.keep_only(task, pass.reader.into_inner().topics));
+        store
+            .caches
+            .with_tasks(|tasks| tasks.keep_only(task, pass.reader.into_inner().topics));
         (self.hold, self.allowed_at) = match pass.report.get() {
             None | Some((News::Urgent, _)) => (None, None),
             Some((_, None)) => (None, Some(now)),
@@ -250,7 +257,7 @@ impl Round {
             self.pacing.rest(hold);
         }
         let plan = plan.unwrap_or_default();
-        store.with_tasks(|tasks| {
+        store.caches.with_tasks(|tasks| {
             let Some(task) = tasks.get(self.task) else {
                 return;
             };

@@ -3,7 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use flotilla_api::ObjectId;
@@ -12,22 +11,13 @@ use jiff::Timestamp;
 use crate::caches::{Edit, Rules};
 use crate::{Caches, Change, Controller, Conventions, Feed, Lane, Object, Site, TaskId};
 
-/// It has all the methods of its [`Caches`].
 pub struct Store {
     pub(crate) conventions: &'static Conventions,
     pub(crate) controllers: Vec<Arc<dyn Controller>>,
     pub(crate) started: Timestamp,
     /// The cluster whose agent this process is.
     pub(crate) agent: Option<String>,
-    caches: Caches,
-}
-
-impl Deref for Store {
-    type Target = Caches;
-
-    fn deref(&self) -> &Caches {
-        &self.caches
-    }
+    pub caches: Caches,
 }
 
 impl Store {
@@ -47,7 +37,7 @@ impl Store {
             }),
         };
         for indexer in (conventions.indexes)() {
-            store.register(indexer);
+            store.caches.register(indexer);
         }
         controllers.into_iter().for_each(|it| store.add(it));
         store
@@ -64,7 +54,7 @@ impl Store {
 
     pub(crate) fn add(&mut self, controller: Arc<dyn Controller>) {
         for indexer in controller.indexes() {
-            self.register(indexer);
+            self.caches.register(indexer);
         }
         for feed in controller.sources() {
             self.caches.add_source(feed);
@@ -81,14 +71,14 @@ impl Store {
     }
 
     pub fn apply(&self, feed: &Feed, change: Change) {
-        self.find_keys(feed, self.update(feed, change));
+        self.find_keys(feed, self.caches.update(feed, change));
     }
 
     /// Lets planners see this process's own write before the watch brings it.
     pub(crate) fn written(&self, site: &Site, object: &Object) {
-        for feed in self.feeds_behind(site, object) {
+        for feed in self.caches.feeds_behind(site, object) {
             if let Ok(cached) = feed.decode(&object.json()) {
-                self.find_keys(&feed, self.take_response(&feed, cached));
+                self.find_keys(&feed, self.caches.take_response(&feed, cached));
             }
         }
     }
@@ -102,7 +92,7 @@ impl Store {
                 // Every tenant waits for the clusters and namespaces, so those never wait.
                 let may_wait = edit.is_from_first_list && !key.namespace.is_empty();
                 let found_at = edit.object.sequence().filter(|_| may_wait);
-                self.wake_tasks(|tasks| {
+                self.caches.with_tasks(|tasks| {
                     if edit.is_new || edit.object.is_terminating() {
                         tasks.seed(index, (key, lane), found_at);
                     } else {
@@ -115,12 +105,13 @@ impl Store {
 
     /// Makes a controller look after a key that no object brings.
     pub fn seed(&self, controller: usize, key: ObjectId) -> TaskId {
-        self.wake_tasks(|tasks| tasks.seed(controller, (key, Lane::default()), None))
+        self.caches
+            .with_tasks(|tasks| tasks.seed(controller, (key, Lane::default()), None))
     }
 
     /// The controller, key and lane of a task that still exists.
     pub fn describe(&self, id: TaskId) -> Option<(&Arc<dyn Controller>, Arc<ObjectId>, Lane)> {
-        self.with_tasks(|tasks| {
+        self.caches.with_tasks(|tasks| {
             let task = tasks.get(id)?;
             let controller = self.controllers.get(task.controller)?;
             Some((controller, task.key.clone(), task.lane.clone()))
@@ -130,6 +121,6 @@ impl Store {
     /// Whether users have written any code that a planner might run.
     pub(crate) fn has_user_code(&self) -> bool {
         let feeds = (self.conventions.user_code)();
-        feeds.iter().any(|feed| self.has_objects(feed))
+        feeds.iter().any(|feed| self.caches.has_objects(feed))
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Pass<'a> {
     pub(crate) reader: RefCell<Reader>,
     /// The live reads that it consulted, answered or not.
     pub(crate) asked: RefCell<BTreeSet<Read>>,
+    /// The most pressing news that it has asked about.
+    pub(crate) news: Cell<Option<News>>,
     /// The last news that it asked to report, and what holds that back.
     pub(crate) report: Cell<Option<(News, Option<Hold>)>>,
 }
@@ -72,10 +74,23 @@ impl<'a> View<'a> {
     }
 
     /// Whether a status with this news is due, by the one rule that [`News`] belongs to. If not,
-    /// the plan must leave it out, and the planner runs again when it is. The last question of a
-    /// pass counts, so an early one may spare the work of making the status.
+    /// the plan must leave it out, and the planner runs again when it is. A pass writes one status,
+    /// so the most pressing news that it has asked about counts.
     #[must_use]
     pub fn may_report(self, news: News) -> bool {
+        let news = news.min(self.pass.news.get().unwrap_or(news));
+        self.pass.news.set(Some(news));
+        self.is_due(news)
+    }
+
+    /// Whether routine news would be due, which may spare the work of making a status. It does not
+    /// count as news once [`View::may_report`] is asked.
+    #[must_use]
+    pub fn may_report_at_all(self) -> bool {
+        self.is_due(News::Routine)
+    }
+
+    fn is_due(self, news: News) -> bool {
         let hold = self.pass.pacing.hold(news, self.pass.load, self.pass.now);
         self.pass.report.set(Some((news, hold)));
         hold.is_none()
@@ -103,6 +118,16 @@ impl<'a> View<'a> {
     /// A hub object. For a type with two scopes, an empty namespace means the cluster-scoped kind.
     pub fn get<T: Typed>(self, namespace: &str, name: &str) -> Result<Option<Arc<T>>, Unknown> {
         let found = self.object(&Feed::hub(T::kind_in(namespace)), namespace, name)?;
+        Ok(found.map(|object| object.typed()).transpose()?)
+    }
+
+    /// Like [`View::get`], but it watches only that namespace.
+    pub fn get_within<T: Typed>(
+        self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<T>>, Unknown> {
+        let found = self.object(&Feed::within::<T>(namespace), namespace, name)?;
         Ok(found.map(|object| object.typed()).transpose()?)
     }
 
@@ -154,14 +179,19 @@ impl<'a> View<'a> {
         feed: &Feed,
         key: impl Index,
     ) -> Result<Vec<Arc<Object>>, Unknown> {
-        self.query(feed, Query::Indexed(self.pass.caches.index_key(feed, key)?))
+        match self.pass.caches.index_key(feed, key) {
+            Some(filed) => self.query(feed, Query::Indexed(filed)),
+            None => Ok((self.objects(feed)?.into_iter().filter(|it| key.finds(it))).collect()),
+        }
     }
 
     /// Whether there is anything under an index key. Only a no is subscribed to.
     pub fn has_by_index(self, feed: &Feed, key: impl Index) -> Result<bool, Unknown> {
         let caches = self.pass.caches;
-        Ok(caches.has_indexed(feed, caches.index_key(feed, key)?)
-            || !self.objects_by_index(feed, key)?.is_empty())
+        Ok(
+            (caches.index_key(feed, key)).is_some_and(|filed| caches.has_indexed(feed, filed))
+                || !self.objects_by_index(feed, key)?.is_empty(),
+        )
     }
 
     /// Says that the status of the objects that were read under an index key played no part in

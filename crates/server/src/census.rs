@@ -51,7 +51,7 @@ fn readiness(store: &Store, registry: &mut Registry) -> Option<()> {
 
 fn bindings(store: &Store, now: Timestamp, registry: &mut Registry) -> Option<()> {
     let feeds: Option<Vec<_>> =
-        (Feed::of::<ResourceBinding>().map(|it| store.peek_all(&it))).collect();
+        (Feed::of::<ResourceBinding>().map(|it| store.caches.peek_all(&it))).collect();
     let all = feeds?.concat();
     let by_name: HashMap<_, _> = (all.iter().map(|it| ((it.namespace(), it.name()), it))).collect();
     let other = |namespace: &str, name: &str| {
@@ -77,7 +77,11 @@ fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
     let mut held = Vec::new();
     for cluster in cached::<Cluster>(store)? {
         held.push((cluster.name().to_owned(), 0));
-        let leaving = |feed| store.peek_by_index(&feed, lookup::Leaving(cluster.name()));
+        let leaving = |feed| {
+            store
+                .caches
+                .peek_by_index(&feed, lookup::Leaving(cluster.name()))
+        };
         for work in decoded::<Work>(Feed::of::<Work>().map(leaving).collect())? {
             let is_held = work.mark().is_some_and(|it| it.awaits_confirmation());
             held.push((cluster.name().to_owned(), is_held.into()));
@@ -89,7 +93,11 @@ fn deletions(store: &Store, registry: &mut Registry) -> Option<()> {
 }
 
 fn cached<T: Typed>(store: &Store) -> Option<impl Iterator<Item = T> + use<T>> {
-    decoded(Feed::of::<T>().map(|feed| store.peek_all(&feed)).collect())
+    decoded(
+        Feed::of::<T>()
+            .map(|feed| store.caches.peek_all(&feed))
+            .collect(),
+    )
 }
 
 /// Decodes one at a time, as all bindings together are large.

@@ -181,7 +181,7 @@ async fn readiness(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse
         (Leadership::Leading(term), _) if !term.fence.is_open() => {
             "the Lease cannot be renewed\n".to_owned()
         }
-        (Leadership::Leading(term), _) if term.store.is_synced() => {
+        (Leadership::Leading(term), _) if term.store.caches.is_synced() => {
             return (StatusCode::OK, "ok\n".to_owned());
         }
         _ => "the hub's objects are not loaded\n".to_owned(),

@@ -51,7 +51,7 @@ fn report(
     // Until it is fully applied there is nothing to take back, and so no urgent news. The Works
     // need then not be read before a write may be made.
     let is_applied = conditions::is_true(binding.conditions(), conditions::FULLY_APPLIED);
-    if is_first_pass && !is_applied && !view.may_report(News::Routine) {
+    if is_first_pass && !is_applied && !view.may_report_at_all() {
         return Ok(Plan::idle());
     }
     let template = Template::of(binding, view)?;

@@ -60,6 +60,12 @@ impl Controller for Reporter {
         Vec::new()
     }
 
+    /// It asks the scheduler about every workload of the cluster.
+    fn indexes(&self) -> Vec<flotilla_runtime::Indexer> {
+        let scheduler = flotilla_scheduler::controllers();
+        scheduler.iter().flat_map(|it| it.indexes()).collect()
+    }
+
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
         let found = Some(match Status::of(&key.name, &self.1, view) {
             Err(Unknown::Pending) => return Err(Unknown::Pending),

@@ -2,7 +2,6 @@
 //!
 //! The wait is a Work that is not written yet, so it costs no write and needs nothing of an agent.
 
-use std::cell::Cell;
 use std::fmt;
 
 use flotilla_api::{ORDERED, ObjectId, Reason, ResourceBinding, Work, conditions, unorder_command};
@@ -23,8 +22,6 @@ pub(crate) struct Order<'a> {
     pub(crate) interpreter: &'a Interpreter,
     pub(crate) settings: &'a Settings,
     pub(crate) view: View<'a>,
-    /// Some cluster's wait is more than a queue. The last question to `may_report` counts for all.
-    pub(crate) has_news: Cell<bool>,
 }
 
 /// Another template that a manifest waits for, and how far that has come.
@@ -218,10 +215,7 @@ impl Order<'_> {
             Some(Reason::DependencyRefused | Reason::AwaitsDependency)
         );
         // Most waits are over at once, and to tell of one takes two writes.
-        if awaited.1 != State::OnItsWay && to.cluster.is_ready() {
-            self.has_news.set(true);
-        }
-        let news = match !self.has_news.get() && self.view.is_in_a_burst() {
+        let news = match awaited.1 == State::OnItsWay && self.view.is_in_a_burst() {
             true => News::Pending,
             false => News::Partial,
         };

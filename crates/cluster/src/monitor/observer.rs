@@ -92,7 +92,7 @@ impl Observer {
         let mut ticks = interval(self.settings.update_frequency);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let gathered = async {
-            while !matches!(self.store.discovered(&self.site), Some(Ok(_)))
+            while !matches!(self.store.caches.discovered(&self.site), Some(Ok(_)))
                 && kinds.changed().await.is_ok()
             {}
             watch.loaded().await;
@@ -136,7 +136,7 @@ impl Observer {
 
     /// A member belongs to one Cluster, which keeps to the first member that it has reached.
     async fn claim(&self, id: Option<Uid>) -> Probe {
-        let clusters = self.store.peek_all(&Feed::hub(&self.target.kind));
+        let clusters = self.store.caches.peek_all(&Feed::hub(&self.target.kind));
         let clusters = clusters.iter().flatten().filter_map(|it| it.typed().ok());
         let clusters: Vec<Arc<Cluster>> = clusters.collect();
         let own = clusters.iter().find(|it| it.name() == self.target.name);
@@ -182,7 +182,7 @@ impl Observer {
     /// Makes the write that `change` works out from the Cluster, and logs its reason if it has one.
     async fn update(&self, change: impl Fn(&Cluster) -> Option<Write>) -> Result<(), Failure> {
         let Target { kind, name, .. } = &self.target;
-        let (mut latest, mut conflicts) = (self.store.peek(&Feed::hub(kind), "", name), 0);
+        let (mut latest, mut conflicts) = (self.store.caches.peek(&Feed::hub(kind), "", name), 0);
         while let Some(before) = latest
             && let Some(write) = change(&*before.typed()?)
         {
@@ -214,7 +214,7 @@ impl Observer {
             if let Some(version) = &self.version {
                 status.kubernetes_version.clone_from(version);
             }
-            if let Some(Ok(catalog)) = self.store.discovered(&self.site) {
+            if let Some(Ok(catalog)) = self.store.caches.discovered(&self.site) {
                 report::apis(status, &catalog, now);
             }
             if let Some(capacity) = &self.capacity {

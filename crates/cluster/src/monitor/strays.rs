@@ -84,7 +84,7 @@ impl StrayReporter {
         if !self.cluster()?.is_ready() {
             return Err(not_yet());
         }
-        let catalog = self.store.discovered(&site).ok_or_else(not_yet)??;
+        let catalog = self.store.caches.discovered(&site).ok_or_else(not_yet)??;
         let hub = self.sites.connection(&Site::Hub)?;
         let member = self.sites.connection(&site)?;
         let settings: Option<ConfigMap> = hub.find_typed(Hub::NAMESPACE, Hub::NAME).await?;
@@ -96,7 +96,7 @@ impl StrayReporter {
             hub_id: &hub_id,
             member: &member,
             cluster: &self.name,
-            caches: Some(&self.store),
+            caches: Some(&self.store.caches),
             // Copies are released only as a cluster leaves, so no more of them can appear.
             finds_released: known.is_none_or(|known| known.iter().any(is_released)),
         };
@@ -109,7 +109,10 @@ impl StrayReporter {
     }
 
     fn cluster(&self) -> Result<Arc<Cluster>, Failure> {
-        let cached = (self.store).peek(&Feed::hub(Cluster::kind_in("")), "", &self.name);
+        let cached = self
+            .store
+            .caches
+            .peek(&Feed::hub(Cluster::kind_in("")), "", &self.name);
         cached
             .ok_or_else(|| Failure::new(Cause::NotFound, "its Cluster is gone"))?
             .typed()

@@ -1,7 +1,7 @@
 //! The binding as it should be, given its template, its policy and the workloads that need it.
 
 use flotilla_api::{Claim, PropagationPolicy, ResourceBinding, Revision, keys};
-use flotilla_interpreter::{Error, Interpreter};
+use flotilla_interpreter::Error;
 use flotilla_lookup as lookup;
 use flotilla_runtime::Unknown;
 use serde_json::Value;
@@ -149,8 +149,7 @@ impl<'a> Desired<'a> {
     fn refresh(&self, binding: &mut ResourceBinding) -> Result<Option<Error>, Unknown> {
         let Observed { view, template, .. } = *self.seen;
         if binding.spec.placement.is_some() {
-            let rules = lookup::rules(view, template.kind().api_version(), template.kind().name())?;
-            let interpreter = Interpreter::new(rules);
+            let interpreter = lookup::interpreter(view, template.kind())?;
             let before = workload::of(binding);
             if let Err(error) = workload::interpret(&interpreter, &self.content, binding) {
                 binding.set_revision(Some(&binding.revision().unwrap_or_default()));

@@ -98,7 +98,7 @@ impl<'a> Inventory<'a> {
                 // The garbage collector passes over these too.
                 && member.catalog.gaps().all(|gap| gap != kind.api_version())
         });
-        let list = |kind: &Kind| (member.read)(Read::list(&member.site, kind, namespace));
+        let list = |kind: &Kind| (member.read)(Read::list(member.site, kind, namespace));
         // All are asked for before any answer is awaited.
         let answers: Vec<_> = kinds.map(|kind| (kind, list(kind))).collect();
         let (objects, dependents, unlisted) = Default::default();

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use flotilla_api::{LabelSelector, Reason, selector};
-use flotilla_runtime::{Cause, Kind, Object, Query, Read, Site, Target, Typed, Unknown};
+use flotilla_runtime::{Cause, Kind, Object, Query, Read, Site, Target, Unknown};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
@@ -228,11 +228,11 @@ impl Search<'_> {
         }))
     }
 
-    /// What may not be read, or is not there, is no evidence. An outage is unknown.
     fn select(&self, query: Query, limit: Option<usize>) -> Result<Vec<Arc<Object>>, Unknown> {
         self.read(Read::Select(self.site.clone(), query, limit))
     }
 
+    /// What may not be read, or is not there, is no evidence. An outage is unknown.
     fn read(&self, read: Read) -> Result<Vec<Arc<Object>>, Unknown> {
         use Cause::{Forbidden, KindMissing, NamespaceMissing, NotFound};
         match (self.ask)(read) {

@@ -1,7 +1,7 @@
 //! What a Work's status says of each copy: its own status, and its health.
 
 use flotilla_api::{Health, ManifestIdentifier, ManifestStatus, Reason, WorkStatus, drop_nulls};
-use flotilla_interpreter::{Error, Interpreter};
+use flotilla_interpreter::Error;
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Object, Unknown, View};
 

@@ -8,7 +8,7 @@ use flotilla_api::{
     names,
 };
 use flotilla_detector::{ClaimResult, Exclusion, LossReason, Settings, claim_results};
-use flotilla_runtime::{Object, Query, Site, Typed};
+use flotilla_runtime::{Object, Query};
 use k8s_openapi::api::core::v1::Event;
 
 use super::inputs::Inputs;

@@ -11,7 +11,7 @@ use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
 use flotilla_model::Model;
-use flotilla_runtime::{Object, Query, Site, Target, Typed};
+use flotilla_runtime::{Object, Query, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 

@@ -104,17 +104,6 @@ impl Table {
             .filter_map(|(_, object)| Some(&object.as_ref()?.0))
     }
 
-    /// Files every object under the keys of one more index.
-    pub(super) fn add_keys(&mut self, keys_of: impl Fn(&Object) -> Vec<u64>) {
-        for Entry { object, keys, .. } in self.objects.values_mut() {
-            let mut all = keys_of(object);
-            (self.indexed).extend(all.iter().map(|key| (*key, Some(ByKey(object.clone())))));
-            all.extend(keys.iter());
-            all.sort_unstable();
-            *keys = all.into();
-        }
-    }
-
     /// Whether this version is here already, as a write's response and its event both bring it.
     /// A terminating object never is: the removal of its last finalizer keeps its version.
     pub(super) fn holds(&self, key: &str, version: &str) -> bool {

@@ -41,7 +41,7 @@ pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) {
                     store.apply(feed, Change::Failed(failure))
                 }
                 (Demand::Catalog(site), Some(Err(failure))) => {
-                    store.set_catalog(site, Err(failure))
+                    store.caches.set_catalog(site, Err(failure))
                 }
                 (_, None) => {}
             }
@@ -96,15 +96,15 @@ async fn keep_discovering(connection: &Connection, store: &Store, slot: &Slot) -
     let site: &Site = connection.site();
     let mut wait = DISCOVERY_INTERVAL;
     loop {
-        let before = store.discovered(site);
+        let before = store.caches.discovered(site);
         let known = before.clone().and_then(Result::ok).unwrap_or_default();
         if !connection.still_serves(&known).await {
             let found = connection.discover(&known).await;
             if found.is_err() {
                 wait = wait.min(2 * RETRY_PAUSE);
             }
-            store.set_catalog(site, found);
-            if store.discovered(site) != before {
+            store.caches.set_catalog(site, found);
+            if store.caches.discovered(site) != before {
                 slot.kinds.send_replace(());
             }
         }
@@ -154,7 +154,10 @@ impl Sink for Cache<'_> {
 
     fn skips(&mut self, header: &Header<'_>) -> bool {
         let key = [&*header.namespace, &header.name].join("/");
-        let is_echo = (self.store).skips_echo(self.feed, &key, &header.resource_version);
+        let is_echo = self
+            .store
+            .caches
+            .skips_echo(self.feed, &key, &header.resource_version);
         if is_echo {
             self.rediscover_if_a_definition();
         }

@@ -68,7 +68,7 @@ async fn a_watch_that_panics_is_started_again_and_counted() {
     let store = engine.store().clone();
     tokio::spawn(engine.run());
     let loaded = async {
-        while !store.is_synced() {
+        while !store.caches.is_synced() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
@@ -87,13 +87,16 @@ async fn a_member_that_has_left_keeps_no_discovery_task_catalog_or_slot() {
     let (gone, broken) = (Site::member("gone"), Site::member("broken"));
     sites.leave(&gone);
     sites.set(&broken, Err(Failure::new(Cause::Unauthorized, "no token")));
-    assert_eq!(store.discovered(&gone), None);
+    assert_eq!(store.caches.discovered(&gone), None);
     tokio::spawn(engine.run());
     for _ in 0..25 {
-        store.discovered(&broken);
+        store.caches.discovered(&broken);
         tokio::time::sleep(Duration::from_secs(60)).await;
     }
     assert!(sites.subscribe(&gone).borrow().is_none());
-    assert_eq!(store.discovered(&gone), None);
-    assert!(store.discovered(&broken).is_some(), "it is still read");
+    assert_eq!(store.caches.discovered(&gone), None);
+    assert!(
+        store.caches.discovered(&broken).is_some(),
+        "it is still read"
+    );
 }

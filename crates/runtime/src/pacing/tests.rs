@@ -102,8 +102,8 @@ fn a_status_that_never_rests_is_written_the_less_often_the_larger_it_is() {
     }
 }
 
-/// Always has another status to write.
-struct Restless(News);
+/// Always has another status to write, with all this news.
+struct Restless(&'static [News]);
 
 impl Controller for Restless {
     fn name(&self) -> &'static str {
@@ -118,36 +118,51 @@ impl Controller for Restless {
         let kind = Kind::new("v1", "Thing", "things", false);
         let status = Action::PatchStatus(json!({"status": view.outcomes().len()}));
         let write = Write::new(Target::new(Site::Hub, &kind, "", "one"), status);
-        Ok(Plan::of(view.may_report(self.0).then_some(write)))
+        if !view.may_report_at_all() {
+            return Ok(Plan::idle());
+        }
+        let is_due = (self.0.iter()).fold(false, |_, news| view.may_report(*news));
+        Ok(Plan::of(is_due.then_some(write)))
     }
+}
+
+/// The seconds at which a round and the queue let the first five statuses with this news be written.
+fn written_at(news: &'static [News]) -> Vec<i64> {
+    let store = Store::new(&PLAIN, vec![Arc::new(Restless(news))], at(0));
+    let (mut queue, mut now, mut written) = (Queue::default(), at(0), Vec::new());
+    store.seed(0, ObjectId::default());
+    queue.take_woken(&store, now);
+    while written.len() < 5 {
+        let task = queue.pop(now).unwrap().task;
+        let mut round = Round::start(&store, task).unwrap();
+        let rest = loop {
+            match round.step(&store, now) {
+                Step::Write(mut writes) => {
+                    written.push(now.as_second() - START);
+                    let (write, result) = (writes.remove(0), Ok(None));
+                    round.record(&store, Outcome { write, result });
+                }
+                Step::Rest(rest) => break rest,
+                Step::Read(reads) => panic!("{reads:?}"),
+            }
+        };
+        queue.finish(&store, task, rest, now);
+        now = queue.next_due().unwrap();
+    }
+    written
 }
 
 #[test]
 fn a_round_and_the_queue_bring_a_held_status_back_when_it_is_due() {
-    for (news, expected) in [(Routine, [0, 0, 0, 1, 2]), (Partial, [2, 4, 6, 8, 10])] {
-        let store = Store::new(&PLAIN, vec![Arc::new(Restless(news))], at(0));
-        let (mut queue, mut now, mut written) = (Queue::default(), at(0), Vec::new());
-        store.seed(0, ObjectId::default());
-        queue.take_woken(&store, now);
-        while written.len() < expected.len() {
-            let task = queue.pop(now).unwrap().task;
-            let mut round = Round::start(&store, task).unwrap();
-            let rest = loop {
-                match round.step(&store, now) {
-                    Step::Write(mut writes) => {
-                        written.push(now.as_second() - START);
-                        let (write, result) = (writes.remove(0), Ok(None));
-                        round.record(&store, Outcome { write, result });
-                    }
-                    Step::Rest(rest) => break rest,
-                    Step::Read(reads) => panic!("{reads:?}"),
-                }
-            };
-            queue.finish(&store, task, rest, now);
-            now = queue.next_due().unwrap();
-        }
-        assert_eq!(written, expected, "{news:?}");
-    }
+    assert_eq!(written_at(&[Routine]), [0, 0, 0, 1, 2]);
+    assert_eq!(written_at(&[Partial]), [2, 4, 6, 8, 10]);
+}
+
+#[test]
+fn the_most_pressing_news_of_a_pass_counts_in_whatever_order_it_comes() {
+    assert_eq!(written_at(&[Pending, Pending]), [30, 60, 90, 120, 150]);
+    assert_eq!(written_at(&[Partial, Pending]), [2, 4, 6, 8, 10]);
+    assert_eq!(written_at(&[Pending, Partial]), [2, 4, 6, 8, 10]);
 }
 
 #[test]

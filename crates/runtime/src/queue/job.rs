@@ -27,7 +27,7 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn of(store: &Store, id: TaskId) -> Option<Self> {
-        store.with_tasks(|tasks| {
+        store.caches.with_tasks(|tasks| {
             let task = tasks.get(id)?;
             let controller = store.controllers.get(task.controller)?;
             Some(Self {

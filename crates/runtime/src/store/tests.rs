@@ -85,9 +85,9 @@ fn only_the_echo_of_a_known_version_is_skipped_and_it_counts_as_the_watchs_progr
     let store = loading();
     store.apply(&feed(), Change::ListEnded { version: 6 });
     store.written(&Site::Hub, &thing("a", 9));
-    assert!(!store.skips_echo(&feed(), "shop/a", "10"));
-    assert!(!store.skips_echo(&feed(), "shop/b", "9"));
-    assert!(store.skips_echo(&feed(), "shop/a", "9"));
+    assert!(!store.caches.skips_echo(&feed(), "shop/a", "10"));
+    assert!(!store.caches.skips_echo(&feed(), "shop/b", "9"));
+    assert!(store.caches.skips_echo(&feed(), "shop/a", "9"));
     store.written(&Site::Hub, &thing("deleted-since", 8));
     assert_eq!(count(&store), Ok(1));
 }
@@ -98,15 +98,19 @@ fn an_edit_takes_a_key_out_of_those_that_wait_for_their_first_plan() {
     store.apply(&feed(), Change::ListStarted);
     store.apply(&feed(), Change::Listed(thing("a", 5)));
     store.apply(&feed(), Change::ListEnded { version: 6 });
-    let task = store.take_woken()[0];
-    let found_at = || store.with_tasks(|tasks| tasks.get(task).unwrap().found_at);
+    let task = store.caches.take_woken()[0];
+    let found_at = || {
+        store
+            .caches
+            .with_tasks(|tasks| tasks.get(task).unwrap().found_at)
+    };
     store.apply(&feed(), Change::Watched(thing("a", 7)));
-    assert_eq!((found_at(), store.take_woken()), (Some(5), vec![]));
+    assert_eq!((found_at(), store.caches.take_woken()), (Some(5), vec![]));
 
     let edited = r#"{"metadata":{"namespace":"shop","name":"a","resourceVersion":"8","generation":2},"spec":1}"#;
     let edited = feed().decode(edited).unwrap();
     store.apply(&feed(), Change::Watched(edited));
-    assert_eq!((found_at(), store.take_woken()), (None, vec![task]));
+    assert_eq!((found_at(), store.caches.take_woken()), (None, vec![task]));
 }
 
 #[test]
@@ -114,7 +118,7 @@ fn an_object_that_goes_is_counted_whether_a_watch_or_a_list_tells_of_it() {
     let store = store();
     let after = |changes: Vec<Change>| {
         changes.into_iter().for_each(|it| store.apply(&feed(), it));
-        ["shop", "other"].map(|namespace| store.deletions(&feed(), namespace))
+        ["shop", "other"].map(|namespace| store.caches.deletions(&feed(), namespace))
     };
     let list = |version| vec![Change::ListStarted, Change::ListEnded { version }];
     let interrupted = vec![
@@ -145,7 +149,7 @@ fn an_edit_wakes_a_key_that_read_nothing_only_if_it_is_new_or_changes_its_lane()
     store.apply(&feed(), Change::ListEnded { version: 0 });
     let wakes = |pool, version| {
         store.apply(&feed(), in_pool(pool, version));
-        let woken = store.take_woken();
+        let woken = store.caches.take_woken();
         for task in &woken {
             let step = (Round::start(&store, *task).unwrap()).step(&store, Timestamp::UNIX_EPOCH);
             assert!(matches!(step, Step::Rest(_)));
@@ -168,7 +172,7 @@ impl Index for InPool<'_> {
 }
 
 #[test]
-fn an_index_that_nobody_registered_is_built_when_it_is_read_and_then_kept_up() {
+fn an_index_that_nobody_registered_finds_the_same_and_wakes_its_reader() {
     let store = store();
     store.apply(&feed(), Change::ListEnded { version: 0 });
     store.apply(&feed(), in_pool("a", 1));
@@ -177,14 +181,19 @@ fn an_index_that_nobody_registered_is_built_when_it_is_read_and_then_kept_up() {
     };
     assert_eq!((found("b"), found("a")), (Ok(0), Ok(1)));
     let reader = store.seed(0, ObjectId::default());
-    store.with_tasks(|tasks| tasks.get(reader).unwrap().stale = false);
+    store
+        .caches
+        .with_tasks(|tasks| tasks.get(reader).unwrap().stale = false);
     store.apply(&feed(), in_pool("b", 2));
-    assert!(store.is_stale(reader));
+    assert!(store.caches.is_stale(reader));
     assert_eq!((found("b"), found("a")), (Ok(1), Ok(0)));
 
     let copies = Feed::copies(&Site::member("a"), &feed().kind);
-    let in_a_member = look(&store, |view| view.objects_by_index(&copies, InPool("a")));
-    assert!(matches!(in_a_member, Err(Unknown::Failed(_))));
+    let in_a_member = || look(&store, |view| view.objects_by_index(&copies, InPool("a")));
+    assert!(matches!(in_a_member(), Err(Unknown::Pending)));
+    store.apply(&copies, Change::ListEnded { version: 0 });
+    store.apply(&copies, in_pool("a", 1));
+    assert_eq!(in_a_member().map(|all| all.len()), Ok(1));
 }
 
 /// Labels `shop/a` at the version that the cache has, and is not woken by its status.
@@ -217,7 +226,7 @@ fn a_write_that_lost_to_a_change_of_status_is_woken_when_the_cache_has_that() {
         let store = Store::new(&PLAIN, vec![Arc::new(Labeller)], now);
         store.apply(&feed(), Change::ListEnded { version: 4 });
         store.apply(&feed(), Change::Watched(thing("a", 5)));
-        let task = store.take_woken()[0];
+        let task = store.caches.take_woken()[0];
         let mut round = Round::start(&store, task).unwrap();
         let Step::Write(mut writes) = round.step(&store, now) else {
             panic!("no write")
@@ -225,8 +234,8 @@ fn a_write_that_lost_to_a_change_of_status_is_woken_when_the_cache_has_that() {
         let (write, result) = (writes.remove(0), Err(Failure::new(cause, "no")));
         round.record(&store, Outcome { write, result });
         assert!(matches!(round.step(&store, now), Step::Rest(_)));
-        assert!(!store.is_stale(task));
+        assert!(!store.caches.is_stale(task));
         store.apply(&feed(), Change::Watched(thing("a", 6)));
-        assert_eq!(store.is_stale(task), is_woken, "{cause:?}");
+        assert_eq!(store.caches.is_stale(task), is_woken, "{cause:?}");
     }
 }

@@ -7,7 +7,7 @@ use flotilla_admin::status::{Report, Workload};
 use flotilla_api::{Cluster, ResourceBinding, names};
 use flotilla_explain::{Error, Explanation, Observed};
 use flotilla_model::{Cascade, Host, Model, Process, Response, Restless};
-use flotilla_runtime::{Cause, Failure, Metrics, Read, Site, Target, Typed, Write};
+use flotilla_runtime::{Cause, Failure, Metrics, Site, Target, Typed, Write};
 use flotilla_server::{Role, take_census};
 use jiff::SignedDuration;
 use prometheus_client::registry::Registry;
