@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use flotilla_api::conditions::{self, READY};
-use flotilla_api::{Cluster, ClusterTaintPolicy, MatchCondition, Taint, TaintEffect, keys};
+use flotilla_api::{
+    Cluster, ClusterTaintPolicy, MatchCondition, Taint, TaintEffect, json_annotation, keys,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -91,7 +93,8 @@ fn follow_policies(cluster: &mut Cluster, policies: &[Arc<ClusterTaintPolicy>]) 
     let taints = &mut cluster.spec.taints;
     taints.retain(|taint| !is_dropped(identity(taint)));
     taints.extend(missing.into_values());
-    record(cluster, &holders);
+    let holders = Some(&holders).filter(|it| !it.is_empty());
+    json_annotation::write(&mut cluster.metadata, POLICY_TAINTS, holders);
 }
 
 /// The automatic taints are not a policy's to add or remove.
@@ -148,18 +151,7 @@ fn identity(taint: &Taint) -> String {
 
 /// A record that does not decode counts as none, which removes no taint.
 fn recorded(cluster: &Cluster) -> Holders {
-    let stored = cluster.annotations().get(POLICY_TAINTS);
-    let holders = stored.and_then(|json| serde_json::from_str(json).ok());
-    holders.unwrap_or_default()
-}
-
-fn record(cluster: &mut Cluster, holders: &Holders) {
-    if !holders.is_empty() {
-        let json = serde_json::json!(holders).to_string();
-        cluster.annotations_mut().insert(POLICY_TAINTS.into(), json);
-    } else if let Some(annotations) = &mut cluster.metadata.annotations {
-        annotations.remove(POLICY_TAINTS);
-    }
+    json_annotation::read(&cluster.metadata, POLICY_TAINTS).unwrap_or_default()
 }
 
 #[cfg(test)]

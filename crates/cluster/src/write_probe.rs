@@ -82,8 +82,7 @@ impl Controller for WriteProbe {
         let probes = lasting.map(|work| probes(&key.name, &work, &works, view));
         // One at a time, as the first that passes settles it.
         for probe in probes.transpose()?.into_iter().flatten() {
-            let mut outcomes = view.outcomes().iter();
-            let tried = outcomes.find(|tried| tried.write.target == probe.target);
+            let tried = view.outcomes_of(&probe.target).next();
             match tried.map(|tried| &tried.result) {
                 None => return Ok(Plan::of([probe])),
                 Some(Err(failure)) if failure.cause == Cause::Unreachable => return Ok(plan),

@@ -101,13 +101,8 @@ impl Deletion<'_> {
         if let Some(wait) = self.member.why_not_writable(self.view)? {
             return Ok(vec![Next::Wait(wait)]);
         }
-        self.work
-            .spec
-            .workload
-            .manifests
-            .iter()
-            .map(|manifest| self.next(manifest))
-            .collect()
+        let manifests = self.work.spec.workload.manifests.iter();
+        manifests.map(|manifest| self.next(manifest)).collect()
     }
 
     fn next(self, manifest: &Value) -> Result<Next, Unknown> {
@@ -118,10 +113,7 @@ impl Deletion<'_> {
             return Ok(Next::Done);
         };
         let awaits_the_end = self.disposal == Disposal::DeleteAndWait;
-        let last = view
-            .outcomes()
-            .iter()
-            .rfind(|outcome| outcome.write.target == target);
+        let last = view.outcomes_of(&target).next_back();
         match last.map(|last| (&last.write.action, &last.result)) {
             Some((Action::Apply(_) | Action::DryRun(_), _)) => {}
             Some((Action::Delete { .. }, Ok(_))) if !awaits_the_end => return Ok(Next::Done),

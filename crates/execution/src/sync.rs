@@ -77,7 +77,7 @@ fn next(
     if ours.is_none() && has_finished(delivery)? {
         return Ok(Step::Rest(State::Finished));
     }
-    let refusals = Refusals::of(view.outcomes(), &target);
+    let refusals = Refusals::of(view, &target);
     if let Some(last) = refusals
         .last()
         .filter(|_| !refusals.allow_another_attempt())
@@ -118,36 +118,22 @@ fn why_not_now(delivery: Delivery<'_>, ours: Option<&Object>) -> Result<Option<W
 }
 
 fn has_finished(delivery: Delivery<'_>) -> Result<bool, Unknown> {
-    let Some(origin) = delivery
-        .work
-        .origin()
-        .filter(|origin| origin.template.id().is("batch", "Job"))
-    else {
-        return Ok(false);
-    };
-    let is_this_job = delivery
-        .work
-        .report()
-        .is_some_and(|report| report.template_uid == origin.template.uid);
-    let status = delivery
-        .work
-        .status
-        .as_ref()
-        .and_then(|status| status.manifest_statuses.first()?.status.as_ref());
-    Ok(is_this_job
-        && delivery
-            .interpreter()?
-            .is_finished(&json!({"status": status})))
+    let work = delivery.work;
+    let is_this_job = (work.origin().zip(work.report())).is_some_and(|(origin, report)| {
+        origin.template.id().is("batch", "Job") && report.template_uid == origin.template.uid
+    });
+    let status =
+        (work.status.as_ref()).and_then(|it| it.manifest_statuses.first()?.status.as_ref());
+    Ok(is_this_job && (delivery.interpreter()?).is_finished(&json!({"status": status})))
 }
 
 fn has_passed_its_dry_run(delivery: Delivery<'_>, target: &Target) -> bool {
     let applied = conditions::find(delivery.work.conditions(), conditions::APPLIED);
     let is_reported = delivery.work.current_report().is_some()
         && applied.is_some_and(|applied| applied.reason == Reason::DryRunAccepted);
-    let has_passed = delivery.view.outcomes().iter().any(|outcome| {
+    let has_passed = delivery.view.outcomes_of(target).any(|outcome| {
         let write = &outcome.write;
-        write.target == *target
-            && outcome.result.is_ok()
+        outcome.result.is_ok()
             && matches!(
                 (&write.action, write.attempt),
                 (Action::DryRun(_), _) | (Action::DryRunCreate(_), Attempt::Fallback)

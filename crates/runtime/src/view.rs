@@ -279,6 +279,11 @@ impl<'a> View<'a> {
     pub fn outcomes(self) -> &'a [Outcome] {
         self.pass.outcomes
     }
+
+    /// Those of the [`View::outcomes`] that are about one object.
+    pub fn outcomes_of(self, target: &Target) -> impl DoubleEndedIterator<Item = &'a Outcome> {
+        (self.pass.outcomes.iter()).filter(move |it| it.write.target == *target)
+    }
 }
 
 /// An object that does not decode affects itself alone.

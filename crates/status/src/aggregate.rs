@@ -94,10 +94,7 @@ fn unless_refused(
     refusal: &mut Option<Refusal>,
 ) -> Plan {
     let mut plan = Plan::idle();
-    let tried = view
-        .outcomes()
-        .iter()
-        .rfind(|tried| tried.write.target == write.target);
+    let tried = view.outcomes_of(&write.target).next_back();
     match tried.map(|tried| (&tried.result, tried.write == write)) {
         Some((Err(failure), _)) if !failure.is_routine() => {
             let message = format!("the hub refused the aggregated status: {failure}");

@@ -40,7 +40,7 @@ fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown
         return Ok(report(cluster, None, view.now()));
     }
     let refusal = |at: &Target| {
-        let tried = view.outcomes().iter().rfind(|it| it.write.target == *at)?;
+        let tried = view.outcomes_of(at).next_back()?;
         tried.result.as_ref().err().filter(|it| !it.is_routine())
     };
     let all = leases(cluster, &hub);

@@ -51,26 +51,22 @@ pub(super) fn untouched(
     copy: &Arc<Object>,
     target: &Target,
 ) -> Option<State> {
-    let applied = delivery.view.outcomes().iter().rev().find_map(|outcome| {
-        let is_apply = outcome.write.target == *target
-            && matches!(
-                outcome.write.action,
-                Action::Apply(_) | Action::Create(_) | Action::Replace(_)
-            );
+    let applied = delivery.view.outcomes_of(target).rev().find_map(|outcome| {
+        let is_apply = matches!(
+            outcome.write.action,
+            Action::Apply(_) | Action::Create(_) | Action::Replace(_)
+        );
         let written = outcome.result.as_ref().ok().filter(|_| is_apply)?;
         baseline(delivery.work, written.as_ref()?)
     });
     let applied = applied.or_else(|| delivery.unreported.map(str::to_owned));
     // An apply that left drift in place proves nothing.
     let applied = applied.filter(|_| !reports_drift(delivery.work));
-    let known = applied.or_else(|| {
-        delivery
-            .work
-            .report()?
-            .owned_fields
-            .get(delivery.ordinal)
-            .cloned()
-    })?;
+    let reported = delivery
+        .work
+        .report()
+        .map_or(&[][..], |it| &it.owned_fields);
+    let known = applied.or_else(|| reported.get(delivery.ordinal).cloned())?;
     if !known.is_empty() {
         let is_same = baseline(delivery.work, copy) == Some(known);
         return is_same.then(|| State::InSync(copy.clone()));

@@ -29,6 +29,12 @@ pub(crate) enum Step {
     Rest(State),
 }
 
+impl From<Write> for Step {
+    fn from(write: Write) -> Self {
+        Self::Write(Box::new(write))
+    }
+}
+
 pub(crate) enum State {
     InSync(Arc<Object>),
     /// Applied, and others own some of its fields, so their values must be compared. With those

@@ -1,6 +1,6 @@
 //! The writes to one copy that its member has refused in this round.
 
-use flotilla_runtime::{Action, Attempt, Cause, Failure, Outcome, Target, Write};
+use flotilla_runtime::{Action, Attempt, Cause, Failure, Outcome, Target, View, Write};
 
 use crate::drift::RefusedFields;
 
@@ -11,9 +11,9 @@ const MOST_REFUSALS: usize = 5;
 pub(super) struct Refusals<'a>(Vec<(&'a Write, &'a Failure)>);
 
 impl<'a> Refusals<'a> {
-    pub(super) fn of(outcomes: &'a [Outcome], target: &Target) -> Self {
+    pub(super) fn of(view: View<'a>, target: &Target) -> Self {
         let mut refusals = Vec::new();
-        for Outcome { write, result } in outcomes.iter().filter(|it| it.write.target == *target) {
+        for Outcome { write, result } in view.outcomes_of(target) {
             let is_a_replacements_dry_run =
                 matches!(write.action, Action::DryRunCreate(_)) && write.attempt == Attempt::First;
             match result {

@@ -18,10 +18,8 @@ pub(super) fn after_refusal(
     refusals: &Refusals<'_>,
     refusal: &Failure,
 ) -> Result<Step, Stop> {
-    let mut outcomes = delivery.view.outcomes().iter();
-    let tried = outcomes.find(|tried| {
-        tried.write.target == *target && matches!(tried.write.action, Action::DryRunCreate(_))
-    });
+    let mut outcomes = delivery.view.outcomes_of(target);
+    let tried = outcomes.find(|it| matches!(it.write.action, Action::DryRunCreate(_)));
     let failure = match tried.map(|tried| &tried.result) {
         Some(Ok(_)) => Failure::new(Cause::Immutable, &refusal.message),
         Some(Err(other)) if other.message == refusal.message => refusal.clone(),
@@ -36,9 +34,7 @@ pub(super) fn after_refusal(
             Live::Found(old) => {
                 let mut body = delivery.wanted();
                 complete(delivery, &mut body, refusals, true)?;
-                return Ok(Step::Write(Box::new(dry_run_of_creation(
-                    target, body, &old,
-                )?)));
+                return Ok(dry_run_of_creation(target, body, &old)?.into());
             }
             Live::Absent | Live::KindMissing => refusal.clone(),
         },

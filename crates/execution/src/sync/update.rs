@@ -69,7 +69,7 @@ pub(super) fn update(
     if !delivery.is_standby()
         && let Some(write) = markers::take_back(&target.site, &live, &markers, hub)
     {
-        return Ok(Step::Write(Box::new(write)));
+        return Ok(write.into());
     }
     let found = Found::new(delivery, &live, markers)?;
     let is_ours = found.markers.names_hub(hub);
@@ -80,7 +80,7 @@ pub(super) fn update(
         if !delivery.is_standby()
             && let Some(write) = adoption::take_fields(&target.site, &live, delivery.manifest)
         {
-            return Ok(Step::Write(Box::new(write)));
+            return Ok(write.into());
         }
     }
 
@@ -180,8 +180,7 @@ fn may_repair(
     change: &Change<'_>,
     repairs: &mut Repairs,
 ) -> bool {
-    let mut outcomes = delivery.view.outcomes().iter();
-    let last = outcomes.rfind(|it| it.write.target == *target);
+    let last = delivery.view.outcomes_of(target).next_back();
     let complaint = || format!("{change} again and again");
     // A write that was refused, or lost a race, is still the same repair.
     last.is_some_and(|it| it.result.is_err())

@@ -34,7 +34,7 @@ pub(super) fn write(
     created_by_us: bool,
     why: String,
 ) -> Result<Step, Stop> {
-    let refusals = Refusals::of(delivery.view.outcomes(), &target);
+    let refusals = Refusals::of(delivery.view, &target);
     complete(delivery, &mut body, &refusals, created_by_us)?;
     let Some(refusal) = refusals.last() else {
         let action = first_attempt(delivery, body, existing);
@@ -53,10 +53,16 @@ pub(super) fn write(
         Some(existing) => {
             let mut merged = merged(delivery, &body, existing, &refusals.fields());
             if refusal.cause == Cause::InvalidField {
-                match admitted(delivery, &target, body)? {
-                    Admitted::Ask(probe) => return Ok(Step::Write(probe)),
-                    Admitted::As(new) => keep_as_admitted(&mut merged, &new, existing.value),
-                    Admitted::Unknown => {}
+                // What the member would make of a new copy shows only under another name.
+                let probe = dry_run_elsewhere(&target, body);
+                let tried = delivery.view.outcomes_of(&probe.target).next();
+                match tried.map(|tried| &tried.result) {
+                    None => return Ok(probe.into()),
+                    Some(Ok(Some(new))) => {
+                        let new = new.value().map_err(Wait::Failed)?;
+                        keep_as_admitted(&mut merged, &new, existing.value);
+                    }
+                    Some(_) => {}
                 }
             }
             Action::Replace(merged)
@@ -87,10 +93,10 @@ pub(super) fn after_last_attempt(
 }
 
 fn step_with_reason(delivery: Delivery<'_>, write: Write, why: String) -> Step {
-    Step::Write(Box::new(match delivery.is_standby() {
-        true => write,
-        false => write.because(why),
-    }))
+    match delivery.is_standby() {
+        true => write.into(),
+        false => write.because(why).into(),
+    }
 }
 
 fn first_attempt(
@@ -124,32 +130,12 @@ fn merged(
     Merge { is_custom, refused }.object(body, existing.value, existing.left)
 }
 
-/// What the member would make of a new copy. Only under another name does a dry run show it.
-fn admitted(delivery: Delivery<'_>, target: &Target, body: Value) -> Result<Admitted, Stop> {
+fn dry_run_elsewhere(target: &Target, body: Value) -> Write {
     let name = format!("flotilla-{}", &digest(&target.name)[..10]);
     let elsewhere = Target::new(target.site.clone(), &target.kind, &target.namespace, &name);
-    let mut outcomes = delivery.view.outcomes().iter();
-    Ok(
-        match outcomes
-            .find(|it| it.write.target == elsewhere)
-            .map(|it| &it.result)
-        {
-            Some(Ok(Some(new))) => Admitted::As(new.value().map_err(Wait::Failed)?),
-            Some(_) => Admitted::Unknown,
-            None => {
-                let mut body = anonymous(body);
-                body["metadata"]["name"] = name.into();
-                let probe = Write::new(elsewhere, Action::DryRunCreate(body));
-                Admitted::Ask(Box::new(probe.attempt(Attempt::Probe)))
-            }
-        },
-    )
-}
-
-enum Admitted {
-    Ask(Box<Write>),
-    As(Value),
-    Unknown,
+    let mut body = anonymous(body);
+    body["metadata"]["name"] = name.into();
+    Write::new(elsewhere, Action::DryRunCreate(body)).attempt(Attempt::Probe)
 }
 
 /// The metadata is always Flotilla's to write, and names another object in `new`.
