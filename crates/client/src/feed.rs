@@ -35,11 +35,16 @@ pub enum Scope {
 impl Feed {
     /// Every object of a kind on the hub.
     pub fn hub(kind: &Kind) -> Self {
-        Self::on_hub(kind, Scope::All)
+        Self::all(&Site::Hub, kind)
     }
 
-    fn on_hub(kind: &Kind, scope: Scope) -> Self {
-        let (site, kind) = (Site::Hub, kind.clone());
+    /// Every object of a kind on any server.
+    pub fn all(site: &Site, kind: &Kind) -> Self {
+        Self::new(site, kind, Scope::All)
+    }
+
+    fn new(site: &Site, kind: &Kind, scope: Scope) -> Self {
+        let (site, kind) = (site.clone(), kind.clone());
         Self { site, kind, scope }
     }
 
@@ -50,27 +55,25 @@ impl Feed {
 
     /// The objects of a type in one namespace of the hub.
     pub fn within<T: Typed>(namespace: &str) -> Self {
-        Self::on_hub(T::kind_in(namespace), Scope::Namespace(namespace.into()))
+        let scope = Scope::Namespace(namespace.into());
+        Self::new(&Site::Hub, T::kind_in(namespace), scope)
     }
 
     /// The copies of a kind in a member.
     pub fn copies(site: &Site, kind: &Kind) -> Self {
-        Self {
-            site: site.clone(),
-            kind: kind.clone(),
-            scope: Scope::Managed,
-        }
+        Self::new(site, kind, Scope::Managed)
     }
 
     /// The outlines of the hub's CustomResourceDefinitions.
     pub fn definitions() -> Self {
-        Self::on_hub(CustomResourceDefinition::kind_in(""), Scope::Outline)
+        let kind = CustomResourceDefinition::kind_in("");
+        Self::new(&Site::Hub, kind, Scope::Outline)
     }
 
     /// One object of a type on the hub.
     pub fn named<T: Typed>(namespace: &str, name: &str) -> Self {
         let (kind, namespace, name) = (T::kind_in(namespace), namespace.into(), name.into());
-        Self::on_hub(kind, Scope::Named { namespace, name })
+        Self::new(&Site::Hub, kind, Scope::Named { namespace, name })
     }
 
     /// Whether this holds every object of a kind on the hub, in full.

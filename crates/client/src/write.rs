@@ -202,22 +202,18 @@ impl Write {
         Self::update(object, &after)
     }
 
-    pub fn because(self, why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            ..self
-        }
+    pub fn because(mut self, why: impl Into<String>) -> Self {
+        self.why = why.into();
+        self
     }
 
     pub fn attempt(self, attempt: Attempt) -> Self {
         Self { attempt, ..self }
     }
 
-    pub fn if_permitted(self) -> Self {
-        Self {
-            is_optional: true,
-            ..self
-        }
+    pub fn if_permitted(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 
     pub fn with_notices(mut self, notices: impl IntoIterator<Item = Event>) -> Self {
@@ -225,11 +221,9 @@ impl Write {
         self
     }
 
-    pub fn with_event(self, event: Event) -> Self {
-        Self {
-            event: Some(event),
-            ..self
-        }
+    pub fn with_event(mut self, event: Event) -> Self {
+        self.event = Some(event);
+        self
     }
 }
 

@@ -6,7 +6,7 @@
 use flotilla_api::{Autoscaled, Work, conditions, group_of, keys};
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Cause, Feed, Object, Scope, Site, Unknown, View};
+use flotilla_runtime::{Cause, Feed, Object, Site, Unknown, View};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
@@ -122,10 +122,7 @@ impl<'a> Count<'a> {
             let Some(served) = self.view.served(&site, api_version, kind)? else {
                 continue;
             };
-            let feed = Feed {
-                scope: Scope::All,
-                ..Feed::copies(&site, &served)
-            };
+            let feed = Feed::all(&site, &served);
             let found = match self.view.spec().objects_in(&feed, self.copy.namespace()) {
                 Err(Unknown::Failed(failure))
                     if matches!(failure.cause, Cause::Forbidden | Cause::KindMissing) =>
@@ -154,13 +151,7 @@ pub(crate) fn report(
     view: View<'_>,
 ) -> Result<Option<Autoscaled>, Unknown> {
     let has_replicas = work.origin().is_some_and(|it| it.share.is_some());
-    let Some(manifest) = work
-        .spec
-        .workload
-        .manifests
-        .first()
-        .filter(|_| has_replicas)
-    else {
+    let Some(manifest) = work.manifest().filter(|_| has_replicas) else {
         return Ok(None);
     };
     let (kind, current) = (copy.kind(), copy.value()?);

@@ -22,7 +22,7 @@ pub(crate) use self::topics::{Edit, Interest, Query, Reader};
 use self::topics::{announce, topic};
 use crate::index::fingerprint_of;
 use crate::{
-    Catalog, Cause, Change, Failure, Feed, Index, Indexer, Keys, Kind, Object, Scope, Site, Unknown,
+    Catalog, Cause, Change, Failure, Feed, Index, Indexer, Keys, Kind, Object, Site, Unknown,
 };
 
 /// A feed or a catalog that nothing has read for this many whole sweeps is dropped.
@@ -35,16 +35,12 @@ pub enum Demand {
     Catalog(Site),
 }
 
-/// How the objects of particular kinds are cached. See [`Conventions`](crate::Conventions).
-pub(crate) struct Rules {
-    pub(crate) status_in_spec: fn(&Object) -> u64,
-    pub(crate) counts_deletions: fn(&Kind) -> bool,
-}
-
 pub struct Caches {
     /// Signalled when there are new demands or woken tasks.
     pub(crate) news: Notify,
-    rules: Rules,
+    /// These two are the [`Conventions`](crate::Conventions) of their names.
+    status_in_spec: fn(&Object) -> u64,
+    counts_deletions: fn(&Kind) -> bool,
     /// The feeds that are kept whether or not any plan reads them.
     sources: BTreeSet<Feed>,
     indexers: Vec<Indexer>,
@@ -63,10 +59,14 @@ struct Inner {
 
 /// Taking in what the servers say.
 impl Caches {
-    pub(crate) fn new(rules: Rules) -> Self {
+    pub(crate) fn new(
+        status_in_spec: fn(&Object) -> u64,
+        counts_deletions: fn(&Kind) -> bool,
+    ) -> Self {
         Self {
             news: Notify::new(),
-            rules,
+            status_in_spec,
+            counts_deletions,
             sources: BTreeSet::new(),
             indexers: Vec::new(),
             inner: Mutex::default(),
@@ -119,11 +119,7 @@ impl Caches {
 
     /// The feeds that hold an object of a write's response, and do not have that version yet.
     pub(crate) fn feeds_behind(&self, site: &Site, object: &Object) -> Vec<Feed> {
-        let first = Feed {
-            site: site.clone(),
-            kind: object.kind().clone(),
-            scope: Scope::All,
-        };
+        let first = Feed::all(site, object.kind());
         let mut feeds: Vec<Feed> = (self.inner.lock().tables.range(first..))
             .take_while(|(feed, _)| feed.site == *site && feed.kind == *object.kind())
             .filter(|(_, table)| !table.holds(object.key(), object.resource_version()))
@@ -161,7 +157,7 @@ impl Caches {
         let (keys, status) = match is_on_hub {
             true => (
                 Keys::of(&object, &self.indexers),
-                (self.rules.status_in_spec)(&object),
+                (self.status_in_spec)(&object),
             ),
             false => Default::default(),
         };
@@ -214,7 +210,7 @@ impl Caches {
         let table = inner.tables.entry(feed.clone()).or_insert_with(|| {
             inner.demands.push(Demand::Feed(feed.clone()));
             self.news.notify_one();
-            Table::of(feed, (self.rules.counts_deletions)(&feed.kind))
+            Table::of(feed, (self.counts_deletions)(&feed.kind))
         });
         table.idle_sweeps = 0;
         (table, &mut inner.tasks)

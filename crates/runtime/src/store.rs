@@ -8,7 +8,7 @@ use std::sync::Arc;
 use flotilla_api::ObjectId;
 use jiff::Timestamp;
 
-use crate::caches::{Edit, Rules};
+use crate::caches::Edit;
 use crate::{Caches, Change, Controller, Conventions, Feed, Lane, Object, Site, TaskId};
 
 pub struct Store {
@@ -31,10 +31,7 @@ impl Store {
             controllers: Vec::new(),
             started,
             agent: None,
-            caches: Caches::new(Rules {
-                status_in_spec: conventions.status_in_spec,
-                counts_deletions: conventions.counts_deletions,
-            }),
+            caches: Caches::new(conventions.status_in_spec, conventions.counts_deletions),
         };
         for indexer in (conventions.indexes)() {
             store.caches.register(indexer);

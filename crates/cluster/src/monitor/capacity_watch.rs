@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::mem::take;
 
 use flotilla_client::{Connection, Sink, follow};
-use flotilla_runtime::{Change, Feed, Kind, Scope};
+use flotilla_runtime::{Change, Feed, Kind};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
@@ -45,11 +45,7 @@ async fn keep_records<R: Records + Sync>(
     kind: Kind,
     current: &watch::Sender<Option<R>>,
 ) -> Infallible {
-    let feed = Feed {
-        site: member.site().clone(),
-        kind,
-        scope: Scope::All,
-    };
+    let feed = Feed::all(member.site(), &kind);
     let listing = R::default();
     follow(member, &feed, &mut RecordSink { listing, current }).await
 }

@@ -145,8 +145,7 @@ impl<'a> Inventory<'a> {
             failure: self.unlisted_kind(work),
             ..Data::default()
         };
-        let (Some(id), Some(manifest)) = (work.copy_id(), work.spec.workload.manifests.first())
-        else {
+        let (Some(id), Some(manifest)) = (work.copy_id(), work.manifest()) else {
             return Ok(data);
         };
         let copy = self.objects.get(&id);
@@ -280,8 +279,7 @@ struct Node {
 }
 
 fn is_custom(work: &Work) -> bool {
-    work.origin()
-        .is_some_and(|origin| origin.template.definition_uid.is_some())
+    work.origin().is_some_and(|it| it.template.is_custom())
 }
 
 /// Any update of a workload replaces these, so what they own was never meant to last.

@@ -56,12 +56,8 @@ impl Controller for Questions {
         Feed::of::<Work>().collect()
     }
 
-    fn key_for(&self, feed: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
-        let work = feed
-            .kind
-            .is::<Work>()
-            .then(|| object.typed::<Work>())?
-            .ok()?;
+    fn key_for(&self, _: &Feed, object: &Object) -> Option<(ObjectId, Lane)> {
+        let work = object.of_type::<Work>()?;
         work.mark()?.question?;
         let (cluster, namespace) = (work.cluster()?, work.copy_id()?.namespace);
         let lane = Lane {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flotilla_api::{Drift, DriftReport, Work, remove_field};
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Feed, Kind, Object, Scope, Site, Target, Typed, Unknown, View, Write};
+use flotilla_runtime::{Feed, Kind, Object, Site, Target, Typed, Unknown, View, Write};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
@@ -107,14 +107,9 @@ pub(crate) fn identity(manifest: &Value) -> Option<[&str; 4]> {
 
 /// Namespaces are watched whoever made them, since copies wait for them.
 pub(super) fn feed(site: &Site, kind: &Kind) -> Feed {
-    let scope = if kind.is::<Namespace>() {
-        Scope::All
-    } else {
-        Scope::Managed
-    };
-    Feed {
-        scope,
-        ..Feed::copies(site, kind)
+    match kind.is::<Namespace>() {
+        true => Feed::all(site, kind),
+        false => Feed::copies(site, kind),
     }
 }
 

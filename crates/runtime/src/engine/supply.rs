@@ -1,7 +1,6 @@
 //! Keeps the store supplied with what planners have asked for: feeds and catalogs.
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,37 +27,30 @@ pub(super) async fn run(demand: Demand, store: Arc<Store>, sites: Sites) {
     let mut link = slot.link.subscribe();
     loop {
         let present = link.borrow_and_update().clone();
-        let announce = announce_recoveries(present.clone().and_then(Result::ok), &sites);
-        let supply = async {
-            match (&demand, present) {
-                (Demand::Feed(feed), Some(Ok(connection))) => {
-                    return fill(&connection, feed, &store, &slot).await;
-                }
-                (Demand::Catalog(_), Some(Ok(connection))) => {
-                    return keep_discovering(&connection, &store, &slot).await;
-                }
-                (Demand::Feed(feed), Some(Err(failure))) => {
-                    store.apply(feed, Change::Failed(failure))
-                }
-                (Demand::Catalog(site), Some(Err(failure))) => {
-                    store.caches.set_catalog(site, Err(failure))
-                }
-                (_, None) => {}
+        match (present, &demand) {
+            (Some(Ok(connection)), _) => tokio::select! {
+                never = supply(&connection, &demand, &store, &slot) => match never {},
+                never = announce_recoveries(&connection, &sites) => match never {},
+                _ = link.changed() => continue,
+            },
+            (Some(Err(failure)), Demand::Feed(feed)) => store.apply(feed, Change::Failed(failure)),
+            (Some(Err(failure)), Demand::Catalog(_)) => {
+                store.caches.set_catalog(site, Err(failure))
             }
-            pending().await
-        };
-        tokio::select! {
-            never = supply => match never {},
-            never = announce => match never {},
-            _ = link.changed() => {}
+            (None, _) => {}
         }
+        let _ = link.changed().await;
     }
 }
 
-async fn announce_recoveries(connection: Option<Connection>, sites: &Sites) -> Infallible {
-    let Some(connection) = connection else {
-        return pending().await;
-    };
+async fn supply(connection: &Connection, what: &Demand, store: &Store, slot: &Slot) -> Infallible {
+    match what {
+        Demand::Feed(feed) => fill(connection, feed, store, slot).await,
+        Demand::Catalog(_) => keep_discovering(connection, store, slot).await,
+    }
+}
+
+async fn announce_recoveries(connection: &Connection, sites: &Sites) -> Infallible {
     loop {
         connection.recovered().await;
         sites.announce_recovery();
@@ -138,10 +130,9 @@ impl Sink for Cache<'_> {
     fn take(&mut self, change: Change<&str>) {
         match &change {
             Change::ListEnded { .. } => drop(self.is_missing.send_replace(false)),
-            Change::Failed(failure) if failure.cause == Cause::KindMissing => {
-                if !self.is_missing.send_replace(true) {
-                    self.slot.rediscover.notify_one();
-                }
+            Change::Failed(it) if it.cause == Cause::KindMissing && !*self.is_missing.borrow() => {
+                self.is_missing.send_replace(true);
+                self.slot.rediscover.notify_one();
             }
             Change::Watched(_) | Change::Deleted(_) => self.rediscover_if_a_definition(),
             _ => {}
@@ -154,10 +145,8 @@ impl Sink for Cache<'_> {
 
     fn skips(&mut self, header: &Header<'_>) -> bool {
         let key = [&*header.namespace, &header.name].join("/");
-        let is_echo = self
-            .store
-            .caches
-            .skips_echo(self.feed, &key, &header.resource_version);
+        let caches = &self.store.caches;
+        let is_echo = caches.skips_echo(self.feed, &key, &header.resource_version);
         if is_echo {
             self.rediscover_if_a_definition();
         }
