@@ -1,5 +1,8 @@
 //! Builds the state that a script runs in.
 
+use std::sync::LazyLock;
+
+use mlua::chunk::ChunkMode;
 use mlua::{HookTriggers, Lua, LuaOptions, StdLib, VmState};
 
 use super::budget::{Budget, Limit, MEMORY};
@@ -8,6 +11,13 @@ use super::{kube, pattern};
 
 /// One instruction can copy megabytes, so the clock is read often.
 const INSTRUCTIONS_PER_CHECK: u32 = 50;
+
+/// Compiled once, since compiling it takes as long as all the rest of a typical call.
+static PRELUDE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let lua = Lua::new();
+    let chunk = lua.load(include_str!("prelude.lua")).set_name("=library");
+    chunk.into_function().expect("it is valid Lua").dump(false)
+});
 
 pub(super) fn new(budget: &Budget) -> mlua::Result<Lua> {
     let libraries = StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS;
@@ -25,8 +35,8 @@ pub(super) fn new(budget: &Budget) -> mlua::Result<Lua> {
         pattern::searcher(&lua, budget)?,
         kube::module(&lua, budget)?,
     );
-    lua.load(include_str!("prelude.lua"))
-        .set_name("=library")
+    lua.load(&PRELUDE[..])
+        .set_mode(ChunkMode::Binary)
         .call::<()>(host)?;
 
     lua.set_memory_limit(MEMORY)?;
