@@ -114,10 +114,11 @@ fn a_frozen_member_stops_no_other_and_its_replicas_stop_counting() -> Result<()>
     // More than a member has workers, so that every one of the frozen member's hangs.
     let crowd = app.sibling("maps");
     crowd.apply(&[vec![policy_for_maps(&crowd, ALL)], maps(20)].concat())?;
-    app.scale(8)?;
+    // Not a change of scale, whose shares would depend on whether the member still counts as Ready.
+    app.set_image("app:2")?;
     eventually("the others are served", || {
         maps_in(&crowd, "cluster1", 20)?;
-        holds!(app.copy("cluster2")?["spec"]["replicas"] == 2)
+        holds!(app.image_in("cluster2")? == "app:2")
     });
     let ready =
         |count: i64| holds!(app.hub().object("deploy", "web")?["status"]["readyReplicas"] == count);
@@ -129,12 +130,15 @@ fn a_frozen_member_stops_no_other_and_its_replicas_stop_counting() -> Result<()>
             "",
         )
     });
-    eventually("only the others count as ready", || ready(4));
+    eventually("only the others count as ready", || ready(2));
     is_shown_as_unknown(&app, "cluster3");
 
     fleet.member("cluster3").thaw()?;
-    eventually("it has caught up", || ready(8));
-    app.has_split(DOUBLED)
+    eventually("it has caught up", || {
+        holds!(app.image_in("cluster3")? == "app:2")?;
+        ready(4)
+    });
+    app.has_split(ALL)
 }
 
 #[test]
