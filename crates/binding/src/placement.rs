@@ -41,7 +41,7 @@ pub(crate) fn plan(
     let (seen, manifests) = (desired.seen, Manifests::read(desired, view)?);
     let placement = Placement {
         desired,
-        moves: Moves::of(desired, &leaving, view.now()),
+        moves: Moves::of(desired, &leaving, &kept, view.now()),
         carry: Carry::of(desired, living, &leaving),
         sources: Sources::read(&manifests, view, &mut out.notes)?,
         renderer: Renderer::new(&manifests, view)?,
@@ -59,7 +59,11 @@ pub(crate) fn plan(
     for (name, target) in &desired.targets {
         match living.iter().find(|copy| copy.cluster_name == *name) {
             Some(copy) if desired.is_released() => {
-                out.write(keep(copy, leaving.is_empty() && kept.is_empty()));
+                let is_moving = !(leaving.is_empty() && kept.is_empty());
+                out.write(keep(
+                    copy,
+                    !is_moving && !placement.moves.holds_back(target),
+                ));
             }
             Some(copy) => placement.update(target, copy, out)?,
             None if seen.copy_in(name).is_none() => placement.create(target, out)?,

@@ -44,7 +44,13 @@ enum Exit {
 }
 
 impl<'a> Moves<'a> {
-    pub(crate) fn of(desired: &'a Desired<'a>, leaving: &'a [&'a Copy], now: Timestamp) -> Self {
+    /// The copies that are `kept` are outside the targets too, but nothing has decided that they go.
+    pub(crate) fn of(
+        desired: &'a Desired<'a>,
+        leaving: &'a [&'a Copy],
+        kept: &[&'a Copy],
+        now: Timestamp,
+    ) -> Self {
         let chosen = (desired.binding).and_then(|it| it.spec.extensions().move_kind);
         let default = match must_not_run_twice(&desired.content) {
             true => Move::BreakBeforeMake,
@@ -81,7 +87,11 @@ impl<'a> Moves<'a> {
             with_data: Vec::new(),
         };
 
-        let stopping = leaving.iter().copied().filter(|it| moves.stops_first(it));
+        // A move that has lost its policy or its fit stands still, and its old copies go on running.
+        let has_placed_targets = desired.targets.values().any(|it| it.role == Role::Placed);
+        let replaced = kept.iter().filter(|_| has_placed_targets);
+        let old = leaving.iter().chain(replaced).copied();
+        let stopping = old.clone().filter(|it| moves.stops_first(it));
         let emptying = (desired.seen.copies.iter()).filter(|it| moves.empties_first(it));
         let in_the_way = stopping.chain(emptying);
         moves.in_the_way = in_the_way.map(|it| it.cluster_name.as_str()).collect();
@@ -89,7 +99,7 @@ impl<'a> Moves<'a> {
             let (copy, share) = (staying_in(name)?, target.replicas?);
             (share < moves.scaled_share(copy)).then_some((copy, Some(share)))
         });
-        moves.with_data = (leaving.iter().map(|copy| (*copy, None)).chain(shrinking))
+        moves.with_data = (old.map(|copy| (copy, None)).chain(shrinking))
             .filter(|(copy, share)| moves.may_cost_data(copy, *share))
             .map(|(copy, _)| copy.cluster_name.as_str())
             .collect();

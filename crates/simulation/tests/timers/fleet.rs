@@ -119,6 +119,16 @@ impl Fleet {
         self.servers.model.delete(&target, Cascade::Background);
     }
 
+    /// Deletes the Works of one cluster, if it has any.
+    pub(crate) fn delete_work_in(&mut self, cluster: &str) {
+        let (model, home) = (&mut self.servers.model, names::execution_namespace(cluster));
+        let works = model.all().map(|(at, _)| at.clone());
+        let works = works.filter(|at| at.kind.name() == "Work" && at.namespace == home);
+        for work in works.collect::<Vec<_>>() {
+            model.delete(&work, Cascade::Background);
+        }
+    }
+
     /// Changes the clusters and weights of the policy `web`.
     pub(crate) fn place(&mut self, weights: &[(&str, i64)]) {
         self.edit("PropagationPolicy", "web", |it| {

@@ -186,3 +186,48 @@ fn failover_ends_the_hold_on_a_move_from_a_cluster_that_stays_down_and_the_data_
         assert_eq!(fleet.counts("PersistentVolumeClaim")[0], 2);
     }
 }
+
+#[test]
+fn a_move_that_loses_its_policy_or_its_fit_starts_nothing_beside_the_old_copy() {
+    let mostly_first: &[_] = &[("cluster1", 10), ("cluster2", 1)];
+    let mostly_second: &[_] = &[("cluster1", 1), ("cluster2", 10)];
+    let delete_the_policy: fn(&mut Fleet) = |it| it.delete("PropagationPolicy", "web");
+    let make_a_typo: fn(&mut Fleet) = |it| it.place(&[("typo", 1)]);
+    for (from, to) in [(FROM, TO), (mostly_first, mostly_second)] {
+        for interrupt in [delete_the_policy, make_a_typo] {
+            let mut fleet = Fleet::running([
+                policy(&["StatefulSet"], from, json!({})),
+                workload("StatefulSet", 1),
+            ]);
+            fleet.place(to);
+            fleet.pass(SignedDuration::from_mins(1));
+            interrupt(&mut fleet);
+            fleet.pass_a_long_time();
+            assert_eq!(fleet.replicas("StatefulSet"), [Some(1), None, None]);
+
+            fleet.delete_work_in("cluster2");
+            fleet.pass_a_long_time();
+            assert_eq!(fleet.replicas("StatefulSet"), [Some(1), None, None]);
+        }
+    }
+}
+
+#[test]
+fn a_binding_that_is_rebuilt_during_a_move_and_fits_nowhere_keeps_the_old_copy() {
+    let mut fleet = Fleet::running([
+        policy(
+            &["Deployment"],
+            &[("cluster1", 1), ("cluster2", 1)],
+            json!({}),
+        ),
+        workload("Deployment", 4),
+    ]);
+    // Without its namespace on the hub, the new cluster gets no Work.
+    fleet.delete("Namespace", "karmada-es-cluster3");
+    fleet.place(&[("cluster2", 1), ("cluster3", 1)]);
+    fleet.pass(SignedDuration::from_mins(1));
+    fleet.place(&[("typo", 1)]);
+    fleet.delete("ResourceBinding", "web");
+    fleet.pass_a_long_time();
+    assert_eq!(fleet.replicas("Deployment"), [Some(2), Some(2), None]);
+}
