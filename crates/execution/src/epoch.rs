@@ -10,6 +10,6 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use compare::lead_of_member;
+pub(crate) use compare::{lead_of_member, shown_epoch};
 pub(crate) use count::counter;
 pub(crate) use record::recorder;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use flotilla_api::{Cluster, Work};
 use flotilla_lookup as lookup;
 use flotilla_lookup::Hub;
-use flotilla_runtime::{Site, Unknown, View};
+use flotilla_runtime::{Feed, Site, Typed, Unknown, View};
 
-use crate::epoch;
+use crate::epoch::{self, shown_epoch};
 use crate::reach::is_reached;
 use crate::wait::Wait;
 
@@ -48,12 +48,18 @@ impl Member {
         if self.hub.paused {
             return Ok(Some(Wait::Paused));
         }
-        if epoch::lead_of_member(&self.cluster, &self.hub, view)?.is_none() {
+        let may_be_outdated = view.may_be_outdated(&Feed::hub(Cluster::kind_in("")));
+        if !may_be_outdated && epoch::lead_of_member(&self.cluster, &self.hub, view)?.is_none() {
             return Ok(None);
         }
-        // The Cluster's status ends this wait, so it is now read whole.
-        let cluster = view.get::<Cluster>("", self.cluster.name())?;
-        let lead = epoch::lead_of_member(&*cluster.ok_or(Unknown::Pending)?, &self.hub, view)?;
+        // The Cluster's status ends these waits, so it is now read whole.
+        let name = self.cluster.name();
+        let cluster = view.get::<Cluster>("", name)?.ok_or(Unknown::Pending)?;
+        let has_gone_back = |live: Arc<Cluster>| shown_epoch(&live) < shown_epoch(&cluster);
+        if may_be_outdated && view.live_get("", name)?.is_none_or(has_gone_back) {
+            return Err(Unknown::Pending);
+        }
+        let lead = epoch::lead_of_member(&cluster, &self.hub, view)?;
         Ok(lead.map(|_| Wait::HubBehind(None)))
     }
 }

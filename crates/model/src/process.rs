@@ -272,9 +272,9 @@ impl Process {
         *self = Self::new(self.controllers.clone(), self.agent.take(), model);
     }
 
-    /// Every watch expires, and must list again.
-    pub fn expire_watches(&mut self) {
-        self.watches.expire();
+    /// The watches of these kinds expire, and must list again.
+    pub fn expire_watches(&mut self, expires: impl Fn(&Kind) -> bool) {
+        self.watches.expire(expires);
     }
 
     /// Drops events that are on their way, as no real watch does.

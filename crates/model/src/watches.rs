@@ -108,8 +108,10 @@ impl Watches {
         had_demands
     }
 
-    pub(crate) fn expire(&mut self) {
-        self.all.iter_mut().for_each(|watch| watch.pending = None);
+    pub(crate) fn expire(&mut self, expires: impl Fn(&Kind) -> bool) {
+        for watch in self.all.iter_mut().filter(|it| expires(&it.feed.kind)) {
+            watch.pending = None;
+        }
     }
 
     pub(crate) fn lose(&mut self, is_lost: impl Fn(&servers::Change) -> bool) {

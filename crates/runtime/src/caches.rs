@@ -89,10 +89,10 @@ impl Caches {
     pub(crate) fn update(&self, feed: &Feed, change: Change) -> Vec<Edit> {
         let entry = |object| self.entry(feed, object);
         match change {
-            Change::ListStarted => self.change(feed, |table| {
-                table.begin_list();
-                None
-            }),
+            Change::ListStarted => {
+                self.begin_list(feed);
+                Vec::new()
+            }
             Change::Listed(object) => {
                 let entry = entry(object);
                 self.change(feed, |table| table.list(entry))
@@ -114,6 +114,18 @@ impl Caches {
                 table.state = State::Failed(failure);
                 table.clear()
             }),
+        }
+    }
+
+    fn begin_list(&self, feed: &Feed) {
+        let tables = &mut self.inner.lock().tables;
+        let Some(table) = tables.get_mut(feed) else {
+            return;
+        };
+        table.begin_list();
+        if table.is_synced() && feed.site == Site::Hub {
+            let on_the_hub = tables.iter_mut().take_while(|(it, _)| it.site == Site::Hub);
+            on_the_hub.for_each(|(_, table)| table.may_be_outdated = true);
         }
     }
 
@@ -335,6 +347,10 @@ impl Caches {
         let inner = self.inner.lock();
         let table = inner.tables.get(feed);
         table.is_some_and(|table| table.under("").next().is_some())
+    }
+
+    pub(crate) fn may_be_outdated(&self, feed: &Feed) -> bool {
+        self.if_synced(feed, |table| table.may_be_outdated) == Some(true)
     }
 
     pub(crate) fn deletions(&self, feed: &Feed, namespace: &str) -> u64 {

@@ -167,6 +167,12 @@ impl<'a> View<'a> {
         self.query(feed, Query::Namespace(namespace))
     }
 
+    /// Whether another of the hub's caches has had to list again since this one last heard from
+    /// the hub. After a restore each goes back in time by itself, and this one may not have yet.
+    pub fn may_be_outdated(self, feed: &Feed) -> bool {
+        self.pass.caches.may_be_outdated(feed)
+    }
+
     /// How many objects this process has seen go from a namespace, even ones that no plan saw
     /// come. Only some kinds are [counted](crate::Conventions::counts_deletions). It subscribes to
     /// nothing.

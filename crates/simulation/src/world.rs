@@ -75,7 +75,7 @@ impl World {
                 self.processes[index].process.crash(&fleet.model);
             }
             Action::ExpireWatches => {
-                (self.processes.iter_mut()).for_each(|it| it.process.expire_watches());
+                (self.processes.iter_mut()).for_each(|it| it.process.expire_watches(|_| true));
             }
             Action::DeleteCopy(cluster) => drop(follow_copy(fleet, cluster)),
             _ => {}

@@ -71,7 +71,7 @@ pub(super) fn can_be_counted(cluster: &Cluster, view: View<'_>) -> bool {
 }
 
 /// 0 if the status has none.
-pub(super) fn shown_epoch(cluster: &Cluster) -> i64 {
+pub(crate) fn shown_epoch(cluster: &Cluster) -> i64 {
     let epoch = cluster.record().and_then(|record| record.epoch.as_ref());
     epoch.map_or(0, |epoch| epoch.number)
 }

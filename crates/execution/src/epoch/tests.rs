@@ -1,13 +1,16 @@
+use std::sync::Arc;
+
 use flotilla_api::names::CLUSTER_NAMESPACE;
-use flotilla_api::{Cluster, Epoch, KeptRecord, ObjectId, digest, keys};
+use flotilla_api::{Cluster, Epoch, KeptRecord, ObjectId, Work, digest, keys};
 use flotilla_lookup as lookup;
-use flotilla_model::Model;
-use flotilla_runtime::{Action, Site, Unknown};
+use flotilla_model::{Model, Process};
+use flotilla_runtime::{Action, Kind, Site, Target, Unknown};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
 use super::compare::*;
 use super::recorder;
+use crate::works::Works;
 
 /// The counts in the status, in the hub's keeping and in the member. 0 stands for none.
 fn fleet(is_agent: bool, [shown, kept, in_member]: [i64; 3], namespace: &str) -> (Model, Cluster) {
@@ -86,5 +89,34 @@ fn a_member_records_only_what_the_hub_has_kept_and_where_it_did_before() {
             });
             assert_eq!(json!(written), expected, "{counts:?}");
         }
+    }
+}
+
+#[test]
+fn a_work_that_is_listed_after_a_restore_waits_for_the_cache_of_clusters_to_go_back_too() {
+    for (count_on_the_hub, is_created) in [(5, true), (4, false)] {
+        let (mut model, cluster) = fleet(false, [5, 5, 5], "kube-system");
+        let maps = model.serve("v1", "ConfigMap", true);
+        let mut process = Process::start(vec![Arc::new(Works)], &model);
+        let add_a_work = |model: &mut Model, name: &str| {
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": name}});
+            model.put(json!({
+                "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+                "metadata": {"namespace": "karmada-es-a", "name": name}, "spec": {"workload": {"manifests": [map]}},
+            }));
+            Target::new(Site::member("a"), &maps, "default", name)
+        };
+        let first = add_a_work(&mut model, "first");
+        process.run(&mut model).unwrap();
+        assert!(model.get(&first).is_some());
+
+        model.edit(&Target::of(&cluster), |it| {
+            it["status"]["flotilla"]["epoch"]["number"] = count_on_the_hub.into();
+        });
+        let restored = add_a_work(&mut model, "restored");
+        process.lose_events(&model, |_| true);
+        process.expire_watches(Kind::is::<Work>);
+        process.run(&mut model).unwrap();
+        assert_eq!(model.get(&restored).is_some(), is_created);
     }
 }

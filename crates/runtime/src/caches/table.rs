@@ -37,6 +37,8 @@ pub(super) struct Table {
     pub(super) state: State,
     /// Sweeps since a planner last read this table.
     pub(super) idle_sweeps: u8,
+    /// See [`View::may_be_outdated`](crate::View::may_be_outdated).
+    pub(super) may_be_outdated: bool,
     objects: BTreeMap<Arc<str>, Entry>,
     /// By index key. `None` only as the start of a range.
     indexed: BTreeSet<(u64, Option<ByKey>)>,
@@ -112,7 +114,7 @@ impl Table {
     }
 
     pub(super) fn watch_reached(&mut self, sequence: u64) {
-        self.progress = self.progress.max(sequence);
+        (self.progress, self.may_be_outdated) = (self.progress.max(sequence), false);
     }
 
     pub(super) fn begin_list(&mut self) {
@@ -155,7 +157,7 @@ impl Table {
             .filter(|key| !listed.contains(*key) && !is_newer(key))
             .cloned()
             .collect();
-        self.progress = version;
+        (self.progress, self.may_be_outdated) = (version, false);
         gone.iter().filter_map(|key| self.remove(key)).collect()
     }
 

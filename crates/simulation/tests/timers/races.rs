@@ -196,7 +196,7 @@ fn a_first_placement_needs_no_approval_when_the_cache_of_its_dependency_is_behin
     let model = &run.fleet.servers.model;
     run.processes[0].lose_events(model, |it| it.target.name == "settings");
     run.come_to_rest();
-    run.processes[0].expire_watches();
+    run.processes[0].expire_watches(|_| true);
     run.come_to_rest();
     finish(run, "old", "blue");
 }
