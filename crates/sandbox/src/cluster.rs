@@ -55,7 +55,6 @@ impl Cluster {
         let name = role.name();
         let dir = home.data(&name);
         files::create_dir(&dir)?;
-        etcd.admit(&dir)?;
         pki::write_token_keys(&dir)?;
         let clients = Authority::new(&format!("{name} clients"))?;
         files::write(&dir.join("client-ca.crt"), &clients.pem())?;
@@ -126,13 +125,7 @@ impl Cluster {
     /// `etcdctl`, pointed at the etcd that holds this cluster's objects under `/NAME`.
     pub fn etcdctl(&self, program: &Path) -> Command {
         let mut command = self.dir.command(program);
-        command.args([
-            "--endpoints",
-            &self.etcd_url,
-            "--cacert=etcd-ca.crt",
-            "--cert=etcd-client.crt",
-            "--key=etcd-client.key",
-        ]);
+        command.args(["--endpoints", &self.etcd_url]);
         command
     }
 

@@ -1,18 +1,19 @@
-//! One etcd, which answers only to holders of a certificate from its own authority.
+//! One etcd, on Unix sockets in a directory that only its owner can enter.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 
 use crate::directory::Directory;
 use crate::error::Result;
 use crate::flags::Workdir;
-use crate::pki::Authority;
-use crate::{Options, Port, Process, files};
+use crate::{Options, Process, files};
 
 const STORE: &str = "store";
+/// etcd takes only a socket whose name looks like a host and a port.
+const CLIENT_SOCKET: &str = "client:0";
+const PEER_SOCKET: &str = "peer:0";
 const NO_FSYNC: &str = "--unsafe-no-fsync";
 
 /// The hub's data at one moment. It lasts as long as its sandbox.
@@ -24,10 +25,7 @@ pub(crate) struct Etcd {
     program: PathBuf,
     dir: Workdir,
     log: PathBuf,
-    authority: Authority,
     process: Mutex<Option<Process>>,
-    client_port: Port,
-    peer_port: Port,
 }
 
 impl Etcd {
@@ -39,9 +37,6 @@ impl Etcd {
     ) -> Result<Self> {
         let dir = home.data(name);
         files::create_dir(&dir.join(STORE))?;
-        let authority = Authority::new(name)?;
-        files::write(&dir.join("ca.crt"), &authority.pem())?;
-        authority.server(name)?.write(&dir, "server")?;
         Ok(Self {
             name,
             program: program.into(),
@@ -50,64 +45,36 @@ impl Etcd {
                 env: options.server_env,
             },
             log: home.log(name),
-            authority,
             process: Mutex::default(),
-            client_port: Port::reserve()?,
-            peer_port: Port::reserve()?,
         })
     }
 
+    /// From a directory beside its own, since a socket's whole path may not pass 107 bytes.
     pub(crate) fn url(&self) -> String {
-        self.client_port.url()
-    }
-
-    /// Writes into `dir` what an API server needs to connect.
-    pub(crate) fn admit(&self, dir: &Path) -> Result<()> {
-        files::write(&dir.join("etcd-ca.crt"), &self.authority.pem())?;
-        self.authority
-            .administrator("kube-apiserver")?
-            .write(dir, "etcd-client")
+        format!("unix://../{}/{CLIENT_SOCKET}", self.name)
     }
 
     pub(crate) async fn start(&self) -> Result<()> {
-        let (client, peer) = (self.url(), self.peer_port.url());
+        let socket = &self.dir.path.join(CLIENT_SOCKET);
+        files::remove(socket)?;
         let mut command = self.dir.command(&self.program);
         command
             .args([
                 "--name=sandbox",
-                "--data-dir",
-                STORE,
                 "--enable-grpc-gateway=false",
                 "--quota-backend-bytes=8589934592",
             ])
             .args([
-                "--listen-client-urls",
-                &client,
-                "--advertise-client-urls",
-                &client,
+                format!("--data-dir={STORE}"),
+                format!("--listen-client-urls=unix://{CLIENT_SOCKET}"),
+                format!("--advertise-client-urls=unix://{CLIENT_SOCKET}"),
+                format!("--listen-peer-urls=unix://{PEER_SOCKET}"),
+                format!("--initial-advertise-peer-urls=unix://{PEER_SOCKET}"),
+                format!("--initial-cluster=sandbox=unix://{PEER_SOCKET}"),
             ])
-            .args([
-                "--listen-peer-urls",
-                &peer,
-                "--initial-advertise-peer-urls",
-                &peer,
-            ])
-            .arg(format!("--initial-cluster=sandbox={peer}"))
             .args(self.can_skip_fsync().then_some(NO_FSYNC));
-        for side in ["--", "--peer-"] {
-            let tls = [
-                "cert-file=server.crt",
-                "key-file=server.key",
-                "trusted-ca-file=ca.crt",
-            ];
-            command.args(tls.map(|flag| format!("{side}{flag}")));
-            command.arg(format!("{side}client-cert-auth"));
-        }
         let mut process = Process::spawn(self.name, &mut command, &self.log)?;
-        let address = self.client_port.address();
-        process
-            .wait_until(|| async move { TcpStream::connect(address).await.is_ok() })
-            .await?;
+        process.wait_until(|| async { socket.exists() }).await?;
         *self.process.lock() = Some(process);
         Ok(())
     }

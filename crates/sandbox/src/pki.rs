@@ -41,13 +41,10 @@ impl Authority {
         self.0.pem()
     }
 
-    /// For a server on loopback. It is also a client's, since etcd dials itself with it.
+    /// For a server on loopback.
     pub(crate) fn server(&self, name: &str) -> Result<Identity> {
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
-        params
-            .extended_key_usages
-            .push(ExtendedKeyUsagePurpose::ServerAuth);
-        self.sign(name, params)
+        let params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        self.sign(name, params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
     /// For a client that may do anything.
@@ -56,20 +53,27 @@ impl Authority {
         params
             .distinguished_name
             .push(DnType::OrganizationName, "system:masters");
-        self.sign(name, params)
+        self.sign(name, params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     /// For a client that may do only what is granted to its name.
     pub(crate) fn user(&self, name: &str) -> Result<Identity> {
-        self.sign(name, CertificateParams::default())
+        self.sign(
+            name,
+            CertificateParams::default(),
+            ExtendedKeyUsagePurpose::ClientAuth,
+        )
     }
 
-    fn sign(&self, name: &str, mut params: CertificateParams) -> Result<Identity> {
+    fn sign(
+        &self,
+        name: &str,
+        mut params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<Identity> {
         params.distinguished_name.push(DnType::CommonName, name);
         params.key_usages.push(KeyUsagePurpose::DigitalSignature);
-        params
-            .extended_key_usages
-            .push(ExtendedKeyUsagePurpose::ClientAuth);
+        params.extended_key_usages.push(purpose);
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         Ok(Identity {

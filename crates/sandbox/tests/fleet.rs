@@ -85,7 +85,7 @@ fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
     let address = "get service/kubernetes -o jsonpath={.spec.clusterIP}";
     assert_ne!(hub.run(address), member.run(address));
     assert_private(&options.dir);
-    etcd_answers_only_its_own_clients(&sandbox);
+    only_its_owner_can_reach_etcd(&sandbox);
 
     a_member_carries_on_after_outages(&runtime, &member);
     a_restored_hub_is_as_it_was(&runtime, &hub);
@@ -117,40 +117,29 @@ fn workloads_reach_their_states(member: &Kubectl) {
     });
 }
 
-fn etcd_answers_only_its_own_clients(sandbox: &Sandbox) {
-    let data = sandbox.dir().join("data");
-    let etcd = processes_in(&data.join("hub-etcd"))
-        .pop()
-        .expect("the hub's etcd");
-    let line = std::fs::read_to_string(etcd.join("cmdline")).expect("its command line");
-    for flag in ["--listen-client-urls", "--listen-peer-urls"] {
-        let url = line
-            .split('\0')
-            .skip_while(|word| *word != flag)
-            .nth(1)
-            .expect("a URL");
-        let ask = |credentials: &[&str]| {
-            Command::new(&sandbox.programs().kubectl)
-                .current_dir(&data)
-                // The peer port offers HTTP/2 but does not speak it.
-                .env("DISABLE_HTTP2", "true")
-                .args(["--kubeconfig=/dev/null", "--server", url, "--token=none"])
-                .args([
-                    "--certificate-authority=hub-etcd/ca.crt",
-                    "get",
-                    "--raw=/version",
-                ])
-                .args(credentials)
-                .output()
-                .expect("kubectl runs")
-        };
-        let admitted = ask(&[
-            "--client-certificate=hub/etcd-client.crt",
-            "--client-key=hub/etcd-client.key",
-        ]);
-        assert!(admitted.status.success(), "{flag}: {admitted:?}");
-        assert!(!ask(&[]).status.success(), "{flag} is open to anyone");
-    }
+fn only_its_owner_can_reach_etcd(sandbox: &Sandbox) {
+    let home = sandbox.dir().join("data/hub-etcd");
+    assert_eq!(
+        home.metadata().expect("it exists").permissions().mode() & 0o777,
+        0o700
+    );
+    let etcd = processes_in(&home).pop().expect("the hub's etcd");
+    let files = std::fs::read_dir(etcd.join("fd")).expect("its open files");
+    let files: Vec<_> = files
+        .flatten()
+        .flat_map(|it| it.path().read_link())
+        .collect();
+    // The sockets of one table in `/proc/net` that etcd holds, given the column of their inodes.
+    let held = |table: &str, column: usize| {
+        let rows = std::fs::read_to_string(etcd.join("net").join(table)).unwrap_or_default();
+        let inodes = rows
+            .lines()
+            .filter_map(|it| it.split_whitespace().nth(column));
+        let names = inodes.map(|inode| PathBuf::from(format!("socket:[{inode}]")));
+        names.filter(|it| files.contains(it)).count()
+    };
+    assert!(held("unix", 6) > 0);
+    assert_eq!(held("tcp", 9) + held("tcp6", 9), 0);
 }
 
 fn a_member_carries_on_after_outages(runtime: &Runtime, member: &Kubectl) {
