@@ -35,10 +35,14 @@ impl FleetOptions {
     }
 
     /// With servers that spend less CPU where there are many more of them than cores: each has one
-    /// thread, so none spins in search of work, and keeps the stacks that it has grown.
+    /// thread, so none spins in search of work, collects less, and keeps the stacks that it has grown.
     pub fn for_tests(members: usize) -> Self {
         Self {
-            server_env: &[("GOMAXPROCS", "1"), ("GODEBUG", "gcshrinkstackoff=1")],
+            server_env: &[
+                ("GOMAXPROCS", "1"),
+                ("GOGC", "300"),
+                ("GODEBUG", "gcshrinkstackoff=1"),
+            ],
             ..Self::members(members)
         }
     }

@@ -3,11 +3,13 @@
 //! Starting four API servers costs more than most tests do. So they keep running, and before each
 //! loan their etcd is put back to a checkpoint. A test need not clean up after itself.
 
+use std::num::NonZeroU64;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
+use rustix::thread::set_current_timer_slack;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::etcd::Checkpoint;
@@ -21,6 +23,10 @@ static TURNS: Semaphore = Semaphore::const_new(4);
 
 /// What shared tests leave behind slows those that follow, so a fleet serves only so many of them.
 const TESTS_PER_SHARED_FLEET: usize = 24;
+
+/// How many nanoseconds late a timer may be, in a test's thread and in the servers that it starts.
+/// Go's runtime otherwise wakes every 20 µs, which takes a fifth of an idle server's CPU.
+const TIMER_SLACK: Option<NonZeroU64> = NonZeroU64::new(2_000_000);
 
 static IDLE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
@@ -79,6 +85,7 @@ impl Fleet {
 }
 
 fn turn() -> SemaphorePermit<'static> {
+    set_current_timer_slack(TIMER_SLACK).expect("a thread may set its own");
     block_on(TURNS.acquire()).expect("nothing closes the semaphore")
 }
 
