@@ -84,6 +84,13 @@ impl Permits {
                 {
                     self.orphaned.insert(uid.to_owned());
                 }
+                // A second deletion overrules the first, unless the garbage collector has acted.
+                if let Some(binding) = fleet.get(&web.binding)
+                    && let Some(owner) = binding["metadata"]["ownerReferences"][0]["uid"].as_str()
+                    && cascade != Cascade::Orphan
+                {
+                    self.orphaned.remove(owner);
+                }
             }
             // Flotilla cannot know at once of pods that were taken from under it.
             Action::DeleteCopy(_) => self.least_replicas = 0,
