@@ -44,6 +44,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
     let threads = (cores / 2).clamp(1, 4);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
+        // Reading YAML at its limit of depth takes more than the default of 2 MiB.
+        .thread_stack_size(8 << 20)
         .enable_all()
         .build()?;
     // On a worker, so that no wake-up has to cross to the main thread.

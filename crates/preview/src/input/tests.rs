@@ -153,7 +153,7 @@ fn what_is_no_manifest_is_refused_at_its_line() {
     }
 }
 
-/// On a stack like that of a program's main thread. A test's own is smaller.
+/// On a stack like those of the program's threads. A test's own is smaller.
 #[test]
 fn input_beyond_the_limits_is_refused_before_it_is_expanded() {
     let thread = std::thread::Builder::new().stack_size(8 << 20);

@@ -284,6 +284,14 @@ fn plan_offline_reads_directories_and_stdin_with_no_hub() -> Result<()> {
     });
     std::fs::write(dir.join("cluster.json"), cluster.to_string())?;
 
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    let [deep, too_deep] = [99, 101].map(|depth| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\nx: {}",
+            nested(depth)
+        )
+    });
+
     let cases = [
         (&[][..], "", 0, "No differences."),
         (
@@ -300,6 +308,8 @@ fn plan_offline_reads_directories_and_stdin_with_no_hub() -> Result<()> {
         ),
         (&["-R", "-n", "other"], "", 2, "and -n says \"other\""),
         (&["-f", "-"], "a: [", 2, "error: stdin:"),
+        (&["-f", "-"], &deep, 0, "No differences."),
+        (&["-f", "-"], &too_deep, 2, "100 levels"),
     ];
     for (flags, stdin, code, words) in cases {
         let mut command = flotilla()?;
