@@ -92,6 +92,15 @@ pub struct BindingSpec {
 }
 
 impl ResourceBinding {
+    /// How a `kubectl` command names it.
+    pub fn as_arguments(&self) -> String {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        match &self.metadata.namespace {
+            Some(namespace) => format!("rb {name} -n {namespace}"),
+            None => format!("crb {name}"),
+        }
+    }
+
     pub fn conditions(&self) -> &[crate::Condition] {
         self.status.as_ref().map_or(&[], |it| &it.conditions)
     }

@@ -11,15 +11,6 @@ impl BindingSpec {
 }
 
 impl ResourceBinding {
-    /// How a `kubectl` command names it.
-    pub fn as_arguments(&self) -> String {
-        let name = self.metadata.name.as_deref().unwrap_or_default();
-        match &self.metadata.namespace {
-            Some(namespace) => format!("rb {name} -n {namespace}"),
-            None => format!("crb {name}"),
-        }
-    }
-
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
