@@ -1,7 +1,7 @@
 //! The sandbox on real Kubernetes programs.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -238,8 +238,11 @@ fn processes_in(dir: &Path) -> Vec<PathBuf> {
 }
 
 fn assert_private(path: &Path) {
-    let mode = path.metadata().expect("it exists").permissions().mode();
-    assert_eq!(mode & 0o077, 0, "{path:?} has mode {mode:o}");
+    let found = path.metadata().expect("it exists");
+    let mode = found.permissions().mode();
+    // etcd chooses the mode of its sockets, so it is their directory that guards them.
+    let is_private = mode & 0o077 == 0 || found.file_type().is_socket();
+    assert!(is_private, "{path:?} has mode {mode:o}");
     for entry in path.read_dir().into_iter().flatten().flatten() {
         assert_private(&entry.path());
     }
