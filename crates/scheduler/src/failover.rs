@@ -10,6 +10,7 @@ pub(crate) mod tasks;
 use self::eviction::{Cause, Eviction};
 use crate::assignment::Assignment;
 use crate::context::Context;
+use crate::inputs::CopyReport;
 use crate::notes::Notes;
 use crate::{job, taints};
 
@@ -43,7 +44,11 @@ pub(crate) fn carry_out(
 /// The evictions that end the hold on a move, whose new copies could not start otherwise.
 pub(crate) fn of_held_copies<'a>(cx: &Context<'a>, notes: &mut Notes<'a>) -> Vec<Eviction> {
     let mut due = cluster::due_while_held(cx, notes);
-    due.retain(|_| !is_paused(cx) && cx.current().any(|(it, _)| cx.clusters[it].is_ready()));
+    let waits_to_grow = |(cluster, share): (usize, i32)| {
+        let is_short = |it: &CopyReport| it.is_standby || it.inheritable < Some(share);
+        cx.clusters[cluster].is_ready() && cx.copy(cluster).is_none_or(is_short)
+    };
+    due.retain(|_| !is_paused(cx) && cx.current().any(waits_to_grow));
     due
 }
 

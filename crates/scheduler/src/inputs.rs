@@ -65,6 +65,8 @@ pub struct CopyReport {
     pub phase: CopyPhase,
     /// Its share, if a policy placed it and a rebuilt binding is to take it over.
     pub inheritable: Option<i32>,
+    /// It waits for its turn to start.
+    pub is_standby: bool,
     /// What keeps it there, if it was to leave.
     pub hold: Option<Hold>,
     /// A Job's `completions` in this cluster.

@@ -30,6 +30,7 @@ pub(super) fn report(
         phase: phase(binding, work, interpreter).unwrap_or_default(),
         inheritable: (is_staying && origin.role == Role::Placed)
             .then(|| origin.share.map_or(0, |it| it.replicas)),
+        is_standby: origin.standby,
         hold,
         completions: work.manifest().and_then(completions),
         status: CopyState::of(work).status.cloned(),

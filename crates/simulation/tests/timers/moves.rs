@@ -155,15 +155,32 @@ fn a_claim_stays_behind_when_its_workload_moves() {
     assert_eq!(fleet.counts("PersistentVolumeClaim"), [1, 1, 0]);
 }
 
+fn set_ready(fleet: &mut Fleet, status: &str) {
+    let now = fleet.servers.model.now;
+    fleet.edit("Cluster", "cluster1", |it| {
+        let ready = &mut it["status"]["conditions"][0];
+        (ready["status"], ready["lastTransitionTime"]) = (status.into(), json!(now));
+    });
+}
+
+#[test]
+fn failover_ends_no_hold_that_nothing_waits_for() {
+    let in_each_of = |names: &[&str]| json!({"clusterAffinity": {"clusterNames": names}});
+    let mut policy = policy(&["StatefulSet"], FROM, json!({"failover": {"cluster": {}}}));
+    policy["spec"]["placement"] = in_each_of(&["cluster1", "cluster2"]);
+    let mut fleet = Fleet::running([policy, workload("StatefulSet", 2)]);
+    fleet.edit("PropagationPolicy", "web", |it| {
+        it["spec"]["placement"] = in_each_of(&["cluster2"])
+    });
+    for status in ["True", "False", "True"] {
+        set_ready(&mut fleet, status);
+        fleet.pass_a_long_time();
+        assert_eq!(fleet.replicas("StatefulSet"), [Some(2), Some(2), None]);
+    }
+}
+
 #[test]
 fn failover_ends_the_hold_on_a_move_from_a_cluster_that_stays_down_and_the_data_stays() {
-    let set_ready = |fleet: &mut Fleet, status: &str| {
-        let now = fleet.servers.model.now;
-        fleet.edit("Cluster", "cluster1", |it| {
-            let ready = &mut it["status"]["conditions"][0];
-            (ready["status"], ready["lastTransitionTime"]) = (status.into(), json!(now));
-        });
-    };
     let fails_over = json!({"failover": {"cluster": {}}});
     for (more, while_down, afterwards) in [
         (fails_over, [Some(2), Some(2), None], MOVED),
