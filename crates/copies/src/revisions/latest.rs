@@ -30,9 +30,10 @@ pub(super) fn gather(
         own.needs = (manifests.interpreter.dependencies(&desired.content)).map_err(failure)?;
     }
     let mut objects = BTreeMap::new();
-    for needed in &own.needs {
-        let found = staged_with(&seen.id, needed, recorded.is_none(), view)?;
-        objects.extend(found.into_iter().map(|object| (object.id(), object)));
+    // All are asked for before any answer is awaited.
+    let read = |needed| staged_with(&seen.id, needed, recorded.is_none(), view);
+    for found in Vec::from_iter(own.needs.iter().map(read)) {
+        objects.extend(found?.into_iter().map(|object| (object.id(), object)));
     }
     let mut dependencies = Vec::new();
     for (id, object) in objects {

@@ -200,3 +200,12 @@ fn a_first_placement_needs_no_approval_when_the_cache_of_its_dependency_is_behin
     run.come_to_rest();
     finish(run, "old", "blue");
 }
+
+#[test]
+fn a_first_revision_goes_out_however_many_optional_dependencies_are_missing() {
+    let [_, mut web, policy] = with_a_manual_stage();
+    let optional = |n| json!({"configMapRef": {"name": format!("extra{n}"), "optional": true}});
+    web["spec"]["template"]["spec"]["containers"][0]["envFrom"] = (0..30).map(optional).collect();
+    let fleet = Fleet::running([web, policy]);
+    assert_eq!(fleet.replicas("Deployment"), [Some(1); 3]);
+}
