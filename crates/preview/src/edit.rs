@@ -8,6 +8,7 @@ mod merge;
 
 use std::collections::BTreeMap;
 
+use flotilla_api::text;
 use flotilla_runtime::{Feed, Target};
 use k8s_openapi::api::core::v1::Namespace;
 
@@ -49,7 +50,14 @@ pub(crate) fn edits(snapshot: &Snapshot<'_>, request: &Request) -> Result<Edits,
         !target.kind.is::<Namespace>() && target.kind != Feed::definitions().kind
     });
     if request.verb == Verb::Apply && is_a_helm_upgrade(snapshot, &ordered)? {
-        ordered.retain(|(_, manifest)| !installers::is_skipped_by_helm_upgrade(&manifest.value));
+        let skipped =
+            ordered.extract_if(.., |it| installers::is_skipped_by_helm_upgrade(&it.1.value));
+        let hooks = Vec::from_iter(skipped.map(|(target, _)| target.id().to_string()));
+        if !hooks.is_empty() {
+            let hooks = text::list(&hooks, usize::MAX);
+            let note = format!("An upgrade by Helm does not run these hooks: {hooks}.");
+            editor.edits.notes.push(note);
+        }
     }
     for (target, manifest) in ordered {
         gather(match request.verb {

@@ -452,6 +452,9 @@ fn of_a_releases_hooks_only_those_of_an_upgrade_are_planned() {
     let events = ["test", "pre-install", "pre-install, pre-upgrade"];
     let planned = events.map(|it| differs(&hub, &with_hook(it)));
     assert_eq!(planned, [false, false, true]);
+    let planned = preview(&hub, &request(Verb::Apply, &text(&with_hook("test"))));
+    let note = "An upgrade by Helm does not run these hooks: Secret shop/hook.";
+    assert!(planned.unwrap().notes.contains(&note.to_owned()));
     assert!(differs(&hub_with(&shop()), &with_hook("test")));
 }
 
