@@ -25,11 +25,8 @@ pub(crate) fn requirements(pod: &Value) -> Result<Option<ReplicaRequirements>, E
         node_selector: typed(pod, "/nodeSelector", "a map of strings")?,
         tolerations: typed(pod, "/tolerations", "a list of tolerations")?,
     };
-    let resources: PodResources = typed(
-        pod,
-        "",
-        "an object whose containers are lists, and whose requests and limits are quantities",
-    )?;
+    // A custom resource may have something other than a pod in this place.
+    let resources = PodResources::deserialize(pod).unwrap_or_default();
     let requirements = ReplicaRequirements {
         node_claim: (claim != NodeClaim::default()).then_some(claim),
         resource_request: resources.requests()?.to_list(),

@@ -49,6 +49,7 @@ fn requests_follow_the_rule_of_kubernetes() {
     let (one, three) = (cpu("1"), cpu("3"));
     for (pod, expected) in [
         ("containers: [{}]".to_owned(), "null"),
+        ("containers: {app: {}}, resources: small".to_owned(), "null"),
         (
             format!("containers: [{{{one}}}, {{{}}}]", cpu("500m")),
             "{resourceRequest: {cpu: 1500m}}",
