@@ -308,7 +308,7 @@ fn plan_offline_reads_directories_and_stdin_with_no_hub() -> Result<()> {
         ),
         (&["-R", "-n", "other"], "", 2, "and -n says \"other\""),
         (&["-f", "-"], "a: [", 2, "error: stdin:"),
-        (&["-f", "-"], &deep, 0, "No differences."),
+        (&["-f", "-"], &deep, 2, "unknown field \"x\""),
         (&["-f", "-"], &too_deep, 2, "100 levels"),
     ];
     for (flags, stdin, code, words) in cases {
