@@ -32,8 +32,9 @@ pub(crate) struct Fleet {
 
 pub(crate) struct Servers {
     pub(crate) model: Model,
-    /// This member's quota refuses every Deployment.
+    /// This member's quota refuses every object of the kind `full_of`.
     pub(crate) full: Option<&'static str>,
+    pub(crate) full_of: &'static str,
     /// The pods of a copy that is being deleted do not stop.
     pub(crate) are_pods_stuck: bool,
 }
@@ -48,7 +49,7 @@ impl Host for Servers {
     fn write(&mut self, write: &Write) -> Result<Response, Restless> {
         let target = &write.target;
         let is_full = self.full.is_some_and(|it| target.site == Site::member(it));
-        Ok(match is_full && target.kind.name() == "Deployment" {
+        Ok(match is_full && target.kind.name() == self.full_of {
             true => Err(Failure::new(Cause::Forbidden, "exceeded quota")),
             false => self.model.perform(target, &write.action),
         })
@@ -82,6 +83,7 @@ impl Fleet {
             servers: Servers {
                 model,
                 full: None,
+                full_of: "Deployment",
                 are_pods_stuck: false,
             },
         };
@@ -112,6 +114,12 @@ impl Fleet {
     pub(crate) fn edit(&mut self, kind: &str, name: &str, change: impl FnOnce(&mut Value)) {
         let target = self.on_the_hub(kind, name);
         self.servers.model.edit(&target, change);
+    }
+
+    /// An edit under the field manager of `kubectl apply`.
+    pub(crate) fn apply(&mut self, kind: &str, name: &str, change: impl FnOnce(&mut Value)) {
+        let target = self.on_the_hub(kind, name);
+        (self.servers.model).edit_as("kubectl-client-side-apply", &target, change);
     }
 
     pub(crate) fn delete(&mut self, kind: &str, name: &str) {

@@ -9,4 +9,5 @@ mod fleet;
 mod moves;
 mod races;
 mod removals;
+mod same_apply;
 mod shuffled;

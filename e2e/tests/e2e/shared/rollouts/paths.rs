@@ -103,24 +103,6 @@ fn a_bad_image_does_not_pass_a_canary_whose_share_is_0() -> Result<()> {
 }
 
 #[test]
-fn a_rollout_stages_the_change_that_is_in_the_same_apply_in_either_order() -> Result<()> {
-    let fleet = Fleet::shared();
-    for policy_at in [0, 1] {
-        let app = App::running(&fleet, "together", EVEN)?;
-        app.await_condition("Healthy", "True", "");
-        let before = incarnation(&app, "cluster2")?;
-        let mut policy = app.policy(EVEN);
-        policy["spec"]["flotilla"] = json!({"rollout": canary_then_manual()});
-        let mut objects = vec![with_image(&app, "app:2")];
-        objects.insert(policy_at, policy);
-        app.apply(&objects)?;
-        await_phase(&app, "AwaitingApproval", ["app:2", "app:1", "app:1"]);
-        assert_eq!(incarnation(&app, "cluster2")?, before);
-    }
-    Ok(())
-}
-
-#[test]
 fn a_cluster_variable_is_staged_and_its_wait_survives_the_loss_of_status_and_binding() -> Result<()>
 {
     let fleet = Fleet::shared();
