@@ -35,6 +35,8 @@ fn running<'a>(
     let total = split.iter().map(|(_, share)| share).sum();
     app.apply(&[policy(&app, split), database(&app, total, retention)])?;
     eventually("it runs", || runs(&app, split));
+    // `plan` and the gate go by what the hub has heard of the copies.
+    (app.hub()).await_condition("rb", "db-statefulset", "Healthy", &["True"]);
     Ok(app)
 }
 
@@ -159,7 +161,7 @@ fn a_database_does_not_start_elsewhere_on_empty_claims_until_that_is_confirmed()
     // The Work is all that keeps its successor waiting, so deleting it by hand must change nothing.
     let work = app.work_in("cluster1")?["metadata"]["name"].take();
     let name = work.as_str().unwrap_or_default();
-    (fleet.hub().ns("karmada-es-cluster1")).run(&["delete", "work", name, "--wait=false"])?;
+    (fleet.hub().ns("karmada-es-cluster1")).delete("work", name)?;
     eventually("the deletion has been seen", || {
         holds!(app.work_in("cluster1")?["metadata"]["deletionTimestamp"].is_string())
     });
@@ -353,7 +355,10 @@ fn undoing_a_held_move_leaves_no_empty_claim_where_it_was_to_go() -> Result<()> 
     )?;
     app.await_split(to);
     eventually("it has a claim", || target.object("pvc", "data"));
-    let advice = fleet.flotilla(&list)?.success()?;
-    assert!(advice.contains("which deletes the data itself"), "{advice}");
+    eventually("the old claim is held in its turn", || {
+        let advice = fleet.flotilla(&list)?.success()?;
+        ensure!(advice.contains("which deletes the data itself"), "{advice}");
+        Ok(())
+    });
     Ok(())
 }

@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Output, condition, eventually, flotilla, holds};
 use serde_json::{Value, json};
 
+use super::explain::tenant;
+
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
 pub(super) fn example<'a>(fleet: &'a Fleet, name: &str) -> Result<App<'a>> {
@@ -27,28 +29,6 @@ fn await_diff(app: &App, subject: &str, code: i32, count: usize) -> Value {
         ensure!(fields.as_array().map(Vec::len) == Some(count), "{output}");
         Ok(fields)
     })
-}
-
-/// A kubeconfig that may read the bindings of the app's namespace, and nothing else.
-fn tenant_kubeconfig(app: &App) -> Result<std::path::PathBuf> {
-    let hub = app.hub();
-    let account = format!("--serviceaccount={}:tenant", app.namespace);
-    hub.run(&["create", "serviceaccount", "tenant"])?;
-    hub.run(&[
-        "create",
-        "role",
-        "tenant",
-        "--verb=get",
-        "--resource=resourcebindings.work.karmada.io",
-    ])?;
-    hub.run(&["create", "rolebinding", "tenant", "--role=tenant", &account])?;
-    let token = hub.run(&["create", "token", "tenant"])?;
-    let config = hub.run(&["config", "view", "--minify", "--flatten", "--output=json"])?;
-    let mut config: Value = serde_json::from_str(&config)?;
-    config["users"][0]["user"] = json!({"token": token.trim()});
-    let path = app.fleet.scratch().path().join("drift-tenant.kubeconfig");
-    std::fs::write(&path, config.to_string())?;
-    Ok(path)
 }
 
 #[test]
@@ -78,7 +58,7 @@ fn reported_drift_stays_through_scaling_and_ends_with_a_new_revision() -> Result
     let named = format!("cluster1: {path} changed by \"oncall\"");
     app.await_condition("Drifted", "True", &named);
     app.await_condition("FullyApplied", "True", "");
-    let kubeconfig = tenant_kubeconfig(&app)?;
+    let kubeconfig = tenant(&app, "work.karmada.io", "resourcebindings", &["get"])?;
     eventually("a tenant sees the field and no value", || {
         let args = ["diff", "deploy/web", "-n", &app.namespace, "--kubeconfig"];
         let output = Output::of(flotilla()?.args(args).arg(&kubeconfig), "")?;

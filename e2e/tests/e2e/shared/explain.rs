@@ -4,6 +4,8 @@ use anyhow::Result;
 use flotilla_e2e::{App, Fleet, Output, Split, UNPULLABLE, eventually, flotilla, holds};
 use serde_json::{Value, json};
 
+use super::{kubeconfigs, quotas};
+
 const ONE: Split<'static> = &[("cluster1", 1)];
 
 /// A Deployment and its policy, each as `edit` leaves it.
@@ -107,16 +109,11 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "report"}, "spec": {"template": pod}});
     let policy = app.sibling("report").policy_for("batch/v1", "Job", ONE);
     app.apply(&[job, policy])?;
-    let member = limited.member("cluster1");
-    eventually("the namespace has arrived", || {
-        member.object("namespace", &limited.namespace)
-    });
-    member.run(&["create", "quota", "none", "--hard=pods=0"])?;
-    member.apply(&limited.sibling("theirs").deployment(0).to_string())?;
-    eventually("the quota is in force", || {
-        let probe = ["run", "probe", "--image=app", "--dry-run=server"];
-        holds!(member.output(&probe, "")?.stderr.contains("exceeded quota"))
-    });
+    let mut probe = limited.deployment(0)["spec"]["template"].take();
+    (probe["apiVersion"], probe["kind"]) = ("v1".into(), "Pod".into());
+    probe["metadata"]["name"] = "probe".into();
+    quotas::fill(&limited, "cluster1", json!({"pods": "0"}), probe)?;
+    (limited.member("cluster1")).apply(&limited.sibling("theirs").deployment(0).to_string())?;
     limited.apply(
         &["web", "theirs"]
             .map(|name| pair(&limited, name, |_, _| {}))
@@ -126,7 +123,7 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
     let stalls = [
         (&app, "web", "ImagePullFailed", "cannot pull image"),
         (&app, "picky", "PodUnschedulable", "No simulated node suits"),
-        (&limited, "web", "QuotaExceeded", "exceeded quota: none"),
+        (&limited, "web", "QuotaExceeded", "exceeded quota: full"),
     ];
     for (app, name, reason, cause) in stalls {
         let binding = format!("{name}-deployment");
@@ -145,7 +142,7 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
     let conflict = ["cluster1: conflict:", "is not managed by Flotilla"];
     fleet.await_stall(&limited.namespace, "deploy/theirs", &conflict);
 
-    let kubeconfig = tenant(&app)?;
+    let kubeconfig = tenant(&app, "*", "*", &["get", "list"])?;
     let as_tenant = || {
         let args = ["explain", "deploy", "web", "--kubeconfig", &kubeconfig];
         Output::of(flotilla()?.args(args), "")
@@ -160,32 +157,24 @@ fn a_stall_in_a_member_is_named_by_explain_and_on_the_binding_and_to_a_tenant() 
     Ok(())
 }
 
-/// The kubeconfig of someone who may only read the app's namespace, which is their default.
-fn tenant(app: &App) -> Result<String> {
+/// The kubeconfig of someone who has only these rights in the app's namespace, which is their
+/// default. The rights are in force a moment later.
+pub(super) fn tenant(app: &App, group: &str, resource: &str, verbs: &[&str]) -> Result<String> {
     let rbac = "rbac.authorization.k8s.io";
     let named = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "reader"}});
     let [mut role, mut grant] =
         ["Role", "RoleBinding"].map(|kind| named(&format!("{rbac}/v1"), kind));
-    role["rules"] = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]);
+    role["rules"] = json!([{"apiGroups": [group], "resources": [resource], "verbs": verbs}]);
     grant["roleRef"] = json!({"apiGroup": rbac, "kind": "Role", "name": "reader"});
     grant["subjects"] =
         json!([{"kind": "ServiceAccount", "name": "reader", "namespace": app.namespace}]);
     app.apply(&[named("v1", "ServiceAccount"), role, grant])?;
     let token = app.hub().run(&["create", "token", "reader"])?;
-    let own = app
-        .fleet
-        .hub()
-        .run(&["config", "view", "--raw", "--flatten", "--output=json"])?;
-    let mut config: Value = serde_json::from_str(&own)?;
+    let mut config = kubeconfigs::read(&app.hub())?;
     config["users"][0]["user"] = json!({"token": token.trim()});
     config["contexts"][0]["context"]["namespace"] = app.namespace.as_str().into();
-    let path = app
-        .fleet
-        .scratch()
-        .path()
-        .join(format!("{}.json", app.namespace));
-    std::fs::write(&path, config.to_string())?;
-    Ok(path.display().to_string())
+    let file = format!("{}.kubeconfig", app.namespace);
+    app.fleet.scratch().write(&file, &config.to_string())
 }
 
 #[test]

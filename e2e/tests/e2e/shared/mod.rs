@@ -16,6 +16,7 @@ mod per_cluster;
 mod plan;
 mod policies;
 pub(crate) mod propagation;
+mod quotas;
 mod recreation;
 pub(crate) mod rollouts;
 mod scheduling;

@@ -6,27 +6,16 @@ use anyhow::Result;
 use flotilla_e2e::{App, Fleet, eventually, holds};
 use serde_json::json;
 
+use super::quotas;
+
 const FROM: &[(&str, i64)] = &[("cluster2", 2)];
 const TO: &[(&str, i64)] = &[("cluster3", 2)];
-
-/// Makes a member refuse `resource`.
-fn refuse(app: &App, cluster: &str, resource: &str) -> Result<()> {
-    let member = app.member(cluster);
-    eventually("the namespace is there", || {
-        member.object("namespace", &app.namespace)
-    });
-    member.run(&["create", "quota", "none", &format!("--hard={resource}=0")])?;
-    eventually("the quota is in force", || {
-        holds!(member.object("quota", "none")?["status"]["used"].is_object())
-    });
-    Ok(())
-}
 
 #[test]
 fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "make-first", FROM)?;
-    refuse(&app, "cluster3", "count/deployments.apps")?;
+    quotas::refuse_deployments(&app, "cluster3")?;
     app.place(TO)?;
     app.await_condition("Moving", "True", "waiting for cluster3 to be healthy");
     app.await_condition("FullyApplied", "False", "exceeded quota");
@@ -34,7 +23,7 @@ fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
 
     app.scale(1)?;
     app.await_split(&[("cluster2", 1)]);
-    app.member("cluster3").delete("quota", "none")?;
+    quotas::lift(&app, "cluster3")?;
     app.await_split(&[("cluster3", 1)]);
     Ok(())
 }
@@ -43,7 +32,7 @@ fn the_old_copy_runs_until_the_new_one_is_healthy() -> Result<()> {
 fn an_immediate_move_does_not_wait_for_the_new_copy() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "immediate", FROM)?;
-    refuse(&app, "cluster3", "count/deployments.apps")?;
+    quotas::refuse_deployments(&app, "cluster3")?;
     app.edit_policy(json!({"flotilla": {"move": "Immediate"}}))?;
     app.place(TO)?;
     app.await_split(&[]);
@@ -58,7 +47,7 @@ fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_start
     deployment["spec"]["strategy"] = json!({"type": "Recreate"});
     app.apply(&[app.policy(FROM), deployment])?;
     app.await_split(FROM);
-    refuse(&app, "cluster3", "count/deployments.apps")?;
+    quotas::refuse_deployments(&app, "cluster3")?;
     app.place(TO)?;
     app.await_condition("Moving", "True", "to accept a dry run");
     app.has_split(FROM)?;
@@ -73,7 +62,7 @@ fn what_must_not_run_twice_leaves_after_a_dry_run_and_before_its_successor_start
         &pod,
         &json!({"metadata": {"finalizers": ["example.com/slow"]}}),
     )?;
-    app.member("cluster3").delete("quota", "none")?;
+    quotas::lift(&app, "cluster3")?;
     eventually("the old pod is terminating", || {
         holds!(old.object("pod", &pod)?["metadata"]["deletionTimestamp"].is_string())
     });
@@ -123,7 +112,8 @@ fn a_service_stays_with_the_old_copy_of_its_policys_workload() -> Result<()> {
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     app.apply(&[policy, service, app.deployment(2)])?;
     app.await_split(FROM);
-    refuse(&app, "cluster3", "count/deployments.apps")?;
+    fleet.await_copies(&app.namespace, "service", "web", &["cluster2"]);
+    quotas::refuse_deployments(&app, "cluster3")?;
     app.place(TO)?;
     eventually("the new Service is there", || {
         app.member("cluster3").object("service", "web")
@@ -131,7 +121,7 @@ fn a_service_stays_with_the_old_copy_of_its_policys_workload() -> Result<()> {
     app.hub()
         .await_condition("rb", "web-service", "Moving", &["True"]);
     app.member("cluster2").object("service", "web")?;
-    app.member("cluster3").delete("quota", "none")?;
+    quotas::lift(&app, "cluster3")?;
     eventually("the old one has gone", || {
         app.member("cluster2").absent("service", "web")
     });

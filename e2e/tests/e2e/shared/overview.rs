@@ -8,6 +8,8 @@ use flotilla_e2e::{App, Fleet, Kubelet, Output, binary, eventually, flotilla, ho
 use flotilla_sandbox::Process;
 use serde_json::{Value, json};
 
+use super::explain::tenant;
+
 const SPLIT: &[(&str, i64)] = &[("cluster1", 1), ("cluster2", 2)];
 /// A busy machine must not make a member unknown.
 const PATIENT: &str = "--timeout=60s";
@@ -28,29 +30,6 @@ fn start(app: &App<'_>, args: &[&str]) -> Result<(Process, PathBuf)> {
     command.args(args).args(["-n", &app.namespace, PATIENT]);
     command.env("KUBECONFIG", app.hub().kubeconfig());
     Ok((Process::spawn("flotilla", &mut command, &log)?, log))
-}
-
-/// A kubeconfig that may only list the bindings of the app's namespace.
-fn bindings_reader(app: &App<'_>) -> Result<String> {
-    let (hub, account) = (
-        app.hub(),
-        format!("--serviceaccount={}:reader", app.namespace),
-    );
-    hub.run(&["create", "serviceaccount", "reader"])?;
-    hub.run(&[
-        "create",
-        "role",
-        "reader",
-        "--verb=list",
-        "--resource=resourcebindings",
-    ])?;
-    hub.run(&["create", "rolebinding", "reader", "--role=reader", &account])?;
-    let mut config: Value = serde_json::from_str(&std::fs::read_to_string(hub.kubeconfig())?)?;
-    config["users"][0]["user"] = json!({"token": hub.run(&["create", "token", "reader"])?.trim()});
-    app.fleet.scratch().write(
-        &format!("{}.kubeconfig", app.namespace),
-        &config.to_string(),
-    )
 }
 
 fn words(text: &str) -> Vec<Vec<&str>> {
@@ -253,7 +232,7 @@ fn status_and_the_metrics_tell_of_a_stall_and_of_each_propagation() -> Result<()
         json!({"cluster2": {"state": "Healthy", "replicas": 2, "readyReplicas": 2}})
     );
 
-    let tenant = bindings_reader(&app)?;
+    let tenant = tenant(&app, "work.karmada.io", "resourcebindings", &["list"])?;
     eventually(
         "a tenant sees the workloads, and no cluster's state",
         || {

@@ -63,15 +63,10 @@ fn another_hubs_copy_is_neither_overwritten_nor_deleted() -> Result<()> {
 fn a_writer_that_keeps_changing_a_field_back_is_named_and_left_in_peace() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::running(&fleet, "fight", ONE)?;
-    let patch = r#"--patch={"spec":{"replicas":2}}"#;
     eventually("the fight is reported", || {
-        app.member("cluster1").run(&[
-            "patch",
-            "deploy/web",
-            "--type=merge",
-            "--field-manager=rival",
-            patch,
-        ])?;
+        (app.member("cluster1")).update("deployments", "web", "rival", |it| {
+            it["spec"]["replicas"] = 2.into()
+        });
         says(
             &app.work_in("cluster1")?,
             "Contested",

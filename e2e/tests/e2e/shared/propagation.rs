@@ -131,9 +131,12 @@ fn an_edit_or_a_deletion_in_a_member_is_repaired() -> Result<()> {
 fn no_share_falls_as_the_total_grows() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::new(&fleet, "webster")?;
+    // Only the shares matter, so it starts no pods.
+    let mut deployment = app.deployment(27);
+    deployment["spec"]["paused"] = true.into();
     app.apply(&[
         app.policy(&[("cluster1", 170), ("cluster2", 110), ("cluster3", 60)]),
-        app.deployment(27),
+        deployment,
     ])?;
     let mut before = vec![0; 3];
     for total in 27..=30 {

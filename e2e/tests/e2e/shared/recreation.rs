@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, block_on, eventually, holds};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::propagation::{EXPORTED, ONE_EACH};
 
@@ -80,7 +80,7 @@ fn forty_recreations_delete_a_copy_at_most_twice_and_end_at_the_last_version() -
         let image = format!("app:round{round}");
         delete(&app)?;
         if round % 5 == 0 {
-            app.hub().run(&["delete", "pp/web"])?;
+            app.hub().delete("pp", "web")?;
             app.apply(&[app.policy(ONE_EACH)])?;
         }
         create(&app, &image)?;
@@ -168,10 +168,29 @@ fn objects_that_live_for_milliseconds_leave_nothing_behind() -> Result<()> {
     let last = app.sibling("last");
     create(&last, "app:1")?;
     last.await_split(ONE_EACH);
-    for lifetime in 0..25 {
-        eventually("nothing is left", || {
-            app.sibling(&format!("brief{lifetime}")).is_gone()
-        });
-    }
+    let is_not_brief = |it: &Value| {
+        let is_brief = it["name"]
+            .as_str()
+            .is_some_and(|it| it.starts_with("brief"));
+        ensure!(
+            !is_brief || it["namespace"] != *app.namespace,
+            "{it} is left"
+        );
+        Ok(())
+    };
+    eventually("nothing is left", || {
+        for binding in app.hub().list("rb")? {
+            is_not_brief(&binding["metadata"])?;
+        }
+        for work in fleet.hub().list("works")? {
+            is_not_brief(&work["spec"]["flotilla"]["template"])?;
+        }
+        for member in fleet.members() {
+            for copy in member.ns(&app.namespace).list("deploy")? {
+                is_not_brief(&copy["metadata"])?;
+            }
+        }
+        Ok(())
+    });
     Ok(())
 }

@@ -168,6 +168,8 @@ fn a_manual_stage_waits_for_its_approval_while_each_cluster_scales_at_its_own_re
 
     (app.hub()).patch("cm", "settings", &json!({"data": {"COLOUR": "green"}}))?;
     app.set_image(new)?;
+    // The two edits may make a revision each, in either order. The one to review has both.
+    (app.member("cluster1")).await_field("cm", "settings", "/data/COLOUR", "green");
     let waiting = await_phase(&app, "AwaitingApproval", [new, old, old]);
     app.scale(6)?;
     app.await_split(&[("cluster1", 2), ("cluster2", 2), ("cluster3", 2)]);
@@ -175,8 +177,11 @@ fn a_manual_stage_waits_for_its_approval_while_each_cluster_scales_at_its_own_re
     assert_eq!(colours()?, ["green", "blue", "blue"]);
     let error = kubectl_status(&app, "2s")?.failure()?;
     assert!(!error.contains("exceeded its progress deadline"), "{error}");
-    let shown = rollout(&app, "status", &["--watch=false"])?.success()?;
-    assert!(shown.contains("Stage production waits for"), "{shown}");
+    eventually("the rollout has taken note of the scaling", || {
+        let shown = rollout(&app, "status", &["--watch=false"])?.success()?;
+        ensure!(shown.contains("Stage production waits for"), "{shown}");
+        Ok(())
+    });
 
     eventually("explain names the approval and nothing worse", || {
         let told = fleet.flotilla(&["explain", "deploy/web", "-n", "rollout", "-o", "json"])?;
@@ -274,13 +279,8 @@ fn a_cluster_that_joins_mid_rollout_gets_the_old_secret_which_no_tenant_can_read
     };
     assert!(kept(&app, "secrets")?.iter().any(is_its_own));
     app.hub().delete("deploy", "web")?;
-    eventually("no successor is awaited any more", || {
-        let is_held = |work: &Value| {
-            let mark = &work["metadata"]["annotations"]["flotilla.dev/removal"];
-            mark.as_str().is_none_or(|it| it.contains("Successor"))
-        };
-        holds!(!app.works()?.iter().any(is_held))
-    });
+    // The copies first wait 30 s for a successor.
+    app.await_split(&[]);
     eventually("nothing is kept of a deleted workload", || {
         holds!(revisions(&app)?.is_empty() && !kept(&app, "secrets")?.iter().any(is_its_own))
     });

@@ -204,11 +204,18 @@ fn a_failing_workload_moves_with_its_state_under_each_purge_mode() -> Result<()>
     const EXAMPLE: &str = "application-failover";
     const STATE: &str = "/metadata/labels/example.com~1was-unavailable";
     let fleet = Fleet::shared();
-    // A copy that waits for its namespace is failing too, and has no state to carry over.
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": EXAMPLE}});
-    fleet.hub().apply(&namespace.to_string())?;
-    for member in fleet.members() {
-        member.await_field("namespace", EXAMPLE, "/status/phase", "Active");
+    // A copy is failing from its start, and has no state to carry over until its member has written
+    // a status. So the example's short toleration comes only then.
+    let example = include_str!("../../../../examples/application-failover.yaml");
+    let patient = example.replace("tolerationSeconds: 2}", "tolerationSeconds: 600}");
+    fleet.hub().apply(&patient)?;
+    for name in ["graceful", "direct", "kept"] {
+        fleet.hub().ns(EXAMPLE).await_field(
+            "rb",
+            &format!("{name}-deployment"),
+            "/status/aggregatedStatus/0/status/unavailableReplicas",
+            1,
+        );
     }
     let hub = fleet.example(EXAMPLE)?;
     let backup = fleet.member("cluster2").ns(EXAMPLE);

@@ -183,8 +183,11 @@ fn kubectl_follows_rollouts_on_the_hub() -> Result<()> {
             .object("deploy", "web")?;
         holds!(copy["spec"].to_string().contains(UNPULLABLE))
     });
-    let said = hub.run(&["rollout", "status", "deploy/web", "--watch=false"])?;
-    assert!(said.starts_with("Waiting"), "{said}");
+    eventually("the hub takes its status back", || {
+        let said = hub.run(&["rollout", "status", "deploy/web", "--watch=false"])?;
+        ensure!(said.starts_with("Waiting"), "{said}");
+        Ok(())
+    });
     no_status_was_refused(&hub)
 }
 

@@ -1,11 +1,12 @@
 //! Credentials that kubectl takes, and servers that ask for patience.
 
+use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flotilla_e2e::{Fleet, Gateway, Output, Scratch, eventually, flotilla};
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey,
 };
@@ -121,10 +122,10 @@ fn a_command_waits_for_a_busy_hub_and_never_blames_its_credentials() -> Result<(
     let mut config = read(&fleet.hub())?;
     config["clusters"][0]["cluster"] =
         json!({"server": gateway.url(), "insecure-skip-tls-verify": true});
-    let requests = AtomicUsize::new(0);
-    gateway.answer(move |_, _| {
-        let is_refused = requests.fetch_add(1, Ordering::Relaxed).is_multiple_of(2);
-        is_refused.then(|| (429, String::new()))
+    let asked = Mutex::new(BTreeSet::new());
+    gateway.answer(move |_, path| {
+        let is_the_first_time = asked.lock().insert(path.to_owned());
+        is_the_first_time.then(|| (429, String::new()))
     });
     status(&dir, &config)?.success()?;
     gateway.answer(|_, _| Some((429, String::new())));

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, condition, eventually, holds};
 use serde_json::{Value, json};
 
-use super::refuse;
+use super::quotas;
 
 const HERE: &[(&str, i64)] = &[("cluster2", 1)];
 
@@ -51,8 +51,14 @@ fn a_release_waits_for_a_refused_dependency_says_so_and_goes_on_scaling() -> Res
     let release = |app: &App| with_secret(app.deployment(1), "app:2", json!({"name": "keys"}));
     for app in [&following, &selected] {
         app.await_split(HERE);
-        refuse(app, "cluster2", "count/secrets")?;
-        app.apply(&[release(app), secret("keys")])?;
+        quotas::refuse_secrets(app, "cluster2")?;
+        app.apply(&[secret("keys")])?;
+    }
+    // One watch brings both Secrets. One that comes after its release is tested on a virtual clock.
+    let refused = ["False", "exceeded quota"];
+    (selected.hub()).await_condition("rb", "keys-secret", "FullyApplied", &refused);
+    for app in [&following, &selected] {
+        app.apply(&[release(app)])?;
     }
     for app in [&following, &selected] {
         let cause = format!("waits for Secret {}/keys", app.namespace);
@@ -83,7 +89,7 @@ fn a_release_waits_for_a_refused_dependency_says_so_and_goes_on_scaling() -> Res
         "/spec/template/spec/containers/0/image",
         "app:1",
     );
-    member.delete("quota", "none")?;
+    quotas::lift(app, "cluster2")?;
     eventually("the release follows", || {
         holds!(app.image_in("cluster2")? == "app:2")
     });
@@ -104,7 +110,7 @@ fn a_release_waits_for_a_refused_dependency_says_so_and_goes_on_scaling() -> Res
 fn a_service_follows_a_failover_that_a_refused_dependency_sets_off_and_leaves_last() -> Result<()> {
     let fleet = Fleet::shared();
     let app = App::new(&fleet, "companions")?;
-    refuse(&app, "cluster2", "count/secrets")?;
+    quotas::refuse_secrets(&app, "cluster2")?;
     let mut policy = selecting(app.policy(HERE), &[("v1", "Service")]);
     let term = |name: &str| json!({"affinityName": name, "clusterNames": [name]});
     policy["spec"]["placement"] =
@@ -119,7 +125,7 @@ fn a_service_follows_a_failover_that_a_refused_dependency_sets_off_and_leaves_la
 
     // A new revision may try the first cluster again. It goes there once it is asked to.
     let (first, second) = (app.member("cluster2"), app.member("cluster3"));
-    first.delete("quota", "none")?;
+    quotas::lift(&app, "cluster2")?;
     app.edit_policy(json!({"failover": null}))?;
     eventually("the workload is back, and the Service has left", || {
         let has_service = second.get("service", "web")?.is_some();
@@ -154,7 +160,12 @@ fn a_webhook_arrives_once_what_serves_it_is_ready() -> Result<()> {
     let mut everywhere = app.sibling(name).policy_for(version, kind, HERE);
     everywhere["kind"] = "ClusterPropagationPolicy".into();
     let policy = selecting(app.policy(HERE), &[("v1", "Service")]);
-    app.apply(&[service(), deployment, policy, hook, everywhere])?;
+    app.apply(&[service(), deployment, policy])?;
+    // Each kind has its own watch, and a server that the controller has not heard of holds nothing.
+    for kind in ["service", "deploy"] {
+        fleet.await_copies(name, kind, "web", &["cluster2"]);
+    }
+    app.apply(&[hook, everywhere])?;
 
     let binding = format!("{name}-{}", kind.to_lowercase());
     let cause = format!("Deployment {name}/web, which serves it, to be ready");
@@ -276,6 +287,7 @@ fn a_custom_resource_waits_for_the_release_of_its_definition() -> Result<()> {
     let binding = format!("{name}-customresourcedefinition");
     hub.await_field("crb", &binding, "/spec/suspension/dispatching", true);
     app.apply(&[definition("colour")])?;
+    hub.await_condition("crb", &binding, "FullyApplied", &["False", "suspended"]);
     eventually("the hub takes it", || {
         app.apply(&[lamp(json!({"watts": 60, "colour": "red"}))])
     });

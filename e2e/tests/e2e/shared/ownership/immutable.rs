@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, condition, eventually, holds, says};
 use serde_json::{Value, json};
 
+use crate::shared::quotas;
+
 const ONE: &[(&str, i64)] = &[("cluster1", 1)];
 
 /// Has cluster1 deny the app's Deployments unless `rule` holds, until the namespace goes.
@@ -89,8 +91,8 @@ fn the_dry_run_of_a_successor_is_failed_by_a_full_quota_and_not_by_the_old_node_
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
     };
     member.apply(&service("example.com/old").to_string())?;
-    member.run(&["create", "quota", "one", "--hard=services=1"])?;
-    member.await_field("quota", "one", "/status/used/services", "1");
+    let probe = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "probe"}, "spec": {"ports": [{"port": 80}]}});
+    quotas::fill(&app, "cluster1", json!({"services": "1"}), probe)?;
     let mut policy = app.policy_for("v1", "Service", ONE);
     policy["spec"]["conflictResolution"] = "Overwrite".into();
     app.apply(&[policy, service("example.com/new")])?;
@@ -99,7 +101,7 @@ fn the_dry_run_of_a_successor_is_failed_by_a_full_quota_and_not_by_the_old_node_
         says(&work, "Applied", "False", "spec.loadBalancerClass")?;
         says(&work, "Applied", "False", "exceeded quota")
     });
-    member.delete("quota", "one")?;
+    quotas::lift(&app, "cluster1")?;
     eventually("the field is found immutable", || {
         let work = app.work_in("cluster1")?;
         let applied = condition(&work, "Applied");

@@ -1,7 +1,7 @@
 //! The real Helm, waiting on the hub for what happens in the members.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, Helm, Output, Scratch, UNPULLABLE};
+use flotilla_e2e::{App, Fleet, Helm, Output, Scratch, UNPULLABLE, eventually, says};
 use serde_json::{Value, json};
 
 use super::{MEMBERS, object, workload};
@@ -75,6 +75,12 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
 
     let image = "/spec/template/spec/containers/0/image";
     let broken = [overriding("broken", "Deployment", image, UNPULLABLE.into())];
+    // An override that the controller has yet to hear of would let a release succeed.
+    let break_it = || -> Result<()> {
+        app.apply(&broken)?;
+        (app.hub()).await_condition("op", "broken", "Ready", &["True"]);
+        Ok(())
+    };
     let fails_on_web = |output: Output| {
         let error = output.failure()?;
         ensure!(
@@ -93,7 +99,7 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
         ];
         helm.run(&args)?.success()
     };
-    app.apply(&broken)?;
+    break_it()?;
     fails_on_web(release("install", "shop:1", "6s")?)?;
     uninstall()?;
     app.hub().delete("op", "broken")?;
@@ -106,7 +112,7 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
         .success()?;
     runs(&app, "shop:1", pods)?;
 
-    app.apply(&broken)?;
+    break_it()?;
     fails_on_web(release("upgrade", "shop:3", "6s")?)?;
     fails_on_web(helm.run(&["rollback", "shop", "2", "--wait", "--timeout=6s"])?)?;
     app.hub().await_field(
@@ -115,8 +121,10 @@ fn helm_waits(prefix: &str, scheduling: Value, pods: [usize; 2]) -> Result<()> {
         "/status/aggregatedStatus/0/health",
         "Healthy",
     );
-    let web = app.hub().object("deploy", "web")?;
-    flotilla_e2e::says(&web, "Progressing", "True", "Waiting for")?;
+    eventually("the hub waits for the other cluster", || {
+        let web = app.hub().object("deploy", "web")?;
+        says(&web, "Progressing", "True", "Waiting for")
+    });
 
     uninstall()?;
     for member in MEMBERS {
