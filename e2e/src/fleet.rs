@@ -15,10 +15,52 @@ use crate::kubectl::Tools;
 use crate::wait::{self, DEADLINE, poll};
 use crate::{Controller, Kubectl, Output, Scratch, binary, block_on, condition, flotilla};
 
+/// Settings of Go's runtime that spend less CPU where there are many more programs than cores. Each
+/// has one thread, so none spins in search of work, collects less, and keeps the stacks and the pages
+/// that it has.
+pub const GO_SETTINGS: &[(&str, &str)] = &[
+    ("GOMAXPROCS", "1"),
+    ("GOGC", "300"),
+    (
+        "GODEBUG",
+        "gcshrinkstackoff=1,madvdontneed=0,memprofilerate=0",
+    ),
+];
+
+const TEST_FLAGS: [&str; 4] = [
+    // Each kind costs CPU at a start, in a search for strays and when a namespace is deleted.
+    "--runtime-config=resource.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
+    // Each lists every kind again and again, and changes no answer.
+    "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false",
+    // An etcd that waits for a core is not down.
+    "--etcd-healthcheck-timeout=30s",
+    "--etcd-readycheck-timeout=30s",
+];
+
+/// No test follows these kinds, and a watch cache wakes its server every second.
+const UNCACHED: [&str; 15] = [
+    "apiservices.apiregistration.k8s.io",
+    "certificatesigningrequests.certificates.k8s.io",
+    "csidrivers.storage.k8s.io",
+    "csinodes.storage.k8s.io",
+    "csistoragecapacities.storage.k8s.io",
+    "endpoints",
+    "endpointslices.discovery.k8s.io",
+    "ingressclasses.networking.k8s.io",
+    "ipaddresses.networking.k8s.io",
+    "podtemplates",
+    "replicationcontrollers",
+    "runtimeclasses.node.k8s.io",
+    "servicecidrs.networking.k8s.io",
+    "volumeattachments.storage.k8s.io",
+    "volumeattributesclasses.storage.k8s.io",
+];
+
 #[derive(Clone, Debug)]
 pub struct FleetOptions {
     pub members: Vec<Workloads>,
     pub hub_flags: Vec<String>,
+    pub api_server_flags: Vec<String>,
     pub server_env: &'static [(&'static str, &'static str)],
     pub controller_args: &'static [&'static str],
 }
@@ -29,20 +71,20 @@ impl FleetOptions {
         Self {
             members: vec![Workloads::Run; count],
             hub_flags: Vec::new(),
+            api_server_flags: Vec::new(),
             server_env: &[],
             controller_args: &[],
         }
     }
 
-    /// With servers that spend less CPU where there are many more of them than cores: each has one
-    /// thread, so none spins in search of work, collects less, and keeps the stacks that it has grown.
+    /// With servers that spend less CPU, and leave out what no test uses.
     pub fn for_tests(members: usize) -> Self {
+        let sizes = UNCACHED.map(|kind| format!("{kind}#0")).join(",");
+        let mut api_server_flags = Vec::from(TEST_FLAGS.map(String::from));
+        api_server_flags.push(format!("--watch-cache-sizes={sizes}"));
         Self {
-            server_env: &[
-                ("GOMAXPROCS", "1"),
-                ("GOGC", "300"),
-                ("GODEBUG", "gcshrinkstackoff=1"),
-            ],
+            api_server_flags,
+            server_env: GO_SETTINGS,
             ..Self::members(members)
         }
     }
@@ -77,6 +119,7 @@ impl Fleet {
         let shape = Options {
             dir: scratch.path().join("sandbox"),
             hub_flags: options.hub_flags.clone(),
+            api_server_flags: options.api_server_flags.clone(),
             server_env: options.server_env,
             members: options.members.clone(),
         };

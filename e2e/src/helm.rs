@@ -7,7 +7,7 @@ use anyhow::Result;
 use flotilla_sandbox::ChartTools;
 use serde_json::Value;
 
-use crate::{Kubectl, Output, Scratch};
+use crate::{GO_SETTINGS, Kubectl, Output, Scratch};
 
 /// The root of the checkout.
 pub fn repository() -> PathBuf {
@@ -62,6 +62,7 @@ impl Helm {
         command
             .current_dir(repository())
             .env_clear()
+            .envs(GO_SETTINGS.iter().copied())
             .env("HOME", self.home.path())
             .env("KUBECONFIG", &self.kubeconfig)
             .env("HELM_NAMESPACE", &self.namespace);

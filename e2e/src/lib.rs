@@ -36,7 +36,7 @@ pub use app::{App, Split, says};
 pub use binary::{binary, flotilla};
 pub use controller::{Controller, get_from};
 pub use etcd::{Checkpoint, Etcd};
-pub use fleet::{Fleet, FleetOptions};
+pub use fleet::{Fleet, FleetOptions, GO_SETTINGS};
 pub use flotilla_sandbox::{OUTCOME_ANNOTATION, UNPULLABLE};
 pub use gateway::Gateway;
 pub use helm::{Helm, repository};

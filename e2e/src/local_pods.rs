@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::json::{items, text};
 use self::network::Network;
 use crate::wait::{DEADLINE, poll};
-use crate::{Fleet, Kubectl, Output, binary};
+use crate::{Fleet, GO_SETTINGS, Kubectl, Output, binary};
 
 /// `etcdutl` has these, and the `etcdctl snapshot restore` of etcd 3.4 does not.
 const NEWER_RESTORE_FLAGS: [&str; 2] = ["--bump-revision", "--mark-compacted"];
@@ -118,6 +118,7 @@ impl<'a> LocalPods<'a> {
         command
             .current_dir(working_dir.as_deref().unwrap_or(&self.dir))
             .env_clear()
+            .envs(GO_SETTINGS.iter().copied())
             .env("PATH", "/usr/bin:/bin");
         let environment = environment(pod, container)?;
         command.envs(environment.iter().copied());

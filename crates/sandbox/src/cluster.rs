@@ -60,6 +60,7 @@ impl Cluster {
         files::write(&dir.join("client-ca.crt"), &clients.pem())?;
         let port = Port::reserve()?;
         let mut flags = flags::api_server(role, port.address().port(), &etcd.url());
+        flags.extend_from_slice(&options.api_server_flags);
         if let Role::Hub = role {
             flags.extend_from_slice(&options.hub_flags);
         }

@@ -11,6 +11,8 @@ pub struct Options {
     pub dir: PathBuf,
     /// Added to the flags of the hub's API server.
     pub hub_flags: Vec<String>,
+    /// Added to the flags of every API server.
+    pub api_server_flags: Vec<String>,
     /// Added to the environment of every server, for settings of Go's runtime.
     pub server_env: &'static [(&'static str, &'static str)],
     /// Named `cluster1`, `cluster2` and so on, in this order.
@@ -23,6 +25,7 @@ impl Options {
         Self {
             dir: dir.into(),
             hub_flags: Vec::new(),
+            api_server_flags: Vec::new(),
             server_env: &[],
             members: vec![Workloads::Run; members.into()],
         }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_e2e::{Fleet, Output, Scratch, binary, eventually, repository};
+use flotilla_e2e::{Fleet, GO_SETTINGS, Output, Scratch, binary, eventually, repository};
 use serde_json::{Value, json};
 
 use super::pages::{Page, TUTORIAL, Yaml};
@@ -65,6 +65,7 @@ impl Terminal {
             .args(["90", "bash", "-euo", "pipefail", "-c", &script])
             .current_dir(home)
             .env_clear()
+            .envs(GO_SETTINGS.iter().copied())
             .env("HOME", home)
             .env("PATH", path);
         let output = Output::of(&mut shell, "")?;
