@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{Kubectl, eventually};
 
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Kubectl<'_> {
@@ -143,9 +144,40 @@ impl Kubectl<'_> {
     pub fn define(&self, definition: &Value) -> Result<()> {
         self.feed(&["create"], definition)?;
         let name = definition["metadata"]["name"].as_str().context("no name")?;
-        self.await_condition("crd", name, "Established", &["True"]);
+        self.await_served(name);
         Ok(())
     }
+
+    /// Waits until a CRD is established, and both forms of discovery list each of its versions.
+    #[track_caller]
+    pub fn await_served(&self, name: &str) {
+        let definition = self.await_condition("crd", name, "Established", &["True"]);
+        let spec = &definition["spec"];
+        let groups = |accept: &str| -> Result<Value> {
+            let request = http::Request::get("/apis").header(http::header::ACCEPT, accept);
+            let text = self.send(request.body(Vec::new())?)?;
+            Ok(serde_json::from_str(&text.context("no discovery")?)?)
+        };
+        eventually(&format!("discovery lists {name}"), || {
+            let (plain, aggregated) = (groups("application/json")?, groups(AGGREGATED)?);
+            let named = entry(&plain["groups"], "/name", &spec["group"])?;
+            let group = entry(&aggregated["items"], "/metadata/name", &spec["group"])?;
+            let versions = spec["versions"].as_array().into_iter().flatten();
+            for version in versions.filter(|it| it["served"] == true) {
+                entry(&named["versions"], "/version", &version["name"])?;
+                let listed = entry(&group["versions"], "/version", &version["name"])?;
+                entry(&listed["resources"], "/resource", &spec["names"]["plural"])?;
+            }
+            Ok(())
+        });
+    }
+}
+
+/// The item of a list that has this value at a JSON pointer.
+fn entry<'v>(list: &'v Value, pointer: &str, value: &Value) -> Result<&'v Value> {
+    let mut items = list.as_array().into_iter().flatten();
+    let found = items.find(|it| it.pointer(pointer) == Some(value));
+    found.with_context(|| format!("{value} is not listed"))
 }
 
 fn has_null(value: &Value) -> bool {

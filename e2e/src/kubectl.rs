@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use flotilla_sandbox::Cluster;
-use kube::api::{GetParams, ListParams};
+use kube::api::{GetParams, ListParams, PostParams};
 use kube::core::Request;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::discovery::{Discovery, Kind};
 use crate::wait::{DEADLINE, poll};
-use crate::{Etcd, Metrics, Output, Writes, block_on, flotilla};
+use crate::{Etcd, GO_SETTINGS, Metrics, Output, Writes, block_on, flotilla};
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -67,8 +67,7 @@ impl<'a> Kubectl<'a> {
             .env("KUBECONFIG", self.cluster.kubeconfig())
             .env("KUBECACHEDIR", &self.tools.kubectl_cache)
             .env("KUBERC", "off")
-            .env("GOGC", "400")
-            .env("GOMAXPROCS", "1")
+            .envs(GO_SETTINGS.iter().copied())
             .args(
                 self.namespace
                     .iter()
@@ -145,6 +144,8 @@ impl<'a> Kubectl<'a> {
         command
             .args(["init", "--kubeconfig", &self.kubeconfig()])
             .args(args);
+        // `init` gives up on a collector that is slow to start.
+        self.await_collector()?;
         let probe = Request::new("/apis/work.karmada.io/v1alpha2/clusterresourcebindings");
         std::thread::scope(|scope| {
             let init = scope.spawn(|| Output::of(&mut command, ""));
@@ -155,8 +156,25 @@ impl<'a> Kubectl<'a> {
             })?;
             if !init.is_finished() {
                 self.cluster.restart_controllers()?;
+                self.await_collector()?;
             }
             init.join().expect("running a command does not panic")
+        })
+    }
+
+    /// A garbage collector acts only once it has listed every kind that it found at its start.
+    fn await_collector(&self) -> Result<()> {
+        let name = "ownerless";
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": name});
+        let metadata = json!({"name": name, "ownerReferences": [owner]});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        // Not by its kind, which would have the cluster's kinds read while they change.
+        let maps = Request::new("/api/v1/namespaces/default/configmaps");
+        self.send(maps.create(&PostParams::default(), map.to_string().into())?)?;
+        poll(DEADLINE, || {
+            let left = self.send(maps.get(name, &GetParams::default())?)?;
+            ensure!(left.is_none(), "{} collects no garbage", self.name());
+            Ok(())
         })
     }
 

@@ -23,6 +23,7 @@ fn load() -> Result<Loan> {
     // Pods are not in the record, so the members make them again.
     for member in fleet.members() {
         eventually("the copies run", || {
+            member.ns("shop").object("cm", "kube-root-ca.crt")?;
             let sets = member.ns("shop").list("replicasets")?;
             ensure!(sets.len() == 2 && sets.iter().all(|it| it["status"]["readyReplicas"] == 1));
             for copy in member.ns("shop").list("deployments")? {
@@ -33,18 +34,19 @@ fn load() -> Result<Loan> {
             Ok(())
         });
     }
-    eventually("the hub serves Flotilla's kinds", || {
-        fleet.hub().run(&["get", "clusters,works,rb,pp,op", "-A"])
-    });
+    let hub = fleet.hub();
+    for definition in hub.list("crds")? {
+        hub.await_served(definition["metadata"]["name"].as_str().context("no name")?);
+    }
     fleet.sandbox().hub().restart_controllers()?;
     Ok(fleet)
 }
 
 /// Starts the present build, and returns the agent, which has the rights that it was given then.
-fn upgrade(fleet: &Fleet) -> Result<Process> {
+fn upgrade(fleet: &Fleet, controller_args: &[&str]) -> Result<Process> {
     fleet.flotilla(&["init"])?.success()?;
     fleet.join(PUSHED)?;
-    fleet.controller().restart(&[])?;
+    fleet.controller().restart(controller_args)?;
     fleet.controller().wait_until_ready()?;
 
     let home = fleet.hub().ns(&format!("karmada-es-{PULLED}"));

@@ -13,7 +13,9 @@ fn hub_with_rules() -> Result<Loan> {
     let fleet = Fleet::empty(0);
     let hub = fleet.hub();
     hub.apply_file("crds")?;
-    hub.run(&["wait", "--for=condition=Established", "crds", "--all"])?;
+    for definition in hub.list("crds")? {
+        hub.await_served(definition["metadata"]["name"].as_str().context("no name")?);
+    }
     hub.apply(&protected("ConfigMap", "probe"))?;
     // The server loads policies in the background, and this one is created last.
     eventually("the admission policies are enforced", || {
@@ -88,9 +90,15 @@ fn check(hub: &Kubectl, case: &Value) -> Result<()> {
     }
 }
 
+/// One test, since installing the rules costs more than trying them.
 #[test]
-fn each_manifest_is_accepted_or_refused_as_listed() -> Result<()> {
+fn the_hub_refuses_the_listed_manifests_and_the_deletion_of_labelled_objects() -> Result<()> {
     let fleet = hub_with_rules()?;
+    each_manifest_is_accepted_or_refused_as_listed(&fleet)?;
+    labelled_objects_cannot_be_deleted_until_the_label_goes(&fleet)
+}
+
+fn each_manifest_is_accepted_or_refused_as_listed(fleet: &Fleet) -> Result<()> {
     let cases: Vec<Value> = serde_saphyr::from_str(CASES)?;
     let failures: Vec<_> = cases
         .iter()
@@ -106,9 +114,7 @@ fn each_manifest_is_accepted_or_refused_as_listed() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn labelled_objects_cannot_be_deleted_until_the_label_goes() -> Result<()> {
-    let fleet = hub_with_rules()?;
+fn labelled_objects_cannot_be_deleted_until_the_label_goes(fleet: &Fleet) -> Result<()> {
     let hub = fleet.hub();
     hub.apply(&protected("ConfigMap", "kept"))?;
     hub.apply(&protected("Namespace", "kept"))?;

@@ -115,15 +115,24 @@ fn a_hub_is_installed_joined_and_uninstalled_and_bad_input_leaves_nothing() -> R
 
 fn orphaning_reaches_a_binding_at_once(fleet: &Fleet) -> Result<()> {
     let hub = fleet.hub().ns("default");
+    // No controller runs, so only the garbage collector can have this watch.
+    let bindings = [("resource", "resourcebindings")];
+    let watches = (hub.metrics()?).sum("apiserver_longrunning_requests", &bindings);
+    assert!(watches >= Some(1.0), "{watches:?}");
     hub.run(&["create", "configmap", "owner"])?;
     let uid = &hub.object("cm", "owner")?["metadata"]["uid"];
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid});
-    let binding = json!({
+    let mut binding = json!({
         "apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding",
         "metadata": {"name": "owned", "ownerReferences": [owner]},
         "spec": {"resource": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "owner"}},
     });
     hub.apply(&binding.to_string())?;
+    // It orphans only what it has heard of. Once it has taken a later binding, it knows the first.
+    binding["metadata"]["name"] = "later".into();
+    binding["metadata"]["ownerReferences"][0]["uid"] = "gone".into();
+    hub.apply(&binding.to_string())?;
+    eventually("it is collected", || hub.absent("rb", "later"));
     hub.run(&["delete", "cm", "owner", "--cascade=orphan"])?;
     assert!(hub.object("rb", "owned")?["metadata"]["ownerReferences"].is_null());
     hub.delete("rb", "owned")
@@ -368,6 +377,15 @@ fn a_hub_with_workload_controllers_is_warned_of(fleet: &Fleet) -> Result<()> {
         "--all-namespaces",
         "--wait=false",
     ])?;
+    // `init` waits only a second for an answer, so it finds a probe that has had one. A paused
+    // Deployment gets no ReplicaSet, which would be a trace.
+    let (system, name) = (busy.ns("karmada-system"), "flotilla-probe");
+    let labels = json!({"app": name});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}});
+    let spec = json!({"paused": true, "replicas": 0, "selector": {"matchLabels": labels}, "template": pod});
+    let probe = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec});
+    system.apply(&probe.to_string())?;
+    system.await_field("deploy", name, "/status/observedGeneration", 1);
     let printed = init()?.stderr;
     assert!(
         printed.contains("something acted on a Deployment"),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use flotilla_api::digest_of_json;
 use flotilla_e2e::{App, Fleet, Kubectl, condition, eventually, holds, says};
 use serde_json::{Value, json};
 
@@ -30,16 +31,20 @@ fn lacks(fleet: &Fleet, cluster: &str, type_: &str) -> Result<()> {
     holds!(condition(&fleet.hub().object("cluster", cluster)?, type_).is_null())
 }
 
-/// Waits until nothing more is counted, and the member has the count in this namespace.
-fn await_recorded(fleet: &Fleet, cluster: &str, namespace: &str) -> Result<()> {
-    fleet.hub().settled_writes(Duration::from_secs(2), &[])?;
+/// Waits until the Works are counted as they are, and the member has the count in this namespace.
+#[track_caller]
+fn await_recorded(fleet: &Fleet, cluster: &str, namespace: &str) {
+    let home = fleet.hub().ns(&format!("karmada-es-{cluster}"));
+    let version = |it: &Value| json!([it["metadata"]["uid"], it["metadata"]["generation"]]);
     eventually("the member has the hub's count", || {
-        let count = format!("/{}\"", record(fleet, cluster)?["epoch"]["number"]);
+        let works = Value::from_iter(home.list("works")?.iter().map(version));
+        let epoch = record(fleet, cluster)?["epoch"].take();
+        ensure!(epoch["works"] == digest_of_json(&works), "a count is owed");
+        let count = format!("/{}\"", epoch["number"]);
         let leases = fleet.member(cluster).ns(namespace).list("leases")?;
         let marks = leases.iter().map(|it| &it["metadata"]["annotations"]);
         holds!(json!(Vec::from_iter(marks)).to_string().contains(&count))
     });
-    Ok(())
 }
 
 fn deliver(app: &App, image: &str) -> Result<()> {
@@ -56,7 +61,7 @@ fn deliver(app: &App, image: &str) -> Result<()> {
 #[test]
 fn an_erased_record_stops_no_delivery_and_hides_no_restore() -> Result<()> {
     let fleet = released::load()?;
-    let _agent = released::upgrade(&fleet)?;
+    let _agent = released::upgrade(&fleet, &[])?;
     let app = released::app(&fleet, "plain");
     a_cluster_status_without_flotillas_part_gets_it_back(&app)?;
     a_finished_job_does_not_run_again_when_its_report_is_erased(&app.sibling("once"))?;
@@ -73,8 +78,20 @@ fn a_cluster_status_without_flotillas_part_gets_it_back(app: &App) -> Result<()>
         let status = ["--subresource=status", "--type=merge", "--patch", &patch];
         hub.run(&[&["patch", "cluster", cluster], &status[..]].concat())?;
     }
+    // The upgrade may still be rewriting Works.
+    fleet.controller().wait_until_idle()?;
+    hub.settled_writes(Duration::from_secs(2), &[])?;
     for cluster in BOTH {
-        await_recorded(fleet, cluster, "kube-system")?;
+        await_recorded(fleet, cluster, "kube-system");
+        eventually("the removals are kept apart from the status", || {
+            let name = format!("{cluster}.record");
+            let kept = hub.ns("karmada-cluster").object("lease", &name)?;
+            holds!(
+                kept["metadata"]["annotations"]
+                    .to_string()
+                    .contains("2999-")
+            )
+        });
     }
     let before = BOTH.map(|cluster| record(fleet, cluster));
 
@@ -130,13 +147,17 @@ fn a_finished_job_does_not_run_again_when_its_report_is_erased(job: &App) -> Res
     }
     for work in &erased {
         let home = job.fleet.hub().ns(&text(work, "namespace"));
-        for pointer in [
-            "/status/flotilla/templateUid",
-            "/status/flotilla/observedGeneration",
-        ] {
-            let earlier = work.pointer(pointer).context(pointer)?.clone();
-            home.await_field("work", &text(work, "name"), pointer, earlier);
-        }
+        let earlier = &work["status"]["flotilla"];
+        let generation = earlier["observedGeneration"]
+            .as_i64()
+            .context("no report")?;
+        let uid = earlier.get("templateUid").context("no template")?;
+        eventually("its report is back", || {
+            let report = home.object("work", &text(work, "name"))?["status"]["flotilla"].take();
+            holds!(report["templateUid"] == *uid)?;
+            // The report that was erased may have been one edit behind.
+            holds!(report["observedGeneration"].as_i64() >= Some(generation))
+        });
     }
     for cluster in BOTH {
         job.member(cluster).absent("job", &job.name)?;
@@ -190,8 +211,8 @@ fn a_member_that_protects_kube_system_keeps_its_record_elsewhere_or_says_so(
     let member = fleet.member(PUSHED);
     member.run(&["create", "namespace", "flotilla-system"])?;
     deliver(app, "app:4")?;
-    await_recorded(fleet, PUSHED, "flotilla-system")?;
-    await_recorded(fleet, PULLED, "karmada-cluster")?;
+    await_recorded(fleet, PUSHED, "flotilla-system");
+    await_recorded(fleet, PULLED, "karmada-cluster");
     eventually("both are protected", || {
         BOTH.iter().try_for_each(|it| lacks(fleet, it, type_))
     });
@@ -209,8 +230,8 @@ fn a_restore_is_noticed_though_the_status_is_erased_before_and_after(app: &App) 
     fleet.controller().restart(&[])?;
     app.hub().delete("deploy", &app.name)?;
     eventually("it is gone", || app.is_gone());
-    await_recorded(fleet, PUSHED, "flotilla-system")?;
-    await_recorded(fleet, PULLED, "karmada-cluster")?;
+    await_recorded(fleet, PUSHED, "flotilla-system");
+    await_recorded(fleet, PULLED, "karmada-cluster");
 
     fleet.restore_hub(&snapshot)?;
     for cluster in BOTH {

@@ -31,8 +31,7 @@ fn backup(mut object: Value) -> Value {
 #[test]
 fn strays_show_unasked_and_a_cluster_that_joins_again_takes_its_copies_back() -> Result<()> {
     let fleet = released::load()?;
-    let _agent = released::upgrade(&fleet)?;
-    (fleet.controller()).restart(&["--cluster-status-update-frequency=1s"])?;
+    let _agent = released::upgrade(&fleet, &["--cluster-status-update-frequency=1s"])?;
     let app = released::app(&fleet, "plain");
     let pulled = fleet.member(PULLED).kubeconfig();
 
@@ -187,7 +186,8 @@ fn a_deleted_cluster_that_joins_again_takes_back_only_its_own(app: &App) -> Resu
         .output(&["create", "--filename=-"], &clone)?
         .success()?;
     app.hub().delete("cm", "unwanted")?;
-    eventually("its execution namespace is gone", || {
+    eventually("that binding and the execution namespace are gone", || {
+        app.hub().absent("rb", "unwanted-configmap")?;
         fleet.hub().absent("namespace", "karmada-es-cluster1")
     });
 

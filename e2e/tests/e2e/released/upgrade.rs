@@ -51,7 +51,8 @@ fn what_the_release_stored_is_carried_on_with_no_copy_changed() -> Result<()> {
     let (before, awaiting) = (copies(&fleet)?, progress()?);
     assert_eq!(awaiting[0], "AwaitingApproval");
 
-    let _agent = released::upgrade(&fleet)?;
+    let _agent = released::upgrade(&fleet, &[])?;
+    fleet.controller().wait_until_idle()?;
     fleet.hub().settled_writes(CALM, &["clusters/status"])?;
     let after = copies(&fleet)?;
     assert_eq!(Vec::from_iter(after.keys()), Vec::from_iter(before.keys()));
@@ -59,7 +60,7 @@ fn what_the_release_stored_is_carried_on_with_no_copy_changed() -> Result<()> {
         assert_eq!(after[name], *copy, "{name}");
     }
     assert_eq!(progress()?, awaiting);
-    fleet.clusters_are_ready()?;
+    eventually("both are Ready", || fleet.clusters_are_ready());
     for cluster in fleet.hub().list("clusters")? {
         assert_eq!(*condition(&cluster, "HubBehind"), Value::Null);
     }
