@@ -1,6 +1,7 @@
 //! A hub that exists only in memory: freshly initialised, with the Clusters among the files.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use flotilla_api::{Cluster, group_of, install};
 use flotilla_interpreter::Json;
@@ -29,12 +30,13 @@ pub fn preview_offline(request: &Request) -> Result<Preview, Error> {
 
 /// A hub with the Clusters among the manifests, and notes on what had to be assumed.
 pub(crate) fn new_hub(request: &Request) -> Result<(Model, Vec<String>), Error> {
-    let ours: Vec<Value> = install::crds().iter().map(|crd| json!(crd)).collect();
-    let (catalog, mut notes) = catalog(&ours, &request.manifests);
+    static OURS: LazyLock<Vec<Value>> =
+        LazyLock::new(|| install::crds().iter().map(|crd| json!(crd)).collect());
+    let (catalog, mut notes) = catalog(&OURS, &request.manifests);
     let mut hub = Model::empty(request.now);
     hub.set_catalog(catalog);
-    for definition in ours {
-        hub.put(definition);
+    for definition in OURS.iter() {
+        hub.put(definition.clone());
     }
     hub.put(json!({
         "apiVersion": "v1", "kind": "ConfigMap",

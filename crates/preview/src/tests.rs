@@ -463,14 +463,19 @@ fn every_example_can_be_planned() {
     let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
     let clusters = text(&["cluster1", "cluster2", "cluster3"].map(cluster));
     let paths = examples.unwrap().map(|entry| entry.unwrap().path());
-    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")) {
+    let check = |path: std::path::PathBuf| {
         let mut request = request(Verb::Apply, &std::fs::read_to_string(&path).unwrap());
         request
             .manifests
             .extend(self::request(Verb::Apply, &clusters).manifests);
         let preview = preview_offline(&request).unwrap_or_else(|error| panic!("{path:?}: {error}"));
         assert!(preview.has_differences(), "{path:?}");
-    }
+    };
+    std::thread::scope(|scope| {
+        for path in paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")) {
+            scope.spawn(move || check(path));
+        }
+    });
 }
 
 #[test]

@@ -87,8 +87,10 @@ fn a_fleet_runs_workloads_in_members_only_and_survives_outages() {
     assert_private(&options.dir);
     only_its_owner_can_reach_etcd(&sandbox);
 
-    a_member_carries_on_after_outages(&runtime, &member);
-    a_restored_hub_is_as_it_was(&runtime, &hub);
+    std::thread::scope(|scope| {
+        scope.spawn(|| a_member_carries_on_after_outages(&runtime, &member));
+        a_restored_hub_is_as_it_was(&runtime, &hub);
+    });
     assert_eq!(
         member.run("get deploy/broken -o jsonpath={.status.readyReplicas}"),
         ""

@@ -19,6 +19,7 @@ struct Hub(Sandbox);
 impl Hub {
     fn kubectl(&self, arguments: &str, input: &Value) -> String {
         let mut kubectl = Command::new(&self.0.programs().kubectl)
+            .env("GOGC", "off")
             .arg("--kubeconfig")
             .arg(self.0.hub().kubeconfig())
             .arg("--cache-dir")
@@ -94,10 +95,12 @@ async fn the_api_server_accepts_statuses_and_manifests() {
     )
     .await;
     let hub = Hub(sandbox.unwrap());
-    rollouts(&hub);
-    jobs(&hub);
-    pods(&hub);
-    others(&hub);
+    std::thread::scope(|scope| {
+        scope.spawn(|| rollouts(&hub));
+        scope.spawn(|| jobs(&hub));
+        scope.spawn(|| pods(&hub));
+        others(&hub);
+    });
 }
 
 fn workload() -> String {

@@ -1,5 +1,8 @@
 //! The `rollout` and `binding` controllers run in any order, and either may be far behind.
 
+use std::ops::Range;
+use std::thread;
+
 use flotilla_api::RolloutPhase::{AwaitingApproval, Complete, Paused, Progressing};
 use flotilla_api::{Revision, RolloutPhase};
 use flotilla_model::{Request, Step};
@@ -95,13 +98,24 @@ impl Shuffled {
 
 #[test]
 fn in_any_order_a_manual_stage_begins_with_its_approval_and_not_before() {
+    thread::scope(|scope| {
+        for seeds in [0..10, 10..20] {
+            let named = thread::Builder::new().name(format!("seeds {seeds:?}"));
+            named
+                .spawn_scoped(scope, || approve_in_orders(seeds))
+                .unwrap();
+        }
+    });
+}
+
+fn approve_in_orders(seeds: Range<u64>) {
     let mut start = with_a_secret();
     let mut rollout = canary_first("Rollback");
     rollout["stages"][0]["soakSeconds"] = 3.into();
     let main = json!({"name": "main", "approval": "Manual", "maxConcurrent": 1});
-    rollout["stages"].as_array_mut().unwrap().push(main);
+    rollout["stages"].as_array_mut().expect("a list").push(main);
     start.set_rollout(rollout);
-    for seed in 0..20 {
+    for seed in seeds {
         println!("seed {seed}");
         let mut it = Shuffled {
             hub: start.clone(),

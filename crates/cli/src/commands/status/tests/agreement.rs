@@ -3,6 +3,7 @@
 //! Each history is made from its seed. `FLOTILLA_HISTORIES` says how many are tried.
 
 use std::collections::BTreeSet;
+use std::thread;
 
 use fastrand::Rng;
 use flotilla_admin::status::Workload;
@@ -24,25 +25,34 @@ const PAUSES: [i64; 4] = [35, 35, 100, 400];
 #[test]
 fn status_explain_the_conditions_and_the_metrics_never_disagree() {
     let histories = std::env::var("FLOTILLA_HISTORIES").map_or(12, |it| it.parse().unwrap());
-    let mut seen = BTreeSet::new();
-    for seed in 0..histories {
-        let mut random = Rng::with_seed(seed);
-        let rollouts = [
-            None,
-            Some(stages("Manual", "Halt")),
-            Some(stages("Automatic", "Rollback")),
-        ];
-        let mut fleet = Fleet::new(random.choice(rollouts).unwrap());
-        let mut history = format!("seed {seed}:");
-        for _ in 0..EVENTS {
-            let pause = random.choice(PAUSES).unwrap();
-            let event = happen(&mut fleet, &mut random);
-            history.push_str(&format!(" {event}, {pause} s;"));
-            fleet.pass(pause);
-            seen.extend(check(&mut fleet, &history));
-        }
-    }
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let share = |first: u64| Vec::from_iter((first..histories).step_by(cores).flat_map(follow));
+    let seen: BTreeSet<Severity> = thread::scope(|scope| {
+        let shares = (0..cores as u64).map(|first| scope.spawn(move || share(first)));
+        let shares = Vec::from_iter(shares).into_iter();
+        shares.flat_map(|it| it.join().unwrap()).collect()
+    });
     assert_eq!(seen.len(), 5, "the histories reach only {seen:?}");
+}
+
+/// Checks one history after each event, and returns the severities that it reached.
+fn follow(seed: u64) -> BTreeSet<Severity> {
+    let mut random = Rng::with_seed(seed);
+    let rollouts = [
+        None,
+        Some(stages("Manual", "Halt")),
+        Some(stages("Automatic", "Rollback")),
+    ];
+    let mut fleet = Fleet::new(random.choice(rollouts).unwrap());
+    let (mut history, mut seen) = (format!("seed {seed}:"), BTreeSet::new());
+    for _ in 0..EVENTS {
+        let pause = random.choice(PAUSES).unwrap();
+        let event = happen(&mut fleet, &mut random);
+        history.push_str(&format!(" {event}, {pause} s;"));
+        fleet.pass(pause);
+        seen.extend(check(&mut fleet, &history));
+    }
+    seen
 }
 
 /// Makes one thing happen, and says what.
