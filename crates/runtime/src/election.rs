@@ -22,8 +22,9 @@ const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// How soon a standby takes over a Lease that was released.
 const POLL_EVERY: Duration = Duration::from_millis(500);
-/// A process that is told to stop does not wait long for a hub that is away.
-const RELEASE_DEADLINE: Duration = Duration::from_secs(1);
+/// A busy hub is worth the wait, which is shorter than a standby's for a Lease that was not
+/// released. A hub that is away fails the attempt at once.
+const RELEASE_DEADLINE: Duration = WRITE_WINDOW;
 
 pub struct Election {
     server: Connection,
