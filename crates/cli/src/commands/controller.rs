@@ -159,6 +159,12 @@ mod tests {
     }
 
     #[test]
+    fn the_brake_is_on_by_default() {
+        let args = Args::parse_from(["controller"]);
+        assert_eq!((args.brake_count, args.brake_percent), (25, 50));
+    }
+
+    #[test]
     fn durations_are_written_as_in_kubernetes_flags() {
         assert_eq!(
             ["0s", "500ms", "1m30s"].map(|text| threshold(text).unwrap().as_millis()),

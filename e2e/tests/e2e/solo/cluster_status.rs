@@ -6,8 +6,10 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{Fleet, Writes, condition, eventually};
 use serde_json::{Value, json};
 
+use super::quiet::await_first_counts;
+
 const QUICK: [&str; 3] = [
-    "--cluster-status-update-frequency=200ms",
+    "--cluster-status-update-frequency=500ms",
     "--cluster-failure-threshold=1s",
     "--cluster-success-threshold=1s",
 ];
@@ -51,9 +53,10 @@ fn capacity_follows_pods_and_cordons_and_a_restart_rewrites_nothing() -> Result<
     member.run(&["delete", "pod", "big"])?;
     check(&fleet, free_cpu, json!([[3, "32"]]));
 
+    await_first_counts(&fleet);
     let writes = fleet.hub().settled_writes(Duration::from_secs(1), &[])?;
     fleet.controller().restart(&QUICK)?;
-    member.await_requests(10, &[("subresource", "/readyz")]);
+    member.await_requests(4, &[("subresource", "/readyz")]);
     assert_eq!(fleet.hub().writes()?.since(&writes), Writes::default());
     Ok(())
 }

@@ -90,18 +90,18 @@ fn neither_a_label_nor_a_drain_nor_a_deleted_crd_costs_data() -> Result<()> {
     eventually("it is in both", || {
         runs(&db, &[("cluster1", 1), ("cluster2", 1)])
     });
-    let said = fleet
-        .flotilla(&["drain", "cluster1", "--dry-run"])?
-        .failure()?;
     let told = [
         lost,
         "data-db-0 would be left behind",
         "deletions confirm cluster1 vault.example.com/full",
     ];
-    assert!(
-        told.iter().all(|it| said.contains(it)) && !said.contains("/empty"),
-        "{said}"
-    );
+    eventually("a drain tells what it would cost", || {
+        let drained = fleet.flotilla(&["drain", "cluster1", "--dry-run"])?;
+        let said = drained.failure()?;
+        let is_all_told = told.iter().all(|it| said.contains(it));
+        ensure!(is_all_told && !said.contains("/empty"), "{said}");
+        Ok(())
+    });
 
     hub.run(&["label", "cluster", "cluster1", "data-"])?;
     hub.run(&["label", "cluster", "cluster3", "data=here"])?;
@@ -124,16 +124,18 @@ fn neither_a_label_nor_a_drain_nor_a_deleted_crd_costs_data() -> Result<()> {
         "it goes only from the member that has no object of it",
         || old.absent("crd", DEFINITION),
     );
-    eventually("the rest is held", || {
-        let listed = fleet
-            .flotilla(&["deletions", "list", "cluster2"])?
-            .success()?;
-        ensure!(
-            listed.contains(DEFINITION) && listed.contains("/full"),
-            "{listed}"
-        );
-        Ok(())
-    });
+    // A confirmation covers only what is held by then.
+    let held: [(&str, &[&str]); 2] = [
+        ("cluster2", &[DEFINITION, "/full", "/empty"]),
+        ("cluster3", &["/full", "/empty"]),
+    ];
+    for (cluster, names) in held {
+        eventually("the rest is held", || {
+            let listed = fleet.flotilla(&["deletions", "list", cluster])?.success()?;
+            ensure!(names.iter().all(|it| listed.contains(it)), "{listed}");
+            Ok(())
+        });
+    }
     holds!(new.list("vaults")?.len() == 3 && claims(&old)?.contains("vault"))?;
     for cluster in ["cluster2", "cluster3"] {
         fleet
@@ -259,7 +261,12 @@ fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped
         policy,
         with,
     ])?;
-    eventually("it runs", || runs(&app, &[("cluster1", 1)]));
+    let member = app.member("cluster1");
+    eventually("it runs, with all that it needs", || {
+        member.object("secret", "db")?;
+        member.object("clusterrolebinding", "db")?;
+        runs(&app, &[("cluster1", 1)])
+    });
 
     let taint = |taints| {
         fleet
@@ -270,7 +277,6 @@ fn a_held_database_keeps_its_rights_and_the_secret_that_its_template_has_dropped
     await_hold(&app, "statefulset.apps", "cluster1", "would be left behind");
     app.apply(&[without])?;
     app.hub().delete("secret", "db")?;
-    let member = app.member("cluster1");
     fleet.controller().wait_until_idle()?;
     member.object("secret", "db")?;
     member.object("clusterrolebinding", "db")?;

@@ -70,12 +70,13 @@ fn normalize(value: &mut Value) {
 }
 
 #[track_caller]
-fn await_the_same(copies: &Kubectl, direct: &Kubectl, after: &str) {
+fn await_the_same(copies: &Kubectl, direct: &Kubectl, after: &str) -> Result<()> {
+    let direct = contents(direct)?;
+    ensure!(direct.len() as u64 == OF_EACH_KIND * KINDS.len() as u64);
     eventually(
         &format!("the copies are as if applied directly, after {after}"),
         || {
-            let (copies, direct) = (contents(copies)?, contents(direct)?);
-            ensure!(direct.len() as u64 == OF_EACH_KIND * KINDS.len() as u64);
+            let copies = contents(copies)?;
             for (name, expected) in &direct {
                 match copies.get(name) {
                     Some(copy) if copy == expected => {}
@@ -85,6 +86,7 @@ fn await_the_same(copies: &Kubectl, direct: &Kubectl, after: &str) {
             Ok(())
         },
     );
+    Ok(())
 }
 
 /// Returns how many objects kubectl could not patch, as happens where a list repeats a key.
@@ -156,8 +158,7 @@ fn a_copy_is_what_kubectl_apply_gives_in_the_member_through_edits_and_drift() ->
             })
             .collect();
         ensure!(apply(&hub, &manifests)? == apply(&direct, &manifests)?);
-        await_the_same(&copies, &direct, step);
-        Ok(())
+        await_the_same(&copies, &direct, step)
     };
     let change_all = |namespace: &Kubectl, manager: &str, change: fn(&mut Value)| -> Result<()> {
         for (plural, name) in contents(namespace)?.keys() {
@@ -172,10 +173,10 @@ fn a_copy_is_what_kubectl_apply_gives_in_the_member_through_edits_and_drift() ->
     }
     // What `kubectl apply` would put back is never changed beside the copies.
     change_all(&copies, "rival", changes::change)?;
-    await_the_same(&copies, &direct, "drift");
+    await_the_same(&copies, &direct, "drift")?;
     edit("an edit that follows drift")?;
     change_all(&copies, "rival", changes::swap)?;
-    await_the_same(&copies, &direct, "drift that an apply cannot repair");
+    await_the_same(&copies, &direct, "drift that an apply cannot repair")?;
     edit("the last edit")?;
 
     eventually("all are applied, and none is fought over", || {
@@ -183,6 +184,7 @@ fn a_copy_is_what_kubectl_apply_gives_in_the_member_through_edits_and_drift() ->
             .iter()
             .try_for_each(|it| says(it, "FullyApplied", "True", ""))
     });
+    fleet.controller().wait_until_idle()?;
     let calm = Duration::from_secs(2);
     fleet.hub().settled_writes(calm, &["clusters/status"])?;
     let before = copies.writes()?;
@@ -207,13 +209,5 @@ fn a_copy_is_what_kubectl_apply_gives_in_the_member_through_edits_and_drift() ->
     eventually("their copies go", || {
         flotilla_e2e::holds!(copies.list("gadgets")?.is_empty())
     });
-    let made = ["mutatingwebhookconfiguration", "namespace"].map(|kind| format!("{kind}/{DIRECT}"));
-    direct.run(&[
-        "delete",
-        &made[0],
-        &made[1],
-        "crd/gadgets.intact.example",
-        "--wait=false",
-    ])?;
-    hub.run(&["delete", "crd/gadgets.intact.example"]).map(drop)
+    Ok(())
 }

@@ -8,12 +8,13 @@ use crate::shared::takeover::pods;
 
 /// The keys and values of a cluster's taints.
 fn taints(fleet: &Fleet, cluster: &str) -> Result<String> {
-    let template = "-o=jsonpath={range .spec.taints[*]}{.key}={.value} {end}";
-    Ok(fleet
-        .hub()
-        .run(&["get", "cluster", cluster, template])?
-        .trim()
-        .to_owned())
+    let cluster = fleet.hub().object("cluster", cluster)?;
+    let taints = cluster["spec"]["taints"].as_array().into_iter().flatten();
+    let written = taints.map(|taint| {
+        let parts = ["key", "value"].map(|part| taint[part].as_str().unwrap_or_default());
+        parts.join("=")
+    });
+    Ok(Vec::from_iter(written).join(" "))
 }
 
 #[test]

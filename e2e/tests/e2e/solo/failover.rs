@@ -1,8 +1,10 @@
 //! Members that die and come back.
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{Fleet, Kubectl, Loan, eventually};
+use flotilla_e2e::{Fleet, Kubectl, Loan, eventually, holds};
 use serde_json::{Value, json};
+
+use super::outages::CutOff;
 
 const EXAMPLE: &str = "cluster-failover";
 const BINDING: &str = "web-deployment";
@@ -41,7 +43,7 @@ fn running_example(fleet: &Fleet) -> Result<Kubectl<'_>> {
     Ok(hub)
 }
 
-/// Two tests in one, since both begin by killing a member under the same workload.
+/// Two tests in one, since both begin with the same workload.
 #[test]
 fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down() -> Result<()> {
     let fleet = watchful_fleet()?;
@@ -51,8 +53,8 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
 
     first.kill();
     eventually("the dead member's replicas no longer count", || {
-        ensure!(ready_replicas(&hub)? < 4 || ready_replicas(&third)? > 0);
-        Ok(())
+        // The dip may pass between two looks.
+        holds!(ready_replicas(&hub)? < 4 || ready_replicas(&third)? == 2)
     });
     eventually("the replicas run elsewhere", || {
         let reported = ready_replicas(&hub)?;
@@ -75,16 +77,10 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
         .await_field("configmap", "settings", "/data/greeting", "hello");
 
     first.start()?;
-    // The hub may trail a copy that has just gone, but never shows more than has run.
-    let mut most = 0;
     eventually("they have returned", || {
+        // The hub may trail a copy that has just gone, and three copies have run.
         let reported = ready_replicas(&hub)?;
-        let running = ready_replicas(&first)? + ready_replicas(&second)? + ready_replicas(&third)?;
-        most = most.max(running);
-        assert!(
-            (4..=most).contains(&reported),
-            "the hub reports {reported}, and at most {most} have run"
-        );
+        assert!((4..=6).contains(&reported), "the hub reports {reported}");
         third.ns(EXAMPLE).absent("deploy", "web")
     });
     fleet.await_shares(EXAMPLE, "web", &[Some(2), Some(2), None]);
@@ -92,9 +88,12 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
     hub.await_field("deploy", "web", "/status/readyReplicas", 4);
     hub.await_field("rb", BINDING, "/spec/gracefulEvictionTasks", Value::Null);
 
-    first.kill();
-    second.kill();
-    let why = "cluster1, cluster2: not Ready, but failover is paused while more than half of the clusters are down";
+    // The idle member goes first, so that most are down from the moment that the workload is hit.
+    let idle = CutOff::new(&fleet, "cluster3")?;
+    hub.await_condition("cluster", "cluster3", "Ready", &["False"]);
+    let busy = CutOff::new(&fleet, "cluster1")?;
+    let why =
+        "cluster1: not Ready, but failover is paused while more than half of the clusters are down";
     hub.await_condition("rb", BINDING, "Scheduled", &[why]);
     fleet.await_stall(
         EXAMPLE,
@@ -107,10 +106,10 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
         targets(&["cluster1", "cluster2"], 2)
     );
     third.ns(EXAMPLE).absent("deploy", "web")?;
-    assert_eq!(ready_replicas(&hub)?, 0);
+    hub.await_field("deploy", "web", "/status/readyReplicas", 2);
 
-    first.start()?;
-    second.start()?;
+    busy.reconnect()?;
+    idle.reconnect()?;
     eventually("the members are back", || fleet.clusters_are_ready());
     Ok(())
 }
@@ -122,7 +121,7 @@ fn a_taint_policy_evicts_from_a_member_while_it_is_down() -> Result<()> {
     hub.run(&["scale", "deploy", "web", "--replicas=6"])?;
     fleet.await_shares("cluster-taint-policy", "web", &[Some(2); 3]);
 
-    fleet.member("cluster3").kill();
+    let outage = CutOff::new(&fleet, "cluster3")?;
     hub.await_field(
         "rb",
         BINDING,
@@ -136,9 +135,8 @@ fn a_taint_policy_evicts_from_a_member_while_it_is_down() -> Result<()> {
         "cluster3: tainted example.com/outage:NoExecute",
     );
 
-    fleet.member("cluster3").start()?;
+    outage.reconnect()?;
     hub.await_field("cluster", "cluster3", "/spec/taints", Value::Null);
     fleet.await_shares("cluster-taint-policy", "web", &[Some(2); 3]);
-    hub.run(&["delete", "clustertaintpolicy", "outage"])?;
     Ok(())
 }

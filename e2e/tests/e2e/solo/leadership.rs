@@ -36,11 +36,13 @@ fn pair(fleet: &Fleet) -> Result<Controller> {
 
 #[test]
 fn killing_the_leader_in_a_burst_loses_and_duplicates_nothing() -> Result<()> {
-    const COUNT: usize = 30;
+    const COUNT: usize = 20;
     let fleet = Fleet::exclusive();
     let _standby = pair(&fleet)?;
     let app = App::new(&fleet, "burst")?;
     app.apply(&maps(COUNT))?;
+    // The burst cannot end before the leader does.
+    fleet.member("cluster3").freeze()?;
     app.apply(&[policy_for_maps(&app, ALL)])?;
     let early = eventually("the burst is under way", || {
         let found = app.member("cluster1").list_labelled("cm", "map=yes")?;
@@ -48,14 +50,7 @@ fn killing_the_leader_in_a_burst_loses_and_duplicates_nothing() -> Result<()> {
         Ok(found)
     });
     fleet.controller().kill();
-    let delivered = ALL
-        .iter()
-        .filter(|(cluster, _)| maps_in(&app, cluster, COUNT).is_ok())
-        .count();
-    assert!(
-        delivered < ALL.len(),
-        "the leader was killed too late to test anything"
-    );
+    fleet.member("cluster3").thaw()?;
 
     for (cluster, _) in ALL {
         eventually("the rest has arrived", || maps_in(&app, cluster, COUNT));

@@ -22,6 +22,8 @@ fn released(dir: &Path) -> Result<PathBuf> {
     let run = |command: &mut Command| Output::of(command.current_dir(dir), "")?.success();
     let name = format!("flotilla-{}-test", env!("CARGO_PKG_VERSION"));
     let mut pack = Command::new(repository().join("packaging/archive.sh"));
+    // A debug binary is large, and how well it is compressed proves nothing.
+    pack.env("GZIP", "-1");
     run(pack.arg(binary()?).args(["test", "."]))?;
     run(Command::new("sha256sum").args(["--check", &format!("{name}.tar.gz.sha256")]))?;
     run(Command::new("tar").args(["-xzf", &format!("{name}.tar.gz")]))?;

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Output, Proxy, eventually, holds};
 use serde_json::{Value, json};
 
+use super::outages::CutOff;
 use crate::shared::deletion::is_unmarked;
 use crate::shared::kubeconfigs::{proxy_to, read};
 use crate::shared::takeover::{list, pods};
@@ -87,6 +88,7 @@ fn unjoin_moves_workloads_first_and_refuses_to_lose_one(app: &App) -> Result<()>
     let typo = fleet.flotilla(&["unjoin", "typo", "--cluster-kubeconfig", &other])?;
     assert!(typo.failure()?.contains("in the fleet as cluster1"));
     pinned.hub().delete("deploy", "pinned")?;
+    eventually("nothing is left of it", || pinned.is_gone());
 
     let said = run(fleet, "unjoin", &["--dry-run"])?.success()?;
     assert!(
@@ -158,11 +160,10 @@ fn the_hub_connects_through_a_proxy_and_keeps_it_over_a_rotation(
         json!({"a": "b", "tier": "gold"})
     );
     assert!(!cluster.to_string().contains("hunter2"));
-    assert!(
-        proxy
-            .take_requests()
-            .contains(&"socks5 inner.invalid:6443".to_owned())
-    );
+    let request = "socks5 inner.invalid:6443".to_owned();
+    eventually("the hub goes through the other proxy", || {
+        holds!(proxy.take_requests().contains(&request))
+    });
     holds!(pods(&app.member(MEMBER))? == running)
 }
 
@@ -277,7 +278,7 @@ fn join_as_karmadactl_does(fleet: &Fleet) -> Result<()> {
 fn a_dead_cluster_is_let_go_and_cleaned_up_later(app: &App) -> Result<()> {
     let (fleet, member) = (app.fleet, app.member(MEMBER));
     let before = (app.uid_in(MEMBER)?, pods(&member)?);
-    member.kill();
+    let _outage = CutOff::new(fleet, MEMBER)?;
     assert!(run(fleet, "unjoin", &[])?.failure()?.contains("--force"));
     fleet
         .hub()
@@ -291,7 +292,6 @@ fn a_dead_cluster_is_let_go_and_cleaned_up_later(app: &App) -> Result<()> {
     app.member("cluster1")
         .await_field("deploy", "web", "/status/readyReplicas", 2);
 
-    member.start()?;
     run(
         fleet,
         "unjoin",

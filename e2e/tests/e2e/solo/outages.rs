@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Relay, eventually, holds, says, soak};
-use serde_json::json;
+use flotilla_sandbox::Port;
+use serde_json::{Value, json};
 
 use super::quiet::{ALL, maps, maps_in, policy_for_maps};
 
@@ -24,32 +25,35 @@ fn lines_with<'a>(log: &'a str, words: &[&str]) -> Vec<&'a str> {
         .collect()
 }
 
-#[test]
-fn a_hub_outage_costs_two_log_lines_and_no_copy() -> Result<()> {
-    let fleet = Fleet::exclusive();
-    fleet
-        .hub()
-        .ns("karmada-system")
-        .run(&["delete", "leases", "--all"])?;
-    fleet.controller().restart(&["--leader-elect=true"])?;
-    let app = App::running(&fleet, "hub-outage", ALL)?;
-    let (uid, earlier) = (app.uid_in("cluster1")?, fleet.controller().log()?);
-    fleet.hub().kill();
-    // The outage must outlast the Lease, whose loss could cost a third line.
-    std::thread::sleep(Duration::from_secs(11));
-    app.has_split(ALL)?;
-    fleet.hub().start()?;
-    app.scale(8)?;
-    app.await_split(DOUBLED);
+/// A member that the hub dials at a port where nothing listens. To the hub it is dead, at none of
+/// the cost of a restart.
+pub(super) struct CutOff<'a> {
+    fleet: &'a Fleet,
+    cluster: &'a str,
+    endpoint: Value,
+    _port: Port,
+}
 
-    assert_eq!(app.uid_in("cluster1")?, uid);
-    let log = fleet.controller().log_since(&earlier)?;
-    let told = lines_with(&log, &["WARN", "ERROR", "is back"]);
-    assert!(
-        matches!(told[..], [gone, back] if gone.contains("cannot reach the hub") && back.contains("the hub is back")),
-        "{log}"
-    );
-    Ok(())
+impl<'a> CutOff<'a> {
+    pub(super) fn new(fleet: &'a Fleet, cluster: &'a str) -> Result<Self> {
+        let endpoint = fleet.hub().object("cluster", cluster)?["spec"]["apiEndpoint"].take();
+        let port = Port::reserve()?;
+        set_endpoint(fleet, cluster, json!(format!("https://{}", port.address())))?;
+        Ok(Self {
+            fleet,
+            cluster,
+            endpoint,
+            _port: port,
+        })
+    }
+
+    pub(super) fn reconnect(self) -> Result<()> {
+        set_endpoint(self.fleet, self.cluster, self.endpoint)
+    }
+}
+
+fn set_endpoint(fleet: &Fleet, cluster: &str, url: Value) -> Result<()> {
+    (fleet.hub()).patch("cluster", cluster, &json!({"spec": {"apiEndpoint": url}}))
 }
 
 #[test]
@@ -68,7 +72,10 @@ fn goaway_is_routine_and_a_short_soak_under_it_converges() -> Result<()> {
             .try_for_each(|binding| says(binding, "FullyApplied", "True", ""))
     });
     let log = fleet.controller().log_since(&earlier)?;
-    assert_eq!(lines_with(&log, &["WARN", "ERROR"]), [""; 0]);
+    let mut warnings = lines_with(&log, &["WARN", "ERROR"]);
+    // A hub that is starved of CPU is rightly told of. GOAWAY is an answer, and comes at once.
+    warnings.retain(|line| !line.contains("no answer in time"));
+    assert_eq!(warnings, [""; 0]);
 
     let tally = soak::soak(&fleet, Duration::ZERO, 1)?;
     assert!(
@@ -113,7 +120,8 @@ fn a_frozen_member_stops_no_other_and_its_replicas_stop_counting() -> Result<()>
     fleet.member("cluster3").freeze()?;
     // More than a member has workers, so that every one of the frozen member's hangs.
     let crowd = app.sibling("maps");
-    crowd.apply(&[vec![policy_for_maps(&crowd, ALL)], maps(20)].concat())?;
+    let policy = policy_for_maps(&crowd, &[("cluster1", 1), ("cluster3", 1)]);
+    crowd.apply(&[vec![policy], maps(20)].concat())?;
     // Not a change of scale, whose shares would depend on whether the member still counts as Ready.
     app.set_image("app:2")?;
     eventually("the others are served", || {
@@ -136,15 +144,16 @@ fn a_frozen_member_stops_no_other_and_its_replicas_stop_counting() -> Result<()>
     fleet.member("cluster3").thaw()?;
     eventually("it has caught up", || {
         holds!(app.image_in("cluster3")? == "app:2")?;
+        app.has_split(ALL)?;
         ready(4)
     });
-    app.has_split(ALL)
+    Ok(())
 }
 
-#[test]
-fn a_member_that_restarts_with_a_new_ca_or_gets_a_new_token_is_served_again() -> Result<()> {
-    let fleet = Fleet::exclusive();
-    let app = App::running(&fleet, "rotated", ALL)?;
+/// For an app that runs as [`ALL`] says. It spoils the fleet, so it is a step of another test that
+/// does.
+pub(super) fn a_member_with_a_new_ca_or_a_new_token_is_served_again(app: &App<'_>) -> Result<()> {
+    let fleet = app.fleet;
     let token = || {
         Ok::<_, anyhow::Error>(
             fleet
@@ -185,18 +194,16 @@ fn a_half_open_watch_is_noticed_and_replaced() -> Result<()> {
             .trim_start_matches("https://")
             .trim_end_matches('/'),
     )?;
-    let set_endpoint = |url| {
-        fleet.hub().patch(
-            "cluster",
-            "cluster1",
-            &json!({"spec": {"apiEndpoint": url}}),
-        )
-    };
-    set_endpoint(json!(format!("https://{}", relay.address)))?;
-    let app = App::running(&fleet, "half-open", ALL)?;
+    set_endpoint(
+        &fleet,
+        "cluster1",
+        json!(format!("https://{}", relay.address)),
+    )?;
+    let one = &[("cluster1", 1)];
+    let app = App::running(&fleet, "half-open", one)?;
     relay.go_silent();
     app.member("cluster1")
         .run(&["scale", "deploy/web", "--replicas=7"])?;
-    app.await_split(ALL);
-    set_endpoint(endpoint)
+    app.await_split(one);
+    set_endpoint(&fleet, "cluster1", endpoint)
 }

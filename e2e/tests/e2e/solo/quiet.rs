@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, FleetOptions, Writes, eventually, holds, says};
+use flotilla_e2e::{App, Fleet, FleetOptions, Writes, condition, eventually, holds, says};
 use flotilla_sandbox::Workloads;
 use serde_json::{Value, json};
 
@@ -37,14 +37,30 @@ pub(crate) fn maps_in(app: &App, cluster: &str, count: usize) -> Result<Vec<Valu
         .collect())
 }
 
+/// Waits for the writes with which a controller begins: the namespaces' Works and their count.
+#[track_caller]
+pub(super) fn await_first_counts(fleet: &Fleet) {
+    eventually("every cluster's changes are counted", || {
+        let is_counted = |it: &Value| it["status"]["flotilla"]["epoch"].is_object();
+        holds!(fleet.hub().list("clusters")?.iter().all(is_counted))?;
+        let is_applied = |it: &Value| condition(it, "Applied")["status"] == "True";
+        holds!(fleet.hub().list("works")?.iter().all(is_applied))
+    });
+}
+
 #[test]
 fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     let fleet = Fleet::exclusive();
     let app = App::running(&fleet, "quiet", ALL)?;
     app.hub()
         .run(&["rollout", "status", "deploy/web", "--timeout=90s"])?;
-    // A change of capacity is published up to 10 s after it.
-    let on_hub = fleet.hub().settled_writes(CALM * 2, &[])?;
+    for (cluster, pods) in ALL {
+        let pointer = "/status/resourceSummary/allocated/pods";
+        (fleet.hub()).await_field("cluster", cluster, pointer, pods.to_string());
+    }
+    app.hub().await_field("pp", "web", "/status/healthy", 1);
+    await_first_counts(&fleet);
+    let on_hub = fleet.hub().settled_writes(CALM, &[])?;
     let written = || {
         fleet
             .controller()
@@ -86,6 +102,9 @@ fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub()
     let app = App::new(&fleet, "budget")?;
     let workload = |index| app.sibling(&format!("web{index}")).deployment(4);
     app.apply(&(0..COUNT).map(workload).collect::<Vec<_>>())?;
+    let all = ["cluster1", "cluster2", "cluster3"];
+    fleet.await_copies("", "namespace", &app.namespace, &all);
+    await_first_counts(&fleet);
     let began = Instant::now();
     let before = fleet.hub().settled_writes(CALM / 3, &["clusters/status"])?;
     let in_members = || -> Result<u64> {
@@ -102,6 +121,10 @@ fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub()
         let bindings = app.hub().list("rb")?;
         holds!(bindings.len() as u64 == COUNT)?;
         (bindings.iter()).try_for_each(|it| says(it, "FullyApplied", "True", ""))
+    });
+    eventually("every template has its status", || {
+        let written = fleet.hub().writes()?.since(&before);
+        holds!(written.count("deployments/status", "PATCH") >= COUNT)
     });
     let written = fleet
         .hub()
@@ -123,10 +146,8 @@ fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub()
         let count = written.count(resource, verb);
         assert_eq!(count, each * COUNT, "{verb} {resource}: {written:?}");
     }
-    for resource in ["resourcebindings/status", "deployments/status"] {
-        let count = written.count(resource, "PATCH");
-        assert!(count >= COUNT, "PATCH {resource}: {written:?}");
-    }
+    let reports = written.count("resourcebindings/status", "PATCH");
+    assert!(reports >= COUNT, "{written:?}");
     let counts = written.count("propagationpolicies/status", "PATCH");
     assert!(
         counts <= began.elapsed().as_secs() / 5 + 1,

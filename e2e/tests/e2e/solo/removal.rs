@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, eventually, holds};
 use serde_json::{Value, json};
 
+use super::outages::a_member_with_a_new_ca_or_a_new_token_is_served_again;
 use super::quiet::ALL;
 use crate::shared::deletion::is_unmarked;
 
@@ -67,7 +68,9 @@ fn removing_flotilla_deletes_nothing_and_the_same_copies_are_managed_after_it_is
     );
     app.has_split(ALL)?;
     fleet.hub().init(&["--hub-id", id])?.success()?;
-    is_managed_again("app:3")
+    is_managed_again("app:3")?;
+
+    a_member_with_a_new_ca_or_a_new_token_is_served_again(&app)
 }
 
 #[test]
@@ -100,11 +103,9 @@ fn a_kind_that_leaves_the_hub_takes_no_copy_with_it() -> Result<()> {
     });
     let create = |version: i32| {
         fleet.hub().apply(&definition.to_string())?;
-        fleet.hub().run(&[
-            "wait",
-            "--for=condition=Established",
-            "crd/ledgers.example.com",
-        ])?;
+        eventually("the kind is served", || {
+            fleet.hub().run(&["get", "ledgers.example.com"])
+        });
         app.apply(&[json!({"apiVersion": "example.com/v1", "kind": "Ledger", "metadata": {"name": "web"}, "version": version})])
     };
     let member = app.member("cluster1");

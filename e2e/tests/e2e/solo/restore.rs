@@ -2,12 +2,22 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, eventually, holds, says};
+use anyhow::{Context, Result, ensure};
+use flotilla_e2e::{App, Fleet, Kubectl, eventually, holds, says};
 
+use super::quiet::await_first_counts;
 use crate::shared::propagation::ONE_EACH;
 
 const BEHIND: &str = "restored from a backup";
+
+/// The count of the hub's changes that a member has recorded.
+fn recorded_count(member: &Kubectl) -> Result<i64> {
+    let leases = member.list_labelled("leases", "karmada.io/managed")?;
+    let lease = leases.first().context("it has no Lease")?;
+    let record = lease["metadata"]["annotations"]["flotilla.dev/epoch"].as_str();
+    let parts = record.and_then(|it| it.split_once('/'));
+    Ok(parts.context("its Lease has no count")?.1.parse()?)
+}
 
 #[test]
 fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> Result<()> {
@@ -19,14 +29,10 @@ fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> R
     deleted.await_split(third);
     deleted.await_condition("FullyApplied", "True", "");
     // The fleet has only just started, and a backup without a count proves nothing.
-    for member in fleet.members() {
-        eventually("its changes are counted", || {
-            let cluster = fleet.hub().object("cluster", member.name())?;
-            holds!(cluster["status"]["flotilla"]["epoch"].is_object())
-        });
-    }
+    await_first_counts(&fleet);
     fleet.hub().settled_writes(Duration::from_secs(1), &[])?;
     let snapshot = fleet.snapshot_hub()?;
+    let clusters = fleet.hub().list("clusters")?;
 
     deleted.hub().delete("deploy", "deleted")?;
     updated.set_image("app:2")?;
@@ -39,7 +45,14 @@ fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> R
         deleted.has_split(&[])
     };
     eventually("the changes have arrived", is_as_it_was);
-    fleet.hub().settled_writes(Duration::from_secs(2), &[])?;
+    for (member, cluster) in fleet.members().iter().zip(&clusters) {
+        let backed_up = cluster["status"]["flotilla"]["epoch"]["number"].as_i64();
+        let backed_up = backed_up.context("the backup has no count")?;
+        eventually("the member has counted them", || {
+            holds!(recorded_count(member)? > backed_up)
+        });
+    }
+    fleet.hub().settled_writes(Duration::from_secs(1), &[])?;
 
     // First under the controller that saw the later state, then under one that never did.
     fleet.restore_hub(&snapshot)?;
@@ -94,6 +107,8 @@ fn pause_stops_every_write_to_members_until_resume() -> Result<()> {
     deleted.await_split(ONE_EACH);
 
     fleet.flotilla(&["pause"])?.success()?;
+    // The controller learns of the pause and of the edit by different watches.
+    (fleet.hub()).await_condition("cluster", "cluster1", "Delivering", &["False Paused"]);
     scaled.scale(4)?;
     scaled.await_condition("FullyApplied", "False", "flotilla resume");
     fleet.controller().kill();

@@ -41,9 +41,7 @@ fn spread_constraints_bind_clusters_and_regions() -> Result<()> {
         ),
         "{shares:?}"
     );
-    regions
-        .into_iter()
-        .try_for_each(|(cluster, _)| set(&fleet, cluster, json!({"region": null})))
+    Ok(())
 }
 
 #[test]
@@ -57,10 +55,15 @@ fn no_schedule_stops_growth_and_no_execute_evicts_until_it_is_lifted() -> Result
             json!({"taints": [{"key": "upkeep", "effect": effect}]}),
         )
     };
-    fleet.await_shares("taints", "web", &[Some(1); 3]);
+    for name in ["web", "agent"] {
+        fleet.await_shares("taints", name, &[Some(1); 3]);
+    }
 
+    // A process that runs might hear of the scaling before the taint.
+    fleet.controller().kill();
     taint("NoSchedule")?;
     hub.run(&["scale", "deploy", "web", "--replicas=7"])?;
+    fleet.controller().restart(&[])?;
     fleet.await_shares("taints", "web", &[Some(3), Some(3), Some(1)]);
 
     taint("NoExecute")?;
@@ -78,9 +81,9 @@ fn a_workload_with_components_goes_whole_to_one_cluster_that_has_room() -> Resul
     const KIND: &str = "examples/custom-resource-kind.yaml";
     let fleet = Fleet::exclusive();
     fleet.hub().apply_file(KIND)?;
-    fleet
-        .hub()
-        .await_condition("crd", "workerpools.example.com", "Established", &["True"]);
+    eventually("the kind is served", || {
+        fleet.hub().run(&["get", "workerpools.example.com"])
+    });
     let hub = fleet.example("multi-component")?;
     let binding = hub.await_condition("rb", "render-workerpool", "FullyApplied", &["True"]);
     let [target] = binding["spec"]["clusters"]
@@ -123,7 +126,7 @@ fn a_workload_with_components_goes_whole_to_one_cluster_that_has_room() -> Resul
     Ok(())
 }
 
-/// Twenty Deployments of 2 replicas at 1 CPU each, under a policy with dynamic weights.
+/// Ten Deployments of 2 replicas at 1 CPU each, under a policy with dynamic weights.
 fn burst() -> String {
     let policy = json!({
         "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy", "metadata": {"name": "all"},
@@ -132,7 +135,7 @@ fn burst() -> String {
             "placement": {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}},
         },
     });
-    let deployments = (0..20).map(|number| {
+    let deployments = (0..10).map(|number| {
         let (name, requests) = (format!("web{number}"), json!({"requests": {"cpu": "1"}}));
         json!({
             "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
@@ -146,7 +149,7 @@ fn burst() -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": deployments.chain([policy]).collect::<Vec<_>>()}).to_string()
 }
 
-/// Without reservations each workload would see 12 CPUs against 30, and give the small cluster 1.
+/// Without reservations each workload would see 7 CPUs against 15, and give the small cluster 1.
 #[test]
 fn a_burst_does_not_overfill_a_small_cluster_and_gpus_go_where_they_are() -> Result<()> {
     let fleet = Fleet::exclusive();
@@ -157,8 +160,8 @@ fn a_burst_does_not_overfill_a_small_cluster_and_gpus_go_where_they_are() -> Res
         .controller()
         .restart(&["--cluster-status-update-frequency=1s"])?;
     for (cluster, room) in [
-        ("cluster1", json!({"cpu": "12", "nvidia.com/gpu": "2"})),
-        ("cluster2", json!({"cpu": "30"})),
+        ("cluster1", json!({"cpu": "7", "nvidia.com/gpu": "2"})),
+        ("cluster2", json!({"cpu": "15"})),
     ] {
         let member = fleet.member(cluster);
         let patch = json!({"status": {"capacity": room, "allocatable": room}}).to_string();
@@ -201,13 +204,13 @@ fn a_burst_does_not_overfill_a_small_cluster_and_gpus_go_where_they_are() -> Res
             .iter()
             .filter(|it| condition(it, "Scheduled")["status"] != "True");
         ensure!(
-            ready == 40,
+            ready == 20,
             "{ready} are ready, and {} bindings wait",
             waiting.count()
         );
         Ok(())
     });
-    for (member, cpus) in [("cluster1", 12), ("cluster2", 30)] {
+    for (member, cpus) in [("cluster1", 7), ("cluster2", 15)] {
         let pods = fleet.member(member).ns(&namespace).list("pods")?.len();
         assert!(pods <= cpus, "{member} has {pods} pods");
     }

@@ -26,8 +26,6 @@ fn a_deleted_policys_templates_wait_for_its_successor_across_a_restart() -> Resu
 
     hub.delete("pp", "web")?;
     app.await_condition("Waiting", "True", "only a policy of that name");
-    let explained = fleet.explain(&app.namespace, "deploy/web")?;
-    ensure!(explained.stdout.contains(release[3]), "{explained}");
     fleet.controller().restart(&[])?;
     fleet.controller().wait_until_ready()?;
     app.apply(&[app.policy(HOME)])?;
@@ -39,6 +37,8 @@ fn a_deleted_policys_templates_wait_for_its_successor_across_a_restart() -> Resu
 
     hub.delete("pp", "web")?;
     app.await_condition("Waiting", "True", "only a policy of that name");
+    let explained = fleet.explain(&app.namespace, "deploy/web")?;
+    ensure!(explained.stdout.contains(release[3]), "{explained}");
     hub.run(&release)?;
     app.await_split(ELSEWHERE);
     Ok(())

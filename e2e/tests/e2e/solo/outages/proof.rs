@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Fleet, Gateway, condition, eventually, flotilla, holds, says};
 use flotilla_sandbox::Process;
 use serde_json::{Value, json};
@@ -19,10 +19,19 @@ pub(super) fn behind_a_gateway(
 ) -> Result<()> {
     let gateway = Gateway::before(&fleet.member("cluster1"))?;
     let direct = fleet.hub().object("cluster", "cluster1")?["spec"]["apiEndpoint"].take();
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = requests.clone();
+    gateway.answer(move |_, _| {
+        counted.fetch_add(1, Ordering::Relaxed);
+        None
+    });
     edit(
         fleet,
         json!({"apiEndpoint": gateway.url(), "insecureSkipTLSVerification": true}),
     )?;
+    eventually("the controller goes through the gateway", || {
+        holds!(requests.load(Ordering::Relaxed) > 0)
+    });
     test(&gateway)?;
     edit(
         fleet,
@@ -206,13 +215,12 @@ fn nothing_is_written_to_or_believed_of_another_cluster_than_the_one_that_joined
     edit(&fleet, other.clone())?;
     app.scale(2)?;
     is_refused()?;
-    let checked = fleet.flotilla(&["doctor", "-C", "cluster1"])?;
-    assert!(
-        checked
-            .stdout
-            .contains("FAILED   connection: another cluster"),
-        "{checked}"
-    );
+    eventually("doctor tells of it", || {
+        let checked = fleet.flotilla(&["doctor", "-C", "cluster1"])?;
+        let finding = "FAILED   connection: another cluster";
+        ensure!(checked.stdout.contains(finding), "{checked}");
+        Ok(())
+    });
     edit(&fleet, own)?;
     app.await_split(&[("cluster1", 2)]);
 

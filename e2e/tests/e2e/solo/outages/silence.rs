@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use flotilla_e2e::{App, Controller, Fleet, Metrics, eventually, holds};
 use serde_json::json;
 
+use super::lines_with;
 use super::proof::behind_a_gateway;
 
 const ONE: &[(&str, i64)] = &[("cluster1", 1)];
@@ -49,42 +50,58 @@ fn await_delivery(fleet: &Fleet, word: &str) -> Metrics {
 }
 
 #[test]
-fn with_the_hub_stopped_no_process_claims_to_lead_or_to_be_ready_and_the_alerts_fire() -> Result<()>
-{
+fn a_hub_outage_ends_every_claim_to_lead_fires_the_alerts_and_costs_two_log_lines() -> Result<()> {
     let fleet = Fleet::exclusive();
-    fleet
-        .hub()
-        .ns("karmada-system")
-        .run(&["delete", "leases", "--all"])?;
-    let elected = fleet.start_controller(&["--leader-elect=true", "--controllers=scheduler"])?;
-    let both = [fleet.controller(), &elected];
-    let well = await_metric(fleet.controller(), "flotilla_leader", &[], 1.0);
+    let elected = fleet.controller();
+    elected.restart(&["--leader-elect=true"])?;
+    let app = App::running(&fleet, "hub-outage", ONE)?;
+    let unelected = fleet.start_controller(&["--controllers=scheduler"])?;
+    let both = [elected, &unelected];
+    let well = await_metric(elected, "flotilla_leader", &[], 1.0);
     well.check_alerts(&[], &[NO_LEADER, NO_HUB, NO_ROLE])?;
-    let alone = await_metric(&elected, "flotilla_leader", &[], 1.0);
+    let alone = await_metric(&unelected, "flotilla_leader", &[], 1.0);
     alone.check_alerts(&[NO_ROLE], &[NO_LEADER, NO_HUB])?;
+    let (uid, earlier) = (app.uid_in("cluster1")?, elected.log()?);
 
+    // A hub that hangs is given up only when a leader's right to write has run out. So the outage
+    // outlasts that right, whose loss could cost a third line.
+    fleet.hub().freeze()?;
+    await_metric(elected, "flotilla_hub_reachable", &[], 0.0);
     fleet.hub().kill();
     for controller in both {
+        eventually("it is not ready, and says why", || {
+            let answer = controller
+                .get("/readyz")
+                .unwrap_or_else(|it| it.to_string());
+            let is_told = answer.contains("503") && answer.contains("cannot reach the hub");
+            ensure!(is_told, "{answer}");
+            Ok(())
+        });
         let down = await_metric(controller, "flotilla_hub_reachable", &[], 0.0);
         down.check_alerts(&[NO_LEADER, NO_HUB], &[NO_ROLE])?;
-        let unready = controller.get("/readyz").unwrap_err().to_string();
-        assert!(
-            unready.contains("503") && unready.contains("cannot reach the hub"),
-            "{unready}"
-        );
         controller.get("/healthz")?;
     }
+    eventually("the log tells of it", || {
+        holds!(elected.log_since(&earlier)?.contains("waiting for it"))
+    });
+    app.has_split(ONE)?;
+
     fleet.hub().start()?;
     for controller in both {
         await_metric(controller, "flotilla_leader", &[], 1.0);
         controller.wait_until_ready()?;
     }
-    ensure!(elected.terminate()?.success());
-    fleet
-        .hub()
-        .ns("karmada-system")
-        .run(&["delete", "leases", "--all"])
-        .map(drop)
+    ensure!(unelected.terminate()?.success());
+    app.scale(2)?;
+    app.await_split(&[("cluster1", 2)]);
+    assert_eq!(app.uid_in("cluster1")?, uid);
+    let log = elected.log_since(&earlier)?;
+    let told = lines_with(&log, &["WARN", "ERROR", "is back"]);
+    assert!(
+        matches!(told[..], [gone, back] if gone.contains("cannot reach the hub") && back.contains("the hub is back")),
+        "{log}"
+    );
+    Ok(())
 }
 
 #[test]
