@@ -191,6 +191,11 @@ impl Cluster {
         })
     }
 
+    /// Suspends the controller manager until it is restarted. Workloads are then only stored.
+    pub fn freeze_controllers(&self) -> Result<()> {
+        self.with_running(|running| running.controller_manager.freeze())
+    }
+
     /// Kills the API server, frozen or not, and waits until it is gone.
     pub fn kill(&self) {
         *self.running.lock() = None;

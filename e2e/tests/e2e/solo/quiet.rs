@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flotilla_e2e::{App, Fleet, FleetOptions, Writes, condition, eventually, holds, says};
-use flotilla_sandbox::Workloads;
+use flotilla_e2e::{App, Fleet, Writes, condition, eventually, holds, says};
 use serde_json::{Value, json};
 
 /// Longer than a policy's counts are held back.
@@ -90,16 +89,46 @@ fn when_nothing_changes_nothing_is_written_even_by_a_restart() -> Result<()> {
     Ok(())
 }
 
+/// Keeps the members from running any pod, until it is dropped.
+struct NoPods<'a>(&'a App<'a>);
+
+impl<'a> NoPods<'a> {
+    fn for_app(app: &'a App<'a>) -> Result<Self> {
+        let guard = Self(app);
+        for member in app.fleet.sandbox().members() {
+            member.freeze_controllers()?;
+        }
+        Ok(guard)
+    }
+}
+
+impl Drop for NoPods<'_> {
+    /// The copies go first, or their pods would start under the next test.
+    fn drop(&mut self) {
+        let App {
+            fleet, namespace, ..
+        } = self.0;
+        fleet.controller().kill();
+        let copies = format!("--raw=/apis/apps/v1/namespaces/{namespace}/deployments");
+        for member in fleet.sandbox().members() {
+            let deleted = fleet.member(member.name()).run(&["delete", &copies]);
+            let restarted = member.restart_controllers();
+            if !std::thread::panicking() {
+                deleted.expect("the copies can be deleted");
+                restarted.expect("the controllers start again");
+            }
+        }
+    }
+}
+
 /// The workloads come before their policy, so that all queue at once and their statuses give way.
 /// The members run no pods, as each step that a pod takes would be one more status.
 #[test]
 fn a_new_workload_costs_one_write_in_each_member_and_at_most_twelve_on_the_hub() -> Result<()> {
     const COUNT: u64 = 60;
-    let mut options = FleetOptions::for_tests(3);
-    options.members.fill(Workloads::Stored);
-    let _alone = Fleet::alone();
-    let fleet = Fleet::start(&options)?;
+    let fleet = Fleet::exclusive();
     let app = App::new(&fleet, "budget")?;
+    let _no_pods = NoPods::for_app(&app)?;
     let workload = |index| app.sibling(&format!("web{index}")).deployment(4);
     app.apply(&(0..COUNT).map(workload).collect::<Vec<_>>())?;
     let all = ["cluster1", "cluster2", "cluster3"];
