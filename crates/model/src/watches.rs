@@ -164,6 +164,11 @@ impl Watch {
         let Some(change) = pending.pop_front() else {
             return;
         };
+        let key = [&*change.target.namespace, &change.target.name].join("/");
+        let version = change.after.value["metadata"]["resourceVersion"].as_str();
+        if !change.is_deletion && (store.caches).skips_echo(feed, &key, version.unwrap_or("")) {
+            return;
+        }
         match admitted(&change.after) {
             Some(object) if change.is_deletion => store.apply(feed, Change::Deleted(object)),
             Some(object) => store.apply(feed, Change::Watched(object)),

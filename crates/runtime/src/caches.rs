@@ -148,7 +148,7 @@ impl Caches {
     }
 
     /// Takes in a watch event, unread, if it only repeats the response to a write.
-    pub(crate) fn skips_echo(&self, feed: &Feed, key: &str, version: &str) -> bool {
+    pub fn skips_echo(&self, feed: &Feed, key: &str, version: &str) -> bool {
         let mut inner = self.inner.lock();
         let table = inner.tables.get_mut(feed);
         let table = table.filter(|table| table.holds(key, version));

@@ -1,9 +1,10 @@
 //! What must hold of a staged rollout: no cluster gets a change before its stage, and a revision
 //! that has failed goes no further.
 
-use flotilla_api::{ResourceBinding, Revision};
+use flotilla_api::{ResourceBinding, Revision, RolloutStatus};
 use flotilla_model::Cascade;
 use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::fleet::Fleet;
@@ -43,7 +44,7 @@ struct Change {
 struct Failure {
     image: Value,
     at: Timestamp,
-    /// The cluster had not been sent it.
+    /// The cluster had never been due it, so no write that was on its way can excuse it.
     is_spared: [bool; 3],
 }
 
@@ -176,9 +177,16 @@ impl Progress {
         let template = fleet.template().filter(|it| has_a_bad_image(it))?;
         let (image, binding) = (template.pointer(IMAGE)?, fleet.binding()?);
         let rollout = binding.rollout().filter(|it| it.phase.has_failed())?;
+        let versions = fleet.model.history(&fleet.objects.web.binding);
+        let records: Vec<_> = versions
+            .filter_map(|it| RolloutStatus::deserialize(&it.after.value["status"]["rollout"]).ok())
+            .collect();
         let is_spared = |cluster: usize| {
-            let entry = rollout.cluster(CLUSTERS[cluster]);
-            entry.is_some_and(|it| it.revision == rollout.stable_revision)
+            let is_due = |record: &RolloutStatus, revision: &str| {
+                (record.cluster(CLUSTERS[cluster])).is_some_and(|it| it.revision == revision)
+            };
+            is_due(rollout, &rollout.stable_revision)
+                && !records.iter().any(|it| is_due(it, &rollout.revision))
                 && sent(&fleet.objects.web, cluster, IMAGE, fleet).is_some_and(|it| it != image)
         };
         // One that went on untried may be the last good revision itself.
