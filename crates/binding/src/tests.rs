@@ -362,3 +362,29 @@ fn a_members_report_wakes_the_planner_only_while_something_is_under_way() {
     let _ = settle(&mut hub, works, &template().id());
     assert!(is_woken(&hub, report));
 }
+
+#[test]
+fn a_copy_goes_at_once_when_a_relist_hides_that_its_template_came_and_went() {
+    let mut hub = placed();
+    let web = hub.remove(&template()).unwrap();
+    let its_work = hub.remove(&work()).unwrap();
+    // The cache of Deployments is loaded while there is none, and then hears nothing more.
+    let mut process = flotilla_model::Process::start(vec![std::sync::Arc::new(works())], &hub);
+    process.run(&mut hub).unwrap();
+    let mut hide = |hub: &mut Model| {
+        process.lose_events(hub, |it| it.target == template());
+        process.run(hub).unwrap();
+    };
+    hide(hub.put(web).put(its_work));
+    hub.remove(&template());
+    hide(&mut hub);
+    assert_eq!(stored(&hub, &work()).removal(), None);
+
+    process.expire_watches(|kind| kind.name() == "Deployment");
+    process.run(&mut hub).unwrap();
+    let mark = stored(&hub, &work()).removal();
+    assert_eq!(
+        mark.map(|it| it.reason),
+        Some(RemovalReason::TemplateDeleted)
+    );
+}

@@ -68,7 +68,11 @@ impl Store {
     }
 
     pub fn apply(&self, feed: &Feed, change: Change) {
+        let ends_a_list = matches!(change, Change::ListEnded { .. });
         self.find_keys(feed, self.caches.update(feed, change));
+        if ends_a_list {
+            self.caches.with_tasks(|tasks| tasks.announce_list(feed));
+        }
     }
 
     /// Lets planners see this process's own write before the watch brings it.

@@ -247,7 +247,7 @@ impl<'a> View<'a> {
     }
 
     /// Asks the server, not the cache. The first call gives [`Unknown::Pending`], and the planner
-    /// runs again with the answer. It subscribes to nothing, and a write discards the answer.
+    /// runs again with the answer, which a write discards. No change of the object wakes the key.
     pub fn live(self, target: &Target) -> Result<Live, Unknown> {
         match self.answer(Read::Get(target.clone())) {
             Ok(mut found) => Ok(found.pop().map_or(Live::Absent, Live::Found)),
@@ -274,7 +274,13 @@ impl<'a> View<'a> {
     }
 
     /// The answer to any live read. Several that are asked for in one pass are made together.
+    /// It subscribes to the hub's next list of that kind, after which a cache may never show an
+    /// object that was found.
     pub fn answer(self, read: Read) -> Result<Vec<Arc<Object>>, Unknown> {
+        if *read.site() == Site::Hub && self.interest != Interest::Nothing {
+            let reader = &mut self.pass.reader.borrow_mut();
+            (self.pass.caches).with_tasks(|tasks| reader.await_list(tasks, read.place().0));
+        }
         let answer = self.pass.answers.get(&read).cloned();
         self.pass.asked.borrow_mut().insert(read);
         Ok(answer.ok_or(Unknown::Pending)??)

@@ -20,7 +20,7 @@ pub(crate) const SUCCESSOR_WAIT: SignedDuration = SignedDuration::from_secs(30);
 
 pub(crate) enum TemplateState {
     Alive,
-    /// The server has it and the cache does not. The cache's next change brings another look.
+    /// The server has it and the cache does not. Its arrival there, or a relist, brings another look.
     CacheIsBehind,
     Adopting(Successor),
     /// A direct reason to let the copy go, proven by a live read, and what casts doubt on it.

@@ -6,7 +6,7 @@ use flotilla_client::fingerprint;
 
 use super::table::Delta;
 use super::tasks::{Origin, TaskId, Tasks, Topic};
-use crate::Object;
+use crate::{Feed, Kind, Object, Site};
 
 /// Which objects of one cache a read asks for.
 #[derive(Clone, Copy, Hash)]
@@ -37,6 +37,16 @@ impl Reader {
         self.topics.push(topic);
         tasks.subscribe(self.task, topic);
     }
+
+    pub(crate) fn await_list(&mut self, tasks: &mut Tasks, kind: &Kind) {
+        self.subscribe(tasks, end_of_list(&Site::Hub, kind));
+    }
+}
+
+impl Tasks {
+    pub(crate) fn announce_list(&mut self, feed: &Feed) {
+        self.publish(end_of_list(&feed.site, &feed.kind), Origin::Change);
+    }
 }
 
 /// An object that has appeared, or whose spec has changed.
@@ -50,6 +60,11 @@ pub(crate) struct Edit {
 /// Stands for the answer to a query of the table with this `source`.
 pub(super) fn topic(source: u64, query: Query<'_>, interest: Interest) -> Topic {
     fingerprint((source, query, interest))
+}
+
+/// Stands for the end of a list of a kind, in any version.
+fn end_of_list(site: &Site, kind: &Kind) -> Topic {
+    fingerprint(("listed", site, kind.group(), kind.name()))
 }
 
 /// Wakes the readers of every query whose answer has changed.
