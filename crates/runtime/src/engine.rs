@@ -91,7 +91,7 @@ impl Engine {
         let (mut queue, mut rounds, clock) = (Queue::default(), Rounds::default(), Clock::new());
         let mut sweeps = interval_at(Instant::now() + SWEEP, SWEEP);
         let mut reopenings = fence.reopenings();
-        let [mut demanded_at, mut next_batch, mut next_notice] = [Instant::now(); 3];
+        let [mut demanded_at, mut next_batch] = [Instant::now(); 2];
         let (mut skipped_sweeps, mut depths) = (0, BTreeMap::new());
 
         loop {
@@ -105,7 +105,8 @@ impl Engine {
             }
             metrics.queued(queue.depths(), &mut depths);
             let is_queueing = queue.depths().values().any(|depth| *depth > 0);
-            let may_notify = !is_queueing && !worker.events.notices.lock().is_empty();
+            let is_idle = |tenant: &str| !is_queueing && !rounds.has_any_of(tenant);
+            let next_notice = worker.events.notices.lock().next_due(is_idle);
 
             tokio::select! {
                 () = store.caches.news.notified() => {}
@@ -125,9 +126,8 @@ impl Engine {
                     }
                     next_batch = Instant::now() + pause;
                 }
-                () = sleep_until(next_notice), if may_notify => {
+                Some(()) = worker.events.turn_of_a_notice(next_notice) => {
                     worker.events.record_a_notice(|tenant| !rounds.has_any_of(tenant));
-                    next_notice = Instant::now() + events::SPACING;
                 }
                 _ = sweeps.tick() => {
                     worker.throttle.sweep();

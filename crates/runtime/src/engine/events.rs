@@ -1,6 +1,7 @@
 //! Records Kubernetes events in the background, so that none ever holds up a reconcile.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use flotilla_api::conditions::whole_seconds;
@@ -10,8 +11,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::notices::Notices;
 use crate::{Cause, Event, Failure, Site, Sites, Write};
@@ -19,7 +20,7 @@ use crate::{Cause, Event, Failure, Site, Sites, Write};
 /// Events beyond this many waiting are dropped. The log has every deletion as well.
 const BACKLOG: usize = 8192;
 /// At most 50 a second, so that events leave the hub to deliveries.
-pub(super) const SPACING: Duration = Duration::from_millis(20);
+const SPACING: Duration = Duration::from_millis(20);
 /// One at a time, they would fall minutes behind whenever the hub is slow.
 const AT_ONCE: usize = 8;
 /// A warning that still holds is repeated before the hub expires it, after an hour.
@@ -32,6 +33,8 @@ const REFUSALS: u32 = 30;
 pub(super) struct Events {
     pub(super) notices: Mutex<Notices>,
     queue: mpsc::Sender<(Event, Timestamp)>,
+    /// Signalled when an event leaves the queue.
+    taken: Arc<Notify>,
     warned: Mutex<HashMap<u64, Instant>>,
 }
 
@@ -42,7 +45,10 @@ pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = ()>) {
         sleep(SPACING).await;
         Some((waiting.recv().await?, waiting))
     });
+    let taken = Arc::new(Notify::new());
+    let signal = taken.clone();
     let recorder = spaced.for_each_concurrent(AT_ONCE, move |event| {
+        signal.notify_one();
         // One that panicked is dropped, as it would again.
         let (sites, mut event) = (sites.clone(), Some(event));
         let what = "the recording of events".to_owned();
@@ -51,6 +57,7 @@ pub(super) fn channel(sites: Sites) -> (Events, impl Future<Output = ()>) {
     let events = Events {
         notices: Mutex::default(),
         queue,
+        taken,
         warned: Mutex::default(),
     };
     (events, recorder)
@@ -63,11 +70,18 @@ impl Events {
         }
     }
 
-    /// Records one notice of a tenant that `is_idle`, unless any other event is waiting.
+    /// Returns once a notice is `due`, and no other event is waiting.
+    pub(super) async fn turn_of_a_notice(&self, due: Option<Instant>) -> Option<()> {
+        sleep_until(due?).await;
+        while self.queue.capacity() < BACKLOG {
+            self.taken.notified().await;
+        }
+        Some(())
+    }
+
+    /// Records one notice of a tenant that `is_idle`.
     pub(super) fn record_a_notice(&self, is_idle: impl Fn(&str) -> bool) {
-        if self.queue.capacity() == BACKLOG
-            && let Some(notice) = self.notices.lock().take(is_idle)
-        {
+        if let Some(notice) = self.notices.lock().take(is_idle) {
             let _ = self.queue.try_send(notice);
         }
     }

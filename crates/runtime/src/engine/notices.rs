@@ -98,8 +98,10 @@ impl Notices {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.held.is_empty()
+    /// When a tenant that `is_idle` next has a notice due.
+    pub(super) fn next_due(&self, is_idle: impl Fn(&str) -> bool) -> Option<Instant> {
+        let idle = self.held.iter().filter(|(tenant, _)| is_idle(tenant));
+        idle.map(|(_, held)| held.due).min()
     }
 
     /// The next notice that is due, of a tenant that `is_idle`, and when it was given.
@@ -144,9 +146,11 @@ mod tests {
         give(&mut notices, "shop", [1, 2, 1, 3]);
         give(&mut notices, "other", [4]);
         assert_eq!(notices.take(|_| true), None, "more may follow");
+        assert_eq!(notices.next_due(|_| true), Some(Instant::now() + PAUSE));
+        assert_eq!(notices.next_due(|_| false), None);
         assert_eq!(sent_beside(&mut notices, "shop").await, ["4"]);
         assert_eq!(sent(&mut notices).await, ["1", "2", "3"]);
-        assert!(notices.is_empty());
+        assert_eq!(notices.next_due(|_| true), None);
     }
 
     #[tokio::test(start_paused = true)]
