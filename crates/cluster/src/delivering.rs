@@ -7,8 +7,6 @@ use flotilla_runtime::{Controller, Feed, Memo, PerObject, Plan, Unknown, View};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 
-use crate::condition::write_condition;
-
 /// Twice the time for which a Lease is taken, which leaves room for a handover and a wrong clock.
 const LEASE_EXPIRY: SignedDuration = SignedDuration::from_secs(30);
 /// Leases change every 2 s, which must not wake every Cluster.
@@ -49,7 +47,7 @@ impl Process {
         let obstacle = obstacle(cluster, &leaderless, lookup::hub(view)?.paused);
         let is_active = obstacle.is_none();
         let cause = obstacle.or(Some((Reason::Active, "Changes reach this cluster.".into())));
-        let write = write_condition(cluster, DELIVERING, is_active, cause, view.now());
+        let write = lookup::write_condition(cluster, DELIVERING, is_active, cause, view);
         plan.writes.extend(write);
         Ok(plan)
     }

@@ -4,7 +4,6 @@
 //! Most are pure planners. The [`Monitor`] is the part that probes and watches the members.
 
 mod agent_lease;
-mod condition;
 mod delivering;
 mod heartbeat;
 mod hub_restore;

@@ -8,7 +8,6 @@ use flotilla_runtime::{Event, Feed, Memo, Plan, Read, Site, Typed, Unknown, View
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
-use crate::condition::write_condition;
 use crate::taints;
 
 /// Present, and False, only while part of a Cluster is not acted on.
@@ -23,15 +22,8 @@ pub(crate) fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Pl
             None => finalize(cluster, namespace.as_deref(), view).map(Plan::of),
         };
     }
-    let configured = || {
-        write_condition(
-            cluster,
-            CONFIGURED,
-            false,
-            misconfiguration(cluster),
-            view.now(),
-        )
-    };
+    let configured =
+        || lookup::write_condition(cluster, CONFIGURED, false, misconfiguration(cluster), view);
     let mut plan = Plan::of(update_finalizer_and_taints(cluster, view)?.or_else(configured));
     // Without the finalizer, a deletion could leave the namespace behind.
     if namespace.is_none() && has_finalizer(cluster) {

@@ -16,8 +16,6 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use crate::condition::write_condition;
-
 /// How long a Work must have failed, since many do until their namespace arrives, and how long it
 /// is until the member is asked again.
 const INTERVAL: SignedDuration = SignedDuration::from_secs(10);
@@ -101,7 +99,7 @@ impl Controller for WriteProbe {
                 );
                 (Reason::DryRunRefused, message)
             });
-            let write = write_condition(&cluster, WRITES_REFUSED, true, cause, view.now());
+            let write = lookup::write_condition(&cluster, WRITES_REFUSED, true, cause, view);
             plan.writes.extend(write);
         }
         Ok(plan)

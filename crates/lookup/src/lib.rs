@@ -6,6 +6,7 @@
 //! [`CONVENTIONS`] tell the runtime what sets Karmada's kinds apart. Two small controllers belong to
 //! no role, and so are here: [`Unwind`], and the one that connects to the members.
 
+mod condition;
 mod conventions;
 mod credentials;
 mod definitions;
@@ -18,12 +19,13 @@ mod tenants;
 mod unwind;
 mod versions;
 
+pub use condition::write_condition;
 pub use conventions::CONVENTIONS;
 pub use definitions::{converts_by_renaming, interpreter, rules, schema_defaults};
 pub use identity::{Hub, hub};
 pub use installation::{is_installed, is_installed_live};
 pub use leaving::Leaving;
-pub use policies::candidate_policies;
+pub use policies::{candidate_policies, candidate_policies_given};
 pub use templates::{
     Needs, OfKind, OfTemplate, Template, as_binding, bindings, key_of_binding, template,
     template_as, works,

@@ -42,6 +42,16 @@ pub fn candidate_policies(
     view: View<'_>,
     template: &ObjectId,
 ) -> Result<Vec<Arc<PropagationPolicy>>, Unknown> {
+    let cached = || Ok(template_as(view, template, "")?.present());
+    candidate_policies_given(view, template, cached)
+}
+
+/// The same, where `read` gives the template. It is called only if a policy selects by label.
+pub fn candidate_policies_given(
+    view: View<'_>,
+    template: &ObjectId,
+    read: impl Fn() -> Result<Option<Arc<Object>>, Unknown>,
+) -> Result<Vec<Arc<PropagationPolicy>>, Unknown> {
     let mut scopes = vec![template.namespace.as_str(), ""];
     scopes.dedup();
     let mut found = Vec::new();
@@ -52,7 +62,7 @@ pub fn candidate_policies(
         found.extend(view.objects_by_index(&feed, Selects::Name(&named))?);
         found.extend(view.objects_by_index(&feed, Selects::Name(&any))?);
         if view.has_by_index(&feed, Selects::AnyLabel(&any))?
-            && let Some(object) = template_as(view, template, "")?.present()
+            && let Some(object) = read()?
         {
             for (key, value) in &object.labels() {
                 let key = Selects::Label(&any, (key, value));

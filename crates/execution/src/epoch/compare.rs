@@ -11,6 +11,9 @@ use crate::reach::is_reached;
 
 /// On the member's Lease, as `<the Cluster's UID>/<count>`. A Cluster that is created again starts afresh.
 pub(super) const EPOCH: &str = "flotilla.dev/epoch";
+/// On the member's Lease, if the hub had kept the count before it was recorded. Earlier versions
+/// kept none, so beside their records a count may be missing because it was erased.
+pub(super) const KEPT: &str = "flotilla.dev/epoch-kept";
 
 /// Where the member's Lease may be. Managed clusters may forbid writes to the first. A Push member
 /// has the second, and a Pull member the third.
@@ -22,10 +25,18 @@ pub(super) enum Comparison {
     InStep,
     /// The status has lost a count that the hub has kept, and is about to put back.
     Erased,
-    /// The hub has no count at all, which says nothing about its age. The member has this one.
+    /// The hub has no count, and may never have kept one. The member has this one.
     Uncounted(i64),
     /// The member has this higher count.
     Behind(i64),
+}
+
+/// A count in one of a member's Leases.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Recorded {
+    pub(super) number: i64,
+    pub(super) at: Target,
+    was_kept: bool,
 }
 
 /// The member's count, if it shows that the hub was restored.
@@ -54,14 +65,14 @@ pub(crate) fn lead_of_member(
 pub(super) fn compare(cluster: &Cluster, hub: &Hub, view: View<'_>) -> Result<Comparison, Unknown> {
     let shown = shown_epoch(cluster);
     let recorded = member_epoch(cluster, hub, view)?;
-    let Some((lead, _)) = recorded.filter(|(number, _)| *number > shown) else {
+    let Some(lead) = recorded.filter(|it| it.number > shown) else {
         return Ok(Comparison::InStep);
     };
     Ok(match (shown, kept_epoch(cluster, view)?) {
         (0, None) => Comparison::Erased,
         (_, Some(kept)) if kept > shown => Comparison::Erased,
-        (0, Some(_)) => Comparison::Uncounted(lead),
-        _ => Comparison::Behind(lead),
+        (0, Some(_)) if !lead.was_kept => Comparison::Uncounted(lead.number),
+        _ => Comparison::Behind(lead.number),
     })
 }
 
@@ -97,19 +108,25 @@ pub(super) fn leases(cluster: &Cluster, hub: &Hub) -> [Target; 3] {
         .map(|namespace| Target::new(site.clone(), Lease::kind_in(namespace), namespace, &name))
 }
 
-/// The highest count that the member has, and the Lease that holds it.
+/// The highest count that the member has.
 pub(super) fn member_epoch(
     cluster: &Cluster,
     hub: &Hub,
     view: View<'_>,
-) -> Result<Option<(i64, Target)>, Unknown> {
+) -> Result<Option<Recorded>, Unknown> {
     let mut found = Vec::new();
     for at in leases(cluster, hub) {
         let lease = view.object(&Feed::copies(&at.site, &at.kind), &at.namespace, &at.name)?;
         found.extend(lease.and_then(|lease| {
             let markers = Markers::of(&lease);
             let (uid, number) = markers.get(EPOCH)?.split_once('/')?;
-            (cluster.metadata.uid.as_deref() == Some(uid)).then_some((number.parse().ok()?, at))
+            let (number, was_kept) = (number.parse().ok()?, markers.get(KEPT).is_some());
+            let recorded = Recorded {
+                number,
+                at,
+                was_kept,
+            };
+            (cluster.metadata.uid.as_deref() == Some(uid)).then_some(recorded)
         }));
     }
     Ok(found.into_iter().max())

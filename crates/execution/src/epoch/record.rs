@@ -7,11 +7,10 @@ use flotilla_lookup::Hub;
 use flotilla_runtime::{
     Action, Cause, Failure, Memo, PerObject, Plan, Target, Unknown, View, Write,
 };
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::compare::{
-    EPOCH, NAMESPACES, can_be_counted, kept_epoch, leases, member_epoch, shown_epoch,
+    EPOCH, KEPT, NAMESPACES, can_be_counted, kept_epoch, leases, member_epoch, shown_epoch,
 };
 use crate::wait::POLL;
 
@@ -28,16 +27,16 @@ fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown
     let hub = lookup::hub(view)?;
     let (recorded, last_place) = match member_epoch(cluster, &hub, view) {
         Err(Unknown::Failed(failure)) if failure.cause == Cause::Forbidden => {
-            return Ok(report(cluster, Some(&failure), view.now()));
+            return Ok(report(cluster, Some(&failure), view));
         }
-        found => found?.unzip(),
+        found => found?.map(|it| (it.number, it.at)).unzip(),
     };
     let due = shown_epoch(cluster).min(kept_epoch(cluster, view)?.unwrap_or_default());
     if due == 0 || hub.paused {
         return Ok(Plan::idle());
     }
     if recorded >= Some(due) {
-        return Ok(report(cluster, None, view.now()));
+        return Ok(report(cluster, None, view));
     }
     let refusal = |at: &Target| {
         let tried = view.outcomes_of(at).next_back()?;
@@ -51,30 +50,28 @@ fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown
     {
         return Ok(Plan::of([record(at, cluster, &hub, due)]));
     }
-    let mut plan = report(cluster, refusal(&all[0]), view.now());
+    let mut plan = report(cluster, refusal(&all[0]), view);
     plan.recheck_at(view.now() + POLL);
     Ok(plan)
 }
 
 fn record(at: &Target, cluster: &Cluster, hub: &Hub, number: i64) -> Write {
     let uid = cluster.metadata.uid.as_deref().unwrap_or_default();
-    let annotations = json!({EPOCH: format!("{uid}/{number}"), keys::HUB: hub.id});
+    let annotations = json!({EPOCH: format!("{uid}/{number}"), KEPT: "true", keys::HUB: hub.id});
     let metadata = json!({"name": at.name, "namespace": at.namespace, "labels": {keys::MANAGED: "true"}, "annotations": annotations});
     let body =
         json!({"apiVersion": at.kind.api_version(), "kind": at.kind.name(), "metadata": metadata});
     Write::new(at.clone(), Action::Apply(body)).if_permitted()
 }
 
-fn report(cluster: &Cluster, refusal: Option<&Failure>, now: Timestamp) -> Plan {
+fn report(cluster: &Cluster, refusal: Option<&Failure>, view: View<'_>) -> Plan {
     // The first refusal stands, since a later one may differ in its wording alone.
     if refusal.is_some() == conditions::is_true(cluster.conditions(), NO_RESTORE_PROTECTION) {
         return Plan::idle();
     }
-    let mut after = cluster.clone();
-    let all = &mut after.status.get_or_insert_default().conditions;
+    let write = |cause| lookup::write_condition(cluster, NO_RESTORE_PROTECTION, true, cause, view);
     let Some(refusal) = refusal else {
-        conditions::remove(all, NO_RESTORE_PROTECTION);
-        return Plan::of(Write::status(cluster, &after));
+        return Plan::of(write(None));
     };
     let message = format!(
         "A hub that is restored from a backup could create deleted copies in cluster {} again, as \
@@ -83,7 +80,6 @@ fn report(cluster: &Cluster, refusal: Option<&Failure>, now: Timestamp) -> Plan 
         cluster.name(),
         NAMESPACES.join(", "),
     );
-    let mut writer = conditions::Writer::new(all, None, now);
-    writer.set(NO_RESTORE_PROTECTION, true, Reason::RecordRefused, &message);
-    Plan::of(Write::status(cluster, &after).map(|write| write.because(message)))
+    let told = write(Some((Reason::RecordRefused, message.clone())));
+    Plan::of(told.map(|write| write.because(message)))
 }

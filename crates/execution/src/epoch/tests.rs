@@ -48,7 +48,7 @@ fn fleet(is_agent: bool, [shown, kept, in_member]: [i64; 3], namespace: &str) ->
 }
 
 #[test]
-fn a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
+fn beside_an_earlier_versions_record_a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
     let (hub, agent) = (false, true);
     for (is_agent, counts, expected) in [
         (hub, [5, 5, 5], Ok(None)),
@@ -67,6 +67,42 @@ fn a_missing_count_is_unknown_and_only_a_lower_one_is_old() {
             let lead = model.look(|view| lead_of_member(&cluster, &lookup::hub(view)?, view));
             assert_eq!(lead, expected, "{counts:?} in {namespace}");
         }
+    }
+}
+
+#[test]
+fn a_backup_from_before_the_first_count_is_behind_a_member_that_has_recorded_one() {
+    let key = ObjectId::new("cluster.karmada.io", "Cluster", "", "a");
+    for is_agent in [false, true] {
+        let (mut model, cluster) = fleet(is_agent, [2, 2, 1], "kube-system");
+        model.settle(recorder(), &key).unwrap();
+
+        let name = KeptRecord::lease_name("a");
+        model.remove(&Target::hub::<Lease>(CLUSTER_NAMESPACE, &name));
+        model.edit(&Target::of(&cluster), |it| {
+            it["status"]["flotilla"] = json!({"keptEpoch": is_agent.then_some(0)});
+        });
+        let maps = model.serve("v1", "ConfigMap", true);
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": "deleted"}});
+        model.put(json!({
+            "apiVersion": "work.karmada.io/v1alpha1", "kind": "Work",
+            "metadata": {"namespace": "karmada-es-a", "name": "deleted"}, "spec": {"workload": {"manifests": [map]}},
+        }));
+        let mut process = match is_agent {
+            true => Process::start_agent("a", crate::controllers(), &model),
+            false => Process::start(crate::controllers(), &model),
+        };
+        process.run(&mut model).unwrap();
+        let copy = Target::new(Site::member("a"), &maps, "default", "deleted");
+        assert_eq!(model.get(&copy), None);
+        let status = &model.get(&Target::of(&cluster)).unwrap()["status"];
+        assert_eq!(status["flotilla"]["memberEpoch"], 2);
+
+        model.edit(&Target::of(&cluster), |it| {
+            it["metadata"]["annotations"] = json!({keys::ACCEPTED: "2"});
+        });
+        process.run(&mut model).unwrap();
+        assert!(model.get(&copy).is_some());
     }
 }
 

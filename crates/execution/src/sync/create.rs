@@ -25,7 +25,8 @@ pub(super) fn create(
         let why = format!("created {target}");
         return write(delivery, target, body, None, true, why);
     };
-    // A copy that is gone looks the same after drift and after a restore of the hub.
+    // A copy that is gone looks the same after drift and after a restore of the hub. The check before
+    // every write trusts a cache that has heard from the hub, which a late event can feign.
     let cluster = view
         .live_get::<Cluster>("", member.cluster.name())?
         .ok_or(Stop::Unknown)?;
