@@ -6,7 +6,7 @@ use flotilla_copies::{Copy, Desired, Manifests, Observed};
 use flotilla_runtime::{Controller, Feed, Lane, Memo, Object, Plan, Unknown, View};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
-use crate::{cleanup, template};
+use crate::{cleanup, question, template};
 
 pub(crate) struct Rollouts;
 
@@ -35,6 +35,7 @@ impl Controller for Rollouts {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        let question = question::answerable(key, view)?;
         let seen = Observed::read(key, view)?;
         if seen.bindings.is_empty() && seen.copies.is_empty() {
             return cleanup::after_deletion(&seen, view);
@@ -49,7 +50,7 @@ impl Controller for Rollouts {
             Staging::On(_) if seen.copies.iter().any(|it| may_be_adopted(it, &desired)) => {
                 Ok(Plan::idle())
             }
-            Staging::On(revisions) => template::plan(&manifests, &revisions, view),
+            Staging::On(revisions) => template::plan(&manifests, &revisions, question, view),
         }
     }
 }

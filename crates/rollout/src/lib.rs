@@ -15,6 +15,7 @@ mod baseline;
 mod cleanup;
 mod controller;
 mod health;
+mod question;
 mod report;
 mod stages;
 mod template;

@@ -21,6 +21,7 @@ use crate::{baseline, health};
 pub(crate) fn plan<'a>(
     manifests: &'a Manifests<'a>,
     revisions: &'a Revisions<'a>,
+    question: Option<i32>,
     view: View<'a>,
 ) -> Result<Plan, Unknown> {
     let (binding, desired) = (revisions.binding, manifests.desired);
@@ -40,7 +41,7 @@ pub(crate) fn plan<'a>(
     let has_no_cluster = desired.targets.is_empty() && !desired.seen.copies.is_empty();
     let refusal = match desired.is_released() || has_no_cluster {
         true => rollout.save_record(&mut plan),
-        false => rollout.advance(&mut plan)?,
+        false => rollout.advance(question, &mut plan)?,
     };
     if plan.writes.is_empty() {
         (plan.writes).extend(report::refusal(binding, refusal.as_ref(), view.now()));
@@ -62,7 +63,11 @@ struct TemplateRollout<'a> {
 }
 
 impl<'a> TemplateRollout<'a> {
-    fn advance(&self, plan: &mut Plan) -> Result<Option<NotStored<'a>>, Unknown> {
+    fn advance(
+        &self,
+        question: Option<i32>,
+        plan: &mut Plan,
+    ) -> Result<Option<NotStored<'a>>, Unknown> {
         let (seen, revisions, now) = (self.desired.seen, self.revisions, self.view.now());
         let (recorded, latest) = (revisions.status(), &*revisions.latest);
         let targets = self.own_targets()?;
@@ -127,7 +132,7 @@ impl<'a> TemplateRollout<'a> {
         if is_stored {
             status.template = self.desired.revision.clone();
         }
-        status.answered = revisions.requests.asked;
+        status.answered = question.unwrap_or(status.answered);
         let in_play = self.revisions_in_play(&status)?;
         status.needs.clear();
         for need in in_play.iter().flat_map(|inputs| &inputs.needs) {
