@@ -52,9 +52,9 @@ impl ResourceBinding {
     /// Whether nothing fits and it has no earlier decision to go by, and so keeps what runs. The
     /// clusters of a rebuilt binding are only those that had Works, and may be half of a move.
     pub fn holds_without_a_fit(&self) -> bool {
-        (self.spec.clusters.is_empty() || self.applied_placement().is_none())
-            && self.spec.extensions().on_no_fit == OnNoFit::Hold
+        self.spec.extensions().on_no_fit == OnNoFit::Hold
             && self.decision().is_some_and(|it| it.failure.is_some())
+            && (self.spec.clusters.is_empty() || self.applied_placement().is_none())
     }
 
     /// The placement that its shares answer, which for a Job that has begun is its first.

@@ -6,12 +6,10 @@ use flotilla_api::conditions::{self, DELETIONS_HELD, FLAPPING, FULLY_APPLIED, MO
 use flotilla_api::{Reason, Work, names, text};
 use flotilla_copies::Observed;
 use flotilla_runtime::{Cause, Event, Plan, Site, View, Write};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 /// Messages name this many clusters, and count the rest.
 const NAMED: usize = 5;
-/// Rendering that failed is tried again after this time, as a script may only have run out of it.
-const RETRY: SignedDuration = SignedDuration::from_secs(30);
 /// The reasons of `Rendered=True`. The first that has a note is given.
 const REMARKS: [Reason; 5] = [
     Reason::AwaitsDependency,
@@ -75,7 +73,7 @@ impl Notes {
         if let Some(((reason, message), template)) = failure.clone().zip(seen.template.as_ref()) {
             let (about, uid) = (template.target(&Site::Hub), template.uid().clone());
             (plan.warnings).push(Event::normal(about, uid, reason, message).as_warning());
-            plan.recheck_at(now + RETRY);
+            plan.retry_script(now);
         }
         let Some(binding) = seen.binding() else {
             return;

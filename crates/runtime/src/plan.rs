@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::{Event, Failure, Object, Write};
 
@@ -38,6 +38,12 @@ impl Plan {
             writes: writes.into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    /// Asks for another look at a script that has failed. It may depend on the time of day, or only
+    /// just have passed its limit. No change tells of that, so it is tried as often as a request is.
+    pub fn retry_script(&mut self, now: Timestamp) {
+        self.recheck_at(now + SignedDuration::from_secs(30));
     }
 
     /// Asks for another look at `time`, or sooner if an earlier one was asked for.

@@ -3,7 +3,6 @@
 use flotilla_api::{Reason, ResourceBinding};
 use flotilla_interpreter::Error;
 use flotilla_runtime::{Action, Event, Failure, Memo, Plan, Target, Unknown, View, Write};
-use jiff::SignedDuration;
 
 use super::desired::Desired;
 use super::holder::{Contender, Holder};
@@ -12,10 +11,6 @@ use super::parents::Parents;
 use super::waiting::{self, Wait};
 use super::{dependencies, events, fields, markers};
 use crate::policy::claim_by;
-
-/// A script may depend on the time of day, or only just have passed its limit. No change tells of
-/// that, so it is tried again as often as a failed request is.
-const SCRIPT_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
 pub(super) fn plan(
     seen: &Observed<'_>,
@@ -87,7 +82,7 @@ fn converge(
         waits.insert(0, Wait::Refused(failure.message.clone()));
     }
     if (waits.iter()).any(|it| matches!(it, Wait::Interpreter(Error::Script { .. }))) {
-        plan.recheck = seen.view.now().checked_add(SCRIPT_RETRY).ok();
+        plan.retry_script(seen.view.now());
     }
     waits.extend(dependencies::unmet(seen, binding)?);
     plan.writes
