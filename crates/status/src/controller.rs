@@ -49,9 +49,11 @@ fn report(
 ) -> Result<Plan, Unknown> {
     let is_first_pass = view.outcomes().is_empty();
     // Until it is fully applied there is nothing to take back, and so no urgent news. The Works
-    // need then not be read before a write may be made.
-    let is_applied = conditions::is_true(binding.conditions(), conditions::FULLY_APPLIED);
-    if is_first_pass && !is_applied && !view.may_report_at_all() {
+    // need then not be read before a write may be made. But a failure to render ends `FullyApplied`
+    // while the template still reads as finished.
+    let may_be_urgent = conditions::is_true(binding.conditions(), conditions::FULLY_APPLIED)
+        || conditions::is_false(binding.conditions(), conditions::RENDERED);
+    if is_first_pass && !may_be_urgent && !view.may_report_at_all() {
         return Ok(Plan::idle());
     }
     let template = Template::of(binding, view)?;

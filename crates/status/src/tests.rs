@@ -408,6 +408,18 @@ fn a_change_that_brings_no_new_generation_takes_the_finished_rollout_back_at_onc
 }
 
 #[test]
+fn a_failure_to_render_takes_the_finished_rollout_back_even_in_a_burst() {
+    let mut scene = Scene::new();
+    scene.template["status"] = written(&scene.plan(), "web");
+    let failed = ["Rendered", "FullyApplied"].map(|type_| condition(type_, "False", "refused"));
+    scene.binding["status"] = json!({"conditions": failed});
+    let mut model = scene.model();
+    model.load = flotilla_runtime::Load::Crowded;
+    let status = written(&plan(&model), "web");
+    assert_eq!(status.get("observedGeneration"), Some(&Value::Null));
+}
+
+#[test]
 fn a_refused_override_is_no_finished_rollout_though_the_old_pods_are_well() {
     let plan = once_finished(|scene| {
         scene.works[1]["status"]["conditions"] = json!([condition("Applied", "False", "quota")])

@@ -8,7 +8,7 @@ use flotilla_api::{
     choose_policy, keys, names,
 };
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Object, Unknown, View};
+use flotilla_runtime::{Kind, Live, Object, Site, Target, Unknown, View};
 
 use self::DependencyState::{Applied, NotSent, OnItsWay, Ready, Refused, Stopped};
 use super::references::{References, unless_forbidden};
@@ -45,13 +45,18 @@ pub(crate) struct Destination<'a> {
 }
 
 impl Destination<'_> {
-    pub(crate) fn unwatched(mut self) -> Self {
-        (self.view, self.references.view) = (self.view.unwatched(), self.view.unwatched());
-        self
+    /// The watch on its kind may lag that on the dependent's, so only the hub can say that it is absent.
+    pub(crate) fn state_of(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
+        unless_forbidden(self.look_up(id, |kind| match self.template(id)? {
+            None => self.live_template(id, kind),
+            cached => Ok(cached),
+        }))
     }
 
-    pub(crate) fn state_of(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
-        unless_forbidden(self.look_up(id))
+    /// What the caches say of it, with no request and no subscription.
+    pub(crate) fn glance_at(mut self, id: &ObjectId) -> Result<DependencyState, Unknown> {
+        (self.view, self.references.view) = (self.view.unwatched(), self.view.unwatched());
+        unless_forbidden(self.look_up(id, |_| self.template(id)))
     }
 
     /// Whether the dependent's `propagateDeps` sends it to this cluster.
@@ -74,19 +79,31 @@ impl Destination<'_> {
         Ok(template.filter(|it| !it.is_terminating()))
     }
 
-    /// A kind is read only if something may send it, since a read starts a watch on all of it.
-    fn look_up(&self, id: &ObjectId) -> Result<DependencyState, Unknown> {
-        if self.references.kind_of(id)?.is_none() {
+    fn live_template(&self, id: &ObjectId, kind: &Kind) -> Result<Option<Arc<Object>>, Unknown> {
+        let at = Target::new(Site::Hub, kind, &id.namespace, &id.name);
+        Ok(match self.view.live(&at)? {
+            Live::Found(it) if !it.is_terminating() => Some(it),
+            _ => None,
+        })
+    }
+
+    /// It is `read` only if something may send it, since a read starts a watch on all of its kind.
+    fn look_up(
+        &self,
+        id: &ObjectId,
+        read: impl Fn(&Kind) -> Result<Option<Arc<Object>>, Unknown>,
+    ) -> Result<DependencyState, Unknown> {
+        let Some(kind) = self.references.kind_of(id)? else {
             return Ok(NotSent);
-        }
+        };
         let binding = lookup::bindings(self.view, id)?.into_iter().next();
         let is_anothers = binding.as_ref().is_some_and(|it| it.is_managed_elsewhere());
         let is_required = !is_anothers && self.is_required(id)?;
-        let policies = lookup::candidate_policies(self.references.view, id)?;
+        let policies = lookup::candidate_policies_given(self.references.view, id, || read(&kind))?;
         if binding.is_none() && !is_required && policies.is_empty() {
             return Ok(NotSent);
         }
-        let Some(template) = self.template(id)? else {
+        let Some(template) = read(&kind)? else {
             return Ok(NotSent);
         };
         let is_coming = match binding.filter(|it| it.is_alive_for(template.uid())) {

@@ -87,7 +87,9 @@ impl Order<'_> {
             awaited = self.companion(&to)?;
         }
         if let Some(awaited) = &awaited {
-            self.tell(awaited, &to, notes);
+            let is_unedited = |it: &Copy| it.origin.template.revision == self.desired.revision;
+            let may_read_as_finished = running.is_some() && copy.is_some_and(is_unedited);
+            self.tell(awaited, &to, may_read_as_finished, notes);
         }
         Ok(awaited.is_some())
     }
@@ -120,7 +122,7 @@ impl Order<'_> {
                 needed.extend(to.references.resolve(named, manifest, id)?);
             }
         }
-        // All are read before any is waited for, so that their kinds load side by side.
+        // All are read before any is waited for, so that their loads and requests run side by side.
         let states: Vec<_> = needed.iter().map(|it| to.state_of(it)).collect();
         let mut awaited = Vec::new();
         for (needed, state) in needed.into_iter().zip(states) {
@@ -155,8 +157,12 @@ impl Order<'_> {
         running: Option<&Value>,
     ) -> Result<Option<Awaited>, Unknown> {
         let called = running.map(references::endpoints).unwrap_or_default();
-        'endpoints: for endpoint in references::endpoints(manifest).difference(&called) {
-            match to.state_of(&endpoint.service)? {
+        let all = references::endpoints(manifest);
+        let new = all.difference(&called);
+        'endpoints: for (endpoint, state) in
+            Vec::from_iter(new.map(|it| (it, to.state_of(&it.service))))
+        {
+            match state? {
                 State::NotSent => continue,
                 State::Applied | State::Ready => {}
                 State::Stopped(it) | State::Refused(it) if it.has_a_copy => {}
@@ -197,7 +203,7 @@ impl Order<'_> {
             let id = binding.spec.resource.id();
             // Only the one that is waited for is watched: a policy may have thousands.
             if !binding.is_staged()
-                && to.unwatched().state_of(&id)? == State::OnItsWay
+                && to.glance_at(&id)? == State::OnItsWay
                 && to.state_of(&id)? == State::OnItsWay
                 && !to.references.lead_from(&id, &self.desired.seen.id)?
             {
@@ -207,7 +213,13 @@ impl Order<'_> {
         Ok(None)
     }
 
-    fn tell(&self, awaited: &Awaited, to: &Destination<'_>, notes: &mut Notes) {
+    fn tell(
+        &self,
+        awaited: &Awaited,
+        to: &Destination<'_>,
+        may_read_as_finished: bool,
+        notes: &mut Notes,
+    ) {
         let said =
             conditions::find(to.dependent.conditions(), conditions::RENDERED).map(Reason::of);
         let is_told = matches!(
@@ -216,6 +228,8 @@ impl Order<'_> {
         );
         // Most waits are over at once, and to tell of one takes two writes.
         let news = match awaited.1 == State::OnItsWay && self.view.is_in_a_burst() {
+            // The template is as it was, so only this tells its status that a change is on its way.
+            _ if may_read_as_finished => News::Urgent,
             true => News::Pending,
             false => News::Partial,
         };

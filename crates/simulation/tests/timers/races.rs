@@ -209,3 +209,121 @@ fn a_first_revision_goes_out_however_many_optional_dependencies_are_missing() {
     let fleet = Fleet::running([web, policy]);
     assert_eq!(fleet.replicas("Deployment"), [Some(1); 3]);
 }
+
+/// The Deployment `web`, which reads the ConfigMap `settings`.
+fn configured() -> Value {
+    let [_, web, _] = with_a_manual_stage();
+    web
+}
+
+#[test]
+fn a_workload_waits_for_a_dependency_that_the_hub_has_and_the_cache_lacks() {
+    let everywhere = CLUSTERS.map(|it| (it, 1));
+    let both = policy(&["Deployment", "ConfigMap"], &everywhere, json!({}));
+    let mut by_label = both.clone();
+    by_label["spec"]["resourceSelectors"][1]["labelSelector"] =
+        json!({"matchLabels": {"app": "web"}});
+    let with_deps = policy(&["Deployment"], &everywhere, json!({"propagateDeps": true}));
+    for policy in [both, by_label, with_deps] {
+        let run = &mut watching(0);
+        let mut settings = object("ConfigMap", "settings");
+        settings["metadata"]["labels"] = json!({"app": "web"});
+        for object in [policy.clone(), settings, configured()] {
+            run.fleet.create(object);
+        }
+        let model = &run.fleet.servers.model;
+        run.processes[0].lose_events(model, |it| it.target.name == "settings");
+        run.come_to_rest();
+        assert_eq!(run.fleet.counts("Deployment"), [0; 3], "{policy}");
+        run.processes[0].expire_watches(|kind| kind.name() == "ConfigMap");
+        run.until("both arrive", |fleet| {
+            [fleet.counts("ConfigMap"), fleet.counts("Deployment")] == [[1; 3]; 2]
+        });
+    }
+}
+
+#[test]
+fn a_workload_goes_on_when_a_relist_hides_that_its_dependency_came_and_went() {
+    let run = &mut watching(0);
+    let policy = policy(&["Deployment", "ConfigMap"], &[("cluster1", 1)], json!({}));
+    for object in [policy, object("ConfigMap", "settings"), configured()] {
+        run.fleet.create(object);
+    }
+    let hide = |run: &mut Shuffled| {
+        run.processes[0].lose_events(&run.fleet.servers.model, |it| it.target.name == "settings");
+        run.come_to_rest();
+    };
+    hide(run);
+    run.fleet.delete("ConfigMap", "settings");
+    hide(run);
+    assert_eq!(run.fleet.counts("Deployment"), [0; 3]);
+    run.processes[0].expire_watches(|kind| kind.name() == "ConfigMap");
+    run.come_to_rest();
+    assert_eq!(run.fleet.counts("Deployment"), [1, 0, 0]);
+}
+
+#[test]
+fn an_override_that_waits_for_a_dependency_takes_the_finished_rollout_back_at_once() {
+    let everywhere = CLUSTERS.map(|it| (it, 1));
+    let mut suspended = policy(
+        &["ConfigMap"],
+        &everywhere,
+        json!({"suspension": {"dispatching": true}}),
+    );
+    suspended["metadata"]["name"] = "settings".into();
+    let of_web = policy(&["Deployment"], &everywhere, json!({}));
+    let mut fleet = Fleet::running([
+        suspended,
+        of_web,
+        object("ConfigMap", "settings"),
+        deployment(3, "old"),
+    ]);
+    let is_finished = |fleet: &Fleet| {
+        let web = fleet.object("Deployment", "web");
+        web["status"]["observedGeneration"] == web["metadata"]["generation"]
+    };
+    assert!(is_finished(&fleet));
+
+    let path = "/spec/template/spec/containers/0/envFrom";
+    let add = json!({"path": path, "operator": "add", "value": configured().pointer(path)});
+    fleet.create(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "settings"},
+        "spec": {
+            "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment"}],
+            "overrideRules": [{"overriders": {"plaintext": [add]}}],
+        },
+    }));
+    fleet.pass(jiff::SignedDuration::ZERO);
+    assert_eq!(
+        in_members(&fleet, "Deployment", path),
+        [const { Value::Null }; 3]
+    );
+    let rendered = conditions::find(binding(&fleet).conditions(), conditions::RENDERED).cloned();
+    assert_eq!(rendered.unwrap().reason, "AwaitsDependency");
+    assert!(!is_finished(&fleet));
+}
+
+#[test]
+fn the_end_of_a_rollout_is_not_confirmed_while_the_cache_of_a_dependency_is_behind() {
+    let run = &mut watching(0);
+    for object in with_a_manual_stage() {
+        run.fleet.create(object);
+    }
+    finish(run, "old", "blue");
+    run.come_to_rest();
+    let paint = |it: &mut Value| it["data"]["COLOUR"] = "green".into();
+    run.fleet.edit("ConfigMap", "settings", paint);
+    run.processes[0].lose_events(&run.fleet.servers.model, |it| it.target.name == "settings");
+    request(run, |it| it.asked += 1);
+    run.come_to_rest();
+    let answer = |fleet: &Fleet| {
+        let binding = binding(fleet);
+        let rollout = binding.rollout().expect("it has begun");
+        (rollout.answered == binding.rollout_requests().asked).then_some(rollout.phase)
+    };
+    assert_eq!(answer(&run.fleet), None);
+
+    run.processes[0].expire_watches(|kind| kind.name() == "ConfigMap");
+    run.until("the controller answers", |fleet| answer(fleet).is_some());
+    assert_ne!(answer(&run.fleet), Some(Complete));
+}
