@@ -1,9 +1,9 @@
 //! `TYPE`, `TYPE/NAME` and `TYPE NAME`, read as kubectl reads them.
 
-use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use displaydoc::Display;
 use flotilla_api::ObjectId;
 use flotilla_client::{Catalog, Connection, Kind, Site, Target};
 
@@ -14,7 +14,8 @@ pub(crate) async fn served(server: &Connection) -> Result<Catalog> {
 }
 
 /// A kind, plural or short name in lower case, then perhaps `.GROUP` or `.VERSION.GROUP`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
+#[displaydoc("{0}")]
 pub struct TypeName(String);
 
 impl TypeName {
@@ -92,14 +93,9 @@ impl TypeName {
     }
 }
 
-impl fmt::Display for TypeName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// `TYPE/NAME`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
+#[displaydoc("{type_}/{name}")]
 pub struct ObjectName {
     pub type_: TypeName,
     pub name: String,
@@ -126,12 +122,6 @@ impl FromStr for ObjectName {
         let (type_, name) = TypeName::with_name(text, None)?;
         let name = name.context("write it as TYPE/NAME, such as deploy/web")?;
         Ok(Self { type_, name })
-    }
-}
-
-impl fmt::Display for ObjectName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.type_, self.name)
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use flotilla_api::keys;
 use flotilla_client::{
-    Action, Answer, Cause, Connection, Failure, Kind, Object, Propagation, Query, Read, Site,
-    Target, Typed, Write,
+    Action, Answer, Cause, Connection, Failure, Kind, Object, Query, Read, Site, Target, Typed,
+    Write,
 };
 use flotilla_lookup::Unwind;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -136,11 +136,7 @@ pub(crate) async fn delete(server: &Connection, objects: &[Arc<Object>]) -> Resu
 
 /// For [`edit`]: deletes the object unless it has changed.
 pub(crate) fn deletion(site: &Site, object: &Object) -> Write {
-    let action = Action::Delete {
-        uid: object.uid().clone(),
-        resource_version: Some(object.resource_version().to_owned()),
-        propagation: Propagation::Background,
-    };
+    let action = Action::delete(object.uid().clone(), Some(object.resource_version().into()));
     Write::new(object.target(site), action)
 }
 

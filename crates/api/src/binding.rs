@@ -17,10 +17,11 @@ pub use status::*;
 use crate::policy::scheduler_or_default;
 use crate::{
     Cluster, ConflictResolution, Extensions, Failover, ObjectId, Placement, PurgeMode, Reason,
-    Strategy, Suspension, Time, Uid, conditions, group_of,
+    Strategy, Suspension, Time, Uid, conditions,
 };
 
 /// A template, what its policy asks for, and the clusters chosen.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "work.karmada.io",
@@ -37,57 +38,45 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct BindingSpec {
     /// The template.
+    #[serde_with(skip_apply)]
     pub resource: ResourceRef,
     /// Whether the objects that the template refers to follow it.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub propagate_deps: bool,
     /// The template's replicas.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub replicas: i32,
     /// What one replica needs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica_requirements: Option<ReplicaRequirements>,
     /// The parts of a workload that has several pod templates.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Component>,
     /// The clusters chosen, and their shares.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<TargetCluster>,
     /// The policy's placement. Absent when only other bindings need the template.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
     /// Clusters that the workload is leaving.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub graceful_eviction_tasks: Vec<EvictionTask>,
     /// The bindings that depend on this template.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_by: Vec<RequiredBy>,
     /// The scheduler that places it.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub scheduler_name: String,
     /// The policy's failover settings.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
     /// What to do when a member already has an object of the same name.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub conflict_resolution: ConflictResolution,
     /// Each new value has the binding scheduled afresh, once, whatever time it names.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reschedule_triggered_at: Option<Time>,
     /// Stops scheduling, or writes to members.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
     /// Leave copies running where they would be deleted.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub preserve_resources_on_deletion: bool,
     /// The value of the policy's priority class.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule_priority: Option<BindingPriority>,
     /// The groups that the template's labels put it in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload_affinity_groups: Option<WorkloadAffinityGroups>,
     /// The policy's settings that Karmada does not have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flotilla: Option<Extensions>,
 }
 
@@ -145,7 +134,7 @@ impl BindingSpec {
     }
 
     pub fn extensions(&self) -> &Extensions {
-        self.flotilla.as_ref().unwrap_or(Extensions::DEFAULT)
+        self.flotilla.as_ref().unwrap_or(Extensions::unset())
     }
 
     pub fn scheduler(&self) -> &str {
@@ -195,12 +184,7 @@ impl ResourceRef {
     }
 
     pub fn id(&self) -> ObjectId {
-        ObjectId::new(
-            group_of(&self.api_version),
-            &self.kind,
-            &self.namespace,
-            &self.name,
-        )
+        ObjectId::versioned(&self.api_version, &self.kind, &self.namespace, &self.name)
     }
 }
 
@@ -226,38 +210,34 @@ pub struct RequiredBy {
 }
 
 /// A cluster that a workload is leaving.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EvictionTask {
     /// The cluster.
+    #[serde_with(skip_apply)]
     pub from_cluster: String,
     /// When the copy there is removed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purge_mode: Option<PurgeMode>,
     /// The share that it had.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// Why, in one CamelCase word.
+    #[serde_with(skip_apply)]
     pub reason: String,
     /// Why, for a person, in at most 1,024 characters.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// The controller that asked for the eviction.
+    #[serde_with(skip_apply)]
     pub producer: String,
     /// How long to wait for the new copy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace_period_seconds: Option<i32>,
     /// True keeps the copy until a person sets this to false.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suppress_deletion: Option<bool>,
     /// Labels to hand to the new copy.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_label_state: BTreeMap<String, String>,
     /// When the eviction began.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub creation_timestamp: Option<Time>,
     /// The clusters that the workload was in then.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters_before_failover: Vec<String>,
 }
 
@@ -271,13 +251,12 @@ pub struct BindingPriority {
 }
 
 /// The groups of a workload, each as key=value.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadAffinityGroups {
     /// It joins the workloads of this group.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub affinity_group: String,
     /// It avoids the workloads of this group.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub anti_affinity_group: String,
 }

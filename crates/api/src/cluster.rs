@@ -15,6 +15,7 @@ pub use status::*;
 use crate::{Condition, Quantity, Reason, SelectorError, Taint, conditions, keys, selector};
 
 /// How to reach a member, and where it is.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "cluster.karmada.io",
@@ -28,49 +29,35 @@ use crate::{Condition, Quantity, Reason, SelectorError, Taint, conditions, keys,
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// The UID of the member's kube-system namespace.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub id: String,
     /// Push: the hub writes to the member. Pull: an agent in the member does.
+    #[serde_with(skip_apply)]
     pub sync_mode: SyncMode,
     /// The URL of the member's API server.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub api_endpoint: String,
     /// The Secret with the keys token and caBundle.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
     /// The Secret with a token that may impersonate users.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impersonator_secret_ref: Option<SecretRef>,
     /// Do not verify the member's certificate.
-    #[serde(
-        rename = "insecureSkipTLSVerification",
-        default,
-        skip_serializing_if = "crate::is_default"
-    )]
+    #[serde(rename = "insecureSkipTLSVerification")]
     pub insecure_skip_tls_verification: bool,
     /// The http, https or socks5 proxy to connect through.
-    #[serde(rename = "proxyURL", default, skip_serializing_if = "String::is_empty")]
+    #[serde(rename = "proxyURL")]
     pub proxy_url: String,
     /// Headers to send to the proxy.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub proxy_header: BTreeMap<String, String>,
     /// The cloud provider.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub provider: String,
     /// The region.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub region: String,
     /// Deprecated: use zones.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub zone: String,
     /// The zones that the cluster spans.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<String>,
     /// Keep away the workloads that do not tolerate them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
     /// Grades of node, by free resources.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_models: Vec<ResourceModel>,
 }
 

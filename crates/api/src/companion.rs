@@ -5,14 +5,13 @@ use serde::{Deserialize, Serialize};
 use crate::{BindingSpec, Cluster, Placement, ResourceBinding, keys};
 
 /// What the scheduler remembers of a companion whose placement chooses among clusters.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Following {
     /// The clusters in which the policy's workloads were last seen.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads_in: Vec<String>,
     /// Clusters that it stays in without them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<String>,
 }
 

@@ -11,43 +11,35 @@ use crate::{
 };
 
 /// Stored as JSON in the annotation [`keys::DECISION`].
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
     /// The [`BindingSpec::scheduling_inputs`] that this answers.
+    #[serde_with(skip_apply)]
     pub inputs: String,
+    #[serde_with(skip_apply)]
     pub at: Timestamp,
     /// The term of `clusterAffinities` in use.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub affinity_name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<DecisionFailure>,
     /// Clusters that were left for a reason that the brake has no say in.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unbraked: Vec<String>,
     /// The targets that are kept although the placement does not allow them, as for a Job that has
     /// begun there. A failure says the same of every target.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept_outside: Vec<String>,
     /// What a placement that stands is waiting for: the message of `Scheduled=True`.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
     /// The clusters that the placement allows, and that do not serve the template's kind.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unserved: Vec<String>,
     /// The `rescheduleTriggeredAt` that has had its fresh pass.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rescheduled_for: Option<Time>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
     /// The clusters that the workload stays away from for now.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub avoided: BTreeMap<String, Avoidance>,
     /// Since when the copy in each of these clusters has been failing.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub failing_since: BTreeMap<String, Timestamp>,
     /// For an object without replicas that goes where its policy's workloads do.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub following: Option<crate::Following>,
 }
 

@@ -37,8 +37,7 @@ pub struct Dependency {
 impl Dependency {
     /// Its name is empty if it selects by label.
     pub fn id(&self) -> ObjectId {
-        let group = group_of(&self.api_version);
-        ObjectId::new(group, &self.kind, &self.namespace, &self.name)
+        ObjectId::versioned(&self.api_version, &self.kind, &self.namespace, &self.name)
     }
 
     /// With neither a name nor a well-formed selector, it selects nothing.

@@ -44,6 +44,10 @@ impl ObjectId {
         }
     }
 
+    pub fn versioned(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self::new(group_of(api_version), kind, namespace, name)
+    }
+
     /// A field that the manifest lacks is empty.
     pub fn of_manifest(manifest: &Value) -> Self {
         let [api_version, kind, namespace, name] = [
@@ -58,7 +62,7 @@ impl ObjectId {
                 .and_then(Value::as_str)
                 .unwrap_or_default()
         });
-        Self::new(group_of(api_version), kind, namespace, name)
+        Self::versioned(api_version, kind, namespace, name)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

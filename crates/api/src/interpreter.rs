@@ -41,32 +41,25 @@ pub struct CustomizationTarget {
 }
 
 /// One script for each operation.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Customizations {
     /// Defines Retain: the fields that the member's copy keeps.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<Script>,
     /// Defines GetReplicas: the replicas and what each needs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica_resource: Option<Script>,
     /// Defines GetComponents: the parts of a workload with several pod templates.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub component_resource: Option<Script>,
     /// Defines ReviseReplica: writes a cluster's share into the manifest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica_revision: Option<Script>,
     /// Defines ReflectStatus: the status to report from a copy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_reflection: Option<Script>,
     /// Defines AggregateStatus: the template's status from those of its copies.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_aggregation: Option<Script>,
     /// Defines InterpretHealth: whether a copy is healthy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health_interpretation: Option<Script>,
     /// Defines GetDependencies: the objects that must follow a template.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependency_interpretation: Option<Script>,
 }
 

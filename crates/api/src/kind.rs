@@ -67,6 +67,10 @@ impl Kind {
         self.0.namespaced
     }
 
+    pub fn id(&self, namespace: &str, name: &str) -> crate::ObjectId {
+        crate::ObjectId::new(self.group(), self.name(), namespace, name)
+    }
+
     /// Whether `T` is the type of this kind's objects.
     pub fn is<T: Typed>(&self) -> bool {
         T::kinds().contains(self)

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::{ClusterAffinity, ReadyStatus, ResourceSelector};
 
 /// The templates to change, and how.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "policy.karmada.io",
@@ -27,16 +28,12 @@ use crate::{ClusterAffinity, ReadyStatus, ResourceSelector};
 #[serde(rename_all = "camelCase")]
 pub struct OverrideSpec {
     /// The templates to change. Empty selects all in scope.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_selectors: Vec<ResourceSelector>,
     /// The changes, applied in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub override_rules: Vec<OverrideRule>,
     /// Deprecated: use overrideRules.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_cluster: Option<ClusterAffinity>,
     /// Deprecated: use overrideRules.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub overriders: Overriders,
 }
 
@@ -70,29 +67,23 @@ pub struct OverrideRule {
 }
 
 /// Changes to a manifest.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Overriders {
     /// JSON Patch operations.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plaintext: Vec<PlaintextOverrider>,
     /// Changes to a part of container images.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_overrider: Vec<ImageOverrider>,
     /// Changes to a container's command.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command_overrider: Vec<CommandArgsOverrider>,
     /// Changes to a container's arguments.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args_overrider: Vec<CommandArgsOverrider>,
     /// Changes to labels.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels_overrider: Vec<LabelAnnotationOverrider>,
     /// Changes to annotations.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub annotations_overrider: Vec<LabelAnnotationOverrider>,
     /// Changes inside a string that holds JSON or YAML.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub field_overrider: Vec<FieldOverrider>,
 }
 
@@ -104,13 +95,11 @@ impl Overriders {
 
 /// What an overrider does at its target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum OverrideOperator {
     #[default]
-    #[serde(rename = "add")]
     Add,
-    #[serde(rename = "remove")]
     Remove,
-    #[serde(rename = "replace")]
     Replace,
 }
 
@@ -170,11 +159,10 @@ pub struct CommandArgsOverrider {
 
 /// Whether items are appended or removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum CommandArgsOperator {
     #[default]
-    #[serde(rename = "add")]
     Add,
-    #[serde(rename = "remove")]
     Remove,
 }
 

@@ -15,6 +15,7 @@ pub use placement::*;
 use crate::{Condition, PolicyRef, ResourceSelector, names};
 
 /// The templates to propagate, and where to.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "policy.karmada.io",
@@ -32,48 +33,41 @@ use crate::{Condition, PolicyRef, ResourceSelector, names};
 #[serde(rename_all = "camelCase")]
 pub struct PropagationSpec {
     /// A template is selected if any of these matches it.
+    #[serde_with(skip_apply)]
     pub resource_selectors: Vec<ResourceSelector>,
     /// Deprecated, and has no effect: use propagateDeps.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub association: bool,
     /// Also propagate the ConfigMaps, Secrets and other objects that a template refers to.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub propagate_deps: bool,
     /// Where the copies go. Empty means a full copy in every cluster.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub placement: Placement,
     /// The highest priority claims a template that several policies match.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub priority: i32,
     /// Whether this policy takes templates from one of lower priority.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub preemption: Preemption,
     /// Override policies that must exist before anything is propagated.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependent_overrides: Vec<String>,
     /// The scheduler that places the templates. Cannot be changed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub scheduler_name: String,
     /// When and how a workload leaves a cluster that fails it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
     /// What to do when a member already has an object of the same name.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub conflict_resolution: ConflictResolution,
     /// Lazy holds back an edit of this policy until the template next changes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub activation_preference: Option<ActivationPreference>,
     /// Stops writes to some or all members.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
     /// Leave copies running where they would be deleted.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub preserve_resources_on_deletion: bool,
     /// The order in which waiting workloads are scheduled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule_priority: Option<SchedulePriority>,
     /// Settings that Karmada does not have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flotilla: Option<Extensions>,
 }
 
@@ -144,14 +138,13 @@ pub struct PolicyStatus {
 }
 
 /// Whether the object can be acted on as written.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReadyStatus {
     /// Ready is False, with the reason, when it cannot.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The generation that this status describes.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub observed_generation: i64,
 }
 
@@ -178,17 +171,15 @@ pub enum ActivationPreference {
 }
 
 /// Stops writes to members, deletions included.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Suspension {
     /// Suspend every cluster.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub dispatching: bool,
     /// Suspend only some clusters.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dispatching_on_clusters: Option<SuspendedClusters>,
     /// Keep the scheduler away from this binding. Set by outside tools.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub scheduling: bool,
 }
 

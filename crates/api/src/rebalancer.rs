@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectId, Time, group_of};
+use crate::{ObjectId, Time};
 
 /// The workloads to schedule afresh.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,27 +40,20 @@ pub struct WorkloadRef {
 
 impl WorkloadRef {
     pub fn id(&self) -> ObjectId {
-        ObjectId::new(
-            group_of(&self.api_version),
-            &self.kind,
-            &self.namespace,
-            &self.name,
-        )
+        ObjectId::versioned(&self.api_version, &self.kind, &self.namespace, &self.name)
     }
 }
 
 /// How far the request has come.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RebalancerStatus {
     /// One result for each workload.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed_workloads: Vec<ObservedWorkload>,
     /// The generation that this status describes.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub observed_generation: i64,
     /// When the last workload got its result.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finish_time: Option<Time>,
 }
 

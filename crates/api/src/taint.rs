@@ -34,27 +34,20 @@ pub enum TaintEffect {
 }
 
 /// Lets a workload use a cluster in spite of a taint.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Toleration {
     /// The key of the taint. Empty matches every key.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
     /// Equal (the default) compares the value; Exists accepts any.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub operator: TolerationOperator,
     /// The value of the taint.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
     /// The effect of the taint. Empty matches every effect.
-    #[serde(
-        default,
-        deserialize_with = "effect_or_any",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(deserialize_with = "effect_or_any")]
     pub effect: Option<TaintEffect>,
     /// How long a running copy may stay; for ever if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toleration_seconds: Option<i64>,
 }
 
@@ -91,6 +84,7 @@ pub enum TolerationOperator {
 }
 
 /// The taints, and when they come and go.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "policy.karmada.io",
@@ -105,15 +99,13 @@ pub enum TolerationOperator {
 #[serde(rename_all = "camelCase")]
 pub struct ClusterTaintPolicySpec {
     /// The clusters to watch; all if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_clusters: Option<ClusterAffinity>,
     /// The taints are added when all of these hold.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub add_on_conditions: Vec<MatchCondition>,
     /// The taints are removed when all of these hold.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remove_on_conditions: Vec<MatchCondition>,
     /// The taints.
+    #[serde_with(skip_apply)]
     pub taints: Vec<PolicyTaint>,
 }
 

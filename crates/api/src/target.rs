@@ -3,27 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
+use displaydoc::Display;
+
 use crate::{Kind, ObjectId, Typed};
 
 /// An API server.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub enum Site {
+    #[displaydoc("the hub")]
     Hub,
+    #[displaydoc("cluster {0}")]
     Member(Arc<str>),
 }
 
 impl Site {
     pub fn member(cluster: &str) -> Self {
         Self::Member(cluster.into())
-    }
-}
-
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Hub => f.write_str("the hub"),
-            Self::Member(name) => write!(f, "cluster {name}"),
-        }
     }
 }
 
@@ -62,12 +57,7 @@ impl Target {
     }
 
     pub fn id(&self) -> ObjectId {
-        ObjectId::new(
-            self.kind.group(),
-            self.kind.name(),
-            &self.namespace,
-            &self.name,
-        )
+        self.kind.id(&self.namespace, &self.name)
     }
 }
 

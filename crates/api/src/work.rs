@@ -23,6 +23,7 @@ pub use report::*;
 use crate::{Condition, Health, ObjectId, json_annotation, keys, names};
 
 /// What to apply, and how.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "work.karmada.io",
@@ -39,16 +40,12 @@ use crate::{Condition, Health, ObjectId, json_annotation, keys, names};
 #[serde(rename_all = "camelCase")]
 pub struct WorkSpec {
     /// What to apply.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub workload: Workload,
     /// Write nothing to the member.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub suspend_dispatching: bool,
     /// Leave the objects running when this Work is deleted.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub preserve_resources_on_deletion: bool,
     /// Where the manifest came from. Absent on a Work that a person wrote.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flotilla: Option<Origin>,
 }
 
@@ -134,13 +131,12 @@ impl Work {
 }
 
 /// The objects of a Work.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Workload {
     /// Complete Kubernetes objects.
     #[serde(
-        default,
-        skip_serializing_if = "Vec::is_empty",
         serialize_with = "packing::serialize_all",
         deserialize_with = "packing::deserialize_all"
     )]
@@ -148,17 +144,15 @@ pub struct Workload {
 }
 
 /// How the manifests are doing in the member.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkStatus {
     /// Applied, Dispatching, and whatever it waits for.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// One report for each manifest.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifest_statuses: Vec<ManifestStatus>,
     /// The template and revision that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flotilla: Option<Report>,
 }
 

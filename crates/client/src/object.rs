@@ -121,12 +121,7 @@ impl Object {
     }
 
     pub fn id(&self) -> ObjectId {
-        ObjectId::new(
-            self.kind.group(),
-            self.kind.name(),
-            self.namespace(),
-            self.name(),
-        )
+        self.kind.id(self.namespace(), self.name())
     }
 
     pub fn target(&self, site: &Site) -> Target {

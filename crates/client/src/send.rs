@@ -8,9 +8,7 @@ use serde_json::json;
 use crate::call::{Call, JSON};
 use crate::path::{self, escape};
 use crate::status::Status;
-use crate::{
-    Action, Cause, Connection, FIELD_MANAGER, Failure, Object, Propagation, Site, Subject, Write,
-};
+use crate::{Action, Cause, Connection, FIELD_MANAGER, Failure, Object, Site, Subject, Write};
 
 const MERGE: &str = "application/merge-patch+json";
 const APPLY: &str = "application/apply-patch+yaml";
@@ -37,11 +35,7 @@ impl Connection {
 
     /// Deletes this incarnation of an object. One that is gone already is no failure.
     pub async fn delete(&self, object: &Object) -> Result<(), Failure> {
-        let action = Action::Delete {
-            uid: object.uid().clone(),
-            resource_version: None,
-            propagation: Propagation::Background,
-        };
+        let action = Action::delete(object.uid().clone(), None);
         let write = Write::new(object.target(self.site()), action);
         match self.perform(&write).await {
             Err(failure) if !matches!(failure.cause, Cause::NotFound | Cause::Conflict) => {

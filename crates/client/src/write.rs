@@ -63,6 +63,15 @@ pub enum Propagation {
 }
 
 impl Action {
+    /// Deletes this incarnation, in the background and, if one is given, only at that version.
+    pub fn delete(uid: Uid, resource_version: Option<String>) -> Self {
+        Self::Delete {
+            uid,
+            resource_version,
+            propagation: Propagation::Background,
+        }
+    }
+
     /// Whether its body is the object as it is to be.
     pub(crate) fn is_whole(&self) -> bool {
         matches!(
@@ -183,11 +192,8 @@ impl Write {
 
     /// Deletes a hub object if it is still exactly as it was read.
     pub fn delete<T: Typed>(object: &T) -> Self {
-        let action = Action::Delete {
-            uid: Uid(object.meta().uid.clone().unwrap_or_default()),
-            resource_version: object.meta().resource_version.clone(),
-            propagation: Propagation::Background,
-        };
+        let uid = Uid(object.meta().uid.clone().unwrap_or_default());
+        let action = Action::delete(uid, object.meta().resource_version.clone());
         Self::new(Target::of(object), action)
     }
 

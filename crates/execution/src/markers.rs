@@ -1,7 +1,6 @@
 //! The labels and annotations that say whose a copy is and what it was written from.
 
-use std::fmt;
-
+use displaydoc::Display;
 use flotilla_api::{Claim, Released, Uid, Work, digest_of_json, keys};
 use flotilla_lookup::Hub;
 use flotilla_runtime::{Object, Site, Write};
@@ -9,7 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 /// Names the Work that last wrote a copy, as `uid/generation/creation time`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
+#[displaydoc("{work}/{generation}/{created}")]
 pub(crate) struct Stamp {
     pub(crate) work: Uid,
     generation: i64,
@@ -45,12 +45,6 @@ impl Stamp {
         } else {
             self.created > other.created
         }
-    }
-}
-
-impl fmt::Display for Stamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.work, self.generation, self.created)
     }
 }
 

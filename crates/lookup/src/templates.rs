@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{Dependency, ObjectId, ResourceBinding, ResourceRef, Work, group_of};
+use flotilla_api::{Dependency, ObjectId, ResourceBinding, ResourceRef, Work};
 use flotilla_runtime::{Cause, Feed, Index, Keys, Kind, Lane, Object, Typed, Unknown, View};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 
@@ -152,8 +152,7 @@ impl Index for Needs<'_> {
     fn keys(object: &Object, keys: &mut Keys) {
         let mut add = |all: &[Dependency], namespace: &str| {
             for it in all.iter().filter(|it| it.namespace == namespace) {
-                let group = group_of(&it.api_version);
-                keys.add(Needs(&ObjectId::new(group, &it.kind, namespace, &it.name)));
+                keys.add(Needs(&it.id()));
             }
         };
         if let Some(binding) = as_binding(object) {

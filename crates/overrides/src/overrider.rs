@@ -1,8 +1,8 @@
 //! What each kind of overrider does to a manifest.
 
 use std::borrow::Cow;
-use std::fmt;
 
+use displaydoc::Display;
 use flotilla_api::selector::is_label_value;
 use flotilla_api::{
     CommandArgsOverrider, FieldOverrider, ImageOverrider, LabelAnnotationOverrider,
@@ -19,6 +19,8 @@ use crate::variables::Variables;
 use crate::{container, embedded, image, patch};
 
 /// One entry of one of a rule's lists, such as `imageOverrider[2]`.
+#[derive(Display)]
+#[displaydoc("overriders.{list}[{index}]")]
 pub(crate) struct Overrider<'a> {
     list: &'static str,
     index: usize,
@@ -195,12 +197,6 @@ impl Overrider<'_> {
             Change::Plaintext(change) => patch::parse(&change.path).map(drop),
             Change::Words(..) | Change::Metadata(..) => Ok(()),
         }
-    }
-}
-
-impl fmt::Display for Overrider<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "overriders.{}[{}]", self.list, self.index)
     }
 }
 

@@ -2,8 +2,8 @@
 //! and a member that had the namespace already may not know the level.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use displaydoc::Display;
 use serde_json::Value;
 
 use crate::container;
@@ -69,22 +69,15 @@ const HANDLERS: [&str; 5] = [
     "/lifecycle/preStop",
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
 pub enum PodSecurity {
     #[default]
+    #[displaydoc("privileged")]
     Privileged,
+    #[displaydoc("baseline")]
     Baseline,
+    #[displaydoc("restricted")]
     Restricted,
-}
-
-impl fmt::Display for PodSecurity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Privileged => "privileged",
-            Self::Baseline => "baseline",
-            Self::Restricted => "restricted",
-        })
-    }
 }
 
 impl PodSecurity {

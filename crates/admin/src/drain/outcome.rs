@@ -1,25 +1,29 @@
 //! What a drain does with one copy.
 
-use std::fmt;
-
+use displaydoc::Display;
 use flotilla_api::ObjectId;
 
 use crate::bindings::explain_command;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum Outcome {
+    #[displaydoc("{how}")]
     Leaves {
         how: String,
         /// What it is known to wait for.
         awaited: Option<String>,
     },
     /// It is meant to stay.
+    #[displaydoc("stays: {0}")]
     Stays(String),
     /// It ought to leave, and cannot.
+    #[displaydoc("cannot leave: {0}")]
     Stuck(String),
     /// It leaves only once a person confirms that.
+    #[displaydoc("cannot leave: {0}")]
     Held(String),
     /// A move to this cluster is still waiting, and has nowhere else to go. Nothing of it runs here.
+    #[displaydoc("has no copy here, but stays placed here: {0}")]
     NoCopy(String),
 }
 
@@ -38,16 +42,5 @@ impl Outcome {
         };
         let unexplained = || format!("{how}; `{}` says how far it is", explain_command(copy));
         Some(awaited.clone().unwrap_or_else(unexplained))
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Leaves { how, .. } => f.write_str(how),
-            Self::Stays(why) => write!(f, "stays: {why}"),
-            Self::Stuck(why) | Self::Held(why) => write!(f, "cannot leave: {why}"),
-            Self::NoCopy(why) => write!(f, "has no copy here, but stays placed here: {why}"),
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
+use displaydoc::Display;
 use flotilla_api::{Cluster, LabelSelector};
 use flotilla_client::{Connection, Kind, Query, Target};
 use k8s_openapi::api::core::v1::{Container, Pod};
@@ -16,9 +17,12 @@ use crate::members;
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
+#[derive(Display)]
 pub enum Pods {
     /// A pod, or the pods that a workload or a Service selects.
+    #[displaydoc("{0}")]
     Of(ObjectName),
+    #[displaydoc("the labels {0}")]
     Labelled(String),
 }
 
@@ -125,15 +129,6 @@ impl Containers {
                 let marked = marked.filter(|name| all.contains(name)).cloned();
                 marked.into_iter().chain(main.map(name)).take(1).collect()
             }
-        }
-    }
-}
-
-impl fmt::Display for Pods {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Of(named) => write!(f, "{named}"),
-            Self::Labelled(labels) => write!(f, "the labels {labels}"),
         }
     }
 }

@@ -9,35 +9,30 @@ use serde::{Deserialize, Serialize};
 use crate::ResourceList;
 
 /// What one replica needs.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaRequirements {
     /// The nodes that it can run on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_claim: Option<NodeClaim>,
     /// The resources that it requests.
-    #[serde(default, skip_serializing_if = "ResourceList::is_empty")]
     pub resource_request: ResourceList,
     /// The namespace that it runs in.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// The priority class of its pod.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub priority_class_name: String,
 }
 
 /// The nodes that a replica can run on.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeClaim {
     /// Its required node affinity.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hard_node_affinity: Option<NodeSelector>,
     /// Labels that a node must have.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
     /// The node taints that it tolerates.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
 }
 

@@ -15,55 +15,50 @@ pub const LAST_STAGE: &str = "(rest)";
 pub const NO_REVISION: &str = "(none)";
 
 /// The progress of the latest revision through the stages.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
+    #[serde_with(skip_apply)]
     pub phase: RolloutPhase,
     /// What it waits for, or what happened.
+    #[serde_with(skip_apply)]
     pub message: String,
     /// Why it has stopped, without the advice that the message adds.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub failure: String,
     /// The phase, the stage and the clusters updated, such as "Soaking canary 1/3".
+    #[serde_with(skip_apply)]
     pub summary: String,
     /// A digest of the template, its overrides and its dependencies as they are now.
+    #[serde_with(skip_apply)]
     pub revision: String,
     /// Counts the rollouts. A revision that is rolled out again gets a new number.
+    #[serde_with(skip_apply)]
     pub number: i64,
     /// The last good revision, which a rollback returns to. Absent while there has only been a first placement.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stable_revision: String,
     /// The state of the template that this status answers.
+    #[serde_with(skip_apply)]
     pub template: Revision,
     /// The stage that is under way, waits or has failed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stage: String,
     /// Present until a stage has run a pod of the revision, and soaked with it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<FirstPodState>,
     /// The last question from `flotilla rollout status` that this status answers.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub answered: i32,
     /// The stages in order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<StageStatus>,
     /// The revision that each cluster is due, by name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterRollout>,
     /// When the progress deadline began to count.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_since: Option<Time>,
     /// Since when the stage has been healthy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soaking_since: Option<Time>,
     /// How often the stage has lost its health while it soaked.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub relapses: i32,
     /// The dependencies of the revisions that clusters run or may return to.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Dependency>,
     /// The latest rollouts, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<RolloutRecord>,
 }
 
@@ -242,29 +237,26 @@ pub fn rollout_command(verb: &str, template: &ObjectId) -> String {
 }
 
 /// What `flotilla rollout` has asked for. Stored as JSON in the annotation [`keys::ROLLOUT`].
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RolloutRequests {
     /// No cluster is sent a new revision. It outlasts its rollout.
-    #[serde(skip_serializing_if = "crate::is_default")]
     pub paused: bool,
     /// Counts the times that `status` has asked whether the record answers the latest change.
-    #[serde(skip_serializing_if = "crate::is_default")]
     pub asked: i32,
     /// With `number`, the one rollout that the requests below are for.
+    #[serde_with(skip_apply)]
     pub revision: String,
+    #[serde_with(skip_apply)]
     pub number: i64,
     /// The Manual stages that may begin.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
     /// The revision may go on although no stage has run a pod of it.
-    #[serde(skip_serializing_if = "crate::is_default")]
     pub untried: bool,
     /// The revision to return every cluster to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub undo: Option<String>,
     /// Starts a rollout that has failed again.
-    #[serde(skip_serializing_if = "crate::is_default")]
     pub retry: bool,
 }
 

@@ -9,32 +9,25 @@ use serde_json::Value;
 use crate::{Condition, RolloutStatus, Time};
 
 /// How scheduling went, and how each copy is doing.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BindingStatus {
     /// The generation that the scheduler last saw.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub scheduler_observed_generation: i64,
     /// The term of clusterAffinities in use.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub scheduler_observing_affinity_name: String,
     /// When it was last scheduled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_scheduled_time: Option<Time>,
     /// Scheduled, FullyApplied, and whatever it waits for.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// One report for each cluster.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aggregated_status: Vec<AggregatedStatus>,
     /// The sums of the counts that the copies report, such as readyReplicas.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub totals: BTreeMap<String, i64>,
     /// What is where, such as "cluster1=1 cluster2=1".
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub summary: String,
     /// The progress of a staged rollout, under a policy that has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
 }
 

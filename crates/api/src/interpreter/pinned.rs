@@ -14,14 +14,12 @@ use crate::{Work, json_annotation, keys};
 const PINNED: &str = "(as of the copy's revision)";
 
 /// The scripts of one kind that have a say in what is written to a member.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CopyScripts {
-    #[serde(skip_serializing_if = "Option::is_none")]
     retention: Option<Script>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     replica_resource: Option<Script>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     replica_revision: Option<Script>,
 }
 

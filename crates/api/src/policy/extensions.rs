@@ -1,5 +1,7 @@
 //! The settings under `spec.flotilla`, which Karmada does not have.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,55 +11,39 @@ const DEFAULT_FAILBACK_SECONDS: i32 = 300;
 const DEFAULT_PROGRESS_DEADLINE_SECONDS: i32 = 600;
 
 /// Settings that Karmada does not have.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Extensions {
     /// When no cluster fits any more: Hold (the default) keeps what runs.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub on_no_fit: OnNoFit,
     /// When the template is deleted and created again: Replace (the default) or Adopt the copies.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub on_recreate: OnRecreate,
     /// The order of a move between clusters. The default depends on the kind.
-    #[serde(rename = "move", default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "move")]
     pub move_kind: Option<Move>,
     /// False limits preserveResourcesOnDeletion to deleting the template: a move removes the old copy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preserve_on_move: Option<bool>,
     /// Whether to return to a recovered cluster. Automatic if unset, but Never for a workload that mounts a claim, or whose failover purges Directly or preserves state.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failback: Option<Failback>,
     /// How long a cluster must be Ready again before failback; 300 if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failback_after_seconds: Option<i32>,
     /// When a copy is changed in its member: Repair (the default) or Report.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub drift: Drift,
     /// JSON pointers to fields that the member may own.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore_fields: Vec<String>,
     /// Bounds on the share of each cluster.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replica_limits: Vec<ReplicaLimit>,
     /// Sends a change to the clusters in stages.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
 }
 
 impl Extensions {
     /// What a policy without the block gets.
-    pub const DEFAULT: &'static Self = &Self {
-        on_no_fit: OnNoFit::Hold,
-        on_recreate: OnRecreate::Replace,
-        move_kind: None,
-        preserve_on_move: None,
-        failback: None,
-        failback_after_seconds: None,
-        drift: Drift::Repair,
-        ignore_fields: Vec::new(),
-        replica_limits: Vec::new(),
-        rollout: None,
-    };
+    pub fn unset() -> &'static Self {
+        static UNSET: LazyLock<Extensions> = LazyLock::new(Extensions::default);
+        &UNSET
+    }
 
     /// In seconds.
     pub fn failback_after(&self) -> i32 {
@@ -125,32 +111,28 @@ pub enum Drift {
 }
 
 /// Bounds the share of each of some clusters.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaLimit {
     /// The clusters that the bounds apply to; all if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_cluster: Option<ClusterAffinity>,
     /// The fewest replicas in each.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min: Option<i32>,
     /// The most replicas in each.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<i32>,
 }
 
 /// Sends a change to the clusters in stages.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     /// The stages in order. Clusters in none form a last one.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
     /// How long a stage may take to become healthy after it last updated a cluster; 600 if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress_deadline_seconds: Option<i32>,
     /// When the deadline passes: Halt (the default) or Rollback.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub on_failure: OnFailure,
 }
 
@@ -163,22 +145,20 @@ impl Rollout {
 }
 
 /// Clusters that get a change together.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
     /// Unique among the stages.
+    #[serde_with(skip_apply)]
     pub name: String,
     /// The clusters of this stage; all that remain if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_cluster: Option<ClusterAffinity>,
     /// The most clusters updating at once; unlimited if unset.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_concurrent: Option<i32>,
     /// How long its clusters must be healthy before the next stage.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub soak_seconds: i32,
     /// Automatic (the default), or Manual to wait for a person.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub approval: Approval,
 }
 

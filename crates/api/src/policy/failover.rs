@@ -7,14 +7,13 @@ pub(crate) const DEFAULT_TOLERATION_SECONDS: i32 = 300;
 const DEFAULT_GRACE_PERIOD_SECONDS: i32 = 600;
 
 /// Moves a workload away from a failure.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Failover {
     /// Leave a cluster in which the workload stays unhealthy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub application: Option<ApplicationFailover>,
     /// Leave a cluster that stays not Ready.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterFailover>,
 }
 

@@ -6,26 +6,21 @@ use serde::{Deserialize, Serialize};
 use crate::{Cluster, ClusterAffinity, SelectorError, TaintEffect, Toleration, TolerationOperator};
 
 /// Where copies go.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
     /// The clusters that may be used. Not together with clusterAffinities.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_affinity: Option<ClusterAffinity>,
     /// Groups of clusters, tried in order until one fits.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster_affinities: Vec<AffinityTerm>,
     /// The cluster taints that the workload tolerates.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster_tolerations: Vec<Toleration>,
     /// How many clusters, regions, zones or providers to use.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spread_constraints: Vec<SpreadConstraint>,
     /// How replicas are divided. Absent means that each cluster gets all of them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica_scheduling: Option<ReplicaScheduling>,
     /// Keeps workloads together or apart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload_affinity: Option<WorkloadAffinity>,
 }
 
@@ -171,20 +166,17 @@ pub struct OverflowAffinity {
 }
 
 /// Bounds the number of groups that a workload runs in.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SpreadConstraint {
     /// What clusters are grouped by; cluster if neither this nor spreadByLabel is set.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread_by_field: Option<SpreadField>,
     /// Group clusters by their value of this label.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub spread_by_label: String,
     /// The fewest groups; 1 if unset.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub min_groups: i64,
     /// The most groups; unlimited if unset.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub max_groups: i64,
 }
 
@@ -210,14 +202,11 @@ impl SpreadConstraint {
 
 /// What clusters are grouped by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum SpreadField {
-    #[serde(rename = "cluster")]
     Cluster,
-    #[serde(rename = "region")]
     Region,
-    #[serde(rename = "zone")]
     Zone,
-    #[serde(rename = "provider")]
     Provider,
 }
 
@@ -253,14 +242,13 @@ pub enum DivisionPreference {
 }
 
 /// The weight of each cluster.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WeightPreference {
     /// Fixed weights. Unused when dynamicWeight is set.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub static_weight_list: Vec<StaticWeight>,
     /// Weigh each cluster by how many replicas it has room for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dynamic_weight: Option<DynamicWeight>,
 }
 
@@ -281,14 +269,13 @@ pub enum DynamicWeight {
 }
 
 /// Relates workloads that share the value of a label.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadAffinity {
     /// Place them in the same clusters.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub affinity: Option<WorkloadAffinityTerm>,
     /// Place them in different clusters.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub anti_affinity: Option<WorkloadAffinityTerm>,
 }
 

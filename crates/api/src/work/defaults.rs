@@ -6,14 +6,13 @@ use serde_json::Value;
 use crate::{Work, json_annotation, keys};
 
 /// JSON pointers to fields that have the default value of the hub's CustomResourceDefinition.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HubDefaults {
     /// No one wrote these, so the member applies its own defaults.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unwritten: Vec<String>,
     /// Nothing shows whether anyone wrote these. They are sent unless the member refuses them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unsure: Vec<String>,
 }
 

@@ -6,72 +6,64 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Dependency, Drift, ObjectId, OnRecreate, Uid, group_of};
+use crate::{Dependency, Drift, ObjectId, OnRecreate, Uid};
 
 /// Written by Flotilla on the Works that it builds. A Work without it was written by a person.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
     /// The template that this is a copy of.
+    #[serde_with(skip_apply)]
     pub template: TemplateRef,
     /// UID of `kube-system` on the API server that held the template.
+    #[serde_with(skip_apply)]
     pub api_server_uid: Uid,
     /// Why the cluster has this copy.
+    #[serde_with(skip_apply)]
     pub role: Role,
     /// The policy that placed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicyRef>,
     /// What becomes of the copy when its template is deleted and created again.
     #[serde(default)]
+    #[serde_with(skip_apply)]
     pub on_recreate: OnRecreate,
     /// What is done about a change made in the member.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub drift: Drift,
     /// JSON pointers to the fields that are left to the member once the copy exists.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignore_fields: Vec<String>,
     /// The replicas in the manifest, for a workload.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<Share>,
     /// Digest of the overrides and scripts that shaped the manifest.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub rules: String,
     /// Dependencies that must stay in this cluster, those of a revision still running included.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Dependency>,
     /// What else the manifest refers to. It is not sent along, but stays if it is there.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refers_to: Vec<Dependency>,
     /// For a copy that may hold data: the most replicas that it may be shrunk from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub may_shrink_from: Option<i32>,
     /// For such a copy: the share that scaling has brought it to, while it waits to shrink.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaled_to: Option<i32>,
     /// For such a copy: the share that its data stands for, where that is not its present one. It
     /// is the last before a scale to 0, or one whose hold a scale-up has ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_share: Option<Share>,
     /// The replicas to run as the share grows, which an autoscaler had set where they come from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried_replicas: Option<i32>,
     /// State carried over from the cluster that this copy replaced.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub preserved_labels: BTreeMap<String, String>,
     /// Only try the manifest in a dry run: the copy that it replaces must go first.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde_with(skip_apply)]
     pub standby: bool,
     /// The copy was taken over from a template that was deleted and created again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde_with(skip_apply)]
     pub adopted: bool,
     /// The manifest of a template that was created again, to be tried before this copy goes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<serde_json::Value>,
     /// Set while the template keeps being deleted and created again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flaps: Option<Flaps>,
     /// Set while a staged rollout decides when the manifest changes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staged: Option<Staged>,
 }
 
@@ -121,8 +113,7 @@ impl TemplateRef {
     }
 
     pub fn id(&self) -> ObjectId {
-        let group = group_of(&self.api_version);
-        ObjectId::new(group, &self.kind, &self.namespace, &self.name)
+        ObjectId::versioned(&self.api_version, &self.kind, &self.namespace, &self.name)
     }
 }
 

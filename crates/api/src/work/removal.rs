@@ -1,39 +1,36 @@
 //! The delete gate's mark on a Work: why its copy is to go, and how far that has come.
 
-use std::fmt;
-
+use displaydoc::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{Question, Uid};
 
 /// Stored as JSON in the annotation [`crate::keys::REMOVAL`], which leaves the generation alone.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Removal {
+    #[serde_with(skip_apply)]
     pub reason: RemovalReason,
+    #[serde_with(skip_apply)]
     pub template_uid: Uid,
+    #[serde_with(skip_apply)]
     pub since: Timestamp,
+    #[serde_with(skip_apply)]
     pub brake: Brake,
     /// What keeps the gate shut, when that is something for a person to know.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
     /// For [`RemovalReason::ShareLowered`], the replicas that are to be left.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// The share that goes with them. It differs only where an override sets the replicas.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<i32>,
     /// For a StatefulSet whose pods get other numbers, the first of those.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_ordinal: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<Question>,
     /// Going ahead costs data, or may. A confirmation that was given without this keeps the data.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub holds_data: bool,
     /// The gate's verdict. Execution acts on nothing else.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<Disposal>,
 }
 
@@ -47,17 +44,25 @@ impl Removal {
 }
 
 /// The only reasons for which a copy is let go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum RemovalReason {
+    #[displaydoc("its template was deleted")]
     TemplateDeleted,
+    #[displaydoc("its template was deleted and created again")]
     TemplateReplaced,
     /// The template was deleted with `--cascade=orphan`: the copy is released, never deleted.
+    #[displaydoc("its template was deleted with --cascade=orphan")]
     TemplateOrphaned,
+    #[displaydoc("its template was created again with another value in an immutable field")]
     ImmutableAfterAdoption,
+    #[displaydoc("the placement no longer has this cluster")]
     NoLongerPlaced,
+    #[displaydoc("no workload in this cluster needs it")]
     NoLongerNeeded,
+    #[displaydoc("its binding was deleted and no policy claims its template")]
     BindingDeleted,
     /// The copy stays, and gives up replicas although its template did not.
+    #[displaydoc("it runs replicas that the cluster is no longer to have")]
     ShareLowered,
 }
 
@@ -86,23 +91,6 @@ impl From<RemovalReason> for crate::Reason {
     }
 }
 
-impl fmt::Display for RemovalReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::TemplateDeleted => "its template was deleted",
-            Self::TemplateReplaced => "its template was deleted and created again",
-            Self::TemplateOrphaned => "its template was deleted with --cascade=orphan",
-            Self::ImmutableAfterAdoption => {
-                "its template was created again with another value in an immutable field"
-            }
-            Self::NoLongerPlaced => "the placement no longer has this cluster",
-            Self::NoLongerNeeded => "no workload in this cluster needs it",
-            Self::BindingDeleted => "its binding was deleted and no policy claims its template",
-            Self::ShareLowered => "it runs replicas that the cluster is no longer to have",
-        })
-    }
-}
-
 /// Where a removal stands with its cluster's brake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Brake {
@@ -118,46 +106,39 @@ pub enum Brake {
 }
 
 /// What keeps a removal from being approved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum Hold {
     /// The object holds data, which no indirect reason deletes or leaves behind.
+    #[displaydoc("it holds data")]
     Data,
     /// Its member is not Ready, or could not tell, so it may hold data.
+    #[displaydoc("its cluster has not said whether it holds data")]
     DataUnknown,
     /// A CustomResourceDefinition waits for held objects of its kind.
+    #[displaydoc("the deletion of objects of its kind is held")]
     Contents,
+    #[displaydoc("dispatching is suspended")]
     Suspended,
     /// The template's whole kind left the hub, which proves nothing about this template.
+    #[displaydoc("its whole kind was removed from the hub")]
     KindVanished,
     /// The Work was restored into another API server, and its template was not.
+    #[displaydoc("its Work was restored without its template")]
     Restored,
     /// An override gives the copy another name or namespace, so the old one would go first.
+    #[displaydoc("an override renames it, and the new one may not work")]
     Renamed,
     /// The template was created again, and its new copy cannot be rendered or fails a dry run.
+    #[displaydoc("the copy that is to replace it could not be created")]
     SuccessorRefused,
     /// A successor may yet adopt the copy: see the annotation [`crate::keys::HELD_UNTIL`].
+    #[displaydoc("its template may be created again")]
     Successor,
 }
 
 impl Hold {
     pub fn is_lifted_by_confirming(self) -> bool {
         !matches!(self, Self::Successor | Self::Contents)
-    }
-}
-
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Data => "it holds data",
-            Self::DataUnknown => "its cluster has not said whether it holds data",
-            Self::Contents => "the deletion of objects of its kind is held",
-            Self::Suspended => "dispatching is suspended",
-            Self::KindVanished => "its whole kind was removed from the hub",
-            Self::Restored => "its Work was restored without its template",
-            Self::Renamed => "an override renames it, and the new one may not work",
-            Self::SuccessorRefused => "the copy that is to replace it could not be created",
-            Self::Successor => "its template may be created again",
-        })
     }
 }
 

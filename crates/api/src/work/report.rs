@@ -6,47 +6,37 @@ use serde::{Deserialize, Serialize};
 use crate::{DataReport, Revision, Time, Uid};
 
 /// Says which template and revision the rest of a Work's status describes.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "crate::is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
     /// The generation of the Work that this status answers.
+    #[serde_with(skip_apply)]
     pub observed_generation: i64,
     /// The copy in the member.
-    #[serde(skip_serializing_if = "Uid::is_empty")]
     pub copy_uid: Uid,
     /// The template that the copy in the member was last written from.
-    #[serde(skip_serializing_if = "Uid::is_empty")]
     pub template_uid: Uid,
     /// The revision of that template.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
     /// The largest share that the copy has been healthy at and still holds; 0 for a healthy
     /// object without replicas, and absent until it has been healthy.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub proven_replicas: Option<i32>,
     /// Per manifest, a digest of the fields that Flotilla owned after its last apply.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owned_fields: Vec<String>,
     /// The stamp on a copy that is newer than this Work, until a person accepts the hub's version.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ahead: Option<String>,
     /// What was changed in the member and left so, under `drift: Report`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<DriftReport>,
     /// The data that depends on the copy, once its removal has been asked about.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<DataReport>,
     /// The replicas of a copy that has more than its manifest, and may not shrink yet.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub surplus_replicas: Option<i32>,
     /// How the dry run of the copy's successor went.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub trial: Option<DryRunResult>,
     /// The copy's replica count, if that is the member's to set and is not the manifest's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaled: Option<Autoscaled>,
     /// The member has an object of that name which is not this Work's, and keeps it.
-    #[serde(skip_serializing_if = "crate::is_default")]
     pub occupied: bool,
 }
 

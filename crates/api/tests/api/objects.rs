@@ -120,7 +120,8 @@ fn suspension_covers_all_clusters_or_those_named() {
 
 #[test]
 fn a_policy_without_extensions_gets_the_defaults() {
-    assert_eq!(*Extensions::DEFAULT, Extensions::default());
+    assert_eq!(*Extensions::unset(), yaml::<Extensions>("{}"));
+    assert_eq!(Extensions::unset().on_no_fit, flotilla_api::OnNoFit::Hold);
 }
 
 #[test]

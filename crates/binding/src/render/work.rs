@@ -160,7 +160,7 @@ impl<'a> Renderer<'a> {
         work.spec.suspend_dispatching = suspension.is_some_and(|it| it.covers(cluster));
         work.spec.preserve_resources_on_deletion =
             spec.is_some_and(|spec| spec.preserve_resources_on_deletion);
-        let settings = spec.map_or(Extensions::DEFAULT, |spec| spec.extensions());
+        let settings = spec.map_or(Extensions::unset(), |spec| spec.extensions());
         let origin = work.origin_mut();
         (origin.on_recreate, origin.drift) = (settings.on_recreate, settings.drift);
         origin.ignore_fields.clone_from(&settings.ignore_fields);

@@ -15,9 +15,7 @@ use std::sync::Arc;
 use flotilla_api::names::SYSTEM_NAMESPACE;
 use flotilla_api::{ObjectId, ResourceRef, digest, keys, packing};
 use flotilla_lookup as lookup;
-use flotilla_runtime::{
-    Action, Failure, Feed, Object, Outcome, Propagation, Site, Unknown, View, Write,
-};
+use flotilla_runtime::{Action, Failure, Feed, Object, Outcome, Site, Unknown, View, Write};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::Secret;
@@ -212,10 +210,6 @@ impl<'a> Store<'a> {
 }
 
 fn delete(object: &Arc<Object>) -> Write {
-    let action = Action::Delete {
-        uid: object.uid().clone(),
-        resource_version: None,
-        propagation: Propagation::Background,
-    };
+    let action = Action::delete(object.uid().clone(), None);
     Write::new(object.target(&Site::Hub), action)
 }

@@ -1,8 +1,7 @@
 //! Under `drift: Report`, a new revision overwrites what was changed in the member, and a new
 //! replica count does not. This tells the two apart.
 
-use std::fmt;
-
+use displaydoc::Display;
 use flotilla_api::{digest, drop_nulls, may_be_ignored};
 use flotilla_interpreter::Interpreter;
 use serde_json::Value;
@@ -11,6 +10,8 @@ use super::compare::{Change, compare, escape};
 use super::member_fields::MemberFields;
 
 /// Kept on the copy, so that it changes in the same write as what it describes.
+#[derive(Display)]
+#[displaydoc("{revision}/{replicas}")]
 pub(crate) struct ContentDigest {
     /// A digest of the manifest without its replica count, its markers and its ignored fields.
     revision: String,
@@ -65,12 +66,6 @@ impl ContentDigest {
         let [one, none] = [1, 0].map(|count| scaled(manifest, count, interpreter));
         let changes = compare(&one, &none, &MemberFields::default()).changes;
         changes.iter().map(Change::pointer).collect()
-    }
-}
-
-impl fmt::Display for ContentDigest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.revision, self.replicas)
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use flotilla_api::{Cluster, Revision, keys};
 use flotilla_interpreter::Json;
-use flotilla_runtime::{Action, Cause, Failure, Feed, Kind, Propagation, Site, Target, Write};
+use flotilla_runtime::{Action, Cause, Failure, Feed, Kind, Site, Target, Write};
 use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use serde_json::Value;
 
@@ -68,11 +68,7 @@ impl<'a> Editor<'a> {
             self.edits.notes.push(note);
             return Ok(());
         };
-        let action = Action::Delete {
-            uid: live.value.text("/metadata/uid").into(),
-            resource_version: None,
-            propagation: Propagation::Background,
-        };
+        let action = Action::delete(live.value.text("/metadata/uid").into(), None);
         let write = Write::new(target.clone(), action);
         let answer = self.snapshot.source.rehearse(&write, KUBECTL);
         answer.map_err(|failure| refusal(target, manifest, &failure))?;
