@@ -101,7 +101,8 @@ fn a_backup_from_before_the_first_count_is_behind_a_member_that_has_recorded_one
         model.edit(&Target::of(&cluster), |it| {
             it["metadata"]["annotations"] = json!({keys::ACCEPTED: "2"});
         });
-        process.run(&mut model).unwrap();
+        let past_the_counters_pace = jiff::SignedDuration::from_secs(5);
+        process.run_for(&mut model, past_the_counters_pace).unwrap();
         assert!(model.get(&copy).is_some());
     }
 }

@@ -299,7 +299,7 @@ fn an_override_that_waits_for_a_dependency_takes_the_finished_rollout_back_at_on
         [const { Value::Null }; 3]
     );
     let rendered = conditions::find(binding(&fleet).conditions(), conditions::RENDERED).cloned();
-    assert_eq!(rendered.unwrap().reason, "AwaitsDependency");
+    assert_eq!(rendered.expect("it is told").reason, "AwaitsDependency");
     assert!(!is_finished(&fleet));
 }
 
