@@ -148,9 +148,12 @@ impl Permits {
 
     fn is_true(&self, mark: &Removal, placed: &Placed, cluster: usize, fleet: &Fleet) -> bool {
         let uid = mark.template_uid.as_str();
-        let is_alive = fleet.get(&placed.template).is_some_and(|template| {
-            template["metadata"]["uid"] == uid && !finalizers(template).contains(&FOREGROUND)
-        });
+        let is_it = |template: &&Value| template["metadata"]["uid"] == uid;
+        // A later deletion with another cascade comes too late for what is on its way.
+        let versions = fleet.model.history(&placed.template);
+        let mut versions = versions.map(|it| &it.after.value).filter(is_it);
+        let is_alive = fleet.get(&placed.template).filter(is_it).is_some()
+            && !versions.any(|it| finalizers(it).contains(&FOREGROUND));
         let is_web = placed.template == fleet.objects.web.template;
         match mark.reason {
             RemovalReason::TemplateDeleted | RemovalReason::TemplateReplaced => {
