@@ -33,6 +33,8 @@ struct Worker {
     round: Option<Round>,
     /// They are all on their way at once.
     requests: Vec<Request>,
+    /// The responses that are yet to come back.
+    responses: Vec<Outcome>,
 }
 
 pub enum Request {
@@ -232,9 +234,12 @@ impl Process {
         self.watches.deliver(watch, &self.store, model);
     }
 
-    /// Runs a key's planner once. If that starts a round, `load` overrules what the queue found.
+    /// Takes in a response that a key waits for, or else runs its planner once. If that starts a
+    /// round, `load` overrules what the queue found.
     pub fn plan(&mut self, task: TaskId, load: Option<Load>, now: Timestamp) {
-        if let Some(rest) = self.advance(task, load, now) {
+        if let Some(late) = (self.workers.get_mut(&task)).and_then(|it| it.responses.pop()) {
+            self.record(task, late.write, late.result);
+        } else if let Some(rest) = self.advance(task, load, now) {
             self.finish(task, rest, now);
         }
     }
@@ -259,6 +264,13 @@ impl Process {
     pub fn record(&mut self, task: TaskId, write: Write, result: Response) {
         if let Some(round) = self.workers.get_mut(&task).and_then(|it| it.round.as_mut()) {
             round.record(&self.store, Outcome { write, result });
+        }
+    }
+
+    /// Like [`record`](Self::record), for a response that watch events may overtake.
+    pub fn record_later(&mut self, task: TaskId, write: Write, result: Response) {
+        if let Some(worker) = self.workers.get_mut(&task) {
+            worker.responses.push(Outcome { write, result });
         }
     }
 
@@ -298,6 +310,7 @@ impl Process {
             load: turn.load,
             round: None,
             requests: Vec::new(),
+            responses: Vec::new(),
         };
         self.workers.insert(turn.task, worker);
         Some(turn.task)

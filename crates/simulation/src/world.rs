@@ -196,7 +196,11 @@ impl World {
                 } else {
                     Err(network::lost())
                 };
-                self.processes[index].process.record(task, *write, response);
+                let process = &mut self.processes[index].process;
+                match self.rng.u8(..4) {
+                    0 => process.record_later(task, *write, response),
+                    _ => process.record(task, *write, response),
+                }
                 self.progress.check(&self.fleet)?;
             }
         }

@@ -129,7 +129,10 @@ impl Shuffled {
                 Some(Request::Read(read)) => process.answer(task, read.clone(), model.read(&read)),
                 Some(Request::Write(write)) => {
                     let response = model.perform(&write.target, &write.action);
-                    process.record(task, *write, response);
+                    match self.random.bool() {
+                        true => process.record_later(task, *write, response),
+                        false => process.record(task, *write, response),
+                    }
                 }
                 None => unreachable!("only a key with a request sends"),
             },
