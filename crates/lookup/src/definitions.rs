@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use flotilla_api::{
-    Definition, KindRules, ResourceInterpreterCustomization as Customization, ScalePaths, group_of,
+    CustomResourceDefinition, Definition, KindRules,
+    ResourceInterpreterCustomization as Customization, ScalePaths, group_of,
 };
 use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Failure, Feed, Index, Keys, Kind, Object, Site, Unknown, View};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -3,9 +3,8 @@
 
 use std::sync::Arc;
 
-use flotilla_api::install;
+use flotilla_api::{CustomResourceDefinition as Crd, install};
 use flotilla_runtime::{Feed, Index, Keys, Live, Object, Read, Site, Target, Typed, Unknown, View};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 
 /// Flotilla's own CustomResourceDefinitions.
 #[derive(Clone, Copy, Hash)]

@@ -1,7 +1,7 @@
 //! Which version of a kind the hub's objects are read in.
 
+use flotilla_api::CustomResourceDefinition;
 use flotilla_runtime::{Kind, Site, Unknown, View};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use crate::definitions::outline;
 
