@@ -53,11 +53,10 @@ impl Cluster {
         home: &Directory,
     ) -> Result<Self> {
         let name = role.name();
-        let dir = home.data(&name);
-        files::create_dir(&dir)?;
-        pki::write_token_keys(&dir)?;
+        let dir = Workdir::create(home.data(&name), options)?;
+        pki::write_token_keys(&dir.path)?;
         let clients = Authority::new(&format!("{name} clients"))?;
-        files::write(&dir.join("client-ca.crt"), &clients.pem())?;
+        files::write(&dir.path.join("client-ca.crt"), &clients.pem())?;
         let port = Port::reserve()?;
         let mut flags = flags::api_server(role, port.address().port(), &etcd.url());
         flags.extend_from_slice(&options.api_server_flags);
@@ -67,10 +66,7 @@ impl Cluster {
         let cluster = Self {
             workloads: role.workloads(),
             programs: programs.clone(),
-            dir: Workdir {
-                path: dir,
-                env: options.server_env,
-            },
+            dir,
             kubeconfig: home.kubeconfig(&name),
             api_server_log: home.log(&format!("{name}-apiserver")),
             controller_manager_log: home.log(&format!("{name}-controller-manager")),
@@ -87,20 +83,14 @@ impl Cluster {
     }
 
     fn issue_serving_certificate(&self) -> Result<()> {
-        let authority = Authority::new(&self.name)?;
-        files::write(&self.dir.path.join("serving-ca.crt"), &authority.pem())?;
-        authority
-            .server("kube-apiserver")?
-            .write(&self.dir.path, "serving")?;
-        let kubeconfig = self
-            .administrator
-            .kubeconfig(&self.name, &self.server(), &authority);
-        files::write(&self.dir.path.join("controller-manager.yaml"), &kubeconfig)?;
-        let limited = self
-            .controller
-            .kubeconfig(&self.name, &self.server(), &authority);
-        files::write(&self.controller_kubeconfig(), &limited)?;
-        files::write(&self.kubeconfig, &kubeconfig)
+        let (dir, authority) = (&self.dir.path, Authority::new(&self.name)?);
+        files::write(&dir.join("serving-ca.crt"), &authority.pem())?;
+        authority.server("kube-apiserver")?.write(dir, "serving")?;
+        let kubeconfig = |user: &Identity| user.kubeconfig(&self.name, &self.server(), &authority);
+        let full = kubeconfig(&self.administrator);
+        files::write(&dir.join("controller-manager.yaml"), &full)?;
+        files::write(&self.controller_kubeconfig(), &kubeconfig(&self.controller))?;
+        files::write(&self.kubeconfig, &full)
     }
 
     /// `hub`, or `cluster1`, `cluster2` and so on.
@@ -138,24 +128,15 @@ impl Cluster {
     /// Starts the API server on its old port and data, and waits until it is ready. One that
     /// already runs is restarted only if it has other `extra_flags`.
     pub async fn start(&self, extra_flags: &[&str]) -> Result<()> {
-        if self
-            .running
-            .lock()
-            .as_ref()
-            .is_some_and(|it| it.extra_flags == extra_flags)
-        {
+        if let Ok(true) = self.with_running(|it| Ok(it.extra_flags == extra_flags)) {
             return Ok(());
         }
         self.kill();
         let client = self.connect().await?;
-        let mut api_server = Process::spawn(
-            &format!("the kube-apiserver of {}", self.name),
-            self.dir
-                .command(&self.programs.api_server)
-                .args(&self.flags)
-                .args(extra_flags),
-            &self.api_server_log,
-        )?;
+        let mut command = self.dir.command(&self.programs.api_server);
+        command.args(&self.flags).args(extra_flags);
+        let name = format!("the kube-apiserver of {}", self.name);
+        let mut api_server = Process::spawn(&name, &mut command, &self.api_server_log)?;
         api_server.wait_until(|| is_ready(&client)).await?;
         let mut controller_manager = self.spawn_controller_manager()?;
         controller_manager
@@ -173,13 +154,10 @@ impl Cluster {
     }
 
     fn spawn_controller_manager(&self) -> Result<Process> {
-        Process::spawn(
-            &format!("the kube-controller-manager of {}", self.name),
-            self.dir
-                .command(&self.programs.controller_manager)
-                .args(flags::controller_manager(self.workloads)),
-            &self.controller_manager_log,
-        )
+        let mut command = self.dir.command(&self.programs.controller_manager);
+        command.args(flags::controller_manager(self.workloads));
+        let name = format!("the kube-controller-manager of {}", self.name);
+        Process::spawn(&name, &mut command, &self.controller_manager_log)
     }
 
     /// Replaces the controller manager. The new one's garbage collector follows every kind that
@@ -246,11 +224,8 @@ impl Cluster {
     }
 
     fn with_running<T>(&self, act: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
-        act(self
-            .running
-            .lock()
-            .as_mut()
-            .ok_or_else(|| Error::NotRunning(self.name.clone()))?)
+        let stopped = || Error::NotRunning(self.name.clone());
+        act(self.running.lock().as_mut().ok_or_else(stopped)?)
     }
 
     fn cannot_set_up(&self, error: &dyn std::error::Error) -> Error {
@@ -265,10 +240,8 @@ async fn is_ready(client: &Client) -> bool {
     let Ok(request) = http::Request::get("/readyz").body(Vec::new().into()) else {
         return false;
     };
-    client
-        .send(request)
-        .await
-        .is_ok_and(|response| response.status().is_success())
+    let response = client.send(request).await;
+    response.is_ok_and(|response| response.status().is_success())
 }
 
 /// The controller manager serves no port, so it is judged by the first thing that it writes.

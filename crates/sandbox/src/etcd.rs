@@ -35,15 +35,12 @@ impl Etcd {
         options: &Options,
         home: &Directory,
     ) -> Result<Self> {
-        let dir = home.data(name);
-        files::create_dir(&dir.join(STORE))?;
+        let dir = Workdir::create(home.data(name), options)?;
+        files::create_dir(&dir.path.join(STORE))?;
         Ok(Self {
             name,
             program: program.into(),
-            dir: Workdir {
-                path: dir,
-                env: options.server_env,
-            },
+            dir,
             log: home.log(name),
             process: Mutex::default(),
         })
@@ -81,13 +78,10 @@ impl Etcd {
 
     /// The flag is missing from `--help` in some versions that have it.
     fn can_skip_fsync(&self) -> bool {
-        self.dir
-            .command(&self.program)
-            .args([NO_FSYNC, "--version"])
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status()
-            .is_ok_and(|status| status.success())
+        let mut command = self.dir.command(&self.program);
+        command.args([NO_FSYNC, "--version"]);
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        command.status().is_ok_and(|status| status.success())
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -97,10 +91,8 @@ impl Etcd {
     /// Copies the files of the frozen process. That is what a crash would leave, so any version of
     /// etcd starts from it, and no `etcdctl` or `etcdutl` is needed.
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
-        let copy = self
-            .dir
-            .path
-            .join(format!("snapshot-{:016x}", fastrand::u64(..)));
+        let name = format!("snapshot-{:016x}", fastrand::u64(..));
+        let copy = self.dir.path.join(name);
         let mut process = self.process.lock();
         process.as_mut().map_or(Ok(()), Process::freeze)?;
         let copied = files::copy_tree(&self.dir.path.join(STORE), &copy);

@@ -1,5 +1,6 @@
 //! Files and directories that only their owner can read.
 
+use std::env;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -8,20 +9,14 @@ use std::path::{Path, PathBuf};
 use crate::error::{During, Error, Result};
 
 pub(crate) fn create_dir(path: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .during("create", path)
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.during("create", path)
 }
 
 pub(crate) fn append(path: &Path) -> Result<File> {
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
-        .during("open", path)
+    let mut options = OpenOptions::new();
+    options.create(true).append(true).mode(0o600);
+    options.open(path).during("open", path)
 }
 
 /// Replaces the file in one step, so that a reader never sees half of it.
@@ -61,11 +56,7 @@ pub(crate) fn copy_tree(from: &Path, to: &Path) -> Result<()> {
 
 /// Flotilla's folder in an XDG base directory. The specification has relative values ignored.
 pub(crate) fn xdg_dir(variable: &'static str, under_home: &str) -> Result<PathBuf> {
-    let absolute = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|dir| dir.is_absolute())
-    };
+    let absolute = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|dir| dir.is_absolute());
     absolute(variable)
         .or_else(|| Some(absolute("HOME")?.join(under_home)))
         .map(|base| base.join("flotilla"))

@@ -5,7 +5,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Workloads;
+use crate::error::Result;
+use crate::{Options, Workloads, files};
 
 /// Which part a cluster plays. Members count from 1.
 #[derive(Clone, Copy, Debug)]
@@ -72,10 +73,15 @@ impl Role {
 /// Where the servers of one cluster, or one etcd, run.
 pub(crate) struct Workdir {
     pub(crate) path: PathBuf,
-    pub(crate) env: &'static [(&'static str, &'static str)],
+    env: &'static [(&'static str, &'static str)],
 }
 
 impl Workdir {
+    pub(crate) fn create(path: PathBuf, options: &Options) -> Result<Self> {
+        let env = options.server_env;
+        files::create_dir(&path).map(|()| Self { path, env })
+    }
+
     /// Starts from an empty environment, as proxies and `ETCD_*` settings would break the servers.
     pub(crate) fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
@@ -121,12 +127,8 @@ pub(crate) fn api_server(role: Role, port: u16, etcd_url: &str) -> Vec<String> {
         format!("--etcd-prefix=/{}", role.name()),
         format!("--service-cluster-ip-range={}", role.service_cidr()),
     ];
-    fixed
-        .iter()
-        .chain(by_role)
-        .map(ToString::to_string)
-        .chain(computed)
-        .collect()
+    let constant = fixed.iter().chain(by_role).map(ToString::to_string);
+    constant.chain(computed).collect()
 }
 
 pub(crate) fn controller_manager(workloads: Workloads) -> Vec<String> {
@@ -134,7 +136,7 @@ pub(crate) fn controller_manager(workloads: Workloads) -> Vec<String> {
         Workloads::Stored => HUB_CONTROLLERS.join(","),
         Workloads::Run => [HUB_CONTROLLERS, MEMBER_CONTROLLERS].concat().join(","),
     };
-    let fixed = [
+    let flags = [
         "--kubeconfig=controller-manager.yaml",
         "--root-ca-file=serving-ca.crt",
         "--service-account-private-key-file=tokens.key",
@@ -145,10 +147,7 @@ pub(crate) fn controller_manager(workloads: Workloads) -> Vec<String> {
         "--kube-api-burst=2000",
         // The default is a system directory, which it would try to create.
         "--flex-volume-plugin-dir=volume-plugins",
+        &format!("--controllers={controllers}"),
     ];
-    fixed
-        .iter()
-        .map(ToString::to_string)
-        .chain([format!("--controllers={controllers}")])
-        .collect()
+    flags.map(String::from).into()
 }

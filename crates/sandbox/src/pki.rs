@@ -58,11 +58,8 @@ impl Authority {
 
     /// For a client that may do only what is granted to its name.
     pub(crate) fn user(&self, name: &str) -> Result<Identity> {
-        self.sign(
-            name,
-            CertificateParams::default(),
-            ExtendedKeyUsagePurpose::ClientAuth,
-        )
+        let params = CertificateParams::default();
+        self.sign(name, params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     fn sign(

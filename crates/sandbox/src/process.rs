@@ -140,10 +140,10 @@ impl Process {
     }
 
     /// Polls `ready` until it holds, the process exits, or the deadline passes.
-    pub(crate) async fn wait_until<F>(&mut self, ready: impl Fn() -> F) -> Result<()>
-    where
-        F: Future<Output = bool>,
-    {
+    pub(crate) async fn wait_until<F: Future<Output = bool>>(
+        &mut self,
+        ready: impl Fn() -> F,
+    ) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < START_DEADLINE {
             self.check()?;
@@ -152,10 +152,8 @@ impl Process {
             }
             tokio::time::sleep(POLL).await;
         }
-        Err(self.failure(format!(
-            "was not ready after {} s",
-            START_DEADLINE.as_secs()
-        )))
+        let seconds = START_DEADLINE.as_secs();
+        Err(self.failure(format!("was not ready after {seconds} s")))
     }
 
     pub(crate) fn failure(&self, problem: String) -> Error {
@@ -184,16 +182,12 @@ impl Drop for Process {
 
 fn tail(log: &Path) -> io::Result<String> {
     let mut file = File::open(log)?;
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(TAIL_BYTES),
-    ))?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
     let mut bytes = Vec::new();
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
-    let newest_first = text.lines().rev().take(TAIL_LINES);
-    let mut lines: Vec<_> = newest_first
-        .map(|line| format!("  {}", line.replace(char::is_control, " ")))
-        .collect();
-    lines.reverse();
-    Ok(lines.join("\n"))
+    let indented = |line: &str| format!("  {}", line.replace(char::is_control, " "));
+    let lines: Vec<_> = text.lines().map(indented).collect();
+    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::directory::Directory;
 use crate::error::{Error, Result};
@@ -79,11 +80,8 @@ impl Sandbox {
             self.hub_etcd.check()?;
             self.members_etcd.check()?;
             self.clusters().try_for_each(Cluster::check)?;
-            let requested = self.home.stop_requested();
-            if tokio::time::timeout(Duration::from_millis(500), requested)
-                .await
-                .is_ok()
-            {
+            let requested = timeout(Duration::from_millis(500), self.home.stop_requested());
+            if requested.await.is_ok() {
                 return Ok(());
             }
         }

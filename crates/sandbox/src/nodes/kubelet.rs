@@ -1,7 +1,7 @@
 //! The state that a simulated pod should be in, and the status that reports it.
 
+use flotilla_api::Time;
 use k8s_openapi::api::core::v1::{Container, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -26,28 +26,19 @@ pub(super) enum PodState {
 
 /// For a pod that has a node.
 pub(super) fn wanted(pod: &Pod) -> PodState {
-    let init = pod
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.init_containers)
-        .flatten();
-    let mut images = containers(pod)
-        .iter()
-        .chain(init)
-        .flat_map(|container| &container.image);
+    let init = pod.spec.iter().flat_map(|spec| &spec.init_containers);
+    let all = containers(pod).iter().chain(init.flatten());
+    let mut images = all.flat_map(|container| &container.image);
     if images.any(|image| image.contains(UNPULLABLE)) {
         return PodState::Unpullable;
     }
     let policy = pod
         .spec
         .as_ref()
-        .and_then(|spec| spec.restart_policy.as_deref());
+        .and_then(|it| it.restart_policy.as_deref());
+    let outcome = pod.annotations().get(OUTCOME_ANNOTATION);
     let ends = matches!(policy, Some("Never" | "OnFailure"));
-    match pod
-        .annotations()
-        .get(OUTCOME_ANNOTATION)
-        .map(String::as_str)
-    {
+    match outcome.map(String::as_str) {
         Some("running") => PodState::Ready,
         Some("failed") if ends => PodState::Failed,
         Some("failed") => PodState::Crashing,
@@ -58,33 +49,19 @@ pub(super) fn wanted(pod: &Pod) -> PodState {
 
 pub(super) fn reported(pod: &Pod) -> Option<PodState> {
     let status = pod.status.as_ref()?;
-    let waiting_for = status
-        .container_statuses
-        .iter()
-        .flatten()
-        .find_map(|container| {
-            container
-                .state
-                .as_ref()?
-                .waiting
-                .as_ref()?
-                .reason
-                .as_deref()
-        });
-    let mut reasons = status
-        .conditions
-        .iter()
-        .flatten()
-        .flat_map(|condition| &condition.reason);
+    let containers = status.container_statuses.iter().flatten();
+    let mut states = containers.flat_map(|container| &container.state);
+    let waiting_for = states.find_map(|state| state.waiting.as_ref()?.reason.as_deref());
+    let conditions = status.conditions.iter().flatten();
+    let mut reasons = conditions.flat_map(|condition| &condition.reason);
     match (status.phase.as_deref()?, waiting_for) {
         ("Succeeded", _) => Some(PodState::Succeeded),
         ("Failed", _) => Some(PodState::Failed),
         (_, Some(PULL_FAILURE)) => Some(PodState::Unpullable),
         (_, Some(CRASH_LOOP)) => Some(PodState::Crashing),
         ("Running", _) => Some(PodState::Ready),
-        _ => reasons
-            .any(|reason| reason == "Unschedulable")
-            .then_some(PodState::Unschedulable),
+        _ if reasons.any(|reason| reason == "Unschedulable") => Some(PodState::Unschedulable),
+        _ => None,
     }
 }
 
@@ -124,10 +101,7 @@ pub(super) fn status(pod: &Pod, state: PodState, now: &Time) -> Value {
             "state": container_state,
         })
     });
-    let started = pod
-        .status
-        .as_ref()
-        .and_then(|status| status.start_time.as_ref());
+    let started = pod.status.as_ref().and_then(|it| it.start_time.as_ref());
     json!({
         "phase": phase,
         "startTime": started.unwrap_or(now),

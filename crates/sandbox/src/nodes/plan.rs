@@ -78,11 +78,8 @@ fn run(pod: &Arc<Pod>) -> Option<Action> {
 
 /// The scheduler's part. The oldest pods go first.
 fn schedule(seen: &Observed, done: &Done) -> Vec<(Revision, Action)> {
-    let mut waiting: Vec<_> = seen
-        .pods
-        .iter()
-        .filter(|pod| wants_node(pod) && !done.contains_key(&revision(&***pod)))
-        .collect();
+    let is_waiting = |pod: &&Arc<Pod>| wants_node(pod) && !done.contains_key(&revision(&***pod));
+    let mut waiting: Vec<_> = seen.pods.iter().filter(is_waiting).collect();
     if waiting.is_empty() {
         return Vec::new();
     }
@@ -104,41 +101,28 @@ fn schedule(seen: &Observed, done: &Done) -> Vec<(Revision, Action)> {
         _ if kubelet::reported(pod) == Some(PodState::Unschedulable) => None,
         _ => Some(Action::Report(pod.clone(), PodState::Unschedulable)),
     };
-    waiting
-        .into_iter()
-        .filter_map(|pod| Some((revision(&**pod), place(pod)?)))
-        .collect()
+    let step = |pod: &Arc<Pod>| Some((revision(&**pod), place(pod)?));
+    waiting.into_iter().filter_map(step).collect()
 }
 
 fn wants_node(pod: &Pod) -> bool {
-    let gated = pod
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.scheduling_gates)
-        .flatten()
-        .next()
-        .is_some();
+    let gates = pod.spec.iter().flat_map(|spec| &spec.scheduling_gates);
     node_of(pod).is_none()
         && pod.metadata.deletion_timestamp.is_none()
-        && !gated
+        && gates.flatten().next().is_none()
         && !kubelet::has_finished(pod)
 }
 
 fn has_its_claims(pod: &Pod, seen: &Observed) -> bool {
+    let is_bound = |claim: &PersistentVolumeClaim, name: &String| {
+        let phase = claim.status.as_ref().and_then(|it| it.phase.as_deref());
+        claim.metadata.namespace == pod.metadata.namespace
+            && claim.metadata.name.as_ref() == Some(name)
+            && phase == Some("Bound")
+    };
     let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
-    volumes
-        .filter_map(|volume| volume.persistent_volume_claim.as_ref())
-        .all(|mounted| {
-            seen.claims.iter().any(|claim| {
-                claim.metadata.namespace == pod.metadata.namespace
-                    && claim.metadata.name.as_ref() == Some(&mounted.claim_name)
-                    && claim
-                        .status
-                        .as_ref()
-                        .and_then(|status| status.phase.as_deref())
-                        == Some("Bound")
-            })
-        })
+    let mut mounted = volumes.flat_map(|volume| &volume.persistent_volume_claim);
+    mounted.all(|it| (seen.claims.iter()).any(|claim| is_bound(claim, &it.claim_name)))
 }
 
 /// An empty class, or a named volume, asks for a volume that someone made by hand.
@@ -172,19 +156,13 @@ fn suits(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
 }
 
 fn is_released(volume: &PersistentVolume) -> bool {
+    let Some((spec, status)) = volume.spec.as_ref().zip(volume.status.as_ref()) else {
+        return false;
+    };
     volume.metadata.deletion_timestamp.is_none()
-        && volume
-            .status
-            .as_ref()
-            .and_then(|status| status.phase.as_deref())
-            == Some("Released")
-        && volume.spec.as_ref().is_some_and(|spec| {
-            spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete")
-                && spec
-                    .csi
-                    .as_ref()
-                    .is_some_and(|csi| csi.driver == PROVISIONER)
-        })
+        && status.phase.as_deref() == Some("Released")
+        && spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete")
+        && spec.csi.iter().any(|csi| csi.driver == PROVISIONER)
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
 //! The objects that a new member starts with: its nodes, and a default storage class.
 
+use flotilla_api::{Quantity, Time};
 use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeStatus};
 use k8s_openapi::api::storage::v1::StorageClass;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 
 use super::action::PROVISIONER;
 
+const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 const NODES: [&str; 3] = ["node1", "node2", "node3"];
 const CAPACITY: [(&str, &str); 4] = [
     ("cpu", "32"),
@@ -19,29 +19,21 @@ const CAPACITY: [(&str, &str); 4] = [
 ];
 
 pub(crate) async fn register(client: &Client) -> kube::Result<()> {
+    let (nodes, classes) = (Api::all(client.clone()), Api::all(client.clone()));
     let params = PostParams::default();
     for name in NODES {
-        Api::all(client.clone())
-            .create(&params, &node(name, &CAPACITY))
-            .await?;
+        nodes.create(&params, &node(name, &CAPACITY)).await?;
     }
-    let is_default = (
-        "storageclass.kubernetes.io/is-default-class".into(),
-        "true".into(),
-    );
     let class = StorageClass {
         metadata: ObjectMeta {
             name: Some("standard".into()),
-            annotations: Some([is_default].into()),
+            annotations: Some([(IS_DEFAULT.into(), "true".into())].into()),
             ..Default::default()
         },
         provisioner: PROVISIONER.into(),
         ..Default::default()
     };
-    Api::all(client.clone())
-        .create(&params, &class)
-        .await
-        .map(drop)
+    classes.create(&params, &class).await.map(drop)
 }
 
 pub(super) fn node(name: &str, capacity: &[(&str, &str)]) -> Node {

@@ -21,14 +21,8 @@ impl<'a> Scheduler<'a> {
     pub(super) fn new(nodes: &'a [Arc<Node>]) -> Self {
         let rooms = nodes.iter().filter_map(|node| {
             let free = Amounts::of(node.status.as_ref()?.allocatable.as_ref()?);
-            Some((
-                node.metadata.name.as_deref()?,
-                Room {
-                    node,
-                    free,
-                    pods: 0,
-                },
-            ))
+            let (name, pods) = (node.metadata.name.as_deref()?, 0);
+            Some((name, Room { node, free, pods }))
         });
         Self(rooms.collect())
     }
@@ -47,11 +41,8 @@ impl<'a> Scheduler<'a> {
         let suits = |room: &Room| {
             room.free.fits(&needed) > 0 && admits(room.node, spec) && is_selected(room.node, spec)
         };
-        let (&name, _) = self
-            .0
-            .iter()
-            .filter(|(_, room)| suits(room))
-            .min_by_key(|(_, room)| room.pods)?;
+        let suitable = self.0.iter().filter(|(_, room)| suits(room));
+        let (&name, _) = suitable.min_by_key(|(_, room)| room.pods)?;
         self.occupy(name, pod);
         Some(name.into())
     }
@@ -63,57 +54,33 @@ fn requests(pod: &PodSpec) -> Amounts {
 }
 
 fn admits(node: &Node, pod: &PodSpec) -> bool {
-    let mut conditions = node
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .flatten();
-    let ready =
-        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    let cordon = node
-        .spec
-        .as_ref()
-        .filter(|spec| spec.unschedulable == Some(true))
-        .map(|_| Taint {
-            key: "node.kubernetes.io/unschedulable".into(),
-            effect: "NoSchedule".into(),
-            ..Default::default()
-        });
-    let taints = node
-        .spec
-        .iter()
-        .flat_map(|spec| &spec.taints)
-        .flatten()
-        .chain(&cordon);
-    ready
-        && taints
-            .filter(|taint| taint.effect != "PreferNoSchedule")
-            .all(|taint| {
-                pod.tolerations
-                    .iter()
-                    .flatten()
-                    .any(|toleration| tolerates(toleration, taint))
-            })
+    let mut conditions = node.status.iter().flat_map(|it| &it.conditions).flatten();
+    let is_cordoned = node.spec.iter().any(|it| it.unschedulable == Some(true));
+    let cordon = is_cordoned.then(|| Taint {
+        key: "node.kubernetes.io/unschedulable".into(),
+        effect: "NoSchedule".into(),
+        ..Default::default()
+    });
+    let taints = node.spec.iter().flat_map(|spec| &spec.taints).flatten();
+    let is_harmless = |taint: &Taint| {
+        let mut tolerations = pod.tolerations.iter().flatten();
+        taint.effect == "PreferNoSchedule" || tolerations.any(|it| tolerates(it, taint))
+    };
+    conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+        && taints.chain(&cordon).all(is_harmless)
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    toleration
-        .effect
-        .as_ref()
-        .is_none_or(|effect| *effect == taint.effect)
-        && toleration.key.as_ref().is_none_or(|key| *key == taint.key)
+    toleration.effect.iter().all(|it| *it == taint.effect)
+        && toleration.key.iter().all(|it| *it == taint.key)
         && (toleration.operator.as_deref() == Some("Exists") || toleration.value == taint.value)
 }
 
 fn is_selected(node: &Node, pod: &PodSpec) -> bool {
     let (labels, name) = (node.labels(), node.metadata.name.as_ref());
-    let required = pod.affinity.as_ref().and_then(|affinity| {
-        affinity
-            .node_affinity
-            .as_ref()?
-            .required_during_scheduling_ignored_during_execution
-            .as_ref()
-    });
+    let affinity = pod.affinity.iter().flat_map(|it| &it.node_affinity);
+    let mut required =
+        affinity.flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
     let matches = |term: &NodeSelectorTerm| {
         let mut on_labels = term.match_expressions.iter().flatten();
         // The name is the only field that the API server accepts here.
@@ -123,7 +90,7 @@ fn is_selected(node: &Node, pod: &PodSpec) -> bool {
     };
     let mut selector = pod.node_selector.iter().flatten();
     selector.all(|(key, value)| labels.get(key) == Some(value))
-        && required.is_none_or(|it| it.node_selector_terms.iter().any(matches))
+        && required.all(|it| it.node_selector_terms.iter().any(matches))
 }
 
 fn holds(rule: &NodeSelectorRequirement, actual: Option<&String>) -> bool {

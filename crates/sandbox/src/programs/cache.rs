@@ -26,10 +26,9 @@ pub(super) trait Set: Sized {
 
 /// Installs them first, unless that has been done.
 pub(super) fn get<S: Set>(sources: &Sources) -> Result<S> {
-    let cache = sources
-        .cache
-        .as_ref()
-        .ok_or(Error::NoHome("XDG_CACHE_HOME"))?;
+    let Some(cache) = &sources.cache else {
+        return Err(Error::NoHome("XDG_CACHE_HOME"));
+    };
     let dir = cache.join(S::cache_name());
     if let Some(programs) = installed(&dir) {
         return Ok(programs);
@@ -61,10 +60,8 @@ fn install<S: Set>(sources: &Sources, dir: &Path) -> Result<S> {
 }
 
 fn installed<S: Set>(dir: &Path) -> Option<S> {
-    dir.join(COMPLETE)
-        .exists()
-        .then(|| S::search(&[dir.join("bin")]).ok())
-        .flatten()
+    let is_complete = dir.join(COMPLETE).exists();
+    is_complete.then(|| S::search(&[dir.join("bin")]).ok())?
 }
 
 fn lock(path: &Path) -> Result<std::fs::File> {

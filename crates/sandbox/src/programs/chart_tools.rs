@@ -26,12 +26,7 @@ impl ChartTools {
 
     /// A `bin_dir` that was put together for a sandbox need not have them.
     pub fn find_in(sources: &Sources) -> Result<Self> {
-        let dirs: Vec<_> = sources
-            .bin_dir
-            .iter()
-            .chain(&sources.path)
-            .cloned()
-            .collect();
+        let dirs = [sources.bin_dir.as_slice(), &sources.path].concat();
         Self::search(&dirs).or_else(|_| cache::get(sources))
     }
 }

@@ -13,33 +13,15 @@ use crate::error::{During, Result};
 /// By name, so that the user's own mirror settings apply.
 const CHANNEL: &str = "conda-forge";
 
-#[derive(Clone, Copy)]
-enum Dialect {
-    Conda,
-    Pixi,
-}
-
 pub(super) struct Client {
     name: &'static str,
     program: PathBuf,
-    dialect: Dialect,
 }
 
 impl Client {
     pub(super) fn find(path: &[PathBuf]) -> Option<Self> {
-        let known = [
-            ("micromamba", Dialect::Conda),
-            ("mamba", Dialect::Conda),
-            ("conda", Dialect::Conda),
-            ("pixi", Dialect::Pixi),
-        ];
-        known.into_iter().find_map(|(name, dialect)| {
-            Some(Self {
-                name,
-                program: executable(path, name)?,
-                dialect,
-            })
-        })
+        let mut known = ["micromamba", "mamba", "conda", "pixi"].into_iter();
+        known.find_map(|name| executable(path, name).map(|program| Self { name, program }))
     }
 
     /// Makes an environment under `dir`, and links `dir/bin` to its programs.
@@ -49,43 +31,20 @@ impl Client {
             packages.join(", "),
             self.name
         );
-        let command = || Command::new(&self.program);
         let (env, log) = (dir.join("env"), dir.join("install.log"));
-        let bin = match self.dialect {
-            Dialect::Conda => {
-                let create = [
-                    "create",
-                    "--yes",
-                    "--override-channels",
-                    "--channel",
-                    CHANNEL,
-                ];
-                self.run(
-                    command()
-                        .args(create)
-                        .arg("--prefix")
-                        .arg(&env)
-                        .args(packages),
-                    &log,
-                )?;
-                "env/bin"
-            }
-            Dialect::Pixi => {
-                self.run(
-                    command().args(["init", "--channel", CHANNEL]).arg(&env),
-                    &log,
-                )?;
-                let manifest = env.join("pixi.toml");
-                self.run(
-                    command()
-                        .args(["add", "--manifest-path"])
-                        .arg(manifest)
-                        .args(packages),
-                    &log,
-                )?;
-                "env/.pixi/envs/default/bin"
-            }
+        let mut command = Command::new(&self.program);
+        let bin = if self.name == "pixi" {
+            let mut init = Command::new(&self.program);
+            self.run(init.args(["init", "--channel", CHANNEL]).arg(&env), &log)?;
+            command.args(["add", "--manifest-path"]);
+            command.arg(env.join("pixi.toml"));
+            "env/.pixi/envs/default/bin"
+        } else {
+            command.args(["create", "--yes", "--override-channels"]);
+            command.args(["--channel", CHANNEL, "--prefix"]).arg(&env);
+            "env/bin"
         };
+        self.run(command.args(packages), &log)?;
         std::os::unix::fs::symlink(bin, dir.join("bin")).during("create a link in", dir)
     }
 

@@ -28,11 +28,8 @@ pub(super) fn kubernetes(sources: &Sources, bin: &Path, version: &str) -> Result
     files::create_dir(bin)?;
     for name in ["kube-apiserver", "kube-controller-manager", "kubectl"] {
         let url = format!("{base}/v{version}/bin/linux/{arch}/{name}");
-        download(
-            &url,
-            &checksum(&format!("{url}.sha256"), name)?,
-            &bin.join(name),
-        )?;
+        let digest = checksum(&format!("{url}.sha256"), name)?;
+        download(&url, &digest, &bin.join(name))?;
         make_executable(&bin.join(name))?;
     }
     Ok(())
@@ -60,13 +57,9 @@ fn extract(url: &str, digest: &str, folder: &str, programs: &[&str], bin: &Path)
     let archive = bin.join("archive.tar.gz");
     download(url, digest, &archive)?;
     for name in programs {
-        let target = bin.join(name);
-        unpack(
-            &archive,
-            &Path::new(folder).join(name),
-            files::append(&target)?,
-        )
-        .during(&format!("unpack {name} from"), &archive)?;
+        let (entry, target) = (Path::new(folder).join(name), bin.join(name));
+        unpack(&archive, &entry, files::append(&target)?)
+            .during(&format!("unpack {name} from"), &archive)?;
         make_executable(&target)?;
     }
     files::remove(&archive)
@@ -95,10 +88,8 @@ fn get(url: &str) -> Result<ureq::Body> {
         .https_only(url.starts_with("https:"))
         .timeout_connect(SILENCE_TIMEOUT)
         .timeout_per_read(SILENCE_TIMEOUT);
-    if url
-        .parse::<http::Uri>()
-        .is_ok_and(|uri| matches!(uri.host(), Some("127.0.0.1" | "localhost")))
-    {
+    let is_local = |uri: http::Uri| matches!(uri.host(), Some("127.0.0.1" | "localhost"));
+    if url.parse().is_ok_and(is_local) {
         config = config.proxy(None);
     }
     let response = config.build().new_agent().get(url).call();
@@ -107,9 +98,8 @@ fn get(url: &str) -> Result<ureq::Body> {
 
 /// Reads either a bare digest, or lines of a digest and a file name.
 fn checksum(url: &str, name: &str) -> Result<String> {
-    let text = get(url)?
-        .read_to_string()
-        .map_err(|error| failure(url, error))?;
+    let text = get(url)?.read_to_string();
+    let text = text.map_err(|error| failure(url, error))?;
     let digest = text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         let digest = words.next()?;
@@ -125,9 +115,8 @@ fn checksum(url: &str, name: &str) -> Result<String> {
 fn download(url: &str, expected: &str, target: &Path) -> Result<()> {
     eprintln!("Downloading {url}");
     let body = get(url)?;
-    let bar = body
-        .content_length()
-        .map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let length = body.content_length();
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     if let Ok(style) = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}") {
         bar.set_style(style);
     }
@@ -146,17 +135,11 @@ fn download(url: &str, expected: &str, target: &Path) -> Result<()> {
         file.write_all(chunk).during("write", target)?;
     }
     bar.finish_and_clear();
-    let actual: String = digest
-        .finish()
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let digest = digest.finish();
+    let actual = String::from_iter(digest.as_ref().iter().map(|byte| format!("{byte:02x}")));
     if actual != expected {
-        return Err(failure(
-            url,
-            format!("its checksum is {actual}, not the published {expected}"),
-        ));
+        let problem = format!("its checksum is {actual}, not the published {expected}");
+        return Err(failure(url, problem));
     }
     Ok(())
 }
