@@ -175,10 +175,8 @@ pub(crate) fn end_of_grace(reported: &Autoscaled) -> Option<Timestamp> {
 
 /// Whether the count is to be repaired, though nobody has touched the copy.
 pub(crate) fn is_overdue(work: &Work, now: Timestamp) -> bool {
-    let reported = work.report().and_then(|it| it.autoscaled.as_ref());
-    reported
-        .and_then(end_of_grace)
-        .is_some_and(|end| end <= now)
+    let end = || end_of_grace(work.report()?.autoscaled.as_ref()?);
+    end().is_some_and(|end| end <= now)
 }
 
 fn carried(work: &Work) -> Option<i32> {

@@ -5,14 +5,13 @@
 mod definition;
 mod namespace;
 
-use flotilla_api::{Disposal, Reason, Removal, Work, group_of, keys};
+use flotilla_api::{CustomResourceDefinition, Disposal, Reason, Removal, Work, group_of, keys};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
     Action, Cause, Event, Failure, Feed, Kind, Live, Object, Plan, Propagation, Target, Unknown,
     View, Write,
 };
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use crate::markers::{self, Markers};
@@ -52,13 +51,13 @@ pub(crate) fn plan(work: &Work, view: View<'_>) -> Result<Plan, Unknown> {
         (None, None) => Disposal::Delete,
     };
     let steps = match Member::new(cluster, view)? {
-        Ok(member) => (Deletion {
+        Ok(member) => Deletion {
             work,
             member: &member,
             mark: mark.as_ref(),
             disposal,
             view,
-        })
+        }
         .steps(),
         Err(wait) => Ok(vec![Next::Wait(wait)]),
     };
@@ -106,9 +105,7 @@ impl Deletion<'_> {
     }
 
     fn next(self, manifest: &Value) -> Result<Next, Unknown> {
-        let Self {
-            work, member, view, ..
-        } = self;
+        let (work, view) = (self.work, self.view);
         let Some(target) = self.target(manifest)? else {
             return Ok(Next::Done);
         };
@@ -125,11 +122,8 @@ impl Deletion<'_> {
             _ => {}
         }
         if awaits_the_end {
-            view.object(
-                &Feed::copies(&member.site, &target.kind),
-                &target.namespace,
-                &target.name,
-            )?;
+            let feed = Feed::copies(&target.site, &target.kind);
+            view.object(&feed, &target.namespace, &target.name)?;
         }
         let Live::Found(copy) = view.live(&target)? else {
             return Ok(Next::Done);
@@ -203,11 +197,8 @@ impl Deletion<'_> {
 
     fn write(self, copy: &Object, markers: &Markers) -> Result<Option<Write>, Unknown> {
         let (site, target) = (&self.member.site, copy.target(&self.member.site));
-        let why = self
-            .mark
-            .map_or("its Work or its Cluster was deleted".to_owned(), |mark| {
-                mark.reason.to_string()
-            });
+        let why = self.mark.map(|mark| mark.reason.to_string());
+        let why = why.unwrap_or("its Work or its Cluster was deleted".to_owned());
         let for_now = || markers::release_for_now(site, copy, &self.member.hub.id);
         let release = |write: Option<Write>, why: &str| {
             let message = format!("released {target}, running: {why}");
@@ -237,8 +228,7 @@ impl Deletion<'_> {
             resource_version: None,
             propagation,
         };
-        Ok(Some(
-            Write::new(target.clone(), action).because(format!("deleted {target}: {why}")),
-        ))
+        let why = format!("deleted {target}: {why}");
+        Ok(Some(Write::new(target, action).because(why)))
     }
 }

@@ -1,11 +1,10 @@
 //! The labels and annotations that say whose a copy is and what it was written from.
 
 use displaydoc::Display;
-use flotilla_api::{Claim, Released, Uid, Work, digest_of_json, keys};
+use flotilla_api::{Claim, ObjectMeta, Released, Uid, Work, digest_of_json, keys};
 use flotilla_lookup::Hub;
 use flotilla_runtime::{Object, Site, Write};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Names the Work that last wrote a copy, as `uid/generation/creation time`.
 #[derive(Clone, Debug, PartialEq, Display)]
@@ -109,14 +108,10 @@ pub(crate) fn mark(
     created_by_us: bool,
 ) {
     let meta = &work.metadata;
-    let id = meta
-        .labels
-        .as_ref()
-        .and_then(|labels| labels.get(keys::WORK_ID))
-        .or(meta.uid.as_ref());
+    let id = meta.labels.as_ref().and_then(|it| it.get(keys::WORK_ID));
     let labels = [
         (keys::MANAGED, Some("true".to_owned())),
-        (keys::WORK_ID, id.cloned()),
+        (keys::WORK_ID, id.or(meta.uid.as_ref()).cloned()),
     ];
     let annotations = [
         (keys::HUB, Some(hub.id.clone())),
@@ -130,16 +125,13 @@ pub(crate) fn mark(
         let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) else {
             return;
         };
-        let mut map = metadata
-            .get(field)
-            .and_then(Value::as_object)
-            .cloned()
-            .unwrap_or_default();
-        map.extend(
-            markers
-                .iter()
-                .filter_map(|(key, value)| Some(((*key).to_owned(), value.clone()?.into()))),
-        );
+        let mut map = match metadata.remove(field) {
+            Some(Value::Object(map)) => map,
+            _ => Map::new(),
+        };
+        for (key, value) in markers {
+            map.extend(value.clone().map(|it| ((*key).to_owned(), it.into())));
+        }
         metadata.insert(field.to_owned(), map.into());
     }
 }
@@ -179,10 +171,8 @@ pub(crate) fn take_back(
     let annotations = after.annotations.get_or_insert_default();
     annotations.insert(keys::HUB.to_owned(), hub.id.clone());
     annotations.extend(created.then(|| (keys::CREATED.to_owned(), "true".to_owned())));
-    let why = format!(
-        "took back {}, which this hub had released",
-        object.target(site)
-    );
+    let target = object.target(site);
+    let why = format!("took back {target}, which this hub had released");
     Some(Write::metadata(site, object, &markers.0, &after)?.because(why))
 }
 
@@ -190,15 +180,11 @@ fn unmarked(copy: &ObjectMeta) -> ObjectMeta {
     let mut after = copy.clone();
     Claim::erase(&mut after);
     // An absent map would take with it what another writer adds meanwhile.
-    after
-        .labels
-        .get_or_insert_default()
-        .retain(|key, _| !keys::COPY_LABELS.contains(&key.as_str()));
+    let labels = after.labels.get_or_insert_default();
+    labels.retain(|key, _| !keys::COPY_LABELS.contains(&key.as_str()));
     let is_marker =
         |key: &str| keys::COPY_ANNOTATIONS.contains(&key) || key == keys::CONFLICT_RESOLUTION;
-    after
-        .annotations
-        .get_or_insert_default()
-        .retain(|key, _| !is_marker(key));
+    let annotations = after.annotations.get_or_insert_default();
+    annotations.retain(|key, _| !is_marker(key));
     after
 }

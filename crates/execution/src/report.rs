@@ -59,10 +59,8 @@ pub(crate) fn plan(
     let fight = recent.repairs.fight(now).map(|(fight, next)| {
         plan.recheck_at(next);
         let advice = "Stop that writer, or take the field out of the template";
-        (
-            Reason::FieldFight,
-            format!("{fight}; it is repaired only every 30 s. {advice}"),
-        )
+        let message = format!("{fight}; it is repaired only every 30 s. {advice}");
+        (Reason::FieldFight, message)
     });
     let list = &mut status.conditions;
     let mut writer = conditions::Writer::new(list, None, now);
@@ -107,9 +105,9 @@ fn set_delivery_conditions(
     wait: Option<&Wait>,
     now: Timestamp,
 ) {
-    let says = |wait: &Wait| (wait.reason(), wait.message());
+    let says = |wait: &Wait| (wait.reason(), wait.to_string());
     let (reason, message) = wait.map_or((Reason::AppliedSuccessful, "applied".into()), says);
-    let blocked = wait.and_then(|wait| Some((wait.exact_reason()?, wait.message())));
+    let blocked = wait.and_then(|wait| Some((wait.exact_reason()?, wait.to_string())));
     let is_suspended = work.spec.suspend_dispatching;
     let dispatching = match is_suspended {
         true => says(&Wait::Suspended),
@@ -118,7 +116,7 @@ fn set_delivery_conditions(
     let drift = status.flotilla.as_ref().and_then(|it| it.drift.as_ref());
     let drifted = drift.map(|it| (Reason::ChangedInMember, drift::summary(it)));
     let behind = wait.filter(|wait| matches!(wait, Wait::HubBehind(_)));
-    let behind = behind.map(|it| (Reason::CopyIsNewer, it.message()));
+    let behind = behind.map(|it| (Reason::CopyIsNewer, it.to_string()));
     let mut writer = conditions::Writer::new(&mut status.conditions, work.metadata.generation, now);
     writer.set(APPLIED, wait.is_none(), reason, &message);
     writer.set_or_remove(BLOCKED, true, blocked);

@@ -39,7 +39,7 @@ pub(crate) fn next(work: &Work, member: &Member, view: View<'_>) -> Result<Optio
         None => match dry_run(manifest, work, member, view)? {
             Ok(Some(write)) => return Ok(Some(write)),
             Ok(None) => {}
-            Err(wait) => trial.refusal = Some(wait.message()),
+            Err(wait) => trial.refusal = Some(wait.to_string()),
         },
     }
     let mut after = work.clone();
@@ -75,7 +75,6 @@ fn dry_run(
         remove_field(&mut body, &pointer);
     }
     markers::mark(&mut body, manifest, &member.hub, work, true);
-    Ok(Ok(Some(replacement::dry_run_of_creation(
-        &target, body, &old,
-    )?)))
+    let write = replacement::dry_run_of_creation(&target, body, &old)?;
+    Ok(Ok(Some(write)))
 }

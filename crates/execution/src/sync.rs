@@ -48,24 +48,15 @@ fn next(
     ours: &mut Option<Arc<Object>>,
     repairs: &mut Repairs,
 ) -> Result<Step, Stop> {
-    let Delivery {
-        work, member, view, ..
-    } = delivery;
-    let target = delivery.target()?;
-    let cached = view.object(
-        &feed(&target.site, &target.kind),
-        &target.namespace,
-        &target.name,
-    )?;
-    if cached
-        .as_deref()
-        .is_some_and(|found| is_a_namespace_of_its_own(delivery, found))
-    {
+    let (work, view, target) = (delivery.work, delivery.view, delivery.target()?);
+    let feed = feed(&target.site, &target.kind);
+    let cached = view.object(&feed, &target.namespace, &target.name)?;
+    if (cached.iter()).any(|found| is_a_namespace_of_its_own(delivery, found)) {
         return Ok(Step::Rest(State::Theirs));
     }
     let cached = cached
         .map(|copy| (Markers::of(&copy), copy))
-        .filter(|(markers, _)| markers.names_hub(&member.hub));
+        .filter(|(markers, _)| markers.names_hub(&delivery.member.hub));
     *ours = cached.as_ref().map(|(_, copy)| copy.clone());
     let current = cached.filter(|(markers, copy)| is_from_this_manifest(delivery, markers, copy));
     if let Some((_, copy)) = &current
@@ -78,9 +69,8 @@ fn next(
         return Ok(Step::Rest(State::Finished));
     }
     let refusals = Refusals::of(view, &target);
-    if let Some(last) = refusals
-        .last()
-        .filter(|_| !refusals.allow_another_attempt())
+    if let Some(last) = refusals.last()
+        && !refusals.allow_another_attempt()
     {
         return after_last_attempt(delivery, &target, &refusals, last);
     }

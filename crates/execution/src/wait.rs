@@ -10,28 +10,61 @@ use crate::quota;
 /// How often to look again at a cause that can end without a change to anything that is watched.
 pub(crate) const POLL: SignedDuration = SignedDuration::from_secs(20);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Wait {
+    #[error("no Cluster has this execution namespace, or it is being deleted")]
     NoCluster,
+    #[error("waiting for cluster {0} to be Ready")]
     ClusterNotReady(String),
+    #[error("dispatching is suspended: lift `suspension` in the policy")]
     Suspended,
+    #[error("writes to members are paused: run `flotilla resume`")]
     Paused,
     /// The member has seen a later state of the hub. A copy that shows it gives its stamp.
+    #[error(
+        "the member was last written from a later state of the hub, which may have been restored \
+         from a backup: run `flotilla resume --accept-hub-version` to replace it with the hub's"
+    )]
     HubBehind(Option<Stamp>),
+    #[error("a manifest lacks apiVersion, kind or metadata.name")]
     MalformedManifest,
-    KindMissing {
-        api_version: String,
-        kind: String,
-    },
+    #[error("the member does not serve {kind} in {api_version}: install its CRD there")]
+    KindMissing { api_version: String, kind: String },
+    #[error("waiting for an earlier {0} to finish terminating")]
     Terminating(Target),
+    #[error(
+        "conflict: {0} exists and is not managed by Flotilla. To adopt it, set \
+         `conflictResolution: Overwrite` in the policy or annotate the template with \
+         work.karmada.io/conflict-resolution=overwrite"
+    )]
     Unmanaged(Target),
+    #[error(
+        "conflict: {0} belongs to hub {1:?}. Release it there first, by deleting its template under `preserveResourcesOnDeletion`"
+    )]
     OtherHub(Target, String),
+    #[error("conflict: {0} is already written by Work {1}")]
     OtherWork(Target, String),
+    #[error("the member accepts it; waiting for the copy that it replaces to go")]
     DryRunAccepted,
     /// The copy may hold data, and has this many replicas, which is more than its manifest.
+    #[error(
+        "it has {0} replicas there, and is not shrunk while that may cost data: see `flotilla deletions list`"
+    )]
     WouldShrink(i32),
+    #[error("{0}")]
     Other(String),
+    #[error("{}", with_advice(.0))]
     Failed(Failure),
+}
+
+fn with_advice(failure: &Failure) -> String {
+    match failure.cause {
+        Cause::Immutable => format!(
+            "{failure}. The member never lets this change: undo the edit, or delete the \
+             template, and so its data, and create it again"
+        ),
+        _ => failure.to_string(),
+    }
 }
 
 impl Wait {
@@ -72,43 +105,5 @@ impl Wait {
     /// Whether its cause can end with no change to anything that is watched.
     pub(crate) fn needs_polling(&self) -> bool {
         self.is_a_conflict() || matches!(self, Self::Terminating(_))
-    }
-
-    pub(crate) fn message(&self) -> String {
-        match self {
-            Self::NoCluster => "no Cluster has this execution namespace, or it is being deleted".into(),
-            Self::ClusterNotReady(name) => format!("waiting for cluster {name} to be Ready"),
-            Self::Suspended => "dispatching is suspended: lift `suspension` in the policy".into(),
-            Self::Paused => "writes to members are paused: run `flotilla resume`".into(),
-            Self::HubBehind(_) => "the member was last written from a later state of the hub, which \
-                may have been restored from a backup: run `flotilla resume --accept-hub-version` to \
-                replace it with the hub's"
-                .into(),
-            Self::MalformedManifest => "a manifest lacks apiVersion, kind or metadata.name".into(),
-            Self::KindMissing { api_version, kind } => {
-                format!("the member does not serve {kind} in {api_version}: install its CRD there")
-            }
-            Self::Terminating(copy) => format!("waiting for an earlier {copy} to finish terminating"),
-            Self::Unmanaged(copy) => format!(
-                "conflict: {copy} exists and is not managed by Flotilla. To adopt it, set \
-                 `conflictResolution: Overwrite` in the policy or annotate the template with \
-                 work.karmada.io/conflict-resolution=overwrite"
-            ),
-            Self::OtherHub(copy, hub) => format!(
-                "conflict: {copy} belongs to hub {hub:?}. Release it there first, by deleting its template under `preserveResourcesOnDeletion`"
-            ),
-            Self::OtherWork(copy, work) => format!("conflict: {copy} is already written by Work {work}"),
-            Self::DryRunAccepted => "the member accepts it; waiting for the copy that it replaces to go".into(),
-            Self::WouldShrink(replicas) => format!(
-                "it has {replicas} replicas there, and is not shrunk while that may cost data: \
-                 see `flotilla deletions list`"
-            ),
-            Self::Other(message) => message.clone(),
-            Self::Failed(failure) if failure.cause == Cause::Immutable => format!(
-                "{failure}. The member never lets this change: undo the edit, or delete the \
-                 template, and so its data, and create it again"
-            ),
-            Self::Failed(failure) => failure.to_string(),
-        }
     }
 }

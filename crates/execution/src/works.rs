@@ -43,17 +43,12 @@ impl Controller for Works {
         let Some(work) = view.get::<Work>(&key.namespace, &key.name)? else {
             return Ok(Plan::gone());
         };
-        if cluster_of(&work, view)?
-            .is_some_and(|cluster| is_left_to_another_process(&cluster, view))
-        {
+        let cluster = cluster_of(&work, view)?;
+        if cluster.is_some_and(|cluster| is_left_to_another_process(&cluster, view)) {
             return Ok(Plan::idle());
         }
-        let has_finalizer = work
-            .metadata
-            .finalizers
-            .iter()
-            .flatten()
-            .any(|name| name == keys::WORK_FINALIZER);
+        let mut finalizers = work.metadata.finalizers.iter().flatten();
+        let has_finalizer = finalizers.any(|name| name == keys::WORK_FINALIZER);
         match (work.is_terminating(), has_finalizer) {
             (true, true) if is_ahead_of_its_cluster(&work, view)? => Ok(Plan::idle()),
             (true, true) => deletion::plan(&work, view),
@@ -86,20 +81,17 @@ fn is_ahead_of_its_cluster(work: &Work, view: View<'_>) -> Result<bool, Unknown>
 /// Each member has its own workers, and the namespaces that it serves take turns.
 fn lane(work: &Object) -> Lane {
     let template = (work.typed::<Work>().ok()).and_then(|work| Some(work.origin()?.template.id()));
+    let cluster = names::cluster_of(work.namespace());
     Lane {
-        pool: names::cluster_of(work.namespace())
-            .unwrap_or_default()
-            .into(),
+        pool: cluster.unwrap_or_default().into(),
         ..template.as_ref().map(Lane::of).unwrap_or_default()
     }
 }
 
 fn add_finalizer(work: &Work) -> Option<Write> {
     let mut held = work.clone();
-    held.metadata
-        .finalizers
-        .get_or_insert_default()
-        .push(keys::WORK_FINALIZER.to_owned());
+    let finalizers = held.metadata.finalizers.get_or_insert_default();
+    finalizers.push(keys::WORK_FINALIZER.to_owned());
     Write::update(work, &held)
 }
 

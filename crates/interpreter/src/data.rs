@@ -81,10 +81,8 @@ fn ordinals_of(set: &Value, claim: &str) -> impl Iterator<Item = i64> {
     let templates = set.list("/spec/volumeClaimTemplates").iter();
     templates.filter_map(move |template| {
         let [volume, set] = [template, set].map(|it| it.text("/metadata/name"));
-        claim
-            .strip_prefix(&format!("{volume}-{set}-"))?
-            .parse()
-            .ok()
+        let ordinal = claim.strip_prefix(&format!("{volume}-{set}-"))?;
+        ordinal.parse().ok()
     })
 }
 
@@ -92,9 +90,8 @@ fn ordinals_of(set: &Value, claim: &str) -> impl Iterator<Item = i64> {
 pub fn expected_data(workload: &Value, replicas: Option<i32>) -> DataReport {
     let mut report = DataReport::default();
     let shared = shared_claims(workload).filter(|_| stops(replicas));
-    report.left = shared
-        .map(|name| format!("PersistentVolumeClaim {name}"))
-        .collect();
+    let named = shared.map(|name| format!("PersistentVolumeClaim {name}"));
+    report.left = named.collect();
     if !workload.list("/spec/volumeClaimTemplates").is_empty() {
         let list = match outcome_of_own_claims(workload, replicas) {
             ClaimOutcome::Deleted => &mut report.lost,

@@ -129,9 +129,8 @@ pub(crate) fn from_script(
         dependency.label_selector = None;
     } else if dependency.label_selector.is_none() {
         let kind = dependency.kind;
-        return Err(format!(
-            "a {kind} dependency needs a name or a labelSelector"
-        ));
+        let problem = format!("a {kind} dependency needs a name or a labelSelector");
+        return Err(problem);
     }
     if let Some(labels) = &dependency.label_selector {
         selector::validate(labels).map_err(|error| error.to_string())?;
@@ -145,14 +144,8 @@ pub(crate) fn from_script(
 pub(crate) fn sorted(mut dependencies: Vec<Dependency>) -> Vec<Dependency> {
     dependencies.sort_by_cached_key(|it| {
         let selector = serde_json::to_string(&it.label_selector).unwrap_or_default();
-        [
-            &it.api_version,
-            &it.kind,
-            &it.namespace,
-            &it.name,
-            &selector,
-        ]
-        .map(String::clone)
+        let names = [&it.api_version, &it.kind, &it.namespace, &it.name];
+        (names.map(String::clone), selector)
     });
     dependencies.dedup();
     dependencies

@@ -5,30 +5,9 @@ use serde_json::{Map, Value};
 pub trait Json {
     /// The value at a JSON pointer, or null.
     fn at(&self, pointer: &str) -> &Value;
-    fn text(&self, pointer: &str) -> &str;
-    fn list(&self, pointer: &str) -> &[Value];
-    /// A number that is never negative, and 0 when absent.
-    fn count(&self, pointer: &str) -> i64;
-    /// The condition of this type in a status.
-    fn condition(&self, kind: &str) -> Option<&Value>;
-    /// Whether a status has this condition, and it is `True`.
-    fn holds(&self, kind: &str) -> bool;
-    /// The fields that are named in `keys`.
-    fn pick(&self, keys: &[&str]) -> Map<String, Value>;
-    /// Removes keys from the object at `pointer`.
-    fn drop_keys(&mut self, pointer: &str, keys: &[&str]);
-    /// Removes `key` from the object at `pointer` if it holds null, `{}` or `[]`.
-    fn drop_if_empty(&mut self, pointer: &str, key: &str);
-    fn items_mut(&mut self, pointer: &str) -> &mut [Value];
-    fn keep_items(&mut self, pointer: &str, keep: impl FnMut(&Value) -> bool);
+    fn at_mut(&mut self, pointer: &str) -> Option<&mut Value>;
     /// Sets a field, creating its parents. False if something other than an object is in the way.
     fn put(&mut self, path: &[&str], value: Value) -> bool;
-}
-
-impl Json for Value {
-    fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
-    }
 
     fn text(&self, pointer: &str) -> &str {
         self.at(pointer).as_str().unwrap_or_default()
@@ -38,36 +17,41 @@ impl Json for Value {
         self.at(pointer).as_array().map_or(&[], Vec::as_slice)
     }
 
+    /// A number that is never negative, and 0 when absent.
     fn count(&self, pointer: &str) -> i64 {
         self.at(pointer).as_i64().unwrap_or(0).max(0)
     }
 
+    /// The condition of this type in a status.
     fn condition(&self, kind: &str) -> Option<&Value> {
-        self.list("/conditions")
-            .iter()
-            .find(|condition| condition["type"] == kind)
+        let mut conditions = self.list("/conditions").iter();
+        conditions.find(|condition| condition["type"] == kind)
     }
 
+    /// Whether a status has this condition, and it is `True`.
     fn holds(&self, kind: &str) -> bool {
-        self.condition(kind)
-            .is_some_and(|condition| condition["status"] == "True")
+        (self.condition(kind)).is_some_and(|condition| condition["status"] == "True")
     }
 
+    /// The fields that are named in `keys`.
     fn pick(&self, keys: &[&str]) -> Map<String, Value> {
+        let object = self.at("");
         keys.iter()
-            .filter(|key| !self[**key].is_null())
-            .map(|key| ((*key).to_owned(), self[*key].clone()))
+            .filter(|key| !object[**key].is_null())
+            .map(|key| ((*key).to_owned(), object[*key].clone()))
             .collect()
     }
 
+    /// Removes keys from the object at `pointer`.
     fn drop_keys(&mut self, pointer: &str, keys: &[&str]) {
-        if let Some(Value::Object(fields)) = self.pointer_mut(pointer) {
+        if let Some(Value::Object(fields)) = self.at_mut(pointer) {
             for key in keys {
                 fields.remove(*key);
             }
         }
     }
 
+    /// Removes `key` from the object at `pointer` if it holds null, `{}` or `[]`.
     fn drop_if_empty(&mut self, pointer: &str, key: &str) {
         if is_empty(&self.at(pointer)[key]) {
             self.drop_keys(pointer, &[key]);
@@ -75,16 +59,26 @@ impl Json for Value {
     }
 
     fn items_mut(&mut self, pointer: &str) -> &mut [Value] {
-        match self.pointer_mut(pointer) {
+        match self.at_mut(pointer) {
             Some(Value::Array(items)) => items,
             _ => &mut [],
         }
     }
 
     fn keep_items(&mut self, pointer: &str, keep: impl FnMut(&Value) -> bool) {
-        if let Some(Value::Array(items)) = self.pointer_mut(pointer) {
+        if let Some(Value::Array(items)) = self.at_mut(pointer) {
             items.retain(keep);
         }
+    }
+}
+
+impl Json for Value {
+    fn at(&self, pointer: &str) -> &Value {
+        self.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    fn at_mut(&mut self, pointer: &str) -> Option<&mut Value> {
+        self.pointer_mut(pointer)
     }
 
     fn put(&mut self, path: &[&str], value: Value) -> bool {
@@ -101,7 +95,7 @@ impl Json for Value {
 }
 
 /// Whether a value is null, `{}` or `[]`.
-pub(crate) fn is_empty(value: &Value) -> bool {
+pub fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),

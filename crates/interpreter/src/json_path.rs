@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use serde_json::Value;
 
 use crate::Error;
-use crate::json::plain_text;
+use crate::json::{Json, plain_text};
 
 /// Fills in a template from a reflected status. A path that finds nothing is an error.
 pub fn json_path(status: &Value, template: &str) -> Result<String, Error> {
@@ -112,14 +112,11 @@ fn index<'a>(value: &'a Value, subscript: &str) -> Result<Vec<&'a Value>, String
     if let Some(name) = unquote(subscript) {
         return Ok(value.get(name.replace("\\.", ".")).into_iter().collect());
     }
-    let items = value.as_array().map_or(&[][..], Vec::as_slice);
+    let items = value.list("");
     if let Some(test) = (subscript.strip_prefix("?(")).and_then(|it| it.strip_suffix(')')) {
         let tested = |item| Ok(passes(item, test)?.then_some(item));
-        return items
-            .iter()
-            .map(tested)
-            .filter_map(Result::transpose)
-            .collect();
+        let passing = items.iter().map(tested).filter_map(Result::transpose);
+        return passing.collect();
     }
     let position = |text: &str, default: usize| match text.trim() {
         "" => Ok(default),

@@ -26,7 +26,7 @@ pub use data::{
 };
 pub use error::Error;
 pub use interpreter::Interpreter;
-pub use json::Json;
+pub use json::{Json, is_empty};
 pub use json_path::json_path;
 pub use kind::{completions, must_not_run_twice, runs_again_when_recreated, set_completions};
 pub use operation::Operation;

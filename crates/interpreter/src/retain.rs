@@ -31,13 +31,9 @@ fn pull_secrets(desired: &mut Value, live: &Value) {
         (manager["operation"] == "Apply" || manager["manager"] == "flotilla")
             && manager["fieldsV1"].get("f:imagePullSecrets").is_some()
     });
-    let recorded = live.at("/metadata/annotations")[MEMBER_PULL_SECRETS]
-        .as_str()
-        .unwrap_or_default();
+    let recorded = live.at("/metadata/annotations")[MEMBER_PULL_SECRETS].text("");
     let ours = desired.list("/imagePullSecrets");
-    let theirs: Vec<&Value> = live
-        .list("/imagePullSecrets")
-        .iter()
+    let theirs: Vec<&Value> = (live.list("/imagePullSecrets").iter())
         .filter(|secret| !ours.contains(secret))
         .filter(|secret| !we_wrote_it || recorded.split(',').any(|name| secret["name"] == name))
         .collect();
@@ -47,10 +43,8 @@ fn pull_secrets(desired: &mut Value, live: &Value) {
     let names: Vec<&str> = theirs.iter().map(|secret| secret.text("/name")).collect();
     let united = ours.iter().chain(theirs).cloned().collect();
     desired.put(&["imagePullSecrets"], united);
-    desired.put(
-        &["metadata", "annotations", MEMBER_PULL_SECRETS],
-        names.join(",").into(),
-    );
+    let record = ["metadata", "annotations", MEMBER_PULL_SECRETS];
+    desired.put(&record, names.join(",").into());
 }
 
 /// Admission adds tolerations to a Pod, and an update that lacks any of them is refused.

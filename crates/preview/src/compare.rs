@@ -56,10 +56,8 @@ fn autoscaled(without: &Outcome, with: &Outcome) -> Vec<String> {
         let is_overruled =
             |other: &Copy| share(other) != share(copy) && other.replicas() == copy.replicas();
         if without.copies.get(place).is_some_and(is_overruled) {
-            clusters
-                .entry(&place.object)
-                .or_default()
-                .push(&place.cluster);
+            let clusters = clusters.entry(&place.object).or_default();
+            clusters.push(&place.cluster);
         }
     }
     let note = |(object, clusters): (&ObjectId, Vec<&str>)| {
@@ -175,10 +173,8 @@ impl Comparison<'_> {
 }
 
 fn departure(place: &Place, Removed { disposal, reason }: Removed) -> (Action, String) {
-    let why = reason.map_or_else(
-        || "its Cluster or its Work was deleted".to_owned(),
-        |reason| reason.to_string(),
-    );
+    let why = reason.map(|reason| reason.to_string());
+    let why = why.unwrap_or("its Cluster or its Work was deleted".to_owned());
     let exception = match &place.object {
         _ if disposal == Disposal::Release => {
             return (Action::Release, format!("{why}; it keeps running"));

@@ -38,25 +38,25 @@ pub(crate) enum Blocked {
 }
 
 impl Blocked {
-    pub(crate) fn reason(self) -> Reason {
+    pub(crate) fn cause(self) -> (Reason, &'static str) {
         match self {
-            Self::ClusterNotReady => Reason::ClusterNotReady,
-            Self::Suspended => Reason::SuspendDispatching,
-            Self::Paused => Reason::Paused,
-            Self::OnStandby => Reason::DryRunAccepted,
-            Self::WouldShrink => Reason::WouldShrink,
-        }
-    }
-
-    pub(crate) fn message(self) -> &'static str {
-        match self {
-            Self::ClusterNotReady => "it waits for the cluster to be Ready",
-            Self::Suspended => "it waits while dispatching is suspended",
-            Self::Paused => "it waits for `flotilla resume`",
-            Self::OnStandby => "it waits for the copy that it replaces to go",
-            Self::WouldShrink => {
-                "it has more replicas in the member, and is not shrunk while that may cost data"
-            }
+            Self::ClusterNotReady => (
+                Reason::ClusterNotReady,
+                "it waits for the cluster to be Ready",
+            ),
+            Self::Suspended => (
+                Reason::SuspendDispatching,
+                "it waits while dispatching is suspended",
+            ),
+            Self::Paused => (Reason::Paused, "it waits for `flotilla resume`"),
+            Self::OnStandby => (
+                Reason::DryRunAccepted,
+                "it waits for the copy that it replaces to go",
+            ),
+            Self::WouldShrink => (
+                Reason::WouldShrink,
+                "it has more replicas in the member, and is not shrunk while that may cost data",
+            ),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use flotilla_api::{ApiEnablement, ApiResource, group_of};
+use flotilla_api::{ApiEnablement, ApiResource, CustomResourceDefinition, group_of};
 use flotilla_interpreter::Json;
 use flotilla_runtime::{Catalog, Kind};
 use k8s_openapi::api::{
@@ -12,7 +12,6 @@ use k8s_openapi::api::{
     policy::v1 as policy, rbac::v1 as rbac, resource::v1 as resource, scheduling::v1 as scheduling,
     storage::v1 as storage,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::Value;
 

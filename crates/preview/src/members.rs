@@ -68,13 +68,11 @@ impl Members {
 
     /// Answers the Works that have changed, and says whether there were any.
     pub(crate) fn answer(&mut self, hub: &mut Model, source: &dyn Source) -> bool {
-        let changed: Vec<_> = hub
-            .list(&Site::Hub, works())
-            .filter(|(at, now)| {
-                self.answered
-                    .get(*at)
-                    .is_none_or(|it| !Arc::ptr_eq(it, now))
-            })
+        let is_answered = |at: &Target, now: &Arc<Stored>| {
+            (self.answered.get(at)).is_some_and(|it| Arc::ptr_eq(it, now))
+        };
+        let changed: Vec<_> = (hub.list(&Site::Hub, works()))
+            .filter(|(at, now)| !is_answered(at, now))
             .map(|(at, now)| (at.clone(), now.clone()))
             .collect();
         for (at, stored) in &changed {
@@ -106,11 +104,10 @@ impl Members {
             let running = self.copies.get(place);
             running.is_some_and(|it| !it.is_outdated && it.manifest == wanted.manifest)
         });
+        let is_standby = work.origin().is_some_and(|it| it.standby);
         let blocked = (work.spec.suspend_dispatching.then_some(Blocked::Suspended))
             .or(writes_stopped(&cluster, hub))
-            .or(work
-                .origin()
-                .and_then(|it| it.standby.then_some(Blocked::OnStandby)))
+            .or(is_standby.then_some(Blocked::OnStandby))
             .or(would_shrink(work).then_some(Blocked::WouldShrink))
             .filter(|_| !is_in_sync);
         self.note(work, blocked);
@@ -154,12 +151,11 @@ impl Members {
                 return;
             }
             let reason = mark.map(|mark| mark.reason);
+            let removed = Removed { disposal, reason };
             for place in places_of(work) {
                 self.copies.remove(&place);
                 self.journal.changed_at.insert(place.clone(), hub.now);
-                self.journal
-                    .removed
-                    .insert(place, Removed { disposal, reason });
+                self.journal.removed.insert(place, removed);
             }
         }
         hub.edit(at, |work| remove_finalizer(work, keys::WORK_FINALIZER));

@@ -101,10 +101,8 @@ fn catalog(ours: &[Value], manifests: &[Manifest]) -> (Catalog, Vec<String>) {
     let mut known: Catalog = kinds::built_in().collect();
     kinds::extend(&mut known, ours.iter().flat_map(kinds::defined_by));
     let closed_groups: BTreeSet<String> = known.all().map(|it| it.group().to_owned()).collect();
-    kinds::extend(
-        &mut known,
-        kinds::definitions(manifests).flat_map(kinds::defined_by),
-    );
+    let defined = kinds::definitions(manifests).flat_map(kinds::defined_by);
+    kinds::extend(&mut known, defined);
 
     let (mut catalog, mut notes) = (Catalog::default(), Vec::new());
     for manifest in manifests {

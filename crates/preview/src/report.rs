@@ -5,6 +5,7 @@ mod text;
 use flotilla_api::ObjectId;
 use serde::Serialize;
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 /// It prints as text for people, and serializes as the output of `-o json`.
 #[derive(Debug, Default, Serialize)]
@@ -37,6 +38,7 @@ pub struct HubChange {
     pub object: ObjectId,
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
@@ -44,21 +46,16 @@ pub struct Change {
     pub action: Action,
     #[serde(flatten)]
     pub object: ObjectId,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Replicas>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The stage of a rollout in which it goes out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,
     /// How long timers, such as a toleration or a soak, put it off.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub after_seconds: Option<i64>,
     /// From the copy as it is or, for a new copy that overrides change, from its template.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
     /// The copy afterwards, without Flotilla's markers.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Value>,
 }
 
@@ -75,9 +72,9 @@ pub struct Replicas {
     pub after: i64,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Wait {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     pub reason: String,
     pub message: String,

@@ -4,8 +4,8 @@ mod names;
 
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
+use flotilla_api::ObjectMeta;
 use flotilla_interpreter::Json;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
@@ -187,8 +187,7 @@ impl<'a> Check<'a> {
         if has_unknown || is_status || self.extent == Extent::Part {
             return;
         }
-        let required = schema["required"].as_array().into_iter().flatten();
-        for name in required.filter_map(Value::as_str) {
+        for name in schema.list("/required").iter().filter_map(Value::as_str) {
             let has_default = schema["properties"][name].get("default").is_some();
             let is_missing = match fields.get(name) {
                 _ if self.schema.is_built_in && !ALWAYS_REQUIRED.contains(&name) => false,
@@ -202,10 +201,9 @@ impl<'a> Check<'a> {
     }
 
     fn place(&self) -> String {
-        if self.path.is_empty() {
-            "it".to_owned()
-        } else {
-            describe(&self.path)
+        match self.path.as_slice() {
+            [] => "it".to_owned(),
+            path => describe(path),
         }
     }
 
@@ -280,11 +278,10 @@ fn out_of_range(value: &Value, schema: &Value) -> Option<String> {
     let (size, bounds, unit) = match value {
         Value::Number(number) => (number.as_f64()?, ["minimum", "maximum"], ""),
         Value::Array(items) => (items.len() as f64, ["minItems", "maxItems"], " in length"),
-        Value::String(text) => (
-            text.chars().count() as f64,
-            ["minLength", "maxLength"],
-            " in length",
-        ),
+        Value::String(text) => {
+            let length = text.chars().count() as f64;
+            (length, ["minLength", "maxLength"], " in length")
+        }
         _ => return None,
     };
     match bounds.map(|bound| schema[bound].as_f64()) {

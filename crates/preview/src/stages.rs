@@ -21,11 +21,8 @@ pub(crate) fn approve(hub: &mut Model, given: &mut Vec<Approval>) -> bool {
         .collect();
     let earlier = given.len();
     for mut binding in waiting {
-        let Some(rollout) = binding
-            .rollout()
-            .filter(|it| !it.is_held_untried())
-            .cloned()
-        else {
+        let rollout = binding.rollout().filter(|it| !it.is_held_untried());
+        let Some(rollout) = rollout.cloned() else {
             continue;
         };
         let mut requests = binding.rollout_requests().about(&rollout);
@@ -53,11 +50,8 @@ pub(crate) fn stage_of(
     };
     own(binding).or_else(|| {
         binding.spec.required_by.iter().find_map(|parent| {
-            let stored = hub.get(&Target::hub::<ResourceBinding>(
-                &parent.namespace,
-                &parent.name,
-            ))?;
-            own(&ResourceBinding::deserialize(stored).ok()?)
+            let at = Target::hub::<ResourceBinding>(&parent.namespace, &parent.name);
+            own(&ResourceBinding::deserialize(hub.get(&at)?).ok()?)
         })
     })
 }

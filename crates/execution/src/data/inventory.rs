@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use flotilla_api::{DataReport, ObjectId, Work, group_of, keys};
+use flotilla_api::{DataReport, ObjectId, OwnerReference, Work, keys};
 use flotilla_interpreter::{
-    ClaimOutcome, claim_outcome, claim_outcome_of_renumbering, holds_data, may_hold_data, runs_pods,
+    ClaimOutcome, Json, claim_outcome, claim_outcome_of_renumbering, holds_data, may_hold_data,
+    runs_pods,
 };
 use flotilla_runtime::{Catalog, Cause, Failure, Kind, Object, Read, Site, Target, Unknown};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
+use crate::diagnosis::Ask;
 use crate::markers::Markers;
 
 /// Kubernetes' own groups whose objects are settings, and store nothing.
@@ -33,7 +34,7 @@ pub struct MemberReader<'a> {
     pub site: &'a Site,
     pub catalog: &'a Catalog,
     pub hub_id: &'a str,
-    pub read: &'a dyn Fn(Read) -> Result<Vec<Arc<Object>>, Unknown>,
+    pub read: Ask<'a>,
 }
 
 /// The metadata of all that one namespace holds or, for cluster-scoped copies, the whole member.
@@ -128,13 +129,11 @@ impl<'a> Inventory<'a> {
             return;
         }
         for owner in object.meta().owner_references.into_iter().flatten() {
-            self.dependents
-                .entry(owner.uid)
-                .or_default()
-                .push(Dependent {
-                    object: object.clone(),
-                    is_controlled: owner.controller == Some(true),
-                });
+            let dependents = self.dependents.entry(owner.uid).or_default();
+            dependents.push(Dependent {
+                object: object.clone(),
+                is_controlled: owner.controller == Some(true),
+            });
         }
         self.objects.insert(object.id(), object);
     }
@@ -150,11 +149,10 @@ impl<'a> Inventory<'a> {
         };
         let copy = self.objects.get(&id);
         let report = work.report();
+        // It is being adopted, and has more replicas than it is to have.
+        let has_surplus = report.is_some_and(|it| it.surplus_replicas.is_some());
         let has_run = match copy {
-            // It is being adopted, and has more replicas than it is to have.
-            _ if replicas.is_some() && report.is_some_and(|it| it.surplus_replicas.is_some()) => {
-                true
-            }
+            _ if replicas.is_some() && has_surplus => true,
             Some(copy) => Markers::of(copy).get(keys::HUB) == Some(self.member.hub_id),
             None => report.is_some_and(|it| !it.copy_uid.is_empty()),
         };
@@ -196,8 +194,7 @@ impl<'a> Inventory<'a> {
         workload: &Value,
         outcome: impl Fn(&str) -> Option<ClaimOutcome>,
     ) {
-        let namespace = workload["metadata"]["namespace"].as_str();
-        let first = ObjectId::new("", CLAIM, namespace.unwrap_or_default(), "");
+        let first = ObjectId::new("", CLAIM, workload.text("/metadata/namespace"), "");
         let is_beside = |id: &ObjectId| id.is("", CLAIM) && id.namespace == first.namespace;
         let claims = self.objects.range(&first..);
         for (id, claim) in claims.take_while(|(id, _)| is_beside(id)) {
@@ -246,11 +243,8 @@ impl<'a> Inventory<'a> {
         let mut next = 0;
         while let Some(owner) = tree.get(next).map(|it| it.object.clone()) {
             let dependents = self.dependents.get(owner.uid().as_str());
-            for it in dependents
-                .filter(|_| !is_short_lived(&owner.id()))
-                .into_iter()
-                .flatten()
-            {
+            let lasting = dependents.filter(|_| !is_short_lived(&owner.id()));
+            for it in lasting.into_iter().flatten() {
                 if seen.insert(it.object.uid()) {
                     tree.push(node(&it.object, next, it.is_controlled));
                 }
@@ -258,10 +252,8 @@ impl<'a> Inventory<'a> {
             next += 1;
         }
         for at in (1..tree.len()).rev() {
-            let Node {
-                owner, has_pods, ..
-            } = tree[at];
-            tree[owner].has_pods |= has_pods;
+            let owner = tree[at].owner;
+            tree[owner].has_pods |= tree[at].has_pods;
         }
         tree
     }
@@ -303,9 +295,8 @@ pub(crate) fn second_owner(object: &Object) -> &str {
 
 fn is_kept(object: &Object) -> bool {
     let is_keeper = |owner: &OwnerReference| {
-        group_of(&owner.api_version).is_empty()
-            && owner.kind == "Namespace"
-            && owner.name == second_owner(object)
+        let id = ObjectId::versioned(&owner.api_version, &owner.kind, "", &owner.name);
+        id.is_namespace() && id.name == second_owner(object)
     };
     (object.meta().owner_references.iter().flatten()).any(is_keeper)
 }

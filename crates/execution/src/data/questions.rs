@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flotilla_api::{Cluster, ObjectId, Question, Removal, Work};
+use flotilla_api::{Cluster, ObjectId, OwnerReference, Question, Removal, Work};
 use flotilla_runtime::{
     Controller, Feed, Index, Indexer, Keys, Lane, Memo, Object, Plan, Read, Site, Target, Typed,
     Unknown, View, Write,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::inventory::{Data, Inventory, MemberReader, second_owner};
 use crate::member::Member;
@@ -72,10 +71,8 @@ impl Controller for Questions {
     }
 
     fn plan(&self, key: &ObjectId, view: View<'_>, memo: &mut Memo) -> Result<Plan, Unknown> {
-        let works = view.by_index::<Work>(AskedIn {
-            cluster: &key.name,
-            namespace: &key.namespace,
-        })?;
+        let (cluster, namespace) = (&key.name, &key.namespace);
+        let works = view.by_index::<Work>(AskedIn { cluster, namespace })?;
         let asked = |work: Arc<Work>| {
             let mark = work.mark()?;
             let question = mark.question.clone()?;
@@ -168,7 +165,7 @@ fn obstacle_to_keeping(
     view: View<'_>,
 ) -> Result<Option<String>, Unknown> {
     if let Some(wait) = member.why_not_writable(view)? {
-        return Ok(Some(wait.message()));
+        return Ok(Some(wait.to_string()));
     }
     Ok(view.outcomes().iter().find_map(|outcome| {
         let (id, failure) = (outcome.write.target.id(), outcome.result.as_ref().err()?);
@@ -179,12 +176,8 @@ fn obstacle_to_keeping(
 
 /// Makes an object outlive its owners.
 fn keep(object: &Object, member: &Member, view: View<'_>) -> Result<Option<Write>, Unknown> {
-    let at = Target::new(
-        member.site.clone(),
-        Namespace::kind_in(""),
-        "",
-        second_owner(object),
-    );
+    let (site, namespaces) = (&member.site, Namespace::kind_in(""));
+    let at = Target::new(site.clone(), namespaces, "", second_owner(object));
     let namespace = view.answer(Read::Get(at))?.pop().ok_or(Unknown::Pending)?;
     let before = object.meta();
     let mut after = before.clone();
@@ -196,9 +189,6 @@ fn keep(object: &Object, member: &Member, view: View<'_>) -> Result<Option<Write
         uid: namespace.uid().to_string(),
         ..OwnerReference::default()
     });
-    let why = format!(
-        "made {} outlive the copy that owns it",
-        object.target(&member.site)
-    );
-    Ok(Write::metadata(&member.site, object, &before, &after).map(|write| write.because(why)))
+    let why = format!("made {} outlive the copy that owns it", object.target(site));
+    Ok(Write::metadata(site, object, &before, &after).map(|write| write.because(why)))
 }

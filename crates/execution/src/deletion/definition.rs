@@ -1,7 +1,7 @@
 //! Decides whether a member's CustomResourceDefinition can be deleted without taking objects with it.
 
+use flotilla_api::CustomResourceDefinition;
 use flotilla_runtime::{Cause, Kind, Object, Read, Site, Unknown, View};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 /// `None` only if a live list shows no object of its kind. It goes by the definition itself, since
 /// discovery may not have its kind yet, or any more.
@@ -12,9 +12,8 @@ pub(crate) fn reason_to_keep(
 ) -> Result<Option<String>, Unknown> {
     let spec = definition.decode::<CustomResourceDefinition>()?.spec;
     let Some(version) = spec.versions.iter().find(|version| version.served) else {
-        return Ok(Some(
-            "it serves no version, so its objects cannot be listed".to_owned(),
-        ));
+        let reason = "it serves no version, so its objects cannot be listed";
+        return Ok(Some(reason.to_owned()));
     };
     let kind = Kind::new(
         &format!("{}/{}", spec.group, version.name),
@@ -22,8 +21,7 @@ pub(crate) fn reason_to_keep(
         &spec.names.plural,
         spec.scope == "Namespaced",
     );
-    let list = Read::list(site, &kind, "");
-    match view.answer(list) {
+    match view.answer(Read::list(site, &kind, "")) {
         Ok(objects) => {
             let kept = objects.iter().find(|object| !object.is_terminating());
             Ok(kept.map(|kept| format!("{} would be deleted with it", kept.id())))

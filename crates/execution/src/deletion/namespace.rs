@@ -1,6 +1,6 @@
 //! Decides whether a member's namespace can be deleted without taking anything with it.
 
-use flotilla_api::{group_of, keys};
+use flotilla_api::{OwnerReference, group_of, keys};
 use flotilla_runtime::{Catalog, Cause, Object, Read, Site, Unknown, View};
 
 use crate::markers::Markers;
@@ -16,10 +16,8 @@ pub(crate) fn reason_to_keep(
         return Ok(Some("Flotilla did not create it".to_owned()));
     }
     let catalog = view.catalog(site)?;
-    if let Some(gap) = catalog
-        .gaps()
-        .find(|gap| !group_of(gap).ends_with("metrics.k8s.io"))
-    {
+    let may_hold_objects = |gap: &&str| !group_of(gap).ends_with("metrics.k8s.io");
+    if let Some(gap) = catalog.gaps().find(may_hold_objects) {
         return Ok(Some(format!("what it holds of {gap} cannot be listed")));
     }
     let kinds = catalog
@@ -31,10 +29,8 @@ pub(crate) fn reason_to_keep(
     for answer in answers {
         match answer {
             Ok(objects) => {
-                if let Some(kept) = objects
-                    .iter()
-                    .find(|object| !is_default(object) && !is_garbage(object, &catalog))
-                {
+                let mut own = objects.iter().filter(|it| !is_default(it));
+                if let Some(kept) = own.find(|it| !is_garbage(it, &catalog)) {
                     return Ok(Some(format!("it still holds {}", kept.id())));
                 }
             }
@@ -61,15 +57,9 @@ fn is_default(object: &Object) -> bool {
 /// An owner inside the namespace is either gone, or listed and judged for itself.
 fn is_garbage(object: &Object, catalog: &Catalog) -> bool {
     let owners = object.meta().owner_references.unwrap_or_default();
-    let is_inside = |api_version: &str, kind: &str| {
-        catalog
-            .versions(group_of(api_version), kind)
-            .first()
-            .is_some_and(|kind| kind.is_namespaced())
+    let is_inside = |owner: &OwnerReference| {
+        let versions = catalog.versions(group_of(&owner.api_version), &owner.kind);
+        versions.first().is_some_and(|kind| kind.is_namespaced())
     };
-    object.is_terminating()
-        || (!owners.is_empty()
-            && owners
-                .iter()
-                .all(|owner| is_inside(&owner.api_version, &owner.kind)))
+    object.is_terminating() || (!owners.is_empty() && owners.iter().all(is_inside))
 }

@@ -68,7 +68,5 @@ impl Diagnosis {
 
 fn quoted(text: &str) -> String {
     let chars = text.trim().trim_end_matches('.').chars().take(QUOTED_CHARS);
-    chars
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
+    String::from_iter(chars).replace(char::is_control, " ")
 }

@@ -45,12 +45,8 @@ pub(super) fn is_ready(pod: &Pod) -> bool {
 pub(super) fn unready(pod: &Pod) -> Option<Diagnosis> {
     let status = pod.status.as_ref()?;
     let is_running = |it: &&ContainerStatus| it.state.iter().any(|state| state.running.is_some());
-    let mut running = status
-        .container_statuses
-        .iter()
-        .flatten()
-        .filter(is_running);
-    let name = &running.find(|container| !container.ready)?.name;
+    let containers = status.container_statuses.iter().flatten();
+    let name = &containers.filter(is_running).find(|it| !it.ready)?.name;
     let summary = format!("container {name:?} runs, and does not turn ready");
     Some(Diagnosis::new(Reason::NotReady, summary, ""))
 }
@@ -83,36 +79,30 @@ fn container_fault(container: &ContainerStatus) -> Option<Diagnosis> {
         (state.terminated.as_ref()).or_else(|| container.last_state.as_ref()?.terminated.as_ref());
     // Between two back-offs the container runs or has just ended, and is in the same loop.
     let is_looping = container.restart_count > 1 && last_end.is_some_and(|it| it.exit_code != 0);
-    match reason {
+    let (reason, summary, detail) = match reason {
         "ErrImagePull"
         | "ImagePullBackOff"
         | "InvalidImageName"
         | "ErrImageNeverPull"
         | "ImageInspectError"
         | "RegistryUnavailable" => {
-            let summary = format!("container {name:?} cannot pull image {:?}", container.image);
+            let summary = format!("cannot pull image {:?}", container.image);
             let detail = if message.is_empty() { reason } else { message };
-            Some(Diagnosis::new(Reason::ImagePullFailed, summary, detail))
+            (Reason::ImagePullFailed, summary, detail.to_owned())
         }
         "CreateContainerConfigError" | "CreateContainerError" => {
-            let summary = format!("container {name:?} cannot be created");
-            Some(Diagnosis::new(
-                Reason::ContainerNotCreated,
-                summary,
-                message,
-            ))
+            let summary = "cannot be created".to_owned();
+            (Reason::ContainerNotCreated, summary, message.to_owned())
         }
         _ if is_looping || matches!(reason, "CrashLoopBackOff" | "RunContainerError") => {
-            let detail = last_end.map_or_else(
-                || reason.to_owned(),
-                |end| {
-                    let how = end.reason.as_deref().unwrap_or("Error");
-                    format!("{how}, with exit code {}", end.exit_code)
-                },
-            );
-            let summary = format!("container {name:?} keeps crashing");
-            Some(Diagnosis::new(Reason::CrashLoop, summary, &detail))
+            let detail = last_end.map_or(reason.to_owned(), |end| {
+                let how = end.reason.as_deref().unwrap_or("Error");
+                format!("{how}, with exit code {}", end.exit_code)
+            });
+            (Reason::CrashLoop, "keeps crashing".to_owned(), detail)
         }
-        _ => None,
-    }
+        _ => return None,
+    };
+    let summary = format!("container {name:?} {summary}");
+    Some(Diagnosis::new(reason, summary, &detail))
 }

@@ -56,9 +56,8 @@ impl DiagnosisSchedule {
                 None if is_young => Depth::Quick,
                 _ => Depth::Thorough,
             };
-            match diagnose(copy, &Site::member(cluster), depth, now, &|read| {
-                view.answer(read)
-            }) {
+            let site = Site::member(cluster);
+            match diagnose(copy, &site, depth, now, &|read| view.answer(read)) {
                 Ok(found) => this.conclude(found, now),
                 Err(Unknown::Failed(_)) => {}
                 Err(Unknown::Pending) => return Err(Unknown::Pending),
@@ -70,11 +69,8 @@ impl DiagnosisSchedule {
             };
             copy.resource_version().clone_into(&mut this.version);
         }
-        conditions::Writer::new(list, generation, now).set_or_remove(
-            HEALTHY,
-            false,
-            this.told.clone(),
-        );
+        let mut writer = conditions::Writer::new(list, generation, now);
+        writer.set_or_remove(HEALTHY, false, this.told.clone());
         Ok(Some(this.due(copy)))
     }
 

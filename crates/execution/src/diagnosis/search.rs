@@ -4,15 +4,17 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use flotilla_api::{LabelSelector, Reason, selector};
+use flotilla_interpreter::Json;
 use flotilla_runtime::{Cause, Kind, Object, Query, Read, Site, Target, Unknown};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
 
 use super::cause::Diagnosis;
 use super::pods;
 use super::status::{
-    condition, of_built_in_status, of_custom_status, of_failed_run, of_refusal, runs_pods, text,
+    condition, of_built_in_status, of_custom_status, of_failed_run, of_refusal, runs_pods,
 };
 
 /// The most events of one object that one look reads, and the most pods of a large workload.
@@ -37,13 +39,7 @@ pub enum Depth {
 pub type Ask<'a> = &'a dyn Fn(Read) -> Result<Vec<Arc<Object>>, Unknown>;
 
 /// The deepest cause to be found for a copy that is not healthy. `None` if nothing is amiss.
-pub fn diagnose(
-    copy: &Object,
-    site: &Site,
-    depth: Depth,
-    now: Timestamp,
-    ask: Ask<'_>,
-) -> Result<Option<Diagnosis>, Unknown> {
+pub fn diagnose(copy: &Object, site: &Site, depth: Depth, now: Timestamp, ask: Ask<'_>) -> Found {
     Search {
         site,
         depth,
@@ -66,17 +62,11 @@ impl Search<'_> {
         if runs_pods(copy.kind()) {
             return self.of_workload(copy, &value);
         }
-        let is_custom = copy.kind().group().contains('.')
-            && !matches!(copy.kind().group(), "networking.k8s.io");
-        let deeper = if is_custom {
-            self.of_children(copy)
-        } else {
-            Ok(None)
-        };
-        let own = if is_custom {
-            of_custom_status(&value)
-        } else {
-            of_built_in_status(copy.kind(), &value)
+        let (deeper, own) = match copy.kind().group() {
+            group if group.contains('.') && group != "networking.k8s.io" => {
+                (self.of_children(copy), of_custom_status(&value))
+            }
+            _ => (Ok(None), of_built_in_status(copy.kind(), &value)),
         };
         most_telling([deeper, self.of_warnings(copy), Ok(own)])
     }
@@ -97,14 +87,12 @@ impl Search<'_> {
             .filter_map(|object| Some((object, object.decode::<Pod>().ok()?)))
             .filter(|(_, pod)| !pods::is_ready(pod))
             .collect();
-        if let Some(stuck) = unready
-            .iter()
-            .find_map(|(_, pod)| pods::outdated(pod, value))
-        {
-            return Ok(Some(stuck));
+        let stuck = (unready.iter()).find_map(|(_, pod)| pods::outdated(pod, value));
+        if stuck.is_some() {
+            return Ok(stuck);
         }
         let refusal = condition(value, "ReplicaFailure", "True")
-            .map(|failure| of_refusal(text(&failure["message"])));
+            .map(|failure| of_refusal(failure.text("/message")));
         let faults = unready.iter().filter_map(|(_, pod)| pods::fault(pod));
         if let Some(found) = faults.chain(refusal).min_by_key(Diagnosis::rank) {
             return Ok(Some(found));
@@ -136,16 +124,15 @@ impl Search<'_> {
         let limit = (count > Some(LISTED as u64)).then_some(LISTED);
         let pairs = wanted.match_labels.iter().flatten();
         let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
-        let [pending, running] = ["Pending", "Running"].map(|phase| {
-            let pods = Query::new(&pod_kind(), workload.namespace()).labelled(&pairs.join(","));
-            self.select(pods.with_field("status.phase", phase), limit)
-        });
+        let all = Query::new(&Kind::of::<Pod>(), workload.namespace()).labelled(&pairs.join(","));
+        let [pending, running] = ["Pending", "Running"]
+            .map(|phase| self.select(all.clone().with_field("status.phase", phase), limit));
         let mut pods = [pending?, running?].concat();
         pods.retain(|pod| selector::matches(&wanted, &pod.labels()) == Ok(true));
         // What fails in the pods of an earlier revision is not what blocks the Deployment now.
         if workload.kind().name() == "Deployment"
             && value["status"]["updatedReplicas"].as_u64() != count
-            && let Some(newest) = self.newest_replica_set(workload, pairs.join(","))?
+            && let Some(newest) = self.newest_replica_set(workload, &all.labels)?
         {
             pods.retain(|pod| is_owned_by(pod, &newest));
         }
@@ -155,10 +142,9 @@ impl Search<'_> {
     fn newest_replica_set(
         &self,
         deployment: &Object,
-        labels: String,
+        labels: &str,
     ) -> Result<Option<Arc<Object>>, Unknown> {
-        let kind = Kind::new("apps/v1", "ReplicaSet", "replicasets", true);
-        let sets = Query::new(&kind, deployment.namespace()).labelled(&labels);
+        let sets = Query::new(&Kind::of::<ReplicaSet>(), deployment.namespace()).labelled(labels);
         let all = self.select(sets, None)?;
         let revision = |set: &Arc<Object>| -> Option<u64> {
             let annotations = set.meta().annotations?;
@@ -178,15 +164,13 @@ impl Search<'_> {
             let owned = all.into_iter().filter(|it| is_owned_by(it, parent));
             Ok(owned.map(|child| child.target(self.site)).collect())
         };
-        let [sets, deployments, daemons] = [
-            ("StatefulSet", "statefulsets"),
-            ("Deployment", "deployments"),
-            ("DaemonSet", "daemonsets"),
-        ]
-        .map(|(name, plural)| owned(Kind::new("apps/v1", name, plural, true)));
+        // All are asked for before any answer is awaited.
+        let sets = owned(Kind::of::<StatefulSet>());
+        let deployments = owned(Kind::of::<Deployment>());
+        let daemons = owned(Kind::of::<DaemonSet>());
         let mut children = [sets?, deployments?, daemons?].concat();
         if children.is_empty() && self.depth == Depth::Thorough {
-            children = owned(pod_kind())?;
+            children = owned(Kind::of::<Pod>())?;
         }
         let of_child = |target: Target| -> Found {
             match self.read(Read::Get(target))?.pop() {
@@ -235,15 +219,9 @@ impl Search<'_> {
     /// What may not be read, or is not there, is no evidence. An outage is unknown.
     fn read(&self, read: Read) -> Result<Vec<Arc<Object>>, Unknown> {
         use Cause::{Forbidden, KindMissing, NamespaceMissing, NotFound};
+        let no_evidence = [Forbidden, NotFound, NamespaceMissing, KindMissing];
         match (self.ask)(read) {
-            Err(Unknown::Failed(failure))
-                if matches!(
-                    failure.cause,
-                    Forbidden | NotFound | NamespaceMissing | KindMissing
-                ) =>
-            {
-                Ok(Vec::new())
-            }
+            Err(Unknown::Failed(it)) if no_evidence.contains(&it.cause) => Ok(Vec::new()),
             answer => answer,
         }
     }
@@ -259,10 +237,6 @@ fn most_telling(leads: impl IntoIterator<Item = Found>) -> Found {
 fn is_owned_by(object: &Object, owner: &Object) -> bool {
     let mut owners = object.meta().owner_references.into_iter().flatten();
     owners.any(|it| it.uid == owner.uid().as_str())
-}
-
-fn pod_kind() -> Kind {
-    Kind::new("v1", "Pod", "pods", true)
 }
 
 fn last_seen(event: &Event) -> Option<Timestamp> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flotilla_api::Reason;
+use flotilla_interpreter::Json;
 use flotilla_runtime::{Kind, Object};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -16,7 +17,7 @@ pub(crate) fn is_an_idle_job(copy: &Object) -> bool {
     let is_idle = |job: Value| {
         let status = &job["status"];
         // Each of a Job's conditions tells of an end or of a suspension.
-        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let mut conditions = status.list("/conditions").iter();
         status["ready"].as_u64().unwrap_or(0) == 0 && !conditions.any(|it| it["status"] == "True")
     };
     (copy.kind().group(), copy.kind().name()) == ("batch", "Job") && copy.value().is_ok_and(is_idle)
@@ -32,16 +33,9 @@ pub(super) fn is_untouched(copy: &Object) -> bool {
     runs_pods(copy.kind()) && copy.decode().is_ok_and(is_blank)
 }
 
+/// A CronJob has no pods of its own.
 pub(super) fn runs_pods(kind: &Kind) -> bool {
-    matches!(
-        (kind.group(), kind.name()),
-        ("", "Pod")
-            | ("batch", "Job")
-            | (
-                "apps",
-                "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet"
-            )
-    )
+    kind.name() != "CronJob" && flotilla_interpreter::runs_pods(&kind.id("", ""))
 }
 
 /// Leaves out the name of the pod, which is new at each attempt.
@@ -92,14 +86,10 @@ pub(super) fn of_built_in_status(kind: &Kind, object: &Value) -> Option<Diagnosi
 }
 
 pub(super) fn condition<'a>(object: &'a Value, type_: &str, status: &str) -> Option<&'a Value> {
-    let mut conditions = object["status"]["conditions"].as_array()?.iter();
+    let mut conditions = object.list("/status/conditions").iter();
     conditions.find(|it| it["type"] == type_ && it["status"] == status)
 }
 
 fn said(condition: &Value) -> &str {
-    (condition["message"].as_str()).unwrap_or(text(&condition["reason"]))
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+    (condition["message"].as_str()).unwrap_or(condition.text("/reason"))
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use flotilla_interpreter::is_empty;
 use serde_json::Value;
 
 use super::member_fields::MemberFields;
@@ -109,7 +110,7 @@ impl<'a> Comparison<'a> {
                     // A null or an empty map has no part whose absence would show.
                     if self.changes.len() == found
                         && live.get(name).is_none()
-                        && is_blank(value)
+                        && is_empty(value)
                         && ignored.is_empty()
                         && !owners.include_us()
                     {
@@ -171,13 +172,5 @@ impl<'a> Comparison<'a> {
             manager: owners.other(),
             is_ours: owners.include_us() && !is_filled,
         });
-    }
-}
-
-fn is_blank(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        other => other.is_null(),
     }
 }

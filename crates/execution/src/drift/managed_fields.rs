@@ -13,13 +13,8 @@ pub(super) fn managers(wanted: &Value, live: &Value) -> Value {
     let mut fields = claim(wanted, live, &Owners::of(live)).unwrap_or_default();
     fields.retain(|name, _| !matches!(name.as_str(), "f:apiVersion" | "f:kind" | "f:status"));
     if let Some(Value::Object(metadata)) = fields.get_mut("f:metadata") {
-        let is_identity = |name: &str| {
-            matches!(
-                name,
-                "f:name" | "f:namespace" | "f:uid" | "f:resourceVersion"
-            )
-        };
-        metadata.retain(|name, _| !is_identity(name));
+        let identity = ["f:name", "f:namespace", "f:uid", "f:resourceVersion"];
+        metadata.retain(|name, _| !identity.contains(&name.as_str()));
     }
     fields.retain(|name, below| name != "f:metadata" || *below != json!({}));
     let ours = json!({
@@ -56,10 +51,8 @@ fn claim<'a>(wanted: &Value, live: &'a Value, owners: &Owners<'a>) -> Option<Map
                 // Items that share a key are owned together, as one value.
                 let is_whole = list.is_repeated(theirs) || list.repeats(item, items);
                 let below = claim(item, theirs, &list.owners(theirs)).filter(|_| !is_whole);
-                set.insert(
-                    list.entry(theirs),
-                    with_itself(below.unwrap_or_default()).into(),
-                );
+                let below = with_itself(below.unwrap_or_default());
+                set.insert(list.entry(theirs), below.into());
             }
         }
         _ => return Some(set),

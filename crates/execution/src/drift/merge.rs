@@ -20,10 +20,8 @@ impl Merge<'_> {
     pub(crate) fn object(&self, wanted: &Value, live: &Value, left: &MemberFields) -> Value {
         let mut merged = self.value(wanted, live, &Owners::of(live), left, "");
         if let Some(Value::Object(metadata)) = merged.get_mut("metadata") {
-            metadata.insert(
-                "managedFields".to_owned(),
-                managed_fields::managers(wanted, live),
-            );
+            let managers = managed_fields::managers(wanted, live);
+            metadata.insert("managedFields".to_owned(), managers);
         }
         merged
     }
@@ -122,10 +120,8 @@ fn remainder<'a>(live: &'a Value, owners: &Owners<'a>) -> Option<Value> {
     Some(match live {
         Value::Object(fields) if !owners.is_atomic(live) => {
             let part = |(name, value): (&String, &'a Value)| {
-                Some((
-                    name.clone(),
-                    remainder(value, &owners.of_field(live, name))?,
-                ))
+                let part = remainder(value, &owners.of_field(live, name))?;
+                Some((name.clone(), part))
             };
             Value::Object(fields.iter().filter_map(part).collect())
         }

@@ -25,16 +25,13 @@ impl Repairs {
         complaint: impl FnOnce() -> String,
     ) -> bool {
         self.expire(now);
-        if self.recent.last().is_some_and(|(last, _)| last == state) {
+        let last = self.recent.last();
+        if last.is_some_and(|(last, _)| last == state) {
             return true;
         }
         if self.fight.is_some() || self.recent.len() >= FIGHT_REPAIRS {
             self.fight = Some(complaint());
-            if self
-                .recent
-                .last()
-                .is_some_and(|(_, at)| now < *at + FIGHT_BACKOFF)
-            {
+            if last.is_some_and(|(_, at)| now < *at + FIGHT_BACKOFF) {
                 return false;
             }
         }
@@ -46,12 +43,9 @@ impl Repairs {
     pub(crate) fn fight(&mut self, now: Timestamp) -> Option<(&str, Timestamp)> {
         self.expire(now);
         let (_, last) = self.recent.last()?;
-        let next = if now < *last + FIGHT_BACKOFF {
-            FIGHT_BACKOFF
-        } else {
-            FIGHT_WINDOW
-        };
-        Some((self.fight.as_deref()?, *last + next))
+        let repair = Some(*last + FIGHT_BACKOFF).filter(|at| now < *at);
+        let next = repair.unwrap_or(*last + FIGHT_WINDOW);
+        Some((self.fight.as_deref()?, next))
     }
 
     fn expire(&mut self, now: Timestamp) {

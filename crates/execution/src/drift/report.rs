@@ -47,10 +47,8 @@ pub(crate) fn summary(report: &DriftReport) -> String {
     };
     let named: Vec<String> = report.fields.iter().take(FIELDS_NAMED).map(name).collect();
     let omitted = usize::try_from(report.omitted).unwrap_or(0);
-    text::and_more(
-        named.join(", "),
-        report.fields.len() - named.len() + omitted,
-    )
+    let hidden = report.fields.len() - named.len() + omitted;
+    text::and_more(named.join(", "), hidden)
 }
 
 /// Long values are shown from just before their first difference.

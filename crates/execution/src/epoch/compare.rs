@@ -100,12 +100,9 @@ pub(super) fn kept_epoch(cluster: &Cluster, view: View<'_>) -> Result<Option<i64
 }
 
 pub(super) fn leases(cluster: &Cluster, hub: &Hub) -> [Target; 3] {
-    let (site, name) = (
-        Site::member(cluster.name()),
-        format!("flotilla-{}", digest(&hub.id)),
-    );
-    NAMESPACES
-        .map(|namespace| Target::new(site.clone(), Lease::kind_in(namespace), namespace, &name))
+    let site = Site::member(cluster.name());
+    let name = format!("flotilla-{}", digest(&hub.id));
+    NAMESPACES.map(|it| Target::new(site.clone(), Lease::kind_in(it), it, &name))
 }
 
 /// The highest count that the member has.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use flotilla_api::{Cluster, Epoch, Reason, Work, conditions, digest_of_json, keys, names};
+use flotilla_api::conditions::{self, HUB_BEHIND};
+use flotilla_api::{Cluster, Epoch, Reason, Work, digest_of_json, keys, names};
 use flotilla_lookup as lookup;
 use flotilla_runtime::{Feed, PerObject, Plan, Site, Typed, Unknown, View, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -116,28 +117,19 @@ pub(crate) fn counter() -> PerObject<Cluster> {
 
 /// The write's precondition fails if it is only the cache that is behind.
 fn when_behind(cluster: &Cluster, lead: i64, view: View<'_>) -> Option<Write> {
+    let name = cluster.name();
     if annotation_of(&cluster.metadata, keys::ACCEPTED) == Some(&lead.to_string()) {
-        let write = go_on_from(cluster, lead)?;
-        return Some(write.because(format!(
-            "the hub's version was accepted for cluster {}",
-            cluster.name()
-        )));
+        let why = format!("the hub's version was accepted for cluster {name}");
+        return Some(go_on_from(cluster, lead)?.because(why));
     }
     let mut after = cluster.clone();
     let status = after.status.get_or_insert_default();
     status.flotilla.get_or_insert_default().member_epoch = Some(lead);
-    let message = Wait::HubBehind(None).message();
+    let message = Wait::HubBehind(None).to_string();
     let mut writer = conditions::Writer::new(&mut status.conditions, None, view.now());
-    writer.set(
-        conditions::HUB_BEHIND,
-        true,
-        Reason::MemberIsNewer,
-        &message,
-    );
-    Some(Write::status(cluster, &after)?.because(format!(
-        "stopped writing to cluster {}: {message}",
-        cluster.name()
-    )))
+    writer.set(HUB_BEHIND, true, Reason::MemberIsNewer, &message);
+    let why = format!("stopped writing to cluster {name}: {message}");
+    Some(Write::status(cluster, &after)?.because(why))
 }
 
 /// Takes over the member's count.
@@ -151,7 +143,7 @@ fn set_epoch(cluster: &Cluster, epoch: Epoch) -> Option<Write> {
     let status = after.status.get_or_insert_default();
     let record = status.flotilla.get_or_insert_default();
     (record.epoch, record.member_epoch) = (Some(epoch), None);
-    conditions::remove(&mut status.conditions, conditions::HUB_BEHIND);
+    conditions::remove(&mut status.conditions, HUB_BEHIND);
     Write::status(cluster, &after)
 }
 

@@ -43,11 +43,8 @@ fn plan(cluster: &Cluster, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown
         tried.result.as_ref().err().filter(|it| !it.is_routine())
     };
     let all = leases(cluster, &hub);
-    if let Some(at) = last_place
-        .iter()
-        .chain(&all)
-        .find(|at| refusal(at).is_none())
-    {
+    let mut places = last_place.iter().chain(&all);
+    if let Some(at) = places.find(|at| refusal(at).is_none()) {
         return Ok(Plan::of([record(at, cluster, &hub, due)]));
     }
     let mut plan = report(cluster, refusal(&all[0]), view);

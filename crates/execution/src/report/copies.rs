@@ -62,9 +62,8 @@ impl Copies {
 
     pub(super) fn first_unhealthy<'a>(&self, states: &'a [State]) -> Option<&'a Object> {
         self.statuses.iter().find_map(|status| {
-            let copy = states
-                .get(usize::try_from(status.identifier.ordinal).ok()?)?
-                .copy()?;
+            let ordinal = usize::try_from(status.identifier.ordinal).ok()?;
+            let copy = states.get(ordinal)?.copy()?;
             (status.health != Health::Healthy || is_an_idle_job(copy)).then_some(copy)
         })
     }

@@ -17,10 +17,9 @@ pub(super) fn of(work: &Work, status: &WorkStatus) -> Vec<Event> {
         let twin = work.origin().map(|it| event.also_on(&it.template));
         events.extend([event].into_iter().chain(twin));
     }
-    events.extend(
-        news(conditions::INTERPRETED)
-            .map(|failure| Event::on(work, Reason::of(failure), &failure.message).as_warning()),
-    );
+    if let Some(failure) = news(conditions::INTERPRETED) {
+        events.push(Event::on(work, Reason::of(failure), &failure.message).as_warning());
+    }
     events
 }
 

@@ -1,6 +1,6 @@
 //! `status.flotilla` of a Work: what other controllers, and execution's next plan, go by.
 
-use flotilla_api::{Health, ManifestStatus, Report, Uid, Work, keys};
+use flotilla_api::{Health, ManifestStatus, Report, Work, keys};
 
 use crate::markers::Markers;
 use crate::sync::{State, baseline, reports_drift};
@@ -12,10 +12,8 @@ pub(super) fn carried_over(work: &Work) -> Report {
     let generation = work.metadata.generation.unwrap_or_default();
     // A generation that went unreported may have been applied, with a smaller share.
     let is_unbroken = generation.saturating_sub(report.observed_generation) <= 1;
-    report.proven_replicas = report
-        .proven_replicas
-        .filter(|_| is_unbroken)
-        .map(|proven| proven.min(replicas(work)));
+    let proven = report.proven_replicas.filter(|_| is_unbroken);
+    report.proven_replicas = proven.map(|proven| proven.min(replicas(work)));
     report.observed_generation = generation;
     report.drift.take_if(|_| !reports_drift(work));
     report
@@ -47,10 +45,8 @@ pub(super) fn of(
             if *copy.uid() != report.copy_uid {
                 (report.copy_uid, report.proven_replicas) = (copy.uid().clone(), None);
             }
-            report.template_uid = Markers::of(copy)
-                .get(keys::TEMPLATE_UID)
-                .map(Uid::from)
-                .unwrap_or_default();
+            let markers = Markers::of(copy);
+            report.template_uid = markers.get(keys::TEMPLATE_UID).unwrap_or_default().into();
         }
         Some((State::Finished, _)) => {}
         _ => report.proven_replicas = None,
@@ -72,7 +68,6 @@ pub(super) fn of(
 }
 
 fn replicas(work: &Work) -> i32 {
-    work.origin()
-        .and_then(|origin| origin.share)
-        .map_or(0, |share| share.replicas)
+    let share = work.origin().and_then(|origin| origin.share);
+    share.map_or(0, |share| share.replicas)
 }

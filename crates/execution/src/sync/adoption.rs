@@ -28,11 +28,8 @@ pub(crate) fn take_fields(site: &Site, object: &Object, manifest: &Value) -> Opt
         may_have_installed(entry)
             && (manager == FIELD_MANAGER || is_known || Some(manager) == installer)
     };
-    let (merged, mut kept): (Vec<_>, Vec<_>) = before
-        .managed_fields
-        .clone()?
-        .into_iter()
-        .partition(is_merged);
+    let entries = before.managed_fields.clone()?.into_iter();
+    let (merged, mut kept): (Vec<_>, Vec<_>) = entries.partition(is_merged);
     if merged.iter().all(|entry| name(entry) == FIELD_MANAGER) {
         return None;
     }
@@ -116,11 +113,8 @@ fn overlap(set: &Value, value: &Value) -> usize {
         let is_leaf = below.as_object().is_none_or(Map::is_empty);
         Some(if is_leaf { 1 } else { overlap(below, part) })
     };
-    set.as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(count)
-        .sum()
+    let entries = set.as_object().into_iter().flatten();
+    entries.filter_map(count).sum()
 }
 
 fn unite(into: &mut Map<String, Value>, set: &Value) {

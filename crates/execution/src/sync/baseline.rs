@@ -62,11 +62,8 @@ pub(super) fn untouched(
     let applied = applied.or_else(|| delivery.unreported.map(str::to_owned));
     // An apply that left drift in place proves nothing.
     let applied = applied.filter(|_| !reports_drift(delivery.work));
-    let reported = delivery
-        .work
-        .report()
-        .map_or(&[][..], |it| &it.owned_fields);
-    let known = applied.or_else(|| reported.get(delivery.ordinal).cloned())?;
+    let reported = || delivery.work.report()?.owned_fields.get(delivery.ordinal);
+    let known = applied.or_else(|| reported().cloned())?;
     if !known.is_empty() {
         let is_same = baseline(delivery.work, copy) == Some(known);
         return is_same.then(|| State::InSync(copy.clone()));

@@ -14,12 +14,10 @@ pub(super) fn create(
     target: Target,
     repairs: &mut Repairs,
 ) -> Result<Step, Stop> {
-    let Delivery {
-        work, member, view, ..
-    } = delivery;
+    let (work, member, view) = (delivery.work, delivery.member, delivery.view);
     let mut body = delivery.wanted();
     if let Some(count) = autoscaler::first_count(work) {
-        delivery.scale(&mut body, count, &delivery.interpreter()?)?;
+        delivery.interpreter()?.revise_replicas(&mut body, count)?;
     }
     let Some(report) = work.report().filter(|report| !report.copy_uid.is_empty()) else {
         let why = format!("created {target}");
@@ -27,9 +25,8 @@ pub(super) fn create(
     };
     // A copy that is gone looks the same after drift and after a restore of the hub. The check before
     // every write trusts a cache that has heard from the hub, which a late event can feign.
-    let cluster = view
-        .live_get::<Cluster>("", member.cluster.name())?
-        .ok_or(Stop::Unknown)?;
+    let cluster = view.live_get::<Cluster>("", member.cluster.name())?;
+    let cluster = cluster.ok_or(Stop::Unknown)?;
     if epoch::lead_of_member(&cluster, &member.hub, view)?.is_some() {
         view.get::<Cluster>("", cluster.name())?;
         return Err(Wait::HubBehind(None).into());

@@ -88,21 +88,18 @@ impl From<Wait> for Stop {
     }
 }
 
+impl From<flotilla_interpreter::Error> for Stop {
+    fn from(error: flotilla_interpreter::Error) -> Self {
+        Self::Wait(Wait::Other(error.to_string()))
+    }
+}
+
 /// The apiVersion, kind, namespace and name of a manifest.
 pub(crate) fn identity(manifest: &Value) -> Option<[&str; 4]> {
-    let text = |pointer| {
-        manifest
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .filter(|text| !text.is_empty())
-    };
+    let text = |pointer| (manifest.pointer(pointer)?.as_str()).filter(|text| !text.is_empty());
+    let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
     let namespace = text("/metadata/namespace").unwrap_or("default");
-    Some([
-        text("/apiVersion")?,
-        text("/kind")?,
-        namespace,
-        text("/metadata/name")?,
-    ])
+    Some([api_version, kind, namespace, text("/metadata/name")?])
 }
 
 /// Namespaces are watched whoever made them, since copies wait for them.
@@ -126,40 +123,22 @@ impl Delivery<'_> {
     pub(super) fn target(self) -> Result<Target, Stop> {
         let [api_version, kind, namespace, name] =
             identity(self.manifest).ok_or(Wait::MalformedManifest)?;
-        let kind = self
-            .view
-            .served(&self.member.site, api_version, kind)?
-            .ok_or_else(|| self.kind_missing())?;
-        Ok(Target::new(
-            self.member.site.clone(),
-            &kind,
-            namespace,
-            name,
-        ))
+        let site = self.member.site.clone();
+        let served = self.view.served(&site, api_version, kind)?;
+        let kind = served.ok_or_else(|| self.kind_missing())?;
+        Ok(Target::new(site, &kind, namespace, name))
     }
 
     pub(super) fn kind_missing(self) -> Wait {
-        let [api_version, kind, ..] = identity(self.manifest)
-            .unwrap_or_default()
-            .map(str::to_owned);
+        let identity = identity(self.manifest).unwrap_or_default();
+        let [api_version, kind, ..] = identity.map(str::to_owned);
         Wait::KindMissing { api_version, kind }
     }
 
     /// Reads the namespace's copy, so that its arrival cuts the backoff short.
     pub(super) fn await_namespace(self, target: &Target) -> Result<(), Unknown> {
-        let kind = Namespace::kind_in("");
-        self.view
-            .object(&feed(&target.site, kind), "", &target.namespace)
-            .map(drop)
-    }
-
-    pub(super) fn scale(
-        self,
-        body: &mut Value,
-        count: i32,
-        interpreter: &Interpreter,
-    ) -> Result<(), Wait> {
-        (interpreter.revise_replicas(body, count)).map_err(|error| Wait::Other(error.to_string()))
+        let namespaces = feed(&target.site, Namespace::kind_in(""));
+        (self.view.object(&namespaces, "", &target.namespace)).map(drop)
     }
 
     pub(super) fn is_standby(self) -> bool {
@@ -191,11 +170,8 @@ impl Delivery<'_> {
             return Ok(None);
         }
         let (ignored, interpreter) = (ignored_pointers(self.work), self.interpreter()?);
-        Ok(Some(ContentDigest::of(
-            self.manifest,
-            ignored,
-            &interpreter,
-        )))
+        let content = ContentDigest::of(self.manifest, ignored, &interpreter);
+        Ok(Some(content))
     }
 
     pub(super) fn ignored(self) -> MemberFields {

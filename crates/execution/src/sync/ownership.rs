@@ -41,12 +41,8 @@ pub(crate) fn hub_behind(
 }
 
 pub(super) fn is_a_namespace_of_its_own(delivery: Delivery<'_>, found: &Object) -> bool {
-    if delivery
-        .work
-        .origin()
-        .is_none_or(|origin| origin.role != Role::Namespace)
-        || found.is_terminating()
-    {
+    let role = delivery.work.origin().map(|origin| origin.role);
+    if role != Some(Role::Namespace) || found.is_terminating() {
         return false;
     }
     let markers = Markers::of(found);
@@ -73,18 +69,14 @@ pub(super) fn check_ownership(
     live: &Object,
     markers: &Markers,
 ) -> Result<(), Stop> {
-    let Delivery {
-        work, member, view, ..
-    } = delivery;
+    let Delivery { work, view, .. } = delivery;
     match markers.get(keys::HUB) {
-        Some(hub) if hub != member.hub.id => {
+        Some(hub) if hub != delivery.member.hub.id => {
             Err(Wait::OtherHub(target.clone(), hub.to_owned()).into())
         }
         Some(_) => {
-            let other = markers
-                .get(keys::WORK_NAME)
-                .filter(|name| Some(*name) != work.metadata.name.as_deref());
-            if let Some(name) = other
+            if let Some(name) = markers.get(keys::WORK_NAME)
+                && Some(name) != work.metadata.name.as_deref()
                 && let Some(other) = view.spec().get::<Work>(&Target::of(work).namespace, name)?
                 && markers.is_written_by(&other)
             {
@@ -98,10 +90,7 @@ pub(super) fn check_ownership(
 }
 
 fn may_overwrite(delivery: Delivery<'_>) -> bool {
-    let on_manifest =
-        delivery.manifest["metadata"]["annotations"][keys::CONFLICT_RESOLUTION].as_str();
-    on_manifest.or(annotation_of(
-        &delivery.work.metadata,
-        keys::CONFLICT_RESOLUTION,
-    )) == Some("overwrite")
+    let key = keys::CONFLICT_RESOLUTION;
+    let on_manifest = delivery.manifest["metadata"]["annotations"][key].as_str();
+    on_manifest.or(annotation_of(&delivery.work.metadata, key)) == Some("overwrite")
 }

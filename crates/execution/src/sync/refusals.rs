@@ -34,10 +34,8 @@ impl<'a> Refusals<'a> {
     /// may be about how the object was sent.
     pub(super) fn allow_another_attempt(&self) -> bool {
         self.0.split_last().is_none_or(|((write, last), earlier)| {
-            matches!(
-                last.cause,
-                Cause::Other | Cause::Invalid | Cause::InvalidField
-            ) && !matches!(write.action, Action::Patch(_))
+            [Cause::Other, Cause::Invalid, Cause::InvalidField].contains(&last.cause)
+                && !matches!(write.action, Action::Patch(_))
                 && self.0.len() < MOST_REFUSALS
                 && earlier.iter().all(|(_, failure)| failure != last)
         })

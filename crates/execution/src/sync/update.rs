@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_api::{DriftReport, conditions, digest_of_json, keys, may_be_ignored};
+use flotilla_api::{conditions, digest_of_json, keys, may_be_ignored};
 use flotilla_interpreter::Interpreter;
 use flotilla_runtime::{Object, Target};
 use serde_json::Value;
@@ -96,7 +96,8 @@ pub(super) fn update(
         match to_repair.iter().min_by_key(|change| change.is_ours) {
             _ if !found.is_current => {}
             None => {
-                return Ok(Step::Rest(match listed(&kept, &live) {
+                let is_secret = live.id().is("", "Secret");
+                return Ok(Step::Rest(match drift::list(&kept, is_secret) {
                     None if !comparison.is_shared => State::InSync(live.clone()),
                     drift => State::Shared(live.clone(), drift),
                 }));
@@ -149,12 +150,12 @@ fn retain(
     let Delivery { work, view, .. } = delivery;
     let retains = interpreter.retains(body);
     if retains {
-        (interpreter.retain(body, &found.value)).map_err(|error| Wait::Other(error.to_string()))?;
+        interpreter.retain(body, &found.value)?;
     }
     let count = Count::of(work, found.live, [&*body, &found.value], interpreter, view);
     let count = count.map_or(Ok(None), |it| it.to_write(found.is_current))?;
     if let Some(count) = count {
-        delivery.scale(body, count, interpreter)?;
+        interpreter.revise_replicas(body, count)?;
     }
     Ok(retains || count.is_some())
 }
@@ -204,8 +205,4 @@ fn marked_like(delivery: Delivery<'_>, body: &Value, markers: &Markers) -> Value
     markers::mark(&mut marked, delivery.manifest, hub, delivery.work, false);
     markers::annotate(&mut marked, keys::WORK_STAMP, markers.get(keys::WORK_STAMP));
     marked
-}
-
-fn listed(drifted: &[Change<'_>], copy: &Object) -> Option<DriftReport> {
-    drift::list(drifted, copy.id().is("", "Secret"))
 }

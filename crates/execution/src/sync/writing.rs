@@ -36,9 +36,10 @@ pub(super) fn write(
 ) -> Result<Step, Stop> {
     let refusals = Refusals::of(delivery.view, &target);
     complete(delivery, &mut body, &refusals, created_by_us)?;
+    let why = if delivery.is_standby() { "" } else { &why };
     let Some(refusal) = refusals.last() else {
         let action = first_attempt(delivery, body, existing);
-        return Ok(step_with_reason(delivery, Write::new(target, action), why));
+        return Ok(Write::new(target, action).because(why).into());
     };
     let action = match existing {
         None if delivery.is_standby() => Action::DryRunCreate(body),
@@ -71,11 +72,8 @@ pub(super) fn write(
     if refusals.include(&action) {
         return after_last_attempt(delivery, &target, &refusals, refusal);
     }
-    Ok(step_with_reason(
-        delivery,
-        Write::new(target, action).attempt(Attempt::Fallback),
-        why,
-    ))
+    let write = Write::new(target, action).attempt(Attempt::Fallback);
+    Ok(write.because(why).into())
 }
 
 pub(super) fn after_last_attempt(
@@ -90,13 +88,6 @@ pub(super) fn after_last_attempt(
         _ => {}
     }
     Err(Wait::Failed(last.clone()).into())
-}
-
-fn step_with_reason(delivery: Delivery<'_>, write: Write, why: String) -> Step {
-    match delivery.is_standby() {
-        true => write.into(),
-        false => write.because(why).into(),
-    }
 }
 
 fn first_attempt(

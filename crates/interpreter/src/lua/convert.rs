@@ -99,9 +99,8 @@ impl<'a> Reader<'a> {
         if self.empty == EmptyTables::AsInInputs && value.is_table() {
             self.inputs.iter().for_each(|input| shape.learn(input));
         }
-        Ok(self
-            .value(value, Some(&shape), 0)?
-            .unwrap_or_else(|| Map::new().into()))
+        let read = self.value(value, Some(&shape), 0)?;
+        Ok(read.unwrap_or_else(|| Map::new().into()))
     }
 
     fn note_rounded(&mut self, value: &'a Value) {
@@ -145,9 +144,8 @@ impl<'a> Reader<'a> {
         } else if number.fract() == 0.0 && number.abs() < i64::MAX as f64 {
             Ok((number as i64).into())
         } else {
-            Number::from_f64(number)
-                .map(Value::from)
-                .ok_or_else(|| invalid("holds a number that is not finite"))
+            let finite = Number::from_f64(number).map(Value::from);
+            finite.ok_or_else(|| invalid("holds a number that is not finite"))
         }
     }
 

@@ -10,11 +10,9 @@ use super::convert::{EmptyTables, Reader, to_lua};
 use crate::{dependencies, replicas};
 
 pub(super) fn module(lua: &Lua, budget: &Budget) -> Result<Table> {
+    let requirements = timed(lua, budget, pod_requirements)?;
     lua.create_table_from([
-        (
-            "accuratePodRequirements",
-            timed(lua, budget, pod_requirements)?,
-        ),
+        ("accuratePodRequirements", requirements),
         ("getPodDependencies", timed(lua, budget, pod_dependencies)?),
         ("resourceAdd", timed(lua, budget, sum)?),
         ("getResourceQuantity", timed(lua, budget, base_units)?),
@@ -41,10 +39,8 @@ fn pod_dependencies(
     (template, namespace): (mlua::Value, Option<String>),
 ) -> Result<mlua::Value> {
     let namespace = namespace.as_deref().filter(|name| !name.is_empty());
-    let found = dependencies::of_pod(
-        &from_lua(&template)?["spec"],
-        namespace.unwrap_or("default"),
-    );
+    let namespace = namespace.unwrap_or("default");
+    let found = dependencies::of_pod(&from_lua(&template)?["spec"], namespace);
     into_lua(lua, (!found.is_empty()).then_some(found))
 }
 
@@ -71,9 +67,8 @@ fn nano(amount: &mlua::Value) -> Result<i128> {
     /// Far above any real quantity, and short enough to parse at once.
     const LONGEST: usize = 256;
     if amount.is_table() {
-        return Err(Error::runtime(
-            "a quantity must be a string, a number or nil",
-        ));
+        let problem = "a quantity must be a string, a number or nil";
+        return Err(Error::runtime(problem));
     }
     let text = match from_lua(amount)? {
         Value::Null => return Ok(0),

@@ -20,9 +20,8 @@ pub(super) fn searcher(lua: &Lua, budget: &Budget) -> Result<Function> {
         move |lua, (text, pattern, from, plain): (LuaString, LuaString, Option<f64>, bool)| {
             let (text, pattern) = (text.as_bytes(), pattern.as_bytes());
             if text.len().max(pattern.len()) > LONGEST_INPUT {
-                return Err(Error::runtime(format!(
-                    "a string to search is longer than {LONGEST_INPUT} bytes"
-                )));
+                let problem = format!("a string to search is longer than {LONGEST_INPUT} bytes");
+                return Err(Error::runtime(problem));
             }
             let from = match from.unwrap_or(1.0) {
                 from if from < 0.0 => text.len().saturating_sub(-from as usize),
@@ -49,10 +48,8 @@ pub(super) fn searcher(lua: &Lua, budget: &Budget) -> Result<Function> {
                 }
                 Capture::Open(_) => Err(malformed("a ( is not closed")),
             });
-            [(start + 1).into_lua(lua), end.into_lua(lua)]
-                .into_iter()
-                .chain(captures)
-                .collect()
+            let bounds = [(start + 1).into_lua(lua), end.into_lua(lua)];
+            bounds.into_iter().chain(captures).collect()
         },
     )
 }
@@ -222,9 +219,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn repeated(&mut self, at: usize, digit: u8) -> Result<Option<usize>> {
-        let capture = digit
-            .checked_sub(b'1')
-            .and_then(|index| self.captures.get(usize::from(index)));
+        let index = digit.checked_sub(b'1').map(usize::from);
+        let capture = index.and_then(|index| self.captures.get(index));
         let Some(&Capture::Closed(start, end)) = capture else {
             return Err(malformed("it refers to no closed capture"));
         };

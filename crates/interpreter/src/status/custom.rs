@@ -134,10 +134,9 @@ pub(crate) fn script_items(fleet: &Fleet) -> Value {
         }
         item
     };
-    if fleet.members.is_empty() {
-        Value::Null
-    } else {
-        fleet.members.iter().map(item).collect()
+    match fleet.members {
+        [] => Value::Null,
+        members => members.iter().map(item).collect(),
     }
 }
 

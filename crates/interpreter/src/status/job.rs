@@ -49,9 +49,8 @@ pub(super) fn aggregate(status: &mut StatusBuilder) {
 
 fn finish(status: &mut StatusBuilder, start: Option<Timestamp>) {
     let fleet = status.fleet;
-    let end = times(fleet.targets(), "completionTime")
-        .max()
-        .or_else(|| status.now().parse().ok());
+    let end = times(fleet.targets(), "completionTime").max();
+    let end = end.or_else(|| status.now().parse().ok());
     status.set("startTime", start.or(end).map(|time| time.to_string()));
     for kind in ["Suspended", RECONCILING, STALLED] {
         status.set_condition(kind, None);
@@ -107,9 +106,8 @@ pub(super) fn cron_job(status: &mut StatusBuilder) {
     let active = reachable.flat_map(|member| member.status().list("/active"));
     status.set("active", active.cloned().collect::<Value>());
     for field in ["lastScheduleTime", "lastSuccessfulTime"] {
-        let latest = times(fleet.members.iter(), field)
-            .chain(time(&status.old()[field]))
-            .max();
+        let reported = times(fleet.members.iter(), field).max();
+        let latest = reported.max(time(&status.old()[field]));
         status.set(field, latest.map(|time| time.to_string()));
     }
     // A run has succeeded only once it has in every cluster that began it.

@@ -13,10 +13,8 @@ pub(super) fn claim(status: &mut StatusBuilder) {
     // Divided replicas may leave a cluster with a claim that waits for a first pod, and no pod.
     let may_idle = fleet.divided && fleet.targets().any(|member| is_bound(&member));
     let counts = |member: &&Member| !(may_idle && member.status()["idle"] == true);
-    let phase = first_phase(
-        fleet.targets().filter(counts),
-        &["Lost", "Pending", "Bound"],
-    );
+    let counted = fleet.targets().filter(counts);
+    let phase = first_phase(counted, &["Lost", "Pending", "Bound"]);
     status.set("phase", phase);
 
     let size = |member: &&Member| parse_nano(member.status().text("/capacity/storage")).ok();

@@ -122,10 +122,8 @@ fn drop_alike(before: &mut Value, after: &mut Value, is_item: bool) {
         }
         (Value::Array(before), Value::Array(after)) if before.iter().all(Value::is_object) => {
             let only_in = |one: &[Value], other: &[Value]| -> Vec<Value> {
-                one.iter()
-                    .filter(|it| !other.contains(it))
-                    .cloned()
-                    .collect()
+                let only = one.iter().filter(|it| !other.contains(it));
+                only.cloned().collect()
             };
             let (mut old, mut new) = (only_in(before, after), only_in(after, before));
             // Otherwise it is the order that has changed, which only the whole list shows.

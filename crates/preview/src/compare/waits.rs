@@ -54,7 +54,8 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
     // A binding's `Moving` only repeats what is said of its copies.
     let mut explained = BTreeSet::new();
     for (place, blocked) in &outcome.journal.blocked {
-        waits.insert(Wait::at(place, blocked.reason(), blocked.message()));
+        let (reason, message) = blocked.cause();
+        waits.insert(Wait::at(place, reason, message));
     }
     for (_, stored) in outcome.hub.list(&Site::Hub, works()) {
         let Ok(work) = Work::deserialize(&stored.value) else {
@@ -90,7 +91,7 @@ fn all(outcome: &Outcome) -> BTreeSet<Wait> {
 /// Members are taken to accept everything, but what one refuses now holds back what needs it.
 fn for_refused_dependencies(work: &Work, outcome: &Outcome) -> Option<Wait> {
     let (place, origin) = (places_of(work).next()?, work.origin()?);
-    let manifest = work.spec.workload.manifests.first()?;
+    let manifest = work.manifest()?;
     let is_unordered = manifest["metadata"]["annotations"][ORDERED] == "false";
     if is_unordered || !outcome.journal.changed_at.contains_key(&place) {
         return None;

@@ -90,13 +90,11 @@ impl<'a> Editor<'a> {
         }
         let (action, manager) = match live {
             None => (Action::Create(written), KUBECTL),
-            Some(live) => match applier(live) {
-                Some(manager) => (Action::Apply(written), manager),
-                None => (
-                    Action::Patch(merge::patch(&target.kind, live, &written)),
-                    KUBECTL,
-                ),
-            },
+            Some(live) if let Some(manager) = applier(live) => (Action::Apply(written), manager),
+            Some(live) => {
+                let patch = merge::patch(&target.kind, live, &written);
+                (Action::Patch(patch), KUBECTL)
+            }
         };
         let mut after = match self.rehearse(target, manifest, &action, manager)? {
             Ok(Some(stored)) => stored,

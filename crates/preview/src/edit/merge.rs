@@ -17,12 +17,8 @@ pub(super) fn patch(kind: &Kind, live: &Value, written: &Value) -> Value {
     if record.is_some() && written["metadata"]["annotations"].is_null() {
         written["metadata"]["annotations"] = json!({});
     }
-    value(
-        Position::root(kind),
-        live,
-        &last.unwrap_or_default(),
-        &written,
-    )
+    let last = last.unwrap_or_default();
+    value(Position::root(kind), live, &last, &written)
 }
 
 fn value(at: Position<'_>, live: &Value, last: &Value, written: &Value) -> Value {

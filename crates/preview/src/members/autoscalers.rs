@@ -59,13 +59,11 @@ impl Autoscalers {
     /// Gives the hub back the counts whose autoscalers it has taken away.
     pub(super) fn release(&self, copies: &mut Copies) {
         for place in &self.of_the_hub {
-            if !copies
-                .get(place)
-                .is_some_and(|it| is_left_by_the_hub(place, it, copies))
+            let is_left = |copy: &Copy| is_left_by_the_hub(place, copy, copies);
+            if !copies.get(place).is_some_and(is_left)
+                && let Some(copy) = copies.get_mut(place)
             {
-                copies
-                    .entry(place.clone())
-                    .and_modify(|it| it.autoscaled = None);
+                copy.autoscaled = None;
             }
         }
     }

@@ -15,10 +15,7 @@ pub(super) fn answer(
     journal: &mut Journal,
 ) -> Option<DataReport> {
     let mark = work.mark().filter(|mark| work.answer_to(mark).is_none())?;
-    let (question, manifest) = (
-        mark.question.as_ref()?,
-        work.spec.workload.manifests.first()?,
-    );
+    let (question, manifest) = (mark.question.as_ref()?, work.manifest()?);
     let found = may_hold_data(work).then(|| source.data_of(work, mark.replicas));
     if found == Some(None) && mark.reason.is_indirect() && !question.keeps_data {
         journal.unasked.extend(places_of(work));

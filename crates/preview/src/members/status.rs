@@ -16,9 +16,7 @@ pub(super) fn assumed(
     now: Timestamp,
 ) -> WorkStatus {
     let mut status = work.status.clone().unwrap_or_default();
-    let (reason, message) = blocked.map_or((Reason::AppliedSuccessful, "applied"), |it| {
-        (it.reason(), it.message())
-    });
+    let (reason, message) = blocked.map_or((Reason::AppliedSuccessful, "applied"), Blocked::cause);
     let generation = work.metadata.generation;
     let is_applied = blocked.is_none();
     let mut writer = conditions::Writer::new(&mut status.conditions, generation, now);
