@@ -1,10 +1,9 @@
 //! Kubernetes' own kinds, which need no discovery, and the manifests that commands write of them.
 
-use flotilla_api::keys;
+use flotilla_api::{ObjectMeta, keys};
 use flotilla_client::{Kind, Object, Site, Target};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{Metadata, Resource};
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use flotilla_api::CustomResourceDefinition;
 use flotilla_api::install::CRD_NAMES;
 use flotilla_client::{Cause, Connection, Failure, Object, Site, Target, Typed, load_kubeconfig};
 use flotilla_lookup::Hub;
 use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;
 
 use crate::{objects, wait};

@@ -4,11 +4,10 @@ mod garbage_collector;
 
 use anyhow::{Context, Result, bail};
 use flotilla_api::names::{CLUSTER_NAMESPACE, SYSTEM_NAMESPACE};
-use flotilla_api::{PropagationPolicy, install, keys};
+use flotilla_api::{CustomResourceDefinition, PropagationPolicy, install, keys};
 use flotilla_client::{Action, Cause, Connection, Site, Target, Write};
 use flotilla_lookup::Hub;
 use futures::future::try_join_all;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 
 use crate::builtin::{self, Manifest, PROBE, manifests};
@@ -67,10 +66,8 @@ pub async fn install(hub: &Connection, id: Option<String>, notify: Notify<'_>) -
 /// A hub that is too old, or a user who may not install, is found out before the first write.
 async fn dry_run(hub: &Connection, manifests: Vec<Manifest>) -> Result<()> {
     if let Some(crd) = hub::crds(hub).await?.iter().find(|it| it.is_terminating()) {
-        bail!(
-            "the CRD {} is being deleted: let `flotilla uninstall` finish that first",
-            crd.name()
-        );
+        let name = crd.name();
+        bail!("the CRD {name} is being deleted: let `flotilla uninstall` finish that first");
     }
     for (target, body) in manifests {
         let plural = target.kind.plural();

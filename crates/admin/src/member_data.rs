@@ -71,37 +71,29 @@ impl Member {
         replicas: Option<i32>,
     ) -> Result<DataReport> {
         loop {
-            let lacking = match self.look(hub_id, work, replicas) {
-                (Err(Unknown::Pending), lacking) => lacking,
-                (Err(Unknown::Failed(failure)), _) => return Err(failure.into()),
-                (Ok(report), _) => return Ok(report),
+            let lacking = RefCell::new(Vec::new());
+            let found = {
+                let reader = MemberReader {
+                    site: self.connection.site(),
+                    catalog: &self.catalog,
+                    hub_id,
+                    read: &|read| match self.answers.get(&read) {
+                        Some(answer) => Ok(answer.clone()?),
+                        None => {
+                            lacking.borrow_mut().push(read);
+                            Err(Unknown::Pending)
+                        }
+                    },
+                };
+                Inventory::take(reader, &[work]).and_then(|it| it.data_of(work, replicas))
             };
-            let answers = objects::read_all(&self.connection, lacking).await;
+            match found {
+                Ok(data) => return Ok(data.report("")),
+                Err(Unknown::Failed(failure)) => return Err(failure.into()),
+                Err(Unknown::Pending) => {}
+            }
+            let answers = objects::read_all(&self.connection, lacking.into_inner()).await;
             self.answers.extend(answers);
         }
-    }
-
-    /// Also gives the reads that it lacked.
-    fn look(
-        &self,
-        hub_id: &str,
-        work: &Work,
-        replicas: Option<i32>,
-    ) -> (Result<DataReport, Unknown>, Vec<Read>) {
-        let lacking = RefCell::new(Vec::new());
-        let reader = MemberReader {
-            site: self.connection.site(),
-            catalog: &self.catalog,
-            hub_id,
-            read: &|read| match self.answers.get(&read) {
-                Some(answer) => Ok(answer.clone()?),
-                None => {
-                    lacking.borrow_mut().push(read);
-                    Err(Unknown::Pending)
-                }
-            },
-        };
-        let found = Inventory::take(reader, &[work]).and_then(|it| it.data_of(work, replicas));
-        (found.map(|data| data.report("")), lacking.take())
     }
 }

@@ -159,10 +159,8 @@ pub(crate) async fn remove_finalizers(hub: &Connection, objects: &[Arc<Object>])
         }
     };
     let writes = stream::iter(writes).map(Ok);
-    writes
-        .try_for_each_concurrent(REQUESTS_AT_ONCE, remove)
-        .await?;
-    Ok(were_any)
+    let removed = writes.try_for_each_concurrent(REQUESTS_AT_ONCE, remove);
+    removed.await.map(|()| were_any)
 }
 
 /// The ID of the hub that manages an object in a member.

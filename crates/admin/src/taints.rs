@@ -13,11 +13,8 @@ use crate::{members, objects};
 /// and whether the edit changes it.
 pub async fn plan(hub: &Connection, names: &[String], edit: &Edit) -> Result<Vec<(String, bool)>> {
     let planned = |it: &Cluster| Ok((it.name().to_owned(), write_for(it, edit)?.is_some()));
-    members::chosen(hub, names)
-        .await?
-        .iter()
-        .map(planned)
-        .collect()
+    let clusters = members::chosen(hub, names).await?;
+    clusters.iter().map(planned).collect()
 }
 
 pub async fn apply(hub: &Connection, name: &str, edit: &Edit) -> Result<()> {

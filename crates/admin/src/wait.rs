@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures::{StreamExt, stream};
+use futures::future::join_all;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 /// For what a working server or controller does in seconds, with room for one that is overloaded.
@@ -48,14 +49,12 @@ pub(crate) async fn within<T>(
 
 /// Asks many members side by side, so that a slow one holds up no other. The answers keep their order.
 pub(crate) async fn for_members<F: Future>(questions: Vec<F>) -> Vec<F::Output> {
-    let mut numbered = Vec::new();
-    for (number, question) in questions.into_iter().enumerate() {
-        numbered.push(async move { (number, question.await) });
-    }
-    let answers = stream::iter(numbered).buffer_unordered(MEMBERS_AT_ONCE);
-    let mut answers: Vec<_> = answers.collect().await;
-    answers.sort_by_key(|(number, _)| *number);
-    answers.into_iter().map(|(_, answer)| answer).collect()
+    let turns = &Semaphore::new(MEMBERS_AT_ONCE);
+    let in_turn = |question: F| async move {
+        let _turn = turns.acquire().await;
+        question.await
+    };
+    join_all(questions.into_iter().map(in_turn)).await
 }
 
 #[cfg(test)]

@@ -46,9 +46,8 @@ impl MemberAccess {
         let secret = secret.ok_or_else(|| unusable(format!("{name} does not exist")))?;
         let bytes = |key| Some(secret.data.as_ref()?.get(key)?.0.clone());
         let text = |key| {
-            String::from_utf8_lossy(&bytes(key).unwrap_or_default())
-                .trim()
-                .to_owned()
+            let bytes = bytes(key).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).trim().to_owned()
         };
         let (token, login) = (text("token"), text(Self::PROXY_LOGIN_KEY));
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -80,9 +79,8 @@ impl MemberAccess {
         config.tls_server_name = Some(self.server_name).filter(|name| !name.is_empty());
         let found =
             CertificateDer::pem_slice_iter(&self.authority).map(|der| Some(der.ok()?.to_vec()));
-        config.root_cert = found
-            .collect::<Option<Vec<_>>>()
-            .filter(|it| !it.is_empty());
+        let found: Option<Vec<_>> = found.collect();
+        config.root_cert = found.filter(|it| !it.is_empty());
         if config.root_cert.is_none() && !self.authority.is_empty() && !self.insecure {
             let message = "the Secret's key \"caBundle\" holds no PEM certificate";
             return Err(unusable(message));

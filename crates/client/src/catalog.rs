@@ -75,10 +75,8 @@ impl Catalog {
 
     /// The preferred version of every kind whose objects are stored.
     pub fn stored(&self) -> impl Iterator<Item = &Kind> {
-        self.kinds
-            .values()
-            .filter_map(|versions| versions.first())
-            .filter(|kind| self.is_stored(kind))
+        let preferred = self.kinds.values().filter_map(|versions| versions.first());
+        preferred.filter(|kind| self.is_stored(kind))
     }
 
     /// Whether objects of this kind can be listed, watched and deleted.

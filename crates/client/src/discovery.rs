@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::call::Call;
+use crate::failure::decode;
 use crate::path::escape;
 use crate::{Catalog, Connection, Failure, Subject, Typed};
 
@@ -106,8 +107,7 @@ fn aggregated<'a>(path: &str, etag: Option<&'a HeaderValue>) -> Call<'a> {
 async fn read_catalog(connection: &Connection, earlier: &Catalog) -> Result<Catalog, Failure> {
     let read = async |path| {
         let answer = connection.exchange(&aggregated(path, None)).await?;
-        let Document { kind, items } =
-            serde_json::from_slice(answer.body()).map_err(|_| Failure::garbled())?;
+        let Document { kind, items } = decode(answer.body())?;
         // A server before Kubernetes 1.30 gives another document.
         let groups = items.filter(|_| kind == "APIGroupDiscoveryList");
         // A header shares the connection's buffer, which a clone would keep.
@@ -167,8 +167,8 @@ async fn fetch<T: DeserializeOwned + k8s_openapi::Resource>(
 ) -> Result<T, Failure> {
     let call = Call::get(path, Subject::Server);
     let body = connection.exchange(&call).await?.into_body();
-    let document = serde_json::from_slice::<Document>(&body).ok();
-    let list = document.filter(|it| it.kind == T::KIND);
-    let list = list.and_then(|_| serde_json::from_slice(&body).ok());
-    list.ok_or_else(Failure::garbled)
+    match decode::<Document>(&body)?.kind == T::KIND {
+        true => decode(&body),
+        false => Err(Failure::garbled()),
+    }
 }

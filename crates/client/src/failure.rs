@@ -77,6 +77,11 @@ impl Failure {
     }
 }
 
+/// Reads the JSON of an answer that claims success.
+pub(crate) fn decode<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
+    serde_json::from_slice(json).map_err(|_| Failure::garbled())
+}
+
 fn one_line(text: &str) -> String {
     let mut chars = Vec::from_iter(text.replace(char::is_control, " ").chars());
     if chars.len() > MESSAGE_CHARS {

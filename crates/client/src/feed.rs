@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use flotilla_api::keys;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use flotilla_api::{CustomResourceDefinition, keys};
 
 use crate::object::Managers;
 use crate::{Failure, Kind, Object, Query, Site, Typed};

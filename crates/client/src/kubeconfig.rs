@@ -51,12 +51,10 @@ async fn load(
     }
     let names = merged.contexts.iter().map(|it| format!("{:?}", it.name));
     let names = Vec::from_iter(names).join(", ");
-    let chosen = context
-        .or(merged.current_context.as_deref())
-        .filter(|name| !name.is_empty());
-    let chosen = chosen
-        .ok_or_else(|| ConfigError::NoContext(names.clone()))?
-        .to_owned();
+    let chosen = match context.or(merged.current_context.as_deref()) {
+        None | Some("") => return Err(ConfigError::NoContext(names)),
+        Some(name) => name.to_owned(),
+    };
     let Some(named) = merged.contexts.iter().find(|named| named.name == chosen) else {
         return Err(ConfigError::UnknownContext(chosen, names));
     };
@@ -64,10 +62,8 @@ async fn load(
     let cluster = named.context.as_ref().map(|context| &context.cluster);
     let cluster = merged.clusters.iter().find(|it| Some(&it.name) == cluster);
     let proxy = cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.as_deref());
-    let proxy: Option<Uri> = proxy
-        .map(str::parse)
-        .transpose()
-        .map_err(|_| unusable("its proxy-url is not a URL"))?;
+    let proxy = proxy.map(str::parse::<Uri>).transpose();
+    let proxy = proxy.map_err(|_| unusable("its proxy-url is not a URL"))?;
 
     let options = KubeConfigOptions {
         context: Some(chosen.clone()),
@@ -89,9 +85,8 @@ async fn load(
     // kube panics on a token that is no header value.
     let token = config.auth_info.token.as_ref();
     if token.is_some_and(|token| token.expose_secret().chars().any(char::is_control)) {
-        return Err(unusable(
-            "its token has a line break or a control character in it",
-        ));
+        let why = "its token has a line break or a control character in it";
+        return Err(unusable(why));
     }
     // As in kubectl, NO_PROXY does not cancel proxy-url, and HTTPS_PROXY does not cover loopback.
     if proxy.is_some() || is_loopback(&config.cluster_url) {

@@ -13,8 +13,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
-use flotilla_api::{ObjectId, Revision, Uid};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use flotilla_api::{ObjectId, ObjectMeta, Revision, Uid};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -111,13 +110,11 @@ impl Object {
 
     /// Empty for a cluster-scoped object.
     pub fn namespace(&self) -> &str {
-        self.key
-            .split_once('/')
-            .map_or("", |(namespace, _)| namespace)
+        self.key.split_once('/').unwrap_or_default().0
     }
 
     pub fn name(&self) -> &str {
-        self.key.split_once('/').map_or("", |(_, name)| name)
+        self.key.split_once('/').unwrap_or_default().1
     }
 
     pub fn id(&self) -> ObjectId {
@@ -187,13 +184,11 @@ impl Object {
 
     /// The revision of a template. It fails as [`Object::value`] does.
     pub fn revision(&self) -> Result<&Revision, Failure> {
-        match self.revision.get() {
-            Some(known) => Ok(known),
-            None => {
-                let revision = Revision::of(&self.value()?);
-                Ok(self.revision.get_or_init(|| revision.into()))
-            }
+        if let Some(known) = self.revision.get() {
+            return Ok(known);
         }
+        let revision = Revision::of(&self.value()?);
+        Ok(self.revision.get_or_init(|| revision.into()))
     }
 
     /// The whole object as loose JSON. Fails for one nested deeper than 128 levels.
@@ -244,10 +239,7 @@ impl fmt::Debug for Object {
 
 /// A decoder's message quotes the value that it tripped on, so only the position is told.
 fn undecodable(kind: &Kind, error: &serde_json::Error) -> Failure {
-    let message = format!(
-        "a {} cannot be decoded, near byte {}",
-        kind.name(),
-        error.column()
-    );
+    let (kind, byte) = (kind.name(), error.column());
+    let message = format!("a {kind} cannot be decoded, near byte {byte}");
     Failure::new(Cause::Invalid, message)
 }

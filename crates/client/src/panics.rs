@@ -15,10 +15,8 @@ pub static PANICS: LazyLock<Counter> = LazyLock::new(Counter::default);
 pub async fn supervise<F: Future>(what: String, mut task: impl FnMut() -> F) -> F::Output {
     loop {
         // A task keeps what it shares behind locks that are not poisoned, and reads it anew.
-        if let Ok(output) = AssertUnwindSafe(async { task().await })
-            .catch_unwind()
-            .await
-        {
+        let run = AssertUnwindSafe(async { task().await });
+        if let Ok(output) = run.catch_unwind().await {
             return output;
         }
         PANICS.inc();

@@ -30,10 +30,8 @@ pub(crate) fn object(target: &Target) -> Result<String, Failure> {
 /// Servers decode a path before they split it, so no escape makes these part of a name.
 fn push_segment(path: &mut String, segment: &str) -> Result<(), Failure> {
     if matches!(segment, "" | "." | "..") || segment.contains('/') {
-        return Err(Failure::new(
-            Cause::Invalid,
-            format!("{segment:?} is not a valid name"),
-        ));
+        let message = format!("{segment:?} is not a valid name");
+        return Err(Failure::new(Cause::Invalid, message));
     }
     path.push('/');
     path.push_str(&escape(segment));

@@ -197,10 +197,8 @@ impl Server {
         if code.is_success() || (code == StatusCode::NOT_MODIFIED && call.etag.is_some()) {
             return Ok(response);
         }
-        let seconds = response
-            .headers()
-            .get(RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
+        let asked = response.headers().get(RETRY_AFTER);
+        let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
         // A `Retry-After` of 0 must differ from none.
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).max(FIRST_RETRY));
         let body = self.collect(response).await?.into_body();
@@ -229,10 +227,8 @@ impl Server {
     }
 
     pub(crate) fn unreachable(&self, why: &str) -> Failure {
-        Failure::new(
-            Cause::Unreachable,
-            format!("cannot reach {}: {why}", self.site),
-        )
+        let message = format!("cannot reach {}: {why}", self.site);
+        Failure::new(Cause::Unreachable, message)
     }
 
     /// One failed request is no outage. A probe decides, and then waits for the server's return.

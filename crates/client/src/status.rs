@@ -81,10 +81,8 @@ impl Status {
     /// that is about several fields.
     fn fields(&self) -> Option<Box<[String]>> {
         let is_a_path = |field: &String| !matches!(field.as_str(), "" | "patch" | "<nil>");
-        let causes = self.causes().iter();
-        causes
-            .map(|it| it.field.clone().filter(is_a_path))
-            .collect()
+        let fields = self.causes().iter().map(|it| it.field.clone());
+        fields.map(|it| it.filter(is_a_path)).collect()
     }
 
     fn cause(&self, code: u16, retry_after: Option<Duration>, subject: Subject<'_>) -> Cause {
@@ -182,14 +180,10 @@ fn without_values(code: u16, message: &str, causes: &[StatusCause]) -> String {
         Some("FieldValueInvalid") => " (invalid)",
         _ => "",
     };
-    let fields: Vec<String> = causes
-        .iter()
-        .filter_map(|cause| Some(format!("{}{}", cause.field.as_deref()?, fault(cause))))
-        .collect();
-    let place = if fields.is_empty() {
-        String::new()
-    } else {
-        format!(" at {}", fields.join(", "))
+    let field = |cause: &StatusCause| Some(format!("{}{}", cause.field.as_deref()?, fault(cause)));
+    let place = match Vec::from_iter(causes.iter().filter_map(field)).as_slice() {
+        [] => String::new(),
+        fields => format!(" at {}", fields.join(", ")),
     };
     format!(
         "the server refused it with code {code}{place}; its message may quote a Secret and is withheld"

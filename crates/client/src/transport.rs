@@ -189,6 +189,7 @@ where
         if let Some(name) = self.server_name.clone() {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
+        let tls = tls.enable_all_versions();
         Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
@@ -196,10 +197,7 @@ where
             .http2_keep_alive_interval(PING)
             .http2_keep_alive_timeout(PING)
             .http2_keep_alive_while_idle(true)
-            .build(
-                tls.enable_all_versions()
-                    .wrap_connector(self.connector.clone()),
-            )
+            .build(tls.wrap_connector(self.connector.clone()))
     }
 }
 

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::failure::decode;
 use crate::path::escape;
 use crate::{
     Cause, Connection, Failure, Feed, Form, LONGEST_RETRY, Lines, Object, Query, RETRY_PAUSE,
@@ -179,7 +180,7 @@ async fn confirm_position(
 ) -> Result<(), Failure> {
     let call = query.call(Form::Objects, "limit=1")?;
     let body = connection.call(&call).await?;
-    let Position { metadata } = serde_json::from_slice(&body).map_err(|_| Failure::garbled())?;
+    let Position { metadata } = decode(&body)?;
     let number = |version: &str| version.parse::<u64>().ok();
     match number(&metadata.resource_version).zip(number(version)) {
         Some((present, known)) if present >= known => Ok(()),
@@ -220,16 +221,12 @@ async fn watch_for_a_while(
 }
 
 fn deliver(line: &[u8], version: &mut String, sink: &mut impl Sink) -> Result<(), Failure> {
-    let event: WatchEvent = serde_json::from_slice(line).map_err(|_| Failure::garbled())?;
+    let event: WatchEvent = decode(line)?;
     let json = event.object.get();
     if event.r#type == "ERROR" {
-        let Code { code } = serde_json::from_str(json).map_err(|_| Failure::garbled())?;
-        return Err(Failure::from_response(
-            code,
-            None,
-            json.as_bytes(),
-            Subject::Server,
-        ));
+        let Code { code } = decode(json.as_bytes())?;
+        let failure = Failure::from_response(code, None, json.as_bytes(), Subject::Server);
+        return Err(failure);
     }
     let Position { metadata } = serde_json::from_str(json).map_err(|_| Failure::garbled())?;
     if metadata.resource_version.is_empty() {

@@ -131,10 +131,8 @@ impl Write {
             json["status"] = Value::Null;
             json
         });
-        let patch = at_version(
-            difference(&old, &new)?,
-            before.meta().resource_version.as_deref(),
-        );
+        let version = before.meta().resource_version.as_deref();
+        let patch = at_version(difference(&old, &new)?, version);
         let action = match would_lose_a_null(&patch, false) {
             true => Action::Replace(to_json(after)),
             false => Action::Patch(patch),
@@ -170,10 +168,8 @@ impl Write {
     pub fn template_status(template: &Object, before: &Value, after: &Value) -> Option<Self> {
         let patch = json!({"status": difference(before, after)?});
         let patch = at_version(patch, Some(template.resource_version()));
-        Some(Self::new(
-            template.target(&Site::Hub),
-            Action::PatchStatus(patch),
-        ))
+        let target = template.target(&Site::Hub);
+        Some(Self::new(target, Action::PatchStatus(patch)))
     }
 
     /// Changes the metadata of this incarnation of an object, and never creates one. `None` when
@@ -200,11 +196,8 @@ impl Write {
     /// `None` when the object does not have the finalizer.
     pub fn remove_finalizer<T: Typed>(object: &T, finalizer: &str) -> Option<Self> {
         let mut after = object.clone();
-        after
-            .meta_mut()
-            .finalizers
-            .as_mut()?
-            .retain(|held| held != finalizer);
+        let finalizers = after.meta_mut().finalizers.as_mut()?;
+        finalizers.retain(|held| held != finalizer);
         Self::update(object, &after)
     }
 
@@ -257,19 +250,16 @@ fn difference(before: &Value, after: &Value) -> Option<Value> {
     let (Value::Object(before), Value::Object(after)) = (before, after) else {
         return (before != after).then(|| after.clone());
     };
-    let removed = before
-        .iter()
-        .filter(|(key, value)| !value.is_null() && !after.contains_key(*key));
-    let changed = after.iter().filter_map(|(key, value)| {
-        Some((
-            key.clone(),
-            difference(before.get(key).unwrap_or(&Value::Null), value)?,
-        ))
-    });
-    let patch: Map<_, _> = removed
-        .map(|(key, _)| (key.clone(), Value::Null))
-        .chain(changed)
-        .collect();
+    let mut patch = Map::new();
+    for (key, value) in before {
+        if !value.is_null() && !after.contains_key(key) {
+            patch.insert(key.clone(), Value::Null);
+        }
+    }
+    for (key, value) in after {
+        let change = difference(before.get(key).unwrap_or(&Value::Null), value);
+        patch.extend(change.map(|change| (key.clone(), change)));
+    }
     (!patch.is_empty()).then_some(Value::Object(patch))
 }
 

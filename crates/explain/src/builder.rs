@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
-use flotilla_api::{ObjectId, Problem, Reason, Severity};
+use flotilla_api::{ObjectId, ObjectMeta, Problem, Reason, Severity};
 use flotilla_runtime::{FIELD_MANAGER, Target};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::explanation::{Explanation, Fact, Finding, Subject};
 use crate::liveness;
@@ -103,18 +102,13 @@ impl Builder {
     }
 
     pub(crate) fn finish(mut self, reader: &Reader<'_>) -> Explanation {
-        let late = liveness::problem(
-            reader,
-            self.queued.take(),
-            self.changed_at,
-            self.answered_at,
-        );
+        let queued = self.queued.take();
+        let late = liveness::problem(reader, queued, self.changed_at, self.answered_at);
         self.problems.extend(late);
-        let hidden = reader.hidden();
+        let hidden = reader.hidden().join(", ");
         if !hidden.is_empty() {
             self.note(format!(
-                "You may not read {}, so what only they would show is left out.",
-                hidden.join(", ")
+                "You may not read {hidden}, so what only they would show is left out."
             ));
         }
 

@@ -75,11 +75,9 @@ fn facts(cluster: &Cluster) -> Vec<Fact> {
             let milli = quantity::parse_milli(&list.get(resource)?.0).ok()?;
             Some(milli as f64 / 1000.0 / scale)
         };
-        let (all, taken) = (
-            amount(&resources.allocatable)?,
-            amount(&resources.allocated),
-        );
-        Some(format!("{:.0} of {all:.0} {unit}", taken.unwrap_or(0.0)))
+        let all = amount(&resources.allocatable)?;
+        let taken = amount(&resources.allocated).unwrap_or(0.0);
+        Some(format!("{taken:.0} of {all:.0} {unit}"))
     };
     let units = [
         ("cpu", "CPUs", 1.0),

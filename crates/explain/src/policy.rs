@@ -103,7 +103,7 @@ fn readiness<'a>(
 /// Judges each template by its binding alone, as `flotilla status` does, and tells of the worst.
 fn templates(bindings: &[Arc<ResourceBinding>], reader: &Reader<'_>, builder: &mut Builder) {
     let mut unhealthy = Vec::new();
-    for binding in (bindings.iter()).filter(|it| it.metadata.deletion_timestamp.is_none()) {
+    for binding in (bindings.iter()).filter(|it| !it.is_terminating()) {
         builder.record_answer(&binding.metadata);
         let other = |namespace: &str, name: &str| reader.binding(namespace, name);
         if let Some(worst) = State::of_binding(binding, reader.now(), other).worst() {

@@ -65,7 +65,7 @@ impl Overrides {
             editor: Editor::new(manifest, &mut budget),
             bounds: self.bounds,
             cluster,
-            variables: Variables::of(cluster),
+            variables: Variables::of(Some(cluster)),
             final_fields: FinalFields::default(),
             applied: Applied::default(),
         };
@@ -145,10 +145,9 @@ impl Run<'_> {
         let before = self.final_fields.read(&mut self.editor).map_err(at)?;
         let broken = level.broken_rules(&mut self.editor).map_err(at)?;
         self.apply_policy(name, policy, id)?;
-        self.final_fields
-            .check(&before, &mut self.editor)
-            .map_err(at)?;
-        level.check(&broken, &mut self.editor).map_err(at)
+        let editor = &mut self.editor;
+        self.final_fields.check(&before, editor).map_err(at)?;
+        level.check(&broken, editor).map_err(at)
     }
 
     fn apply_policy(

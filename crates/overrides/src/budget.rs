@@ -49,10 +49,8 @@ pub(crate) fn size(value: &Value) -> usize {
         Value::String(text) => text.len() + 2,
         Value::Array(items) => 1 + items.iter().map(|item| size(item) + 1).sum::<usize>(),
         Value::Object(fields) => {
-            let sizes = fields
-                .iter()
-                .map(|(key, value)| key.len() + size(value) + 4);
-            1 + sizes.sum::<usize>()
+            let field = |(key, value): (&String, &Value)| key.len() + size(value) + 4;
+            1 + fields.iter().map(field).sum::<usize>()
         }
         _ => 1,
     }

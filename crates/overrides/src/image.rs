@@ -7,7 +7,6 @@ use flotilla_api::{ImageComponent, ImageOverrider, OverrideOperator};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::budget::Budget;
 use crate::error::Problem;
 use crate::{container, patch};
 
@@ -20,17 +19,6 @@ static DIGEST: LazyLock<Regex> =
 
 fn whole(pattern: &str) -> Regex {
     Regex::new(&format!("^(?:{pattern})$")).expect("the patterns in this crate are valid")
-}
-
-pub(crate) fn apply(
-    manifest: &mut Value,
-    change: &ImageOverrider,
-    budget: &mut Budget,
-) -> Result<(), Problem> {
-    for_each(manifest, change, |path, image| {
-        budget.spend(change.value.len())?;
-        rewrite(image, path, change)
-    })
 }
 
 /// Visits each image that the overrider is for, with its path.
@@ -85,7 +73,11 @@ pub(crate) fn validate_expanded(change: &ImageOverrider) -> Result<(), Problem> 
     validate(change)
 }
 
-fn rewrite(text: &mut String, path: &str, change: &ImageOverrider) -> Result<(), Problem> {
+pub(crate) fn rewrite(
+    text: &mut String,
+    path: &str,
+    change: &ImageOverrider,
+) -> Result<(), Problem> {
     let mut image = Image::parse(text).ok_or_else(|| Problem::Image(path.to_owned()))?;
     let changed = |part: &str| match change.operator {
         OverrideOperator::Add => format!("{part}{}", change.value),

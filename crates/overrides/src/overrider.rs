@@ -54,26 +54,22 @@ pub(crate) fn in_order(rule: &Overriders) -> impl Iterator<Item = Overrider<'_>>
     let words = |field| move |it| Change::Words(field, it);
     let metadata = |field| move |it| Change::Metadata(field, it);
     let (labels, annotations) = (&rule.labels_overrider, &rule.annotations_overrider);
+    let annotations = each(annotations, "annotationsOverrider", metadata("annotations"));
     let (commands, fields) = (&rule.command_overrider, &rule.field_overrider);
     each(&rule.image_overrider, "imageOverrider", Change::Image)
         .chain(each(commands, "commandOverrider", words("command")))
         .chain(each(&rule.args_overrider, "argsOverrider", words("args")))
         .chain(each(labels, "labelsOverrider", metadata("labels")))
-        .chain(each(
-            annotations,
-            "annotationsOverrider",
-            metadata("annotations"),
-        ))
+        .chain(annotations)
         .chain(each(fields, "fieldOverrider", Change::Embedded))
         .chain(each(&rule.plaintext, "plaintext", Change::Plaintext))
 }
 
 /// The start of the field path of a rule, for messages.
 pub(crate) fn rule_place(policy: &OverridePolicy, rule: usize) -> String {
-    if policy.spec.override_rules.is_empty() {
-        "spec.".into()
-    } else {
-        format!("spec.overrideRules[{rule}].")
+    match policy.spec.override_rules[..] {
+        [] => "spec.".into(),
+        _ => format!("spec.overrideRules[{rule}]."),
     }
 }
 
@@ -83,7 +79,10 @@ impl Overrider<'_> {
         match &self.change {
             Change::Image(change) => {
                 editor.write_back(change.predicate.as_ref().map_or("/spec", |it| &it.path))?;
-                image::apply(editor.manifest, change, editor.budget)
+                image::for_each(editor.manifest, change, |path, image| {
+                    editor.budget.spend(change.value.len())?;
+                    image::rewrite(image, path, change)
+                })
             }
             Change::Words(field, change) => {
                 editor.write_back("/spec")?;
@@ -127,9 +126,8 @@ impl Overrider<'_> {
                 })?
             }
             Change::Metadata(field, change) => places.extend(change.value.keys().map(|key| {
-                SetField::Field(
-                    PointerBuf::from_tokens(["metadata", field, key.as_str()]).to_string(),
-                )
+                let pointer = PointerBuf::from_tokens(["metadata", field, key.as_str()]);
+                SetField::Field(pointer.to_string())
             })),
             Change::Embedded(change) => {
                 let path = &change.field_path;

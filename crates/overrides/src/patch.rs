@@ -68,15 +68,11 @@ fn resolve(document: &Value, operator: OverrideOperator, path: &Pointer) -> Poin
     let mut tokens = path.tokens().peekable();
     while let Some(token) = tokens.next() {
         let inserts = operator == OverrideOperator::Add && tokens.peek().is_none();
-        let position = token
-            .encoded()
-            .parse::<isize>()
-            .ok()
-            .filter(|offset| *offset < 0)
-            .and_then(|offset| {
-                let list = document.pointer(resolved.as_str())?.as_array()?;
-                (list.len() + usize::from(inserts)).checked_add_signed(offset)
-            });
+        let offset = token.encoded().parse::<isize>().ok();
+        let position = offset.filter(|offset| *offset < 0).and_then(|offset| {
+            let list = document.pointer(resolved.as_str())?.as_array()?;
+            (list.len() + usize::from(inserts)).checked_add_signed(offset)
+        });
         match position {
             Some(position) => resolved.push_back(position),
             None => resolved.push_back(token),

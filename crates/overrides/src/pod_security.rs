@@ -114,13 +114,11 @@ impl PodSecurity {
     /// Fails if the pod breaks a rule that is not among those that it broke `before`.
     pub(crate) fn check(self, before: &[&str], editor: &mut Editor<'_>) -> Result<(), Problem> {
         let mut broken = self.broken_rules(editor)?.into_iter();
-        let new = broken.find(|rule| !before.contains(rule));
-        new.map_or(Ok(()), |rule| {
-            Err(Problem::PodSecurity {
-                rule,
-                level: self.to_string(),
-            })
-        })
+        let Some(rule) = broken.find(|rule| !before.contains(rule)) else {
+            return Ok(());
+        };
+        let level = self.to_string();
+        Err(Problem::PodSecurity { rule, level })
     }
 }
 

@@ -11,22 +11,19 @@ use crate::{Error, PolicyName};
 pub fn validate(policy: &OverridePolicy) -> Result<(), Error> {
     let at = |place: String, problem: Problem| Error::new(PolicyName::of(policy), place, problem);
     for (index, selector) in policy.spec.resource_selectors.iter().enumerate() {
-        selector
-            .validate()
-            .map_err(|error| at(format!("spec.resourceSelectors[{index}]"), error.into()))?;
+        let place = || format!("spec.resourceSelectors[{index}]");
+        selector.validate().map_err(|it| at(place(), it.into()))?;
     }
     for (rule, (target, overriders)) in policy.spec.rules().enumerate() {
         let rule = rule_place(policy, rule);
-        if let Some(target) = target {
-            target
-                .validate()
-                .map_err(|error| at(format!("{rule}targetCluster"), error.into()))?;
+        if let Some(Err(error)) = target.map(|target| target.validate()) {
+            return Err(at(format!("{rule}targetCluster"), error.into()));
         }
         for mut entry in overrider::in_order(overriders) {
             let place = format!("{rule}{entry}");
             let here = |problem| at(place.clone(), problem);
             if variables::are_used_by(policy) {
-                entry.expand(&mut Variables::placeholders()).map_err(here)?;
+                entry.expand(&mut Variables::of(None)).map_err(here)?;
             }
             entry.validate().map_err(here)?;
         }

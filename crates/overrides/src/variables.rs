@@ -17,9 +17,8 @@ const ESCAPE: &str = "'${{'";
 
 pub(crate) fn are_used_by(policy: &OverridePolicy) -> bool {
     let annotations = policy.metadata.annotations.as_ref();
-    annotations
-        .and_then(|all| all.get(keys::VARIABLES))
-        .is_some_and(|value| value == "true")
+    let switch = annotations.and_then(|all| all.get(keys::VARIABLES));
+    switch.is_some_and(|value| value == "true")
 }
 
 /// The variables of one manifest.
@@ -30,17 +29,10 @@ pub(crate) struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    pub(crate) fn of(cluster: &'a Cluster) -> Self {
+    /// `None` is for finding what is wrong whatever the cluster.
+    pub(crate) fn of(cluster: Option<&'a Cluster>) -> Self {
         Self {
-            cluster: Some(cluster),
-            inserted: 0,
-        }
-    }
-
-    /// For finding what is wrong whatever the cluster.
-    pub(crate) fn placeholders() -> Self {
-        Self {
-            cluster: None,
+            cluster,
             inserted: 0,
         }
     }

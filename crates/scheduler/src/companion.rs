@@ -3,6 +3,8 @@
 //! Where the placement chooses among clusters, the workloads' choice is the object's. Otherwise the
 //! object has every cluster that it can get, and a workload only adds those that it could not.
 
+use std::collections::BTreeSet;
+
 use flotilla_api::{Following, Placement, SpreadField};
 use flotilla_interpreter::holds_data;
 
@@ -63,9 +65,7 @@ pub(crate) fn follow(cx: &Context, filtered: &Filtered) -> Option<Followed> {
         let before = before.filter_map(|name| cx.find(name));
         hosts.extend(before.filter(|it| filtered.eligibility[*it] == Eligibility::Open));
     }
-    let mut terms: Vec<usize> = hosts.iter().map(|it| term_of(cx, *it)).collect();
-    terms.sort_unstable();
-    terms.dedup();
+    let terms: BTreeSet<usize> = hosts.iter().map(|it| term_of(cx, *it)).collect();
     let term = *terms.first()?;
 
     let mut evictions = cluster::due(cx, filtered, &mut Notes::default());
@@ -150,8 +150,7 @@ fn term_of(cx: &Context, cluster: usize) -> usize {
 
 fn most_clusters(placement: &Placement) -> usize {
     let limits = (placement.spread_constraints.iter())
-        .filter(|it| it.spread_by_label.is_empty() && it.max_groups > 0)
-        .filter(|it| matches!(it.spread_by_field, None | Some(SpreadField::Cluster)));
-    let limits = limits.filter_map(|it| usize::try_from(it.max_groups).ok());
+        .filter(|it| it.spread_by_label.is_empty() && it.field() == Some(SpreadField::Cluster))
+        .filter_map(|it| it.max_groups());
     limits.min().unwrap_or(usize::MAX)
 }

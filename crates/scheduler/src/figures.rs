@@ -30,12 +30,11 @@ impl Figures {
         };
         let cx = Context::new(&inputs, placement);
         let names = || cx.clusters.iter().map(|it| it.name().to_owned());
+        let room = (0..cx.clusters.len()).map(|it| cx.free(it));
         let unknown = cx.unknown_names();
         Self {
             weights: names().zip(filter::filter(&cx).weights).collect(),
-            room: names()
-                .zip((0..cx.clusters.len()).map(|it| cx.free(it)))
-                .collect(),
+            room: names().zip(room).collect(),
             unknown: unknown.into_iter().map(str::to_owned).collect(),
         }
     }

@@ -51,12 +51,12 @@ pub(crate) fn filter(cx: &Context) -> Filtered {
             of_allowed_cluster(cx, &peers, cluster)
         }
     };
-    let all = (0..cx.clusters.len()).map(eligibility).collect();
+    let eligibility = (0..cx.clusters.len()).map(eligibility).collect();
     Filtered {
         terms,
         weights,
         limits: limits::of_each(cx),
-        eligibility: all,
+        eligibility,
     }
 }
 

@@ -53,14 +53,13 @@ fn candidates(cx: &Context, filtered: &Filtered, attempt: Attempt, term: usize) 
         };
         let is_out = (is_frozen && share.is_none()) || attempt.evicted.contains(&cluster);
         let is_returned_to = attempt.returning.binary_search(&cluster).is_ok();
-        let weight = filtered.weights[cluster];
         (!is_out).then_some(Candidate {
             cluster,
             share,
             is_frozen,
             is_returned_to,
             tier,
-            weight,
+            weight: filtered.weights[cluster],
             limit: filtered.limits[cluster],
         })
     };
@@ -129,10 +128,9 @@ fn drop_emptied(cx: &Context, shares: &mut Shares) {
 /// Where a workload goes that has never had replicas.
 fn at_zero(cx: &Context, selected: &[Candidate]) -> Shares {
     let first_tier = selected.iter().map(|it| it.tier).min();
-    let most = if cx.shape == Shape::Replicas(Strategy::Aggregated) {
-        1
-    } else {
-        usize::MAX
+    let most = match cx.shape {
+        Shape::Replicas(Strategy::Aggregated) => 1,
+        _ => usize::MAX,
     };
     let clusters = selected.iter().filter(|it| Some(it.tier) == first_tier);
     clusters.take(most).map(|it| (it.cluster, 0)).collect()

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flotilla_api::{
-    AggregatedStatus, Cluster, Growth, Health, ReplicaRequirements, ResourceBinding, TargetCluster,
-    conditions,
+    AggregatedStatus, Cluster, Component, Growth, Health, ReplicaRequirements, ResourceBinding,
+    TargetCluster, conditions,
 };
 use jiff::Timestamp;
 
@@ -105,12 +105,10 @@ impl Reserved {
         let pod = |needs: &Option<ReplicaRequirements>, count: i32| {
             (needs.clone().unwrap_or_default(), i64::from(count.max(0)))
         };
+        let of_component = |it: &Component| pod(&it.replica_requirements, it.replicas);
         let pods = match binding.spec.components.as_slice() {
             [] => vec![pod(&binding.spec.replica_requirements, 1)],
-            all => (all
-                .iter()
-                .map(|it| pod(&it.replica_requirements, it.replicas)))
-            .collect(),
+            all => all.iter().map(of_component).collect(),
         };
         let parts = parts(binding, &growth);
         Self { pods, parts }
@@ -118,8 +116,7 @@ impl Reserved {
 }
 
 pub(crate) fn parts(binding: &ResourceBinding, growth: &Growth) -> Vec<Part> {
-    let reports: BTreeMap<&str, &AggregatedStatus> = (binding.status.iter())
-        .flat_map(|status| &status.aggregated_status)
+    let reports: BTreeMap<&str, &AggregatedStatus> = (binding.reports().iter())
         .map(|report| (report.cluster_name.as_str(), report))
         .collect();
     let applied = conditions::find(binding.conditions(), conditions::FULLY_APPLIED);

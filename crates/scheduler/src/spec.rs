@@ -85,14 +85,14 @@ pub(crate) fn has_cluster_failover(spec: &BindingSpec) -> bool {
 /// Whether a person or another tool has asked for the workload to leave a cluster. The scheduler's
 /// own tasks bar nothing: failback decides when their clusters may be used again.
 pub(crate) fn is_evicted_by_another(spec: &BindingSpec, cluster: &str) -> bool {
-    let is_own = |producer| {
-        matches!(
-            producer,
-            TAINT_MANAGER | APPLICATION_FAILOVER | CLUSTER_APPLICATION_FAILOVER | FAILBACK
-        )
-    };
+    let own = [
+        TAINT_MANAGER,
+        APPLICATION_FAILOVER,
+        CLUSTER_APPLICATION_FAILOVER,
+        FAILBACK,
+    ];
     let mut tasks = spec.graceful_eviction_tasks.iter();
-    tasks.any(|task| task.from_cluster == cluster && !is_own(task.producer.as_str()))
+    tasks.any(|task| task.from_cluster == cluster && !own.contains(&task.producer.as_str()))
 }
 
 /// How a copy is purged, and what of its status the next copy is told.

@@ -144,7 +144,7 @@ impl Predictor<'_> {
     fn data(&self, work: &Work, id: &ObjectId) -> Option<DataReport> {
         let answered = work.removal().and_then(|mark| work.answer_to(&mark));
         answered.or(self.answers.get(id)).cloned().or_else(|| {
-            let manifest = work.spec.workload.manifests.first();
+            let manifest = work.manifest();
             let expected = manifest.map_or_else(DataReport::default, |it| expected_data(it, None));
             (!expected.is_clear() || !may_hold_data(work)).then_some(expected)
         })

@@ -110,7 +110,7 @@ fn needed_by<'a>(
     needs: &[(&'a ObjectId, &Dependency)],
     held: &[(&'a ObjectId, &Origin)],
 ) -> Option<&'a ObjectId> {
-    let manifest = work.spec.workload.manifests.first();
+    let manifest = work.manifest();
     let labels = manifest.and_then(|it| BTreeMap::deserialize(&it["metadata"]["labels"]).ok());
     let labels = labels.unwrap_or_default();
     if let Some((parent, _)) = needs.iter().find(|(_, need)| need.selects(id, &labels)) {

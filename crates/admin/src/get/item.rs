@@ -76,8 +76,7 @@ impl Item {
     }
 
     fn named(cluster: &str, object: &Value) -> Self {
-        let text =
-            |field: &str| String::deserialize(&object["metadata"][field]).unwrap_or_default();
+        let text = |field: &str| object["metadata"][field].text("").to_owned();
         Self {
             namespace: text("namespace"),
             name: text("name"),
@@ -120,8 +119,7 @@ impl Item {
                 object["status"] = status;
             }
             annotate(&mut object, REPORTED, state);
-            let kind = object["kind"].as_str().unwrap_or_default();
-            let ready = replicas::ready(kind, object.get("status"))
+            let ready = replicas::ready(object.text("/kind"), object.get("status"))
                 .zip(object["spec"]["replicas"].as_i64())
                 .map(|(ready, wanted)| format!("{ready}/{wanted}"));
             let mut item = Self::of_object(cluster, object);

@@ -33,10 +33,8 @@ impl Member {
         let connection = match &options.kubeconfig {
             Some(own) => Connection::new(site, own.load().await.context("--cluster-kubeconfig")?),
             None if cluster.spec.sync_mode == SyncMode::Pull => {
-                notify(leftovers(
-                    name,
-                    &anyhow!("the hub has no way into a Pull cluster"),
-                ));
+                let why = anyhow!("the hub has no way into a Pull cluster");
+                notify(leftovers(name, &why));
                 return Ok(None);
             }
             None => MemberAccess::new(&cluster.spec, stored).and_then(|it| it.connect(&site)),
@@ -50,10 +48,8 @@ impl Member {
         };
         // An earlier run may have stopped right after it revoked this token.
         let is_revoked = |error: &anyhow::Error| {
-            let is_refused = matches!(
-                objects::cause_of(error),
-                Some(Cause::Unauthorized | Cause::Forbidden)
-            );
+            let cause = objects::cause_of(error);
+            let is_refused = matches!(cause, Some(Cause::Unauthorized | Cause::Forbidden));
             is_refused && !has_cluster && !is_administrator
         };
         let (connection, id, account) = match reached.await {

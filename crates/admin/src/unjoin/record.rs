@@ -46,10 +46,9 @@ impl Record {
         let saved = objects::get::<Secret>(hub, &at.namespace, &at.name).await?;
         Ok(saved.and_then(|secret| {
             let cluster = objects::secret_value(Some(&secret), CLUSTER_KEY)?;
-            let (cluster, credentials) = (serde_json::from_slice(cluster).ok()?, Some(secret));
             Some(Self {
-                cluster,
-                credentials,
+                cluster: serde_json::from_slice(cluster).ok()?,
+                credentials: Some(secret),
             })
         }))
     }
@@ -80,8 +79,7 @@ impl Record {
     /// Deletes the Secrets that the Cluster owned, and then itself.
     pub(super) async fn discard(&self, hub: &Connection) -> Result<()> {
         let Cluster { metadata, spec, .. } = &self.cluster;
-        for at in [&spec.secret_ref, &spec.impersonator_secret_ref] {
-            let Some(at) = at else { continue };
+        for at in spec.secret_ref.iter().chain(&spec.impersonator_secret_ref) {
             let secret =
                 objects::find(hub, &Target::hub::<Secret>(&at.namespace, &at.name)).await?;
             let owners = secret.as_ref().and_then(|it| it.meta().owner_references);

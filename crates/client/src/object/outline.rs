@@ -63,11 +63,10 @@ fn leading_to_defaults(schema: &Value) -> Option<Value> {
             "items" | "additionalProperties" => leading_to_defaults(value),
             "properties" => {
                 let all = value.as_object().into_iter().flatten();
-                let some =
-                    all.filter_map(|(name, it)| Some((name.clone(), leading_to_defaults(it)?)));
-                Some(some.collect::<Map<_, _>>())
-                    .filter(|it| !it.is_empty())
-                    .map(Value::from)
+                let leading =
+                    |(name, it): (&String, _)| Some((name.clone(), leading_to_defaults(it)?));
+                let some: Map<_, _> = all.filter_map(leading).collect();
+                (!some.is_empty()).then(|| some.into())
             }
             _ => None,
         };

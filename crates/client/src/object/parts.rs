@@ -76,10 +76,8 @@ impl<'a> Parts<'a> {
 
     /// Changes with everything but the status and the record of the last write.
     pub(super) fn spec_fingerprint(&self) -> u64 {
-        fingerprint((
-            self.metadata.except("resourceVersion"),
-            self.rest.except("status"),
-        ))
+        let metadata = self.metadata.except("resourceVersion");
+        fingerprint((metadata, self.rest.except("status")))
     }
 
     /// The JSON, and where its metadata is. It names its kind, which the items of a list may not.

@@ -80,12 +80,8 @@ impl Plugin {
         let mut settings = json!([exec, exec.cluster]);
         settings.sort_all_objects();
         let mut plugins = PLUGINS.lock();
-        Some(
-            plugins
-                .entry(settings.to_string())
-                .or_insert_with(new)
-                .clone(),
-        )
+        let shared = plugins.entry(settings.to_string()).or_insert_with(new);
+        Some(shared.clone())
     }
 
     /// The first run may wait for a person, so it comes before any request and its deadline.
@@ -131,9 +127,8 @@ impl Plugin {
         let is_interactive = match (&exec.interactive_mode, io::stdin().is_terminal()) {
             (Some(ExecInteractiveMode::Never), _) => false,
             (Some(ExecInteractiveMode::Always), false) => {
-                return Err(
-                    self.error("has interactiveMode: Always, and standard input is not a terminal")
-                );
+                let problem = "has interactiveMode: Always, and standard input is not a terminal";
+                return Err(self.error(problem));
             }
             (_, is_terminal) => is_terminal,
         };
@@ -144,17 +139,17 @@ impl Plugin {
         if let Some(cluster) = &exec.cluster {
             info["spec"]["cluster"] = json!(cluster);
         }
+        let input = match is_interactive {
+            true => Stdio::inherit(),
+            false => Stdio::null(),
+        };
         let variables = exec.env.iter().flatten();
         let mut command = Command::new(exec.command.as_deref().unwrap_or_default());
         command
             .args(exec.args.iter().flatten())
             .envs(variables.filter_map(|it| it.get("name").zip(it.get("value"))))
             .env("KUBERNETES_EXEC_INFO", info.to_string())
-            .stdin(if is_interactive {
-                Stdio::inherit()
-            } else {
-                Stdio::null()
-            })
+            .stdin(input)
             .stdout(Stdio::piped())
             .stderr(Stdio::inherit());
         Ok(command)

@@ -30,10 +30,8 @@ pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Buil
             let is_wanted = clusters.any(|it| it.admits_namespace(&labels).unwrap_or(false));
             let has_no_work = inputs.works.as_ref().is_some_and(Vec::is_empty);
             if is_wanted && has_no_work && !template.is_terminating() {
-                builder.add_since_the_change(Problem::new(
-                    Reason::NotSent,
-                    "it has been sent to no cluster",
-                ));
+                let problem = Problem::new(Reason::NotSent, "it has been sent to no cluster");
+                builder.add_since_the_change(problem);
             }
             return;
         }
@@ -53,28 +51,21 @@ pub(super) fn explain(inputs: &Inputs<'_>, template: &Object, builder: &mut Buil
         candidates
             .retain(|(_, result)| matches!(result, ClaimResult::Claims(_) | ClaimResult::Lost(..)));
         let why = "the template is kept for a successor of its deleted policy";
-        let waits = |policy: PolicyRef| listed(&policy, Outcome::Lost, why.to_owned());
-        builder.explanation.policies = candidates
-            .iter()
-            .map(|(it, _)| waits(it.policy_ref()))
-            .collect();
+        for (policy, _) in candidates {
+            let waits = listed(&policy.policy_ref(), Outcome::Lost, why);
+            builder.explanation.policies.push(waits);
+        }
         return;
     }
     let is_seen = |holder: &PolicyRef| candidates.iter().any(|(it, _)| it.policy_ref() == *holder);
     let unseen = (held.as_ref().map(|claim| claim.policy.clone()))
         .filter(|holder| !inputs.are_all_policies_seen && !is_seen(holder));
     if let Some(holder) = unseen {
-        let why = "as its binding records".to_owned();
-        return builder
-            .explanation
-            .policies
-            .push(listed(&holder, Outcome::Claims, why));
+        let claims = listed(&holder, Outcome::Claims, "as its binding records");
+        return builder.explanation.policies.push(claims);
     }
     let is_claim = |(_, result): &&(_, ClaimResult)| matches!(result, ClaimResult::Claims(_));
-    let winner = candidates
-        .iter()
-        .find(is_claim)
-        .map(|(it, _)| Arc::clone(it));
+    let winner = candidates.iter().find(is_claim).map(|it| it.0.clone());
     let is_needed = own.is_some_and(|own| !own.spec.required_by.is_empty());
     // A selector that finds what it names has no typo, however like it this name is.
     candidates.retain(|(policy, result)| match result {
@@ -129,10 +120,8 @@ fn follows(binding: &ResourceBinding, policy: &PropagationPolicy) -> bool {
         && binding.spec.suspension == policy.spec.suspension
         && binding.spec.propagate_deps == policy.spec.propagates_dependencies()
         && binding.spec.conflict_resolution == policy.spec.conflict_resolution;
-    binding
-        .claim()
-        .is_some_and(|it| it.policy == policy.policy_ref())
-        && (has_its_terms || ready(policy).is_some())
+    let holder = binding.claim().map(|claim| claim.policy);
+    holder == Some(policy.policy_ref()) && (has_its_terms || ready(policy).is_some())
 }
 
 fn unclaimed(candidates: &Candidates, builder: &mut Builder) {
@@ -203,26 +192,26 @@ fn unbound(
 }
 
 fn described((policy, result): &(Arc<PropagationPolicy>, ClaimResult)) -> PolicyMatch {
-    let (outcome, why) = match result {
-        ClaimResult::Claims(Rank::Name) => (Outcome::Claims, "by name".to_owned()),
-        ClaimResult::Claims(Rank::Labels) => (Outcome::Claims, "by its labels".to_owned()),
-        ClaimResult::Claims(Rank::Kind) => (Outcome::Claims, "by its kind".to_owned()),
-        ClaimResult::Lost(_, loss_reason) => (Outcome::Lost, because(*loss_reason)),
-        ClaimResult::NearMiss { written, meant } => (
+    let told = |outcome, why: &str| listed(&policy.policy_ref(), outcome, why);
+    match result {
+        ClaimResult::Claims(Rank::Name) => told(Outcome::Claims, "by name"),
+        ClaimResult::Claims(Rank::Labels) => told(Outcome::Claims, "by its labels"),
+        ClaimResult::Claims(Rank::Kind) => told(Outcome::Claims, "by its kind"),
+        ClaimResult::Lost(_, loss_reason) => told(Outcome::Lost, &because(*loss_reason)),
+        ClaimResult::NearMiss { written, meant } => told(
             Outcome::NearMiss,
-            format!("it has the {written}, not {meant}"),
+            &format!("it has the {written}, not {meant}"),
         ),
-        ClaimResult::OtherLabels => (Outcome::NoMatch, "it selects other labels".to_owned()),
-    };
-    listed(&policy.policy_ref(), outcome, why)
+        ClaimResult::OtherLabels => told(Outcome::NoMatch, "it selects other labels"),
+    }
 }
 
-fn listed(policy: &PolicyRef, outcome: Outcome, why: String) -> PolicyMatch {
+fn listed(policy: &PolicyRef, outcome: Outcome, why: &str) -> PolicyMatch {
     PolicyMatch {
         outcome,
         namespace: policy.namespace.clone(),
         name: policy.name.clone(),
-        why,
+        why: why.to_owned(),
     }
 }
 

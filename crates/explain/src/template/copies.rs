@@ -46,13 +46,8 @@ pub(super) fn of_survey(
     let underway = conditions::find(binding.conditions(), UNDERWAY);
     let since = underway.map_or(now, |it| it.last_transition_time.0);
     let changed_at = builder.changed_at.filter(|_| !is_stored);
-    let problems = each(
-        inputs,
-        Some(binding),
-        &survey.copies,
-        survey.problems,
-        builder,
-    );
+    let (copies, problems) = (&survey.copies, survey.problems);
+    let problems = each(inputs, Some(binding), copies, problems, builder);
     add_all(inputs, problems, builder, |problem| match problem.reason {
         Reason::Queued => problem.lasting(changed_at.unwrap_or(since), now),
         _ => problem.lasting(since, now),

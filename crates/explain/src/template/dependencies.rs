@@ -1,7 +1,7 @@
 //! Whether what a template needs has followed it.
 
 use flotilla_api::conditions::{self, WAITING};
-use flotilla_api::{Condition, ObjectId, Problem, Reason, ResourceBinding, Severity};
+use flotilla_api::{Condition, ObjectId, Problem, Reason, ResourceBinding, Severity, text};
 
 use super::inputs::{Inputs, binding_of};
 use crate::binding::is_rolling_out;
@@ -78,13 +78,11 @@ fn followed(
         return "follows its rollout".to_owned();
     }
     // The parent runs with what is there. If it waits for the new version, its own state says so.
+    let names = text::list(&lacking, usize::MAX);
     let is_outdated =
         |cluster: &&str| report(cluster).is_some_and(|it| dependency.serves_previous_version(it));
     if unrendered.is_none() && lacking.iter().all(is_outdated) {
-        return format!(
-            "at its previous version in {}",
-            Vec::from_iter(lacking).join(", ")
-        );
+        return format!("at its previous version in {names}");
     }
     let state = inputs.state_of(dependency);
     let is_stalled = state.severity() == Severity::Stalled;
@@ -111,15 +109,12 @@ fn followed(
             None if wait.is_some_and(|it| it.reason == Reason::DependencyNotPropagated) => {
                 let message =
                     format!("its dependency {id} is not placed there, and does not follow it");
-                let problem = Problem::new(Reason::DependencyNotPropagated, message);
-                builder.add(
-                    problem
-                        .with_severity(Severity::Degraded)
-                        .in_cluster(cluster),
-                );
+                let problem =
+                    Problem::new(Reason::DependencyNotPropagated, message).in_cluster(cluster);
+                builder.add(problem.with_severity(Severity::Degraded));
             }
             None => builder.queued(format!("its dependency {id} has yet to be applied")),
         }
     }
-    format!("not applied in {}", Vec::from_iter(lacking).join(", "))
+    format!("not applied in {names}")
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flotilla_api::{
-    Cluster, ObjectId, OverridePolicy, PropagationPolicy, ResourceBinding,
-    ResourceInterpreterCustomization, State, Work, names,
+    Cluster, CustomResourceDefinition, ObjectId, OverridePolicy, PropagationPolicy,
+    ResourceBinding, ResourceInterpreterCustomization, State, Work, names,
 };
 use flotilla_interpreter::Interpreter;
 use flotilla_lookup as lookup;
@@ -13,7 +13,6 @@ use flotilla_lookup::Hub;
 use flotilla_model::Model;
 use flotilla_runtime::{Object, Query, Target, Typed};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use crate::builder::Builder;
 use crate::error::Error;
@@ -129,9 +128,7 @@ impl<'a> Inputs<'a> {
         self.binding.as_deref().filter(|binding| {
             let uid = &binding.spec.resource.uid;
             let is_for_it = |template: &Arc<Object>| uid.is_empty() || uid == template.uid();
-            binding.metadata.deletion_timestamp.is_none()
-                && !self.is_deleted
-                && self.template.iter().all(is_for_it)
+            !binding.is_terminating() && !self.is_deleted && self.template.iter().all(is_for_it)
         })
     }
 
@@ -170,11 +167,7 @@ impl<'a> Inputs<'a> {
         match self.own_binding() {
             Some(own) => {
                 clusters.extend(own.spec.targets());
-                clusters.extend(
-                    own.reports()
-                        .iter()
-                        .map(|report| report.cluster_name.as_str()),
-                );
+                clusters.extend(own.reports().iter().map(|it| it.cluster_name.as_str()));
             }
             None => clusters.extend(self.clusters.as_ref()?.iter().map(|it| it.name())),
         }
@@ -227,10 +220,8 @@ fn in_reach<T: Typed>(id: &ObjectId, reader: &Reader<'_>) -> (Objects, bool) {
     scopes.dedup();
     let lists: Vec<_> = scopes.into_iter().map(|it| reader.list::<T>(it)).collect();
     let are_all_seen = lists.iter().all(Option::is_some);
-    (
-        lists.into_iter().flatten().flatten().collect(),
-        are_all_seen,
-    )
+    let found = lists.into_iter().flatten().flatten();
+    (found.collect(), are_all_seen)
 }
 
 /// The scripts, and the definition of the template's kind if it has one.

@@ -57,12 +57,8 @@ pub(super) fn look(inputs: &Inputs<'_>, copy: &Copy, work: &Work, sample: &[&str
         "" => at.version.clone(),
         group => format!("{group}/{}", at.version),
     };
-    let kind = Kind::new(
-        &api_version,
-        &at.kind,
-        &at.resource,
-        !at.namespace.is_empty(),
-    );
+    let is_namespaced = !at.namespace.is_empty();
+    let kind = Kind::new(&api_version, &at.kind, &at.resource, is_namespaced);
     let (site, reader) = (Site::member(name), inputs.reader);
     let target = Target::new(site.clone(), &kind, &at.namespace, &at.name);
     let see = || -> Result<Live, Unknown> {
@@ -75,9 +71,8 @@ pub(super) fn look(inputs: &Inputs<'_>, copy: &Copy, work: &Work, sample: &[&str
         let may_hang = copy.id().is("batch", "Job") && !interpreter.is_finished(&value);
         let mut diagnosis = None;
         if health != Health::Healthy || may_hang {
-            diagnosis = diagnose(&copy, &site, Depth::Thorough, reader.now(), &|read| {
-                reader.ask(read)
-            })?;
+            let ask = |read| reader.ask(read);
+            diagnosis = diagnose(&copy, &site, Depth::Thorough, reader.now(), &ask)?;
         }
         let diagnosis = diagnosis.map(|found| problem(&found, inputs, name));
         Ok(Live::Seen(Box::new(Seen {

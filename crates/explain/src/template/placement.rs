@@ -13,12 +13,9 @@ use crate::explanation::{Choice, Placement};
 
 pub(super) fn explain(inputs: &Inputs<'_>, binding: &ResourceBinding, builder: &mut Builder) {
     let spec = &binding.spec;
-    let parents: Vec<_> = spec.required_by.iter().map(|it| it.name.as_str()).collect();
-    if !parents.is_empty() {
-        let state = format!(
-            "goes wherever these bindings need it: {}",
-            parents.join(", ")
-        );
+    if !spec.required_by.is_empty() {
+        let parents = text::list(spec.required_by.iter().map(|it| &it.name), usize::MAX);
+        let state = format!("goes wherever these bindings need it: {parents}");
         builder.fact("As a dependency", state);
     }
     let Some(placement) = &spec.placement else {

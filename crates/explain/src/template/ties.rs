@@ -19,11 +19,7 @@ pub(super) fn notes(
     figures: &Figures,
     rejected: &BTreeMap<String, Rejection>,
 ) -> Vec<String> {
-    let Some(placement) = spec
-        .placement
-        .as_ref()
-        .filter(|_| spec.components.is_empty())
-    else {
+    let (Some(placement), []) = (&spec.placement, spec.components.as_slice()) else {
         return Vec::new();
     };
     let strategy = spec.has_replicas().then(|| placement.strategy());

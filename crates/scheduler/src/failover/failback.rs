@@ -149,9 +149,7 @@ fn deadline(cx: &Context, cluster: &Cluster, clear_since: Timestamp) -> Option<T
 /// An avoidance as it stands now. `None` once the wait is over.
 fn renewed(cx: &Context, cluster: usize, avoidance: &Avoidance) -> Option<Avoidance> {
     // A workload that its data kept from leaving has nothing to fail back from.
-    let has_stayed = cx
-        .copy(cluster)
-        .is_some_and(|it| it.hold == Some(Hold::Data));
+    let has_stayed = cx.copy(cluster).and_then(|it| it.hold) == Some(Hold::Data);
     let cluster = cx.clusters[cluster];
     let since = is_clear(cx, cluster).then(|| clear_since(avoidance).unwrap_or(cx.this_second()));
     let has_waited = |since| deadline(cx, cluster, since).is_some_and(|end| end <= cx.inputs.now);

@@ -18,10 +18,9 @@ pub(super) fn clusters(view: View<'_>, inputs: &Inputs) -> Result<Vec<String>, U
     let (policy, namespace) = (&claim.policy, &binding.spec.resource.namespace);
     let cx = &Context::new(inputs, placement);
     let filtered = filter::filter(cx);
+    let matters = |it: &usize| companion::depends_on_workloads(cx, &filtered, *it);
     let mut hosts = Vec::new();
-    for index in
-        (0..cx.clusters.len()).filter(|it| companion::depends_on_workloads(cx, &filtered, *it))
-    {
+    for index in (0..cx.clusters.len()).filter(matters) {
         let cluster = cx.name(index);
         let key = index::Workload {
             policy,
