@@ -56,6 +56,8 @@ pub(crate) fn plan(
         change_waits_since,
         view,
     };
+    // Each cluster may need live reads of its own, so one that is unknown does not end the pass.
+    let mut known = Ok(());
     for (name, target) in &desired.targets {
         match living.iter().find(|copy| copy.cluster_name == *name) {
             Some(copy) if desired.is_released() => {
@@ -65,14 +67,19 @@ pub(crate) fn plan(
                     !is_moving && !placement.moves.holds_back(target),
                 ));
             }
-            Some(copy) => placement.update(target, copy, out)?,
-            None if seen.copy_in(name).is_none() => placement.create(target, out)?,
+            Some(copy) => known = known.and(placement.update(target, copy, out)),
+            None if seen.copy_in(name).is_none() => {
+                known = known.and(placement.create(target, out))
+            }
             // An earlier template's Work must go first. The status controller says so.
             None => {}
         }
     }
     out.write(kept.iter().filter_map(|copy| keep(copy, false)));
-    (leaving.iter()).try_for_each(|copy| placement.leave(copy, out))
+    for copy in &leaving {
+        known = known.and(placement.leave(copy, out));
+    }
+    known
 }
 
 /// Leaves a copy as it is, and calls off its removal. One on standby starts only if it `may_start`.

@@ -12,6 +12,7 @@ mod credentials;
 mod definitions;
 mod identity;
 mod installation;
+mod lag;
 mod leaving;
 mod policies;
 mod templates;
@@ -24,6 +25,7 @@ pub use conventions::CONVENTIONS;
 pub use definitions::{converts_by_renaming, interpreter, rules, schema_defaults};
 pub use identity::{Hub, hub};
 pub use installation::{is_installed, is_installed_live};
+pub use lag::is_up_to_date;
 pub use leaving::Leaving;
 pub use policies::{candidate_policies, candidate_policies_given};
 pub use templates::{

@@ -133,3 +133,34 @@ fn a_crash_loses_the_write_that_was_on_its_way_and_not_the_work() {
     process.run(&mut model).unwrap();
     assert_eq!(copied_at(&model), Some(json!(model.now)));
 }
+
+/// Asks a hundred members, each only once the last has answered, and then writes.
+struct Surveyor;
+
+impl Controller for Surveyor {
+    fn name(&self) -> &'static str {
+        "surveyor"
+    }
+
+    fn sources(&self) -> Vec<Feed> {
+        Copier.sources()
+    }
+
+    fn plan(&self, _: &ObjectId, view: View<'_>, _: &mut Memo) -> Result<Plan, Unknown> {
+        for number in 0..100 {
+            view.live(&at(Site::member(&format!("member{number}"))))?;
+        }
+        let body = json!({"data": {"at": view.now()}});
+        let write = Write::new(copy(), Action::Apply(body));
+        Ok(Plan::of(view.outcomes().is_empty().then_some(write)))
+    }
+}
+
+#[test]
+fn a_chain_of_live_reads_may_be_as_long_as_the_fleet() {
+    let (mut model, _) = start(SignedDuration::ZERO);
+    let mut process = Process::start(vec![Arc::new(Surveyor)], &model);
+    process.run(&mut model).unwrap();
+    assert_eq!(copied_at(&model), Some(json!(model.now)));
+    assert_eq!(process.next_timer(), None);
+}

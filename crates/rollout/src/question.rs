@@ -52,13 +52,8 @@ fn has_caught_up(
         all.sort_by(|a, b| a.name().cmp(b.name()));
         all
     };
-    let edits = |it: &Object| (it.generation(), it.labels(), it.meta().annotations);
     let cached = sorted(view.objects_in(&Feed::hub(kind), namespace)?);
     let live = sorted(view.answer(Read::list(&Site::Hub, kind, namespace))?);
-    let is_recent = |(cached, live): (&Arc<Object>, &Arc<Object>)| {
-        cached.uid() == live.uid()
-            && (cached.sequence() >= live.sequence()
-                || (live.generation() > 0 && edits(cached) == edits(live)))
-    };
-    Ok(cached.len() == live.len() && cached.iter().zip(&live).all(is_recent))
+    let mut pairs = cached.iter().zip(&live);
+    Ok(cached.len() == live.len() && pairs.all(|(a, b)| lookup::is_up_to_date(a, b)))
 }

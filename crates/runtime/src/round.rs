@@ -96,8 +96,12 @@ impl Round {
     }
 
     pub fn step(&mut self, store: &Store, now: Timestamp) -> Step {
-        self.passes += 1;
+        let answered = self.answers.len();
         let (planned, reads) = self.pass(store, now);
+        // Reads that only add to the earlier ones are progress, and may be one for each cluster.
+        if reads.is_empty() || self.answers.len() < answered {
+            self.passes += 1;
+        }
         if self.passes > PASSES {
             let failure = Failure::new(Cause::Conflict, "did not settle");
             return self.rest(store, None, Some(failure));

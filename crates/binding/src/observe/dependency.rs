@@ -8,7 +8,7 @@ use flotilla_api::{
     choose_policy, keys, names,
 };
 use flotilla_lookup as lookup;
-use flotilla_runtime::{Kind, Live, Object, Site, Target, Unknown, View};
+use flotilla_runtime::{Kind, Live, Object, Query, Read, Site, Target, Unknown, View};
 
 use self::DependencyState::{Applied, NotSent, OnItsWay, Ready, Refused, Stopped};
 use super::references::{References, unless_forbidden};
@@ -51,6 +51,16 @@ impl Destination<'_> {
             None => self.live_template(id, kind),
             cached => Ok(cached),
         }))
+    }
+
+    /// Whether the hub has an edit of it that the cache has yet to show.
+    pub(crate) fn has_an_unseen_edit(&self, id: &ObjectId) -> Result<bool, Unknown> {
+        let Some(cached) = lookup::template(self.view, id)?.present() else {
+            return Ok(false);
+        };
+        let query = Query::new(cached.kind(), &id.namespace).with_field("metadata.name", &id.name);
+        let live = unless_forbidden(self.view.answer(Read::List(Site::Hub, query)))?;
+        Ok(live.iter().any(|it| !lookup::is_up_to_date(&cached, it)))
     }
 
     /// What the caches say of it, with no request and no subscription.

@@ -124,12 +124,16 @@ impl Order<'_> {
         }
         // All are read before any is waited for, so that their loads and requests run side by side.
         let states: Vec<_> = needed.iter().map(|it| to.state_of(it)).collect();
-        let mut awaited = Vec::new();
+        let (mut awaited, mut applied) = (Vec::new(), Vec::new());
         for (needed, state) in needed.into_iter().zip(states) {
             let state = state?;
             let is_passed_over = match &state {
-                State::NotSent | State::Applied | State::Ready => true,
+                State::NotSent => true,
                 _ if change == Change::Staged && to.is_required(&needed)? => true,
+                State::Applied | State::Ready => {
+                    applied.push(needed);
+                    continue;
+                }
                 State::OnItsWay => false,
                 State::Stopped(it) | State::Refused(it) => {
                     (change == Change::Move && it.has_a_copy) || self.is_optional(&needed, manifest)
@@ -137,6 +141,14 @@ impl Order<'_> {
             };
             if !is_passed_over && !to.references.lead_from(&needed, id)? {
                 awaited.push(Awaited(needed, state));
+            }
+        }
+        // The hub is asked last, when nothing else is in the way.
+        applied.retain(|_| awaited.is_empty());
+        let answers = Vec::from_iter(applied.iter().map(|it| to.has_an_unseen_edit(it)));
+        for (needed, is_edited) in applied.into_iter().zip(answers) {
+            if is_edited? {
+                awaited.push(Awaited(needed, State::OnItsWay));
             }
         }
         Ok((awaited.into_iter()).min_by_key(|it| !matches!(it.1, State::Refused(_))))

@@ -60,24 +60,7 @@ impl Fleet {
     /// Returns once these objects have been on the hub for a minute.
     pub(crate) fn running(objects: impl IntoIterator<Item = Value>) -> Self {
         let mut model = Model::default();
-        let apis = ["apps/v1", "v1"].map(|version| {
-            let kinds = KINDS.iter().filter(|it| it.0 == version);
-            let resources = kinds.map(|(_, kind)| json!({"name": model.serve(version, kind, true).plural(), "kind": kind}));
-            json!({"groupVersion": version, "resources": Value::from_iter(resources)})
-        });
-        let namespace = |name: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         model.put(namespace(NAMESPACE));
-        for name in CLUSTERS {
-            let ready = json!({"type": "Ready", "status": "True", "reason": "ClusterReady", "message": "", "lastTransitionTime": model.now - LONG});
-            model.put(json!({
-                "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": name},
-                "spec": {"syncMode": "Push"}, "status": {"conditions": [ready], "apiEnablements": apis},
-            }));
-            model.put(namespace(&names::execution_namespace(name)));
-            for held in [NAMESPACE, "kube-system"] {
-                model.put_in(&Site::member(name), namespace(held));
-            }
-        }
         let mut fleet = Self {
             controllers: start(&model),
             servers: Servers {
@@ -87,9 +70,28 @@ impl Fleet {
                 are_pods_stuck: false,
             },
         };
+        CLUSTERS.into_iter().for_each(|name| fleet.join(name));
         objects.into_iter().for_each(|it| fleet.create(it));
         fleet.pass(SignedDuration::from_mins(1));
         fleet
+    }
+
+    pub(crate) fn join(&mut self, name: &str) {
+        let model = &mut self.servers.model;
+        let apis = ["apps/v1", "v1"].map(|version| {
+            let kinds = KINDS.iter().filter(|it| it.0 == version);
+            let resources = kinds.map(|(_, kind)| json!({"name": model.serve(version, kind, true).plural(), "kind": kind}));
+            json!({"groupVersion": version, "resources": Value::from_iter(resources)})
+        });
+        let ready = json!({"type": "Ready", "status": "True", "reason": "ClusterReady", "message": "", "lastTransitionTime": model.now - LONG});
+        model.put(json!({
+            "apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": name},
+            "spec": {"syncMode": "Push"}, "status": {"conditions": [ready], "apiEnablements": apis},
+        }));
+        model.put(namespace(&names::execution_namespace(name)));
+        for held in [NAMESPACE, "kube-system"] {
+            model.put_in(&Site::member(name), namespace(held));
+        }
     }
 
     pub(crate) fn create(&mut self, mut object: Value) {
@@ -270,6 +272,10 @@ impl Servers {
             }
         }
     }
+}
+
+fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
 pub(crate) fn object(kind: &str, name: &str) -> Value {

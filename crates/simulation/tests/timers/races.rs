@@ -210,6 +210,35 @@ fn a_first_revision_goes_out_however_many_optional_dependencies_are_missing() {
     assert_eq!(fleet.replicas("Deployment"), [Some(1); 3]);
 }
 
+#[test]
+fn a_workload_enters_and_leaves_many_clusters_that_each_need_a_live_read() {
+    let mut fleet = Fleet::running([]);
+    let names = Vec::from_iter((4..40).map(|number| format!("cluster{number}")));
+    names.iter().for_each(|name| fleet.join(name));
+    let rule = |name: &String| {
+        let path = "/spec/template/spec/containers/0/envFrom/0/configMapRef/name";
+        let rename = json!({"path": path, "operator": "replace", "value": name});
+        json!({"targetCluster": {"clusterNames": [name]}, "overriders": {"plaintext": [rename]}})
+    };
+    fleet.create(json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "OverridePolicy", "metadata": {"name": "settings"},
+        "spec": {"overrideRules": Value::from_iter(names.iter().map(rule))},
+    }));
+    let mut everywhere = policy(&["Deployment", "ConfigMap"], &[], json!({}));
+    everywhere["spec"]["placement"] = json!({});
+    fleet.create(everywhere);
+    fleet.create(configured());
+    fleet.pass(jiff::SignedDuration::from_secs(5));
+    for name in &names {
+        assert_eq!(fleet.copies(name, "Deployment").len(), 1, "{name}");
+    }
+    fleet.place(&[("cluster1", 1)]);
+    fleet.pass(jiff::SignedDuration::from_mins(1));
+    for name in &names {
+        assert_eq!(fleet.copies(name, "Deployment").len(), 0, "{name}");
+    }
+}
+
 /// The Deployment `web`, which reads the ConfigMap `settings`.
 fn configured() -> Value {
     let [_, web, _] = with_a_manual_stage();
@@ -240,6 +269,26 @@ fn a_workload_waits_for_a_dependency_that_the_hub_has_and_the_cache_lacks() {
             [fleet.counts("ConfigMap"), fleet.counts("Deployment")] == [[1; 3]; 2]
         });
     }
+}
+
+#[test]
+fn a_release_waits_for_an_edit_of_its_dependency_that_the_cache_lacks() {
+    let [settings, web, _] = with_a_manual_stage();
+    let policy = policy(&["Deployment", "ConfigMap"], &[("cluster1", 1)], json!({}));
+    let run = &mut Shuffled::start(Fleet::running([policy, settings, web]), 0);
+    let paint = |it: &mut Value| it["data"]["COLOUR"] = "green".into();
+    run.fleet.edit("ConfigMap", "settings", paint);
+    run.processes[0].lose_events(&run.fleet.servers.model, |it| it.target.name == "settings");
+    set_image(run, "new");
+    run.come_to_rest();
+    assert_eq!(in_members(&run.fleet, "Deployment", IMAGE)[0], "old");
+
+    run.processes[0].expire_watches(|kind| kind.name() == "ConfigMap");
+    run.until("the release arrives", |fleet| {
+        in_members(fleet, "Deployment", IMAGE)[0] == "new"
+    });
+    let colours = in_members(&run.fleet, "ConfigMap", "/data/COLOUR");
+    assert_eq!(colours[0], "green");
 }
 
 #[test]
