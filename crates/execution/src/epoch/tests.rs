@@ -92,7 +92,8 @@ fn a_backup_from_before_the_first_count_is_behind_a_member_that_has_recorded_one
             true => Process::start_agent("a", crate::controllers(), &model),
             false => Process::start(crate::controllers(), &model),
         };
-        process.run(&mut model).unwrap();
+        let past_the_counters_pace = jiff::SignedDuration::from_secs(5);
+        process.run_for(&mut model, past_the_counters_pace).unwrap();
         let copy = Target::new(Site::member("a"), &maps, "default", "deleted");
         assert_eq!(model.get(&copy), None);
         let status = &model.get(&Target::of(&cluster)).unwrap()["status"];
@@ -101,7 +102,6 @@ fn a_backup_from_before_the_first_count_is_behind_a_member_that_has_recorded_one
         model.edit(&Target::of(&cluster), |it| {
             it["metadata"]["annotations"] = json!({keys::ACCEPTED: "2"});
         });
-        let past_the_counters_pace = jiff::SignedDuration::from_secs(5);
         process.run_for(&mut model, past_the_counters_pace).unwrap();
         assert!(model.get(&copy).is_some());
     }
