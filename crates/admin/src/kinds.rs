@@ -29,6 +29,9 @@ impl TypeName {
         if type_.is_empty() || name.is_some_and(|name| name.is_empty() || name.contains('/')) {
             bail!("write it as TYPE/NAME, such as deploy/web");
         }
+        if type_.contains(',') {
+            bail!("{type_:?} has several types: give one at a time");
+        }
         Ok((Self(type_.to_lowercase()), name.map(String::from)))
     }
 
@@ -167,6 +170,7 @@ mod tests {
             ("po/", None),
             ("/a", None),
             ("po/a/b", None),
+            ("po,svc", None),
         ] {
             assert!(TypeName::with_name(first, second).is_err(), "{first}");
         }

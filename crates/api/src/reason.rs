@@ -168,7 +168,7 @@ reasons! {
         // Applying a manifest in a member.
         Suspended | SuspendDispatching => "Remove `suspension` from the policy when writes may go on.",
         Conflict => "Adopt the member's object as described, or remove it there.",
-        KindNotServed => "Install the CRD and its operator in the member, or leave the cluster out of the policy.",
+        KindNotServed => "Install the CRD and its operator in the member, send them there with a ClusterPropagationPolicy, or leave the cluster out of the policy.",
         QuotaExceeded => "Raise the ResourceQuota in the member's namespace, or ask for less there.",
         ImmutableField | SyncFailed => REMOVE_THE_CAUSE,
         // A copy's pods.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
-use flotilla_api::{Reason, ResourceBinding, Revision, RolloutStatus, conditions};
+use flotilla_api::{Reason, ResourceBinding, Revision, RolloutPhase, RolloutStatus, conditions};
 use flotilla_client::{Cause, Connection, Failure, Target, Write};
 use tokio::time::{Instant, sleep};
 
@@ -127,6 +127,9 @@ fn state_of(workload: &Workload) -> State {
         Some(rollout) if rollout.phase.has_failed() => {
             return State::Failed(rollout.message.clone());
         }
+        Some(rollout) if is_approved(rollout, binding) => {
+            return State::Waiting(format!("Stage {} is approved.", rollout.stage));
+        }
         Some(rollout) if rollout.phase.is_under_way() => {
             return State::Waiting(rollout.message.clone());
         }
@@ -158,5 +161,43 @@ fn state_of(workload: &Workload) -> State {
             State::Waiting(format!("Waiting for it to be healthy: {}", healthy.message))
         }
         None => State::Waiting("Waiting for the clusters to report.".to_owned()),
+    }
+}
+
+/// Whether it still asks for an approval that has just been given.
+fn is_approved(rollout: &RolloutStatus, binding: &ResourceBinding) -> bool {
+    let requests = binding.rollout_requests().about(rollout);
+    rollout.phase == RolloutPhase::AwaitingApproval
+        && requests.approved.contains(&rollout.stage)
+        && (requests.untried || !rollout.is_held_untried())
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_api::RolloutRequests;
+
+    use super::*;
+
+    #[test]
+    fn an_approval_is_not_asked_for_again_unless_it_was_for_another_revision() {
+        let rollout = RolloutStatus {
+            phase: RolloutPhase::AwaitingApproval,
+            stage: "production".into(),
+            revision: "new".into(),
+            ..RolloutStatus::default()
+        };
+        for (revision, stage, expected) in [
+            ("new", "production", true),
+            ("new", "canary", false),
+            ("old", "production", false),
+        ] {
+            let mut binding = ResourceBinding::default();
+            binding.set_rollout_requests(&RolloutRequests {
+                revision: revision.into(),
+                approved: vec![stage.into()],
+                ..RolloutRequests::default()
+            });
+            assert_eq!(is_approved(&rollout, &binding), expected);
+        }
     }
 }

@@ -62,6 +62,8 @@ pub(super) async fn run(hub: &HubFlags, args: Args) -> Result<()> {
 #[derive(Default)]
 struct Printer {
     rows: Vec<[String; 6]>,
+    /// The rows of the first table.
+    first: Vec<[String; 6]>,
     said: String,
 }
 
@@ -70,7 +72,8 @@ impl Printer {
         let Some(rows) = rollout.map(rows).filter(|rows| !rows.is_empty()) else {
             return Ok(());
         };
-        if self.rows.is_empty() || is_last {
+        if self.first.is_empty() || (is_last && rows != self.first) {
+            self.first.clone_from(&rows);
             let header = ["STAGE", "STATE", "CLUSTER", "REVISION", "PROGRESS", "CAUSE"];
             output::table(header, rows.iter().cloned())?;
         } else {
