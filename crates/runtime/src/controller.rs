@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flotilla_api::ObjectId;
 
-use crate::{Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View};
+use crate::{Caches, Feed, Indexer, Lane, Memo, Object, Plan, Unknown, View};
 
 /// A pure planner, and how its keys are found.
 pub trait Controller: Send + Sync + 'static {
@@ -44,8 +44,9 @@ pub trait Controller: Send + Sync + 'static {
         Duration::ZERO
     }
 
-    /// Whether users can make one plan take long even with no script and no override.
-    fn may_run_long(&self) -> bool {
+    /// Whether a key's plan may take long even with no script and no override. Other work then moves
+    /// to another thread, which costs the memory of a second heap.
+    fn may_run_long(&self, _key: &ObjectId, _: &Caches) -> bool {
         false
     }
 

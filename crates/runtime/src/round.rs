@@ -91,8 +91,8 @@ impl Round {
         self.controller.name()
     }
 
-    pub(crate) fn may_run_long(&self) -> bool {
-        self.controller.may_run_long()
+    pub(crate) fn may_run_long(&self, store: &Store) -> bool {
+        store.has_user_code() || self.controller.may_run_long(&self.key, &store.caches)
     }
 
     pub fn step(&mut self, store: &Store, now: Timestamp) -> Step {

@@ -9,8 +9,8 @@ use flotilla_api::{
 };
 use flotilla_lookup as lookup;
 use flotilla_runtime::{
-    Action, Controller, Feed, Indexer, Memo, News, Object, Outcome, Plan, Typed, Unknown, View,
-    Write,
+    Action, Caches, Controller, Feed, Indexer, Memo, News, Object, Outcome, Plan, Typed, Unknown,
+    View, Write,
 };
 
 use super::ready::{Finding, PACE};
@@ -22,6 +22,9 @@ use crate::policy::{claim_by, missing_overrides, priority};
 /// So many selectors that match nothing get a suggestion. Each is compared with every object, and a
 /// message has room for no more.
 const MOST_SUGGESTIONS: usize = 32;
+/// Each selector may be tried on each of thousands of objects. So many are enough for the kinds of
+/// one application, and a policy may have thousands.
+const FEW_SELECTORS: usize = 16;
 
 pub(crate) struct PropagationStatus(pub(crate) Settings);
 
@@ -38,9 +41,11 @@ impl Controller for PropagationStatus {
         PACE
     }
 
-    /// Each of thousands of selectors may be tried on each of thousands of objects.
-    fn may_run_long(&self) -> bool {
-        true
+    fn may_run_long(&self, key: &ObjectId, caches: &Caches) -> bool {
+        let feed = Feed::hub(PropagationPolicy::kind_in(&key.namespace));
+        let policy = caches.peek(&feed, &key.namespace, &key.name);
+        let policy = policy.and_then(|it| it.of_type::<PropagationPolicy>());
+        policy.is_some_and(|it| it.spec.resource_selectors.len() > FEW_SELECTORS)
     }
 
     fn indexes(&self) -> Vec<Indexer> {

@@ -87,7 +87,7 @@ impl Worker {
 
     /// Scripts and overrides may run for seconds, so the thread first hands its other work on.
     fn step(&self, round: &mut Round) -> Step {
-        let may_run_long = round.may_run_long() || self.store.has_user_code();
+        let may_run_long = round.may_run_long(&self.store);
         let mut step = || round.step(&self.store, Timestamp::now());
         if may_run_long {
             block_in_place(step)
