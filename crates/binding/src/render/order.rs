@@ -147,7 +147,8 @@ impl Order<'_> {
         applied.retain(|_| awaited.is_empty());
         let answers = Vec::from_iter(applied.iter().map(|it| to.has_an_unseen_edit(it)));
         for (needed, is_edited) in applied.into_iter().zip(answers) {
-            if is_edited? {
+            // The edit may have reached the cache since the state was read.
+            if is_edited? || to.state_of(&needed)? == State::OnItsWay {
                 awaited.push(Awaited(needed, State::OnItsWay));
             }
         }

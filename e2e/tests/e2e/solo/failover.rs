@@ -105,9 +105,11 @@ fn replicas_leave_a_dead_member_and_return_but_not_while_most_members_are_down()
         hub.object("rb", BINDING)?["spec"]["clusters"],
         targets(&["cluster1", "cluster2"], 2)
     );
-    third.ns(EXAMPLE).absent("deploy", "web")?;
     hub.await_field("deploy", "web", "/status/readyReplicas", 2);
+    let last = CutOff::new(&fleet, "cluster2")?;
+    eventually("no replica counts", || holds!(ready_replicas(&hub)? == 0));
 
+    last.reconnect()?;
     busy.reconnect()?;
     idle.reconnect()?;
     eventually("the members are back", || fleet.clusters_are_ready());

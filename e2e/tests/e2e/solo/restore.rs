@@ -28,7 +28,7 @@ fn a_restored_hub_changes_nothing_in_any_member_until_a_person_accepts_it() -> R
     deleted.apply(&[deleted.policy(third), deleted.deployment(1)])?;
     deleted.await_split(third);
     deleted.await_condition("FullyApplied", "True", "");
-    // The fleet has only just started, and a backup without a count proves nothing.
+    // The fleet has only just started, and the counts in the backup are compared below.
     await_first_counts(&fleet);
     fleet.hub().settled_writes(Duration::from_secs(1), &[])?;
     let snapshot = fleet.snapshot_hub()?;
